@@ -1,0 +1,1 @@
+"""Frames, files and partitions in; checked columns out."""

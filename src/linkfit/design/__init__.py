@@ -1,0 +1,1 @@
+"""Design matrices, and the sums over rows that every engine is built on."""

@@ -1,0 +1,1 @@
+"""Traced row functions, special functions and factorizations."""
