@@ -1,0 +1,189 @@
+"""Parquet and Arrow files, alone or as the parts of one table."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import ipc, parquet
+
+from linkfit.data.files.cells import Cells, Conventions, to_pandas, without
+from linkfit.data.files.source import Column, Loaded, ReadOptions, reading
+from linkfit.errors import DataError
+
+
+class Part:
+    """One file. `keys` are the columns that its folders' names hold, as in year=2020/part.parquet."""
+
+    def __init__(self, path: Path, root: Path | None, is_parquet: bool) -> None:
+        self.path, self.name = path.absolute(), str(path)
+        self.is_parquet = is_parquet
+        self.kind = "a Parquet file" if self.is_parquet else "an Arrow file"
+        with reading(self.name, self.kind):
+            if self.is_parquet:
+                with parquet.ParquetFile(self.path) as file:
+                    self.schema = file.schema_arrow
+                    self.size = 8 * file.metadata.num_rows * len(self.schema)
+            else:
+                self.schema, self.size = self._ipc().schema, path.stat().st_size
+            # pandas stores an unnamed index as a column.
+            self.stored = {name.strip(): name for name in self.schema.names if not name.startswith("__index_level_")}
+        folders = (folder.partition("=") for folder in (path.relative_to(root).parent.parts if root else ()))
+        self.keys: dict[str, pa.Scalar] = {
+            key: pa.scalar(unquote(value).replace("__HIVE_DEFAULT_PARTITION__", ""))
+            for key, equals, value in folders
+            if equals and key not in self.stored
+        }
+        self.names = [name.strip() for name in self.schema.names if name.strip() in self.stored] + list(self.keys)
+
+    def _ipc(self) -> ipc.RecordBatchFileReader | ipc.RecordBatchStreamReader:
+        data = pa.memory_map(str(self.path))
+        return ipc.open_file(data) if data.read_at(6, 0) == b"ARROW1" else ipc.open_stream(data)
+
+    def type_of(self, name: str) -> pa.DataType:
+        if name in self.keys:
+            return self.keys[name].type
+        return self.schema.field(self.schema.names.index(self.stored[name])).type
+
+    def tables(self, names: Sequence[str], rows: int | None) -> Iterator[pa.Table]:
+        """The columns in runs of `rows`, or else whole."""
+        stored = [self.stored[name] for name in names if name not in self.keys]
+        with reading(self.name, self.kind):
+            yield from self._stored(stored, rows)
+
+    def _stored(self, stored: list[str], rows: int | None) -> Iterator[pa.Table]:
+        if not self.is_parquet:
+            table = self._ipc().read_all().select(stored)
+            table.validate(full=True)
+            yield from (table.slice(at, rows) for at in range(0, len(table), rows)) if rows else [table]
+            return
+        # Without a buffer's size, a column's whole row group is fetched at once.
+        buffer = 1 << 18 if rows else 0
+        with parquet.ParquetFile(
+            self.path, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
+        ) as file:
+            if rows:
+                yield from (pa.Table.from_batches([batch]) for batch in file.iter_batches(rows, columns=stored))
+            else:
+                yield file.read(stored)
+
+    def cells(self, table: pa.Table, name: str) -> Cells:
+        if name in self.keys:
+            return pa.chunked_array([pa.repeat(self.keys[name], table.num_rows)])
+        return table[self.stored[name]]
+
+    def locate(self, start: int, row: int) -> str:
+        return f"row {start + row + 1} of {self.name}"
+
+
+class Columnar:
+    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
+        self.parts = parts
+        self.na = options.na or ()
+        self.size = sum(part.size for part in self.parts)
+        self.streams = all(part.is_parquet for part in self.parts)
+        self.names = list(self.parts[0].names)
+        for part in self.parts:
+            self.names += [name for name in part.names if name not in self.names]
+        for key in self.parts[0].keys:
+            self._type_key(key)
+
+    def _type_key(self, key: str) -> None:
+        parts, conventions = [part for part in self.parts if key in part.keys], Conventions(na=(), stated=".")
+        cells = pa.chunked_array([[part.keys[key].as_py() for part in parts]])
+        values, _ = conventions.convert(cells, conventions.notation(conventions.weigh(cells)))
+        for part, value in zip(parts, pa.array(values), strict=True):
+            part.keys[key] = value
+
+    def load(self, wanted: Sequence[int], strict: bool) -> Loaded:
+        types = self._types(wanted, strict)
+        tables = [table for part in self.parts for table in part.tables(list(types), None)]
+        columns = []
+        for name, common in types.items():
+            pieces = [self._cast(part, table, name, common) for part, table in zip(self.parts, tables, strict=True)]
+            columns.append(self._column(pa.chunked_array([c for cells in pieces for c in cells.chunks], common)))
+        starts = [0, *accumulate(map(len, tables))]
+        return Loaded.of(list(types), columns, starts[-1], partial(self._locate, starts))
+
+    def batches(self, wanted: Sequence[int], rows: int) -> Iterator[Loaded]:
+        types = self._types(wanted, strict=True)
+        for part in self.parts:
+            start = 0
+            for table in part.tables(list(types), rows):
+                columns = [self._column(self._cast(part, table, name, common)) for name, common in types.items()]
+                yield Loaded.of(list(types), columns, len(table), partial(part.locate, start))
+                start += len(table)
+
+    def _locate(self, starts: list[int], row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return self.parts[at].locate(0, row - starts[at])
+
+    def _types(self, wanted: Sequence[int], strict: bool) -> dict[str, pa.DataType]:
+        names = [self.names[column] for column in wanted]
+        if len(set(names)) < len(names):
+            raise DataError(f"{self.parts[0].name} has two columns of one name. Choose others with columns=.")
+        return {name: self._common_type(name, strict) for name in names}
+
+    def _common_type(self, name: str, strict: bool) -> pa.DataType:
+        """The type that holds the column in every part."""
+        holder = next(part for part in self.parts if name in part.names)
+        common = pa.null()
+        for part in self.parts:
+            if name not in part.names:
+                raise DataError(f"{part.name} has no column {name!r}, which {holder.name} has. Give files that match.")
+            own = _usable(part.type_of(name))
+            if strict and (pa.types.is_nested(own) or pa.types.is_binary(own) or pa.types.is_large_binary(own)):
+                raise DataError(f"Column {name!r} of {part.name} holds {own}, not numbers or text. Leave it out.")
+            try:
+                common = _widened(common, own)
+            except pa.ArrowException:
+                raise DataError(
+                    f"Column {name!r} holds {own} in {part.name}, but {common} in the files before it. "
+                    "Write them with one type."
+                ) from None
+        return pa.float64() if pa.types.is_null(common) else common
+
+    def _cast(self, part: Part, table: pa.Table, name: str, common: pa.DataType) -> Cells:
+        cells = part.cells(table, name)
+        try:
+            if pa.types.is_decimal(cells.type) and cells.type.scale:
+                # PyArrow's direct cast misses the nearest float.
+                cells = cells.cast(pa.string())
+            return cells if cells.type == common else cells.cast(common)
+        except pa.ArrowException:
+            raise DataError(
+                f"Column {name!r} of {part.name} does not fit {common}. Store it as text, or leave it out."
+            ) from None
+
+    def _column(self, cells: Cells) -> Column:
+        marks: dict[str, int] = {}
+        if self.na and pa.types.is_large_string(cells.type):
+            cells, marks = without(cells, self.na)
+        values = to_pandas(cells)
+        if self.na and pa.types.is_dictionary(cells.type):
+            marked = values.cat.categories.intersection(self.na)
+            marks = {mark: count for mark in marked if (count := int((values == mark).sum()))}
+            values = values.cat.remove_categories(marked)
+        return values, marks
+
+
+def _usable(stored: pa.DataType) -> pa.DataType:
+    if pa.types.is_string(stored) or pa.types.is_string_view(stored):
+        return pa.large_string()
+    if pa.types.is_decimal(stored):
+        return pa.float64() if stored.scale else pa.int64()
+    if pa.types.is_dictionary(stored):
+        return pa.dictionary(pa.int32(), _usable(stored.value_type), stored.ordered)
+    return stored
+
+
+def _widened(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    if first == second:
+        return first
+    if pa.types.is_dictionary(first) != pa.types.is_dictionary(second) and pa.null() not in (first, second):
+        first, second = (getattr(each, "value_type", each) for each in (first, second))
+    schemas = [pa.schema({"column": each}) for each in (first, second)]
+    return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
