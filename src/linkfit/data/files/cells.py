@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -15,10 +16,23 @@ import pyarrow.compute as pc
 
 from linkfit.data.files.source import Column, Marks
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 
 TEXT_MARKS = ("NA", "#N/A")
-NUMBER_MARKS = (*TEXT_MARKS, ".", "na", "N/A", "n/a", "<NA>", "NaN", "nan", "NAN", "NULL", "null", r"\N")
+NUMBER_MARKS: tuple[str, ...] = (
+    *TEXT_MARKS,
+    ".",
+    "na",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NAN",
+    "NULL",
+    "null",
+    r"\N",
+)
 NUMBER_MARKS += ("#DIV/0!", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 LARGEST_EXACT = 2**53
 

@@ -19,7 +19,7 @@ from linkfit.errors import DataError, OptionError, listing, suggestion
 _PARQUET = (".parquet", ".pq", ".parq")
 _ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_LABELLED = {".dta": Stata, ".sav": Spss, ".zsav": Spss}
+_LABELLED: dict[str, type[Stata | Spss]] = {".dta": Stata, ".sav": Spss, ".zsav": Spss}
 _UNREAD = (".json", ".jsonl", ".rds", ".rda", ".rdata", ".sas7bdat", ".xpt", ".pkl", ".pickle", ".numbers")
 _DEFAULTS = ReadOptions()
 _WILDCARD = re.compile(r"[*?[]")

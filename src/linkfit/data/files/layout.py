@@ -1,6 +1,7 @@
 """Where the table lies in the first rows of a text file or sheet, and what separates its cells."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,11 @@ class Layout:
     columns: list[tuple[int, str]]  # The position and name of each named column.
 
 
+def _prepared(line: str, delimiter: str) -> str:
+    """In a whitespace table every kind of space is one, and R escapes a quote with a backslash."""
+    return re.sub(r"\s", " ", line.strip()).replace('\\"', '""') + "\n" if delimiter == " " else line
+
+
 def records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
     """Rows of stripped cells, each with the number of the line that it starts on."""
     taken: list[str] = []
@@ -32,8 +38,7 @@ def records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]
     def take() -> Iterator[str]:
         for line in lines:
             taken.append(line)
-            # R's write.table escapes a quote with a backslash.
-            yield line.replace("\t", " ").replace('\\"', '""').strip() + "\n" if delimiter == " " else line
+            yield _prepared(line, delimiter)
 
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     number = 1
@@ -59,9 +64,9 @@ def find_delimiter(lines: Sequence[str]) -> str:
         return "," if "," in lines[0] else "\t"
 
     def agreement(delimiter: str) -> int:
-        spaced = [" ".join(line.split()) for line in lines] if delimiter == " " else lines
+        prepared = [_prepared(line, delimiter) for line in lines]
         try:
-            rows = list(csv.reader(spaced, delimiter=delimiter, skipinitialspace=True))
+            rows = list(csv.reader(prepared, delimiter=delimiter, skipinitialspace=True))
         except csv.Error:
             return 0
         width = _usual_width(rows)

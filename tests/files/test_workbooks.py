@@ -1,0 +1,60 @@
+from datetime import date
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from linkfit.data.files import File, read
+from linkfit.errors import DataError, OptionError
+
+
+@pytest.fixture
+def path(tmp_path):
+    sheets = {
+        "Notes": [["Exported from the registry"], ["Not for release"]],
+        "Deaths": [
+            ["Deaths by town"],
+            [],
+            [None, "town ", "rate", "day", "smokes", "code"],
+            [None, "None", 1.234, date(2024, 1, 2), True, "007"],
+            [],
+            [None, " Bath", "NA", date(2024, 1, 3), False, "7"],
+        ],
+        "2020": [["a", "b"], [1, "1,234"]],
+    }
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "BOOK.XLSX")
+    return tmp_path / "BOOK.XLSX"
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_the_first_table_is_found_past_notes_and_titles(path, decimal):
+    days = pd.to_datetime(["2024-01-02", "2024-01-03"])
+    expected = {"town": ["None", "Bath"], "rate": [1.234, None], "day": days, "smokes": [True, False]}
+    pd.testing.assert_frame_equal(read(path, decimal=decimal), pd.DataFrame(expected | {"code": ["007", "7"]}))
+
+
+def test_rows_have_the_sheets_own_numbers(path):
+    loaded = File(path).load(["rate"])
+    assert loaded.locate(1) == f"row 6 of sheet 'Deaths' of {path}"
+    assert loaded.marks == {"rate": {"NA": 1}}
+
+
+@pytest.mark.parametrize("sheet", ["2020", 2020, 2, "2"])
+def test_a_sheet_is_chosen_by_name_or_position(path, sheet):
+    assert list(read(path, sheet=sheet)) == ["a", "b"]
+
+
+def test_an_unknown_sheet_gets_the_nearest_name(path):
+    with pytest.raises(OptionError, match="Did you mean 'Deaths'"):
+        read(path, sheet="death")
+
+
+def test_a_number_stored_as_text_can_be_ambiguous(path):
+    with pytest.raises(DataError, match="'1,234' on row 2 of sheet '2020'"):
+        read(path, sheet="2020", columns=["b"])
