@@ -124,8 +124,8 @@ def test_another_encoding_is_an_option_that_the_error_names(write, encoding):
     ("last", "message"),
     [
         ("3.5,Köln\n", "is not utf-8"),
-        ("3.5,a,b\n", "Line 5002 of .* has 3 cells where 2"),
-        ("3.5\n", "Line 5002 of .* has 1 cell"),
+        ("3.5,a,b\n", "Line 5002 of .* should have 2 cells but has 3"),
+        ("3.5\n", "Line 5002 of .* but has 1"),
         ('3.5,"a\n4.5,b\n', "quote on line 5002"),
         ('3.5,"a\n4.5,"b\n5.5,c\n', "quote on line 5002"),
         ("Total,7500\n", "line 5002 of .* 'Total'"),
@@ -199,3 +199,8 @@ def test_a_forked_child_reads_after_its_parent(write):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         for frame in pool.map_async(read, paths).get(timeout=120):
             assert_frame_equal(frame, EXPECTED)
+
+
+def test_a_quote_left_open_on_the_last_line_is_refused(write):
+    with pytest.raises(DataError, match="quote on line 2"):
+        read(write('a,b\n1,"x'))

@@ -58,3 +58,10 @@ def test_an_unknown_sheet_gets_the_nearest_name(path):
 def test_a_number_stored_as_text_can_be_ambiguous(path):
     with pytest.raises(DataError, match="'1,234' on row 2 of sheet '2020'"):
         read(path, sheet="2020", columns=["b"])
+
+
+def test_a_cell_merged_down_a_column_labels_each_row(tmp_path):
+    index = pd.MultiIndex.from_product([["North", "South"], ["F", "M"]], names=["region", "sex"])
+    frame = pd.DataFrame({"deaths": [1, 2, 3, 4]}, index)
+    frame.to_excel(tmp_path / "a.xlsx", merge_cells=True)
+    pd.testing.assert_frame_equal(read(tmp_path / "a.xlsx"), frame.reset_index())

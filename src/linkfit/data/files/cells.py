@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -218,7 +219,6 @@ def to_pandas(values: Cells) -> pd.Series:
     if values.null_count and pa.types.is_integer(values.type) and _too_long(values):
         nullable = pd.UInt64Dtype() if pa.types.is_uint64(values.type) else pd.Int64Dtype()
         return values.to_pandas(types_mapper=lambda _: nullable)
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
-        numbers = values.to_numpy()
-        return pd.Series(numbers if numbers.flags.writeable else numbers.copy(), copy=False)
+    if len(values) and (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
+        return pd.Series(np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks]), copy=False)
     return values.to_pandas(date_as_object=False).copy()

@@ -13,15 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from linkfit.data.files.cells import NUMBER_MARKS, is_number
+from linkfit.data.files.cells import NUMBER_MARKS, Evidence, is_number
 from linkfit.data.files.layout import LONGEST_LINE, SAMPLE_ROWS, Record, find_delimiter, records
 from linkfit.data.files.source import ReadOptions, reading
-from linkfit.data.files.text import Grid, TextTable, as_cells
+from linkfit.data.files.text import Grid, TextTable
 from linkfit.data.files.textfile import TextFile
 from linkfit.errors import DataError
 
-# PyArrow reads some tens of blocks ahead, which is what a stream's memory comes to.
-_STREAM_BLOCK = 1 << 20
+
+class _NotSimple(DataError):
+    """The quick parser met something that it cannot handle. After a survey, only a change to the file does that."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} changed while it was read. Try again."
 
 
 def open_text(file: TextFile, options: ReadOptions) -> "Delimited | Grid":
@@ -31,7 +35,7 @@ def open_text(file: TextFile, options: ReadOptions) -> "Delimited | Grid":
     delimiter = options.delimiter or find_delimiter(lines)
     rows = records(file.lines(), delimiter, file.name)
     # PyArrow knows neither runs of spaces nor a space before an opening quote.
-    if delimiter == " " or any(f'{delimiter} "' in line for line in lines):
+    if delimiter == " " or any(re.search(f'(^|{re.escape(delimiter)}) +"', line) for line in lines):
         return Grid(file.name, list(rows), options, delimiter)
     return Delimited(file, list(islice(rows, SAMPLE_ROWS)), options, delimiter)
 
@@ -45,21 +49,28 @@ class Delimited(TextTable):
         self._file = file
         self._skipped_lines = next((number - 1 for number, _ in head[self.layout.header + 1 :]), 0)
         self._checked = False
+        # Until the file proves less simple than its first rows, fractions are parsed straight
+        # to float64 and blocks are split at any line end, which is several times faster.
+        self._simple = True
 
     def table(self, positions: Sequence[int]) -> pa.Table:
-        # Parse fractions straight to float64, and split blocks at any line end. If the file proves
-        # less simple than its first rows, read it again as text.
-        fractions = [at for at in positions if self._starts_with_fractions(at)]
-        with reading(self.name, "a table in text"), suppress(pa.ArrowInvalid, UnicodeError):
-            with self._file.open(whole=True) as stream:
-                table = csv.read_csv(stream, **self._settings(positions, fractions, LONGEST_LINE, multiline=False))
-            if not any(pc.any(pc.is_nan(table[str(at)])).as_py() for at in fractions):
+        with suppress(_NotSimple):
+            if self._simple:
+                with self._explaining(simple=True), self._file.open(whole=True) as stream:
+                    table = csv.read_csv(stream, **self._settings(positions, LONGEST_LINE, simple=True))
                 return self._tidy(table, 0)
+        self._simple = False
         return super().table(positions)
+
+    def survey(self, wanted: Sequence[int]) -> dict[int, str]:
+        with suppress(_NotSimple):
+            return super().survey(wanted)
+        self._simple = False
+        return super().survey(wanted)
 
     def tables(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         start = 0
-        for table in self._stream(positions):
+        for table in self._stream(positions, self._simple):
             yield self._tidy(table, start)
             start += table.num_rows
 
@@ -70,13 +81,13 @@ class Delimited(TextTable):
         return f"row {row + 1} under the header of {self.name}"
 
     def _starts_with_fractions(self, at: int) -> bool:
-        cells = self._sampled(at)
-        if any(map(is_number, self.conventions.na or ())) or not set(cells).isdisjoint(NUMBER_MARKS):
+        if any(map(is_number, self.conventions.na or ())) or not set(self.sampled(at)).isdisjoint(NUMBER_MARKS):
             return False
-        evidence = self.conventions.weigh(as_cells(self.sample, at))
+        evidence = self.first_evidence.get(at, Evidence())
         return evidence.decimals == {"."} and self.conventions.notation(evidence) == "plain"
 
-    def _settings(self, positions: Sequence[int], floats: Sequence[int], block: int, multiline: bool) -> dict[str, Any]:
+    def _settings(self, positions: Sequence[int], block: int, simple: bool) -> dict[str, Any]:
+        floats = {at for at in positions if simple and self._starts_with_fractions(at)}
         # The last column comes too: a stray quote there swallows rows and leaves the width right.
         types = {str(at): pa.float64() if at in floats else pa.large_string() for at in (*positions, self._last)}
         return {
@@ -87,7 +98,7 @@ class Delimited(TextTable):
                 encoding=self._file.encoding,
             ),
             "parse_options": csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=multiline, invalid_row_handler=self._skip_if_empty
+                delimiter=self.delimiter, newlines_in_values=not simple, invalid_row_handler=self._skip_if_empty
             ),
             "convert_options": csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""]),
         }
@@ -99,17 +110,20 @@ class Delimited(TextTable):
     def _skip_if_empty(self, row: Any) -> str:
         return "error" if re.sub(rf'[\s"{re.escape(self.delimiter)}]', "", row.text) else "skip"
 
-    def _stream(self, positions: Sequence[int]) -> Iterator[pa.Table]:
-        with self._explaining(), self._file.open() as stream:
-            for batch in csv.open_csv(stream, **self._settings(positions, [], _STREAM_BLOCK, multiline=True)):
+    def _stream(self, positions: Sequence[int], simple: bool) -> Iterator[pa.Table]:
+        settings = self._settings(positions, LONGEST_LINE, simple)
+        with self._explaining(simple), self._file.open() as stream:
+            for batch in csv.open_csv(stream, **settings):
                 yield pa.Table.from_batches([batch])
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining(self, simple: bool) -> Iterator[None]:
         with reading(self.name, "a table in text"):
             try:
                 yield
             except (pa.ArrowInvalid, UnicodeError):
+                if simple:
+                    raise _NotSimple(self.name) from None
                 self._check()
                 raise
 
@@ -125,6 +139,9 @@ class Delimited(TextTable):
 
     def _tidy(self, table: pa.Table, start: int) -> pa.Table:
         """Drop the rows that are empty in every column, read or not."""
+        # PyArrow takes the mark NaN for a number, and it would go uncounted.
+        if any(pc.any(pc.is_nan(cells)).as_py() for cells in table.columns if pa.types.is_floating(cells.type)):
+            raise _NotSimple(self.name)
         text = [cells for cells in table.columns if not pa.types.is_floating(cells.type)]
         if not self._checked and any(pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py() for cells in text):
             self._check()
@@ -135,7 +152,8 @@ class Delimited(TextTable):
 
     @cached_property
     def _empty_rows(self) -> np.ndarray:
-        return np.flatnonzero(np.concatenate([_empty(table) for table in self._stream(range(self.layout.width))]))
+        tables = self._stream(range(self.layout.width), simple=False)
+        return np.flatnonzero(np.concatenate([_empty(table) for table in tables]))
 
 
 def _empty(table: pa.Table) -> np.ndarray:

@@ -14,7 +14,8 @@ Row = Sequence[str]
 Record = tuple[int, Row]
 
 SAMPLE_ROWS = 300
-LONGEST_LINE = 1 << 22
+# Also the size of PyArrow's blocks, of which a stream holds some tens.
+LONGEST_LINE = 1 << 21
 # Rarest in ordinary text first, since a tie goes to the earlier. A space stands for any run of white space.
 DELIMITERS = "\t;|, "
 
@@ -44,7 +45,7 @@ def records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]
     number = 1
     try:
         for row in csv.reader(take(), delimiter=delimiter, skipinitialspace=True):
-            if len(taken) > 1:
+            if len(taken) > 1 or taken[0].count('"') % 2:
                 # A stray quote swallows the rows after it, and only a strict parser objects.
                 list(csv.reader(taken, delimiter=delimiter, skipinitialspace=True, strict=True))
             yield number, [cell.strip() for cell in row]

@@ -14,10 +14,10 @@ from linkfit.data.files.layout import SAMPLE_ROWS, Record, Row, find_layout
 from linkfit.data.files.source import Loaded, ReadOptions, regroup
 from linkfit.errors import DataError
 
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
 
 
-def as_cells(rows: Sequence[Row], at: int) -> Cells:
+def _as_cells(rows: Sequence[Row], at: int) -> Cells:
     return pa.chunked_array([pa.array([row[at] if at < len(row) else "" for row in rows], pa.large_string())])
 
 
@@ -31,45 +31,47 @@ class TextTable(ABC):
         self.sample = [row for _, row in head[self.layout.header + 1 :] if any(row)]
         if not self.sample:
             raise DataError(f"{name} has a header but no rows.")
-        self._options = options
-        self._surveyed: dict[int, str] = {}
+        self._stated = Conventions(options.na, options.decimal, commas_likely=delimiter == ";")
+        self._surveyed: dict[frozenset[int], dict[int, str]] = {}
 
     @abstractmethod
     def tables(self, positions: Sequence[int]) -> Iterator[pa.Table]:
-        """These columns in runs of rows, less the empty rows."""
+        """These columns in runs of rows, less the empty rows. One that is already float64 is taken as it is."""
 
     @abstractmethod
     def locate(self, row: int) -> str: ...
 
     def table(self, positions: Sequence[int]) -> pa.Table:
-        """These columns whole. One that is already float64 is taken as it is."""
         return pa.concat_tables(self.tables(positions))
 
     @cached_property
     def conventions(self) -> Conventions:
         """The decimal marks shown come from every column, so a value never depends on which others are read."""
-        own = Conventions(self._options.na, self._options.decimal, commas_likely=self.delimiter == ";")
-        if self.delimiter is None:
-            return own
-        marked = [at for at in range(self.layout.width) if re.search("[.,]", "".join(self._sampled(at)))]
-        allowed = [own.weigh(as_cells(self.sample, at)).decimals for at in marked]
-        return replace(own, shown=frozenset().union(*(marks for marks in allowed if len(marks) == 1)))
+        allowed = [found.decimals for found in self.first_evidence.values()] if self.delimiter else []
+        return replace(self._stated, shown=frozenset().union(*(marks for marks in allowed if len(marks) == 1)))
 
-    def _sampled(self, at: int) -> list[str]:
+    @cached_property
+    def first_evidence(self) -> dict[int, Evidence]:
+        """What the first rows show of each column that holds a point or a comma."""
+        marked = [at for at in range(self.layout.width) if re.search("[.,]", "".join(self.sampled(at)))]
+        return {at: self._stated.weigh(_as_cells(self.sample, at)) for at in marked}
+
+    def sampled(self, at: int) -> list[str]:
         return [row[at] for row in self.sample if at < len(row)]
 
     def load(self, wanted: Sequence[int], strict: bool) -> Loaded:
-        positions = self._positions(wanted)
-        table = self.table(positions)
+        table = self.table(self._positions(wanted))
         return self._loaded(wanted, table, 0, self._survey([table], wanted, strict))
 
     def batches(self, wanted: Sequence[int], rows: int) -> Iterator[Loaded]:
-        positions = self._positions(wanted)
         # The last row can change what the first one means, so types take a pass of their own, once.
-        if not self._surveyed or not self._surveyed.keys() >= set(wanted):
-            self._surveyed |= self._survey(self.tables(positions), wanted, strict=True)
-        for start, table in regroup(self.tables(positions), rows):
-            yield self._loaded(wanted, table, start, self._surveyed)
+        if (key := frozenset(wanted)) not in self._surveyed:
+            self._surveyed[key] = self.survey(wanted)
+        for start, table in regroup(self.tables(self._positions(wanted)), rows):
+            yield self._loaded(wanted, table, start, self._surveyed[key])
+
+    def survey(self, wanted: Sequence[int]) -> dict[int, str]:
+        return self._survey(self.tables(self._positions(wanted)), wanted, strict=True)
 
     def _positions(self, wanted: Sequence[int]) -> list[int]:
         """Always with the first column, where a row of totals has its label."""
@@ -88,9 +90,9 @@ class TextTable(ABC):
                     evidence[column] = evidence.get(column, Evidence()) & self.conventions.weigh(cells)
             rows += table.num_rows
             if table.num_rows and not pa.types.is_floating((labels := self._cells(table, 0)).type):
-                totals += pc.sum(pc.match_substring_regex(labels, rf"^(?i)\s*{_TOTAL.pattern}\s*$")).as_py()
+                totals += pc.sum(pc.match_substring_regex(labels, _TOTAL)).as_py()
                 last = labels[-1].as_py().strip()
-        if totals == 1 and rows > 2 and _TOTAL.fullmatch(last):
+        if totals == 1 and rows > 2 and re.match(_TOTAL, last):
             raise DataError(
                 f"The last row, {self.locate(rows - 1)}, is labelled {last!r} and would count as an observation. "
                 "Delete it, or move it up if it is one."
@@ -118,7 +120,7 @@ class TextTable(ABC):
         columns = [
             (to_pandas(cells), {})
             if pa.types.is_floating((cells := self._cells(table, column)).type)
-            else self.conventions.convert(cells, notations[column])
+            else self.conventions.convert(cells, notations.get(column, "plain"))
             for column in wanted
         ]
         return Loaded.of([self.names[column] for column in wanted], columns, len(table), partial(self._from, start))
@@ -129,7 +131,7 @@ class TextTable(ABC):
     def check_width(self, number: int, row: Row) -> None:
         if any(row) and len(row) != self.layout.width:
             raise DataError(
-                f"Line {number} of {self.name} has {len(row)} cells where {self.layout.width} are expected: "
+                f"Line {number} of {self.name} should have {self.layout.width} cells but has {len(row)}: "
                 f"{(self.delimiter or '').join(row)[:60]!r}. Mend or delete it, or put quotes around a value that "
                 f"holds {self.delimiter!r}; if that is not the file's delimiter, give delimiter= (--delimiter)."
             )
@@ -150,7 +152,7 @@ class Grid(TextTable):
 
     def tables(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         rows = [row for _, row in self._records]
-        yield pa.table({str(at): as_cells(rows, at) for at in positions})
+        yield pa.table({str(at): _as_cells(rows, at) for at in positions})
 
     def locate(self, row: int) -> str:
         return f"{'line' if self.delimiter else 'row'} {self._records[row][0]} of {self.name}"

@@ -33,7 +33,13 @@ def _sheet_name(sheets: list[str], wanted: str | int, name: str) -> str:
 
 
 def _grid(book: CalamineWorkbook, sheet: str, name: str, options: ReadOptions) -> Grid:
-    rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    knows_merges = not name.lower().endswith(".ods")
+    cells = book.get_sheet_by_name(sheet, load_merged_cells=knows_merges)
+    rows = cells.to_python(skip_empty_area=False)
+    # A cell merged down a column labels each row that it spans. Those merged across are titles.
+    for (top, left), (bottom, right) in (knows_merges and cells.merged_cell_ranges) or ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
     records = [(number, [_text(cell, options.decimal or ".") for cell in row]) for number, row in enumerate(rows, 1)]
     return Grid(f"sheet {sheet!r} of {name}", records, options, delimiter=None)
 
