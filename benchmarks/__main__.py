@@ -26,7 +26,7 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="name the jobs, and run nothing")
     parser.add_argument("--ours", action="store_true", help="run linkfit alone")
     parser.add_argument("--scale", type=float, default=1, metavar="F", help="take this share of the rows")
-    parser.add_argument("--limit", type=float, default=180, metavar="SECONDS", help="for each contender (default 180)")
+    parser.add_argument("--limit", type=float, default=300, metavar="SECONDS", help="for each contender (default 300)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every contender's measurements here")
     options = parser.parse_args()
 

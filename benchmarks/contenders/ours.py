@@ -65,7 +65,7 @@ def on_part(share: float) -> Contender:
     def run(case: Case, clock: Clock) -> None:
         clock(fitter(case.model, case.model.scaled(share).data()))
 
-    return replace(linkfit(run), name=f"linkfit on {share:.0%} of the rows")
+    return replace(linkfit(run, reads=()), name=f"linkfit on {share:.0%} of the rows")
 
 
 def after_fit(verb: Callable[[Any, Case], Any], answer: Callable[[Any], Answer | None] = lambda _: None) -> Contender:

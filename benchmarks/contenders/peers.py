@@ -62,7 +62,7 @@ def glum(case: Case, clock: Clock) -> Answer:
     from glum import GeneralizedLinearRegressor
 
     model = case.model
-    settings = {"formula": model.formula} if model.written else {}
+    settings = {"formula": model.written.removeprefix("y ~ ")} if model.written else {}
     estimator = partial(
         GeneralizedLinearRegressor,
         family=model.family,
@@ -75,8 +75,8 @@ def glum(case: Case, clock: Clock) -> Answer:
     )
 
     def call() -> tuple[Any, np.ndarray]:
-        x, y = case.frame if model.written else case.frame[[*model.numeric, *model.factors]], case.frame["y"]
-        x = x.astype(dict.fromkeys(model.factors, "category"))
+        x = case.frame[[*model.numeric, *model.factors]].astype(dict.fromkeys(model.factors, "category"))
+        y = case.frame["y"]
         fit = estimator().fit(x, y)
         return fit, fit.covariance_matrix(x, y, dispersion=1)
 
@@ -137,7 +137,7 @@ def statsmodels_fit(case: Case) -> Any:
         case "binomial":
             fit = sm.Logit(y, x).fit(disp=False)
         case "negbin":
-            fit = sm.NegativeBinomial(y, x).fit(disp=False, maxiter=500)
+            fit = sm.NegativeBinomial(y, x).fit(method="newton", disp=False)
         case "multinomial":
             fit = sm.MNLogit(y.cat.codes, x).fit(disp=False)
         case "zero_inflated":
@@ -157,7 +157,8 @@ def statsmodels(case: Case, clock: Clock) -> Answer:
     if case.model.family == "multinomial":
         names = list(product(case.frame["y"].cat.categories[1:], names))
     if case.model.family == "zero_inflated":
-        names = [("zero", "Intercept"), *product(["count"], names)]
+        # Its standard errors here differ from those of pscl and glmmTMB, so only its estimates are compared.
+        return Answer.of([("zero", "Intercept"), *product(["count"], names)], fit.params)
     # The family's own parameters come last, and are left out.
     return Answer.of(names, *(np.ravel(values, "F")[: len(names)] for values in (fit.params, fit.bse)))
 

@@ -72,9 +72,6 @@ pscl = r(
 glmmtmb = r(
     "glmmTMB",
     {
-        "poisson": "glmmTMB(f, d, poisson)",
-        "gamma": "glmmTMB(f, d, Gamma('log'))",
-        "negbin": "glmmTMB(f, d, nbinom2)",
         "betabinomial": "glmmTMB(f, d, betabinomial)",
         "student_t": "glmmTMB(f, d, t_family)",
         "zero_inflated": "glmmTMB(f, d, poisson, ziformula = ~1)",

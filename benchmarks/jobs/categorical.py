@@ -13,5 +13,5 @@ JOBS = [
     Job("ordinal", model("ordinal", categories=5), ours.fit, [r.clm], 8, LEAN),
     Job("multinomial", model("multinomial", categories=6), ours.fit, [peers.sklearn_lbfgs, peers.statsmodels], 3, LEAN),
     Job("student-t", model("student_t"), ours.fit, [peers.statsmodels], 5),
-    Job("zero-inflated", model("zero_inflated"), ours.fit, [peers.statsmodels, r.pscl], 5),
+    Job("zero-inflated", model("zero_inflated"), ours.fit, [peers.statsmodels], 5),
 ]

@@ -22,6 +22,7 @@ def allowance(case: Case, clock: Clock) -> Answer:
 
 WIDE = Model("binomial", 1_000_000, 50)
 NARROW = replace(WIDE, written="y ~ x1 + x2")
+UNUSED_STAY_ON_DISK = times_the_columns(0.5)._replace(text="half the whole table")
 
 JOBS = [
     Job("csv-command", WIDE, ours.command_line, [allowance], 1),
@@ -31,6 +32,6 @@ JOBS = [
         ours.fit_from(lambda case: case.file("csv"), "csv"),
         [],
         None,
-        times_the_columns(0.5),
+        UNUSED_STAY_ON_DISK,
     ),
 ]

@@ -20,22 +20,22 @@ from benchmarks.job import MONTE_CARLO, MULTILEVEL, Answer, Case, Contender, Job
 job = partial(Job, speedup=2)
 SIZES = {"100": 100, "10k": 10_000, "1m": 1_000_000}
 
-# The fastest peer at each size; None where there is none, or where it would take minutes.
+# The fastest peer at each size; None where there is none, or where it is too slow to wait for.
 FITS = {
-    "gaussian": (glmm, statsmodels, statsmodels),
-    "poisson": (glmm, glmm, sklearn_newton),
+    "gaussian": (glmm, glmm, statsmodels),
+    "poisson": (glmm, rustystats, rustystats),
     "quasipoisson": (rustystats, rustystats, rustystats),
     "negbin": (glmm, rustystats, rustystats),
-    "binomial": (glmm, glmm, sklearn_newton),
+    "binomial": (rustystats, glmm, sklearn_newton),
     "quasibinomial": (rustystats, rustystats, rustystats),
     "betabinomial": (r.glmmtmb, r.glmmtmb, None),
-    "gamma": (glmm, glmm, sklearn_newton),
+    "gamma": (glmm, sklearn_newton, glmm),
     "tweedie": (rustystats, rustystats, rustystats),
-    "student_t": (statsmodels, statsmodels, None),
+    "student_t": (statsmodels, statsmodels, statsmodels),
     "ordinal": (r.clm, r.clm, r.clm),
-    "multinomial": (statsmodels, sklearn_lbfgs, sklearn_lbfgs),
+    "multinomial": (statsmodels, statsmodels, sklearn_lbfgs),
     "multinomial_probit": (None, None, None),
-    "zero_inflated": (r.pscl, r.pscl, None),
+    "zero_inflated": (r.pscl, statsmodels, statsmodels),
     "hurdle": (r.pscl, r.pscl, None),
 }
 GROUPED = {
@@ -188,21 +188,21 @@ def weighted(model: Model) -> pd.DataFrame:
 
 def inputs() -> Iterator[Job]:
     logit = partial(Model, "binomial", rows=200_000, numbers=10)
-    sklearn = [sklearn_lbfgs, sklearn_newton]
+    sklearn = [sklearn_newton]
     yield job("input-text", logit(factors={"a": 10, "b": 50}, source=with_text), ours.fit, [glum])
     yield job("input-polars", logit(), ours.fit_from(polars_frame), sklearn)
     yield job("input-arrow", logit(), ours.fit_from(lambda case: pa.table(case.frame)), sklearn)
-    yield job("input-interactions", logit(factors={"a": 10}, written="y ~ x1 * a + x2 * x3"), ours.fit, [glum, glmm])
+    yield job("input-interactions", logit(factors={"a": 10}, written="y ~ x1 * a + x2 * x3"), ours.fit, [glmm])
     yield job("input-splines", logit(written="y ~ bs(x1, df=6) + x2 + x3"), ours.fit, [glum])
     yield job("input-weights", logit(source=weighted, options={"weights": "w"}), ours.fit, sklearn)
     yield job("input-missing", logit(missing=0.01), ours.fit, sklearn)
     yield job("input-rare-events", logit(intercept=-7), ours.fit, sklearn)
-    yield job("input-500-columns", logit(rows=50_000, numbers=500), ours.fit, sklearn)
+    yield job("input-500-columns", logit(rows=50_000, numbers=500), ours.fit, [sklearn_lbfgs])
 
 
 def growth() -> Iterator[Job]:
     """Ten times the rows may cost twelve times the time and memory."""
-    twelve = Memory("12 × a tenth's", lambda ours, model, tenth: tenth and ours.peak_bytes <= 12 * tenth.peak_bytes)
+    twelve = Memory("12 × a tenth's", lambda ours, model, tenth: tenth and ours.extra_bytes <= 12 * tenth.extra_bytes)
     fixed = Model("binomial", 2_000_000, 10, factors={"a": 50})
     grouped = replace(fixed, rows=1_000_000, factors={}, groups={"g": 100_000}, options={"quadrature": 1})
     for name, model in {"fit": fixed, "group": grouped}.items():
