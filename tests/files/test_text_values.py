@@ -157,3 +157,11 @@ def test_any_text_gives_one_table_or_a_clear_error(write, text):
         return
     batches = [batch.frame for batch in file.batches(file.columns, 2)]
     assert_frame_equal(pd.concat(batches, ignore_index=True), whole, check_dtype=False)
+
+
+@pytest.mark.parametrize("late", ["NA", ".", ""])
+def test_marks_are_counted_apart_and_a_row_of_them_is_kept(write, late):
+    file = File(write("x,y\nNA,NA\n" + "1.5,2.5\n" * 400 + f"{late},2.5\n"))
+    expected = {"NA": {"NA": 2}, ".": {"NA": 1, ".": 1}, "": {"NA": 1}}[late]
+    for loaded in (*file.batches(["x"], 1000), file.load(["x"])):
+        assert (loaded.marks, len(loaded.frame)) == ({"x": expected}, 402)

@@ -1,6 +1,7 @@
 """CSV and its kin. Python's parser reads the first lines and explains faults; PyArrow's reads the rest."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from linkfit.data.files.cells import NUMBER_MARKS, Evidence, is_number
+from linkfit.data.files.cells import NUMBER_MARKS, is_number
 from linkfit.data.files.layout import LONGEST_LINE, SAMPLE_ROWS, Record, find_delimiter, records
 from linkfit.data.files.source import ReadOptions, reading
 from linkfit.data.files.text import Grid, TextTable
@@ -52,6 +53,9 @@ class Delimited(TextTable):
         # Until the file proves less simple than its first rows, fractions are parsed straight
         # to float64 and blocks are split at any line end, which is several times faster.
         self._simple = True
+        # That parser does not tell marks apart, so it is given the first rows' commonest and no other.
+        marks = Counter(cell for at in self._fractions for cell in self.sampled(at) if cell in ("", *NUMBER_MARKS))
+        self.null_mark = max(marks, key=marks.__getitem__, default="")
 
     def table(self, positions: Sequence[int]) -> pa.Table:
         with suppress(_NotSimple):
@@ -80,14 +84,16 @@ class Delimited(TextTable):
             return f"line {next(islice(numbers, row, None))} of {self.name}"
         return f"row {row + 1} under the header of {self.name}"
 
-    def _starts_with_fractions(self, at: int) -> bool:
-        if any(map(is_number, self.conventions.na or ())) or not set(self.sampled(at)).isdisjoint(NUMBER_MARKS):
-            return False
-        evidence = self.first_evidence.get(at, Evidence())
-        return evidence.decimals == {"."} and self.conventions.notation(evidence) == "plain"
+    @cached_property
+    def _fractions(self) -> set[int]:
+        """The columns that start with plain fractions, which no later number can give another meaning."""
+        if any(map(is_number, self.conventions.na or ())):
+            return set()
+        first = self.first_evidence.items()
+        return {at for at, found in first if found.decimals == {"."} and self.conventions.notation(found) == "plain"}
 
     def _settings(self, positions: Sequence[int], block: int, simple: bool) -> dict[str, Any]:
-        floats = {at for at in positions if simple and self._starts_with_fractions(at)}
+        floats = self._fractions.intersection(positions if simple else ())
         # The last column comes too: a stray quote there swallows rows and leaves the width right.
         types = {str(at): pa.float64() if at in floats else pa.large_string() for at in (*positions, self._last)}
         return {
@@ -100,7 +106,9 @@ class Delimited(TextTable):
             "parse_options": csv.ParseOptions(
                 delimiter=self.delimiter, newlines_in_values=not simple, invalid_row_handler=self._skip_if_empty
             ),
-            "convert_options": csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""]),
+            "convert_options": csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=[self.null_mark]
+            ),
         }
 
     @property
@@ -145,6 +153,8 @@ class Delimited(TextTable):
         text = [cells for cells in table.columns if not pa.types.is_floating(cells.type)]
         if not self._checked and any(pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py() for cells in text):
             self._check()
+        if self.null_mark and len(text) < table.num_columns:
+            return table  # An empty cell would have stopped the quick parser.
         empty = _empty(table)
         if empty.any() and table.num_columns < self.layout.width:
             empty &= np.isin(np.arange(start, start + table.num_rows), self._empty_rows)

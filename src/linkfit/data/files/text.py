@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from linkfit.data.files.cells import Cells, Conventions, Evidence, to_pandas
 from linkfit.data.files.layout import SAMPLE_ROWS, Record, Row, find_layout
-from linkfit.data.files.source import Loaded, ReadOptions, regroup
+from linkfit.data.files.source import Column, Loaded, ReadOptions, regroup
 from linkfit.errors import DataError
 
 _TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
@@ -23,6 +23,8 @@ def _as_cells(rows: Sequence[Row], at: int) -> Cells:
 
 class TextTable(ABC):
     """A subclass supplies the cells, as tables whose columns are named by their position in a row."""
+
+    null_mark = ""  # What the nulls of a float64 column stand for.
 
     def __init__(self, name: str, head: Sequence[Record], options: ReadOptions, delimiter: str | None) -> None:
         self.name, self.delimiter = name, delimiter
@@ -117,13 +119,13 @@ class TextTable(ABC):
         )
 
     def _loaded(self, wanted: Sequence[int], table: pa.Table, start: int, notations: dict[int, str]) -> Loaded:
-        columns = [
-            (to_pandas(cells), {})
-            if pa.types.is_floating((cells := self._cells(table, column)).type)
-            else self.conventions.convert(cells, notations.get(column, "plain"))
-            for column in wanted
-        ]
+        columns = [self._column(self._cells(table, column), notations.get(column, "plain")) for column in wanted]
         return Loaded.of([self.names[column] for column in wanted], columns, len(table), partial(self._from, start))
+
+    def _column(self, cells: Cells, notation: str) -> Column:
+        if not pa.types.is_floating(cells.type):
+            return self.conventions.convert(cells, notation)
+        return to_pandas(cells), {self.null_mark: cells.null_count} if self.null_mark and cells.null_count else {}
 
     def _from(self, start: int, row: int) -> str:
         return self.locate(start + row)
