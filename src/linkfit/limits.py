@@ -1,0 +1,23 @@
+"""The stated limits of size. Past one, linkfit refuses before it allocates."""
+
+from linkfit.errors import FitError
+
+FORMULA_CHARACTERS = 200_000
+FORMULA_NESTING = 50
+FORMULA_TERMS = 20_000
+BASIS_COLUMNS = 1_000  # of one polynomial or spline
+DENSE_COEFFICIENTS = 10_000  # all but those of one huge factor
+COEFFICIENTS = 5_000_000
+CATEGORIES = 200  # the default of an outcome's `max_categories`
+GROUP_EFFECTS = 30  # for each level of one grouping factor
+QUADRATURE_NODES = 10_000  # points to the power of the effects
+DRAWN_NUMBERS = 500_000_000  # chains × draws × parameters, or rows × replicates: 4 GB
+MODEL_FILE_BYTES = 8 * 2**30
+
+
+def check_dense(size: int) -> None:
+    if size > DENSE_COEFFICIENTS:
+        raise FitError(
+            f"This needs a dense matrix of {size:,} by {size:,} coefficients, and the limit is "
+            f"{DENSE_COEFFICIENTS:,}. Ask for single coefficients with contrast(), or merge rare levels."
+        )

@@ -1,0 +1,261 @@
+"""Information matrices in three forms: dense, bordered by one huge factor, and sparse.
+
+Each can be factorized over the coordinates marked free. The solver that results works in all the
+coordinates, and gives 0 for those that are held.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+import scipy
+
+from linkfit import limits
+from linkfit.numerics import blocks
+from linkfit.numerics.factorizations import Cholesky, Elimination, bilinear_rows, dense, dependent_columns, gram
+from linkfit.numerics.types import AnyMatrix, Array
+
+
+class Solver(Protocol):
+    def solve(self, right: Array) -> Array: ...
+
+
+class Factorizable(Protocol):
+    def factorize(self, free: Array, ridge: float = 0.0) -> Solver | None:
+        """A solver, or None unless positive definite once the diagonal is raised by `ridge` times its size."""
+
+
+def raised(diagonal: Array, ridge: float) -> Array:
+    """What a ridge adds to a diagonal. An entry that has underflowed to 0 still gets something."""
+    return ridge * np.where(diagonal == 0, 1.0, np.abs(diagonal))
+
+
+@dataclass(frozen=True)
+class Dense:
+    matrix: Array
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, matrix=self.matrix + other.matrix)
+
+    def __matmul__(self, right: Array) -> Array:
+        return self.matrix @ right
+
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> "DenseSolver | None":
+        at = free.nonzero()[0]
+        part = self.matrix if len(at) == len(free) else self.matrix.take(at, 0).take(at, 1)
+        factor = Cholesky.of(part + np.diag(raised(part.diagonal(), ridge)) if ridge else part)
+        return None if factor is None else DenseSolver(factor, at, len(free))
+
+    def reflected(self, free: Array) -> "Dense":
+        """The nearest thing to this matrix that is positive definite: negative curvature is turned round."""
+        at = np.ix_(free, free)
+        scale = np.sqrt(raised(self.diagonal()[free], 1.0))
+        values, vectors = np.linalg.eigh(self.matrix[at] / scale / scale[:, None])
+        root = scale[:, None] * vectors * np.sqrt(np.maximum(abs(values), 1e-13 * abs(values).max(initial=1.0)))
+        matrix = np.zeros_like(self.matrix)
+        matrix[at] = root @ root.T
+        return Dense(matrix)
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        """Those of the columns in `order` that the ones before them explain, but for a relative tolerance."""
+        part = self.matrix.take(order, 0).take(order, 1)
+        return order[dependent_columns(part, part.diagonal() * tolerances[order])]
+
+
+@dataclass(frozen=True)
+class DenseSolver:
+    factor: Cholesky
+    at: Array
+    size: int
+
+    def solve(self, right: Array) -> Array:
+        solution = np.zeros(right.shape)
+        solution[self.at] = self.factor.solve(right[self.at])
+        return solution
+
+    def logdet(self) -> float:
+        return self.factor.logdet()
+
+    def inverse(self) -> Array:
+        whole = np.zeros((self.size, self.size))
+        whole[self.at[:, None], self.at] = self.factor.inverse
+        return whole
+
+
+@dataclass(frozen=True)
+class Bordered:
+    """One factor's levels never share a row, so their part is block diagonal and is never stored whole."""
+
+    leading: Array  # a stack: one block for each level
+    border: AnyMatrix
+    rest: Array
+    first: Array  # the coordinates of the leading part, then those of the rest
+    second: Array
+
+    def __add__(self, other: Self) -> Self:
+        return replace(
+            self, leading=self.leading + other.leading, border=self.border + other.border, rest=self.rest + other.rest
+        )
+
+    def __matmul__(self, right: Array) -> Array:
+        product = np.empty(right.shape)
+        product[self.first] = blocks.times_matrix(self.leading, right[self.first]) + self.border @ right[self.second]
+        product[self.second] = self.border.T @ right[self.first] + self.rest @ right[self.second]
+        return product
+
+    def diagonal(self) -> Array:
+        diagonal = np.empty(len(self.first) + len(self.second))
+        diagonal[self.first], diagonal[self.second] = self.leading.diagonal().T.ravel(), self.rest.diagonal()
+        return diagonal
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> "BorderedSolver | None":
+        leading, border, rest = self._pinned(free, ridge)
+        factor = Elimination.of(leading, border, rest)
+        return None if factor is None else BorderedSolver(factor, self.first, self.second, free)
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        """As for the dense form, but the huge factor counts as coming before every other column."""
+        free = np.zeros(len(tolerances), bool)
+        free[order] = True
+        floors = self.diagonal() * tolerances
+        levels = self.first.reshape(len(self.leading), -1)
+        for size in range(1, len(levels) + 1):
+            stack = self._pinned_leading(free)[:size, :size]
+            row = blocks.apply(blocks.inverse_root(stack[:-1, :-1]), stack[:-1, -1])  # type: ignore[arg-type]
+            free[levels[size - 1]] &= stack[-1, -1] - (row * row).sum(axis=0) > floors[levels[size - 1]]
+        leading, border, rest = self._pinned(free, 0.0)
+        schur = rest - gram(blocks.times_matrix(blocks.inverse_root(leading), border))  # type: ignore[arg-type]
+        later = order[np.isin(order, self.second)]
+        at = np.searchsorted(self.second, later)
+        free[later[dependent_columns(schur[np.ix_(at, at)], floors[later])]] = False
+        return order[~free[order]]
+
+    def _pinned_leading(self, free: Array) -> Array:
+        mask = free[self.first].reshape(len(self.leading), -1)
+        return np.where(mask[:, None] & mask, self.leading, np.eye(len(mask))[:, :, None])
+
+    def _pinned(self, free: Array, ridge: float) -> tuple[Array, AnyMatrix, Array]:
+        """The three parts, with the rows and columns of held coordinates made those of the identity."""
+        rows, columns = free[self.first], free[self.second]
+        leading = self._pinned_leading(free)
+        rest = np.where(columns[:, None] & columns, self.rest, np.eye(len(columns)))
+        if ridge:
+            leading[np.diag_indices(len(leading))] += raised(leading.diagonal().T, ridge)
+            rest += np.diag(raised(rest.diagonal(), ridge))
+        if isinstance(self.border, np.ndarray):
+            return leading, self.border * (rows[:, None] & columns), rest
+        starts, indices = self.border.indptr, self.border.indices
+        kept = self.border.data * (np.repeat(rows, np.diff(starts)) & columns[indices])
+        return leading, scipy.sparse.csr_array((kept, indices, starts), shape=self.border.shape), rest
+
+
+@dataclass(frozen=True)
+class BorderedSolver:
+    factor: Elimination
+    first: Array
+    second: Array
+    free: Array
+
+    def solve(self, right: Array) -> Array:
+        order = np.concatenate([self.first, self.second])
+        solution = np.empty(right.shape)
+        solution[order] = self.factor.solve((right.T * self.free).T[order])
+        return solution
+
+    def logdet(self) -> float:
+        return self.factor.logdet()
+
+    def inverse_diagonal(self) -> Array:
+        diagonal = np.empty(len(self.free))
+        diagonal[self.first] = self.factor.leading_inverse.diagonal().T.ravel()
+        diagonal[self.second] = self.factor.rest.inverse.diagonal()
+        return diagonal * self.free
+
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """The diagonal of `left @ inverse @ right.T`, for sparse rows."""
+        left, right = (scipy.sparse.csr_array(rows * self.free) for rows in (left, right))
+        own = (left[:, self.first] @ blocks.as_sparse(self.factor.own_inverse) * right[:, self.first]).sum(axis=1)
+        reduced = [rows[:, self.second] - rows[:, self.first] @ self.factor.gain for rows in (left, right)]
+        return own + bilinear_rows(reduced[0], self.factor.rest.inverse, reduced[1])
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Half of a matrix, which is `half + half.T`. Thousands of players who meet at random fill any factorization."""
+
+    half: AnyMatrix
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, half=self.half + other.half)
+
+    def __matmul__(self, right: Array) -> Array:
+        return self.half @ right + self.half.T @ right
+
+    def diagonal(self) -> Array:
+        return 2 * self.half.diagonal()
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> "IterativeSolver | None":
+        diagonal = self.diagonal()
+        extra = raised(diagonal, ridge)
+        return IterativeSolver(self, free, extra, diagonal + extra) if ((diagonal + extra)[free] > 0).all() else None
+
+    @cached_property
+    def whole(self) -> Dense:
+        limits.check_dense(self.half.shape[0])
+        half = dense(self.half)
+        return Dense(half + half.T)
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        return self.whole.dependent(order, tolerances)
+
+
+@dataclass(frozen=True)
+class IterativeSolver:
+    """Conjugate gradients, preconditioned by the diagonal."""
+
+    information: Sparse
+    free: Array
+    extra: Array
+    diagonal: Array
+
+    def solve(self, right: Array, tolerance: float = 1e-5) -> Array:
+        # A Newton step need not be exact: the next one mends it.
+        if right.ndim == 2:
+            return np.column_stack([self.solve(column, 1e-11) for column in right.T])
+        scale = self.free / np.sqrt(np.where(self.free, self.diagonal, 1.0))
+
+        def scaled_product(x: Array) -> Array:
+            return scale * (self.information @ (scale * x) + self.extra * scale * x)
+
+        operator = scipy.sparse.linalg.LinearOperator((len(right),) * 2, scaled_product, dtype=float)
+        return scale * scipy.sparse.linalg.cg(operator, scale * right, rtol=tolerance)[0]
+
+
+Information = Dense | Bordered | Sparse
+
+
+def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, AnyMatrix]:
+    """The dependent columns among those in `order`, and for each a sparse null vector that is 1 there.
+
+    `norms` are the columns' natural sizes, by which an entry is told from rounding error.
+    """
+    size = len(norms)
+    empty = order[gram.diagonal()[order] == 0]
+    order = order[gram.diagonal()[order] > 0]
+    dependent = gram.dependent(order, np.full(size, 1e-10))
+    identity = scipy.sparse.eye_array(size, format="csc")
+    vectors = [identity[:, empty]]
+    sound = np.zeros(size, bool)
+    sound[order], sound[dependent] = True, False
+    solver = gram.factorize(sound) if len(dependent) else None
+    for start in range(0, len(dependent), 64):
+        assert solver is not None
+        units = identity[:, dependent[start : start + 64]].toarray()
+        block = units - solver.solve(gram @ units)
+        sizes = abs(block) * norms[:, None]
+        vectors.append(scipy.sparse.csc_array(np.where(sizes > 1e-8 * sizes.max(axis=0), block, 0.0)))
+    return np.concatenate([empty, dependent]), scipy.sparse.hstack(vectors, format="csr")

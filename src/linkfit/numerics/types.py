@@ -1,0 +1,9 @@
+"""Short names for the array types in signatures."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A dense array or a SciPy sparse one; code that takes it uses only what both offer.
+AnyMatrix: TypeAlias = Any
