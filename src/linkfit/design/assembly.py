@@ -1,0 +1,135 @@
+"""Put a pass's products in their places in an information matrix."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit.design.matrix import Matrix, Piece, Slot
+from linkfit.design.products import Product, Side
+from linkfit.numerics.information import Bordered, Dense, Information, Sparse
+from linkfit.numerics.types import AnyMatrix, Array
+
+_DENSE_UP_TO = 2_000  # coefficients; up to here aliasing follows the formula's order, as in R
+_DENSE_PLAYERS = 300
+
+
+class Block(NamedTuple):
+    """Values for every pair of these rows and columns (2-D), or for each row with its own column (1-D)."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+    def transposed(self) -> "Block":
+        if self.values.ndim == 2:
+            return Block(self.columns, self.rows, self.values.T)
+        order = np.argsort(self.columns, kind="stable")
+        return Block(self.columns[order], self.rows[order], self.values[order])
+
+
+def is_huge(levels: int, size: int) -> bool:
+    """Whether the largest factor of a design with this many columns is eliminated first."""
+    return size > _DENSE_UP_TO and levels > _DENSE_UP_TO / 4
+
+
+def coordinates(side: Side, starts: Sequence[int]) -> Array:
+    """Where a part's columns lie among all the parameters."""
+    part, start = side.part, starts[side.predictor]
+    return (
+        np.arange(start + part.start, start + part.start + part.size)
+        if isinstance(part, Slot)
+        else start + part.positions
+    )
+
+
+def block_of(product: Product, values: Array, rows: Array, columns: Array) -> Block:
+    """A product's share of H, where the symmetric matrix is H + H'."""
+    if product.left is product.right:
+        values = 0.5 * values
+    if product.cells and not product.cells.is_grid:
+        return Block(rows[product.cells.levels[0]], columns[product.cells.levels[1]], values)
+    return Block(rows, columns, values.reshape(len(rows), len(columns)))
+
+
+def dense_from(blocks: Sequence[Block], shape: tuple[int, int]) -> Array:
+    matrix = np.zeros(shape)
+    for rows, columns, values in blocks:
+        matrix[(rows, columns) if values.ndim == 1 else grid(rows, columns)] += values
+    return matrix
+
+
+def sparse_from(blocks: Sequence[Block], shape: tuple[int, int]) -> AnyMatrix:
+    matrix = scipy.sparse.csr_array(shape)
+    for rows, columns, values in sorted(blocks, key=lambda block: block.values.size):
+        # Rows come sorted, so the compressed form needs only their counts.
+        if values.ndim == 1:
+            counts = np.bincount(rows, minlength=shape[0])
+        else:
+            counts = np.bincount(rows, minlength=shape[0]) * len(columns)
+            columns = np.tile(columns, len(rows))
+        matrix = matrix + scipy.sparse.csr_array((values.ravel(), columns, np.append(0, counts.cumsum())), shape=shape)
+    return matrix
+
+
+def border_from(blocks: Sequence[Block], shape: tuple[int, int]) -> AnyMatrix:
+    return (dense_from if shape[1] <= 128 or shape[0] * shape[1] <= 2_000_000 else sparse_from)(blocks, shape)
+
+
+def grid(rows: Array, columns: Array) -> tuple[Any, Any]:
+    """An index for every pair of these increasing positions, as slices where they are consecutive."""
+    if rows[-1] - rows[0] == len(rows) - 1 and columns[-1] - columns[0] == len(columns) - 1:
+        return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    return rows[:, None], columns
+
+
+class Assembler:
+    """Chooses the form of a design's information matrix, from its sizes alone, and fills it."""
+
+    def __init__(self, matrices: Sequence[Matrix], starts: Sequence[int]):
+        self.starts, self.size = starts, starts[-1]
+        pieces = [piece for matrix in matrices for piece in matrix.pieces if piece.codes is not None]
+        largest = max(pieces, key=lambda piece: piece.size, default=Piece())
+        self.is_sparse = largest.against is not None and largest.size > _DENSE_PLAYERS
+        self.leading: list[Side] = []
+        if largest.against is None and is_huge(largest.size, self.size):
+            codes = largest.codes
+            self.leading = [Side(j, s) for j, matrix in enumerate(matrices) for s in matrix.slots if s.codes is codes]
+
+    def __call__(self, products: Sequence[Product], values: Sequence[Array]) -> Information:
+        if len(values) == 1 and values[0].shape == (self.size, self.size):
+            return Dense(values[0])
+        if self.leading:
+            return self._bordered(products, values)
+        blocks = [
+            block_of(product, value, coordinates(product.left, self.starts), coordinates(product.right, self.starts))
+            for product, value in zip(products, values, strict=True)
+        ]
+        if self.is_sparse:
+            crowded = self.size**2 <= 8 * sum(block.values.size for block in blocks)
+            return Sparse((dense_from if crowded else sparse_from)(blocks, (self.size, self.size)))
+        half = dense_from(blocks, (self.size, self.size))
+        return Dense(half + half.T)
+
+    def _bordered(self, products: Sequence[Product], values: Sequence[Array]) -> Bordered:
+        first = np.concatenate([coordinates(side, self.starts) for side in self.leading])
+        second = np.delete(np.arange(self.size), first)
+        place = np.empty(self.size, np.int64)
+        place[first], place[second] = np.arange(len(first)), np.arange(len(second))
+        rank = {(side.predictor, id(side.part)): a for a, side in enumerate(self.leading)}
+        leading = np.zeros((len(rank), len(rank), self.leading[0].part.size))
+        border, rest = [], []
+        for product, value in zip(products, values, strict=True):
+            a, b = (rank.get((side.predictor, id(side.part))) for side in (product.left, product.right))
+            if a is not None and b is not None:
+                leading[a, b] = leading[b, a] = value
+                continue
+            rows, columns = (place[coordinates(side, self.starts)] for side in (product.left, product.right))
+            block = block_of(product, value, rows, columns)
+            if b is not None:  # another factor of the same size happened to be listed first
+                block = block.transposed()
+            (rest if a is None and b is None else border).append(block)
+        shape = (len(first), len(second))
+        half = dense_from(rest, (len(second),) * 2)
+        return Bordered(leading, border_from(border, shape), half + half.T, first, second)

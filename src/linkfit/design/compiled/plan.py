@@ -1,0 +1,129 @@
+"""Describe a pass to the compiled sweep in integer tables, and run it on threads."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from linkfit.design.compiled.sweep import BLOCK, CELLS, PANELS, SLOT_PANEL, Plan, sweep_chunks, workspace
+from linkfit.design.kernel import Kernel
+from linkfit.design.matrix import Column, Matrix, Panel, Slot
+from linkfit.design.products import ONES, Product
+from linkfit.numerics.threads import in_parallel, thread_count
+from linkfit.numerics.types import Array
+
+_CACHED_NUMBERS = 100_000  # what a block's registers and columns may take: most of a core's L2 cache
+_CHUNK_ROWS = 4_096
+_MOST_CHUNKS = 64
+
+
+class CompiledPass:
+    def __init__(self, kernel: Kernel, matrices: Sequence[Matrix], products: Sequence[Product]):
+        self.kernel, self.rows = kernel, matrices[0].rows
+        self._uniform = [matrix.is_uniform for matrix in matrices]
+        self._columns: list[Column] = []
+        self._first_column: dict[int, int] = {}
+        self._positions: dict[int, int] = {}
+        predictors, slots, start = [], [], 0
+        for matrix in matrices:
+            panel = self._register(matrix.panel)
+            predictors.append((start, panel, matrix.panel.size, len(slots), len(slots) + len(matrix.slots)))
+            slots += [(self._register(slot), slot.start) for slot in matrix.slots]
+            start += matrix.width
+        self._shapes = [(p.left.part.size,) if p.right.part is ONES else p.shape for p in products]
+        self._shapes[: kernel.totals] = [()] * kernel.totals
+        self._edges = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
+        table = [self._describe(product, edge) for product, edge in zip(products, self._edges, strict=False)]
+        self._symmetric = [p for p, row in enumerate(table) if row[0] == PANELS and row[3] == row[5] and row[6] > 1]
+        self._tables = (_table(predictors, 5), _table(slots, 2), _table(table, 7))
+        self._fixed = _table([_locate(column) for column in self._columns], 2)
+        self._placed = np.array([self._positions.get(c, 0) for c in range(len(self._columns))], np.int64)
+        self._widest = max(matrix.panel.size for matrix in matrices)
+
+    def __call__(
+        self, parameters: Array, offsets: Sequence[Column], data: Sequence[Column]
+    ) -> tuple[list[Array], list[Array]]:
+        """Each product's value, and the outputs that are kept by row."""
+        given = [pinned(column) for column in (*offsets, *data)]
+        kept = [np.empty(self.rows) for _ in self.kernel.tape.outputs[self.kernel.summed :]]
+        plan = self.plan(given, kept)
+        parameters = np.array(parameters, np.float64)
+        # Chunks depend on the data alone and are added in order, so threads never change a result.
+        affordable = self.rows * len(self._columns) // (2 * self._edges[-1] + 1)
+        chunks = 2 ** int(math.log2(max(2, min(_MOST_CHUNKS, self.rows // _CHUNK_ROWS, affordable))))
+        sums = np.zeros((chunks, self._edges[-1] + 8))  # the gap keeps threads off each other's cache lines
+        threads = min(thread_count(), chunks)
+        in_parallel(lambda i: sweep_chunks(plan, parameters, sums, i, threads, *workspace(plan)), range(threads))
+        flat = sums[0]
+        for more in sums[1:]:
+            flat += more
+        spans = zip(self._edges, self._edges[1:], self._shapes, strict=False)
+        values = [flat[start:stop].reshape(shape) for start, stop, shape in spans]
+        for p in self._symmetric:
+            values[p] = np.triu(values[p]) + np.triu(values[p], 1).T
+        return values, kept
+
+    def plan(self, given: Sequence[Column], kept: Sequence[Array] = ()) -> Plan:
+        """`given` is the offsets and then the data. The plan holds bare addresses: keep them all alive."""
+        constant = [not isinstance(column, np.ndarray) for column in given]
+        uniform = [a and b for a, b in zip(self._uniform, constant, strict=False)] + constant[len(self._uniform) :]
+        program = self.kernel.tape.program(uniform)
+        columns = np.concatenate([self._fixed, _table([_locate(column) for column in (*given, *kept)], 2)])
+        block = _CACHED_NUMBERS // (program.registers + len(self._columns) // 2) // 32 * 32
+        block = min(max(block, 128 if self._widest > 64 else 32), BLOCK, -(-max(self.rows, 1) // 8) * 8)
+        sizes = (self.rows, block, self._widest, len(self._fixed), len(kept))
+        return Plan(columns, self._placed, *self._tables, np.array(uniform), program, *sizes)
+
+    def _register(self, part: Panel | Slot) -> int:
+        """The index of a part's first column. A slot's two are its codes and its values."""
+        if id(part) not in self._first_column:
+            first = self._first_column[id(part)] = len(self._columns)
+            if isinstance(part, Slot):
+                self._columns += [np.ascontiguousarray(part.codes, np.int32), pinned(part.values)]
+            else:
+                self._columns += map(pinned, part.columns)
+                self._positions.update(enumerate(part.positions.tolist(), first))
+        return self._first_column[id(part)]
+
+    def _describe(self, product: Product, start: int) -> tuple[int, ...]:
+        left, right = product.left.part, product.right.part
+        first, second = self._register(left), self._register(right)
+        if product.cells is None:
+            kind = PANELS if isinstance(left, Panel) else SLOT_PANEL
+            return kind, product.output, start, first, left.size, second, right.size
+        if product.cells.is_grid:
+            return CELLS, product.output, start, first, first, second, right.size
+        self._columns.append(np.ascontiguousarray(product.cells.codes, np.int32))
+        return CELLS, product.output, start, first, len(self._columns) - 1, second, 0
+
+
+def _table(rows: Sequence[Sequence[int]], width: int) -> Array:
+    return np.array(rows, np.int64).reshape(-1, width)
+
+
+def pinned(column: Column) -> Column:
+    """An array as the sweep reads it. A number becomes a short array that every block reads from its start."""
+    if isinstance(column, np.ndarray) and column.ndim:
+        return np.ascontiguousarray(column, np.float64)
+    return _Constant(column)
+
+
+class _Constant(float):
+    __slots__ = ("block",)
+
+    def __init__(self, value: Column):
+        self.block = _filled(float(value))
+
+
+@lru_cache(maxsize=16)
+def _filled(value: float) -> Array:
+    return np.full(BLOCK, value)
+
+
+def _locate(column: Column) -> tuple[int, int]:
+    """A column's address, and the bytes from one row to the next."""
+    if isinstance(column, np.ndarray):
+        return column.ctypes.data, column.itemsize
+    assert isinstance(column, _Constant)
+    return column.block.ctypes.data, 0

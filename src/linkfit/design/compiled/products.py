@@ -1,0 +1,137 @@
+"""The loops over one block of rows. Every plain integer argument but a count is an address.
+
+They stand in for BLAS, which would need each block copied, has no product with signed weights that uses
+symmetry, and would have to be held to one thread.
+"""
+
+from linkfit.numerics.compiled.jit import codes_at, floats_at, inner, summing
+from linkfit.numerics.types import Array
+
+
+@inner
+def copy(source: int, target: int, rows: int) -> None:
+    x, out = floats_at(source), floats_at(target)
+    for i in range(rows):
+        out[i] = x[i]
+
+
+@inner
+def add_columns(columns: Array, parameters: Array, positions: Array, target: int, rows: int) -> None:
+    """target += X β, four columns at a time."""
+    out, whole = floats_at(target), len(columns) // 4 * 4
+    for c in range(0, whole, 4):
+        x0, x1, x2, x3 = (
+            floats_at(columns[c]),
+            floats_at(columns[c + 1]),
+            floats_at(columns[c + 2]),
+            floats_at(columns[c + 3]),
+        )
+        b0, b1 = parameters[positions[c]], parameters[positions[c + 1]]
+        b2, b3 = parameters[positions[c + 2]], parameters[positions[c + 3]]
+        for i in range(rows):
+            out[i] += (b0 * x0[i] + b1 * x1[i]) + (b2 * x2[i] + b3 * x3[i])
+    for c in range(whole, len(columns)):
+        x0, b0 = floats_at(columns[c]), parameters[positions[c]]
+        for i in range(rows):
+            out[i] += b0 * x0[i]
+
+
+@inner
+def add_slot(codes: int, values: int, parameters: int, target: int, rows: int) -> None:
+    code, value, table, out = codes_at(codes), floats_at(values), floats_at(parameters), floats_at(target)
+    for i in range(rows):
+        out[i] += table[code[i]] * value[i]
+
+
+@inner
+def add_cells(
+    codes: int, other_codes: int, width: int, values: int, other_values: int, weights: int, target: int, rows: int
+) -> None:
+    a, b, x, y = codes_at(codes), codes_at(other_codes), floats_at(values), floats_at(other_values)
+    w, out = floats_at(weights), floats_at(target)
+    if width:
+        for i in range(rows):
+            out[a[i] * width + b[i]] += w[i] * x[i] * y[i]
+    else:
+        for i in range(rows):
+            out[a[i]] += w[i] * x[i] * y[i]
+
+
+@inner
+def add_slot_panel(codes: int, values: int, columns: Array, weights: int, target: int, rows: int) -> None:
+    code, value, w, width = codes_at(codes), floats_at(values), floats_at(weights), len(columns)
+    whole = width // 4 * 4
+    for c in range(0, whole, 4):
+        x0, x1, x2, x3 = (
+            floats_at(columns[c]),
+            floats_at(columns[c + 1]),
+            floats_at(columns[c + 2]),
+            floats_at(columns[c + 3]),
+        )
+        for i in range(rows):
+            out, scale = floats_at(target + 8 * (code[i] * width + c)), w[i] * value[i]
+            s0, s1, s2, s3 = scale * x0[i], scale * x1[i], scale * x2[i], scale * x3[i]
+            out[0], out[1], out[2], out[3] = out[0] + s0, out[1] + s1, out[2] + s2, out[3] + s3
+    for c in range(whole, width):
+        x0, out = floats_at(columns[c]), floats_at(target + 8 * c)
+        for i in range(rows):
+            out[code[i] * width] += w[i] * value[i] * x0[i]
+
+
+@inner
+def _weigh(column: int, weights: int, target: int, rows: int) -> None:
+    x, w, out = floats_at(column), floats_at(weights), floats_at(target)
+    for i in range(rows):
+        out[i] = x[i] * w[i]
+
+
+@summing
+def add_panel_vector(columns: Array, column: int, weights: int, target: int, spare: int, rows: int) -> None:
+    """target += X' (w y)."""
+    _weigh(column, weights, spare, rows)
+    y, out, whole = floats_at(spare), floats_at(target), len(columns) // 4 * 4
+    for c in range(0, whole, 4):
+        x0, x1, x2, x3 = (
+            floats_at(columns[c]),
+            floats_at(columns[c + 1]),
+            floats_at(columns[c + 2]),
+            floats_at(columns[c + 3]),
+        )
+        s0 = s1 = s2 = s3 = 0.0
+        for i in range(rows):
+            s0, s1, s2, s3 = s0 + x0[i] * y[i], s1 + x1[i] * y[i], s2 + x2[i] * y[i], s3 + x3[i] * y[i]
+        out[c], out[c + 1], out[c + 2], out[c + 3] = out[c] + s0, out[c + 1] + s1, out[c + 2] + s2, out[c + 3] + s3
+    for c in range(whole, len(columns)):
+        x0, s0 = floats_at(columns[c]), 0.0
+        for i in range(rows):
+            s0 += x0[i] * y[i]
+        out[c] += s0
+
+
+@summing
+def add_panel_product(left: Array, right: Array, same: bool, weights: int, target: int, spare: int, rows: int) -> None:
+    """target += X' diag(w) Y, in tiles of 3 by 4 sums that stay in registers. If X is Y, only the upper part."""
+    out, height, width = floats_at(target), len(left), len(right)
+    pitch = (rows + 7) // 8 * 64
+    for c in range(width):
+        _weigh(right[c], weights, spare + c * pitch, rows)
+    for a in range(0, height, 3):
+        # A tile that overhangs the edge repeats the last column, and those sums are dropped.
+        x0, x1, x2 = (
+            floats_at(left[a]),
+            floats_at(left[min(a + 1, height - 1)]),
+            floats_at(left[min(a + 2, height - 1)]),
+        )
+        for b in range(a if same else 0, width, 4):
+            y0, y1 = floats_at(spare + b * pitch), floats_at(spare + min(b + 1, width - 1) * pitch)
+            y2, y3 = floats_at(spare + min(b + 2, width - 1) * pitch), floats_at(spare + min(b + 3, width - 1) * pitch)
+            p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = 0.0
+            for i in range(rows):
+                p, q, r = x0[i], x1[i], x2[i]
+                p0, p1, p2, p3 = p0 + p * y0[i], p1 + p * y1[i], p2 + p * y2[i], p3 + p * y3[i]
+                q0, q1, q2, q3 = q0 + q * y0[i], q1 + q * y1[i], q2 + q * y2[i], q3 + q * y3[i]
+                r0, r1, r2, r3 = r0 + r * y0[i], r1 + r * y1[i], r2 + r * y2[i], r3 + r * y3[i]
+            tile = (p0, p1, p2, p3, q0, q1, q2, q3, r0, r1, r2, r3)
+            for down in range(min(3, height - a)):
+                for across in range(min(4, width - b)):
+                    out[(a + down) * width + b + across] += tile[4 * down + across]

@@ -1,0 +1,104 @@
+"""The compiled pass: for each cache-sized block of rows, the predictors, then the tape, then the products."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.design.compiled.products import (
+    add_cells,
+    add_columns,
+    add_panel_product,
+    add_panel_vector,
+    add_slot,
+    add_slot_panel,
+    copy,
+)
+from linkfit.numerics.compiled.interpreter import lay_out, run
+from linkfit.numerics.compiled.jit import address, entry, inner
+from linkfit.numerics.tape import Program
+from linkfit.numerics.types import Array
+
+BLOCK = 512  # rows, at most
+PANELS, SLOT_PANEL, CELLS = range(3)
+
+
+class Plan(NamedTuple):
+    columns: Array  # (address, bytes per row): the design's, then offsets, data and the outputs kept by row
+    positions: Array  # of each dense column in its matrix
+    predictors: Array  # (first parameter, first dense column, dense columns, first slot, last slot + 1)
+    slots: Array  # (its codes' column, which its values follow; its start in the matrix)
+    # (kind, output, start in the sums, left column, left size, right column, right size). For two slots the
+    # last three are the cells' column, the right column, and the grid's width if cells are two codes.
+    products: Array
+    uniform: Array  # which of the tape's inputs are the same in every row
+    program: Program
+    rows: int
+    block: int
+    widest: int  # panel
+    given: int  # the first offset's column
+    kept: int
+
+
+def workspace(plan: Plan) -> tuple[Array, Array]:
+    """What one thread needs: room for numbers, and for the addresses of the registers and columns."""
+    numbers = (plan.program.registers + plan.widest + 2) * plan.block + 8
+    return np.empty(numbers), np.empty(plan.program.registers + len(plan.columns), np.int64)
+
+
+@entry
+def sweep_chunks(
+    plan: Plan, parameters: Array, sums: Array, first: int, step: int, numbers: Array, addresses: Array
+) -> None:
+    for chunk in range(first, len(sums), step):
+        start, stop = plan.rows * chunk // len(sums), plan.rows * (chunk + 1) // len(sums)
+        sweep(plan, parameters, start, stop, sums[chunk], numbers, addresses)
+
+
+@inner
+def sweep(plan: Plan, parameters: Array, start: int, stop: int, sums: Array, numbers: Array, addresses: Array) -> None:
+    """Add the products over these rows to `sums`."""
+    program = plan.program
+    registers, here = addresses[: program.registers], addresses[program.registers :]
+    spare = lay_out(program, registers, (address(numbers) + 63) // 64 * 64, plan.block)
+    for row in range(start, stop, plan.block):
+        rows = min(plan.block, stop - row)
+        for c in range(len(plan.columns)):
+            here[c] = plan.columns[c, 0] + row * plan.columns[c, 1]
+        for j in range(program.inputs):
+            if j >= len(plan.predictors):
+                registers[j] = here[plan.given + j]
+            elif row == start or not plan.uniform[j]:
+                _predict(plan, j, parameters, here, registers[j], rows)
+        if row == start:
+            run(program.setup, registers, rows)
+        run(program.body, registers, rows)
+        for p in range(len(plan.products)):
+            _add_product(plan, plan.products[p], here, registers, address(sums), spare, rows)
+        for k in range(1, plan.kept + 1):
+            copy(registers[program.outputs[-k]], here[-k], rows)
+
+
+@inner
+def _predict(plan: Plan, j: int, parameters: Array, here: Array, out: int, rows: int) -> None:
+    row = plan.predictors[j]
+    own, first, last = parameters[row[0] :], row[1], row[1] + row[2]
+    copy(here[plan.given + j], out, rows)
+    add_columns(here[first:last], own, plan.positions[first:last], out, rows)
+    for s in range(row[3], row[4]):
+        column = plan.slots[s, 0]
+        add_slot(here[column], here[column + 1], address(own) + 8 * plan.slots[s, 1], out, rows)
+
+
+@inner
+def _add_product(plan: Plan, product: Array, here: Array, registers: Array, sums: int, spare: int, rows: int) -> None:
+    kind, weights, out = product[0], registers[plan.program.outputs[product[1]]], sums + 8 * product[2]
+    left, left_size, right, right_size = product[3], product[4], product[5], product[6]
+    if kind == CELLS:
+        add_cells(here[left_size], here[right], right_size, here[left + 1], here[right + 1], weights, out, rows)
+    elif kind == SLOT_PANEL:
+        add_slot_panel(here[left], here[left + 1], here[right : right + right_size], weights, out, rows)
+    elif right_size == 1:
+        add_panel_vector(here[left : left + left_size], here[right], weights, out, spare, rows)
+    else:
+        first, second = here[left : left + left_size], here[right : right + right_size]
+        add_panel_product(first, second, left == right, weights, out, spare, rows)

@@ -1,0 +1,138 @@
+"""A design maps parameters to each row's predictors, and sums a kernel's outputs back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit.design.arrays import ArrayPass
+from linkfit.design.assembly import Assembler, coordinates
+from linkfit.design.kernel import Kernel, Outputs, Sums
+from linkfit.design.matrix import Column, Matrix, Picker
+from linkfit.design.products import ONES, Cells, Product, list_products
+from linkfit.numerics.types import AnyMatrix, Array
+
+# Loading the compiled pass takes about half a second, so it has to earn that.
+COMPILED_ROWS = 50_000
+_COMPILED_NUMBERS = 4_000_000
+
+
+class Prepared(NamedTuple):
+    products: list[Product]
+    run: Callable[[Array, Sequence[Column], Sequence[Column]], tuple[list[Array], list[Array]]]
+    places: list[Array]  # where each of the vector's products goes
+
+
+class Design:
+    """Predictor j is `matrices[j] @ (its own stretch of the parameters) + offsets[j]`."""
+
+    def __init__(self, matrices: Sequence[Matrix], offsets: Sequence[Column] = (), expand: bool = True):
+        self.matrices = tuple(matrices)
+        self.offsets = tuple(offsets) or (0.0,) * len(matrices)
+        self.rows = matrices[0].rows
+        self.starts = [0, *accumulate(matrix.width for matrix in matrices)]
+        self.size = self.starts[-1]
+        # With few rows and levels, one dense product beats many scatters.
+        small = expand and self.size <= 200 and self.rows * self.size <= 40_000
+        self.working = [matrix.expanded for matrix in matrices] if small else self.matrices
+        self._prepared: dict[Kernel, Prepared] = {}
+        self._cells: dict[tuple[int, int], Cells] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Design, (self.matrices, self.offsets)
+
+    def prepared(self, kernel: Kernel) -> Prepared:
+        if kernel not in self._prepared:
+            products = list_products(kernel, self.working, self._cells)
+            vector = [product for product in products[kernel.totals :] if product.right.part is ONES]
+            places = [coordinates(product.left, self.starts) for product in vector]
+            self._prepared[kernel] = Prepared(products, self._runner(kernel)(kernel, self.working, products), places)
+        return self._prepared[kernel]
+
+    def _runner(self, kernel: Kernel) -> Any:
+        per_row = kernel.tape.registers + max(matrix.panel.size for matrix in self.working)
+        if self.rows < COMPILED_ROWS and self.rows * per_row < _COMPILED_NUMBERS:
+            return ArrayPass
+        from linkfit.design.compiled.plan import CompiledPass
+
+        return CompiledPass
+
+    def sums(
+        self, kernel: Kernel, parameters: Array, data: Sequence[Column] = (), offsets: Sequence[Column] = ()
+    ) -> Sums:
+        products, run, places = self.prepared(kernel)
+        values, rows = run(parameters, offsets or self.offsets, data)
+        vector = np.zeros(self.size)
+        for at, value in zip(places, values[kernel.totals :], strict=False):
+            vector[at] += value
+        edge = kernel.totals + len(places)
+        matrix = self._assembler(products[edge:], values[edge:]) if kernel.has_matrix else None
+        return Sums(np.array(values[: kernel.totals]), vector, matrix, rows)
+
+    @cached_property
+    def _assembler(self) -> Assembler:
+        return Assembler(self.matrices, self.starts)
+
+    def predictors(self, parameters: Array, offsets: bool = True) -> list[Column]:
+        """Each predictor's value in each row, or one number where that is the same in every row."""
+        used = self.offsets if offsets else (0.0,) * len(self.offsets)
+        varying = tuple(not m.is_uniform or not isinstance(o, float) for m, o in zip(self.matrices, used, strict=True))
+        rows = iter(self.sums(_predictor_kernel(varying), parameters, offsets=used).rows)
+        return [
+            next(rows) if varies else parameters[start : start + matrix.width] @ matrix.panel.columns + offset  # type: ignore[operator]
+            for varies, start, matrix, offset in zip(varying, self.starts, self.matrices, used, strict=False)
+        ]
+
+    def transposed(self, columns: Sequence[Column]) -> Array:
+        """The sum over predictors of X_j' columns[j]."""
+        return self.sums(_transposing_kernel(len(columns)), np.zeros(self.size), columns).vector
+
+    def sparse(self, predictor: int) -> AnyMatrix:
+        """A predictor's matrix, with a column for every parameter."""
+        own = self.matrices[predictor].sparse()
+        shifted = (own.data, own.indices + self.starts[predictor], own.indptr)
+        return scipy.sparse.csr_array(shifted, shape=(self.rows, self.size))
+
+    def take(self, pick: Picker) -> "Design":
+        taken = {id(matrix): matrix.take(pick) for matrix in set(self.matrices)}
+        return Design([taken[id(matrix)] for matrix in self.matrices], [pick(offset) for offset in self.offsets])  # type: ignore[misc]
+
+    def shifted(self, shifts: Sequence[Column]) -> "Design":
+        design = Design(self.matrices, [offset + shift for offset, shift in zip(self.offsets, shifts, strict=True)])
+        design._prepared, design._cells, design.working = self._prepared, self._cells, self.working
+        return design
+
+    def blocks(self, numbers: int = 500_000) -> Iterator[slice]:
+        """Runs of rows that hold about this many numbers, for work that copies its rows."""
+        per_row = sum(matrix.panel.size + len(matrix.slots) for matrix in self.matrices)
+        step = max(numbers // max(per_row, 1), 256)
+        return (slice(start, start + step) for start in range(0, max(self.rows, 1), step))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: their design, and the data columns that a likelihood's kernels read."""
+
+    design: Design
+    data: tuple[Column, ...]
+
+    def sums(self, kernel: Kernel, parameters: Array) -> Sums:
+        return self.design.sums(kernel, parameters, self.data)
+
+    def take(self, rows: Array | slice) -> "Batch":
+        pick = Picker(rows)
+        return Batch(self.design.take(pick), tuple(pick(column) for column in self.data))  # type: ignore[misc]
+
+
+@cache
+def _predictor_kernel(wanted: tuple[bool, ...]) -> Kernel:
+    return Kernel(lambda eta, _: Outputs(rows=[e for e, keep in zip(eta, wanted, strict=True) if keep]), len(wanted))
+
+
+@cache
+def _transposing_kernel(predictors: int) -> Kernel:
+    return Kernel(lambda _, columns: Outputs(vector=dict(enumerate(columns))), predictors, predictors)

@@ -1,0 +1,137 @@
+"""A design matrix as its pieces. Numeric columns stay where they are, and a factor stays as its codes."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import scipy
+
+from linkfit.numerics.types import AnyMatrix, Array
+
+# One value for each row, or one number for them all.
+Column: TypeAlias = Array | float
+
+
+class Piece(NamedTuple):
+    """One column of values or, with codes, `size` columns among which each row's code picks one."""
+
+    values: Column = 1.0
+    codes: Array | None = None
+    size: int = 1
+    against: Array | None = None  # a second code, which gets minus the value: a paired comparison's opponent
+
+
+class Slot(NamedTuple):
+    """In each row, one value in the column `start + code`."""
+
+    start: int
+    size: int
+    codes: Array
+    values: Column
+
+
+class Panel:
+    """The dense columns of a matrix, and their positions in it."""
+
+    def __init__(self, rows: int, columns: Sequence[Column], positions: Sequence[int]):
+        self.rows, self.columns, self.positions = rows, columns, np.array(positions, np.int64)
+        self.size = len(columns)
+
+    @cached_property
+    def array(self) -> Array:
+        """A copy with a row for each column."""
+        array = np.empty((self.size, self.rows))
+        for j, column in enumerate(self.columns):
+            array[j] = column
+        return array
+
+
+class Picker:
+    """Takes the same rows of many arrays. Arrays that were one object stay one."""
+
+    def __init__(self, rows: Array | slice):
+        self.rows = rows
+        self._taken: dict[int, Array] = {}
+
+    def __call__(self, column: Column | None) -> Column | None:
+        if not isinstance(column, np.ndarray):
+            return column
+        if id(column) not in self._taken:
+            self._taken[id(column)] = column[self.rows]
+        return self._taken[id(column)]
+
+    def count(self, rows: int) -> int:
+        return len(range(rows)[self.rows] if isinstance(self.rows, slice) else self.rows)
+
+
+class Matrix:
+    def __init__(self, rows: int, pieces: Iterable[Piece] = ()):
+        self.rows, self.pieces = rows, tuple(pieces)
+        self.slots: list[Slot] = []
+        self.width = 0
+        columns, positions = [], []
+        for values, codes, size, against in self.pieces:
+            if codes is None:
+                columns.append(values)
+                positions.append(self.width)
+            else:
+                self.slots.append(Slot(self.width, size, codes, values))
+            if against is not None:
+                self.slots.append(Slot(self.width, size, against, -values))
+            self.width += size
+        self.panel = Panel(rows, columns, positions)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether every row is the same."""
+        return not self.slots and all(isinstance(column, float) for column in self.panel.columns)
+
+    def take(self, pick: Picker) -> "Matrix":
+        pieces = [Piece(pick(p.values), pick(p.codes), p.size, pick(p.against)) for p in self.pieces]  # type: ignore[arg-type]
+        return Matrix(pick.count(self.rows), pieces)
+
+    def times(self, vector: Array) -> Array:
+        product = np.zeros(self.rows)
+        for position, column in zip(self.panel.positions, self.panel.columns, strict=True):
+            if vector[position]:
+                product += vector[position] * column
+        for slot in self.slots:
+            product += vector[slot.start : slot.start + slot.size][slot.codes] * slot.values
+        return product
+
+    @cached_property
+    def expanded(self) -> "Matrix":
+        """The same matrix with every column dense, for when it is small or only part of it is wanted."""
+        if not self.slots:
+            return self
+        array, rows = np.zeros((self.width, self.rows)), np.arange(self.rows)
+        for position, column in zip(self.panel.positions.tolist(), self.panel.columns, strict=True):
+            array[position] = column
+        for slot in self.slots:
+            array[slot.start : slot.start + slot.size][slot.codes, rows] += slot.values
+        matrix = Matrix(self.rows, map(Piece, array))
+        matrix.panel.array = array
+        return matrix
+
+    def sparse(self) -> AnyMatrix:
+        count = self.panel.size + len(self.slots)
+        values, columns = np.empty((self.rows, count)), np.empty((self.rows, count), np.int64)
+        values[:, : self.panel.size], columns[:, : self.panel.size] = self.panel.array.T, self.panel.positions
+        for j, slot in enumerate(self.slots, self.panel.size):
+            values[:, j], columns[:, j] = slot.values, slot.start + slot.codes
+        starts = np.arange(self.rows + 1) * count
+        return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(self.rows, self.width))
+
+    def bilinear(self, middle: Array, other: "Matrix") -> Array:
+        """The diagonal of `self @ middle @ other.T`."""
+        left, right = self.panel, other.panel
+        result = np.einsum("ji,ji->i", middle[np.ix_(left.positions, right.positions)] @ right.array, left.array)
+        for slots, panel, table in ((self.slots, right, middle), (other.slots, left, middle.T)):
+            for slot in slots:
+                gathered = table[slot.start : slot.start + slot.size, panel.positions][slot.codes]
+                result += np.einsum("ij,ji->i", gathered, panel.array) * slot.values
+        for a in self.slots:
+            for b in other.slots:
+                result += middle[a.start + a.codes, b.start + b.codes] * a.values * b.values
+        return result
