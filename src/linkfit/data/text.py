@@ -1,0 +1,46 @@
+"""Catch text columns that were meant as something else, before they become factors."""
+
+import re
+from collections.abc import Sequence
+
+from linkfit.data.columns import Label
+
+_NUMBER = re.compile(r"\s*[-+−]?(\d[\d,]*\.?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+# Numbers as spreadsheets dress them: 1 234,5, 12%, $5, (1.25), 1.25-.
+_DRESSED = re.compile(r"\s*\(?[-+−]?[$€£¥]?\s?[-+−]?\d+([ \u00a0\u202f.,']\d{3})*([.,]\d+)?\s?[%$€£¥]?[-)]?\s*")
+_DATE = re.compile(r"\s*(\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2})([ T]\d{1,2}:\d\d.*)?\s*")
+_AMBIGUOUS = re.compile(r"\s*[-+]?\d{1,3},\d{3}\s*")
+_BAND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|[-–]\s*\d+|to \d+|or (more|less|fewer|over)))\s*")
+_FEW = 12
+
+
+def is_number(level: Label) -> bool:
+    return bool(_NUMBER.fullmatch(str(level)) or _DRESSED.fullmatch(str(level)))
+
+
+def are_dates(levels: Sequence[str]) -> bool:
+    return 2 * sum(bool(_DATE.fullmatch(level)) for level in levels[:100]) > len(levels[:100]) > 1
+
+
+def misread_number(levels: Sequence[str]) -> str | None:
+    """If these levels are mostly numbers, the one that keeps the column from being read as numbers."""
+    probe = levels[:: len(levels) // 100 + 1]
+    if 4 * sum(map(is_number, probe)) < len(probe):
+        return None
+    others = [level for level in levels if not is_number(level)]
+    numbers = len(levels) - len(others)
+    if not others:  # whole numbers kept as text are codes, such as postcodes
+        odd = (level for level in levels if _AMBIGUOUS.fullmatch(level) or (numbers > _FEW and not level.isdigit()))
+        return next(odd, None)
+    if numbers <= len(others) or (numbers <= _FEW and all(map(_BAND.fullmatch, others))):  # 0, 1, 2, 3+
+        return None
+    return others[0]
+
+
+def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
+    """Two levels that differ only in case or in the spaces around them."""
+    first: dict[str, str] = {}
+    for level in levels:
+        if (other := first.setdefault(level.strip().casefold(), level)) != level:
+            return other, level
+    return None

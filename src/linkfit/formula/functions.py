@@ -1,0 +1,89 @@
+"""The functions that a formula may call."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from linkfit.errors import FormulaError, suggestion
+from linkfit.formula.syntax import Node
+from linkfit.formula.transforms import TRANSFORMS
+from linkfit.numerics.special import expit
+from linkfit.numerics.types import Array
+
+
+def _log(x: Array, base: float | None = None) -> Array:
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _logit(x: Array) -> Array:
+    return np.log(x) - np.log1p(-x)
+
+
+def _choose(condition: Array, chosen: Array, otherwise: Array) -> Array:
+    return np.where(np.isnan(condition), np.nan, np.where(condition, chosen, otherwise))
+
+
+def _round(x: Array, digits: float = 0) -> Array:
+    return np.round(x, int(digits))
+
+
+_UFUNCS = (
+    "abs arctan cbrt ceil cos exp exp2 expm1 floor log10 log1p log2 maximum minimum power sign sin sqrt square tan tanh"
+)
+ELEMENTWISE: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name in _UFUNCS.split()} | {
+    "arcsin": np.arcsin,
+    "arcsinh": np.arcsinh,
+    "asin": np.arcsin,
+    "asinh": np.arcsinh,
+    "atan": np.arctan,
+    "ceiling": np.ceil,
+    "expit": lambda x: expit(x),
+    "ifelse": _choose,
+    "log": _log,
+    "logit": _logit,
+    "plogis": lambda x: expit(x),
+    "pmax": np.maximum,
+    "pmin": np.minimum,
+    "qlogis": _logit,
+    "round": _round,
+    "where": _choose,
+}
+
+CATEGORICAL = ("C", "factor", "as.factor", "relevel")
+# These act on a column's kind rather than its numbers, so `evaluation` carries them out.
+_STRUCTURAL: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(CATEGORICAL, lambda x, reference=None, *, ref=None: None),
+    **dict.fromkeys(("I", "offset", "days"), lambda x, /: None),
+    "ability": lambda first, second, /, *, reference=None: None,
+    "c": lambda *values: None,
+    "cbind": lambda first, second, /, *more: None,
+}
+
+
+@cache
+def _signature(name: str) -> inspect.Signature:
+    function = _STRUCTURAL.get(name) or ELEMENTWISE.get(name) or TRANSFORMS[name].learn
+    if isinstance(function, np.ufunc):
+        function = (lambda x, /: None) if function.nin == 1 else (lambda x, y, /: None)
+    return inspect.signature(function)
+
+
+def split_arguments(call: Node) -> tuple[list[Node], dict[str, Node]]:
+    keywords = {child.value: child.children[0] for child in call.children if child.kind == "keyword"}
+    return [child for child in call.children if child.kind != "keyword"], keywords
+
+
+def check_call(call: Node) -> None:
+    known = [*_STRUCTURAL, *TRANSFORMS, *ELEMENTWISE]
+    if call.value not in known:
+        raise FormulaError(f"Formulas have no function {call.value!r}. {suggestion(call.value, known)}")
+    positional, keywords = split_arguments(call)
+    try:
+        _signature(call.value).bind(*positional, **keywords)
+    except TypeError as error:
+        raise FormulaError(f"{call.text}: {error}.") from None
+    if not positional:
+        raise FormulaError(f"{call.text} needs a first argument, without a keyword.")

@@ -1,0 +1,183 @@
+"""Parse a formula into a tree, with R's precedence. Nothing here, or later, runs it as code."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, NoReturn
+
+from linkfit import limits
+from linkfit.errors import FormulaError
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+      (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]))
+    | (?P<name>(?:[^\W\d]|\.)[\w.]*)
+    | `(?P<quoted>[^`]+)`
+    | (?P<string>"[^"]*"|'[^']*')
+    | (?P<symbol>\*\*|\|\||%%|%in%|[<>=!]=|[-+*/^:|&!<>=~%,()\[\]])
+    | (?P<end>\Z))""",
+    re.VERBOSE,
+)
+_LEVELS = [
+    ("|", "||"),
+    ("&",),
+    ("!",),
+    ("==", "!=", "<", "<=", ">", ">="),
+    ("+", "-"),
+    ("*", "/"),
+    ("%", "%in%"),
+    (":",),
+]
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols if symbol != "!"}
+_NOT, _SIGN = 2, len(_LEVELS)
+_SPELLINGS = {"**": "^", "%%": "%"}
+_TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+
+
+@dataclass(frozen=True)
+class Node:
+    """`value` is a name, a literal, a function's or keyword's name, or a chain's operators (one for each gap)."""
+
+    kind: Literal["name", "dot", "literal", "call", "keyword", "chain", "prefix"]
+    value: Any
+    children: tuple["Node", ...] = ()
+    text: str = field(default="", compare=False)  # as the user wrote it
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and all below it, innermost first."""
+        for child in self.children:
+            yield from child.walk()
+        yield self
+
+    def calls(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
+    def names(self) -> list[str]:
+        return [node.value for node in self.walk() if node.kind == "name"]
+
+
+def name_node(name: str) -> Node:
+    return Node("name", name, text=name)
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _TRUTH else f"`{name}`"
+
+
+def parse(text: str, sides: int = 2) -> list[Node]:
+    """Both sides of `outcome ~ predictors`, or with `sides=1` a single expression."""
+    if not isinstance(text, str):
+        raise FormulaError(f"A formula is text, such as 'y ~ x', not {type(text).__name__}. The data come after it.")
+    if len(text) > limits.FORMULA_CHARACTERS:
+        raise FormulaError(
+            f"The formula has {len(text):,} characters, and the limit is {limits.FORMULA_CHARACTERS:,}. "
+            "A dot stands for all the other columns: 'y ~ .'"
+        )
+    parser = _Parser(text)
+    if sides == 1:
+        parser.accept("~")
+    nodes = [parser.expression()]
+    if sides == 2:
+        parser.expect("~", "'~' between the outcome and the predictors")
+        nodes.append(parser.expression())
+    if parser.token.kind != "end":
+        parser.fail("an operator such as '+' (a name with spaces goes in `backticks`)")
+    return nodes
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+class _Parser:
+    def __init__(self, text: str):
+        self.text, self.read_to, self.used_to, self.depth = text, 0, 0, 0
+        self.token = _Token("start", "", 0)
+        self.advance()
+
+    def advance(self) -> _Token:
+        previous, self.used_to = self.token, self.read_to
+        if not (match := _TOKEN.match(self.text, self.read_to)):
+            rest = self.text[self.read_to :].lstrip()
+            self.token = _Token("unknown", rest.split()[0][:20], len(self.text) - len(rest))
+            self.fail("a name, a number or an operator (an odd name goes in `backticks`)")
+        kind = str(match.lastgroup)
+        start = match.start(kind) - (kind == "quoted")
+        self.token, self.read_to = _Token(kind, _SPELLINGS.get(match[kind], match[kind]), start), match.end()
+        return previous
+
+    def fail(self, expected: str) -> NoReturn:
+        found = "the end" if self.token.kind == "end" else repr(self.token.text)
+        before = self.text[max(self.token.start - 30, 0) : self.token.start].strip()
+        place = f"after {before!r}" if before else "at the start"
+        raise FormulaError(f"The formula needs {expected} {place}, but has {found}.")
+
+    def at(self, *symbols: str) -> bool:
+        return self.token.kind == "symbol" and self.token.text in symbols
+
+    def accept(self, symbol: str) -> bool:
+        return self.at(symbol) and bool(self.advance())
+
+    def expect(self, symbol: str, description: str = "") -> None:
+        if not self.accept(symbol):
+            self.fail(description or repr(symbol))
+
+    def node(self, kind: Any, value: Any, children: list[Node], start: int) -> Node:
+        return Node(kind, value, tuple(children), " ".join(self.text[start : self.used_to].split()))
+
+    def expression(self, lowest: int = 0) -> Node:
+        """Operators of one precedence make one flat chain, so a long sum is not a deep tree."""
+        self.depth += 1
+        if self.depth > limits.FORMULA_NESTING:
+            raise FormulaError(
+                f"The formula is nested more than {limits.FORMULA_NESTING} deep. Compute the inner part as a column."
+            )
+        start, left = self.token.start, self.operand()
+        while self.at(*_PRECEDENCE) and (level := _PRECEDENCE[self.token.text]) >= lowest:
+            operators, operands = [], [left]
+            while self.at(*_LEVELS[level]):
+                operators.append(self.advance().text)
+                operands.append(self.expression(level + 1))
+            left = self.node("chain", tuple(operators), operands, start)
+        self.depth -= 1
+        return left
+
+    def operand(self) -> Node:
+        start = self.token.start
+        if self.at("-", "+", "!"):
+            sign = self.advance().text
+            return self.node("prefix", sign, [self.expression(_NOT if sign == "!" else _SIGN)], start)
+        base = self.atom()
+        return self.node("chain", ("^",), [base, self.expression(_SIGN)], start) if self.accept("^") else base
+
+    def atom(self) -> Node:
+        if self.token.kind in ("symbol", "end") and not self.at("(", "["):
+            self.fail("a name or a number")
+        kind, text, start = self.advance()
+        if kind == "symbol" and text == "(":
+            inner = self.expression()
+            self.expect(")")
+            return inner
+        if kind == "symbol":
+            return self.node("call", "c", self.arguments("]"), start)
+        if kind == "name" and self.accept("("):
+            return self.node("call", re.sub(r"^(np|numpy|math)\.", "", text), self.arguments(")"), start)
+        if kind == "number" or kind == "string":
+            return self.node("literal", float(text) if kind == "number" else text[1:-1], [], start)
+        if kind == "name" and text in (*_TRUTH, "."):
+            return self.node("dot" if text == "." else "literal", _TRUTH.get(text), [], start)
+        return name_node(text)
+
+    def arguments(self, closing: str) -> list[Node]:
+        arguments: list[Node] = []
+        while not self.accept(closing):
+            if arguments:
+                self.expect(",", f"',' or {closing!r}")
+            start, argument = self.token.start, self.expression()
+            if argument.kind == "name" and self.accept("="):
+                argument = self.node("keyword", argument.value, [self.expression()], start)
+            arguments.append(argument)
+        return arguments

@@ -1,0 +1,259 @@
+"""Expand a parsed formula into its terms, by R's rules."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from linkfit import limits
+from linkfit.errors import FormulaError, suggestion
+from linkfit.formula.functions import check_call
+from linkfit.formula.syntax import Node, name_node, parse
+
+Term = tuple[str, ...]  # the names of its variables
+
+
+def term_name(term: Term) -> str:
+    return ":".join(term)
+
+
+class Terms(NamedTuple):
+    intercept: bool
+    terms: tuple[Term, ...]
+
+
+class Bar(NamedTuple):
+    """A group-level term, `(effects | group)`."""
+
+    effects: Terms
+    group: Term
+    correlated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    outcome: Node | None
+    fixed: Terms
+    bars: tuple[Bar, ...]
+    offsets: tuple[Node, ...]
+    variables: dict[str, Node]  # of the fixed terms and the bars' effects
+    groups: dict[str, Node]
+    mentioned: tuple[str, ...]  # the columns that are enough to expand the same text to the same terms
+
+    @cached_property
+    def predictor_columns(self) -> tuple[str, ...]:
+        return _columns([*self.variables.values(), *self.offsets])
+
+    @cached_property
+    def group_columns(self) -> tuple[str, ...]:
+        return _columns(self.groups.values())
+
+    @cached_property
+    def outcome_columns(self) -> tuple[str, ...]:
+        return _columns([self.outcome] if self.outcome else [])
+
+    def find_term(self, text: str) -> Term:
+        """The fixed term that a user means, whatever its spacing or the order of its variables."""
+        by_name = {term_name(term): term for term in self.fixed.terms}
+        if text in by_name:
+            return by_name[text]
+        node = parse(text, sides=1)[0]
+        wanted = set(node.children if node.kind == "chain" and node.value[0] == ":" else [node])
+        for term in self.fixed.terms:
+            if {self.variables[name] for name in term} == wanted:
+                return term
+        raise FormulaError(f"The formula has no term {text!r}. {suggestion(text, by_name)}")
+
+
+def _columns(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for node in nodes for name in node.names()))
+
+
+def read_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = (), sides: int = 2) -> Formula:
+    """Parse and expand. A dot stands for the columns that are not `reserved`, an outcome or a group."""
+    if not isinstance(text, str):
+        parse(text)
+    return _read(text, tuple(columns), frozenset(reserved), sides)
+
+
+@lru_cache(maxsize=256)
+def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: int) -> Formula:
+    known = set(columns)
+    *left, right = (_checked(side, columns, known) for side in parse(text, sides))
+    outcome = left[0] if left else None
+    grouping = [node.children[-1] for node in _formula_level(right) if node.kind == "chain" and "|" in node.value[0]]
+    taken = reserved.union(_columns([*left, *grouping]))
+    expander = _Expander([name for name in columns if name not in taken])
+    fixed = expander.terms(right)
+    if outcome is not None and any(node.kind == "dot" for node in outcome.walk()):
+        raise FormulaError("A dot can stand for predictors, but not for the outcome.")
+    if outcome is not None and any(expander.nodes[name] == outcome for term in fixed.terms for name in term):
+        raise FormulaError(f"{outcome.text!r} is the outcome, so it cannot also be a predictor.")
+    used = {name for terms in (fixed, *(bar.effects for bar in expander.bars)) for term in terms.terms for name in term}
+    mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets]))
+    return Formula(
+        " ".join(text.split("\n")),
+        outcome,
+        fixed,
+        tuple(expander.bars),
+        tuple(expander.offsets),
+        {name: node for name, node in expander.nodes.items() if name in used},
+        {name: expander.nodes[name] for bar in expander.bars for name in bar.group},
+        tuple(name for name in columns if name in mentioned),
+    )
+
+
+def _formula_level(node: Node) -> Iterable[Node]:
+    """The nodes that are not inside a function's call, where operators mean arithmetic."""
+    yield node
+    if node.kind != "call":
+        for child in node.children:
+            yield from _formula_level(child)
+
+
+def _checked(node: Node, columns: Sequence[str], known: set[str]) -> Node:
+    if node.kind == "name" and node.value not in known:
+        if node.value == "pi":
+            return Node("literal", math.pi, text="pi")
+        raise FormulaError(f"The data have no column {node.value!r}. {suggestion(node.value, columns)}")
+    if node.kind == "call":
+        check_call(node)
+    return replace(node, children=tuple(_checked(child, columns, known) for child in node.children))
+
+
+class _Expansion(NamedTuple):
+    terms: dict[int, None]  # an ordered set, each term a bit mask of its variables
+    intercept: bool | None = None  # None where nothing was said
+
+
+class _Expander:
+    def __init__(self, others: Sequence[str]):
+        self.others = others
+        self.bits: dict[Node, int] = {}
+        self.nodes: dict[str, Node] = {}
+        self.bars: list[Bar] = []
+        self.offsets: list[Node] = []
+
+    def terms(self, node: Node) -> Terms:
+        masks, intercept = self.expand(node, additive=True)
+        names = list(self.nodes)
+        return Terms(intercept is not False, tuple(_members(mask, names) for mask in sorted(masks, key=int.bit_count)))
+
+    def variable(self, node: Node) -> int:
+        if node not in self.bits:
+            if node.text in self.nodes:
+                raise FormulaError(f"{node.text!r} is both a column and an expression. Rename the column.")
+            self.bits[node], self.nodes[node.text] = 1 << len(self.bits), node
+        return self.bits[node]
+
+    def expand(self, node: Node, additive: bool = False) -> _Expansion:
+        operator = node.value[0] if node.kind in ("chain", "prefix") else None
+        if node.calls("offset") or operator in ("|", "||"):
+            if not additive:
+                raise FormulaError(f"{node.text!r} can only be added to the formula, with '+'.")
+            if operator:
+                self.add_bars(node)
+            elif node.children[0] not in self.offsets:
+                self.offsets.append(node.children[0])
+            return _Expansion({})
+        if node.kind == "dot":
+            return _Expansion(_limited({self.variable(name_node(name)): None for name in self.others}))
+        if operator in ("+", "-"):
+            signs = (operator,) if node.kind == "prefix" else ("+", *node.value)
+            return self.sum(signs, node.children, additive)
+        if node.kind == "literal" and node.value in (0, 1):
+            return _Expansion({}, bool(node.value))
+        if operator == "^":
+            return self.power(*node.children)
+        if operator in ("*", "/", ":") or (operator == "%in%" and "%" not in node.value):
+            return self.product(node)
+        if not node.names():
+            raise FormulaError(
+                f"{node.text} is not a term. Put arithmetic inside I(...), and odd names in `backticks`."
+            )
+        return _Expansion({self.variable(node): None})
+
+    def sum(self, signs: Sequence[str], parts: Sequence[Node], additive: bool) -> _Expansion:
+        terms: dict[int, None] = {}
+        intercept = None
+        for sign, part in zip(signs, parts, strict=True):
+            more = self.expand(part, additive and sign == "+")
+            if more.intercept is not None:
+                intercept = more.intercept == (sign == "+")
+            if sign == "+":
+                terms.update(more.terms)
+            else:
+                for term in more.terms:
+                    terms.pop(term, None)
+            _limited(terms)
+        return _Expansion(terms, intercept)
+
+    def product(self, node: Node) -> _Expansion:
+        parts = [self.expand(child) for child in node.children]
+        if not all(part.terms for part in parts):
+            raise FormulaError(f"{node.text!r} crosses a term with a number. For arithmetic, write I({node.text}).")
+        terms = parts[0].terms
+        for operator, (right, _) in zip(node.value, parts[1:], strict=True):
+            if operator == "/":
+                outer = 0
+                for term in terms:
+                    outer |= term
+                terms = terms | _crossed({outer: None}, right)
+            else:
+                terms = (terms | right if operator == "*" else {}) | _crossed(terms, right)
+        return _Expansion(_limited(terms), next((p.intercept for p in parts if p.intercept is not None), None))
+
+    def power(self, base: Node, exponent: Node) -> _Expansion:
+        order = exponent.value if exponent.kind == "literal" else None
+        first, intercept = self.expand(base)
+        if len(first) == 1:  # R would quietly give x for x^2
+            raise FormulaError(
+                f"Outside I(...), ^ crosses terms, so {base.text}^{exponent.text} would be just {base.text}. "
+                f"For the power, write I({base.text} ^ {exponent.text})."
+            )
+        if not isinstance(order, float) or not order.is_integer() or order < 1:
+            raise FormulaError(f"Terms can be crossed only to a whole power of 1 or more, not {exponent.text}.")
+        terms = first
+        for _ in range(min(int(order), len(first)) - 1):
+            terms = _crossed(first, terms)
+        return _Expansion(terms, intercept)
+
+    def add_bars(self, node: Node) -> None:
+        before = len(self.bars), len(self.offsets)
+        effects, groups = self.terms(node.children[0]), self.expand(node.children[-1]).terms
+        nested = len(node.children) > 2 or before != (len(self.bars), len(self.offsets))
+        if nested or not groups or not (effects.intercept or effects.terms):
+            raise FormulaError(f"({node.text}) is not a group-level term. Write (1 | group) or (1 + x | group).")
+        # A group is named in the order written, whatever came earlier in the formula.
+        written = list(dict.fromkeys(part.text for part in _formula_level(node.children[-1])))
+        for mask in groups:
+            members = _members(mask, list(self.nodes))
+            group = tuple(sorted(members, key=lambda name: written.index(name) if name in written else 0))
+            self.bars.append(Bar(effects, group, node.value[0] == "|"))
+
+
+def _members(mask: int, names: Sequence[str]) -> Term:
+    members = []
+    while mask:
+        members.append(names[(mask & -mask).bit_length() - 1])
+        mask &= mask - 1
+    return tuple(members)
+
+
+def _crossed(left: dict[int, None], right: dict[int, None]) -> dict[int, None]:
+    terms: dict[int, None] = {}
+    for done, a in enumerate(left):
+        terms.update(dict.fromkeys([a | b for b in right]))
+        _limited(terms, work=done * len(right))
+    return terms
+
+
+def _limited(terms: dict[int, None], work: int = 0) -> dict[int, None]:
+    if max(len(terms), work // 50) > limits.FORMULA_TERMS:
+        raise FormulaError(
+            f"The formula expands to more than {limits.FORMULA_TERMS:,} terms. "
+            "Lower the power after ^, or cross fewer variables with *."
+        )
+    return terms

@@ -1,0 +1,133 @@
+"""Transforms that learn from the data fitted, and apply what they learned to any later data."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit import limits
+from linkfit.formula.sample import Sample
+from linkfit.numerics.types import Array
+
+# Plain numbers and lists, so that a saved model can hold them as JSON.
+State = dict[str, Any]
+
+
+class Transform(NamedTuple):
+    """`learn` raises ValueError for what it cannot do. `apply` gives a column, or a row for each column of a basis."""
+
+    learn: Callable[..., State]
+    apply: Callable[..., Array]
+
+
+def _learn_center(x: Sample) -> State:
+    return {"mean": float(x.mean()), "sd": 1.0}
+
+
+def _learn_scale(x: Sample) -> State:
+    mean = float(x.mean())
+    squares = x.mean(lambda values: (values - mean) ** 2) * x.count
+    if not squares > 0:
+        raise ValueError("its values are all the same")
+    return {"mean": mean, "sd": float(np.sqrt(squares / (x.count - 1)))}
+
+
+def _standardize(x: Array, mean: float, sd: float) -> Array:
+    return (x - mean) / sd
+
+
+def _whole(value: Any, name: str, least: int) -> int:
+    if not isinstance(value, int | float) or not least <= value <= limits.BASIS_COLUMNS or value % 1:
+        raise ValueError(f"{name} must be a whole number from {least} to {limits.BASIS_COLUMNS:,}")
+    return int(value)
+
+
+def _learn_poly(x: Sample, degree: float = 1, raw: bool = False) -> State:
+    """The three-term recurrence of the polynomials that are orthogonal on the data, as in R."""
+    degree = _whole(degree, "the degree", 1)
+    if raw:
+        return {"degree": degree, "centres": None, "norms": None}
+    centres, norms = [float(x.mean())], [x.count]
+    for k in range(1, degree + 1):
+        square, moment = x.mean(partial(_last_moments, centres, norms))
+        if not square * x.count > (1e-16 * norms[k - 1] * norms[1] / norms[0] if k > 1 else 0):
+            raise ValueError("the degree must be less than the number of distinct values")
+        centres.append(centres[0] + float(moment / square))
+        norms.append(float(square * x.count))
+    return {"degree": degree, "centres": centres[:-1], "norms": norms}
+
+
+def _last_moments(centres: Sequence[float], norms: Sequence[float], x: Array) -> Array:
+    square = _monic(x, centres, norms)[-1] ** 2
+    return np.stack([square, square * (x - centres[0])])
+
+
+def _monic(x: Array, centres: Sequence[float], norms: Sequence[float]) -> list[Array]:
+    columns = [np.ones_like(x), x - centres[0]]
+    for k in range(1, len(centres)):
+        columns.append((x - centres[k]) * columns[k] - norms[k] / norms[k - 1] * columns[k - 1])
+    return columns[1:]
+
+
+def _poly(x: Array, degree: int, centres: Sequence[float] | None, norms: Sequence[float]) -> Array:
+    if centres is None:
+        return np.stack([x**power for power in range(1, degree + 1)])
+    return np.stack([column / np.sqrt(norm) for column, norm in zip(_monic(x, centres, norms), norms[1:], strict=True)])
+
+
+def _learn_knots(x: Sample, count: int, knots: Any) -> list[float]:
+    """The two ends of the data, with the given knots or `count` quantiles between them."""
+    low, high = x.range()
+    if not low < high:
+        raise ValueError("its values are all the same")
+    if knots is not None:
+        inner = np.sort(np.atleast_1d(np.asarray(knots, float)))
+    else:
+        inner = x.quantiles(np.arange(1, count + 1) / (count + 1))
+        for end, others in ((low, inner[inner > low][:1]), (high, inner[inner < high][-1:])):
+            if len(others):  # as R does, move knots that tie with an end an eighth of the way to the next
+                inner[inner == end] += (others[0] - end) / 8
+    if inner.ndim > 1 or not ((low < inner) & (inner < high)).all():
+        raise ValueError(f"its knots must lie strictly between {low:g} and {high:g}; lower df, or give knots=[...]")
+    return [low, *inner.tolist(), high]
+
+
+def _learn_bs(x: Sample, df: float | None = None, knots: Any = None, degree: float = 3) -> State:
+    degree = _whole(degree, "the degree", 1)
+    return {"knots": _learn_knots(x, 0 if df is None else _whole(df, "df", degree) - degree, knots), "degree": degree}
+
+
+def _learn_ns(x: Sample, df: float = 1, knots: Any = None) -> State:
+    return {"knots": _learn_knots(x, _whole(df, "df", 1) - 1, knots)}
+
+
+def _b_splines(knots: Sequence[float], degree: int) -> Any:
+    """The basis without its first function, which the intercept replaces."""
+    padded = np.array([knots[0]] * degree + list(knots) + [knots[-1]] * degree)
+    return scipy.interpolate.BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)
+
+
+def _bs(x: Array, knots: Sequence[float], degree: int) -> Array:
+    return np.ascontiguousarray(_b_splines(knots, degree)(x).T)
+
+
+def _ns(x: Array, knots: Sequence[float]) -> Array:
+    """Cubic B-splines combined to have no curvature at the ends, and continued from there as straight lines."""
+    basis = _b_splines(knots, 3)
+    rotation = np.linalg.qr(basis([knots[0], knots[-1]], nu=2).T, mode="complete").Q[:, 2:]
+    natural = scipy.interpolate.BSpline(basis.t, basis.c @ rotation, 3)
+    inside = np.clip(x, knots[0], knots[-1])
+    values, beyond = natural(inside), np.flatnonzero(x != inside)
+    values[beyond] += natural(inside[beyond], nu=1) * (x - inside)[beyond, None]
+    return np.ascontiguousarray(values.T)
+
+
+TRANSFORMS = {
+    "center": Transform(_learn_center, _standardize),
+    "scale": Transform(_learn_scale, _standardize),
+    "poly": Transform(_learn_poly, _poly),
+    "bs": Transform(_learn_bs, _bs),
+    "ns": Transform(_learn_ns, _ns),
+}
