@@ -1,0 +1,173 @@
+"""Families for counts and for amounts with exact zeros: Poisson, negative binomial and Tweedie."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from linkfit.errors import OptionError
+from linkfit.families.base import Auxiliary, Bound, Family, Values
+from linkfit.families.links import Link, check_positive
+from linkfit.families.outcome import Outcome
+from linkfit.numerics.expressions import Value, exp, indicator, log, log1p
+from linkfit.numerics.special import lgamma, log_rising, softplus, times
+from linkfit.numerics.types import Array
+
+
+class Counted(Family):
+    """An outcome that is 0 or more."""
+
+    classical = discrete = True
+    ratios = {"log": "rate ratio"}
+
+    def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
+        advice = "For a rate, give the count and exposure=; for other amounts, use family='quasipoisson'."
+        return [outcome.counts(outcome.name, not self.instead, advice)], outcome.weights
+
+    def constant(self, y: Values, weight: Value) -> Value:
+        return -weight * lgamma(y[0] + 1)
+
+    def guess(self, y: Values, averages: Values) -> Values:
+        return [self.curve.guess(0.5 * (y[0] + averages[0] + indicator(averages[0] < 1e-300)))]
+
+    def bounds(self, y: Values, eta: Values) -> list[Bound]:
+        return [Bound({0: -1}), Bound({0: 1}, indicator(y[0] > 0) if self.curve.reaches_zero else 1.0)]
+
+
+@dataclass(frozen=True)
+class Poisson(Counted):
+    """Counts whose variance equals their mean. Give `exposure=` to model a rate."""
+
+    name = "poisson"
+    links = ("log", "identity", "sqrt")
+    canonical = "log"
+    wider = ("negbin", "quasipoisson")
+    narrower = "quasipoisson"
+
+    link: str | Link | None = None
+
+    def loglik(self, y: Values, eta: Values) -> Value:
+        events = y[0] * eta[0] if self.curve.name == "log" else times(y[0], self.curve.log_mean(eta[0]))
+        return events - self.curve.mean(eta[0]) + self.curve.barrier(eta[0])
+
+    def softened(self, y: Values, amount: Value) -> Values | None:
+        return None if self.curve.reaches_zero else [y[0] + amount]
+
+    def deviance(self, y: Values, eta: Values) -> Value:
+        mean = self.curve.mean(eta[0])
+        return 2 * (times(y[0], log(y[0] / mean)) - (y[0] - mean))
+
+    def variance(self, eta: Values, trials: Value) -> Values:
+        return self.mean(eta)
+
+    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
+        return scipy.stats.poisson(self.curve.mean(eta[0]))
+
+
+class QuasiPoisson(Poisson):
+    """Poisson estimates, with standard errors scaled by an estimated dispersion. The outcome need not be whole."""
+
+    name = "quasipoisson"
+    estimates_dispersion = True
+    instead = "negbin"
+    wider = ()
+    narrower = ""
+
+    def dispersion_unit(self, averages: Values) -> float:
+        return min(averages[0], 1.0) or 1.0
+
+
+@dataclass(frozen=True)
+class NegBin(Counted):
+    """Overdispersed counts, with variance mu + mu² / theta. `theta` is estimated unless it is given."""
+
+    name = "negbin"
+    links = ("log",)
+    wider = ()
+    narrower = "quasipoisson"
+
+    theta: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.theta is not None:
+            check_positive("NegBin's theta", self.theta)
+
+    @property
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        return () if self.theta else (Auxiliary("theta", limit="Poisson"),)
+
+    def own_parameters(self, eta: Values) -> dict[str, Value]:
+        return {"theta": float(self.theta) if self.theta else exp(eta[1])}
+
+    def _log_theta(self, eta: Values) -> Value:
+        return math.log(self.theta) if self.theta else eta[1]
+
+    def loglik(self, y: Values, eta: Values) -> Value:
+        log_theta = self._log_theta(eta)
+        theta = exp(log_theta)
+        return log_rising(theta, y[0]) + y[0] * eta[0] - (theta + y[0]) * softplus(eta[0] - log_theta)
+
+    def guess(self, y: Values, averages: Values) -> Values:
+        return [*super().guess(y, averages), 0.5][: len(self.predictors)]
+
+    def deviance(self, y: Values, eta: Values) -> Value:
+        mean, theta = exp(eta[0]), exp(self._log_theta(eta))
+        return 2 * (times(y[0], log(y[0] / mean)) - (y[0] + theta) * log1p((y[0] - mean) / (mean + theta)))
+
+    def variance(self, eta: Values, trials: Value) -> Values:
+        return [exp(eta[0]) + exp(2 * eta[0] - self._log_theta(eta))]
+
+    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
+        mean, theta = np.exp(eta[0]), np.exp(self._log_theta(eta))
+        theta = np.minimum(theta, 1e8 * mean + 1e-300)  # beyond this SciPy's probability rounds to 1
+        return scipy.stats.nbinom(theta, theta / (theta + mean))
+
+
+@dataclass(frozen=True)
+class Tweedie(Counted):
+    """A quasi-likelihood with variance in proportion to mu ** power: amounts with exact zeros, such as claims."""
+
+    name = "tweedie"
+    links = ("log",)
+    estimates_dispersion = True
+    instead = "gamma"
+    discrete = False
+    ratios = Family.ratios
+
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("Tweedie's power", self.power)
+        if self.power <= 1 or self.power == 2:
+            raise OptionError(
+                f"Tweedie's power must be above 1 and not 2, but is {self.power}. "
+                "A power of 1 is family='quasipoisson', and 2 is family='gamma'."
+            )
+
+    @property
+    def fixed_parameters(self) -> dict[str, float]:
+        return {"power": float(self.power)}
+
+    def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
+        (y,), weights = super().encode(outcome)
+        if self.power > 2:
+            outcome.require(y > 0, y, f"{outcome.name!r} must be above 0", "A power below 2 allows zeros.")
+        return [y], weights
+
+    def loglik(self, y: Values, eta: Values) -> Value:
+        low, high = 1 - self.power, 2 - self.power
+        return times(y[0], exp(low * eta[0])) / low - exp(high * eta[0]) / high
+
+    def deviance(self, y: Values, eta: Values) -> Value:
+        low, high = 1 - self.power, 2 - self.power
+        return 2 * (exp(high * log(y[0])) / (low * high) - self.loglik(y, eta))
+
+    def variance(self, eta: Values, trials: Value) -> Values:
+        return [exp(self.power * eta[0])]
+
+    def dispersion_unit(self, averages: Values) -> float:
+        return (averages[0] or 1.0) ** (2 - self.power)

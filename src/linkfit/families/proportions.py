@@ -1,0 +1,189 @@
+"""Families for binary outcomes and for successes out of trials: binomial and beta-binomial."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from linkfit.errors import DataError, listing
+from linkfit.families.base import Auxiliary, Bound, Family, Values
+from linkfit.families.links import Link, Robit
+from linkfit.families.outcome import Form, Outcome, Survey
+from linkfit.numerics.expressions import Value, exp, indicator, log, where
+from linkfit.numerics.special import log_multinomial, log_rising, times
+from linkfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """A binary outcome, `cbind(successes, failures)`, or a proportion with the trials as `weights=`.
+
+    The event is 1, True, or the second of two levels.
+    """
+
+    name = "binomial"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity", "robit")
+    canonical = "logit"
+    classical = discrete = True
+    takes_labels = "two"
+    wider = ("betabinomial", "quasibinomial")
+    narrower = "quasibinomial"
+    ratios = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
+
+    link: str | Link | None = None
+
+    def settled(self, survey: Survey) -> Self:
+        if len(survey.counts) > 2:
+            raise DataError(f"{survey.name} has more than two columns. Use family='multinomial' or 'ordinal'.")
+        if survey.counts:
+            return replace(self, form=Form(survey.counts[::-1], counts=True))
+        if not survey.labels:
+            shares = not survey.binary and (survey.weighted or bool(self.instead))
+            return replace(self, form=Form((f"1 - {survey.name}", survey.name) if shares else (0, 1), counts=shares))
+        labels = survey.declared if len(survey.declared) == 2 else survey.labels
+        if len(labels) != 2:
+            advice = " For more, use family='multinomial' or 'ordinal'." if len(labels) > 2 else ""
+            raise DataError(f"A binary outcome has two values, but {survey.name!r} has {listing(labels)}.{advice}")
+        return replace(self, form=Form(labels))
+
+    def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
+        if outcome.labels is not None:
+            return [outcome.codes(self.form.categories)], outcome.weights
+        if len(outcome.columns) == 2:
+            advice = "For shares that are not counts, use family='quasibinomial'."
+            return [outcome.counts(name, not self.instead, advice) for name in outcome.columns], outcome.weights
+        y = outcome.columns[outcome.name]
+        if not self.form.counts:
+            advice = "For a proportion, give the trials as weights=; for counts, write cbind(successes, failures)."
+            outcome.require((y == 0) | (y == 1), y, f"{outcome.name!r} must be 0 or 1", advice)
+            return [y], outcome.weights
+        rule = f"{outcome.name!r} must be a proportion from 0 to 1"
+        outcome.require((y >= 0) & (y <= 1), y, rule, "For counts, write cbind(successes, failures).")
+        trials = 1.0 if outcome.weights is None else outcome.weights
+        counts = np.stack([y * trials, (1 - y) * trials])
+        if not self.instead:
+            whole = (abs(counts - np.rint(counts)) <= 1e-3).all(axis=0)
+            advice = "Give the exact counts as cbind(successes, failures), or use family='quasibinomial'."
+            outcome.require(whole, y, f"{outcome.name!r} times its weight must be a whole count", advice)
+        return list(counts), None
+
+    def _counts(self, y: Values) -> Values:
+        return y if len(y) == 2 else [y[0], 1 - y[0]]
+
+    def loglik(self, y: Values, eta: Values) -> Value:
+        link = self.curve
+        if len(y) == 1 and link.symmetric:
+            return link.log_mean((2 * y[0] - 1) * eta[0])
+        successes, failures = self._counts(y)
+        both = times(successes, link.log_mean(eta[0])) + times(failures, link.log_complement(eta[0]))
+        return both + link.barrier(eta[0], at_most_one=True)
+
+    def constant(self, y: Values, weight: Value) -> Value:
+        return weight * log_multinomial(y) if len(y) == 2 else 0.0
+
+    def moments(self, y: Values) -> Values:
+        return self._counts(y)
+
+    def guess(self, y: Values, averages: Values) -> Values:
+        overall = (averages[0] + 1e-6) / (averages[0] + averages[1] + 2e-6)
+        return [self.curve.guess(0.5 * (self.observed(y)[0] + overall))]
+
+    def bounds(self, y: Values, eta: Values) -> list[Bound]:
+        successes, failures = self._counts(y)
+        return [
+            Bound({0: 1}, indicator(successes > 0) if self.curve.reaches_zero else 1.0),
+            Bound({0: -1}, indicator(failures > 0) if self.curve.reaches_one else 1.0),
+        ]
+
+    def softened(self, y: Values, amount: Value) -> Values | None:
+        successes, failures = self._counts(y)
+        return (
+            None if self.curve.reaches_one else [successes + amount * (not self.curve.reaches_zero), failures + amount]
+        )
+
+    def trials(self, y: Values) -> Value:
+        return y[0] + y[1] if len(y) == 2 else 1.0
+
+    def observed(self, y: Values) -> Values:
+        return [y[0] / self.trials(y)]
+
+    def expected(self, y: Values, eta: Values) -> Values:
+        return [self.trials(y) * chance for chance in self._chances(eta)]
+
+    def _chances(self, eta: Values) -> Values:
+        return [self.curve.mean(eta[0]), exp(self.curve.log_complement(eta[0]))]
+
+    def variance(self, eta: Values, trials: Value) -> Values:
+        success, failure = self._chances(eta)
+        return [success * failure / trials]
+
+    def deviance(self, y: Values, eta: Values) -> Value:
+        perfect = sum(times(count, log(count / self.trials(y))) for count in y) if len(y) == 2 else 0.0
+        return 2 * (perfect - self.loglik(y, eta))
+
+    def discount(self, y: Values, eta: Values) -> Value:
+        if not isinstance(self.curve, Robit):
+            return None
+        successes, failures = self._counts(y)
+        both = times(successes, self.curve.weight(eta[0])) + times(failures, self.curve.weight(-eta[0]))
+        return both / self.trials(y)
+
+    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
+        return scipy.stats.binom(np.rint(trials).astype(np.int64), np.clip(self.curve.mean(eta[0]), 0, 1))
+
+    def describe(self) -> list[str]:
+        failure, event = self.form.categories
+        return [f"The event modelled is {event!r}, against {failure!r}."]
+
+
+class QuasiBinomial(Binomial):
+    """Binomial estimates, with standard errors scaled by an estimated dispersion. Shares need not be counts."""
+
+    name = "quasibinomial"
+    estimates_dispersion = True
+    instead = "betabinomial"
+    wider = ()
+    narrower = ""
+
+
+class BetaBinomial(Binomial):
+    """Overdispersed successes out of trials: each row's probability is beta, with shapes mu·phi and (1 − mu)·phi."""
+
+    name = "betabinomial"
+    links = ("logit", "probit", "cloglog")
+    canonical = ""
+    classical = False
+    wider = ()
+
+    @property
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        return (Auxiliary("phi", limit="binomial"),)
+
+    def settled(self, survey: Survey) -> Self:
+        family = super().settled(survey)
+        if not family.form.counts:
+            raise DataError(
+                f"{survey.name!r} is one trial a row, which cannot show overdispersion. Write cbind(successes, "
+                "failures), or use family='binomial' with a group-level term such as (1 | group)."
+            )
+        return family
+
+    def loglik(self, y: Values, eta: Values) -> Value:
+        phi = exp(eta[1])
+        pairs = zip(y, self._chances(eta), strict=True)
+        rising = sum(where(count > 0, log_rising(phi * chance, count), 0.0) for count, chance in pairs)
+        return super().loglik(y, eta) + rising - log_rising(phi, self.trials(y))
+
+    def guess(self, y: Values, averages: Values) -> Values:
+        return [*super().guess(y, averages), 2.0]
+
+    def variance(self, eta: Values, trials: Value) -> Values:
+        return [super().variance(eta, trials)[0] * (1 + (trials - 1) / (exp(eta[1]) + 1))]
+
+    deviance = Family.deviance
+
+    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
+        phi = np.minimum(np.exp(eta[1]), 1e8)  # beyond this SciPy's beta functions cancel
+        shapes = [np.maximum(phi * chance, 1e-300) for chance in self._chances(eta)]
+        return scipy.stats.betabinom(np.rint(trials).astype(np.int64), *shapes)
