@@ -1,0 +1,157 @@
+"""What a first look at all the rows settles: levels, the outcome's form, and what was left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data import text
+from linkfit.data.columns import Factor, Label, in_sorted_order
+from linkfit.data.partitions import Partitions
+from linkfit.errors import DataError, listing
+from linkfit.families.outcome import Survey
+from linkfit.formula.evaluation import Variable
+from linkfit.formula.syntax import quoted
+from linkfit.model.rows import Omissions, Rows
+
+
+class Levels(NamedTuple):
+    used: list[Label]
+    declared: list[Label] | None = None
+    ordered: bool = False
+    text: bool = False
+
+    @classmethod
+    def of(cls, factor: Factor) -> "Levels":
+        return cls(factor.used(), list(factor.levels) if factor.declared else None, factor.ordered, factor.text)
+
+    def merged(self, other: "Levels") -> "Levels":
+        if self == other:
+            return self
+        used = {*self.used, *other.used}
+        if self.declared is None or other.declared is None:
+            return Levels(in_sorted_order(list(used)), text=self.text or other.text)
+        declared = list(dict.fromkeys([*self.declared, *other.declared]))
+        if all(each == in_sorted_order(each) for each in (self.declared, other.declared)):
+            declared = in_sorted_order(declared)
+        return self._replace(used=[level for level in declared if level in used], declared=declared)
+
+
+# A factor's levels, or a basis's number of columns (0 for plain numbers).
+Seen = Levels | int
+
+
+@dataclass
+class Census:
+    rows: int
+    nobs: float
+    omitted: Omissions
+    variables: dict[str, Seen]
+    groups: dict[str, Seen]
+    special: dict[str, Seen]  # the "outcome" and the "cluster"
+    binary: bool
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Census":
+        outcome = rows.outcome
+        special = {"outcome": 0 if outcome.labels is None else _seen(outcome.labels)}
+        if len(outcome.columns) > 1:
+            occurring = [name for name, column in outcome.columns.items() if column.any()]
+            special["outcome"] = Levels(occurring, list(outcome.columns))
+        if rows.cluster is not None:
+            special["cluster"] = _seen(rows.cluster)
+        return cls(
+            rows.count,
+            rows.count if rows.frequencies is None else float(rows.frequencies.sum()),
+            rows.omitted,
+            dict(zip(rows.variables, rows.table.each(_seen, list(rows.variables.values())), strict=True)),
+            {name: _seen(factor) for name, factor in rows.groups.items()},
+            special,
+            rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
+        )
+
+    def __add__(self, other: "Census") -> "Census":
+        # A partition with no rows left cannot tell text from numbers.
+        first, second = (self if self.rows else other), (other if other.rows else self)
+        parts = ((first.variables, second.variables), (first.groups, second.groups), (first.special, second.special))
+        variables, groups, special = ({name: _merged(name, a[name], b[name]) for name in a} for a, b in parts)
+        counts = (self.rows + other.rows, self.nobs + other.nobs, self.omitted + other.omitted)
+        return Census(*counts, variables, groups, special, first.binary and second.binary)
+
+    def survey(self, name: str, counts: bool, weighted: bool) -> Survey:
+        seen = self.special["outcome"]
+        if isinstance(seen, int):
+            return Survey(name, binary=self.binary, weighted=weighted)
+        declared = tuple(seen.declared or ())
+        return Survey(name, declared if counts else (), tuple(seen.used), declared, seen.ordered, weighted=weighted)
+
+    def check(self, outcome: str, rows: Partitions[Rows]) -> None:
+        if not self.rows:
+            raise DataError(
+                f"No rows are left to fit. {' '.join(describe_omissions(self.omitted)) or 'The data are empty.'}"
+            )
+        for name, seen in [*self.variables.items(), (outcome, self.special["outcome"])]:
+            if isinstance(seen, Levels) and seen.text:
+                _check_text(name, seen.used, rows)
+
+
+def _seen(variable: Variable) -> Seen:
+    return Levels.of(variable) if isinstance(variable, Factor) else len(variable) if variable.ndim == 2 else 0
+
+
+def _merged(name: str, first: Seen, second: Seen) -> Seen:
+    if isinstance(first, Levels) and isinstance(second, Levels):
+        return first.merged(second)
+    if first != second:
+        words = next(each.used for each in (first, second) if isinstance(each, Levels))
+        odd = [word for word in words if not text.is_number(word)] or words
+        raise DataError(f"{name!r} holds numbers in one part of the data, and text such as {odd[0]!r} in another.")
+    return first
+
+
+def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> None:
+    way_out = f"If these really are categories, write C({quoted(name)})."
+    if text.are_dates(levels):
+        raise DataError(
+            f"{name!r} holds dates as text, such as {levels[0]!r}. Convert it with pandas.to_datetime (or write the "
+            f"dates as 2020-12-31 in the file), and use days({quoted(name)}) for the number of days. {way_out}"
+        )
+    if (stray := text.misread_number(levels)) is not None:
+        raise DataError(
+            f"{name!r} is mostly numbers, but {_find(name, stray, rows)} holds the text {stray!r}. "
+            f"Correct that value or mark it as missing. {way_out}"
+        )
+    if pair := text.lookalikes(levels):
+        places = [f"{level!r} ({_find(name, level, rows)})" for level in pair]
+        raise DataError(
+            f"{name!r} has the levels {places[0]} and {places[1]}, which differ only in case or spacing. "
+            f"Spell them alike. {way_out}"
+        )
+
+
+def _find(name: str, level: str, parts: Partitions[Rows]) -> str:
+    def first_place(rows: Rows) -> str:
+        factor = rows.variables.get(name, rows.outcome.labels)
+        if not isinstance(factor, Factor) or level not in factor.used():
+            return ""
+        return rows.locate(int(np.argmax(factor.codes == factor.levels.index(level))))
+
+    return parts.reduce(first_place, lambda found, later: found or later)
+
+
+def describe_omissions(omitted: Omissions) -> list[str]:
+    def rows(count: int) -> str:
+        return "1 row was" if count == 1 else f"{count:,} rows were"
+
+    def column(name: str) -> str:
+        marks = [mark for owner, mark in omitted.marks if owner == name]
+        return f"{omitted.columns[name]:,} in {name!r}" + (f" (marked {listing(marks)})" if marks else "")
+
+    columns = [column(name) for name, _ in omitted.columns.most_common(8)] + ["..."] * (len(omitted.columns) > 8)
+    sentences = {
+        f"{rows(omitted.missing)} left out for missing values: {', '.join(columns)}.": omitted.missing,
+        f"{rows(omitted.unexposed)} left out for having no exposure and no events.": omitted.unexposed,
+        f"{rows(omitted.weightless)} left out for having no weight or no trials.": omitted.weightless,
+    }
+    return [sentence for sentence, count in sentences.items() if count]

@@ -1,0 +1,116 @@
+"""From terms to the columns of a design matrix, with R's treatment contrasts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.columns import Factor, Label
+from linkfit.design.matrix import Piece
+from linkfit.errors import FormulaError
+from linkfit.formula.evaluation import Variable
+from linkfit.formula.syntax import Node
+from linkfit.formula.terms import Term, Terms, term_name
+
+# A factor's levels with the reference first, or a basis's number of columns (0 for plain numbers).
+Shape = tuple[Label, ...] | int
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class CodedTerm:
+    """A term has a piece for each product of its numeric columns, in which each cell of its factors has a place.
+
+    Reference levels have places too, which keeps every loop free of branches. They are held at 0, and only
+    the others are coefficients.
+    """
+
+    term: Term
+    shapes: tuple[Shape, ...]
+    contrasts: tuple[bool, ...]
+    players: bool = False
+
+    @property
+    def name(self) -> str:
+        return term_name(self.term) or INTERCEPT
+
+    @property
+    def cells(self) -> int:
+        return math.prod([len(shape) for shape in self.shapes if isinstance(shape, tuple)])
+
+    @property
+    def width(self) -> int:
+        return self.cells * math.prod([shape or 1 for shape in self.shapes if isinstance(shape, int)])
+
+    def coefficients(self) -> tuple[list[str], list[int]]:
+        """Their names and places, with the first variable changing fastest."""
+        if not any(self.shapes):
+            return [self.name], [0]
+        names, places = [""], [0]
+        strides = {True: 1, False: self.cells}
+        for name, shape, contrast in zip(self.term, self.shapes, self.contrasts, strict=True):
+            if isinstance(shape, int):
+                labels = [f"{name}[{j + 1}]" for j in range(shape)] if shape > 1 else [name]
+            else:
+                prefix = "ability[" if self.players else f"{name}[T." if contrast else f"{name}["
+                labels = [f"{prefix}{level}]" for level in shape]
+            stride, steps = strides[isinstance(shape, tuple)], range(contrast, len(labels))
+            names = [f"{before}:{labels[j]}" if before else labels[j] for j in steps for before in names]
+            places = [place + j * stride for j in steps for place in places]
+            strides[isinstance(shape, tuple)] *= len(labels)
+        return names, places
+
+    def pieces(self, values: Mapping[str, Variable], cells: dict[Term, Any]) -> list[Piece]:
+        """`cells` keeps the codes of each set of factors, so that terms with the same factors share them."""
+        own = [values[name] for name in self.term]
+        numeric = [value if value.ndim == 2 else [value] for value in own if not isinstance(value, Factor)]
+        columns = [reduce(np.multiply, chosen) if chosen else 1.0 for chosen in product(*reversed(numeric))]
+        factors = {name: value for name, value in zip(self.term, own, strict=True) if isinstance(value, Factor)}
+        if not factors:
+            return [Piece(column) for column in columns]
+        first, *others = factors.values()
+        if (key := tuple(factors)) not in cells:
+            cells[key], stride = first.codes, len(first.levels)
+            for factor in others:
+                cells[key], stride = cells[key] + stride * factor.codes, stride * len(factor.levels)
+        return [Piece(column, cells[key], self.cells, first.against) for column in columns]
+
+
+def code_terms(terms: Terms, shapes: Mapping[str, Shape], nodes: Mapping[str, Node]) -> list[CodedTerm]:
+    """A factor in a term loses its reference level if the term without it is already in the model."""
+    coded = [CodedTerm((), (), ())] if terms.intercept else []
+    earlier: set[frozenset[str]] = set()
+    has_constant = terms.intercept
+    for term in terms.terms:
+        players = any(nodes[name].calls("ability") for name in term)
+        if players and len(term) > 1:
+            raise FormulaError(f"{term_name(term)}: abilities cannot be part of an interaction.")
+        contrasts = []
+        for name in term:
+            rest = frozenset(term) - {name}
+            if isinstance(shapes[name], int):
+                contrasts.append(False)
+            elif rest:
+                contrasts.append(rest in earlier or any(rest <= other for other in earlier))
+            else:
+                contrasts.append(has_constant or players)
+                has_constant |= not players
+        coded.append(CodedTerm(term, tuple([shapes[name] for name in term]), tuple(contrasts), players))
+        earlier.add(frozenset(term))
+    return coded
+
+
+def dense_columns(terms: Sequence[CodedTerm], values: Mapping[str, Variable]) -> list[Any]:
+    """A plain column for each coefficient, for the few effects that vary by group."""
+    columns = []
+    for term in terms:
+        pieces = term.pieces(values, {})
+        for place in term.coefficients()[1]:
+            piece = pieces[place // term.cells]
+            columns.append(piece.values if piece.codes is None else (piece.codes == place % term.cells) * piece.values)
+    return columns

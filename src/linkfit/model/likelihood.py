@@ -1,0 +1,213 @@
+"""A family's row function and its derivatives, as the kernels that engines run."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.families.base import Bound, Family, Values
+from linkfit.numerics.calculus import derivative, jacobian
+from linkfit.numerics.expressions import Expr, Value, frozen, indicator, log, total
+from linkfit.numerics.special import times
+
+Pairs = dict[tuple[int, int], Value]
+
+# At a maximum, a bound that separates has all but reached certainty, which puts its margin above this in every link.
+SEPARATING_MARGIN = 2.0
+
+
+class Row(NamedTuple):
+    eta: list[Expr]
+    y: Values
+    weight: Value
+    frequency: Value
+    extra: Values  # further predictors and data columns, for the kernels that ask for them
+
+
+def kernel(extra: Callable[..., int] = lambda *_: 0) -> Callable[[Callable[..., Outputs]], Callable[..., Kernel]]:
+    """Turn a method that maps a Row to Outputs into one that returns the kernel, traced once for its options."""
+
+    def decorate(method: Callable[..., Outputs]) -> Callable[..., Kernel]:
+        @wraps(method)
+        def traced(self: "Likelihood", *options: Any) -> Kernel:
+            key = (method, options)
+            if key not in self.kernels:
+                self.kernels[key] = self.trace(lambda row: method(self, row, *options), extra(self, *options))
+            return self.kernels[key]
+
+        return traced
+
+    return decorate
+
+
+class Likelihood:
+    """Kernels read a batch's data: the outcome's columns, the prior weight and the frequency."""
+
+    def __init__(self, family: Family, columns: int, weighted: bool, repeated: bool):
+        self.family, self.columns, self.weighted, self.repeated = family, columns, weighted, repeated
+        self.kernels: dict[Any, Kernel] = {}
+        self.everything = tuple(range(len(family.predictors)))
+        own = list(enumerate(family.auxiliary, len(family.linear)))
+        self.searched = tuple(j for j in self.everything if not any(j == k and a.is_dispersion for k, a in own))
+        self.coefficients = tuple(
+            j for j in self.everything if not any(j == k and a.kind != "coefficient" for k, a in own)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return likelihood_of, (self.family, self.columns, self.weighted, self.repeated)
+
+    def trace(self, function: Callable[[Row], Outputs], columns: int = 0, predictors: int = 0) -> Kernel:
+        """A kernel with this many data columns and predictors beyond the family's, which come as `row.extra`."""
+        own = len(self.everything)
+
+        def outputs(eta: list[Expr], data: list[Expr]) -> Outputs:
+            y, (weight, frequency, *more) = data[: self.columns], data[self.columns :]
+            scales = (weight if self.weighted else 1.0, frequency if self.repeated else 1.0)
+            return function(Row(eta[:own], y, *scales, [*eta[own:], *more]))
+
+        return Kernel(outputs, own + predictors, self.columns + 2 + columns)
+
+    def value(self, row: Row) -> Value:
+        return row.frequency * self.family.weighted(row.y, row.eta, row.weight)
+
+    def slopes(self, row: Row, value: Value, active: Sequence[int]) -> dict[int, Value]:
+        return dict(zip(active, jacobian([value], [row.eta[j] for j in active])[0], strict=True))
+
+    def curvatures(self, row: Row, slopes: dict[int, Value]) -> Pairs:
+        """Minus the second derivatives."""
+        active = list(slopes)
+        second = jacobian(list(slopes.values()), [row.eta[j] for j in active])
+        return {(active[a], active[b]): -second[a][b] for a, b in combinations_with_replacement(range(len(active)), 2)}
+
+    def derivatives(self, row: Row, value: Value, active: Sequence[int], order: int) -> Outputs:
+        slopes = self.slopes(row, value, active) if order else {}
+        return Outputs([value], slopes, self.curvatures(row, slopes) if order == 2 else {})
+
+    @kernel()
+    def ascent(self, row: Row, active: tuple[int, ...], order: int) -> Outputs:
+        """The log-likelihood less its constant and, up to this order, its gradient and observed information."""
+        return self.derivatives(row, self.value(row), active, order)
+
+    @kernel(extra=lambda *_: 1)
+    def softened(self, row: Row, active: tuple[int, ...]) -> Outputs:
+        """As `ascent`, with the outcome moved off the edge of its range by the extra column."""
+        y = self.family.softened(row.y, row.extra[0])
+        return self.derivatives(row, self.value(row._replace(y=y or row.y)), active, 2)
+
+    @property
+    def softens(self) -> bool:
+        return self.family.softened([1.0] * self.columns, 0.0) is not None
+
+    @kernel(extra=lambda *_: 1)
+    def firth(self, row: Row) -> Outputs:
+        """With the leverages (the extra column) held still, this has the gradient of Firth's adjusted score."""
+        slope = derivative(self.family.curve.mean(row.eta[0]), row.eta[0])
+        adjustment = times(row.extra[0], 0.5 * log(abs(slope)))
+        return self.derivatives(row, self.value(row) + adjustment, (0,), 2)
+
+    @property
+    def inferred(self) -> tuple[int, ...]:
+        """The predictors that the covariance covers."""
+        return self.coefficients if self.family.classical else self.everything
+
+    @property
+    def expects_observed(self) -> bool:
+        """Whether the information that Newton's method last used is the one that the covariance needs."""
+        family = self.family
+        return self.inferred == self.searched and (not family.classical or family.curve.name == family.canonical)
+
+    def information_weights(self, row: Row) -> Pairs:
+        """Expected for the families of R's glm, and otherwise observed."""
+        if self.family.classical and self.family.curve.name != self.family.canonical:
+            row = row._replace(y=[frozen(value) for value in self.family.expected(row.y, row.eta)])
+        return self.curvatures(row, self.slopes(row, self.value(row), self.inferred))
+
+    @kernel()
+    def information(self, row: Row) -> Outputs:
+        return Outputs(matrix=self.information_weights(row))
+
+    @kernel()
+    def weights_by_row(self, row: Row) -> Outputs:
+        """For one occurrence of the row, in the order of `pairs(inferred)`."""
+        return Outputs(rows=list(self.information_weights(row._replace(frequency=1.0)).values()))
+
+    @kernel()
+    def scores_by_row(self, row: Row) -> Outputs:
+        return Outputs(rows=list(self.slopes(row, self.value(row), self.inferred).values()))
+
+    @kernel(extra=lambda *_: 1)
+    def score_products(self, row: Row) -> Outputs:
+        """The meat of a sandwich, with each row scaled by the extra column."""
+        scores = self.slopes(row, self.value(row._replace(frequency=1.0)), self.inferred)
+        scale = row.frequency * row.extra[0]
+        return Outputs(matrix={(j, k): scale * scores[j] * scores[k] for j, k in pairs(self.inferred)})
+
+    def pointwise(self, row: Row) -> Value:
+        """The whole log-likelihood of one occurrence of the row."""
+        return self.family.weighted(row.y, row.eta, row.weight) + self.family.constant(row.y, row.weight)
+
+    @kernel()
+    def loglik(self, row: Row) -> Outputs:
+        return Outputs([row.frequency * self.pointwise(row)])
+
+    @kernel()
+    def loglik_by_row(self, row: Row) -> Outputs:
+        return Outputs(rows=[self.pointwise(row)])
+
+    @kernel()
+    def constant(self, row: Row) -> Outputs:
+        return Outputs([row.frequency * self.family.constant(row.y, row.weight)])
+
+    @kernel()
+    def fit_statistics(self, row: Row) -> Outputs:
+        """The deviance, Pearson's statistic, and the number of rows that have more than one trial."""
+        pearson = total([value * value for value in self.family.pearson_residuals(row.y, row.eta)])
+        weight, several = row.frequency * row.weight, indicator(self.family.trials(row.y) > 1.5)
+        return Outputs([weight * self.family.deviance(row.y, row.eta), weight * pearson, row.frequency * several])
+
+    @kernel()
+    def moments(self, row: Row) -> Outputs:
+        """The total weight, then the weighted totals of the family's moments."""
+        return Outputs([row.frequency * row.weight * value for value in (1.0, *self.family.moments(row.y))])
+
+    @kernel(extra=lambda self, _: len(self.family.moments([1.0] * self.columns)))
+    def least_squares(self, row: Row, flat: bool) -> Outputs:
+        """At parameters of 0: the normal equations that fit the family's guesses, and so the design's Gram matrix.
+
+        The extra columns are the averages of the moments. With `flat`, the target is just 1 in every row.
+        """
+        family = self.family
+        vector: dict[int, Value] = dict.fromkeys(self.everything, 0.0)
+        matrix: Pairs = {}
+        for equation, guess, weight in zip(
+            family.equations, family.guess(row.y, row.extra), family.informs(row.y), strict=True
+        ):
+            gap = 1.0 if flat else guess - total([row.eta[j] for j in equation])
+            vector.update({j: vector[j] + weight * gap for j in equation})
+            matrix.update({pair: matrix.get(pair, 0.0) + weight for pair in pairs(equation)})
+        return Outputs(vector=vector, matrix=matrix)
+
+    @kernel()
+    def firm_bounds(self, row: Row) -> Outputs:
+        """The Gram matrix of the bounds that cannot be separating, given that the parameters are at a maximum."""
+        parts: dict[tuple[int, int], list[Value]] = {}
+        for bound in self.family.bounds(row.y, row.eta):
+            firm = bound.rows * (1 - is_loose(bound, row.eta))
+            for j, k in pairs(sorted(bound.signs)):
+                parts.setdefault((j, k), []).append(bound.signs[j] * bound.signs[k] * firm)
+        return Outputs(matrix={pair: total(values) for pair, values in parts.items()})
+
+
+def pairs(items: Sequence[int]) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(items, 2))
+
+
+def is_loose(bound: Bound, eta: Values) -> Value:
+    margin = total([sign * eta[j] for j, sign in bound.signs.items()]) if bound.margin is None else bound.margin
+    return indicator(margin > SEPARATING_MARGIN)
+
+
+@lru_cache(maxsize=64)
+def likelihood_of(family: Family, columns: int, weighted: bool, repeated: bool) -> Likelihood:
+    return Likelihood(family, columns, weighted, repeated)

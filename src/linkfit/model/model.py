@@ -1,0 +1,118 @@
+"""A model: everything learned from the data that is needed to turn any rows into a design. It holds no rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from linkfit.data.columns import Factor, Label
+from linkfit.data.table import Table
+from linkfit.design.design import Batch, Design
+from linkfit.design.matrix import Matrix, Piece
+from linkfit.errors import DataError, suggestion
+from linkfit.families.base import Family
+from linkfit.families.categories import find_category
+from linkfit.formula.evaluation import Variable, stated_reference
+from linkfit.formula.terms import Term
+from linkfit.formula.transforms import State
+from linkfit.model.census import Census, Levels
+from linkfit.model.coding import Shape
+from linkfit.model.grouping import Grouped, Grouping, list_groupings
+from linkfit.model.layout import Layout
+from linkfit.model.rows import Rows
+from linkfit.model.specification import Specification
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: Specification
+    family: Family  # settled on the outcome's form
+    states: Mapping[str, State]
+    shapes: Mapping[str, Shape]
+    group_levels: Mapping[str, tuple[Label, ...]]
+    null: bool = False  # only the intercepts and offsets are kept
+
+    @classmethod
+    def learn(cls, spec: Specification, states: Mapping[str, State], census: Census) -> "Model":
+        survey = census.survey(spec.outcome.text, spec.outcome.calls("cbind"), spec.roles.weights is not None)
+        shapes: dict[str, Shape] = {}
+        for name, seen in census.variables.items():
+            shapes[name] = _reference_first(spec, name, seen.used) if isinstance(seen, Levels) else seen
+        groups = {name: tuple(seen.used) for name, seen in census.groups.items() if isinstance(seen, Levels)}
+        return cls(spec, spec.family.settled(survey), states, shapes, groups)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.spec, self.family, self.shapes, self.null)
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        return list_groupings(self.spec.formula, self.family, self.shapes, self.group_levels)
+
+    def rows(self, table: Table, outcome: bool = True, groups: bool = True) -> Rows:
+        return Rows(self.spec, self.states, table, outcome, groups)
+
+    def design(self, rows: Rows) -> Design:
+        values = self.variables(rows)
+        cells: dict[Term, object] = {}
+        shared: dict[tuple[str, str], Matrix] = {}
+        matrices, offsets = [], []
+        for part, terms in zip(self.family.linear, self.layout.terms, strict=True):
+            if (key := (part.role, part.formula)) not in shared:
+                pieces = [piece for term in terms for piece in term.pieces(values, cells)]
+                shared[key] = Matrix(rows.count, [Piece(-1.0), *pieces[1:]] if part.role == "cutpoint" else pieces)
+            matrices.append(shared[key])
+            side = 1 + list(self.spec.sides).index(part.formula) if part.role == "side" else 0
+            offsets.append(0.0 if part.role == "cutpoint" else rows.offsets[side])
+        own = len(self.family.auxiliary)
+        return Design(matrices + [Matrix(rows.count, [Piece()])] * own if own else matrices, offsets + [0.0] * own)
+
+    def batch(self, rows: Rows) -> Batch:
+        """The data are the outcome's columns, then the prior weight, then the frequency."""
+        y, weights = self.family.encode(rows.outcome) if rows.count else ([np.empty(0)] * self.outcome_columns, None)
+        return Batch(self.design(rows), (*y, *(1.0 if each is None else each for each in (weights, rows.frequencies))))
+
+    @property
+    def outcome_columns(self) -> int:
+        return len(self.family.form.categories) if self.family.form.counts else 1
+
+    def grouped(self, rows: Rows) -> list[Grouped]:
+        """Rows that were read without their groups are all in new ones."""
+        values = self.variables(rows)
+        return [grouping.grouped(rows.groups.get(grouping.name), values, rows.count) for grouping in self.groupings]
+
+    def variables(self, rows: Rows) -> dict[str, Variable]:
+        """The rows' variables in the model's own levels."""
+        return {name: self._conformed(name, values, rows) for name, values in rows.variables.items()}
+
+    def _conformed(self, name: str, values: Variable, rows: Rows) -> Variable:
+        shape = self.shapes[name]
+        if isinstance(shape, int):
+            return rows.numbers(self.spec.variables[name]) if isinstance(values, Factor) else values
+        given = values if isinstance(values, Factor) else rows.factor(self.spec.variables[name])
+        factor = given.recoded(shape)
+        if factor is not given:
+            for codes, original in ((factor.codes, given.codes), (factor.against, given.against)):
+                if codes is not None and original is not None and codes.min(initial=0) < 0:
+                    row = int(codes.argmin())
+                    level = given.levels[original[row]]
+                    raise DataError(
+                        f"{name!r} holds {level!r} in {rows.locate(row)}, which the fit never saw. "
+                        f"{suggestion(level, shape)}"
+                    )
+        return factor
+
+    def references(self) -> dict[str, Label]:
+        """The reference level of each factor that has one."""
+        terms = [term for terms in self.layout.terms for term in terms]
+        coded = (zip(term.term, term.shapes, term.contrasts, strict=True) for term in terms)
+        return {name: shape[0] for each in coded for name, shape, contrast in each if contrast}  # type: ignore[index]
+
+
+def _reference_first(spec: Specification, name: str, levels: list[Label]) -> tuple[Label, ...]:
+    wanted = stated_reference(spec.variables[name])
+    if wanted is None:
+        return tuple(levels)
+    reference = find_category(wanted, levels, f"No row of {name} has the reference level {wanted!r}.")
+    return (reference, *(level for level in levels if level != reference))

@@ -1,0 +1,114 @@
+"""A model joined to its rows: what every engine starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.data.table import Table
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel, Sums
+from linkfit.design.matrix import Column
+from linkfit.families.base import Family
+from linkfit.formula.evaluation import learn_states
+from linkfit.model.census import Census
+from linkfit.model.identification import Identified, identify
+from linkfit.model.layout import Layout
+from linkfit.model.likelihood import Likelihood, likelihood_of
+from linkfit.model.model import Model
+from linkfit.model.rows import Rows, row_counts
+from linkfit.model.specification import Specification
+from linkfit.numerics.types import Array
+
+_SAMPLE_ROWS = 32_768
+_SAMPLE_RUN = 32  # consecutive rows, which cost little more to fetch than one
+
+
+def run_kernel(kernel: Kernel, parameters: Array, extra: tuple[Column, ...], batch: Batch) -> Sums:
+    return batch.design.sums(kernel, parameters, batch.data + extra)
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    census: Census
+    rows: Partitions[Rows]
+    raw: Partitions[Batch]  # before any change of basis
+    excluded: Array | None = None  # marks the coefficients that are held at 0, to fit a smaller model
+
+    @classmethod
+    def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
+        states = learn_states(spec.nodes, tables, partial(row_counts, spec.roles))
+        rows = tables.map(partial(Rows, spec, states))
+        census = rows.reduce(Census.of)
+        census.check(spec.outcome.text, rows)
+        model = Model.learn(spec, states, census)
+        return cls(model, census, rows, rows.map(model.batch))
+
+    @property
+    def family(self) -> Family:
+        return self.model.family
+
+    @property
+    def layout(self) -> Layout:
+        return self.model.layout
+
+    def without(self, coefficients: Array) -> "Problem":
+        return replace(self, excluded=coefficients if self.excluded is None else self.excluded | coefficients)
+
+    def remodelled(self, model: Model) -> "Problem":
+        """Another model of the same rows and variables."""
+        return Problem(model, self.census, self.rows, self.rows.map(model.batch))
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        model, roles = self.model, self.model.spec.roles
+        return likelihood_of(
+            self.family, model.outcome_columns, roles.weights is not None, roles.frequencies is not None
+        )
+
+    @cached_property
+    def batches(self) -> Partitions[Batch]:
+        basis = self.identified.basis
+        return self.raw.map(basis.batch) if len(basis.replaced) else self.raw
+
+    @cached_property
+    def sample(self) -> Batch | None:
+        """Some of the rows of a large problem, from which to start."""
+        wanted = max(_SAMPLE_ROWS, 100 * self.layout.size)
+        if not isinstance(self.raw, Whole) or self.census.rows < 5 * wanted:
+            return None
+        runs = np.random.default_rng(0).choice(self.census.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
+        return self.raw.part.take((np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel())
+
+    @cached_property
+    def moments(self) -> tuple[float, tuple[float, ...]]:
+        """The total weight, and the weighted averages of the family's moments."""
+        zeros = np.zeros(self.layout.size)
+        weight, *totals = self.raw.reduce(partial(run_kernel, self.likelihood.moments(), zeros, ())).totals
+        return weight, tuple(total / weight for total in totals)
+
+    @cached_property
+    def candidates(self) -> Array:
+        """The positions of the parameters to estimate, in order of precedence."""
+        layout = self.layout
+        positions = layout.positions if self.excluded is None else layout.positions[~self.excluded]
+        own = [
+            p for p, parameter in zip(layout.own, self.family.auxiliary, strict=True) if parameter.kind != "coefficient"
+        ]
+        return np.concatenate([positions, own]) if own else positions
+
+    def normal_equations(self, batch: Batch, flat: bool = False) -> Sums:
+        return run_kernel(self.likelihood.least_squares(flat), np.zeros(batch.design.size), self.moments[1], batch)
+
+    @cached_property
+    def identified(self) -> Identified:
+        layout = self.layout
+        arguments = (self.normal_equations, self.candidates, layout.plain, self.family.equations)
+        if self.sample is not None:
+            # Columns that are independent in some rows are so in all, and then no full pass is needed.
+            found = identify(Whole(self.sample), *arguments)
+            if found.free[self.candidates].all():
+                return found
+        return identify(self.raw, *arguments)

@@ -1,0 +1,220 @@
+"""The rows of one table that a model can use, with every variable computed and checked."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.columns import Factor, categorized
+from linkfit.data.table import Table
+from linkfit.errors import DataError, FormulaError
+from linkfit.families.outcome import Outcome, require
+from linkfit.formula.evaluation import Evaluator, Variable
+from linkfit.formula.syntax import Node, name_node
+from linkfit.formula.terms import term_name
+from linkfit.formula.transforms import State
+from linkfit.model.specification import Roles, Specification
+from linkfit.numerics.types import Array
+
+
+@dataclass
+class Omissions:
+    """The rows left out, and why."""
+
+    missing: int = 0
+    columns: Counter[str] = field(default_factory=Counter)  # rows with a missing value, by column
+    marks: Counter[tuple[str, str]] = field(default_factory=Counter)  # by column and the file's mark for it
+    unexposed: int = 0
+    weightless: int = 0
+
+    def __add__(self, other: "Omissions") -> "Omissions":
+        return Omissions(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+class Rows:
+    """With `outcome=False`, the rows that can be predicted; otherwise those that can be fitted.
+
+    `known` gives the levels of a fit to this same table. Its dropped rows may hold other levels, or values that
+    no transform can take, and then they are left out rather than refused.
+    """
+
+    def __init__(
+        self,
+        spec: Specification,
+        states: Mapping[str, State],
+        table: Table,
+        outcome: bool = True,
+        groups: bool = True,
+        known: Mapping[str, Any] | None = None,
+    ):
+        self.table, self.omitted = table, Omissions()
+        self._evaluator, self._spec = Evaluator(table, states), spec
+        self.kept: Array | None = None  # positions in the table, unless all are kept
+        self._leave_out_missing(spec.columns(outcome, groups))
+        if outcome:
+            self._leave_out_empty()
+        if known is not None:
+            self._leave_out_unknown(known)
+        self.count = table.rows if self.kept is None else len(self.kept)
+        self.variables = dict(
+            zip(spec.variables, table.each(self._variable, list(spec.variables.values())), strict=True)
+        )
+        self.offsets = [sum([self.numbers(node) for node in formula.offsets], 0.0) for formula in spec.formulas]
+        if (exposure := self._amounts(spec.roles.exposure, "Exposure")) is not None:
+            with np.errstate(divide="ignore"):
+                self.offsets[0] = self.offsets[0] + np.log(exposure)
+        factors = {name: self.factor(node) for name, node in spec.formula.groups.items()} if groups else {}
+        bars = spec.formula.bars if groups else ()
+        self.groups = {term_name(bar.group): reduce(_crossed, [factors[name] for name in bar.group]) for bar in bars}
+        if outcome:
+            self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
+            self.frequencies = self._amounts(spec.roles.frequencies, "Frequencies")
+            self.cluster = self.factor(name_node(spec.roles.cluster)) if spec.roles.cluster else None
+            self._check_frequencies()
+
+    def locate(self, row: int) -> str:
+        return self.table.locate(row if self.kept is None else int(self.kept[row]))
+
+    @property
+    def index(self) -> Any:
+        return self.table.index if self.kept is None else self.table.index[self.kept]
+
+    @property
+    def may_be_shares(self) -> bool:
+        """Whether one column of outcomes might be proportions rather than 0 and 1."""
+        family = self._spec.family
+        return family.takes_labels == "two" and (self.outcome.weights is not None or bool(family.instead))
+
+    def keep(self, values: Any) -> Any:
+        if self.kept is None:
+            return values
+        return values[self.kept] if isinstance(values, Factor) else values.take(self.kept, axis=-1)
+
+    def _leave_out(self, rows: Array) -> int:
+        """Drop the kept rows that are marked."""
+        if count := int(np.count_nonzero(rows)):
+            self.kept = np.flatnonzero(~rows) if self.kept is None else self.kept[~rows]
+        return count
+
+    def _leave_out_missing(self, columns: Sequence[str]) -> None:
+        masks = zip(columns, self.table.each(self.table.missing, columns), strict=True)
+        if found := {name: mask for name, mask in masks if mask is not None}:
+            self.omitted.missing = self._leave_out(reduce(np.logical_or, found.values()))
+            for name, mask in found.items():
+                self.omitted.columns[name] = int(np.count_nonzero(mask))
+                self.omitted.marks.update({(name, mark): n for mark, n in self.table.marks.get(name, {}).items()})
+
+    def _leave_out_empty(self) -> None:
+        """Drop the rows that say nothing: of no weight, with no trials, or with no events in no time."""
+        roles, outcome = self._spec.roles, self._spec.outcome
+        for name, role in ((roles.weights, "Weights"), (roles.frequencies, "Frequencies")):
+            if (amounts := self._amounts(name, role)) is not None:
+                self.omitted.weightless += self._leave_out(amounts == 0)
+        if outcome.calls("cbind"):
+            empty = reduce(np.logical_and, [self.numbers(node) == 0 for node in outcome.children])
+            self.omitted.weightless += self._leave_out(empty)
+        exposure = self._amounts(roles.exposure, "Exposure")
+        if exposure is not None and not exposure.all():
+            events = self._variable(outcome.children[0] if outcome.calls("cbind") else outcome)
+            valid = (exposure > 0) | (events == 0 if isinstance(events, np.ndarray) else False)
+            rule = f"Exposure {roles.exposure!r} must be above 0 wherever {outcome.text!r} is"
+            require(valid, exposure, self.locate, rule, "Events cannot occur in no time: correct or drop those rows.")
+            self.omitted.unexposed = self._leave_out(exposure == 0)
+
+    def _leave_out_unknown(self, known: Mapping[str, Any]) -> None:
+        offsets = [(None, node) for formula in self._spec.formulas for node in formula.offsets]
+        for name, node in [*self._spec.variables.items(), *offsets]:
+            if isinstance(levels := known.get(name), tuple):  # type: ignore[arg-type]
+                factor = self._evaluator.factor(node).recoded(levels)
+                self._leave_out(
+                    self.keep(np.minimum(factor.codes, 0 if factor.against is None else factor.against)) < 0
+                )
+            elif node.kind != "name" or not self.table.is_finite(node.value):
+                self._leave_out(~np.isfinite(np.atleast_2d(self.keep(self._evaluator.variable(node)))).all(axis=0))
+
+    def _amounts(self, name: str | None, role: str) -> Array | None:
+        if name is None:
+            return None
+        values = self.numbers(name_node(name))
+        if values.min(initial=0.0) < 0:
+            advice = "If it is already a logarithm, put it in offset(...)." if role == "Exposure" else ""
+            require(values >= 0, values, self.locate, f"{role} {name!r} must not be negative", advice)
+        return values
+
+    def _check_frequencies(self) -> None:
+        if (values := self.frequencies) is not None:
+            rule = f"Frequencies {self._spec.roles.frequencies!r} must be whole numbers"
+            require(abs(values - np.rint(values)) < 1e-7, values, self.locate, rule, "For fractions, use weights=.")
+
+    def _variable(self, node: Node) -> Variable:
+        return self._checked(self.keep(self._evaluator.variable(node)), node)
+
+    def numbers(self, node: Node) -> Array:
+        return self._checked(self.keep(self._evaluator.numbers(node)), node)
+
+    def factor(self, node: Node) -> Factor:
+        return self._checked(self.keep(self._evaluator.factor(node)), node)
+
+    def _checked(self, values: Any, node: Node) -> Any:
+        """Missing rows are gone by now, so whatever is not a finite value came from the data or a transform."""
+        if isinstance(values, Factor):
+            if node.kind == "name" or values.codes.min(initial=0) >= 0:
+                return values
+            numbers = np.where(values.codes < 0, np.nan, 0.0)
+        elif node.kind == "name" and self.table.is_finite(node.value):
+            return values
+        else:
+            numbers = values if values.ndim == 1 else np.einsum("ji->i", values)
+        advice = "Correct or drop those rows" + ("." if node.kind == "name" else ", or change the transform.")
+        require(np.isfinite(numbers), numbers, self.locate, f"{node.text!r} must be a finite number", advice)
+        return values
+
+    def _outcome(self, node: Node, weights: Array | None) -> Outcome:
+        if node.calls("cbind"):
+            parts = [
+                (child.value, child.children[0]) if child.kind == "keyword" else (child.text, child)
+                for child in node.children
+            ]
+            columns = {name: self.numbers(part) for name, part in parts}
+            if len(columns) < len(parts):
+                raise FormulaError(f"{node.text} names the same column twice.")
+            return Outcome(node.text, columns, None, weights, self.locate)
+        values, takes_labels = self._variable(node), self._spec.family.takes_labels
+        if takes_labels == "always" and not isinstance(values, Factor):
+            values = self.factor(node)
+        if isinstance(values, Factor) and takes_labels != "never":
+            return Outcome(node.text, {}, values, weights, self.locate)
+        if isinstance(values, Factor) or values.ndim > 1:
+            values = self._numeric_outcome(node, values)
+        return Outcome(node.text, {node.text: values}, None, weights, self.locate)
+
+    def _numeric_outcome(self, node: Node, values: Variable) -> Array:
+        try:
+            return self.numbers(node)
+        except DataError as error:
+            if isinstance(values, Factor) and len(values.levels) <= 20:
+                advice = "For categories, use family='binomial', 'ordinal' or 'multinomial'."
+                raise DataError(f"{error} {advice}") from None
+            raise
+
+
+def _crossed(first: Factor, second: Factor) -> Factor:
+    """A level for each pair that occurs."""
+    pairs = categorized(first.codes.astype(np.int64) * len(second.levels) + second.codes)
+    outer, inner = np.divmod(np.array(pairs.levels, np.int64), len(second.levels))
+    names = [f"{first.levels[a]}:{second.levels[b]}" for a, b in zip(outer.tolist(), inner.tolist(), strict=True)]
+    return Factor(pairs.codes, names, declared=True, complete=True)
+
+
+def row_counts(roles: Roles, table: Table) -> Array | None:
+    """How often each row counts toward a transform's means and knots."""
+    evaluator = Evaluator(table, {})
+    counts = evaluator.numbers(name_node(roles.frequencies)) if roles.frequencies else None
+    if roles.weights and (weightless := evaluator.numbers(name_node(roles.weights)) == 0).any():
+        return np.where(weightless, 0.0, 1.0 if counts is None else counts)
+    return counts

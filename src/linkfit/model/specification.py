@@ -1,0 +1,74 @@
+"""What the user asked for, before any row is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from linkfit.data.table import check_columns
+from linkfit.errors import FormulaError, OptionError
+from linkfit.families.base import Family
+from linkfit.formula.syntax import Node
+from linkfit.formula.terms import Formula, read_formula
+
+
+class Roles(NamedTuple):
+    """The columns that options name."""
+
+    exposure: str | None = None
+    weights: str | None = None
+    frequencies: str | None = None
+    cluster: str | None = None
+
+    def given(self) -> list[str]:
+        return [name for name in self if name is not None]
+
+
+@dataclass(frozen=True)
+class Specification:
+    formula: Formula
+    sides: dict[str, Formula]  # the family's own formulas, by their text
+    family: Family
+    roles: Roles
+
+    @classmethod
+    def read(cls, text: str, family: Family, roles: Roles, columns: Sequence[str]) -> "Specification":
+        for option, name in zip(roles._fields, roles, strict=True):
+            if name is not None and not isinstance(name, str):
+                raise OptionError(f"{option}= takes the name of a column of the data, not {type(name).__name__}.")
+        check_columns(roles.given(), columns)
+        formula = read_formula(text, columns, roles.given())
+        reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
+        sides = {side: read_formula(side, columns, reserved, sides=1) for side in family.side_formulas}
+        for side in sides.values():
+            if side.bars:
+                raise FormulaError(f"Group-level terms belong in the main formula, not in {side.text!r}.")
+        return cls(formula, sides, family, roles)
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [self.formula, *self.sides.values()]
+
+    @cached_property
+    def variables(self) -> dict[str, Node]:
+        return {name: node for formula in self.formulas for name, node in formula.variables.items()}
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Every expression that is computed from the data."""
+        offsets = [node for formula in self.formulas for node in formula.offsets]
+        return [*self.variables.values(), *self.formula.groups.values(), *offsets, self.outcome]
+
+    @property
+    def outcome(self) -> Node:
+        assert self.formula.outcome is not None
+        return self.formula.outcome
+
+    def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
+        """The columns that are needed to fit or, without the outcome, to predict."""
+        names = [name for formula in self.formulas for name in formula.predictor_columns]
+        if groups:
+            names += self.formula.group_columns
+        if outcome:
+            return list(dict.fromkeys([*self.formula.outcome_columns, *names, *self.roles.given()]))
+        return list(dict.fromkeys([*names, *Roles(self.roles.exposure).given()]))
