@@ -1,0 +1,82 @@
+"""Firth's mean bias reduction, which also keeps estimates finite under separation."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Sums
+from linkfit.engines.maximum import Maximum, feasible_start, first_search, no_convergence, objective_of
+from linkfit.engines.newton import Ascent, Point, Search, newton
+from linkfit.engines.variances import Covariance, inverse_of, leverages
+from linkfit.errors import OptionError
+from linkfit.model.problem import Problem, run_kernel
+from linkfit.numerics.types import Array
+
+_MEMORY = 6  # of Anderson's acceleration
+
+
+def reduce_bias(problem: Problem) -> Maximum:
+    family = problem.family
+    if not family.classical or family.estimates_dispersion or family.auxiliary:
+        raise OptionError(
+            f"method='firth' is for the binomial and Poisson families, and NegBin with a fixed theta, not "
+            f"{family.name}. For finite estimates in any family, use lf.sample with its default priors."
+        )
+    search, guess = first_search(problem)
+    objective = objective_of(problem.batches, problem.likelihood.ascent((0,), 0))
+    ascent = adjusted_ascent(problem, feasible_start(problem, objective, iter([guess]))[0], search)
+    if not ascent.converged:
+        raise no_convergence(problem, ascent)
+    return Maximum(ascent, search, problem.batches)
+
+
+def adjusted_ascent(problem: Problem, parameters: Array, search: Search) -> Ascent:
+    """Solve the adjusted score equations. The value is the log-likelihood with Jeffreys' penalty.
+
+    Each round is one Newton step with the leverages held still. That converges only linearly, so the rounds
+    are extrapolated.
+    """
+    likelihood, batches = problem.likelihood, problem.batches
+    history: list[tuple[Array, Array]] = []
+    ascent = None
+    for _ in range(500):
+        solver = batches.reduce(partial(run_kernel, likelihood.information(), parameters, ())).matrix.factorize(
+            search.free
+        )
+        trial = None
+        if solver is not None:
+            trial = newton(
+                partial(_adjusted, problem, inverse_of(solver), parameters), parameters, replace(search, iterations=1)
+            )
+        if ascent is not None and len(history) > 1 and not (trial and trial.decrement < 2 * ascent.decrement):
+            parameters, history = ascent.parameters, []  # the extrapolation overshot
+            continue
+        if trial is None or not np.isfinite(trial.decrement):
+            break
+        ascent = trial
+        if ascent.decrement < 1e-19:
+            value = objective_of(batches, likelihood.ascent((0,), 0))(parameters).value
+            return ascent._replace(value=value + 0.5 * solver.logdet(), converged=True)
+        history = [*history[-_MEMORY:], (ascent.parameters, ascent.step)] if ascent.decrement < 0.1 else []
+        parameters = _extrapolated(history, problem.identified.norms) if len(history) > 1 else ascent.parameters
+    nowhere = np.zeros_like(parameters)
+    return (
+        ascent or Ascent(parameters, np.nan, Point(np.nan, nowhere, None), None, nowhere, np.inf, False, False)
+    )._replace(converged=False)
+
+
+def _adjusted(problem: Problem, covariance: Covariance, held: Array, parameters: Array) -> Point:
+    def sums(batch: Batch) -> Sums:
+        hats = leverages(problem.likelihood, batch, held, covariance) * batch.data[-1]
+        return run_kernel(problem.likelihood.firth(), parameters, (hats,), batch)
+
+    totals, gradient, information, _ = problem.batches.reduce(sums)
+    return Point(float(totals[0]), gradient, information)
+
+
+def _extrapolated(history: list[tuple[Array, Array]], norms: Array) -> Array:
+    points, steps = (np.diff(each, axis=0) for each in zip(*history, strict=True))
+    weights = np.linalg.lstsq((steps * norms).T, history[-1][1] * norms)[0]
+    return history[-1][0] - weights @ points

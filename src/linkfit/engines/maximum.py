@@ -1,0 +1,181 @@
+"""The maximum likelihood of a single-level model, wherever it lies: inside, on an edge or at infinity."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel
+from linkfit.design.matrix import Column
+from linkfit.engines.newton import Ascent, Objective, Point, Search, Secant, newton
+from linkfit.engines.separation import Separation, find_separation
+from linkfit.errors import FitError, listing
+from linkfit.model.problem import Problem, run_kernel
+from linkfit.numerics.information import Dense
+from linkfit.numerics.types import Array
+
+# The logarithm at which a parameter such as theta stands for infinity, to the last digit.
+INFINITE = math.log(1e18)
+_SOFTENINGS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
+
+
+@dataclass(frozen=True)
+class Maximum:
+    ascent: Ascent
+    search: Search
+    batches: Partitions[Batch]  # with separated rows at their limit
+    separation: Separation | None = None
+    on_edge: bool = False  # some fitted mean is at the end of its range
+
+    @property
+    def parameters(self) -> Array:
+        return self.ascent.parameters
+
+
+def objective_of(batches: Partitions[Batch], kernel: Kernel, *extra: Column) -> Objective:
+    def objective(parameters: Array) -> Point:
+        totals, gradient, information, _ = batches.reduce(partial(run_kernel, kernel, parameters, extra))
+        return Point(float(totals[0]), gradient, information)
+
+    return objective
+
+
+def first_search(problem: Problem) -> tuple[Search, Array]:
+    """What to vary and from where. A dispersion is held at 1, since the coefficients do not depend on it."""
+    family, own, identified = problem.family, problem.layout.own, problem.identified
+    free, start = identified.free.copy(), identified.solution.copy()
+    for position, parameter in zip(own, family.auxiliary, strict=True):
+        if parameter.is_dispersion:
+            free[position], start[position] = False, 0.0
+    weight, averages = problem.moments
+    return Search(free, weight / problem.census.rows * float(family.dispersion_unit(averages)), own), start
+
+
+def maximize(problem: Problem, own: Array | None = None) -> Maximum:
+    """`own` holds the family's own parameters at these values."""
+    likelihood, batches = problem.likelihood, problem.batches
+    search, guess = first_search(problem)
+    if own is not None:
+        search.free[problem.layout.own], guess[problem.layout.own] = False, own
+    kernel = likelihood.ascent(likelihood.searched, 2)
+    extra: tuple[float, ...] = ()
+    objective = objective_of(batches, kernel)
+    start, point = feasible_start(problem, objective, _starts(problem, search, guess))
+    ascent = newton(objective, start, search, point)
+    if ascent.converged and not any(search.free[p] and ascent.parameters[p] > 12 for p in problem.layout.own):
+        return Maximum(ascent, search, batches)
+
+    on_edge = False
+    if not ascent.decrement < 1e-6 and likelihood.softens:
+        ascent, on_edge = _along_the_edge(problem, start, search)
+        if on_edge:
+            kernel, extra = likelihood.softened(likelihood.searched), _SOFTENINGS[-1:]
+    if not ascent.decrement < 1e-6:
+        raise no_convergence(problem, ascent)
+    parameters, free = at_limits(problem, objective_of(batches, kernel, *extra), ascent, search)
+    order = problem.candidates[free[problem.candidates] & np.isin(problem.candidates, problem.layout.positions)]
+    separation = None
+    if found := find_separation(likelihood, batches, parameters, order, problem.identified):
+        separation, held = found
+        free[held], batches = False, batches.map(separation.limit)
+    search = replace(search, free=free, patient=True)
+    ascent = newton(objective_of(batches, kernel, *extra), parameters, search)
+    if not ascent.converged or (ascent.linear and batches.reduce(partial(_movement, ascent), max) > 1e-4):
+        raise no_convergence(problem, ascent)
+    return Maximum(ascent, search, batches, separation, on_edge)
+
+
+def _starts(problem: Problem, search: Search, guess: Array) -> Iterator[Array]:
+    if problem.sample is not None and (rough := _from_sample(problem, search, guess)) is not None:
+        yield rough
+    yield guess
+
+
+def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Array]) -> tuple[Array, Point]:
+    """The first of these starts that is possible, or else a model with one mean for every row."""
+    for start in starts:
+        if math.isfinite((point := objective(start)).value):
+            return start, point
+    sums = problem.batches.reduce(partial(problem.normal_equations, flat=True))
+    constant = sums.matrix.factorize(problem.identified.free).solve(sums.vector)
+    family, own = problem.family, problem.layout.own
+    averages = problem.moments[1]
+    level = family.guess(averages[: problem.likelihood.columns], averages)[0]
+    for multiple in (1, 2, 0.5, 4, 16, 256):  # an offset may call for a mean further from the edge
+        flat = multiple * level * constant
+        flat[own] = start[own]
+        if math.isfinite((point := objective(flat)).value):
+            return flat, point
+    raise FitError(
+        f"No coefficients were found that give every row a possible mean under the {family.curve} link. "
+        "Add an intercept, or use the family's default link."
+    )
+
+
+def _from_sample(problem: Problem, search: Search, guess: Array) -> Array | None:
+    """Start a large fit from a sample's maximum, and close in by passes that skip the information."""
+    assert problem.sample is not None
+    likelihood, sample = problem.likelihood, problem.identified.basis.batch(problem.sample)
+    objective = objective_of(Whole(sample), likelihood.ascent(likelihood.searched, 2))
+    ascent = newton(objective, guess, replace(search, tolerance=1e-2, iterations=12))
+    if not ascent.converged:
+        return None
+    information = ascent.point.information
+    if not (isinstance(information, Dense) and isinstance(problem.batches, Whole) and _gradient_is_cheap(sample)):
+        return ascent.parameters
+    slopes = objective_of(problem.batches, likelihood.ascent(likelihood.searched, 1))
+    scaled = information.matrix * (problem.census.rows / sample.design.rows)
+    secant = Secant(lambda parameters: slopes(parameters)[:2], scaled, search.free)
+    return newton(secant, ascent.parameters, replace(search, tolerance=1e-10, iterations=12, patient=True)).parameters
+
+
+def _gradient_is_cheap(batch: Batch) -> bool:
+    return sum(matrix.panel.size for matrix in batch.design.matrices) > 40
+
+
+def _along_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
+    """Follow a barrier in from the inside, since Newton's steps jam against the edge of the possible means."""
+    likelihood = problem.likelihood
+    for amount in _SOFTENINGS:
+        objective = objective_of(problem.batches, likelihood.softened(likelihood.searched), amount)
+        start, point = feasible_start(problem, objective, iter([start]))
+        softened = newton(objective, start, search, point)
+        start = softened.parameters
+    plain = objective_of(problem.batches, likelihood.ascent(likelihood.searched, 2))
+    inside = newton(plain, start, replace(search, iterations=3))
+    return (inside, False) if inside.decrement < 1e-9 and inside.solver else (softened, True)
+
+
+def at_limits(problem: Problem, objective: Objective, ascent: Ascent, search: Search) -> tuple[Array, Array]:
+    """Put at infinity, and hold there, each of the family's own parameters that does no worse for it."""
+    parameters, free = ascent.parameters, search.free.copy()
+    for position, parameter in zip(problem.layout.own, problem.family.auxiliary, strict=True):
+        if parameter.limit and free[position] and parameters[position] > 5:
+            trial = parameters.copy()
+            trial[position] = INFINITE
+            if objective(trial).value >= ascent.value - 1e-8 * search.unit - 1e-14 * abs(ascent.value):
+                parameters, free[position] = trial, False
+    return parameters, free
+
+
+def _movement(ascent: Ascent, batch: Batch) -> float:
+    """The largest share by which the last step moved a predictor that is not already at its limit."""
+    pairs = zip(
+        batch.design.predictors(ascent.step, offsets=False), batch.design.predictors(ascent.parameters), strict=True
+    )
+    return max(float(np.max(abs(move) / (1 + abs(value)), initial=0.0)) for move, value in pairs)
+
+
+def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
+    layout, family = problem.layout, problem.family
+    names = dict(zip(layout.positions.tolist(), layout.names, strict=True))
+    names |= {position: own.name for position, own in zip(layout.own.tolist(), family.auxiliary, strict=True)}
+    moves = np.nan_to_num(abs(ascent.step[: layout.size]) * problem.identified.norms)
+    moving = [names[p] for p in np.argsort(-moves)[:4].tolist() if p in names and moves[p] > 0.1 * moves.max()]
+    advice = next((own.weak for own in family.auxiliary if own.weak), "")
+    advice = advice or "The likelihood may have no finite maximum: try fewer terms, or another family or link."
+    return FitError(f"The fit did not converge{f': {listing(moving)} would not settle' if moving else ''}. {advice}")

@@ -1,0 +1,97 @@
+"""The row functions of a multilevel model's gradient.
+
+Their designs list the family's predictors (fixed part only), then Z for each predictor that has group effects,
+then whatever else the kernel needs. `random` is those predictors.
+"""
+
+from functools import lru_cache
+
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.numerics.calculus import jacobian
+from linkfit.numerics.covariances import dot
+from linkfit.numerics.expressions import Value, where
+
+Random = tuple[int, ...]
+_traced_once = lru_cache(maxsize=64)
+
+
+def _value(likelihood: Likelihood, random: Random, row: Row) -> Value:
+    eta = list(row.eta)
+    for j, effects in zip(random, row.extra, strict=False):
+        eta[j] = eta[j] + effects
+    return likelihood.value(row._replace(eta=eta))
+
+
+def _to_both(likelihood: Likelihood, random: Random, slopes: dict[int, Value]) -> dict[int, Value]:
+    """Sum these slopes through X, and through Z."""
+    return slopes | {len(likelihood.everything) + a: slopes[j] for a, j in enumerate(random)}
+
+
+@_traced_once
+def determinant_slopes(likelihood: Likelihood, random: Random, with_own: bool) -> Kernel:
+    """How -½ log det H moves with each predictor, given each row's z'Σz; `with_own` adds the likelihood's slope."""
+
+    def outputs(row: Row) -> Outputs:
+        value = _value(likelihood, random, row)
+        weights = likelihood.curvatures(row, likelihood.slopes(row, value, random))
+        trace = dot(list(weights.values()), row.extra[len(random) :])
+        return Outputs(
+            vector=_to_both(
+                likelihood, random, likelihood.slopes(row, with_own * value - 0.5 * trace, likelihood.everything)
+            )
+        )
+
+    return likelihood.trace(outputs, predictors=len(random) + len(pairs(random)))
+
+
+@_traced_once
+def slopes_along(likelihood: Likelihood, random: Random) -> Kernel:
+    """How the likelihood's slopes change as the group effects move in a direction: -W Z v."""
+
+    def outputs(row: Row) -> Outputs:
+        slopes = jacobian([_value(likelihood, random, row)], [row.eta[j] for j in random])[0]
+        along = dot(slopes, row.extra[len(random) :])
+        return Outputs(vector=_to_both(likelihood, random, likelihood.slopes(row, along, likelihood.everything)))
+
+    return likelihood.trace(outputs, predictors=2 * len(random))
+
+
+@_traced_once
+def fixed_curvature(likelihood: Likelihood, random: Random) -> Kernel:
+    """X'WX and X'WZ."""
+
+    def outputs(row: Row) -> Outputs:
+        weights = likelihood.curvatures(
+            row, likelihood.slopes(row, _value(likelihood, random, row), likelihood.everything)
+        )
+        first = len(likelihood.everything)
+        crossed = {
+            (j, first + a): weights[min(j, k), max(j, k)] for j in likelihood.everything for a, k in enumerate(random)
+        }
+        return Outputs(matrix=weights | crossed)
+
+    return likelihood.trace(outputs, predictors=len(random))
+
+
+@_traced_once
+def group_totals(likelihood: Likelihood, random: Random) -> Kernel:
+    """Z'g, and through a last predictor that marks the groups, each group's log-likelihood."""
+
+    def outputs(row: Row) -> Outputs:
+        value, first = _value(likelihood, random, row), len(likelihood.everything)
+        slopes = likelihood.slopes(row, value, random)
+        return Outputs(vector=dict(enumerate([*slopes.values(), value], first)))
+
+    return likelihood.trace(outputs, predictors=len(random) + 1)
+
+
+@_traced_once
+def weighted_slopes(likelihood: Likelihood, random: Random) -> Kernel:
+    """X'g, with each row weighted by the last predictor."""
+
+    def outputs(row: Row) -> Outputs:
+        slopes, share = likelihood.slopes(row, _value(likelihood, random, row), likelihood.everything), row.extra[-1]
+        return Outputs(vector={j: where(share > 0, share * slope, 0.0) for j, slope in slopes.items()})
+
+    return likelihood.trace(outputs, predictors=len(random) + 1)

@@ -1,0 +1,237 @@
+"""The likelihood with the group effects integrated out, and its exact gradient.
+
+Laplace's approximation is ℓ(β, û) - ½|û|² - ½ log det H at the conditional mode û. The determinant also moves
+with û, and one solve with H (the adjoint) accounts for that in every parameter at once.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from linkfit.design.assembly import block_of, coordinates, dense_from
+from linkfit.design.design import Batch, Design
+from linkfit.design.matrix import Column, Matrix
+from linkfit.engines.multilevel import kernels
+from linkfit.engines.multilevel.quadrature import Quadrature
+from linkfit.engines.multilevel.system import Curvature, GroupSystem, sandwiched
+from linkfit.engines.newton import Point, Search, newton
+from linkfit.model.grouping import Grouped, lower_entries
+from linkfit.model.likelihood import Likelihood, pairs
+from linkfit.numerics.factorizations import Elimination
+from linkfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The group effects' conditional mode, for some fixed parameters and roots Λ."""
+
+    system: GroupSystem
+    fixed: Array
+    roots: Sequence[Array]
+    u: Array
+    value: float  # ℓ - ½|u|²
+    slopes: Array  # Z'g
+    stacks: Sequence[Array]  # Z'WZ
+    factor: Elimination
+    step: Array  # the last, tiny one: the three above are from before it
+
+    @cached_property
+    def effects(self) -> Array:
+        return self.system.scaled(self.roots, self.u)
+
+    @cached_property
+    def inverse(self) -> list[Array]:
+        return self.system.inverse(self.factor)
+
+
+class Marginal:
+    """A function of the fixed parameters followed by the free entries of each factor's Λ."""
+
+    def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped]):
+        self.likelihood, self.batch, self.groups = likelihood, batch, groups
+        self.random = tuple(sorted({j for group in groups for j in group.predictors}))
+        self.system = GroupSystem(
+            groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2)
+        )
+        self.entries = [lower_entries(group.blocks) for group in groups]
+        self.starts = np.cumsum([batch.design.size, *(len(rows) for rows, _ in self.entries)]).tolist()
+        self.points, self.quadrature = 1, None
+        self.tolerance = 1e-11
+        self.anchor: Mode | None = None  # the best so far, from which each search for a mode starts
+        self._best = -math.inf
+        self.last: Mode | None = None
+        own = [self.system.design.matrices[j] for j in self.random]
+        self._joint = self._beside(own)
+        self._with_spreads = self._beside([*own, *self.system.spread_matrices(pairs(self.random))])
+        self._with_direction = self._beside([*own, *own])
+
+    def _beside(self, matrices: Sequence[Matrix]) -> Design:
+        fixed = self.batch.design
+        return Design([*fixed.working, *matrices], fixed.offsets + (0.0,) * len(matrices), expand=False)
+
+    def use_points(self, points: int) -> None:
+        if points != self.points:
+            self.points, self._best = points, -math.inf
+            self.quadrature = (
+                None if points == 1 else Quadrature(self.likelihood, self.batch, self.groups[0], self.random, points)
+            )
+
+    def unpack(self, parameters: Array) -> tuple[Array, list[Array]]:
+        roots = [np.zeros((len(group.values),) * 2) for group in self.groups]
+        for root, entries, start, stop in zip(roots, self.entries, self.starts, self.starts[1:], strict=False):
+            root[entries] = parameters[start:stop]
+        return parameters[: self.starts[0]], roots
+
+    def pack(self, fixed: Array, roots: Sequence[Array]) -> Array:
+        return np.concatenate([fixed, *(root[entries] for root, entries in zip(roots, self.entries, strict=True))])
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        value, fixed, roots = self.at(*self.unpack(parameters))
+        return value, self.pack(fixed, roots)
+
+    def at(self, fixed: Array, roots: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
+        """The value, and its gradients in the fixed parameters and in every entry of the roots."""
+        with np.errstate(all="ignore"):
+            self.last = mode = self.mode(fixed, roots)
+            if mode is None:
+                return math.nan, fixed, roots
+            value, *gradients = self._differentiated(mode)
+        if value >= self._best:
+            self._best, self.anchor = value, mode
+        return value, *gradients  # type: ignore[return-value]
+
+    def mode(self, fixed: Array, roots: Sequence[Array]) -> Mode | None:
+        system, offsets = self.system, self.batch.design.predictors(fixed)
+        slopes = [np.empty(0)]
+
+        def objective(u: Array) -> Point:
+            value, slopes[0], stacks = system.evaluate(system.scaled(roots, u), offsets, self.batch.data)
+            return Point(
+                value - 0.5 * float(u @ u), system.pulled(roots, slopes[0]) - u, Curvature(system, roots, stacks)
+            )
+
+        search = Search(np.ones(system.size, bool), tolerance=self.tolerance, iterations=100, patient=True)
+        for start in (partial(self._predicted, roots, offsets), partial(np.zeros, system.size)):
+            ascent = newton(objective, start(), search)
+            if ascent.converged:
+                assert isinstance(ascent.solver, Elimination)
+                stacks = ascent.point.information.stacks
+                return Mode(
+                    system, fixed, roots, ascent.parameters, ascent.value, slopes[0], stacks, ascent.solver, ascent.step
+                )
+            if self.anchor is None:
+                break
+        return None
+
+    def _predicted(self, roots: Sequence[Array], offsets: Sequence[Column]) -> Array:
+        """Keep the anchor's effects and, if they are still close, step with its factorization."""
+        system, anchor = self.system, self.anchor
+        if anchor is None:
+            return np.zeros(system.size)
+        changes = [
+            np.eye(len(new)) if (new == old).all() else np.linalg.lstsq(new, old, 1e-6)[0]
+            for new, old in zip(roots, anchor.roots, strict=True)
+        ]
+        changes = [change if abs(change).max() < 30 else np.eye(len(change)) for change in changes]
+        u = system.join([change @ part for change, part in zip(changes, system.split(anchor.u), strict=True)])
+        if any(abs(change - np.eye(len(change))).max() > 0.1 for change in changes):
+            return u
+        kernel = self.likelihood.ascent(self.random, 1)
+        gradient = (
+            system.pulled(roots, system.design.sums(kernel, system.scaled(roots, u), self.batch.data, offsets).vector)
+            - u
+        )
+        step = anchor.factor.solve(gradient)
+        return u + step if gradient @ step < 0.1 * system.size else u
+
+    def _differentiated(self, mode: Mode) -> tuple[float, Array, list[Array]]:
+        system, roots, size = self.system, mode.roots, len(mode.fixed)
+        value, inverse = mode.value, mode.inverse
+        if self.quadrature is not None:
+            integral = self.quadrature.integrate(mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.root)
+            value, inverse = integral.value, [integral.covariance]
+        spreads = [
+            sandwiched(roots[c.first], stack, roots[c.second])
+            for c, stack in zip(system.couplings, inverse, strict=True)
+        ]
+        at = [mode.fixed, mode.effects]
+        kernel = kernels.determinant_slopes(self.likelihood, self.random, self.quadrature is None)
+        parameters = np.concatenate([*at, *system.spread_parameters(pairs(self.random), spreads)])
+        slopes = self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: size + system.size]
+        pull = system.pulled(roots, slopes[size:])
+        if self.quadrature is None:
+            pull -= mode.u
+            value += float(pull @ mode.step)  # the determinant is from before the last step
+        else:
+            pull += integral.centre.ravel()
+        adjoint = mode.factor.solve(pull)
+        parameters = np.concatenate([*at, system.scaled(roots, adjoint)])
+        along = self._with_direction.sums(
+            kernels.slopes_along(self.likelihood, self.random), parameters, self.batch.data
+        )
+        slopes += along.vector[: len(slopes)]
+        parts = zip(system.places, system.split(mode.u), system.split(adjoint), strict=True)
+        by_root = [slopes[size + place] @ u.T + mode.slopes[place] @ v.T for place, u, v in parts]
+        for coupling, curvature, stack in zip(system.couplings, mode.stacks, inverse, strict=True):
+            f, g = coupling.first, coupling.second
+            products = np.einsum("abl,cdl->abcd", curvature, stack)
+            by_root[f] -= np.einsum("abcd,bd->ac", products, roots[g])
+            by_root[g] -= np.einsum("abcd,ac->bd", products, roots[f])
+        if self.quadrature is not None:
+            slopes[:size] += integral.fixed
+            by_root[0] += integral.root
+        return value - 0.5 * mode.factor.logdet(), slopes[:size], by_root
+
+    def fixed_curvature(self, mode: Mode) -> tuple[Array, Array, Array]:
+        """With the group effects following their mode: the fixed parameters' information, Z'WX, and -dû/dβ."""
+        size, joint = len(mode.fixed), self._joint
+        products, run, _ = joint.prepared(kernels.fixed_curvature(self.likelihood, self.random))
+        values, _ = run(np.concatenate([mode.fixed, mode.effects]), joint.offsets, self.batch.data)
+        listed = [
+            block_of(p, v, *(coordinates(side, joint.starts) for side in (p.left, p.right)))
+            for p, v in zip(products, values, strict=True)
+        ]
+        half = dense_from(
+            [block if block.columns[0] < size else block.transposed() for block in listed], (joint.size, size)
+        )
+        pulled = self.system.pulled(mode.roots, half[size:])
+        response = mode.factor.solve(pulled)
+        return half[:size] + half[:size].T - pulled.T @ response, half[size:], response
+
+    def approximate_information(self, mode: Mode, gradient: Array) -> Array:
+        """Near enough to steer by: each level is taken as an independent normal observation of its effects."""
+        information = np.zeros((len(gradient),) * 2)
+        information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode)[0]
+        for f, (root, (rows, columns), slope) in enumerate(
+            zip(mode.roots, self.entries, self.unpack(gradient)[1], strict=True)
+        ):
+            inverse = np.linalg.pinv(root, 1e-7)
+            told = np.eye(len(root))[:, :, None] - self.system.own_inverse(mode.inverse, f)
+            moves = inverse[:, rows].T[:, :, None] * np.eye(len(root))[columns][:, None]
+            moves = moves + moves.transpose(0, 2, 1)
+            expected = 0.5 * np.einsum(
+                "ida,abcd,jbc->ij", moves, np.tensordot(told, told, (2, 2)), moves, optimize=len(root) > 3
+            )
+            # Near a variance of 0 that vanishes, and the curvature comes from the slope in the variance itself.
+            residual = abs(slope.diagonal() * inverse.diagonal())[rows]
+            at = slice(self.starts[f], self.starts[f + 1])
+            information[at, at] = expected + np.diag(residual * np.where((slope * root).diagonal() < 0, 1.0, 0.3)[rows])
+        return information
+
+
+def whitened(group: Grouped) -> tuple[Grouped, Array]:
+    """The factor with its correlated effects' columns made orthonormal, and the M for which b = M b̃."""
+    size = len(group.values)
+    change, values = np.eye(size), list(group.values)
+    for a in range(size):
+        for b in (
+            b for b in range(a) if (group.blocks[b], group.predictors[b]) == (group.blocks[a], group.predictors[a])
+        ):
+            overlap = float(np.mean(values[a] * values[b]))
+            values[a], change[:, a] = values[a] - overlap * values[b], change[:, a] - overlap * change[:, b]
+        if (norm := math.sqrt(np.mean(values[a] * values[a]))) != 1:
+            values[a], change[:, a] = values[a] / norm, change[:, a] / norm
+    return group._replace(values=values), change

@@ -1,0 +1,170 @@
+"""Maximise a marginal likelihood: by scoring while far, then by secant steps, then with a measured Hessian."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linkfit.engines.maximum import at_limits, no_convergence
+from linkfit.engines.multilevel.marginal import Marginal
+from linkfit.engines.newton import Ascent, Point, Search, Secant, newton
+from linkfit.errors import FitError
+from linkfit.model.problem import Problem
+from linkfit.numerics.information import Dense
+from linkfit.numerics.types import Array
+
+Function = Callable[[Array], tuple[float, Array]]
+
+_POINTS = (1, 5, 9, 15, 25, 41, 71, 121)
+_DIFFERENCE = 1e-3  # the step of a finite difference, in standard errors
+_ONE_SIDED_FROM = 500  # levels; with this many the likelihood is so nearly quadratic that one side is enough
+
+
+@dataclass(frozen=True)
+class Summit:
+    parameters: Array
+    value: float
+    free: Array  # without whatever lies on a boundary
+    information: Array
+
+
+def positive(information: Array, free: Array) -> Array:
+    whole = Dense(information)
+    return information if whole.factorize(free) else whole.reflected(free).matrix
+
+
+def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> Ascent:
+    """Get close to the maximum, with a well-updated guess at the information."""
+
+    def scoring(parameters: Array) -> Point:
+        value, gradient = marginal(parameters)
+        if not math.isfinite(value + gradient.sum()) or marginal.last is None:
+            return Point(math.nan, gradient, None)
+        return Point(
+            value, gradient, Dense(positive(marginal.approximate_information(marginal.last, gradient), search.free))
+        )
+
+    for _ in range(6):
+        ascent = newton(scoring, start, replace(search, tolerance=2.0, iterations=25, finishes=False))
+        if ascent.point.information is None:
+            break
+        ascent = secant_ascent(
+            marginal, ascent.parameters, ascent.point.information.matrix, replace(search, iterations=25), ascent.point
+        )
+        start, free = at_limits(problem, lambda parameters: Point(*marginal(parameters), None), ascent, search)
+        if ascent.decrement < 1e-5 and (free == search.free).all():
+            return ascent
+        search.free[:] = free
+    if ascent.decrement < 1e-2:
+        return ascent
+    raise no_convergence(problem, ascent)
+
+
+def secant_ascent(
+    function: Function, start: Array, information: Array, search: Search, point: Point | None = None
+) -> Ascent:
+    secant = Secant(function, information, search.free)
+    return newton(secant, start, search, secant.noted(start, *point[:2]) if point else None)
+
+
+def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> Ascent:
+    """Add quadrature points until more would change neither the log-likelihood nor the estimates."""
+    while True:
+        solver, (value, gradient) = ascent.point.information.factorize(search.free), marginal(ascent.parameters)
+        current = chosen = marginal.points
+        for points in (points for points in _POINTS if points > current):
+            marginal.use_points(points)
+            (finer, slope), coarser = marginal(ascent.parameters), (value, gradient)
+            change, (value, gradient) = slope - coarser[1], (finer, slope)
+            if abs(finer - coarser[0]) < max(1e-5, 1e-8 * abs(finer)) and change @ solver.solve(change) < 1e-7:
+                break
+            chosen = points
+        marginal.use_points(chosen)
+        if chosen == current:
+            return ascent
+        ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
+        if not ascent.decrement < 1e-5:
+            ascent = climb(problem, marginal, ascent.parameters, search)
+
+
+def measured_information(
+    function: Function, at: Array, gradient: Array, guess: Array, free: Array, central: bool
+) -> Array:
+    """Minus the Hessian, by differences of the exact gradient along directions that the guess makes uncorrelated."""
+    grid = np.ix_(free, free)
+    root = np.linalg.cholesky(positive(guess, free)[grid])
+    columns = []
+    for direction in np.linalg.inv(root):
+        step = np.zeros(len(at))
+        step[free] = _DIFFERENCE * direction
+        ahead, behind = function(at + step), function(at - step) if central else (0.0, gradient)
+        change = (behind[1] - ahead[1])[free] / (_DIFFERENCE * (1 + central))
+        columns.append(change if math.isfinite(ahead[0] + behind[0]) else change * np.nan)
+    half = root @ np.array(columns)
+    information = np.zeros_like(guess)
+    information[grid] = 0.5 * (half + half.T)
+    return information
+
+
+def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> Summit:
+    """Measure the information, leave a saddle if that is where the ascent stopped, and settle any boundary."""
+    central = min(group.levels for group in marginal.groups) < _ONE_SIDED_FROM and problem.census.rows < 20_000
+    free = search.free
+    for _ in range(5):
+        parameters, guess = ascent.parameters, ascent.point.information.matrix
+        value, gradient = marginal(parameters)
+        information = measured_information(marginal, parameters, gradient, guess, free, central)
+        if not np.isfinite(information).all():
+            break
+        if (uphill := _off_the_saddle(marginal, parameters, value, information, guess, free)) is not None:
+            ascent = climb(problem, marginal, uphill, search)
+            continue
+        ascent = secant_ascent(
+            marginal,
+            parameters,
+            positive(information, free),
+            replace(search, tolerance=1e-10),
+            Point(value, gradient, None),
+        )
+        travelled = ascent.parameters - parameters
+        if ascent.decrement < 1e-7 and travelled @ information @ travelled < 1e-4:
+            parameters, value, free = _on_boundaries(marginal, ascent, information, free)
+            if Dense(information).factorize(free) is None:
+                raise FitError(
+                    "The data cannot tell the model's variances apart: the likelihood is flat along some "
+                    "combination of them. Drop a group-level term, or a correlation with (x || group)."
+                )
+            return Summit(parameters, value, free, information)
+    raise no_convergence(problem, ascent)
+
+
+def _off_the_saddle(
+    marginal: Marginal, at: Array, value: float, information: Array, guess: Array, free: Array
+) -> Array | None:
+    """A better point along the direction of most negative curvature, if there is one."""
+    if Dense(information).factorize(free):
+        return None
+    grid = np.ix_(free, free)
+    inverse = np.linalg.inv(np.linalg.cholesky(positive(guess, free)[grid]))
+    step = np.zeros(len(at))
+    step[free] = inverse.T @ np.linalg.eigh(inverse @ information[grid] @ inverse.T).eigenvectors[:, 0]
+    return next(
+        (at + size * step for size in (1, -1, 0.2, -0.2, 0.03) if marginal(at + size * step)[0] > value + 1e-7), None
+    )
+
+
+def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free: Array) -> tuple[Array, float, Array]:
+    """Set to exactly 0 the columns of each Λ that cost nothing to lose, and hold them."""
+    parameters, free = ascent.parameters, free.copy()
+    for start, (rows, columns) in zip(marginal.starts, marginal.entries, strict=False):
+        for c in range(columns.max() + 1):
+            for at in (start + np.flatnonzero(chosen) for chosen in (columns == c, (columns == c) & (rows == c))):
+                trial = parameters.copy()
+                trial[at] = 0
+                close = parameters[at] @ information[np.ix_(at, at)] @ parameters[at] < 1e-3
+                if close and marginal(trial)[0] > ascent.value - 1e-7 - 1e-13 * abs(ascent.value):
+                    # Without its diagonal entry, the rest of a column only rotates the later ones.
+                    parameters, free[start + np.flatnonzero(columns == c)] = trial, False
+                    break
+    return parameters, marginal(parameters)[0], free

@@ -1,0 +1,127 @@
+"""A multinomial fitted as a real Poisson regression, with a nuisance intercept for each row of counts.
+
+The long table has a row for each row and category. It is never stacked: each category's rows are one
+partition, which shares its columns with the wide table.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.partitions import Streamed, Whole
+from linkfit.design.design import Batch, Design
+from linkfit.design.matrix import Matrix, Piece
+from linkfit.engines.maximum import Maximum, maximize, objective_of
+from linkfit.engines.newton import Search
+from linkfit.engines.separation import Separation
+from linkfit.errors import OptionError
+from linkfit.families.base import Family
+from linkfit.families.categories import Categorical
+from linkfit.families.counts import Poisson
+from linkfit.model.identification import Basis, Identified
+from linkfit.model.layout import Layout
+from linkfit.model.likelihood import Likelihood, likelihood_of
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class LongProblem(Problem):
+    """Its parameters are the multinomial's, and then the nuisance intercepts."""
+
+    free: Array | None = None  # of the multinomial's
+
+    @property
+    def family(self) -> Family:
+        return Poisson()
+
+    @cached_property
+    def layout(self) -> Layout:
+        layout, rows = copy(self.model.layout), self.census.rows
+        layout.positions = np.append(layout.positions, layout.size + np.arange(rows))
+        layout.names = [*layout.names, *["a row's intercept"] * rows]
+        layout.size, layout.own = layout.size + rows, layout.own[:0]
+        return layout
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return likelihood_of(self.family, 1, True, True)
+
+    @cached_property
+    def sample(self) -> None:
+        return None
+
+    @cached_property
+    def candidates(self) -> Array:
+        assert self.free is not None
+        return np.append(np.arange(len(self.free), self.layout.size), np.flatnonzero(self.free))
+
+    @cached_property
+    def identified(self) -> Identified:
+        sums, free = self.raw.reduce(self.normal_equations), np.isin(np.arange(self.layout.size), self.candidates)
+        basis = Basis.unchanged(len(free), self.family.equations)
+        return Identified(free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector))
+
+
+def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
+    """The Poisson regression's maximum in the multinomial's terms, and its covariance of those parameters."""
+    family, size = problem.family, problem.layout.size
+    if not isinstance(family, Categorical) or (multiples := family.log_linear()) is None or problem.model.groupings:
+        raise OptionError("method='poisson' is for the multinomial logit and paired comparisons, without group terms.")
+    assert isinstance(problem.batches, Whole)
+    wide = problem.batches.part
+    counts = family.counts(wide.data[:-2])
+    rows, gap = np.arange(wide.design.rows, dtype=np.int32), np.zeros(wide.design.rows, np.int32)
+    batches = [
+        Batch(_long_design(wide.design, own, rows, gap), (count, *wide.data[-2:]))
+        for own, count in zip(multiples, counts, strict=True)
+    ]
+    long = LongProblem(
+        problem.model, problem.census, problem.rows, Streamed(batches.__iter__), free=problem.identified.free
+    )
+    found = maximize(long)
+    assert found.ascent.solver is not None
+    covariance = np.vstack([found.ascent.solver.solve(np.eye(long.layout.size, 1, -j))[:size, 0] for j in range(size)])
+    separation, limits = found.separation, problem.batches
+    if separation is not None:
+        separation = Separation(separation.direction[:size], separation.edges[:size])
+        limits = limits.map(separation.limit)
+    parameters = found.parameters[:size]
+    point = objective_of(limits, problem.likelihood.ascent(problem.likelihood.searched, 2))(parameters)
+    search = Search(found.search.free[:size], found.search.unit)
+    ascent = found.ascent._replace(
+        parameters=parameters, value=point.value, point=point, solver=point.information.factorize(search.free)
+    )
+    return Maximum(ascent, search, limits, separation), covariance
+
+
+def _long_design(wide: Design, multiples: Sequence[float], rows: Array, gap: Array) -> Design:
+    pieces: list[Piece] = []
+    for matrix, multiple in zip(wide.matrices, multiples, strict=True):
+        if multiple:
+            pieces += [p if multiple == 1 else p._replace(values=multiple * p.values) for p in matrix.pieces]
+        else:
+            pieces += [Piece(0.0, gap, piece.size) if piece.size > 1 else Piece(0.0) for piece in matrix.pieces]
+    offset = sum((multiple * offset for offset, multiple in zip(wide.offsets, multiples, strict=True) if multiple), 0.0)
+    return Design([Matrix(wide.rows, [*pieces, Piece(1.0, rows, wide.rows)])], [offset])
+
+
+def long_table(problem: Problem) -> pd.DataFrame:
+    family, spec = problem.family, problem.model.spec
+    assert isinstance(family, Categorical)
+    rows = list(problem.rows)
+    wide = pd.concat([each.table.frame().iloc[slice(None) if each.kept is None else each.kept] for each in rows])
+    wide = wide[[name for name in spec.columns() if name not in spec.formula.outcome_columns]]
+    counts = np.concatenate([np.column_stack(family.counts(batch.data[:-2])) for batch in problem.raw])
+    row, category = np.divmod(np.arange(counts.size), counts.shape[1])
+    own = {
+        "row": row,
+        "category": pd.Categorical.from_codes(category, family.form.categories),
+        "count": counts.ravel().astype(int),
+    }
+    wide = wide.rename(columns={name: f"{name}_data" for name in own}).iloc[row].reset_index(drop=True)
+    return pd.concat([pd.DataFrame(own), wide], axis=1)

@@ -1,0 +1,126 @@
+"""Separation: directions along which the likelihood rises for ever, found exactly once a fit gives cause.
+
+A family states bounds on each row's predictors (`Family.bounds`). A direction that breaks none of them, and
+moves some, is separating. At the point where Newton's method stalled, most bounds are plainly not among
+those moved, and their Gram matrix (one pass) leaves only a small space for a linear program to search.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import scipy
+
+from linkfit.data.partitions import Partitions
+from linkfit.design.design import Batch, Design
+from linkfit.design.matrix import Column
+from linkfit.engines import cones
+from linkfit.model.identification import Identified
+from linkfit.model.likelihood import Likelihood, is_loose
+from linkfit.model.problem import run_kernel
+from linkfit.numerics.information import Dense, null_space
+from linkfit.numerics.types import AnyMatrix, Array
+
+# How far a row is pushed for its limit. If several predictors move, their finite differences must survive.
+FAR, _FAR_TOGETHER = 1e30, 1e5
+_NOISE = 1e-7
+
+
+@dataclass(frozen=True)
+class Separation:
+    direction: Array  # moves every separated row, by at least 1
+    edges: AnyMatrix  # directions (columns) that span the separating ones
+
+    def shifts(self, design: Design, direction: Array | None = None) -> list[Column]:
+        """What to add to each predictor to take the rows to their limit."""
+        moves = design.predictors(self.direction if direction is None else direction, offsets=False)
+        moving = [j for j, move in enumerate(moves) if np.any(abs(move) > _NOISE)]
+        shifts: list[Column] = [0.0] * len(moves)
+        if moving:
+            stack = np.array([np.broadcast_to(moves[j], design.rows) for j in moving])
+            stack[abs(stack) <= _NOISE] = 0
+            shares = np.round(stack / np.maximum(abs(stack).max(axis=0), _NOISE), 8)
+            for j, shift in zip(
+                moving, shares * np.where((shares != 0).sum(axis=0) > 1, _FAR_TOGETHER, FAR), strict=True
+            ):
+                shifts[j] = shift
+        return shifts
+
+    def limit(self, batch: Batch) -> Batch:
+        return Batch(batch.design.shifted(self.shifts(batch.design)), batch.data)
+
+    def probes(self) -> list[Array]:
+        """Other separating directions, as unlike as they can be. A limit on which they differ is not determined."""
+        count = self.edges.shape[1]
+        if count == 1:
+            return []
+        weights = np.eye(count) if count <= 24 else 10 ** np.random.default_rng(0).uniform(-4, 0, (12, count))
+        edges = self.edges / abs(self.edges).max(axis=0).toarray() * abs(self.direction).max()
+        return [self.direction + 1e3 * (edges @ each) for each in weights]
+
+
+def signs(rises: AnyMatrix) -> Array:
+    """From how each of some quantities (rows) changes along the edges: 0, its infinite limit, or NaN if either."""
+    rises = scipy.sparse.csr_array(rises)
+    up, down = ((side * rises > 0).sum(axis=1) > 0 for side in (1, -1))
+    return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], 0.0)
+
+
+def cancelled(left: AnyMatrix, right: AnyMatrix) -> AnyMatrix:
+    """A sparse product, with 0 wherever the terms cancel to rounding error."""
+    product = scipy.sparse.csr_array(left @ right)
+    return product * (abs(product) > 1e-8 * (abs(left) @ abs(right)))
+
+
+def find_separation(
+    likelihood: Likelihood, batches: Partitions[Batch], parameters: Array, order: Array, identified: Identified
+) -> tuple[Separation, Array] | None:
+    """The separation among the parameters in `order`, and the positions to hold so that the rest are identified."""
+    firm = batches.reduce(partial(run_kernel, likelihood.firm_bounds(), parameters, ())).matrix
+    held, space = null_space(firm, order, identified.norms)
+    if not len(held):
+        return None
+    loose = batches.reduce(partial(_loose_bounds, likelihood, parameters, space), _stacked)
+    if not loose.shape[0]:
+        return None
+    scales = abs(loose).max(axis=0).toarray()
+    scales[scales == 0] = 1
+    space, loose = space / scales, cones.distinct_rows(loose / scales)
+    inside, moved = cones.interior(loose, parameters[held] * scales)
+    if not moved.any():
+        return None
+    if not moved.all():  # the other bounds are equalities after all, and leave a smaller space
+        still = loose[~moved]
+        kept, inner = null_space(Dense((still.T @ still).toarray()), np.arange(len(held)), np.ones(len(held)))
+        held, space, inside = held[kept], cancelled(space, inner), inside[kept]
+        loose = cones.distinct_rows(cancelled(loose[moved], inner))
+    edges = cones.edges(loose, inside, cancelled(identified.basis.matrix(), space))
+    # The sum of the edges is well inside the cone, where the stalled fit may lie close to its side.
+    balanced = edges @ (
+        1 / np.maximum(abs(loose @ edges).max(axis=0).toarray(), 1e-300) * (abs(loose @ edges).sum(axis=0) > 0)
+    )
+    inside = balanced if (loose @ balanced).min() > 1e-6 else inside
+    return Separation(space @ inside / (loose @ inside).min(), cancelled(space, edges)), held
+
+
+def _loose_bounds(likelihood: Likelihood, parameters: Array, space: AnyMatrix, whole: Batch) -> AnyMatrix:
+    """The bounds that may be separating, as rows in the coordinates of the space."""
+    found = [scipy.sparse.csr_array((0, space.shape[1]))]
+    for block in whole.design.blocks():
+        batch = whole.take(block)
+        eta, rows = batch.design.predictors(parameters), batch.design.rows
+        matrices = [batch.design.sparse(j) for j in range(len(eta))]
+        for bound in likelihood.family.bounds(batch.data[: likelihood.columns], eta):
+            chosen = np.flatnonzero(np.broadcast_to(bound.rows * is_loose(bound, eta), rows))
+            if len(chosen):
+                combined = sum(sign * matrices[j][chosen] for j, sign in bound.signs.items())
+                found.append(_distinct(cancelled(combined, space)))
+    return _distinct(scipy.sparse.vstack(found, format="csr"))
+
+
+def _stacked(first: AnyMatrix, second: AnyMatrix) -> AnyMatrix:
+    return _distinct(scipy.sparse.vstack([first, second], format="csr"))
+
+
+def _distinct(matrix: AnyMatrix) -> AnyMatrix:
+    return cones.distinct_rows(matrix, scaled=False)

@@ -1,0 +1,158 @@
+"""The covariance of the parameters, in a form that suits its size."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from linkfit import limits
+from linkfit.design.design import Batch, Design
+from linkfit.design.matrix import Picker
+from linkfit.model.likelihood import Likelihood, pairs
+from linkfit.numerics import blocks
+from linkfit.numerics.factorizations import bilinear_rows, dense
+from linkfit.numerics.information import BorderedSolver, DenseSolver, IterativeSolver
+from linkfit.numerics.types import AnyMatrix, Array
+
+_COLUMNS = 64  # solved for at a time
+
+
+class Covariance(ABC):
+    """Parameters that are held have rows and columns of 0."""
+
+    @abstractmethod
+    def times(self, columns: Array) -> Array: ...
+
+    @abstractmethod
+    def diagonal(self) -> Array: ...
+
+    @property
+    def has_diagonal(self) -> bool:
+        """Whether all the variances cost less than a few solves."""
+        return True
+
+    def between(self, design: Design, first: int, second: int) -> Array:
+        """The covariance of two predictors in each row."""
+        parts = [self._between(design.take(Picker(block)), first, second) for block in design.blocks()]
+        return np.concatenate(parts)
+
+    def _between(self, design: Design, first: int, second: int) -> Array:
+        left, right = design.sparse(first), design.sparse(second)
+        spans = [slice(start, start + _COLUMNS) for start in range(0, max(design.rows, 1), _COLUMNS)]
+        return np.concatenate([(left[at] * self.times(right[at].T.toarray()).T).sum(axis=1) for at in spans])
+
+
+@dataclass(frozen=True)
+class DenseCovariance(Covariance):
+    matrix: Array
+
+    def times(self, columns: Array) -> Array:
+        return self.matrix @ columns
+
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def _between(self, design: Design, first: int, second: int) -> Array:
+        rows, columns = (slice(design.starts[j], design.starts[j + 1]) for j in (first, second))
+        return design.matrices[first].bilinear(self.matrix[rows, columns], design.matrices[second])
+
+
+@dataclass(frozen=True)
+class OuterProducts:
+    """U'U, left unmultiplied: with a huge factor, the products of a few clusters' scores would be dense."""
+
+    scores: AnyMatrix
+
+    def __matmul__(self, columns: Array) -> Array:
+        return self.scores.T @ (self.scores @ columns)
+
+
+@dataclass(frozen=True)
+class ImplicitCovariance(Covariance):
+    """scale · H⁻¹, or with a meat scale · H⁻¹ M H⁻¹, for an information H too large to invert."""
+
+    solver: BorderedSolver | IterativeSolver
+    scale: float = 1.0
+    meat: Any = None
+
+    def times(self, columns: Array) -> Array:
+        solved = self.solver.solve(columns.reshape(len(columns), -1))
+        return self.scale * (solved if self.meat is None else self.solver.solve(self.meat @ solved)).reshape(
+            columns.shape
+        )
+
+    @property
+    def has_diagonal(self) -> bool:
+        return isinstance(self.solver, BorderedSolver)
+
+    def diagonal(self) -> Array:
+        if isinstance(self.solver, IterativeSolver):
+            return self._whole.diagonal()
+        return self.scale * (
+            self.solver.inverse_diagonal() if self.meat is None else self._sandwich_diagonal(self.solver)
+        )
+
+    def _between(self, design: Design, first: int, second: int) -> Array:
+        if isinstance(self.solver, BorderedSolver) and self.meat is None:
+            return self.scale * self.solver.bilinear(design.sparse(first), design.sparse(second))
+        if isinstance(self.solver, IterativeSolver) and design.size <= limits.DENSE_COEFFICIENTS:
+            return self._whole._between(design, first, second)
+        return super()._between(design, first, second)
+
+    @cached_property
+    def _whole(self) -> Covariance:
+        assert isinstance(self.solver, IterativeSolver)
+        return inverse_of(self.solver.information.whole.factorize(self.solver.free), self.scale, self.meat)
+
+    def _sandwich_diagonal(self, solver: BorderedSolver) -> Array:
+        """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
+        first, second, factor = solver.first, solver.second, solver.factor
+        own = factor.own_inverse * solver.free[first].reshape(len(factor.root), -1)
+        if isinstance(self.meat, OuterProducts):
+            reached = self.meat.scores[:, first] @ blocks.as_sparse(own).T
+            leading = (reached * reached).sum(axis=0)
+        else:
+            leading = np.einsum("abl,bcl,acl->al", own, self.meat.leading, own).ravel()
+        rest = np.zeros((len(second),) * 2)
+        for at in (slice(start, start + _COLUMNS) for start in range(0, len(second), _COLUMNS)):
+            units = np.zeros((len(solver.free), len(second[at])))
+            units[second[at], np.arange(units.shape[1])] = 1
+            filled = self.meat @ solver.solve(units)
+            rest[:, at] = solver.solve(filled)[second]
+            leading -= 2 * (blocks.times_matrix(own, filled[first]) * dense(factor.gain[:, at])).sum(axis=1)
+        diagonal = np.empty(len(solver.free))
+        diagonal[first], diagonal[second] = leading + bilinear_rows(factor.gain, rest, factor.gain), rest.diagonal()
+        return diagonal * solver.free
+
+
+def inverse_of(solver: Any, scale: float = 1.0, meat: Any = None) -> Covariance:
+    if not isinstance(solver, DenseSolver):
+        return ImplicitCovariance(solver, scale, meat)
+    bread = solver.inverse()
+    return DenseCovariance(scale * (bread if meat is None else bread @ (meat @ bread)))
+
+
+def leverages(likelihood: Likelihood, batch: Batch, parameters: Array, inverse: Covariance) -> Array:
+    """The share of the information that one occurrence of each row carries. `inverse` is that of the information."""
+    weights = batch.sums(likelihood.weights_by_row(), parameters).rows
+    parts = zip(pairs(likelihood.inferred), weights, strict=True)
+    return sum(
+        (1 + (j != k)) * weight * inverse.between(batch.design, j, k) for (j, k), weight in parts if weight.any()
+    ) + np.zeros(batch.design.rows)
+
+
+def cluster_scores(likelihood: Likelihood, batch: Batch, parameters: Array, codes: Array, clusters: int) -> AnyMatrix:
+    """Each cluster's total score, as a sparse matrix."""
+    total = scipy.sparse.csr_array((clusters, batch.design.size))
+    for block in batch.design.blocks(4_000_000):
+        part = batch.take(block)
+        scores = part.sums(likelihood.scores_by_row(), parameters).rows
+        for j, score in zip(likelihood.inferred, scores, strict=True):
+            members = scipy.sparse.csc_array(
+                (score, codes[block], np.arange(len(score) + 1)), shape=(clusters, len(score))
+            )
+            total = total + members.tocsr() @ part.design.sparse(j)
+    return total
