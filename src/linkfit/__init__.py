@@ -1,0 +1,69 @@
+"""Regression on counts, proportions and categories.
+
+>>> import linkfit as lf
+>>> deaths = lf.datasets.load("vadeaths")
+>>> lf.fit("Deaths ~ Age + Region + Sex", deaths, family="poisson", exposure="Population").summary()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from linkfit.errors import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    DataError,
+    FitError,
+    FormulaError,
+    LinkfitError,
+    LinkfitWarning,
+    OptionError,
+    SeparationWarning,
+)
+
+# Loaded on first use, so that `linkfit --help` does not wait for NumPy and pandas.
+_HOMES = {
+    "api.compare": ("anova", "compare"),
+    "api.fit": ("fit",),
+    "data.files": ("read",),
+    "families.base": ("Family",),
+    "families.continuous": ("Gamma", "Gaussian", "StudentT"),
+    "families.counts": ("NegBin", "Poisson", "QuasiPoisson", "Tweedie"),
+    "families.links": ("Robit",),
+    "families.multinomial": ("Multinomial",),
+    "families.ordinal": ("Ordinal",),
+    "families.proportions": ("BetaBinomial", "Binomial", "QuasiBinomial"),
+    "families.zeros": ("Hurdle", "ZeroInflated"),
+    "results.fit": ("Fit",),
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names}
+
+if TYPE_CHECKING:
+    from linkfit import datasets
+    from linkfit.api.compare import anova, compare
+    from linkfit.api.fit import fit
+    from linkfit.data.files import read
+    from linkfit.families.base import Family
+    from linkfit.families.continuous import Gamma, Gaussian, StudentT
+    from linkfit.families.counts import NegBin, Poisson, QuasiPoisson, Tweedie
+    from linkfit.families.links import Robit
+    from linkfit.families.multinomial import Multinomial
+    from linkfit.families.ordinal import Ordinal
+    from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
+    from linkfit.families.zeros import Hurdle, ZeroInflated
+    from linkfit.results.fit import Fit
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module("linkfit.datasets")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'linkfit' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"linkfit.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+__all__ = ["datasets", *_MODULES, *(name for name in globals() if name.endswith(("Error", "Warning")))]

@@ -1,0 +1,99 @@
+"""`lf.fit`."""
+
+from typing import Any, TypeVar
+
+from linkfit.data.partitions import Whole
+from linkfit.data.sources import open_data
+from linkfit.errors import warn
+from linkfit.families import find_family
+from linkfit.families.base import Family
+from linkfit.families.links import Link
+from linkfit.inference.multilevel import Multilevel
+from linkfit.inference.single_level import SingleLevel
+from linkfit.inference.solution import Options
+from linkfit.model.problem import Problem
+from linkfit.model.specification import Roles, Specification
+from linkfit.numerics.threads import using_threads
+from linkfit.results import notes
+from linkfit.results.fit import Fit
+
+SomeFit = TypeVar("SomeFit", bound=Fit)
+
+
+def fit(
+    formula: str,
+    data: Any,
+    family: Family | str = "gaussian",
+    link: Link | str | None = None,
+    *,
+    exposure: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    cov: str = "model",
+    cluster: str | None = None,
+    method: str = "ml",
+    quadrature: int | None = None,
+    threads: int | None = None,
+    stream: bool | None = None,
+) -> Fit:
+    """Fit a regression by maximum likelihood.
+
+    Parameters
+    ----------
+    formula
+        Such as `"Deaths ~ Age + Sex"`, `"cbind(k, n - k) ~ dose"` or `"y ~ x + (1 + x | school)"`.
+    data
+        A pandas, Polars or Dask frame, an Arrow table, a dict of arrays, or a file's path.
+    family
+        "gaussian", "student_t", "gamma", "tweedie", "poisson", "quasipoisson", "negbin", "binomial",
+        "quasibinomial", "betabinomial", "ordinal", "multinomial", or an object such as `lf.NegBin(theta=2)`
+        or `lf.ZeroInflated("poisson", zero="x")`.
+    link
+        In place of the family's default, such as "probit" or `lf.Robit(df=4)`.
+    exposure
+        A column whose logarithm is added to the offset.
+    weights
+        A column of prior weights, as in R's `glm`. With a proportion as the outcome, the numbers of trials.
+    frequencies
+        A column that says how many times each row occurred.
+    cov
+        "model", or a sandwich: "HC0", "HC1" or "HC3".
+    cluster
+        A column by which to cluster the standard errors.
+    method
+        "ml"; "firth" for mean bias reduction; "poisson" for a multinomial's Poisson form; or "reml".
+    quadrature
+        Adaptive Gauss-Hermite points for a group effect, where 1 is Laplace's approximation. By default there
+        are enough for a settled answer if the model has one scalar group effect, and otherwise 1.
+    threads
+        How many to use. The default is LINKFIT_THREADS, or else every core.
+    stream
+        Whether to read a file or LazyFrame in blocks at every pass. By default, only if it is large.
+
+    Examples
+    --------
+    >>> deaths = lf.datasets.load("vadeaths")
+    >>> fit = lf.fit("Deaths ~ Age + Region + Sex", deaths, family="poisson", exposure="Population")
+    >>> fit.tidy(exponentiate=True)
+    """
+    source = open_data(data)
+    spec = Specification.read(
+        formula, find_family(family, link), Roles(exposure, weights, frequencies, cluster), source.columns
+    )
+    options = Options(method, cov, quadrature)
+    options.check(bool(spec.formula.bars), cluster is not None)
+    with using_threads(threads):
+        in_memory = spec.formula.bars or method == "poisson"
+        tables = Whole(source.table(spec.columns())) if in_memory else source.tables(spec.columns(), stream)
+        result = solve(Fit, Problem.read(spec, tables), options)
+    result.threads, result._inputs = threads, source.paths
+    return result
+
+
+def solve(kind: type[SomeFit], problem: Problem, options: Options) -> SomeFit:
+    """Maximise, give whatever warnings are due, and wrap the result."""
+    solution = (Multilevel if problem.model.groupings else SingleLevel)(problem, options)
+    notes.check_curves(solution)
+    for message, category in notes.cautions(solution):
+        warn(message, category)
+    return kind(solution.estimate, options, problem.census.nobs, problem.census.omitted, solution)

@@ -1,0 +1,204 @@
+"""Likelihood-ratio and F tests between models of the same rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.errors import FitError, OptionError, listing, warn
+from linkfit.families.ordinal import Ordinal
+from linkfit.inference.hypotheses import Test, chi_squared, f_test
+from linkfit.inference.multilevel import Multilevel
+from linkfit.inference.solution import Options, Solution
+from linkfit.model.layout import Name, Stretch
+from linkfit.model.likelihood import pairs
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+
+
+def single_deletions(solution: Solution) -> dict[Name, Test]:
+    """Drop each term that no other term contains."""
+    problem = solution.problem
+    if solution.options.method == "reml":
+        solution = Multilevel(problem, Options(quadrature=1))
+    terms: dict[Name, list[Stretch]] = {}
+    for stretch in problem.layout.stretches:
+        if stretch.term.term:
+            terms.setdefault(stretch.key, []).append(stretch)
+
+    def is_contained(key: Name) -> bool:
+        own = set(terms[key][0].term.term)
+        siblings = (each[0] for name, each in terms.items() if isinstance(name, str) or name[0] == key[0])  # type: ignore[index]
+        return any(own < set(other.term.term) for other in siblings)
+
+    return {key: _deletion(solution, problem.layout.mask(terms[key])) for key in terms if not is_contained(key)}
+
+
+def _deletion(solution: Solution, coefficients: Array) -> Test:
+    problem = solution.problem
+    if solution.options.method == "firth":
+        return _penalised_deletion(solution, coefficients)
+    smaller = solution.refit(problem.without(coefficients))
+    df = solution.counted[0] - smaller.counted[0]
+    if problem.family.estimates_dispersion and not solution.points:
+        # R's drop1 takes the dispersion from the deviance, where its anova takes Pearson's.
+        deviance, df_resid = solution.totals[0], solution.counted[1]
+        return f_test(
+            "F test", smaller.totals[0] - deviance, df, deviance / df_resid if df_resid else math.nan, df_resid
+        )
+    return chi_squared("Likelihood-ratio test", 2 * (solution.value - smaller.value), df)
+
+
+def _penalised_deletion(solution: Solution, coefficients: Array) -> Test:
+    """Both models take the penalty of the larger, so its coefficients are held at 0 rather than removed."""
+    problem, estimate = solution.problem, solution.estimate
+    if problem.family.curve.name != problem.family.canonical:
+        raise OptionError("Under this link Firth's method has no penalised likelihood to compare. Use wald().")
+    chosen = np.flatnonzero(coefficients & estimate.estimated[problem.layout.positions])
+    normals = estimate.gradient(np.eye(len(coefficients))[:, chosen])
+    ascent = solution.constrained(np.zeros(len(normals)), normals)
+    return chi_squared(
+        "Penalised likelihood-ratio test",
+        2 * (solution.value - ascent.value) if ascent.converged else math.nan,
+        len(chosen),
+    )
+
+
+def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
+    problem, family = solution.problem, solution.problem.family
+    if not isinstance(family, Ordinal):
+        raise FitError(f"The test of proportional odds is for the ordinal family, not {family.name}.")
+    parallel = [term.name for term in problem.layout.terms[-1]]
+    freed = [term.name for term in problem.layout.terms[0][1:]]
+    if not parallel or len(family.form.categories) < 3:
+        raise FitError("The test of proportional odds needs three categories and a term with one slope for them all.")
+
+    def test(terms: list[str]) -> Test | None:
+        model = replace(problem.model, family=replace(family, nonparallel=freed + terms))
+        try:
+            larger = solution.refit(problem.remodelled(model))
+        except FitError:
+            return None
+        return chi_squared(
+            "Proportional odds", 2 * (larger.value - solution.value), larger.counted[0] - solution.counted[0]
+        )
+
+    tests = {term: test([term]) for term in parallel} | {"overall": test(parallel)}
+    if failed := [term for term, found in tests.items() if found is None]:
+        warn(
+            f"With {listing(failed)} freed, the curves cross and the likelihood has no maximum, so those tests are NaN."
+        )
+    return {term: found or Test("Proportional odds", math.nan, math.nan, math.nan) for term, found in tests.items()}
+
+
+def nested_test(first: Solution, second: Solution) -> Test:
+    check_same_rows(first.problem, second.problem)
+    small, large = sorted((first, second), key=lambda solution: solution.counted[0])
+    if "firth" in (small.options.method, large.options.method):
+        raise FitError("Two fits by Firth's method have different penalties. Use drop1() or wald() on the larger.")
+    df = large.counted[0] - small.counted[0]
+    if df == 0 or not is_nested(small, large):
+        reason = (
+            "they have the same number of parameters" if df == 0 else "the smaller is not a special case of the larger"
+        )
+        raise FitError(f"These fits are not nested: {reason}. Compare them by AIC, with lf.compare.")
+    if large.problem.family.estimates_dispersion and not large.points and small.problem.family.estimates_dispersion:
+        return f_test("F test", small.totals[0] - large.totals[0], df, large.dispersion, large.counted[1])
+    small, large = like_with_like(small, large)
+    effects = [sum(len(grouping.effects) for grouping in each.problem.model.groupings) for each in (small, large)]
+    families = [
+        (type(each.problem.family), type(getattr(each.problem.family, "count", None))) for each in (small, large)
+    ]
+    on_boundary = effects[0] < effects[1] or families[0] != families[1]
+    return chi_squared("Likelihood-ratio test", 2 * (large.maximal_loglik - small.maximal_loglik), df, on_boundary)
+
+
+def like_with_like(small: Solution, large: Solution) -> tuple[Solution, Solution]:
+    """Refit as needed, so that both likelihoods are of one kind and one approximation."""
+    both = (small, large)
+    same_fixed = small.problem.layout.names == large.problem.layout.names
+    method = "reml" if same_fixed and all(each.options.method == "reml" for each in both) else "ml"
+    # Quadrature that was left to settle is exact, like a single-level likelihood.
+    stated = [each.points for each in both if each.points and not _is_settled(each)]
+
+    def refitted(solution: Solution) -> Solution:
+        points = min(stated, default=solution.points)
+        if not solution.points or (solution.points, solution.options.method) == (points, method):
+            return solution
+        return Multilevel(solution.problem, Options(method, quadrature=points))
+
+    return refitted(small), refitted(large)
+
+
+def _is_settled(solution: Solution) -> bool:
+    effects = sum(len(grouping.effects) for grouping in solution.problem.model.groupings)
+    return solution.options.quadrature is None and effects == 1
+
+
+def check_same_rows(first: Problem, second: Problem) -> None:
+    if (first.census.rows, first.census.nobs) != (second.census.rows, second.census.nobs):
+        raise FitError(
+            f"The fits are on different rows: {first.census.nobs:,.0f} and {second.census.nobs:,.0f}. "
+            "Drop the rows that have a missing value in either model, and fit both again."
+        )
+    for one, other in zip(first.raw, second.raw, strict=False):
+        columns = zip(one.data, other.data, strict=False)
+        if (
+            len(one.data) != len(other.data)
+            or one.design.rows != other.design.rows
+            or not all(np.all(a == b) for a, b in columns)
+        ):
+            raise FitError(
+                "The fits are on different rows, outcomes or weights, so their likelihoods cannot be compared."
+            )
+
+
+def is_nested(small: Solution, large: Solution) -> bool:
+    groupings = {grouping.name: grouping for grouping in large.problem.model.groupings}
+    for own in small.problem.model.groupings:
+        if (other := groupings.get(own.name)) is None or not set(own.effects) <= set(other.effects):
+            return False
+        block = dict(zip(other.effects, other.blocks, strict=True))
+        if any(block[own.effects[a]] != block[own.effects[b]] for a, b in own.correlations()):
+            return False
+    return large.problem.family.contains(small.problem.family) and _spans(large.problem, small.problem)
+
+
+def _spans(large: Problem, small: Problem) -> bool:
+    """Whether the larger design reproduces the smaller's predictors, offsets included, at random coefficients."""
+    count = sum(min(equation) < len(small.family.linear) for equation in small.family.equations)
+    equations, size = large.family.equations[:count], len(large.family.predictors)
+    identified = small.identified
+    coefficients = (
+        np.random.default_rng(0).uniform(1, 2, small.layout.size)
+        * identified.free
+        / (identified.norms + ~identified.free)
+    )
+    coefficients *= math.sqrt(small.census.rows)
+
+    def outputs(eta: list[Array], targets: list[Array]) -> Outputs:
+        gaps = [target - sum(eta[j] for j in equation) for equation, target in zip(equations, targets, strict=True)]
+        vector = {
+            j: sum(gap for equation, gap in zip(equations, gaps, strict=True) if j in equation) for j in range(size)
+        }
+        matrix = {
+            (j, k): float(sum(j in each and k in each for each in large.family.equations))
+            for j, k in pairs(range(size))
+        }
+        return Outputs([sum(gap * gap for gap in gaps)], vector, matrix)
+
+    def regress(parameters: Array) -> tuple[float, Array]:
+        def sums(outer: Batch, inner: Batch) -> object:
+            eta = inner.design.predictors(coefficients)
+            return outer.design.sums(
+                kernel, parameters, [sum(eta[j] for j in each) for each in small.family.equations[:count]]
+            )
+
+        total, *others = map(sums, large.batches, small.batches)
+        totals, vector, matrix, _ = sum(others, total)  # type: ignore[call-overload]
+        return totals[0], matrix.factorize(large.identified.free).solve(vector[:, None])[:, 0]
+
+    kernel = Kernel(outputs, size, count)  # type: ignore[arg-type]
+    return regress(regress(np.zeros(large.layout.size))[1])[0] < 1e-12 * small.census.rows

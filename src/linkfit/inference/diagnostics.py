@@ -1,0 +1,98 @@
+"""How each row fares under a fit: residuals, influence, weights and its log-likelihood."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import scipy
+
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.engines.variances import Covariance, leverages
+from linkfit.errors import FitError
+from linkfit.families.base import Family
+from linkfit.inference.hypotheses import Test, chi_squared
+from linkfit.inference.prediction import check_distribution
+from linkfit.inference.solution import Statistics
+from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.numerics.expressions import Value, maximum, sqrt, where
+from linkfit.numerics.types import Array
+
+RESIDUALS = ("deviance", "pearson", "response", "quantile")
+
+
+@lru_cache(maxsize=64)
+def _residual_kernel(likelihood: Likelihood, kind: str) -> Kernel:
+    family = likelihood.family
+
+    def outputs(row: Row) -> Outputs:
+        if kind == "discount":
+            return Outputs(rows=[family.discount(row.y, row.eta)])
+        if kind == "pearson":
+            return Outputs(rows=[sqrt(row.weight) * value for value in family.pearson_residuals(row.y, row.eta)])
+        gaps = [seen - mean for seen, mean in zip(family.observed(row.y), family.mean(row.eta), strict=True)]
+        if kind == "response":
+            return Outputs(rows=gaps)
+        size = sqrt(maximum(row.weight * family.misfit(row.y, row.eta), 0.0))
+        # A category's residual is negative if it comes before the expected one, in the model's order.
+        lean = gaps[0] if len(gaps) == 1 else sum(k * gap for k, gap in enumerate(gaps))
+        return Outputs(rows=[where(lean < 0, -size, size)])
+
+    return likelihood.trace(outputs)
+
+
+def by_row(likelihood: Likelihood, kind: str, parameters: Array, batch: Batch) -> Array:
+    """Residuals of this kind, or the robust "discount": (columns, rows)."""
+    return np.array(batch.sums(_residual_kernel(likelihood, kind), parameters).rows)
+
+
+def is_robust(family: Family) -> bool:
+    return family.discount([1.0], [0.0] * len(family.predictors)) is not None
+
+
+def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Value], rng: np.random.Generator) -> Array:
+    """Normal scores of each outcome's place in its own distribution, spread at random over a discrete one's step."""
+    check_distribution(family, "quantile residuals")
+    *y, weight, _ = data
+    if family.takes_labels == "always" and family.form.counts:
+        raise FitError("Counts in several categories have no single quantile. Use type='pearson'.")
+    distribution = family.distribution(eta, family.trials(y), weight)
+    outcome = np.rint(y[0]) if family.discrete else y[0]
+    upper = distribution.cdf(outcome)
+    if family.discrete:
+        upper = upper + (distribution.cdf(outcome - 1) - upper) * rng.random(np.shape(upper))
+    return scipy.special.ndtri(np.clip(upper, 1e-300, 1 - 2**-53))
+
+
+def influences(likelihood: Likelihood, parameters: Array, inverse: Covariance, scale: float, batch: Batch) -> Array:
+    """Leverage, and Cook's distance by one step; `scale` is the dispersion times the number of parameters."""
+    hats = leverages(likelihood, batch, parameters, inverse)
+    scores = dict(zip(likelihood.inferred, batch.sums(likelihood.scores_by_row(), parameters).rows, strict=True))
+    pull = sum(
+        (1 + (j != k)) * scores[j] * scores[k] * inverse.between(batch.design, j, k)
+        for j, k in pairs(likelihood.inferred)
+    )
+    with np.errstate(all="ignore"):
+        return np.array(
+            [hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * batch.data[-1] ** 2), np.nan)]
+        )
+
+
+def overdispersion_test(family: Family, statistics: Statistics) -> Test:
+    if family.wider is None:
+        raise FitError(f"The {family.name} family estimates its own spread, so it cannot be overdispersed.")
+    if not shows_spread(family, statistics):
+        raise FitError(
+            "Rows of one trial each cannot show overdispersion. If they come in clusters, add a group-level "
+            "term such as (1 | g), or sum them into counts with cbind(...)."
+        )
+    if statistics.df_resid <= 0:
+        raise FitError("The model has no residual degrees of freedom, so overdispersion cannot be seen.")
+    test = chi_squared("Overdispersion", statistics.pearson, statistics.df_resid)
+    return Test(test.name, test.statistic, test.df, test.pvalue, ratio=test.statistic / test.df)
+
+
+def shows_spread(family: Family, statistics: Statistics) -> bool:
+    if family.wider is None or family.takes_labels == "never":
+        return family.wider is not None
+    return family.form.counts and (statistics.grouped_trials or family.estimates_dispersion)

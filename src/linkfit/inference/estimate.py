@@ -1,0 +1,173 @@
+"""What a fit or a sampler found. Neither form holds any rows, so both can be saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit import limits
+from linkfit.engines.separation import Separation, cancelled, signs
+from linkfit.engines.variances import Covariance, DenseCovariance
+from linkfit.errors import OptionError
+from linkfit.model.grouping import Grouping
+from linkfit.model.identification import Basis
+from linkfit.model.model import Model
+from linkfit.numerics.types import Array
+
+
+class Draws(NamedTuple):
+    """Values of every unknown, along the first axis. A point estimate is one draw."""
+
+    parameters: Array  # (draws, positions)
+    effects: Sequence[Array] = ()  # for each grouping factor: (draws, effects, levels)
+    roots: Sequence[Array] = ()  # (draws, effects, effects): a root of the effects' covariance
+
+    def take(self, chosen: Array | slice) -> "Draws":
+        return Draws(self.parameters[chosen], [e[chosen] for e in self.effects], [r[chosen] for r in self.roots])
+
+    def thinned(self, count: int) -> "Draws":
+        total = len(self.parameters)
+        return self if total <= count else self.take(np.linspace(0, total - 1, count).astype(int))
+
+
+def spreads(grouping: Grouping, roots: Array) -> Array:
+    """The standard deviations and correlations (last axis), from roots of the covariance (last two axes)."""
+    covariance = roots @ roots.swapaxes(-1, -2)
+    sd = np.sqrt(covariance.diagonal(axis1=-2, axis2=-1))
+    with np.errstate(invalid="ignore"):
+        correlations = [covariance[..., a, b] / (sd[..., a] * sd[..., b]) for a, b in grouping.correlations()]
+    return np.concatenate([sd, *(np.clip(each, -1, 1)[..., None] for each in correlations)], axis=-1)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Parameters are in the engines' basis, and `estimated` marks the positions that the data determine."""
+
+    model: Model
+    basis: Basis
+    estimated: Array
+    separation: Separation | None
+
+    def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
+        """Without a generator, the values to predict from. With one, this many that reflect the uncertainty."""
+        raise NotImplementedError
+
+    def gradient(self, weights: Array) -> Array:
+        """From weights on the coefficients (a column for each sum), those on the parameters."""
+        spread = np.zeros((self.model.layout.size, *weights.shape[1:]))
+        spread[self.model.layout.positions] = weights
+        return self.basis.internal(spread)
+
+
+@dataclass(frozen=True)
+class Sampled(Findings):
+    values: Draws  # chain after chain
+    chains: int
+
+    def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
+        total = len(self.values.parameters)
+        return self.values if rng is None else self.values.take(rng.choice(total, count, replace=count > total))
+
+
+class GroupEstimate(NamedTuple):
+    root: Array
+    modes: Array  # (effects, levels)
+    variances: Array  # (effects, effects, levels), given the parameters
+    response: Array  # (effects, levels, positions): minus the modes' derivative in the parameters
+    spread_se: Array
+
+
+@dataclass(frozen=True)
+class Estimate(Findings):
+    parameters: Array
+    covariance: Covariance
+    groups: Sequence[GroupEstimate] = ()
+    df: float = np.inf  # of Wald tests and intervals
+
+    def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
+        if rng is None:
+            return Draws(
+                self.parameters[None], [g.modes[None] for g in self.groups], [g.root[None] for g in self.groups]
+            )
+        moves = np.zeros((count, len(self.parameters)))
+        if isinstance(self.covariance, DenseCovariance):
+            moves = rng.standard_normal(moves.shape) @ _root(np.nan_to_num(self.covariance.matrix)).T
+            moves[:, self.model.layout.own] = 0  # far from normal where they matter
+        effects = [
+            g.modes
+            - np.einsum("alp,sp->sal", g.response, moves)
+            + np.einsum("lab,sbl->sal", _root(g.variances.T), rng.standard_normal((count, *g.modes.shape)))
+            for g in self.groups
+        ]
+        return Draws(
+            self.parameters + moves, effects, [np.broadcast_to(g.root, (count, *g.root.shape)) for g in self.groups]
+        )
+
+    def limits(self, weights: Array | None = None) -> Array:
+        """For each coefficient, or each weighted sum of them (columns): 0 if finite, else its infinite limit or NaN."""
+        layout = self.model.layout
+        if self.separation is None:
+            return np.zeros(len(layout.names) if weights is None else weights.shape[1])
+        rises = scipy.sparse.csr_array(self.separation.edges)
+        if len(self.basis.replaced):
+            rises = cancelled(self.basis.matrix(), rises)
+        rises = rises[layout.positions]
+        return signs(rises if weights is None else cancelled(scipy.sparse.csr_array(weights.T), rises))
+
+    @cached_property
+    def finite(self) -> Array:
+        """The coefficients, with arbitrary finite values for those that have none."""
+        return self.basis.reported(self.parameters)[self.model.layout.positions]
+
+    @cached_property
+    def coefficients(self) -> Array:
+        values = self.finite if self.separation is None else self.finite + self.limits()
+        return np.where(self.estimated[self.model.layout.positions], values, np.nan)
+
+    @cached_property
+    def standard_errors(self) -> Array:
+        variances, (replaced, changes) = self.covariance.diagonal(), (self.basis.replaced, self.basis.changes)
+        if len(replaced):
+            columns = self.covariance.times((np.arange(len(variances))[:, None] == replaced) * 1.0)
+            variances = variances + ((2 * columns + changes @ columns[replaced]) * changes).sum(axis=1)
+        return np.where(np.isfinite(self.coefficients), np.sqrt(abs(variances[self.model.layout.positions])), np.nan)
+
+    def errors_of(self, numbers: Array) -> Array:
+        """Some standard errors. With many thousands of players, a few can be had where all cannot."""
+        if self.covariance.has_diagonal or not len(numbers):
+            return self.standard_errors[numbers] if len(numbers) else np.empty(0)
+        gradients = self.gradient(1.0 * (np.arange(len(self.finite))[:, None] == numbers))
+        variances = np.einsum("ij,ij->j", gradients, self.covariance.times(gradients))
+        return np.where(np.isfinite(self.coefficients[numbers]), np.sqrt(variances), np.nan)
+
+    def coefficient_covariance(self) -> Array:
+        limits.check_dense(len(self.finite))
+        gradients = self.gradient(np.eye(len(self.finite)))
+        known = np.isfinite(self.coefficients)
+        return np.where(known[:, None] & known, gradients.T @ self.covariance.times(gradients), np.nan)
+
+    def reach(self, level: float) -> float:
+        """How many standard errors a Wald interval extends."""
+        tail = tail_of(level)
+        return -float(scipy.special.ndtri(tail) if self.df == np.inf else scipy.special.stdtrit(self.df, tail))
+
+    def pvalues(self, statistics: Array) -> Array:
+        below = -abs(statistics)
+        return 2 * (scipy.special.ndtr(below) if self.df == np.inf else scipy.special.stdtr(self.df, below))
+
+
+def tail_of(level: float) -> float:
+    """The probability on either side of a central interval."""
+    if not isinstance(level, int | float) or not 0 < level < 1:
+        raise OptionError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    return (1 - level) / 2
+
+
+def _root(covariances: Array) -> Array:
+    """Of one or several covariances, which may be singular."""
+    scale = np.sqrt(abs(covariances.diagonal(axis1=-2, axis2=-1)))[..., None] + 1e-300
+    values, vectors = np.linalg.eigh(covariances / scale / scale.swapaxes(-1, -2))
+    return scale * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

@@ -1,0 +1,224 @@
+"""A model's predictors and means in any rows, for a point estimate or for many draws at once."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+import scipy
+
+from linkfit.design.design import Design
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.matrix import Column, Matrix, Picker
+from linkfit.engines.multilevel.quadrature import normal_rule
+from linkfit.errors import check_choice
+from linkfit.families.base import Family
+from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.model.grouping import Grouped
+from linkfit.model.rows import Rows
+from linkfit.numerics.calculus import jacobian
+from linkfit.numerics.covariances import cholesky, dot
+from linkfit.numerics.expressions import Value, inputs
+from linkfit.numerics.tape import Tape
+from linkfit.numerics.types import Array
+
+GROUPS = ("conditional", "zero", "average")
+_BLOCK_NUMBERS = 250_000
+
+
+class Forecast:
+    """Values are arrays that broadcast to (draws, rows).
+
+    `groups` says what stands for the group effects: their estimates (0 for a new group), 0, or an average
+    over their distribution.
+    """
+
+    def __init__(self, findings: Findings, design: Design, grouped: Sequence[Grouped], groups: str):
+        self.findings, self.family, self.grouped, self.groups = findings, findings.model.family, grouped, groups
+        self.unshifted = design
+        self.design = design if findings.separation is None else design.shifted(findings.separation.shifts(design))
+        self.rows = design.rows
+
+    @classmethod
+    def of(cls, findings: Findings, rows: Rows, groups: str = "conditional") -> "Forecast":
+        check_choice("groups", groups, GROUPS)
+        model = findings.model
+        return cls(
+            findings, findings.basis.applied(model.design(rows)), model.grouped(rows) if model.groupings else [], groups
+        )
+
+    def take(self, rows: Array | slice) -> "Forecast":
+        pick = Picker(rows)
+        grouped = [
+            g._replace(codes=pick(g.codes), values=[pick(v) for v in g.values], against=pick(g.against))
+            for g in self.grouped
+        ]
+        return Forecast(self.findings, self.unshifted.take(pick), grouped, self.groups)
+
+    def blocks(self, draws: int) -> Iterator[tuple[slice, "Forecast"]]:
+        """Runs of rows few enough to hold for this many draws."""
+        step = max(_BLOCK_NUMBERS // (draws * len(self.family.linear)), 16)
+        if self.rows <= step:
+            yield slice(None), self
+        else:
+            yield from ((span, self.take(span)) for span in (slice(at, at + step) for at in range(0, self.rows, step)))
+
+    def eta(self, draws: Draws) -> list[Value]:
+        design = self.design
+        if len(draws.parameters) == 1:
+            eta: list[Value] = [np.atleast_2d(column) for column in design.predictors(draws.parameters[0])]
+        else:
+            parts = zip(design.matrices, design.starts, design.offsets, strict=False)
+            eta = [
+                _times(matrix, draws.parameters[:, start : start + matrix.width]) + offset
+                for matrix, start, offset in parts
+            ]
+        return self.with_effects(eta, draws.effects) if self.groups == "conditional" else eta
+
+    def with_effects(self, eta: Sequence[Value], effects: Sequence[Array]) -> list[Value]:
+        eta = list(eta)
+        for group, own in zip(self.grouped, effects, strict=True):
+            for a, (j, values) in enumerate(zip(group.predictors, group.values, strict=True)):
+                for codes, sign in _sides(group):
+                    eta[j] = eta[j] + own[:, a].take(codes, axis=1, mode="clip") * (sign * values * (codes >= 0))
+        return eta
+
+    def unknown_covariance(self, draws: Draws, everywhere: bool) -> dict[tuple[int, int], Value]:
+        """Between predictors, from the effects of new groups or, if `everywhere`, of all."""
+        covariance: dict[tuple[int, int], Value] = {}
+        for group, root in zip(self.grouped, draws.roots, strict=True):
+            own, count = root @ root.swapaxes(1, 2), sum(1.0 if everywhere else codes < 0 for codes, _ in _sides(group))
+            for a, b in np.ndindex(own.shape[1:]):
+                pair = (group.predictors[a], group.predictors[b])
+                covariance[pair] = covariance.get(pair, 0.0) + own[:, a, b, None] * (
+                    group.values[a] * group.values[b] * count
+                )
+        return covariance
+
+    def scenarios(self, draws: Draws) -> Iterator[tuple[float, list[Value]]]:
+        """Weights, and shifts of the predictors, whose average stands for the group effects."""
+        size = len(self.family.predictors)
+        if self.groups != "average" or not self.grouped:
+            yield 1.0, [0.0] * size
+            return
+        covariance = self.unknown_covariance(draws, everywhere=True)
+        random = sorted({j for j, _ in covariance})
+        root = cholesky(
+            [[covariance[j, k] * (1 + 1e-10 * (j == k)) + 1e-30 * (j == k) for k in random] for j in random]
+        )
+        for node, weight in zip(*_averaging_rule(len(random)), strict=True):
+            shifts = dict(zip(random, (dot(row, node) for row in root), strict=True))
+            yield weight, [shifts.get(j, 0.0) for j in range(size)]
+
+    def evaluate(self, tape: Tape, eta: Sequence[Value], draws: Draws) -> list[Array]:
+        """A function of the predictors, averaged over the scenarios."""
+        totals = [0.0] * len(tape.outputs)
+        for weight, shifts in self.scenarios(draws):
+            values = tape(
+                *(e if np.isscalar(shift) and not shift else e + shift for e, shift in zip(eta, shifts, strict=True))
+            )
+            totals = (
+                values if weight == 1 else [total + weight * value for total, value in zip(totals, values, strict=True)]
+            )
+        return [np.broadcast_to(total, (len(draws.parameters), self.rows)) for total in totals]
+
+    def means(self, draws: Draws) -> Array:
+        """(columns, draws, rows)."""
+        return np.array(self.evaluate(mean_tape(self.family), self.eta(draws), draws))
+
+    def average(self, weights: Column) -> tuple[Array, Array | None]:
+        """The weighted total of each column's means by draw and, for a point estimate, its gradient."""
+        findings, draws = self.findings, self.findings.draws()
+        if not isinstance(findings, Estimate):
+            draws = draws.thinned(max(400, 40_000_000 // max(self.rows, 1)))
+            spread = np.broadcast_to(weights, self.rows)
+            return sum(part.means(draws) @ spread[span] for span, part in self.blocks(len(draws.parameters))), None  # type: ignore[return-value]
+        offsets = self.design.offsets
+        if self.groups == "conditional" and self.grouped:
+            offsets = tuple(_column(offset) for offset in self.with_effects(offsets, draws.effects))
+        kernels = [total_kernel(self.family, c) for c in range(len(mean_tape(self.family).outputs))]
+        totals, gradients = np.zeros((len(kernels), 1)), np.zeros((len(kernels), self.design.size))
+        for weight, shifts in self.scenarios(draws):
+            moved = [
+                _column(offset + shift) if np.ndim(shift) else offset
+                for offset, shift in zip(offsets, shifts, strict=True)
+            ]
+            for c, kernel in enumerate(kernels):
+                sums = self.design.sums(kernel, findings.parameters, [weights], moved)
+                totals[c], gradients[c] = totals[c] + weight * sums.totals, gradients[c] + weight * sums.vector
+        return totals, gradients
+
+    def covariance(self, first: int, second: int) -> Array:
+        """Of two estimated predictors, in each row."""
+        estimate = self.findings
+        assert isinstance(estimate, Estimate)
+        if self.groups != "conditional" or not self.grouped:
+            return estimate.covariance.between(self.design, first, second)
+        variance = np.einsum("ij,ji->i", self._gradients[first], estimate.covariance.times(self._gradients[second].T))
+        for group, found in zip(self.grouped, estimate.groups, strict=True):
+            for a, b in np.ndindex(found.root.shape):
+                if (group.predictors[a], group.predictors[b]) == (first, second):
+                    for codes, _ in _sides(group):
+                        variance += (
+                            found.variances[a, b].take(codes, mode="clip")
+                            * (codes >= 0)
+                            * group.values[a]
+                            * group.values[b]
+                        )
+        return variance
+
+    @cached_property
+    def _gradients(self) -> list[Array]:
+        """Of each predictor in the parameters, with the groups' modes following them."""
+        assert isinstance(self.findings, Estimate)
+        fixed = [self.design.sparse(j).toarray().T for j in range(len(self.design.matrices))]
+        responses = [-group.response.transpose(2, 0, 1) for group in self.findings.groups]
+        return [gradient.T for gradient in self.with_effects(fixed, responses)]
+
+
+def _sides(group: Grouped) -> list[tuple[Array, float]]:
+    return [(group.codes, 1.0)] + ([] if group.against is None else [(group.against, -1.0)])
+
+
+def _column(values: Value) -> Column:
+    return (
+        values[0]
+        if np.ndim(values) == 2 and values.shape[1] > 1
+        else values
+        if np.ndim(values) == 1
+        else float(np.ravel(values)[0])
+    )
+
+
+def _times(matrix: Matrix, coefficients: Array) -> Array:
+    panel = matrix.panel
+    product = coefficients[:, panel.positions] @ (
+        np.array(panel.columns)[:, None] if matrix.is_uniform else panel.array
+    )
+    for slot in matrix.slots:
+        product += coefficients[:, slot.start + slot.codes] * slot.values
+    return product
+
+
+@cache
+def _averaging_rule(dimensions: int) -> tuple[Array, Array]:
+    if dimensions > 3:
+        nodes = scipy.stats.qmc.MultivariateNormalQMC(np.zeros(dimensions), rng=0).random(2048)
+        return nodes, np.full(len(nodes), 1 / len(nodes))
+    return normal_rule({1: 61, 2: 21, 3: 11}[dimensions], dimensions)
+
+
+@lru_cache(maxsize=64)
+def mean_tape(family: Family, slopes: bool = False) -> Tape:
+    """The means or, with `slopes`, the derivative of each in each predictor."""
+    eta = inputs(len(family.predictors))
+    means = family.mean(eta)
+    return Tape(eta, [slope for row in jacobian(means, eta) for slope in row] if slopes else means)
+
+
+@lru_cache(maxsize=512)
+def total_kernel(family: Family, column: int) -> Kernel:
+    def outputs(eta: Sequence[Value], data: Sequence[Value]) -> Outputs:
+        value = data[0] * family.mean(eta)[column]
+        return Outputs([value], dict(enumerate(jacobian([value], eta)[0])))
+
+    return Kernel(outputs, len(family.predictors), 1)

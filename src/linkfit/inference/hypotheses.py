@@ -1,0 +1,191 @@
+"""Tests, and linear combinations of coefficients written as text."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import scipy
+
+from linkfit.errors import FitError, FormulaError, suggestion
+from linkfit.inference.estimate import Estimate
+from linkfit.model.layout import Name
+from linkfit.numerics.types import Array
+
+Combination = str | Mapping[Name, float]
+
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Test:
+    """A χ² test or, where `df_resid` is given, an F test. `ratio` is the overdispersion test's X² / df."""
+
+    __test__ = False
+
+    name: str
+    statistic: float
+    df: float
+    pvalue: float
+    df_resid: float | None = None
+    ratio: float | None = None
+
+    def __repr__(self) -> str:
+        kind = "chi-squared" if self.df_resid is None else "F"
+        df = f"{self.df:,.10g}" + ("" if self.df_resid is None else f" and {self.df_resid:,.10g}")
+        ratio = "" if self.ratio is None else f", ratio = {self.ratio:.3g}"
+        return f"{self.name}: {kind} = {self.statistic:.5g} on {df} df{ratio}, p = {self.pvalue:.3g}"
+
+
+def chi_squared(name: str, statistic: float, df: float, on_boundary: bool = False) -> Test:
+    """On a boundary, such as a variance of 0, the reference is an even mixture of χ² on df and on df - 1."""
+    statistic = max(float(statistic), 0.0) if not math.isnan(statistic) else math.nan
+    pvalue = float(scipy.special.chdtrc(df, statistic)) if df > 0 else math.nan
+    if on_boundary:
+        fewer = float(scipy.special.chdtrc(df - 1, statistic)) if df > 1 else float(statistic < 1e-6)
+        name, pvalue = f"{name}, allowing for the boundary", 0.5 * (pvalue + fewer)
+    return Test(name, statistic, _whole(df), pvalue)
+
+
+def f_test(name: str, gain: float, df: float, dispersion: float, df_resid: float) -> Test:
+    if not (df > 0 and df_resid > 0):
+        return Test(name, math.nan, _whole(df), math.nan, _whole(df_resid))
+    statistic = max(gain, 0.0) / df / dispersion if dispersion > 0 else math.inf
+    return Test(name, statistic, _whole(df), float(scipy.special.fdtrc(df, df_resid, statistic)), _whole(df_resid))
+
+
+def _whole(number: float) -> float:
+    return int(number) if float(number).is_integer() else number
+
+
+def spelled(name: Name) -> str:
+    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
+def read_combinations(
+    given: Combination | Sequence[Combination], names: Sequence[Name]
+) -> tuple[list[str], Array, Array]:
+    """Labels, weights (a column for each) and constants. `a = b` stands for a - b, and `a = b = c` for two."""
+    labels, columns = [], []
+    reader = _Reader(names)
+    for each in [given] if isinstance(given, str | Mapping) else given:
+        if isinstance(each, Mapping):
+            labels.append(" + ".join(f"{weight:g} * {spelled(name)}" for name, weight in each.items()))
+            columns.append(sum(weight * reader.unit(name) for name, weight in each.items()))
+        else:
+            found = reader.read(each)
+            labels += [each] if len(found) == 1 else [f"{each} ({i + 1})" for i in range(len(found))]
+            columns += found
+    if not columns or not all(column[:-1].any() for column in columns):
+        raise FormulaError(f"{given!r} involves no coefficient.")
+    table = np.column_stack(columns)
+    return labels, table[:-1], table[-1]
+
+
+class _Reader:
+    """A linear expression is a vector: a weight for each name, then a constant.
+
+    Names hold spaces, signs and brackets, so at each point the longest known name is taken.
+    """
+
+    def __init__(self, names: Sequence[Name]):
+        self.names = names
+        self.numbers: dict[str, int] = {}
+        for i, name in enumerate(names):
+            forms = [spelled(name), f"`{spelled(name)}`"]
+            if isinstance(name, tuple):
+                forms += [repr(name), repr(name).replace("'", '"'), f"{name[0]}:{name[1]}", f"({name[0]},{name[1]})"]
+            self.numbers.update({"".join(form.split()): i for form in forms})
+        self.lengths = sorted({len(form) for form in self.numbers}, reverse=True)
+
+    def unit(self, name: Name) -> Array:
+        key = "".join(spelled(name).split())
+        if key not in self.numbers:
+            raise FormulaError(
+                f"There is no coefficient {name!r}. {suggestion(spelled(name), map(spelled, self.names))}"
+            )
+        return np.eye(1, len(self.names) + 1, self.numbers[key])[0]
+
+    def read(self, text: str) -> list[Array]:
+        self.text, self.rest, self.depth = text, "".join(text.split()), 0
+        found: list[Array] = []
+        while not found or self.take(",") or self.take(";"):
+            sides = [self.sum()]
+            while self.take("==") or self.take("="):
+                sides.append(self.sum())
+            found += [left - right for left, right in pairwise(sides)] or sides
+        if self.rest:
+            raise FormulaError(f"{text!r} is not a sum of coefficients: it stops making sense at {self.rest[:20]!r}.")
+        return found
+
+    def take(self, symbol: str) -> bool:
+        taken = self.rest.startswith(symbol)
+        self.rest = self.rest.removeprefix(symbol)
+        return taken
+
+    def sum(self) -> Array:
+        total = self.product()
+        while self.rest[:1] in ("+", "-"):
+            total = total + (self.product() if self.take("+") else self.take("-") * -self.product())
+        return total
+
+    def product(self) -> Array:
+        left = self.atom()
+        while (divides := self.take("/")) or self.take("*"):
+            right = self.atom()
+            if not divides and not left[:-1].any():
+                left, right = right, left
+            if right[:-1].any() or (divides and not right[-1]):
+                raise FormulaError(f"{self.text!r} is not linear in the coefficients.")
+            left = left / right[-1] if divides else left * right[-1]
+        return left
+
+    def atom(self) -> Array:
+        for length in self.lengths:
+            name, after = self.rest[:length], self.rest[length : length + 1]
+            if name in self.numbers and not re.match(r"[\w.\[:|]", after):
+                self.rest = self.rest[length:]
+                return self.unit(self.names[self.numbers[name]])
+        self.depth += 1
+        if self.depth > 200:
+            raise FormulaError("The expression has too many numbers, signs and brackets. Give a dict of weights.")
+        if self.take("-"):
+            return -self.atom()
+        if self.take("("):
+            inner = self.sum()
+            if not self.take(")"):
+                raise FormulaError(f"{self.text!r} lacks a closing bracket.")
+            return inner
+        if number := _NUMBER.match(self.rest):
+            self.rest = self.rest[number.end() :]
+            return np.append(np.zeros(len(self.names)), float(number[0]))
+        return self.unit(re.split(r"[-+*=,;](?![^\[]*\])", self.rest)[0])
+
+
+def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tuple[Array, Array]:
+    """The combinations' values and covariance. One that separation makes infinite has NaN for its variance."""
+    layout = estimate.model.layout
+    for number in np.flatnonzero(weights.any(axis=1) & ~estimate.estimated[layout.positions]):
+        raise FitError(f"{layout.names[number]!r} is aliased with other columns, so it has no estimate.")
+    values, gradients = weights.T @ estimate.finite + constants + estimate.limits(weights), estimate.gradient(weights)
+    known = np.isfinite(values)
+    return values, np.where(known[:, None] & known, gradients.T @ estimate.covariance.times(gradients), np.nan)
+
+
+def wald_test(estimate: Estimate, weights: Array, constants: Array) -> Test:
+    values, covariance = linear_estimates(estimate, weights, constants)
+    if not np.isfinite(covariance).all():
+        raise FitError("That hypothesis has no finite estimate and variance, so no Wald test. Use drop1() or lf.anova.")
+    scale = np.sqrt(covariance.diagonal()) + 1e-300
+    spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    df = int(np.linalg.matrix_rank(weights / scale))
+    if spectrum[-df] < 1e-13:
+        raise FitError(
+            "The covariance of that hypothesis is singular, as it is with too few clusters. Test fewer at once."
+        )
+    statistic = float((((values / scale) @ vectors[:, -df:]) ** 2 / spectrum[-df:]).sum())
+    if estimate.df == math.inf:
+        return chi_squared("Wald test", statistic, df)
+    return f_test("Wald test", statistic, df, 1.0, estimate.df)

@@ -1,0 +1,130 @@
+"""The solution of a model with group-level terms."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from linkfit.data.partitions import Whole
+from linkfit.design.design import Batch
+from linkfit.engines.multilevel.fitting import maximize_multilevel
+from linkfit.engines.multilevel.search import secant_ascent
+from linkfit.engines.multilevel.system import sandwiched
+from linkfit.engines.newton import Ascent, Search
+from linkfit.engines.variances import DenseCovariance
+from linkfit.errors import OptionError
+from linkfit.inference.estimate import Estimate, GroupEstimate, spreads
+from linkfit.inference.solution import Options, Solution, check_identified
+from linkfit.model.problem import Problem
+from linkfit.numerics.information import Dense
+from linkfit.numerics.types import Array
+
+
+class Multilevel(Solution):
+    def __init__(self, problem: Problem, options: Options):
+        if options.method == "reml" and not problem.family.is_linear_normal:
+            raise OptionError("method='reml' is for the Gaussian family with the identity link. Use method='ml'.")
+        self.problem, self.options = problem, options
+        points = 1 if options.method == "reml" else options.quadrature
+        self.found = maximize_multilevel(problem, points, restricted=options.method == "reml")
+        self.marginal, self.summit = self.found.marginal, self.found.summit
+        self.parameters, self.value = self.summit.parameters, self.summit.value
+        assert self.marginal.last is not None
+        self.mode = self.marginal.last
+
+    @property
+    def points(self) -> int:
+        return self.marginal.points
+
+    def refit(self, problem: Problem) -> Solution:
+        return Multilevel(problem, Options(quadrature=self.points))
+
+    @cached_property
+    def batches(self) -> Whole[Batch]:  # type: ignore[override]
+        batch, effects = self.marginal.batch, self.marginal.system.design.predictors(self.mode.effects)
+        return Whole(Batch(batch.design.shifted(effects), batch.data))
+
+    def loglik(self, deviance: float) -> float:
+        return self.value + float(self.total(self.problem.likelihood.constant())[0])
+
+    @cached_property
+    def _inverse(self) -> Array:
+        solver = Dense(self.summit.information).factorize(self.summit.free)
+        assert solver is not None
+        return solver.inverse()
+
+    @cached_property
+    def estimate(self) -> Estimate:  # type: ignore[override]
+        problem, mode, system = self.problem, self.mode, self.marginal.system
+        size = problem.layout.size
+        check_identified(problem, self._inverse.diagonal)
+        information, _, response = self.marginal.fixed_curvature(mode)
+        covariance = self._inverse[:size, :size]
+        if self.options.method == "reml":  # generalized least squares, given the variances
+            solver = Dense(information).factorize(
+                self.summit.free[:size] & ~np.isin(np.arange(size), problem.layout.own)
+            )
+            covariance = solver.inverse() if solver else covariance
+        groups = []
+        for f, (change, white, u, moved) in enumerate(
+            zip(self.found.changes, mode.roots, system.split(mode.u), system.split(response), strict=True)
+        ):
+            root = change @ white
+            slopes = numerical_gradient(partial(self.spreads, f), self.parameters, self.summit.free, size)
+            se = np.sqrt(np.einsum("ij,jk,ik->i", slopes, self._inverse, slopes))
+            variances = sandwiched(root, system.own_inverse(mode.inverse, f), root)
+            groups.append(GroupEstimate(root, root @ u, variances, np.tensordot(root, moved, 1), se))
+        identified = problem.identified
+        found = (problem.model, identified.basis, identified.free, self.found.separation)
+        return Estimate(*found, self.parameters[:size], DenseCovariance(covariance), groups)
+
+    def spreads(self, factor: int, parameters: Array) -> Array:
+        root = self.found.changes[factor] @ self.marginal.unpack(parameters)[1][factor]
+        return spreads(self.problem.model.groupings[factor], root)
+
+    # Profiles
+
+    def response(self, normal: Array) -> Array:
+        return self._inverse @ normal
+
+    @cached_property
+    def _loosened(self) -> tuple[Search, Array, Array]:
+        """A search in which roots may leave their boundary, a nudge that takes them off it, and its information."""
+        size, summit = self.problem.layout.size, self.summit
+        free = np.append(summit.free[:size], np.ones(len(summit.free) - size, bool))
+        information = Dense(summit.information).reflected(free).matrix
+        nudge = np.where(free & ~summit.free, 0.3 / np.sqrt(information.diagonal() + 1e-6), 0.0)
+        return Search(free, logarithms=self.problem.layout.own, tolerance=1e-7, patient=True), nudge, information
+
+    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
+        if self.options.method == "reml":
+            raise OptionError("A REML fit has no likelihood for its coefficients. Profile them with method='ml'.")
+        search, nudge, information = self._loosened
+        start = np.where(abs(start) < 0.1 * nudge, nudge, start)
+        return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
+
+    def drawn_toward(self, quantity: Callable[[Array], float], target: float, stiffness: float) -> tuple[float, float]:
+        """A point on the profile of any smooth quantity, near `target`: the quantity there, and the log-likelihood."""
+        search, nudge, information = self._loosened
+
+        def slope(at: Array) -> Array:
+            return numerical_gradient(lambda x: np.array([quantity(x)]), at, search.free, self.problem.layout.size)[0]
+
+        def penalised(at: Array) -> tuple[float, Array]:
+            (value, gradient), gap = self.marginal(at), quantity(at) - target
+            return value - 0.5 * stiffness * gap**2, gradient - stiffness * gap * slope(at)
+
+        start = self.parameters + nudge
+        ascent = secant_ascent(penalised, start, information + stiffness * np.outer(slope(start), slope(start)), search)
+        reached = quantity(ascent.parameters)
+        return reached, ascent.value + 0.5 * stiffness * (reached - target) ** 2
+
+
+def numerical_gradient(function: Callable[[Array], Array], at: Array, free: Array, first: int) -> Array:
+    """The Jacobian of a cheap function of the roots' entries, which begin at `first`."""
+    slopes, size = np.zeros((len(function(at)), len(at))), 1e-6 * (abs(at[first:]).max() or 1.0)
+    for j in first + np.flatnonzero(free[first:]):
+        step = size * (np.arange(len(at)) == j)
+        slopes[:, j] = (function(at + step) - function(at - step)) / (2 * size)
+    return np.nan_to_num(slopes)

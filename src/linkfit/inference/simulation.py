@@ -1,0 +1,127 @@
+"""Replicated outcomes, and the checks that set the data beside them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit import limits
+from linkfit.design.matrix import Picker
+from linkfit.errors import OptionError
+from linkfit.inference.estimate import Draws, Findings
+from linkfit.inference.forecast import Forecast
+from linkfit.inference.prediction import check_distribution
+from linkfit.model.rows import Rows
+from linkfit.numerics.expressions import Value
+from linkfit.numerics.types import Array
+
+_CHECKED_ROWS = 20_000
+
+
+def check_count(option: str, count: Any, each: int = 1, least: int = 1) -> None:
+    """Refuse a bad number of draws, or more than fit in memory when each holds this many numbers."""
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
+        raise OptionError(f"{option} must be a whole number of at least {least}, not {count!r}.")
+    if int(count) * each > limits.DRAWN_NUMBERS:
+        raise OptionError(
+            f"{option}={count:,} would hold {int(count) * each:,} numbers, and the limit is {limits.DRAWN_NUMBERS:,}. "
+            f"Ask for at most {limits.DRAWN_NUMBERS // each:,}."
+        )
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise OptionError(f"seed must be a whole number of 0 or more, not {seed!r}.") from None
+
+
+def with_new_groups(draws: Draws, rng: np.random.Generator) -> Draws:
+    pairs = zip(draws.roots, draws.effects, strict=True)
+    return draws._replace(effects=[root @ rng.standard_normal(effects.shape) for root, effects in pairs])
+
+
+def replicates(
+    forecast: Forecast, draws: Draws, data: Sequence[Value], rng: np.random.Generator
+) -> Iterator[tuple[list[Value], list[Value], Array]]:
+    """For each run of rows: its predictors, its observed data, and an outcome for each draw."""
+    family, count = forecast.family, len(draws.parameters)
+    check_distribution(family, "simulations")
+    for span, part in forecast.blocks(count):
+        eta, own = part.eta(draws), list(map(Picker(span), data))
+        with np.errstate(over="ignore"):
+            distribution = family.distribution(eta, family.trials(own[:-2]), own[-2])
+        yield eta, own, distribution.rvs(size=(count, part.rows), random_state=rng)
+
+
+def simulate(findings: Findings, draws: Draws, rng: np.random.Generator, rows: Rows) -> pd.DataFrame:
+    family, count = findings.model.family, len(draws.parameters)
+    found = replicates(Forecast.of(findings, rows), draws, findings.model.batch(rows).data, rng)
+    values = np.concatenate([outcomes for _, _, outcomes in found], axis=1).swapaxes(0, 1)
+    if values.ndim == 3:
+        return pd.DataFrame(
+            values.reshape(rows.count, -1),
+            rows.index,
+            pd.MultiIndex.from_product([range(count), family.form.categories]),
+        )
+    if family.form.categories and not family.form.counts:
+        values = pd.Index(family.form.categories).to_numpy()[values]
+    return pd.DataFrame(values, rows.index)
+
+
+def predictive_checks(
+    findings: Findings,
+    rows: Rows,
+    count: int,
+    rng: np.random.Generator,
+    statistics: Mapping[str, Callable[[Array], float]],
+) -> pd.DataFrame:
+    """Each replicate has its own plausible parameters, so fitting them costs the data no degrees of freedom."""
+    family, data = findings.model.family, findings.model.batch(rows).data
+    forecast, repeats = Forecast.of(findings, rows), np.broadcast_to(data[-1], rows.count)
+    if repeats.sum() > _CHECKED_ROWS or rows.frequencies is not None:
+        cases = np.sort(rng.choice(int(repeats.sum()), min(int(repeats.sum()), _CHECKED_ROWS), replace=False))
+        chosen = np.searchsorted(repeats.cumsum(), cases, "right")
+        forecast, data = forecast.take(chosen), tuple(map(Picker(chosen), data))
+    totals, seen, drawn = np.zeros((2, 2, count)), [], []
+    for eta, (*y, weight, _), outcomes in replicates(forecast, findings.draws(count, rng), data, rng):
+        copies = (
+            list(np.moveaxis(outcomes, -1, 0))
+            if outcomes.ndim == 3
+            else [outcomes, family.trials(y) - outcomes][: len(y)]
+        )
+        for side, own in enumerate((y, copies)):
+            with np.errstate(all="ignore"):
+                pearson = sum(weight * value * value for value in family.pearson_residuals(own, eta))
+            totals[:, side] += [
+                np.broadcast_to(each, outcomes.shape[:2]).sum(axis=1) for each in (pearson, own[0] == 0)
+            ]
+        seen.append(y[0])
+        drawn.append(copies[0])
+    pairs = {}
+    if family.takes_labels == "never" or family.form.counts:
+        pairs["dispersion"] = totals[0] / (forecast.rows * max(len(family.form.categories) - 1, 1))
+        if family.discrete and family.takes_labels != "always":
+            pairs["zeros"] = totals[1] * (repeats.sum() / forecast.rows)
+    for name, statistic in statistics.items():
+        replicated = [statistic(each) for each in np.concatenate(drawn, axis=1)]
+        pairs[name] = np.array(np.broadcast_arrays(statistic(np.concatenate(seen)), replicated))
+    table = [_compared(*pair) for pair in pairs.values()]
+    return pd.DataFrame(table, list(pairs), ["observed", "expected", "lower", "upper", "pvalue"], dtype=float)
+
+
+def _compared(observed: Array, replicated: Array) -> list[float]:
+    """The two-sided p-value counts the data as one more replicate."""
+    smaller = min((replicated >= observed).sum(), (replicated <= observed).sum())
+    pvalue = min(2 * (smaller + 1) / (len(replicated) + 1), 1.0)
+    return [observed.mean(), replicated.mean(), *np.quantile(replicated, [0.025, 0.975]), pvalue]
+
+
+def pointwise_logliks(findings: Findings, draws: Draws, rows: Rows, likelihood: Any) -> Iterator[tuple[Array, Value]]:
+    """For each run of rows, the log-likelihoods (rows, draws) and the rows' frequencies."""
+    data, tape = findings.model.batch(rows).data, likelihood.loglik_by_row().tape
+    for span, part in Forecast.of(findings, rows).blocks(len(draws.parameters)):
+        own = list(map(Picker(span), data))
+        values = np.broadcast_to(tape(*part.eta(draws), *own)[0], (len(draws.parameters), part.rows))
+        yield np.ascontiguousarray(values.T), np.broadcast_to(own[-1], part.rows)

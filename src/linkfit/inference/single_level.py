@@ -1,0 +1,205 @@
+"""The solution of a model without group-level terms, and its covariance."""
+
+import math
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.columns import Factor
+from linkfit.design.design import Batch
+from linkfit.engines.firth import adjusted_ascent, reduce_bias
+from linkfit.engines.maximum import first_search, maximize, objective_of
+from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton
+from linkfit.engines.poisson_form import maximize_poisson_form
+from linkfit.engines.variances import (
+    Covariance,
+    DenseCovariance,
+    OuterProducts,
+    cluster_scores,
+    inverse_of,
+    leverages,
+)
+from linkfit.errors import DataError, FitError
+from linkfit.inference.estimate import Estimate
+from linkfit.inference.solution import Options, Solution, check_identified, null_problem
+from linkfit.model.census import Levels
+from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.rows import Rows
+from linkfit.numerics.information import Dense
+from linkfit.numerics.types import AnyMatrix, Array
+
+_SECANT_FROM = 20_000  # rows; a profile then steers by the fit's information rather than summing it again
+
+
+class SingleLevel(Solution):
+    def __init__(self, problem: Problem, options: Options):
+        self.problem, self.options = problem, options
+        self._covariance: Covariance | None = None
+        if options.method == "poisson":
+            self.maximum, matrix = maximize_poisson_form(problem)
+            self._covariance = DenseCovariance(matrix)
+        else:
+            self.maximum = reduce_bias(problem) if options.method == "firth" else maximize(problem)
+        self.parameters, self.value = self.maximum.parameters, self.maximum.ascent.value
+        self.batches, self.on_edge = self.maximum.batches, self.maximum.on_edge
+
+    def refit(self, problem: Problem) -> Solution:
+        return SingleLevel(problem, Options("firth" if self.options.method == "firth" else "ml"))
+
+    @cached_property
+    def estimate(self) -> Estimate:  # type: ignore[override]
+        problem, family, parameters = self.problem, self.problem.family, self.parameters
+        check_identified(problem, lambda: self.inverse.diagonal())
+        if problem.model.spec.roles.cluster or self.options.cov != "model":
+            covariance = self._sandwich()
+        else:
+            covariance = self._covariance or inverse_of(self._solver, self.dispersion)
+        if family.estimates_dispersion and not family.instead:
+            parameters = self._with_dispersion(self.dispersion)
+        df = self.counted[1] if family.estimates_dispersion else math.inf
+        identified = problem.identified
+        return Estimate(
+            problem.model, identified.basis, identified.free, self.maximum.separation, parameters, covariance, df=df
+        )
+
+    @cached_property
+    def _free(self) -> Array:
+        """What the covariance covers."""
+        free = self.maximum.search.free.copy()
+        if self.problem.family.classical:
+            free[self.problem.layout.own] = False
+        return free
+
+    @cached_property
+    def _solver(self) -> Any:
+        likelihood = self.problem.likelihood
+        if likelihood.expects_observed and self.options.method != "firth" and not self.on_edge:
+            return self.maximum.ascent.solver
+        information = self.batches.reduce(partial(run_kernel, likelihood.information(), self.parameters, ())).matrix
+        if (solver := information.factorize(self._free) or information.factorize(self._free, 1e-14)) is None:
+            raise FitError("The information is singular at the maximum, so there are no standard errors. Drop a term.")
+        return solver
+
+    @cached_property
+    def inverse(self) -> Covariance:
+        """Of the information, with any dispersion at 1."""
+        return inverse_of(self._solver)
+
+    def _with_dispersion(self, dispersion: float) -> Array:
+        parameters = self.parameters.copy()
+        with np.errstate(divide="ignore"):
+            parameters[self.problem.layout.own] = self.problem.family.dispersion_predictor(dispersion)
+        return parameters
+
+    def loglik(self, deviance: float) -> float:
+        problem, parameters = self.problem, self.parameters
+        if problem.family.estimates_dispersion:
+            if not deviance > 0:
+                return math.inf
+            dispersion = problem.family.dispersion_from_deviance(deviance, problem.census.nobs, problem.moments[0])
+            parameters = self._with_dispersion(dispersion)
+        return float(self.total(problem.likelihood.loglik(), parameters)[0])
+
+    @property
+    def maximal_loglik(self) -> float:
+        problem, likelihood = self.problem, self.problem.likelihood
+        if not problem.family.estimates_dispersion or not math.isfinite(self.statistics.loglik):
+            return self.statistics.loglik
+        objective = objective_of(self.batches, likelihood.ascent(likelihood.everything[-1:], 2))
+        search = Search(np.isin(np.arange(problem.layout.size), problem.layout.own), logarithms=problem.layout.own)
+        return (
+            newton(objective, self._with_dispersion(self.dispersion), search).value
+            + self.total(likelihood.constant())[0]
+        )
+
+    @cached_property
+    def null_deviance(self) -> float:
+        null, family = null_problem(self.problem), self.problem.family
+        try:
+            if self.options.method == "firth":
+                maximum = reduce_bias(null)
+            else:  # as in R, a negative binomial keeps its theta
+                maximum = maximize(null, self.parameters[self.problem.layout.own] if family.classical else None)
+        except FitError:
+            return math.nan
+        kernel = null.likelihood.fit_statistics()
+        return float(maximum.batches.reduce(partial(run_kernel, kernel, maximum.parameters, ())).totals[0])
+
+    # Sandwiches
+
+    def _sandwich(self) -> Covariance:
+        problem, census = self.problem, self.problem.census
+        if isinstance(clusters := census.special.get("cluster"), Levels):
+            if (count := len(clusters.used)) < 2:
+                raise DataError(
+                    f"cluster={problem.model.spec.roles.cluster!r} has only one level, and needs at least two."
+                )
+            scores = problem.rows.reduce(
+                partial(_cluster_scores, self.rebuild, problem.likelihood, self.parameters, clusters.used)
+            )
+            return inverse_of(self._solver, count / (count - 1), OuterProducts(scores))
+        inverse = self.inverse if self.options.cov == "HC3" else None
+        meat = self.batches.reduce(partial(_meat, problem.likelihood, self.parameters, inverse))
+        if not np.isfinite(meat.diagonal()).all():
+            raise FitError("HC3 is not defined when a row has leverage 1, as a level's only row does. Use cov='HC1'.")
+        used = self.counted[0] - len(problem.likelihood.everything) + len(problem.likelihood.inferred)
+        scale = census.nobs / (census.nobs - used) if census.nobs > used else math.nan
+        return inverse_of(self._solver, scale if self.options.cov == "HC1" else 1.0, meat)
+
+    @property
+    def rebuild(self) -> Any:
+        """A function from rows to their batch, which holds no other rows and so can be sent to a worker."""
+        return partial(batch_of, self.problem.model, self.problem.identified.basis, self.maximum.separation)
+
+    # Profiles
+
+    def response(self, normal: Array) -> Array:
+        return self.inverse.times(normal)
+
+    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
+        problem, likelihood = self.problem, self.problem.likelihood
+        unit = self.dispersion if problem.family.estimates_dispersion else 1.0
+        free = self._free | (
+            first_search(problem)[0].free & np.isin(np.arange(len(start)), problem.layout.positions) & separated
+        )
+        search = replace(self.maximum.search, free=free, normal=normal, unit=unit, tolerance=1e-6, patient=True)
+        if self.options.method == "firth":
+            return adjusted_ascent(problem, start, search)
+        batches = problem.batches if separated else self.batches
+        objective: Objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
+        information = self.maximum.ascent.point.information
+        if problem.census.rows >= _SECANT_FROM and isinstance(information, Dense) and not (separated or self.on_edge):
+            slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
+            ascent = newton(
+                Secant(lambda at: slopes(at)[:2], information.matrix, free),
+                start,
+                replace(search, tolerance=1e-4, iterations=10),
+            )
+            if ascent.converged:
+                return ascent
+        ascent = newton(objective, start, search)
+        if not ascent.decrement < 1e-4 and likelihood.softens:
+            for amount in (1e-2, 1e-4, 1e-6, 1e-8):
+                ascent = newton(objective_of(batches, likelihood.softened(likelihood.searched), amount), start, search)
+                start = ascent.parameters
+        return ascent
+
+
+def batch_of(model: Any, basis: Any, separation: Any, rows: Rows) -> Batch:
+    batch = basis.batch(model.batch(rows))
+    return batch if separation is None else separation.limit(batch)
+
+
+def _cluster_scores(rebuild: Any, likelihood: Any, parameters: Array, clusters: list[Any], rows: Rows) -> AnyMatrix:
+    assert isinstance(rows.cluster, Factor)
+    return cluster_scores(likelihood, rebuild(rows), parameters, rows.cluster.recoded(clusters).codes, len(clusters))
+
+
+def _meat(likelihood: Any, parameters: Array, inverse: Covariance | None, batch: Batch) -> Any:
+    scale: Array | float = 1.0
+    if inverse is not None:
+        left = 1 - leverages(likelihood, batch, parameters, inverse)
+        scale = 1 / np.where(abs(left) > 1e-8, left, np.nan) ** 2
+    return run_kernel(likelihood.score_products(), parameters, (scale,), batch).matrix

@@ -1,0 +1,285 @@
+"""What fits and posteriors share."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.data.sources import open_data
+from linkfit.data.table import Table
+from linkfit.errors import DataError, FitError, check_choice
+from linkfit.families.base import Family
+from linkfit.inference import effects, prediction, simulation
+from linkfit.inference.estimate import Findings
+from linkfit.model.likelihood import likelihood_of
+from linkfit.model.model import Model
+from linkfit.model.problem import Problem
+from linkfit.model.rows import Omissions, Rows
+from linkfit.model.specification import Roles
+from linkfit.numerics.threads import using_threads
+from linkfit.numerics.types import Array
+from linkfit.report.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def threaded(method: Method) -> Method:
+    """Run a method on as many threads as the fit was given."""
+
+    @wraps(method)
+    def run(self: "Result", *arguments: Any, **options: Any) -> Any:
+        with using_threads(self.threads):
+            return method(self, *arguments, **options)
+
+    return cast(Method, run)
+
+
+class Result:
+    """A fitted model. One that was loaded from a file may lack its rows, and then so does `_problem`."""
+
+    def __init__(self, findings: Findings, nobs: float, omitted: Omissions, problem: Problem | None):
+        self._findings, self._omitted, self._problem = findings, omitted, problem
+        self._inputs: Sequence[Path] = ()  # the files read, which no output may overwrite
+        self.nobs = int(nobs)
+        self.threads: int | None = None
+
+    @property
+    def _model(self) -> Model:
+        return self._findings.model
+
+    @property
+    def formula(self) -> str:
+        return self._model.spec.formula.text
+
+    @property
+    def family(self) -> Family:
+        return self._model.family
+
+    @property
+    def n_dropped(self) -> int:
+        """The rows left out for a missing value, or for having no exposure and no events."""
+        return self._omitted.missing + self._omitted.unexposed
+
+    @property
+    def aliased(self) -> list[Any]:
+        """The coefficients whose columns the earlier ones explain. They are NaN."""
+        layout = self._model.layout
+        return [layout.names[i] for i in np.flatnonzero(~self._findings.estimated[layout.positions])]
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.formula!r}, {self.family.name}, {self.nobs:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _rows_for(self, purpose: str) -> Problem:
+        if self._problem is None:
+            raise FitError(
+                f"{purpose} needs the rows that were fitted, and this model was saved without them. "
+                "Pass data= where the method takes it, or save with save(path, data=True)."
+            )
+        return self._problem
+
+    def _tables(
+        self, data: Any, groups: str, extra: Sequence[str] = (), optional: Sequence[str | None] = ()
+    ) -> Partitions[Table]:
+        """The columns of new data that predictions need, and any of the optional ones that it has."""
+        source = open_data(data)
+        wanted = [*self._model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
+        if absent := [name for name in wanted if name not in source.columns]:
+            advice = " To predict without group effects, pass groups='zero' or 'average'."
+            is_group = absent[0] in self._model.spec.formula.group_columns
+            raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.{advice * is_group}")
+        return source.tables(list(dict.fromkeys([*wanted, *(name for name in optional if name in source.columns)])))  # type: ignore[list-item]
+
+    def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
+        predict = partial(prediction.predict, self._findings, kind=kind, interval=interval, level=level, groups=groups)
+        if data is None:
+            return self._rows_for("predict() without data").rows.map(_table_of).map(partial(predict, fitted=True))
+        spec = self._model.spec
+        sizes = [spec.roles.weights, *spec.formula.outcome_columns] if interval == "prediction" else []
+        return self._tables(data, groups, optional=sizes).map(predict)
+
+    @threaded
+    def predict(
+        self,
+        data: Any = None,
+        type: str = "response",
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        groups: str = "conditional",
+    ) -> pd.Series | pd.DataFrame:
+        """One prediction for each row of `data` (by default the data fitted), NaN where a predictor is missing.
+
+        Parameters
+        ----------
+        data
+            Any data that `lf.fit` takes. Offsets and exposure come from it.
+        type
+            "response": the mean, a probability, or a column of probabilities for each category.
+            "link" (for ordinal models also "latent"): the linear predictor.
+        interval
+            "confidence" for the mean, or "prediction" for a new outcome. The result then has the columns
+            `estimate`, `lower` and `upper`, each with a column for each category if there are several.
+        groups
+            What stands for group effects: "conditional" (their estimates, and 0 for a new group),
+            "zero", or "average" over their distribution.
+        """
+        return joined(self._predictions(data, type, interval, level, groups))
+
+    @threaded
+    def marginal_effects(
+        self,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        kind: str = "difference",
+        *,
+        variables: str | Sequence[str] | None = None,
+        data: Any = None,
+        level: float = 0.95,
+        groups: str = "conditional",
+    ) -> pd.DataFrame:
+        """Average effects on the response scale, with `estimate`, `se`, `lower` and `upper`.
+
+        A number gets its average slope, through all the terms that it is in. A factor gets, for each level,
+        the average change when every row is moved there from the reference.
+
+        Parameters
+        ----------
+        at
+            Values to give some columns in every row, such as `{"age": 60}`. A list gives a table for each value.
+        by
+            Columns within whose levels to average. For one that is not in the model, pass `data` too.
+        kind
+            "difference", or "ratio" for adjusted risk or rate ratios. A number's ratio is for one unit more,
+            or for 1 against 0 if it holds nothing else.
+        variables
+            The columns whose effects are wanted; by default all.
+        data
+            The rows to average over; by default those that were fitted.
+        """
+        by, chosen = ([each] if isinstance(each, str) else each for each in (by or (), variables))
+        assert by is not None
+        if data is None:
+            if absent := [name for name in by if name not in self._model.spec.columns()]:
+                raise DataError(f"{absent[0]!r} is not in the model, so the fit does not hold it. Pass data= as well.")
+            tables = self._rows_for("marginal_effects() without data").rows.map(_used_table)
+        else:
+            tables = self._tables(data, groups, by, [self._model.spec.roles.frequencies])
+            tables = tables.map(partial(self._model.rows, outcome=False, groups=groups == "conditional")).map(
+                _used_table
+            )
+        return effects.marginal_effects(self._findings, tables, at or {}, by, kind, groups, level, chosen)
+
+    def _simulation_draws(self, count: int, rng: np.random.Generator) -> Any:
+        return self._findings.draws(count, rng)
+
+    _simulated_groups = "conditional"
+
+    @threaded
+    def simulate(self, n: int = 1, seed: Any = None, *, groups: str | None = None) -> pd.DataFrame:
+        """Replicated outcomes for the rows fitted: a column for each of `n` replicates.
+
+        Binomial counts give the successes. A fit simulates from its estimates, a posterior from its draws.
+        `groups` is "new" to draw fresh group effects (a fit's default, as in R) or "conditional" to keep
+        the estimated ones (a posterior's default).
+        """
+        problem, rng = self._rows_for("simulate()"), simulation.generator(seed)
+        check_choice("groups", groups := groups or self._simulated_groups, ("new", "conditional"))
+        simulation.check_count("n", n, problem.census.rows * self._model.outcome_columns)
+        draws = self._simulation_draws(n, rng)
+        draws = simulation.with_new_groups(draws, rng) if groups == "new" else draws
+        return joined([simulation.simulate(self._findings, draws, rng, rows) for rows in problem.rows])
+
+    @threaded
+    def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
+        """Set the data's dispersion and number of zeros beside those of `n` data sets simulated from the model.
+
+        Further statistics of the outcome go by keyword, as in `check(largest=np.max)`. The columns are
+        `observed`, `expected`, the replicates' central 95% (`lower`, `upper`) and a two-sided `pvalue`.
+        Of more than 20,000 rows, a random 20,000 are used.
+        """
+        simulation.check_count("n", n, 20_000, least=20)
+        return simulation.predictive_checks(
+            self._findings, self._some_rows("check()"), n, simulation.generator(seed), statistics
+        )
+
+    def _some_rows(self, purpose: str) -> Rows:
+        """All the rows if they are in memory, and otherwise an even sample."""
+        problem = self._rows_for(purpose)
+        if isinstance(problem.rows, Whole):
+            return problem.rows.part
+        step = problem.census.rows // 100_000 + 1
+        frame = pd.concat(problem.rows.map(partial(_sampled_frame, step)))
+        return self._model.rows(open_data(frame).table(list(frame.columns)))
+
+    @threaded
+    def log_score(self, data: Any) -> float:
+        """The mean log-likelihood of held-out rows; higher is better. A posterior averages over its draws first."""
+        model, source = self._model, open_data(data)
+        prediction.check_distribution(model.family, "log scores")
+        exposure, *counts, _ = model.spec.roles
+        roles = Roles(exposure, *(name if name in source.columns else None for name in counts))
+        findings = replace(self._findings, model=replace(model, spec=replace(model.spec, roles=roles)))
+        total, count = source.tables(findings.model.spec.columns()).reduce(partial(_log_score, findings))
+        if not count:
+            raise DataError("No rows are left to score: each has a missing value or no weight.")
+        return float(total / count)
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
+        """A Matplotlib figure; without `kind`, the most useful one for this model."""
+        from linkfit.results.figures import plot
+
+        return plot(self, kind, ax, **options)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page: the model in words, its estimates, checks and plots."""
+        from linkfit.results.page import write_report
+
+        return write_report(self, path)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
+        """Write a file for `lf.load`. It holds no rows of the data unless `data` is True."""
+        from linkfit.results.storage import save
+
+        return save(self, path, data)
+
+
+def joined(parts: Any) -> Any:
+    first, *others = parts
+    return pd.concat([first, *others]) if others else first
+
+
+def _table_of(rows: Rows) -> Table:
+    return rows.table
+
+
+def _used_table(rows: Rows) -> Table:
+    return rows.table if rows.kept is None else rows.table.take(rows.kept)
+
+
+def _sampled_frame(step: int, rows: Rows) -> pd.DataFrame:
+    return _used_table(rows).take(slice(None, None, step)).frame()
+
+
+def _log_score(findings: Findings, table: Table) -> Array:
+    model, draws = findings.model, findings.draws()
+    likelihood, totals = likelihood_of(model.family, model.outcome_columns, True, True), np.zeros(2)
+    for logliks, counts in simulation.pointwise_logliks(findings, draws, model.rows(table), likelihood):
+        totals += counts @ (scipy.special.logsumexp(logliks, axis=1) - np.log(logliks.shape[1])), counts.sum()
+    return totals

@@ -1,0 +1,121 @@
+"""What a fit must tell its user beyond the numbers: warnings when it is made, and remarks in its summary."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import scipy
+
+from linkfit.design.design import Batch
+from linkfit.engines.maximum import INFINITE
+from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
+from linkfit.families.base import Family
+from linkfit.inference import diagnostics
+from linkfit.inference.estimate import Estimate
+from linkfit.inference.solution import Solution, Statistics
+from linkfit.numerics.types import Array
+
+_MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
+
+
+def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
+    estimate, family, layout = solution.estimate, solution.problem.family, solution.problem.layout
+    if estimate.separation is not None:
+        yield _separation(estimate, solution)
+    for position, own in zip(layout.own, family.auxiliary, strict=True):
+        if own.limit and estimate.parameters[position] == INFINITE:
+            reason = "The tails are no heavier" if own.kind == "tails" else "The counts vary no more"
+            yield (
+                f"{reason} than the {own.limit} family allows, "
+                f"so {own.name} is infinite and this is the {own.limit} fit.",
+                BoundaryWarning,
+            )
+    if solution.on_edge:
+        yield (
+            f"The maximum is on the edge of what the {family.curve} link allows: some fitted means are at the end of "
+            "their range, where Wald tests do not hold. Use profile intervals, or the default link with "
+            "marginal_effects().",
+            BoundaryWarning,
+        )
+    for grouping, group in zip(estimate.model.groupings, estimate.groups, strict=True):
+        if np.linalg.matrix_rank(group.root / (abs(group.root).max(axis=1, keepdims=True) + 1e-300)) < len(group.root):
+            zero = [name for name, row in zip(grouping.spread_names(), group.root, strict=False) if not row.any()]
+            found = f"{', '.join(zero)} is 0" if zero else f"the effects of {grouping.name!r} are perfectly correlated"
+            yield (
+                f"The maximum is on a boundary: {found}. The estimates stand; a simpler group-level term fits as well, "
+                "and lf.sample shows what other values are plausible.",
+                BoundaryWarning,
+            )
+
+
+def _separation(estimate: Estimate, solution: Solution) -> tuple[str, type[LinkfitWarning]]:
+    family, limits = estimate.model.family, estimate.limits()
+    infinite = {estimate.model.layout.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
+    subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
+    if reason := family.boundary(infinite):
+        return f"{subject}: {reason}. The other estimates are those of that limit.", BoundaryWarning
+    takes_firth = family.classical and not (family.estimates_dispersion or family.auxiliary or solution.points)
+    cure = "method='firth' or lf.sample" if takes_firth else "lf.sample, or merge rare levels"
+    return (
+        f"The outcome is perfectly predicted in some rows (separation), so {subject}. The other estimates are "
+        f"their limits. For finite ones, use {family.separation_cure or cure}.",
+        SeparationWarning,
+    )
+
+
+def check_curves(solution: Solution) -> None:
+    """Refuse a non-parallel ordinal fit that gives a fitted row a negative probability."""
+    problem = solution.problem
+    if problem.family.freed:
+        least = partial(_crossings, problem.family, solution.estimate.parameters)
+        if crossed := solution.batches.reduce(least):
+            raise FitError(
+                f"The non-parallel curves cross in {crossed:,} of the rows fitted, which would give them negative "
+                "probabilities. Free fewer terms, merge rare categories, or use family='multinomial'."
+            )
+
+
+def _crossings(family: Family, parameters: Array, batch: Batch) -> int:
+    with np.errstate(all="ignore"):
+        chances = np.broadcast_arrays(*family.mean(batch.design.predictors(parameters)))
+    return int(np.count_nonzero(np.min(chances, axis=0) < -1e-9))
+
+
+def remarks(solution: Solution) -> list[str]:
+    found = [message for message, _ in cautions(solution)]
+    if diagnostics.is_robust(solution.problem.family):
+        weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", solution.estimate.parameters)
+        low = solution.batches.map(weights).reduce(_discounted)
+        found.append(f"Rows given less than half the usual weight: {low:,}. robust_weights has each row's.")
+    return found
+
+
+def _discounted(weights: Array) -> int:
+    return int(np.count_nonzero(weights < 0.5))
+
+
+def dispersion_remarks(family: Family, statistics: Statistics) -> list[str]:
+    """The ratio of Pearson's statistic to its degrees of freedom, and what to do if it is far from 1."""
+    if family.estimates_dispersion or not diagnostics.shows_spread(family, statistics) or statistics.df_resid <= 0:
+        return []
+    test = diagnostics.overdispersion_test(family, statistics)
+    assert test.ratio is not None
+    lines = [f"Dispersion ratio (Pearson's X² / df): {test.ratio:.3g}, p = {test.pvalue:.3g} for overdispersion."]
+    if test.pvalue < 0.05 and test.ratio > 1:
+        families = [f"family={name!r}" for name in family.wider or () if not (statistics.points and "quasi" in name)]
+        cures = " or ".join(families or ["cov='HC0'", "more terms"])
+        lines.append(
+            f"Overdispersion: the counts vary more than this model allows, so its standard errors may be too "
+            f"small. Try {cures}."
+        )
+    elif (
+        test.ratio < _MARKED_UNDERDISPERSION
+        and family.narrower
+        and not statistics.points
+        and scipy.special.chdtr(test.df, test.statistic) < 0.05
+    ):
+        lines.append(
+            f"Underdispersion: the counts vary less than this model assumes, so its standard errors may be too "
+            f"large. Try family={family.narrower!r}."
+        )
+    return lines
