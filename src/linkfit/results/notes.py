@@ -112,7 +112,7 @@ def dispersion_remarks(family: Family, statistics: Statistics) -> list[str]:
         test.ratio < _MARKED_UNDERDISPERSION
         and family.narrower
         and not statistics.points
-        and scipy.special.chdtr(test.df, test.statistic) < 0.05
+        and scipy.special.chdtr(test.df, test.statistic) < 0.1
     ):
         lines.append(
             f"Underdispersion: the counts vary less than this model assumes, so its standard errors may be too "
