@@ -1,0 +1,69 @@
+"""Write a file so that it is either whole or untouched, and never over an input."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from linkfit.errors import LinkfitError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """The file that writing to `path` would replace, or an error that says why it may not be.
+
+    A link is followed, so that the file it points to is replaced and the link stays.
+    """
+    name = os.fspath(path)
+    target = Path(os.path.realpath(os.path.expanduser(name)))
+    try:
+        if target.is_dir() or name.endswith(("/", os.sep)):
+            raise LinkfitError(f"Cannot write {name!r}: it is a folder. Name a file inside it.")
+        if not target.parent.is_dir():
+            raise LinkfitError(
+                f"Cannot write {name!r}: the folder {str(target.parent)!r} does not exist. Create it first."
+            )
+        if not target.exists():
+            return target
+        if not target.is_file():
+            raise LinkfitError(f"Cannot write {name!r}: it is not a plain file. Name another.")
+        for source in map(os.path.expanduser, inputs):
+            if os.path.exists(source) and target.samefile(source):
+                raise LinkfitError(
+                    f"Cannot write {name!r}: that would overwrite the input {source!r}. Choose another name."
+                )
+    except OSError as error:
+        raise _refusal(name, error) from error
+    if not os.access(target, os.W_OK):
+        raise LinkfitError(f"Cannot write {name!r}: it is read-only. Choose another name.")
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield an empty temporary file that takes the place of `path` if the block succeeds.
+
+    It lies beside the target and has the same extension, and the old file's permissions.
+    """
+    target = check_output(path, inputs)
+    temporary = target.with_name(f".linkfit-{secrets.token_hex(8)}{target.suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+        try:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield temporary
+            with temporary.open("r+b") as written:
+                os.fsync(written.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise _refusal(os.fspath(path), error) from error
+
+
+def _refusal(name: str, error: OSError) -> LinkfitError:
+    return LinkfitError(f"Cannot write {name!r}: {error.strerror or error}.")
