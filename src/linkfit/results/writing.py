@@ -18,7 +18,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     A link is followed, so that the file it points to is replaced and the link stays.
     """
     name = os.fspath(path)
-    target = Path(os.path.realpath(os.path.expanduser(name)))
+    target = Path(os.path.realpath(Path(name).expanduser()))
     try:
         if target.is_dir() or name.endswith(("/", os.sep)):
             raise LinkfitError(f"Cannot write {name!r}: it is a folder. Name a file inside it.")
@@ -30,10 +30,10 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
             return target
         if not target.is_file():
             raise LinkfitError(f"Cannot write {name!r}: it is not a plain file. Name another.")
-        for source in map(os.path.expanduser, inputs):
-            if os.path.exists(source) and target.samefile(source):
+        for source in (Path(each).expanduser() for each in inputs):
+            if source.exists() and target.samefile(source):
                 raise LinkfitError(
-                    f"Cannot write {name!r}: that would overwrite the input {source!r}. Choose another name."
+                    f"Cannot write {name!r}: that would overwrite the input {str(source)!r}. Choose another name."
                 )
     except OSError as error:
         raise _refusal(name, error) from error
