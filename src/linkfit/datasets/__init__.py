@@ -1,0 +1,63 @@
+"""Textbook data to try things on.
+
+>>> lf.datasets.catalogue()
+>>> deaths = lf.datasets.load("vadeaths")
+"""
+
+from pathlib import Path
+
+import pandas as pd
+
+from linkfit.errors import OptionError, suggestion
+
+# What each holds, and where it comes from.
+_DATASETS = {
+    "vadeaths": (
+        "Deaths in Virginia in 1940, by age, region and sex.",
+        "The rates are those of Molyneaux, Gilliam and Florant (1947), from R's VADeaths. "
+        "The populations and counts are simulated.",
+    ),
+    "cbpp": (
+        "New cases of pleuropneumonia in 15 herds of cattle, over four periods.",
+        "Lesnoff and others (2004), from the R package lme4.",
+    ),
+    "wells": (
+        "Whether 3,020 households in Bangladesh left a well that held arsenic.",
+        "Gelman and Hill (2007), from the R package carData.",
+    ),
+    "gradschool": (
+        "How likely 400 invented students are to apply to graduate school.",
+        "Made by the UCLA Statistical Consulting Group, and taken from statsmodels.",
+    ),
+    "hsb": (
+        "The school programme and test scores of 200 American students.",
+        "The High School and Beyond survey of the US National Center for Education Statistics, "
+        "as sampled by the UCLA Statistical Consulting Group, from the R package openintro.",
+    ),
+    "betablockers": (
+        "Deaths in 22 trials of beta-blockers after a heart attack.",
+        "Yusuf, Peto, Lewis, Collins and Sleight (1985), from the R package metadat. "
+        "These are the trials in Bayesian Data Analysis, by Gelman and others.",
+    ),
+    "football": (
+        "The home side's result in 1,900 matches of England's Premier League.",
+        "The seasons 2008-09 to 2012-13, from the R package BradleyTerry2.",
+    ),
+}
+
+
+def catalogue() -> pd.DataFrame:
+    """The bundled data sets by name, each with its `description` and `credit`."""
+    return pd.DataFrame(list(_DATASETS.values()), pd.Index(list(_DATASETS), name="name"), ["description", "credit"])
+
+
+def path(name: str) -> Path:
+    """The CSV file that holds a bundled data set."""
+    if name not in _DATASETS:
+        raise OptionError(f"There is no data set {name!r}. {suggestion(name, _DATASETS)}")
+    return Path(__file__).with_name(f"{name}.csv")
+
+
+def load(name: str) -> pd.DataFrame:
+    """A fresh copy of "vadeaths", "cbpp", "wells", "gradschool", "hsb", "betablockers" or "football"."""
+    return pd.read_csv(path(name))
