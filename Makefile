@@ -1,0 +1,46 @@
+# Every target sets up what it needs in $(VENV). To choose the interpreter: make test PYTHON=python3.12
+
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+SUITABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
+	$$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.package
+	$(BIN)/linkfit example vadeaths
+	$(BIN)/linkfit example cbpp
+	$(BIN)/linkfit example wells
+
+test: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(VENV)/.created:
+	$(if $(PYTHON),,$(error linkfit needs Python 3.11 or later, with its venv module. Name one with PYTHON=))
+	$(PYTHON) -m venv $(VENV)
+	@# Dependency groups came with pip 25.1.
+	$(PIP) 'pip>=25.1'
+	@touch $@
+
+$(VENV)/.package: pyproject.toml $(VENV)/.created
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml $(VENV)/.created
+	$(PIP) --editable '.[arviz,dask,pgn,sklearn,spss]' --group dev
+	@touch $@
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(PIP) --group bench
+	@touch $@
