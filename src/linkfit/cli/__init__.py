@@ -1,0 +1,66 @@
+"""The `linkfit` command. Nothing heavy is imported until the arguments have been read."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from linkfit.cli.parser import UsageError, parse
+from linkfit.errors import LinkfitError
+
+# As a shell reports an end by SIGINT and by SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell("warning", message)
+            _run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return _PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("LINKFIT_TRACEBACK"):
+            raise
+        _tell("error", _explained(error))
+        return 2 if isinstance(error, UsageError) else 1
+    return 0
+
+
+def _run(arguments: Sequence[str]) -> None:
+    command = parse(arguments)
+    module = command.name if command.name in ("predict", "example") else "fitting"
+    import_module(f"linkfit.cli.{module}").run(command)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+        raise
+
+
+def _discard_output() -> None:
+    """Python flushes once more as it exits, and would complain of what could not be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, LinkfitError | OSError | ImportError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows or terms, or fit a large file with --stream."
+    cause = str(error).partition("\n")[0]
+    return f"This is a fault in linkfit ({type(error).__name__}: {cause}). LINKFIT_TRACEBACK=1 shows where."
+
+
+def _tell(kind: str, message: object) -> None:
+    from linkfit.report.summary import printable
+
+    print(f"linkfit: {kind}: {printable(str(message))}", file=sys.stderr)

@@ -1,0 +1,148 @@
+"""The worked examples. Each model is fitted by its shell command; the tests hold its Python to the same numbers."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pandas as pd
+
+import linkfit as lf
+
+
+class Model(NamedTuple):
+    name: str
+    python: str
+    shell: str
+
+
+class Closing(NamedTuple):
+    """A last table, made from the models in their order."""
+
+    python: str
+    table: Callable[..., pd.DataFrame]
+
+
+class Example(NamedTuple):
+    topic: str
+    models: list[Model]
+    closing: Closing
+    notice: str
+
+
+_CASES = '"cbind(incidence, size - incidence) ~ C(period){}"'
+_ARMS = 'control=("control_deaths", "control_total"), treated=("treated_deaths", "treated_total")'
+_META = "linkfit meta betablockers.csv --control control_deaths,control_total --treated treated_deaths,treated_total"
+_POOLED = ["mean_effect", "sd_effect", "new_effect"]
+
+EXAMPLES = {
+    "vadeaths": Example(
+        "death rates, by Poisson regression",
+        [
+            Model(
+                "fit",
+                'lf.fit("Deaths ~ Age + Region + Sex", data, family="poisson", exposure="Population")',
+                'linkfit fit "Deaths ~ Age + Region + Sex" vadeaths.csv --family poisson --exposure Population',
+            )
+        ],
+        Closing("fit.tidy(exponentiate=True)", lambda fit: fit.tidy(exponentiate=True)),
+        "The exposure turns counts into rates, so each exponentiated coefficient is a rate ratio. Men died at 1.44 "
+        "times the rate of women of the same age and region, and the rate climbs with every band of age. The "
+        "note on underdispersion says that these intervals are, if anything, too wide.",
+    ),
+    "cbpp": Example(
+        "overdispersed proportions, and a herd effect",
+        [
+            Model(
+                name,
+                f'lf.fit({_CASES.format(term)}, data, family="binomial")',
+                f"linkfit fit {_CASES.format(term)} cbpp.csv --family binomial",
+            )
+            for name, term in (("pooled", ""), ("herds", " + (1 | herd)"))
+        ],
+        Closing("lf.compare(pooled=pooled, herds=herds)", lambda pooled, herds: lf.compare(pooled=pooled, herds=herds)),
+        "The first fit treats every animal as independent, and its summary warns that the counts vary more than "
+        "that allows. Some herds are sicker than others. With an effect for each herd the AIC falls, and the "
+        "intercept's standard error grows to an honest size.",
+    ),
+    "wells": Example(
+        "a yes or no outcome: logit against probit",
+        [
+            Model(
+                link,
+                f'lf.fit("switch ~ I(dist / 100)", data, family="binomial", link="{link}")',
+                f'linkfit fit "switch ~ I(dist / 100)" wells.csv --family binomial --link {link}',
+            )
+            for link in ("logit", "probit")
+        ],
+        Closing(
+            'pd.concat({"logit": logit.marginal_effects(), "probit": probit.marginal_effects()})',
+            lambda logit, probit: pd.concat({"logit": logit.marginal_effects(), "probit": probit.marginal_effects()}),
+        ),
+        "The logit's coefficients are about 1.6 times the probit's, which is only a change of scale. As "
+        "probabilities the two agree: each 100 metres to a safe well takes about 15 points off the chance of "
+        "switching.",
+    ),
+    "gradschool": Example(
+        "ordered categories, and a test of proportional odds",
+        [
+            Model(
+                "fit",
+                'lf.fit("apply ~ pared + public + gpa", data, '
+                'lf.Ordinal(order=["unlikely", "somewhat likely", "very likely"]))',
+                'linkfit fit "apply ~ pared + public + gpa" gradschool.csv --family ordinal '
+                '--order unlikely "somewhat likely" "very likely"',
+            )
+        ],
+        Closing("fit.proportional_odds()", lambda fit: fit.proportional_odds()),
+        "A parent with a graduate degree (pared) multiplies the odds of a higher answer by exp(1.05), nearly 3. "
+        "The model gives a term one slope for both cutpoints. The last table frees each slope in turn, and the "
+        "overall test finds no need to.",
+    ),
+    "hsb": Example(
+        "unordered categories, directly and in their Poisson form",
+        [
+            Model(
+                name,
+                f'lf.fit("prog ~ ses + write", data, lf.Multinomial(reference="academic"), method="{method}")',
+                f'linkfit fit "prog ~ ses + write" hsb.csv --family multinomial --reference academic --method {method}',
+            )
+            for name, method in (("direct", "ml"), ("poisson", "poisson"))
+        ],
+        Closing("poisson.poisson_table().head(6)", lambda _, poisson: poisson.poisson_table().head(6)),
+        "Better writers are less often in the general or the vocational programme than in the academic one. The "
+        "Poisson form has a count for each student and programme, as in the last table, and a parameter for each "
+        "student. Its estimates and standard errors are those of the direct fit.",
+    ),
+    "betablockers": Example(
+        "a meta-analysis: the exact model beside the normal approximation",
+        [
+            Model(
+                model,
+                f'lf.meta_analysis(data, {_ARMS}, model="{model}", seed=1)',
+                f"{_META} --model {model} --seed 1",
+            )
+            for model in ("normal", "bivariate")
+        ],
+        Closing(
+            f'pd.concat({{"bivariate": bivariate.tidy(), "normal": normal.tidy()}}).swaplevel().loc[{_POOLED}]',
+            lambda normal, bivariate: (
+                pd.concat({"bivariate": bivariate.tidy(), "normal": normal.tidy()}).swaplevel().loc[_POOLED]
+            ),
+        ),
+        "Both models find that beta-blockers cut the odds of death by about a fifth. The bivariate one takes the "
+        "counts as they are, and lets a trial's effect go with its level of risk. The interval for new_effect, the "
+        "effect in a trial yet to be run, is much wider than that for the mean.",
+    ),
+    "football": Example(
+        "a league with draws and a home advantage",
+        [
+            Model(
+                "fit",
+                'lf.paired(data, first="home", second="away", result="result")',
+                "linkfit paired football.csv --first home --second away --result result",
+            )
+        ],
+        Closing('fit.ranking(scale="elo").head()', lambda fit: fit.ranking(scale="elo").head()),
+        "Between equal sides, a home win is about 1.8 times as likely as an away win: exp(advantage). Teams that "
+        "spent fewer seasons in the league have wider intervals.",
+    ),
+}

@@ -1,0 +1,47 @@
+"""From the family's flags to its object."""
+
+from dataclasses import fields
+from typing import Any
+
+from linkfit.cli.parser import UsageError
+from linkfit.errors import suggestion
+from linkfit.families import FAMILIES
+from linkfit.families.base import Family
+from linkfit.families.links import Robit
+from linkfit.families.zeros import ZeroModel
+
+# A name's classes, the outermost first: a zero model wraps a count family.
+_NAMES: dict[str, tuple[type[Family], ...]] = {name: (kind,) for name, kind in FAMILIES.items()} | {
+    f"{name}_{count}": (kind, FAMILIES[count])
+    for name, kind in FAMILIES.items()
+    if issubclass(kind, ZeroModel)
+    for count in ("poisson", "negbin")
+}
+
+
+def build_family(family: str = "gaussian", **options: Any) -> Family:
+    """Give each option to the class that has a field of its name, and refuse any that is left."""
+    name = family.lower().replace("-", "_")
+    if name not in _NAMES:
+        raise UsageError(f"There is no family {family!r}. {suggestion(family, _NAMES)}")
+    if options.get("link") == Robit.name and "df" in options:
+        options["link"] = Robit(options.pop("df"))
+    for option in options:
+        if option not in _options_of(name):
+            raise UsageError(f"--{option.replace('_', '-')} is for {_takers(option)}, not for the {name} family.")
+    outer, *inner = _NAMES[name]
+    own = {option: options.pop(option) for option in _fields(outer) if option in options}
+    return outer(*(kind(**options) for kind in inner), **own)
+
+
+def _fields(kind: type[Family]) -> set[str]:
+    return {field.name for field in fields(kind)}
+
+
+def _options_of(name: str) -> set[str]:
+    return set().union(*map(_fields, _NAMES[name]))
+
+
+def _takers(option: str) -> str:
+    names = [name for name in _NAMES if option in _options_of(name)]
+    return f"--family {' or '.join(names)}" + (", or --link robit" if option == "df" else "")

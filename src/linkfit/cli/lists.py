@@ -1,0 +1,48 @@
+"""Flags that take a list: as several words, as one with commas, or by being repeated."""
+
+import argparse
+import re
+from typing import Any
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
+
+
+class Words(argparse.Action):
+    """Names or labels. Several words are each kept whole, so that a label may hold a comma."""
+
+    count = "+"
+
+    def __init__(self, option_strings: list[str], dest: str, **settings: Any):
+        super().__init__(option_strings, dest, nargs=self.count, **settings)
+        self.words: list[str] = []
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, words: Any, *_: Any) -> None:
+        self.words += words
+        setattr(namespace, self.dest, self.value())
+
+    def value(self) -> Any:
+        return _split(self.words) if len(self.words) == 1 else _trimmed(self.words)
+
+
+class Marks(Words):
+    """Marks of a missing value, of which there may be none."""
+
+    count = "*"
+
+    def value(self) -> Any:
+        return _split(self.words)
+
+
+class Terms(Marks):
+    """A formula's terms. With none, all of them."""
+
+    def value(self) -> Any:
+        return super().value() or True
+
+
+def _split(words: list[str]) -> tuple[str, ...]:
+    return _trimmed([piece for word in words for piece in _COMMA_OUTSIDE_BRACKETS.split(word)])
+
+
+def _trimmed(words: list[str]) -> tuple[str, ...]:
+    return tuple(filter(None, (word.strip(", ") for word in words)))

@@ -1,0 +1,64 @@
+"""A result as text for people, or as JSON for programs."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.report.summary import Section, Summary, label, number
+from linkfit.results.fit import Fit
+
+_MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
+_POSTERIOR_NAMES = {"mean": "estimate", "sd": "se", "q2.5": "lower", "q97.5": "upper"}
+
+
+def as_text(result: Any, exponentiate: bool) -> str:
+    sections = list(result.summary().sections)
+    if exponentiate:
+        ratios = _estimates(result, exponentiate)[["estimate", "lower", "upper"]]
+        sections.append(Section("Exponentiated", ratios.map(number).set_axis(["Estimate", "2.5%", "97.5%"], axis=1)))
+    return Summary(sections)
+
+
+def as_json(result: Any, exponentiate: bool) -> str:
+    fields = {
+        "formula": result.formula,
+        "family": result.family.name,
+        "link": str(result.family.curve),
+        "nobs": result.nobs,
+        "n_dropped": result.n_dropped,
+        "converged": result.converged,
+        "exponentiated": exponentiate,
+        "coefficients": _records(_estimates(result, exponentiate), "term"),
+        "aliased": list(map(label, result.aliased)),
+    }
+    if isinstance(result, Fit):
+        fields |= {"separated": list(map(label, result.separated)), "aux": result.aux}
+        fields |= {"varcomp": result.varcomp.to_dict(), **{name: getattr(result, name) for name in _MEASURES}}
+    else:
+        fields["divergences"] = result.divergences
+    if hasattr(result, "ranking"):
+        fields["ranking"] = _records(result.ranking(), "player")
+    return json.dumps(_strict(fields), indent=2, allow_nan=False)
+
+
+def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
+    """`tidy()`, with a posterior's columns named as a fit's are."""
+    return result.tidy(exponentiate=exponentiate).rename(columns=_POSTERIOR_NAMES)
+
+
+def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
+    return [{key: label(name), **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity. These strings are what JavaScript's Number and Python's float read."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,259 @@
+"""The commands and their flags. A flag that is not given is absent, so that the defaults are Python's own."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from linkfit.cli.lists import Marks, Terms, Words
+from linkfit.errors import OptionError, suggestion
+
+Options = dict[str, Any]
+_FILE = "CSV, Excel, Parquet, Stata, SPSS or Arrow; - is standard input"
+
+
+class UsageError(OptionError):
+    """The arguments do not make a command."""
+
+
+class Command(NamedTuple):
+    """What was typed, sorted by where it goes."""
+
+    name: str
+    verb: Options
+    family: Options
+    reading: Options
+    output: Options
+
+
+def parse(arguments: Sequence[str]) -> Command:
+    parser, commands = _parsers()
+    if arguments and arguments[0] not in commands and not arguments[0].startswith("-"):
+        raise UsageError(f"There is no command {arguments[0]!r}. {suggestion(arguments[0], commands)}")
+    parsed, unknown = parser.parse_known_args(arguments or ["--help"])
+    given = vars(parsed)
+    command = Command(given.pop("command"), {}, {}, {}, {})
+    if unknown:
+        commands[command.name].refuse(unknown[0])
+    for key, value in given.items():
+        destination, _, option = key.partition(".")
+        getattr(command, destination)[option] = value
+    return command
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any):
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
+        self.known_flags: list[str] = []
+
+    def error(self, message: str) -> NoReturn:
+        """Put argparse's complaint in a sentence, with no page of usage."""
+        if "required" in message and any(isinstance(action, Words) and action.words for action in self._actions):
+            message += ". A flag that takes a list takes every word after it, so put the flags last"
+        raise UsageError(f"{message[0].upper()}{message[1:]}. Usage: {self.format_usage().partition(' ')[2].strip()}")
+
+    def refuse(self, word: str) -> NoReturn:
+        if word.startswith("--"):
+            flag = word.partition("=")[0]
+            raise UsageError(f"{self.prog} has no flag {flag}. {suggestion(flag, self.known_flags)}")
+        raise UsageError(f"{word!r} is one argument too many. Put quotes around a formula, or a name with spaces.")
+
+    def flags(self, title: str, destination: str) -> Callable[..., None]:
+        """A function that adds a flag under this heading, bound for this field of `Command`."""
+        group = self.add_argument_group(title)
+
+        def add(flag: str, metavar: str | None, text: str, option: str = "", **settings: Any) -> None:
+            option = option or flag[2:].replace("-", "_")
+            defaults = {"metavar": metavar} if metavar else {"action": "store_true"}
+            group.add_argument(flag, dest=f"{destination}.{option}", help=text, **(defaults | settings))
+            self.known_flags.append(flag)
+
+        return add
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"linkfit {version('linkfit')}")
+        parser.exit()
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    parser = _Parser(
+        prog="linkfit",
+        description="Regression on counts, proportions and categories.",
+        epilog="To see it at work, run: linkfit example",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    choices = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    commands = {}
+    for name, describe in _COMMANDS.items():
+        commands[name] = choices.add_parser(name, help=describe.__doc__, description=describe.__doc__)
+        describe(commands[name])
+    return parser, commands
+
+
+def _fit(parser: _Parser) -> None:
+    """Fit a regression by maximum likelihood."""
+    flag = _regression(parser)
+    flag("--method", "NAME", "ml (default), firth, poisson or reml")
+    flag("--quadrature", "N", "Gauss-Hermite points for a group effect; 1 is Laplace", type=int)
+    flag("--stream", None, "read the file in blocks; by default, if it is large", action=argparse.BooleanOptionalAction)
+    _sandwich(flag)
+    _family(parser)
+    _reading_and_results(parser)
+
+
+def _sample(parser: _Parser) -> None:
+    """Draw from the posterior of a regression."""
+    _regression(parser)
+    _family(parser)
+    _sampling(parser)
+    _reading_and_results(parser)
+
+
+def _meta(parser: _Parser) -> None:
+    """Combine studies, one to a row."""
+    _positionals(parser, "FILE", data=_FILE)
+    flag = parser.flags("model", "verb")
+    flag("--control", "COLUMN", "the control arm's events and total", action=Words)
+    flag("--treated", "COLUMN", "the treated arm's events and total", action=Words)
+    flag("--estimate", "COLUMN", "ready-made effects, in place of the arms")
+    flag("--se", "COLUMN", "their standard errors")
+    flag("--study", "COLUMN", "the studies' names")
+    flag("--model", "NAME", "bivariate or normal")
+    flag("--moderators", "TERMS", "what the effect varies with, such as 'year + dose'")
+    flag("--method", "NAME", "bayes (default), ml or reml")
+    _threads(flag)
+    _sampling(parser)
+    _reading_and_results(parser)
+
+
+def _paired(parser: _Parser) -> None:
+    """Rate players or teams from their games."""
+    _positionals(parser, "FILE", data=f"PGN, {_FILE}")
+    flag = parser.flags("model", "verb")
+    flag("--first", "COLUMN", "the home side, or the player who moves first")
+    flag("--second", "COLUMN", "the other")
+    flag("--result", "COLUMN", "for the first: 1, 0.5, 0; 1-0, 1/2-1/2, 0-1; win, draw, loss; or the winner's name")
+    flag("--counts", "COLUMN", "in place of --result: the first's wins, losses and perhaps draws", action=Words)
+    flag("--advantage", "COLUMN", "is 0 on neutral ground; or true (default), or false", type=_switch_or_column)
+    flag("--no-advantage", None, "the same as --advantage false", action="store_false", option="advantage")
+    flag("--covariates", "TERMS", "added to the first's side, such as 'rest + travel'")
+    flag("--reference", "PLAYER", "whose ability is 0; by default the abilities sum to 0")
+    flag("--hierarchical", None, "draw the abilities from a normal distribution")
+    flag("--method", "NAME", "ml (default), poisson or bayes")
+    _weights(flag)
+    _sandwich(flag)
+    _threads(flag)
+    _sampling(parser)
+    _reading_and_results(parser)
+
+
+def _predict(parser: _Parser) -> None:
+    """Predict each row of a file from a saved model."""
+    _positionals(parser, "MODEL FILE", model="written by --save", data=_FILE)
+    flag = parser.flags("predictions", "verb")
+    flag("--type", "NAME", "response (default) or link")
+    flag("--interval", "NAME", "confidence or prediction")
+    flag("--level", "P", "of the interval; by default 0.95", type=float)
+    flag("--groups", "NAME", "for group effects: conditional (default), zero or average")
+    _threads(flag)
+    _reading(parser)
+    parser.flags("output", "output")("--output", "FILE", ".csv or .parquet; by default CSV is printed")
+
+
+def _example(parser: _Parser) -> None:
+    """Run an analysis of bundled data."""
+    parser.usage = "%(prog)s [NAME] [flags]"
+    parser.add_argument("verb.name", metavar="NAME", nargs="?", default=None, help="without one, the names are listed")
+    flag = parser.flags("output", "output")
+    flag("--report", "FILE", "write an HTML report of the example's last model")
+    flag("--csv", None, "print the example's data instead")
+
+
+_COMMANDS = {each.__name__[1:]: each for each in (_fit, _sample, _meta, _paired, _predict, _example)}
+
+
+def _positionals(parser: _Parser, usage: str, **helps: str) -> None:
+    parser.usage = f"%(prog)s {usage} [flags]"
+    for metavar, (name, text) in zip(usage.split(), helps.items(), strict=True):
+        parser.add_argument(f"verb.{name}", metavar=metavar, help=text)
+
+
+def _regression(parser: _Parser) -> Callable[..., None]:
+    _positionals(parser, "FORMULA FILE", formula="in quotes, such as 'y ~ x + (1 | school)'", data=_FILE)
+    flag = parser.flags("model", "verb")
+    flag("--exposure", "COLUMN", "its logarithm is added to the offset")
+    _weights(flag)
+    _threads(flag)
+    return flag
+
+
+def _weights(flag: Callable[..., None]) -> None:
+    flag("--weights", "COLUMN", "prior weights")
+    flag("--frequencies", "COLUMN", "how many times each row occurred")
+
+
+def _sandwich(flag: Callable[..., None]) -> None:
+    flag("--cov", "NAME", "model (default), HC0, HC1 or HC3")
+    flag("--cluster", "COLUMN", "cluster the standard errors")
+
+
+def _threads(flag: Callable[..., None]) -> None:
+    flag("--threads", "N", "by default every core", type=int)
+
+
+def _family(parser: _Parser) -> None:
+    flag = parser.flags("family", "family")
+    flag(
+        "--family",
+        "NAME",
+        "gaussian (default), student_t, gamma, tweedie, poisson, quasipoisson, negbin, binomial, quasibinomial, "
+        "betabinomial, ordinal, multinomial, zero_inflated_poisson, zero_inflated_negbin, hurdle_poisson or "
+        "hurdle_negbin",
+    )
+    flag("--link", "NAME", "identity, log, inverse, sqrt, logit, probit, cloglog, cauchit or robit")
+    flag("--order", "LABEL", "ordinal: the categories, lowest first", action=Words)
+    flag("--nonparallel", "TERM", "ordinal: terms with a slope for each cutpoint; alone, all of them", action=Terms)
+    flag("--reference", "LABEL", "multinomial: the category that the others are compared with")
+    flag("--covariance", "NAME", "multinomial probit: independent (default) or free")
+    flag("--max-categories", "N", "ordinal, multinomial: raise the limit", type=int)
+    flag("--theta", "X", "negbin: fix theta", type=float)
+    flag("--power", "X", "tweedie: of the variance; by default 1.5", type=float)
+    flag("--df", "X", "student_t, robit: fix the degrees of freedom", type=float)
+    flag("--zero", "TERMS", "zero_inflated, hurdle: the model for a zero, such as 'age + sex'")
+
+
+def _sampling(parser: _Parser) -> None:
+    flag = parser.flags("sampling", "verb")
+    flag("--prior", "NAME=PRIOR", "such as 'coef=Normal(0, 2.5)'; may be repeated", action="extend", nargs="+")
+    flag("--priors", "flat", "uniform priors, in place of weakly informative ones", choices=["flat"])
+    flag("--chains", "N", "by default 4", type=int)
+    flag("--draws", "N", "kept from each chain; by default 1000", type=int)
+    flag("--warmup", "N", "steps of each chain that tune the sampler", type=int)
+    flag("--sampler", "NAME", "by default nuts")
+    flag("--seed", "N", "makes the draws repeatable", type=int)
+
+
+def _reading(parser: _Parser) -> None:
+    flag = parser.flags("reading", "reading")
+    flag("--sheet", "NAME", "a workbook's sheet, or its position from 0")
+    flag("--encoding", "NAME", "of text that is not UTF-8, such as cp1252")
+    flag("--na", "MARK", "the marks of a missing value; alone, NA in text is a level", action=Marks)
+    flag("--delimiter", "CHARACTER", "between cells; or tab")
+    flag("--decimal", "CHARACTER", "a point or a comma")
+
+
+def _reading_and_results(parser: _Parser) -> None:
+    _reading(parser)
+    flag = parser.flags("output", "output")
+    flag("--exponentiate", None, "give odds or rate ratios")
+    flag("--json", None, "print one JSON object in place of the summary")
+    flag("--report", "FILE", "write an HTML report")
+    flag("--save", "FILE", "write the model, for linkfit predict and lf.load")
+    flag("--save-data", None, "put the rows in that file too")
+
+
+def _switch_or_column(word: str) -> bool | str:
+    return {"true": True, "false": False}.get(word.lower(), word)

@@ -1,0 +1,81 @@
+"""`linkfit predict`: a row of predictions for each row of a file, written a block at a time."""
+
+import csv
+import io
+import sys
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+import linkfit as lf
+from linkfit.cli.inputs import open_input
+from linkfit.cli.parser import Command, UsageError
+from linkfit.numerics.threads import using_threads
+from linkfit.report.summary import label, printable
+from linkfit.report.tables import spreadsheet_text
+from linkfit.results.writing import check_output, replacing
+
+Writer = Callable[[Iterator[pa.Table], BinaryIO], None]
+
+
+def run(command: Command) -> None:
+    given = {"type": "response", "interval": None, "level": 0.95, "groups": "conditional"} | command.verb
+    if "level" in command.verb and "interval" not in command.verb:
+        raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
+    output = command.output.get("output", "-")
+    write = _writer_for(output)
+    data, inputs = open_input(command)
+    inputs = [*inputs, Path(given["model"])]
+    if output != "-":
+        check_output(output, inputs)
+    result = lf.load(given["model"])
+    with using_threads(given.get("threads")):
+        parts = result._predictions(data, given["type"], given["interval"], given["level"], given["groups"])
+        blocks = map(_as_table, parts)
+        if output == "-":
+            write(blocks, sys.stdout.buffer)
+            return
+        with replacing(output, inputs) as temporary, temporary.open("wb") as file:
+            write(blocks, file)
+
+
+def _writer_for(output: str) -> Writer:
+    suffix = Path(output).suffix.lower()
+    if suffix in (".parquet", ".pq", ".parq"):
+        return _write_parquet
+    if suffix in (".csv", ".txt", ""):
+        return _write_csv
+    raise UsageError(
+        f"Predictions are written as .csv or .parquet, not as {suffix}. Give {output!r} one of those endings."
+    )
+
+
+def _as_table(predictions: pd.Series | pd.DataFrame) -> pa.Table:
+    frame = predictions.to_frame("estimate") if isinstance(predictions, pd.Series) else predictions
+    columns = [pa.array(values, pa.float64(), from_pandas=True) for _, values in frame.items()]
+    return pa.table(columns, names=list(map(label, frame.columns)))
+
+
+def _write_csv(blocks: Iterator[pa.Table], file: BinaryIO) -> None:
+    first, header = next(blocks), io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(spreadsheet_text(printable(name)) for name in first.column_names)
+    file.write(header.getvalue().encode())
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    for block in chain([first], blocks):
+        # An empty cell alone on its line would be skipped by most readers, and shift every later row.
+        cells = [column.cast(pa.string()).fill_null("NA") for column in block.columns]
+        pyarrow.csv.write_csv(pa.table(cells, names=block.column_names), file, options)
+
+
+def _write_parquet(blocks: Iterator[pa.Table], file: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    first = next(blocks)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for block in chain([first], blocks):
+            writer.write_table(block)

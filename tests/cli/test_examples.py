@@ -1,0 +1,53 @@
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import linkfit as lf
+from linkfit.cli.examples import EXAMPLES
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_python_that_an_example_shows_gives_what_it_prints(shell, name):
+    printed, example, names = shell.output(f"example {name}"), EXAMPLES[name], {}
+    exec("\n".join(line[4:] for line in printed.splitlines() if line.startswith(">>> ")), names)
+    results = [names[model.name] for model in example.models]
+    assert all(result.summary() in printed for result in results)
+    assert_frame_equal(eval(example.closing.python, names), example.closing.table(*results))
+    assert lf.datasets.catalogue().loc[name, "credit"] in " ".join(printed.split())
+
+
+def test_the_commands_that_an_example_shows_run_as_typed(shell):
+    printed = shell.output("example gradschool")
+    export, fit = (line.removeprefix("$ linkfit ") for line in printed.splitlines() if line.startswith("$ "))
+    command, target = export.split(" > ")
+    Path(target).write_text(shell.output(command))
+    assert shell.output(fit) in printed
+
+
+def test_without_a_name_the_main_example_runs_and_the_others_are_listed(shell):
+    printed = shell.output("example --report page.html")
+    assert "Sex[T.Male]" in printed
+    assert all(f"linkfit example {name}" in printed for name in lf.datasets.catalogue().index)
+    assert "Deaths" in Path("page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    {
+        "vadeaths": 20,
+        "cbpp": 56,
+        "wells": 3020,
+        "gradschool": 400,
+        "hsb": 200,
+        "betablockers": 22,
+        "football": 1900,
+    }.items(),
+)
+def test_a_data_set_is_the_same_loaded_read_or_printed(shell, name, rows):
+    data = lf.datasets.load(name)
+    assert len(data.dropna()) == rows
+    assert_frame_equal(pd.read_csv(io.StringIO(shell.output(f"example {name} --csv"))), data)
+    assert_frame_equal(lf.read(lf.datasets.path(name)), data, check_dtype=False, check_categorical=False)
