@@ -46,7 +46,7 @@ class ConvergenceWarning(LinkfitWarning):
 def warn(message: str, category: type[LinkfitWarning] = LinkfitWarning) -> None:
     """Warn at the caller's own line, however deep in linkfit the cause was found."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__", "").partition(".")[0] == "linkfit":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "linkfit":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
