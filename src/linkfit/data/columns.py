@@ -129,5 +129,11 @@ def as_label(value: object) -> Label:
     return value if isinstance(value, str | int) else str(value)
 
 
+def united(first: Sequence[Label], second: Sequence[Label]) -> list[Label]:
+    """The categories of two parts of a column: sorted if both are, and otherwise in the order met."""
+    both = list(dict.fromkeys([*first, *second]))
+    return in_sorted_order(both) if all(list(each) == in_sorted_order(each) for each in (first, second)) else both
+
+
 def in_sorted_order(levels: Sequence[Label]) -> list[Label]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))

@@ -1,38 +1,130 @@
 """Whatever a user passes as `data`, opened without reading its rows."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from linkfit.data.partitions import Partitions, Whole
-from linkfit.data.table import Table, check_columns, column_names, from_frame
+from linkfit.data.partitions import Partitions, Streamed, Whole
+from linkfit.data.streams import FileStream, QueryStream, running_query
+from linkfit.data.table import Table, check_columns, column_names, from_frame, stacked
+from linkfit.errors import DataError, check_choice
+
+if TYPE_CHECKING:
+    from linkfit.data.files import File
+
+LARGE_BYTES = 250_000_000  # of the columns used
 
 
 class Source:
     """A frame in memory."""
 
     def __init__(self, data: Any):
-        self.data, self.columns = data, column_names(data)
+        self.data, self.columns = data, self._names(data)
         self.paths: list[Path] = []
 
     def table(self, wanted: Sequence[str]) -> Table:
         """These columns, whole."""
-        return from_frame(self.data, wanted)
+        return self._load(self._checked(wanted))
 
     def tables(self, wanted: Sequence[str], stream: bool | None = None) -> Partitions[Table]:
-        """These columns, in partitions if the source is too large to load."""
-        return Whole(self.table(wanted))
+        """These columns, in partitions if the source is too large to load or `stream` asks for that."""
+        check_choice("stream", stream, (None, True, False))
+        wanted = self._checked(wanted)
+        parts = None if stream is False else self._partitions(wanted, bool(stream))
+        return parts or Whole(self._load(wanted))
+
+    def _checked(self, wanted: Sequence[str]) -> Sequence[str]:
+        """With no column wanted, one is read to count the rows."""
+        check_columns(wanted, self.columns)
+        return list(dict.fromkeys(wanted)) or self.columns[:1]
+
+    def _names(self, data: Any) -> list[str]:
+        return column_names(data)
+
+    def _load(self, wanted: Sequence[str]) -> Table:
+        return from_frame(self.data, wanted)
+
+    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table] | None:
+        return None
 
 
 class FileSource(Source):
-    def __init__(self, file: Any):
+    def __init__(self, file: "File"):
         self.data, self.columns, self.paths = file, file.columns, file.paths
 
-    def table(self, wanted: Sequence[str]) -> Table:
-        check_columns(wanted, self.columns)
-        loaded = self.data.load(wanted or self.columns[:1])
+    def _bytes(self, wanted: Sequence[str]) -> int:
+        return self.data.size * len(wanted) // len(self.columns)
+
+    def _load(self, wanted: Sequence[str]) -> Table:
+        _check_room(self.data.name, self._bytes(wanted))
+        loaded = self.data.load(wanted)
         return Table(dict(loaded.frame.items()), loaded.frame.index, loaded.marks, loaded.locate)
+
+    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table] | None:
+        if self.data.streams and (insist or self._bytes(wanted) > LARGE_BYTES):
+            return Streamed(FileStream(self.data, wanted))
+        return None
+
+
+class QuerySource(Source):
+    """A Polars LazyFrame."""
+
+    def _names(self, data: Any) -> list[str]:
+        with running_query():
+            return data.collect_schema().names()
+
+    def _query(self, wanted: Sequence[str]) -> Any:
+        import polars
+
+        # By position, since Polars takes a name such as "^a$" for a pattern.
+        return self.data.select(polars.nth([self.columns.index(name) for name in wanted]))
+
+    def _load(self, wanted: Sequence[str]) -> Table:
+        import polars
+
+        with running_query():
+            rows = self.data.select(polars.len()).collect(engine="streaming").item()
+            _check_room("the LazyFrame", 8 * rows * len(wanted))
+            return from_frame(self._query(wanted).collect(), wanted)
+
+    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table]:
+        return Streamed(QueryStream(self._query(wanted), wanted))
+
+
+class DaskSource(Source):
+    def _names(self, data: Any) -> list[str]:
+        return [str(name) for name in data.columns]
+
+    def _load(self, wanted: Sequence[str]) -> Table:
+        parts = self._partitions(wanted, True)
+        _check_room("the Dask frame", 8 * len(wanted) * parts.reduce(lambda table: table.rows))
+        return from_frame(stacked(list(parts.map(Table.frame))), wanted)
+
+    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table]:
+        from linkfit.data.cluster import Distributed
+
+        return Distributed.of(self.data[[self.data.columns[self.columns.index(name)] for name in wanted]], wanted)
+
+
+def _check_room(name: str, size: int) -> None:
+    if size <= LARGE_BYTES:
+        return
+    import psutil
+
+    # While they are loaded, the columns are held twice.
+    if (needed := 2 * size) > (free := psutil.virtual_memory().available):
+        raise DataError(
+            f"Loading the columns used from {name} takes about {needed / 1e9:.3g} GB of memory, and {free / 1e9:.3g} "
+            "GB is free. Only fits without group-level terms, method='poisson' or sampling work in blocks, from "
+            "Parquet, CSV, a LazyFrame or Dask. Use such a fit (cluster= allows for groups), or fewer rows."
+        )
+
+
+def _is_from(module: str, kind: str, data: Any) -> bool:
+    """Whether the data are of a class in an optional library, which is not imported just to ask."""
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], kind))
 
 
 def open_data(data: Any) -> Source:
@@ -42,4 +134,6 @@ def open_data(data: Any) -> Source:
         from linkfit.data.files import File
 
         return FileSource(File(data))
-    return Source(data)
+    if _is_from("polars", "LazyFrame", data):
+        return QuerySource(data)
+    return DaskSource(data) if _is_from("dask.dataframe", "DataFrame", data) else Source(data)

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkfit.data.columns import Dates, Factor, categorized, from_series
+from linkfit.data.columns import Dates, Factor, categorized, from_series, united
 from linkfit.errors import DataError, FormulaError, suggestion
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
@@ -80,6 +80,10 @@ class Table:
         label = self.index[position : position + 1].tolist()[0]
         return f"row {label!r}" if self.index.is_unique else f"row {label!r} (position {position})"
 
+    def locator(self, positions: Array | range | None) -> Callable[[int], str]:
+        """`locate` for a selection of these rows."""
+        return self.locate if positions is None else partial(_located, self, positions)
+
     def replaced(self, columns: Mapping[str, Array | Factor | Dates]) -> "Table":
         """The same rows with these columns changed, for formulas to read; `take` and `frame` ignore the change."""
         table = copy(self)
@@ -90,7 +94,7 @@ class Table:
     def take(self, rows: Array | slice) -> "Table":
         positions = range(self.rows)[rows] if isinstance(rows, slice) else rows
         series = {name: values.iloc[rows] for name, values in self.series.items()}
-        return Table(series, self.index[rows], self.marks, partial(_located, self, positions))
+        return Table(series, self.index[rows], self.marks, self.locator(positions))
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame({name: series.array for name, series in self.series.items()}, self.index)
@@ -98,6 +102,18 @@ class Table:
 
 def _located(table: Table, positions: Any, position: int) -> str:
     return table.locate(int(positions[position]))
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of several parts of one table. Categories stay categories, though the parts list different ones."""
+    return pd.DataFrame({name: _stacked([frame[name] for frame in frames]) for name in frames[0]}, copy=False)
+
+
+def _stacked(parts: Sequence[pd.Series]) -> pd.Series:
+    if declared := [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]:
+        categories = reduce(united, (dtype.categories.tolist() for dtype in declared))
+        parts = [part.astype("category").cat.set_categories(categories, declared[0].ordered) for part in parts]
+    return pd.concat(parts, ignore_index=True)
 
 
 def column_names(frame: Any) -> list[str]:
@@ -151,7 +167,7 @@ def _narwhals(frame: Any) -> Any:
         return narwhals.from_native(frame, eager_only=True)
     except TypeError:
         raise DataError(
-            f"The data must be a pandas or Polars frame, an Arrow table, a dict of arrays or a file's path, "
+            f"The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of arrays or a file's path, "
             f"not {type(frame).__name__}."
         ) from None
 

@@ -68,9 +68,11 @@ def adjusted_ascent(problem: Problem, parameters: Array, search: Search) -> Asce
 
 
 def _adjusted(problem: Problem, covariance: Covariance, held: Array, parameters: Array) -> Point:
+    likelihood = problem.likelihood  # `sums` may go to a worker, so it must not hold the problem's rows
+
     def sums(batch: Batch) -> Sums:
-        hats = leverages(problem.likelihood, batch, held, covariance) * batch.data[-1]
-        return run_kernel(problem.likelihood.firth(), parameters, (hats,), batch)
+        hats = leverages(likelihood, batch, held, covariance) * batch.data[-1]
+        return run_kernel(likelihood.firth(), parameters, (hats,), batch)
 
     totals, gradient, information, _ = problem.batches.reduce(sums)
     return Point(float(totals[0]), gradient, information)

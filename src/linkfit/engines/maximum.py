@@ -100,7 +100,7 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
     for start in starts:
         if math.isfinite((point := objective(start)).value):
             return start, point
-    sums = problem.batches.reduce(partial(problem.normal_equations, flat=True))
+    sums = problem.batches.reduce(problem.normal_equations(flat=True))
     constant = sums.matrix.factorize(problem.identified.free).solve(sums.vector)
     family, own = problem.family, problem.layout.own
     averages = problem.moments[1]
@@ -119,16 +119,17 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
 def _from_sample(problem: Problem, search: Search, guess: Array) -> Array | None:
     """Start a large fit from a sample's maximum, and close in by passes that skip the information."""
     assert problem.sample is not None
-    likelihood, sample = problem.likelihood, problem.identified.basis.batch(problem.sample)
-    objective = objective_of(Whole(sample), likelihood.ascent(likelihood.searched, 2))
+    likelihood, sample = problem.likelihood, problem.sample.map(problem.identified.basis.batch)
+    objective = objective_of(sample, likelihood.ascent(likelihood.searched, 2))
     ascent = newton(objective, guess, replace(search, tolerance=1e-2, iterations=12))
     if not ascent.converged:
         return None
     information = ascent.point.information
-    if not (isinstance(information, Dense) and isinstance(problem.batches, Whole) and _gradient_is_cheap(sample)):
+    in_memory = isinstance(problem.batches, Whole)  # where a pass costs its arithmetic, and not its reading
+    if not (isinstance(information, Dense) and in_memory and sample.reduce(_gradient_is_cheap)):
         return ascent.parameters
     slopes = objective_of(problem.batches, likelihood.ascent(likelihood.searched, 1))
-    scaled = information.matrix * (problem.census.rows / sample.design.rows)
+    scaled = information.matrix * (problem.census.rows / sample.reduce(lambda batch: batch.design.rows))
     secant = Secant(lambda parameters: slopes(parameters)[:2], scaled, search.free)
     return newton(secant, ascent.parameters, replace(search, tolerance=1e-10, iterations=12, patient=True)).parameters
 

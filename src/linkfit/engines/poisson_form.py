@@ -62,7 +62,7 @@ class LongProblem(Problem):
 
     @cached_property
     def identified(self) -> Identified:
-        sums, free = self.raw.reduce(self.normal_equations), np.isin(np.arange(self.layout.size), self.candidates)
+        sums, free = self.raw.reduce(self.normal_equations()), np.isin(np.arange(self.layout.size), self.candidates)
         basis = Basis.unchanged(len(free), self.family.equations)
         return Identified(free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector))
 

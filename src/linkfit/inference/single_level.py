@@ -9,6 +9,7 @@ import numpy as np
 
 from linkfit.data.columns import Factor
 from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel
 from linkfit.engines.firth import adjusted_ascent, reduce_bias
 from linkfit.engines.maximum import first_search, maximize, objective_of
 from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton
@@ -93,14 +94,25 @@ class SingleLevel(Solution):
             parameters[self.problem.layout.own] = self.problem.family.dispersion_predictor(dispersion)
         return parameters
 
+    @cached_property
+    def _measures(self) -> Array:
+        """From one pass: the fit's statistics, then the log-likelihood unless it has to wait for a dispersion."""
+        likelihood, family = self.problem.likelihood, self.problem.family
+        also = [] if family.estimates_dispersion or family.instead else [likelihood.loglik()]
+        return self.batches.reduce(partial(_totals, [likelihood.fit_statistics(), *also], self.parameters))
+
+    @cached_property
+    def totals(self) -> Array:
+        return self._measures[: self.problem.likelihood.fit_statistics().totals]
+
     def loglik(self, deviance: float) -> float:
-        problem, parameters = self.problem, self.parameters
-        if problem.family.estimates_dispersion:
-            if not deviance > 0:
-                return math.inf
-            dispersion = problem.family.dispersion_from_deviance(deviance, problem.census.nobs, problem.moments[0])
-            parameters = self._with_dispersion(dispersion)
-        return float(self.total(problem.likelihood.loglik(), parameters)[0])
+        problem = self.problem
+        if not problem.family.estimates_dispersion:
+            return float(self._measures[-1])
+        if not deviance > 0:
+            return math.inf
+        dispersion = problem.family.dispersion_from_deviance(deviance, problem.census.nobs, problem.weight)
+        return float(self.total(problem.likelihood.loglik(), self._with_dispersion(dispersion))[0])
 
     @property
     def maximal_loglik(self) -> float:
@@ -190,6 +202,10 @@ class SingleLevel(Solution):
 def batch_of(model: Any, basis: Any, separation: Any, rows: Rows) -> Batch:
     batch = basis.batch(model.batch(rows))
     return batch if separation is None else separation.limit(batch)
+
+
+def _totals(kernels: list[Kernel], parameters: Array, batch: Batch) -> Array:
+    return np.concatenate([batch.sums(kernel, parameters).totals for kernel in kernels])
 
 
 def _cluster_scores(rebuild: Any, likelihood: Any, parameters: Array, clusters: list[Any], rows: Rows) -> AnyMatrix:

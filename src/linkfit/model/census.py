@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.data import text
-from linkfit.data.columns import Factor, Label, in_sorted_order
+from linkfit.data.columns import Factor, Label, in_sorted_order, united
 from linkfit.data.partitions import Partitions
 from linkfit.errors import DataError, listing
 from linkfit.families.outcome import Survey
@@ -32,9 +32,7 @@ class Levels(NamedTuple):
         used = {*self.used, *other.used}
         if self.declared is None or other.declared is None:
             return Levels(in_sorted_order(list(used)), text=self.text or other.text)
-        declared = list(dict.fromkeys([*self.declared, *other.declared]))
-        if all(each == in_sorted_order(each) for each in (self.declared, other.declared)):
-            declared = in_sorted_order(declared)
+        declared = united(self.declared, other.declared)
         return self._replace(used=[level for level in declared if level in used], declared=declared)
 
 

@@ -1,5 +1,6 @@
 """A model joined to its rows: what every engine starts from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,9 +11,11 @@ from linkfit.data.table import Table
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Sums
 from linkfit.design.matrix import Column
+from linkfit.errors import DataError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import learn_states
 from linkfit.model.census import Census
+from linkfit.model.first_pass import Drawn, first_pass
 from linkfit.model.identification import Identified, identify
 from linkfit.model.layout import Layout
 from linkfit.model.likelihood import Likelihood, likelihood_of
@@ -22,6 +25,7 @@ from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 
 _SAMPLE_ROWS = 32_768
+_ROWS_PER_PARAMETER = 100
 _SAMPLE_RUN = 32  # consecutive rows, which cost little more to fetch than one
 
 
@@ -36,15 +40,18 @@ class Problem:
     rows: Partitions[Rows]
     raw: Partitions[Batch]  # before any change of basis
     excluded: Array | None = None  # marks the coefficients that are held at 0, to fit a smaller model
+    drawn: Drawn | None = None  # a sample of rows that are not in memory
 
     @classmethod
     def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
         states = learn_states(spec.nodes, tables, partial(row_counts, spec.roles))
         rows = tables.map(partial(Rows, spec, states))
-        census = rows.reduce(Census.of)
+        census, drawn = (
+            (rows.reduce(Census.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)
+        )
         census.check(spec.outcome.text, rows)
         model = Model.learn(spec, states, census)
-        return cls(model, census, rows, rows.map(model.batch))
+        return cls(model, census, rows, rows.map(model.batch), drawn=drawn)
 
     @property
     def family(self) -> Family:
@@ -59,7 +66,7 @@ class Problem:
 
     def remodelled(self, model: Model) -> "Problem":
         """Another model of the same rows and variables."""
-        return Problem(model, self.census, self.rows, self.rows.map(model.batch))
+        return Problem(model, self.census, self.rows, self.rows.map(model.batch), drawn=self.drawn)
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -74,20 +81,40 @@ class Problem:
         return self.raw.map(basis.batch) if len(basis.replaced) else self.raw
 
     @cached_property
-    def sample(self) -> Batch | None:
+    def sample(self) -> Partitions[Batch] | None:
         """Some of the rows of a large problem, from which to start."""
-        wanted = max(_SAMPLE_ROWS, 100 * self.layout.size)
-        if not isinstance(self.raw, Whole) or self.census.rows < 5 * wanted:
+        if not isinstance(self.raw, Whole):
+            return self._stand_in and self._stand_in[0]
+        wanted = max(_SAMPLE_ROWS, _ROWS_PER_PARAMETER * self.layout.size)
+        if self.census.rows < 5 * wanted:
             return None
         runs = np.random.default_rng(0).choice(self.census.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
-        return self.raw.part.take((np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel())
+        return Whole(self.raw.part.take((np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()))
+
+    @cached_property
+    def _stand_in(self) -> tuple[Partitions[Batch], Array] | None:
+        """The rows drawn in the first pass if they are enough, and their estimate of the moments' totals."""
+        if self.drawn is None or self.drawn.count < _ROWS_PER_PARAMETER * self.layout.size:
+            return None
+        try:
+            batches = self.drawn.rows.map(self.model.batch)
+            return batches, self._moment_totals(batches) * (self.census.rows / self.drawn.count)
+        except DataError:  # a full pass meets the same fault, and knows where the row is
+            return None
+
+    def _moment_totals(self, batches: Partitions[Batch]) -> Array:
+        return batches.reduce(partial(run_kernel, self.likelihood.moments(), np.zeros(self.layout.size), ())).totals
 
     @cached_property
     def moments(self) -> tuple[float, tuple[float, ...]]:
-        """The total weight, and the weighted averages of the family's moments."""
-        zeros = np.zeros(self.layout.size)
-        weight, *totals = self.raw.reduce(partial(run_kernel, self.likelihood.moments(), zeros, ())).totals
+        """The total weight, and the weighted averages of the family's moments: exact only for rows in memory."""
+        weight, *totals = self._stand_in[1] if self._stand_in else self._moment_totals(self.raw)
         return weight, tuple(total / weight for total in totals)
+
+    @property
+    def weight(self) -> float:
+        """The exact total of the prior weights."""
+        return self.moments[0] if self.drawn is None else self.drawn.total_weight
 
     @cached_property
     def candidates(self) -> Array:
@@ -99,16 +126,17 @@ class Problem:
         ]
         return np.concatenate([positions, own]) if own else positions
 
-    def normal_equations(self, batch: Batch, flat: bool = False) -> Sums:
-        return run_kernel(self.likelihood.least_squares(flat), np.zeros(batch.design.size), self.moments[1], batch)
+    def normal_equations(self, flat: bool = False) -> Callable[[Batch], Sums]:
+        """A function of a batch. It holds no rows, so it can be sent to a worker."""
+        return partial(run_kernel, self.likelihood.least_squares(flat), np.zeros(self.layout.size), self.moments[1])
 
     @cached_property
     def identified(self) -> Identified:
         layout = self.layout
-        arguments = (self.normal_equations, self.candidates, layout.plain, self.family.equations)
+        arguments = (self.normal_equations(), self.candidates, layout.plain, self.family.equations)
         if self.sample is not None:
             # Columns that are independent in some rows are so in all, and then no full pass is needed.
-            found = identify(Whole(self.sample), *arguments)
+            found = identify(self.sample, *arguments)
             if found.free[self.candidates].all():
                 return found
         return identify(self.raw, *arguments)

@@ -1,7 +1,7 @@
 """The rows of one table that a model can use, with every variable computed and checked."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -77,8 +77,10 @@ class Rows:
             self.cluster = self.factor(name_node(spec.roles.cluster)) if spec.roles.cluster else None
             self._check_frequencies()
 
-    def locate(self, row: int) -> str:
-        return self.table.locate(row if self.kept is None else int(self.kept[row]))
+    @property
+    def locate(self) -> Callable[[int], str]:
+        """Not a method: the outcome keeps it, and a cycle would hold each streamed block until a collection."""
+        return self.table.locator(self.kept)
 
     @property
     def index(self) -> Any:

@@ -1,7 +1,7 @@
 """What fits and posteriors share."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
@@ -13,7 +13,7 @@ import scipy
 
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
-from linkfit.data.table import Table
+from linkfit.data.table import Table, stacked
 from linkfit.errors import DataError, FitError, check_choice
 from linkfit.families.base import Family
 from linkfit.inference import effects, prediction, simulation
@@ -142,6 +142,18 @@ class Result:
         """
         return joined(self._predictions(data, type, interval, level, groups))
 
+    def predict_blocks(
+        self,
+        data: Any = None,
+        type: str = "response",
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        groups: str = "conditional",
+    ) -> Iterator[pd.Series | pd.DataFrame]:
+        """What `predict` gives, a block of rows at a time, for predictions that are too many to hold."""
+        return iter(self._predictions(data, type, interval, level, groups))
+
     @threaded
     def marginal_effects(
         self,
@@ -225,7 +237,7 @@ class Result:
         if isinstance(problem.rows, Whole):
             return problem.rows.part
         step = problem.census.rows // 100_000 + 1
-        frame = pd.concat(problem.rows.map(partial(_sampled_frame, step)))
+        frame = stacked(list(problem.rows.map(partial(_sampled_frame, step))))
         return self._model.rows(open_data(frame).table(list(frame.columns)))
 
     @threaded
