@@ -38,7 +38,12 @@ def _partials(node: Expr) -> Sequence[Value]:
 
 
 def jacobian(outputs: Sequence[Value], variables: Sequence[Expr]) -> list[list[Value]]:
-    """The derivative of each output (rows) in each variable (columns), by forward accumulation."""
+    """The derivative of each output (rows) in each variable (columns)."""
+    return [[row.get(i, 0.0) for i in range(len(variables))] for row in sparse_jacobian(outputs, variables)]
+
+
+def sparse_jacobian(outputs: Sequence[Value], variables: Sequence[Expr]) -> list[dict[int, Value]]:
+    """For each output, its derivatives that are not 0, by forward accumulation."""
     slopes: dict[Expr, dict[int, Value]] = {variable: {i: 1.0} for i, variable in enumerate(variables)}
     for node in in_order(outputs, _varying):
         inner = [slopes.get(argument, {}) for argument in _varying(node)]
@@ -52,7 +57,7 @@ def jacobian(outputs: Sequence[Value], variables: Sequence[Expr]) -> list[list[V
             pairs = list(zip(_partials(node), inner, strict=True))
             found = {i: total([partial * part[i] for partial, part in pairs if i in part]) for i in involved}
         slopes[node] = {i: slope for i, slope in found.items() if not is_number(slope, 0)}
-    return [[slopes.get(output, {}).get(i, 0.0) for i in range(len(variables))] for output in outputs]
+    return [slopes.get(output, {}) for output in outputs]
 
 
 def derivative(output: Value, variable: Expr) -> Value:

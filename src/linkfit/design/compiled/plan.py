@@ -33,8 +33,8 @@ class CompiledPass:
             start += matrix.width
         self._shapes = [(p.left.part.size,) if p.right.part is ONES else p.shape for p in products]
         self._shapes[: kernel.totals] = [()] * kernel.totals
-        self._edges = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
-        table = [self._describe(product, edge) for product, edge in zip(products, self._edges, strict=False)]
+        self.edges = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
+        table = [self._describe(product, edge) for product, edge in zip(products, self.edges, strict=False)]
         self._symmetric = [p for p, row in enumerate(table) if row[0] == PANELS and row[3] == row[5] and row[6] > 1]
         self._tables = (_table(predictors, 5), _table(slots, 2), _table(table, 7))
         self._fixed = _table([_locate(column) for column in self._columns], 2)
@@ -50,15 +50,15 @@ class CompiledPass:
         plan = self.plan(given, kept)
         parameters = np.array(parameters, np.float64)
         # Chunks depend on the data alone and are added in order, so threads never change a result.
-        affordable = self.rows * len(self._columns) // (2 * self._edges[-1] + 1)
+        affordable = self.rows * len(self._columns) // (2 * self.edges[-1] + 1)
         chunks = 2 ** int(math.log2(max(2, min(_MOST_CHUNKS, self.rows // _CHUNK_ROWS, affordable))))
-        sums = np.zeros((chunks, self._edges[-1] + 8))  # the gap keeps threads off each other's cache lines
+        sums = np.zeros((chunks, self.edges[-1] + 8))  # the gap keeps threads off each other's cache lines
         threads = min(thread_count(), chunks)
         in_parallel(lambda i: sweep_chunks(plan, parameters, sums, i, threads, *workspace(plan)), range(threads))
         flat = sums[0]
         for more in sums[1:]:
             flat += more
-        spans = zip(self._edges, self._edges[1:], self._shapes, strict=False)
+        spans = zip(self.edges, self.edges[1:], self._shapes, strict=False)
         values = [flat[start:stop].reshape(shape) for start, stop, shape in spans]
         for p in self._symmetric:
             values[p] = np.triu(values[p]) + np.triu(values[p], 1).T

@@ -95,3 +95,14 @@ def weighted_slopes(likelihood: Likelihood, random: Random) -> Kernel:
         return Outputs(vector={j: where(share > 0, share * slope, 0.0) for j, slope in slopes.items()})
 
     return likelihood.trace(outputs, predictors=len(random) + 1)
+
+
+@_traced_once
+def joint_slopes(likelihood: Likelihood, random: Random) -> Kernel:
+    """The log-likelihood given the group effects, X'g and Z'g: all that a sampler needs."""
+
+    def outputs(row: Row) -> Outputs:
+        value = _value(likelihood, random, row)
+        return Outputs([value], _to_both(likelihood, random, likelihood.slopes(row, value, likelihood.everything)))
+
+    return likelihood.trace(outputs, predictors=len(random))
