@@ -16,6 +16,7 @@ from linkfit.errors import (
     FormulaError,
     LinkfitError,
     LinkfitWarning,
+    ModelFileError,
     OptionError,
     SeparationWarning,
 )
@@ -34,6 +35,7 @@ _HOMES = {
     "families.proportions": ("BetaBinomial", "Binomial", "QuasiBinomial"),
     "families.zeros": ("Hurdle", "ZeroInflated"),
     "results.fit": ("Fit",),
+    "results.storage": ("load",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
     from linkfit.families.zeros import Hurdle, ZeroInflated
     from linkfit.results.fit import Fit
+    from linkfit.results.storage import load
 
 
 def __getattr__(name: str) -> Any:

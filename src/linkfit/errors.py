@@ -27,6 +27,10 @@ class FitError(LinkfitError):
     """The model gives no trustworthy answer to what was asked."""
 
 
+class ModelFileError(LinkfitError):
+    """A model file is foreign, damaged, too large, or from a later release."""
+
+
 class LinkfitWarning(UserWarning):
     """The base of every linkfit warning."""
 

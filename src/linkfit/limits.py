@@ -12,7 +12,8 @@ CATEGORIES = 200  # the default of an outcome's `max_categories`
 GROUP_EFFECTS = 30  # for each level of one grouping factor
 QUADRATURE_NODES = 10_000  # points to the power of the effects
 DRAWN_NUMBERS = 500_000_000  # chains × draws × parameters, or rows × replicates: 4 GB
-MODEL_FILE_BYTES = 8 * 2**30
+MODEL_FILE_BYTES = 8 * 2**30  # unpacked
+MANIFEST_BYTES = 2**29  # the part of a model file that holds names and levels
 
 
 def check_dense(size: int) -> None:

@@ -33,7 +33,7 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    text: str
+    source: str  # exactly as given, since a name in backticks may hold a line break
     outcome: Node | None
     fixed: Terms
     bars: tuple[Bar, ...]
@@ -41,6 +41,10 @@ class Formula:
     variables: dict[str, Node]  # of the fixed terms and the bars' effects
     groups: dict[str, Node]
     mentioned: tuple[str, ...]  # the columns that are enough to expand the same text to the same terms
+
+    @property
+    def text(self) -> str:
+        return self.source.replace("\n", " ")
 
     @cached_property
     def predictor_columns(self) -> tuple[str, ...]:
@@ -94,7 +98,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     used = {name for terms in (fixed, *(bar.effects for bar in expander.bars)) for term in terms.terms for name in term}
     mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets]))
     return Formula(
-        " ".join(text.split("\n")),
+        text,
         outcome,
         fixed,
         tuple(expander.bars),

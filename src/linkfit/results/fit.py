@@ -39,8 +39,11 @@ class Fit(Result):
         self._estimate, self._options, self._stored_solution = estimate, options, solution
 
     def _solution(self, purpose: str) -> Solution:
-        self._rows_for(purpose)
-        assert self._stored_solution is not None
+        problem = self._rows_for(purpose)
+        if self._stored_solution is None:  # loaded from a file, with its rows
+            from linkfit.results.storage.rows import solve_again
+
+            self._stored_solution = solve_again(self, problem)
         return self._stored_solution
 
     def _series(self, values: Array, name: str) -> pd.Series:

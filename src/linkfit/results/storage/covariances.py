@@ -1,0 +1,128 @@
+"""A covariance: whole if it is small, and otherwise as the factorized or sparse information that implies it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts
+from linkfit.numerics.factorizations import Cholesky, Elimination, dense
+from linkfit.numerics.information import Bordered, BorderedSolver, IterativeSolver, Sparse
+from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.results.storage.archive import INTEGER, TRUTH, Reader, Writer, check_size, require
+from linkfit.results.storage.schema import CovarianceRecord
+
+
+@dataclass(frozen=True)
+class SparseMeat(Sparse):
+    """The sum of the products of clusters' scores, beside a huge factor with these coordinates (effects, levels)."""
+
+    levels: Array
+
+    @property
+    def leading(self) -> Array:
+        stack = np.array([[self.half[a, b] for b in self.levels] for a in self.levels])
+        return stack + stack.swapaxes(0, 1)
+
+
+def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) -> CovarianceRecord:
+    if isinstance(covariance, DenseCovariance):
+        arrays.put("covariance/matrix", covariance.matrix)
+        return CovarianceRecord(form="dense")
+    assert isinstance(covariance, ImplicitCovariance)
+    solver, meat = covariance.solver, covariance.meat
+    arrays.put("covariance/free", solver.free, TRUTH)
+    if isinstance(solver, BorderedSolver):
+        assert isinstance(solver.factor.rest, Cholesky)
+        arrays.put("covariance/order", np.concatenate([solver.first, solver.second]), INTEGER)
+        arrays.put("covariance/leading_root", solver.factor.root)
+        arrays.put("covariance/border", solver.factor.half)
+        arrays.put("covariance/rest_root", solver.factor.rest.lower)
+    else:
+        arrays.put("covariance/half", solver.information.half)
+        arrays.put("covariance/ridge", solver.extra)
+    if isinstance(meat, OuterProducts) and not with_rows:
+        meat = _anonymous(meat.scores, solver)
+    form: Any = "bordered" if isinstance(solver, BorderedSolver) else "sparse"
+    return CovarianceRecord(form=form, scale=covariance.scale, **_store_meat(meat, arrays))
+
+
+def _anonymous(scores: AnyMatrix, solver: BorderedSolver | IterativeSolver) -> Sparse | OuterProducts:
+    """The smaller of two forms that depend on the scores only through U'U.
+
+    A cluster's score for a level can be a single row's residual, which gives away its outcome.
+    """
+    clusters, size = scores.shape
+    if isinstance(scores, np.ndarray):  # a root already, from a model that was loaded
+        return OuterProducts(scores)
+    rest = solver.second if isinstance(solver, BorderedSolver) else np.empty(0, int)
+    touched = np.diff(scores.indptr).astype(float) - np.diff(scores[:, rest].indptr)
+    as_product, as_root = 16 * (min(touched @ touched, size**2) + 2 * size * len(rest)), 8 * clusters * size
+    check_size(0, int(min(as_product, as_root)))
+    if as_product < as_root:
+        return Sparse(scipy.sparse.csr_array(scores.T @ scores) / 2)
+    # Turning the rows by a rotation that is then forgotten leaves just U'U, whatever their rank.
+    rotation = scipy.stats.ortho_group.rvs(clusters, random_state=np.random.default_rng())
+    return OuterProducts(np.ascontiguousarray(rotation @ scores))
+
+
+def _store_meat(meat: Any, arrays: Writer) -> dict[str, Any]:
+    if isinstance(meat, OuterProducts):
+        arrays.put("meat/root", meat.scores)
+        return {"meat": "root", "root_rows": meat.scores.shape[0]}
+    if isinstance(meat, Bordered):
+        arrays.put("meat/leading", meat.leading)
+        arrays.put("meat/border", meat.border)
+        arrays.put("meat/rest", dense(meat.rest))
+        return {"meat": "blocks"}
+    if meat is not None:
+        arrays.put("meat/half", meat.half)
+        return {"meat": "sparse"}
+    return {}
+
+
+def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> Covariance:
+    if record.form == "dense":
+        return DenseCovariance(arrays.array("covariance/matrix", [size, size]))
+    free = arrays.mask("covariance/free", size)
+    solver = _bordered_solver(arrays, free) if record.form == "bordered" else _iterative_solver(arrays, free)
+    return ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
+
+
+def _bordered_solver(arrays: Reader, free: Array) -> BorderedSolver:
+    size = len(free)
+    order, root = arrays.indices("covariance/order", size, size), arrays.finite("covariance/leading_root", [None] * 3)
+    effects, columns, levels = root.shape
+    require(effects == columns and 0 < effects * levels <= size, "the huge factor does not suit the model")
+    require(np.bincount(order, minlength=size).all(), "covariance/order lists a parameter twice")
+    first, second = np.split(order, [effects * levels])
+    rest = arrays.finite("covariance/rest_root", [len(second)] * 2)
+    require((rest.diagonal() > 0).all(), "covariance/rest_root is singular")
+    border = arrays.matrix("covariance/border", len(first), len(second))
+    return BorderedSolver(Elimination(root, border, Cholesky(rest)), first, second, free)
+
+
+def _iterative_solver(arrays: Reader, free: Array) -> IterativeSolver:
+    information = Sparse(arrays.matrix("covariance/half", len(free), len(free)))
+    ridge = arrays.finite("covariance/ridge", [len(free)])
+    diagonal = information.diagonal() + ridge
+    require((diagonal[free] > 0).all(), "the information is singular")
+    return IterativeSolver(information, free, ridge, diagonal)
+
+
+def _restore_meat(record: CovarianceRecord, arrays: Reader, solver: BorderedSolver | IterativeSolver) -> Any:
+    size = len(solver.free)
+    if record.meat is None:
+        return None
+    if record.meat == "root":
+        return OuterProducts(arrays.matrix("meat/root", record.root_rows, size))
+    if isinstance(solver, IterativeSolver):
+        return Sparse(arrays.matrix("meat/half", size, size))
+    first, second, stack = solver.first, solver.second, solver.factor.root
+    if record.meat == "sparse":
+        return SparseMeat(arrays.matrix("meat/half", size, size), first.reshape(len(stack), -1))
+    border = arrays.matrix("meat/border", len(first), len(second))
+    return Bordered(
+        arrays.array("meat/leading", stack.shape), border, arrays.array("meat/rest", [len(second)] * 2), first, second
+    )

@@ -1,0 +1,67 @@
+"""A family, as its name, its options and the form of its outcome."""
+
+from dataclasses import replace
+
+from linkfit.errors import OptionError
+from linkfit.families import FAMILIES
+from linkfit.families.base import Family
+from linkfit.families.games import Game
+from linkfit.families.links import LINKS, Link, Robit
+from linkfit.families.outcome import Form, Survey
+from linkfit.results.storage.archive import require
+from linkfit.results.storage.schema import FamilyRecord, OutcomeRecord
+
+_KINDS: dict[str, type[Family]] = {**FAMILIES, Game.name: Game}
+_OPTIONS = {
+    "negbin": ("theta",),
+    "tweedie": ("power",),
+    "student_t": ("df",),
+    "ordinal": ("order", "nonparallel", "max_categories"),
+    "multinomial": ("reference", "covariance", "max_categories"),
+    "zero_inflated": ("family", "zero"),
+    "hurdle": ("family", "zero"),
+}
+
+
+def store_family(family: Family) -> FamilyRecord:
+    link = family.link
+    is_custom_link = isinstance(link, Link) and type(link) is not type(LINKS.get(link.name))
+    if _KINDS.get(family.name) is not type(family) or is_custom_link:
+        raise OptionError(
+            f"A model file holds no code, so it cannot hold your own {type(link if is_custom_link else family).__name__}. "
+            "Use pickle for this result."
+        )
+    options = {name: getattr(family, name) for name in _OPTIONS.get(family.name, ())}
+    if isinstance(options.get("family"), Family):
+        options["family"] = store_family(options["family"])
+    return FamilyRecord(
+        name=family.name,
+        link=link.name if isinstance(link, Link) else link,
+        link_df=link.df if isinstance(link, Robit) else None,
+        **options,
+    )
+
+
+def restore_family(record: FamilyRecord) -> Family:
+    require(record.name in _KINDS, f"there is no family {record.name!r}")
+    options = {name: value for name in _OPTIONS.get(record.name, ()) if (value := getattr(record, name)) is not None}
+    if isinstance(record.family, FamilyRecord):
+        options["family"] = restore_family(record.family)
+    return _KINDS[record.name](link=record.link if record.link_df is None else Robit(record.link_df), **options)
+
+
+def store_outcome(form: Form) -> OutcomeRecord:
+    return OutcomeRecord(categories=list(form.categories), counts=form.counts, unused=list(form.unused))
+
+
+def with_outcome(family: Family, record: OutcomeRecord) -> Family:
+    categories = tuple(record.categories)
+    require(len(set(categories)) == len(categories), "a category is listed twice")
+    if family.takes_labels == "always":
+        survey = Survey("the outcome", labels=categories, declared=categories, ordered=True)
+        family = family.settled(survey)
+        require(family.form.categories == categories, "the categories do not suit the family")
+    else:
+        is_binary = family.takes_labels == "two"
+        require(len(categories) == 2 * is_binary and record.counts <= is_binary, "the outcome does not suit the family")
+    return replace(family, form=Form(categories, record.counts, tuple(record.unused)))

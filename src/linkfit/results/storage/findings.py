@@ -1,0 +1,82 @@
+"""The arrays of an estimate or of a posterior's draws. Every shape is checked against the model's."""
+
+import numpy as np
+import scipy
+
+from linkfit.engines.separation import Separation
+from linkfit.engines.variances import Covariance
+from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, Sampled
+from linkfit.model.identification import Basis
+from linkfit.model.model import Model
+from linkfit.results.storage.archive import INTEGER, TRUTH, Reader, Writer, require
+
+
+def store_findings(findings: Findings, arrays: Writer) -> int:
+    """Returns the number of separating directions."""
+    arrays.put("estimated", findings.estimated, TRUTH)
+    arrays.put("positions", findings.model.layout.positions, INTEGER)
+    arrays.put("basis/replaced", findings.basis.replaced, INTEGER)
+    arrays.put("basis/changes", findings.basis.changes)
+    if findings.separation is None:
+        return 0
+    arrays.put("separation/direction", findings.separation.direction)
+    arrays.put("separation/edges", scipy.sparse.csr_array(findings.separation.edges))
+    return int(findings.separation.edges.shape[1])
+
+
+def restore_findings(model: Model, directions: int, arrays: Reader) -> Findings:
+    layout, size = model.layout, model.layout.size
+    positions = arrays.indices("positions", len(layout.positions), size)
+    require(np.array_equal(positions, layout.positions), "its parameters are not in the order of its formula")
+    replaced = arrays.indices("basis/replaced", None, size - len(layout.own))
+    require(len(np.unique(replaced)) == len(replaced), "basis/replaced lists a parameter twice")
+    basis = Basis(replaced, arrays.finite("basis/changes", [size, len(replaced)]), model.family.equations)
+    separation = None
+    if directions:
+        edges = arrays.sparse("separation/edges", size, directions)
+        require(directions <= edges.nnz + size, "it has more separating directions than it holds")
+        separation = Separation(arrays.finite("separation/direction", [size]), edges)
+    return Findings(model, basis, arrays.mask("estimated", size), separation)
+
+
+def store_estimate(estimate: Estimate, arrays: Writer) -> None:
+    arrays.put("parameters", estimate.parameters)
+    for f, group in enumerate(estimate.groups):
+        for name in ("root", "modes", "variances", "response", "spread_se"):
+            arrays.put(f"groups/{f}/{name}", getattr(group, name))
+
+
+def restore_estimate(found: Findings, covariance: Covariance, df: float, arrays: Reader) -> Estimate:
+    size, groups = found.model.layout.size, []
+    for f, grouping in enumerate(found.model.groupings):
+        effects, levels = len(grouping.effects), len(grouping.levels)
+        groups.append(
+            GroupEstimate(
+                root=arrays.finite(f"groups/{f}/root", [effects, effects]),
+                modes=arrays.array(f"groups/{f}/modes", [effects, levels]),
+                variances=arrays.array(f"groups/{f}/variances", [effects, effects, levels]),
+                response=arrays.array(f"groups/{f}/response", [effects, levels, size]),
+                spread_se=arrays.array(f"groups/{f}/spread_se", [len(grouping.spread_names())]),
+            )
+        )
+    parameters = arrays.array("parameters", [size])
+    return Estimate(found.model, found.basis, found.estimated, found.separation, parameters, covariance, groups, df)
+
+
+def store_draws(draws: Draws, arrays: Writer) -> None:
+    arrays.put("draws/parameters", draws.parameters)
+    for f, (effects, roots) in enumerate(zip(draws.effects, draws.roots, strict=True)):
+        arrays.put(f"draws/{f}/effects", effects)
+        arrays.put(f"draws/{f}/roots", roots)
+
+
+def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> Sampled:
+    total, effects, roots = chains * draws, [], []
+    parameters = arrays.array("draws/parameters", [total, found.model.layout.size])
+    for f, grouping in enumerate(found.model.groupings):
+        count = len(grouping.effects)
+        effects.append(arrays.array(f"draws/{f}/effects", [total, count, len(grouping.levels)]))
+        roots.append(arrays.array(f"draws/{f}/roots", [total, count, count]))
+    return Sampled(
+        found.model, found.basis, found.estimated, found.separation, Draws(parameters, effects, roots), chains
+    )

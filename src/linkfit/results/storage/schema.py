@@ -1,0 +1,162 @@
+"""The manifest of a model file, version 1.
+
+These records are the format, and docs/saving.md describes them. Files of this version must always open,
+so a change here that an old file would fail needs a new version.
+"""
+
+from typing import Annotated, Final, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT: Final = "linkfit-model"
+VERSION: Final = 1
+
+Label = bool | int | float | str
+Name = str | tuple[Label, str]
+Count = Annotated[int, Field(ge=0, lt=2**62)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants", defer_build=True)
+
+
+class Header(BaseModel):
+    """What the manifest of every version holds."""
+
+    format: str = ""
+    version: int = 0
+    linkfit: str = ""  # the release that wrote it
+
+
+# The model
+
+
+class FormulaRecord(Record):
+    text: str
+    columns: list[str]  # those that it mentions, in the order in which a dot lists them
+
+
+class FamilyRecord(Record):
+    """An option that the family does not have, or that was not given, is left out."""
+
+    name: str
+    link: str | None = None
+    link_df: int | float | None = None
+    theta: int | float | None = None
+    power: int | float | None = None
+    df: int | float | None = None
+    order: list[Label] | None = None
+    nonparallel: bool | list[str] | None = None
+    reference: Label | None = None
+    covariance: str | None = None
+    max_categories: Count | None = None
+    family: "str | FamilyRecord | None" = None
+    zero: str | None = None
+
+
+class OutcomeRecord(Record):
+    categories: list[Label]
+    counts: bool
+    unused: list[Label]
+
+
+class Scaling(Record):
+    mean: Finite
+    sd: Positive
+
+
+class Polynomial(Record):
+    degree: Count
+    centres: list[Finite] | None = None
+    norms: list[Positive] | None = None
+
+
+class Spline(Record):
+    knots: list[Finite]
+    degree: Count | None = None
+
+
+class ModelRecord(Record):
+    formula: FormulaRecord
+    sides: list[FormulaRecord]
+    family: FamilyRecord
+    outcome: OutcomeRecord
+    roles: dict[Literal["exposure", "weights", "frequencies", "cluster"], str]
+    transforms: dict[str, Scaling | Spline | Polynomial]
+    variables: dict[str, Count | list[Label]]
+    groups: dict[str, list[Label]]
+    coefficients: list[Name]
+
+
+# What was found
+
+
+class OmittedRecord(Record):
+    missing: Count
+    columns: dict[str, Count]
+    marks: list[tuple[str, str, Count]]
+    unexposed: Count
+    weightless: Count
+
+
+class CovarianceRecord(Record):
+    form: Literal["dense", "bordered", "sparse"]
+    scale: float = 1.0
+    meat: Literal["blocks", "sparse", "root"] | None = None
+    root_rows: Count = 0
+
+
+class StatisticsRecord(Record):
+    nobs: float
+    parameters: Count
+    df_resid: Finite
+    loglik: float
+    deviance: float
+    pearson: float
+    dispersion: float
+    grouped_trials: bool
+    points: Count
+
+
+class FitRecord(Record):
+    method: Literal["ml", "firth", "poisson", "reml"]
+    cov: Literal["model", "HC0", "HC1", "HC3"]
+    quadrature: Count | None = None
+    df: float
+    covariance: CovarianceRecord
+    statistics: StatisticsRecord
+    null_deviance: float
+    remarks: list[str]
+
+
+# The rows, if they were asked for
+
+
+class ColumnRecord(Record):
+    name: Label | None = None
+    type: Literal["float", "float32", "integer", "date", "duration", "text", "category", "labels"]
+    levels: list[Label] | None = None
+    ordered: bool = False
+    unit: Literal["s", "ms", "us", "ns"] = "ns"
+    zone: str | None = None
+
+
+class RowsRecord(Record):
+    count: Count
+    columns: list[ColumnRecord]
+    index: list[ColumnRecord]  # none if the rows are numbered from 0
+
+
+class Manifest(Record):
+    format: Literal["linkfit-model"]
+    version: Literal[1]
+    linkfit: str
+    kind: str
+    nobs: Annotated[int, Field(ge=1, lt=2**62)]
+    omitted: OmittedRecord
+    model: ModelRecord
+    separating_directions: Count
+    fit: FitRecord | None = None
+    rows: RowsRecord | None = None
