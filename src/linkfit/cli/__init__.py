@@ -52,7 +52,7 @@ def _discard_output() -> None:
 
 
 def _explained(error: Exception) -> str:
-    if isinstance(error, LinkfitError | OSError | ImportError):
+    if isinstance(error, LinkfitError | OSError):
         return str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer rows or terms, or fit a large file with --stream."

@@ -17,7 +17,7 @@ _POSTERIOR_NAMES = {"mean": "estimate", "sd": "se", "q2.5": "lower", "q97.5": "u
 def as_text(result: Any, exponentiate: bool) -> str:
     sections = list(result.summary().sections)
     if exponentiate:
-        ratios = _estimates(result, exponentiate)[["estimate", "lower", "upper"]]
+        ratios = _estimates(result, exponentiate).head(len(result.coef))[["estimate", "lower", "upper"]]
         sections.append(Section("Exponentiated", ratios.map(number).set_axis(["Estimate", "2.5%", "97.5%"], axis=1)))
     return Summary(sections)
 

@@ -63,7 +63,7 @@ class _Parser(argparse.ArgumentParser):
 
         def add(flag: str, metavar: str | None, text: str, option: str = "", **settings: Any) -> None:
             option = option or flag[2:].replace("-", "_")
-            defaults = {"metavar": metavar} if metavar else {"action": "store_true"}
+            defaults: Options = {"metavar": metavar} if metavar else {"action": "store_true"}
             group.add_argument(flag, dest=f"{destination}.{option}", help=text, **(defaults | settings))
             self.known_flags.append(flag)
 
@@ -97,7 +97,7 @@ def _fit(parser: _Parser) -> None:
     """Fit a regression by maximum likelihood."""
     flag = _regression(parser)
     flag("--method", "NAME", "ml (default), firth, poisson or reml")
-    flag("--quadrature", "N", "Gauss-Hermite points for a group effect; 1 is Laplace", type=int)
+    _quadrature(flag)
     flag("--stream", None, "read the file in blocks; by default, if it is large", action=argparse.BooleanOptionalAction)
     _sandwich(flag)
     _family(parser)
@@ -124,6 +124,7 @@ def _meta(parser: _Parser) -> None:
     flag("--model", "NAME", "bivariate or normal")
     flag("--moderators", "TERMS", "what the effect varies with, such as 'year + dose'")
     flag("--method", "NAME", "bayes (default), ml or reml")
+    _quadrature(flag)
     _threads(flag)
     _sampling(parser)
     _reading_and_results(parser)
@@ -200,6 +201,10 @@ def _sandwich(flag: Callable[..., None]) -> None:
     flag("--cluster", "COLUMN", "cluster the standard errors")
 
 
+def _quadrature(flag: Callable[..., None]) -> None:
+    flag("--quadrature", "N", "Gauss-Hermite points for a group effect; 1 is Laplace", type=int)
+
+
 def _threads(flag: Callable[..., None]) -> None:
     flag("--threads", "N", "by default every core", type=int)
 
@@ -232,7 +237,8 @@ def _sampling(parser: _Parser) -> None:
     flag("--chains", "N", "by default 4", type=int)
     flag("--draws", "N", "kept from each chain; by default 1000", type=int)
     flag("--warmup", "N", "steps of each chain that tune the sampler", type=int)
-    flag("--sampler", "NAME", "by default nuts")
+    flag("--sampler", "NAME", "nuts (default) or metropolis")
+    flag("--target-accept", "P", "the acceptance rate that NUTS aims for", type=float)
     flag("--seed", "N", "makes the draws repeatable", type=int)
 
 

@@ -14,17 +14,18 @@ import pyarrow.csv
 
 import linkfit as lf
 from linkfit.cli.inputs import open_input
-from linkfit.cli.parser import Command, UsageError
+from linkfit.cli.parser import Command, Options, UsageError
 from linkfit.numerics.threads import using_threads
 from linkfit.report.summary import label, printable
 from linkfit.report.tables import spreadsheet_text
 from linkfit.results.writing import check_output, replacing
 
 Writer = Callable[[Iterator[pa.Table], BinaryIO], None]
+_DEFAULTS: Options = {"type": "response", "interval": None, "level": 0.95, "groups": "conditional"}
 
 
 def run(command: Command) -> None:
-    given = {"type": "response", "interval": None, "level": 0.95, "groups": "conditional"} | command.verb
+    given = _DEFAULTS | command.verb
     if "level" in command.verb and "interval" not in command.verb:
         raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
     output = command.output.get("output", "-")
