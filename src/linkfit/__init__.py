@@ -25,6 +25,9 @@ from linkfit.errors import (
 _HOMES = {
     "api.compare": ("anova", "compare"),
     "api.fit": ("fit",),
+    "api.meta": ("meta_analysis",),
+    "api.sample": ("sample",),
+    "api.paired": ("paired",),
     "data.files": ("read",),
     "families.base": ("Family",),
     "families.continuous": ("Gamma", "Gaussian", "StudentT"),
@@ -34,7 +37,22 @@ _HOMES = {
     "families.ordinal": ("Ordinal",),
     "families.proportions": ("BetaBinomial", "Binomial", "QuasiBinomial"),
     "families.zeros": ("Hurdle", "ZeroInflated"),
+    "model.priors": (
+        "LKJ",
+        "Cauchy",
+        "Exponential",
+        "Flat",
+        "FlatVariance",
+        "GammaPrior",
+        "HalfCauchy",
+        "HalfNormal",
+        "HalfStudentT",
+        "LogNormal",
+        "Normal",
+        "StudentTPrior",
+    ),
     "results.fit": ("Fit",),
+    "results.posterior": ("Posterior",),
     "results.storage": ("load",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
@@ -43,6 +61,9 @@ if TYPE_CHECKING:
     from linkfit import datasets
     from linkfit.api.compare import anova, compare
     from linkfit.api.fit import fit
+    from linkfit.api.meta import meta_analysis
+    from linkfit.api.sample import sample
+    from linkfit.api.paired import paired
     from linkfit.data.files import read
     from linkfit.families.base import Family
     from linkfit.families.continuous import Gamma, Gaussian, StudentT
@@ -52,7 +73,22 @@ if TYPE_CHECKING:
     from linkfit.families.ordinal import Ordinal
     from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
     from linkfit.families.zeros import Hurdle, ZeroInflated
+    from linkfit.model.priors import (
+        LKJ,
+        Cauchy,
+        Exponential,
+        Flat,
+        FlatVariance,
+        GammaPrior,
+        HalfCauchy,
+        HalfNormal,
+        HalfStudentT,
+        LogNormal,
+        Normal,
+        StudentTPrior,
+    )
     from linkfit.results.fit import Fit
+    from linkfit.results.posterior import Posterior
     from linkfit.results.storage import load
 
 

@@ -54,13 +54,14 @@ class Forecast:
         ]
         return Forecast(self.findings, self.unshifted.take(pick), grouped, self.groups)
 
-    def blocks(self, draws: int) -> Iterator[tuple[slice, "Forecast"]]:
+    def spans(self, draws: int) -> list[slice]:
         """Runs of rows few enough to hold for this many draws."""
         step = max(_BLOCK_NUMBERS // (draws * len(self.family.linear)), 16)
-        if self.rows <= step:
-            yield slice(None), self
-        else:
-            yield from ((span, self.take(span)) for span in (slice(at, at + step) for at in range(0, self.rows, step)))
+        return [slice(at, at + step) for at in range(0, max(self.rows, 1), step)]
+
+    def blocks(self, draws: int) -> Iterator[tuple[slice, "Forecast"]]:
+        spans = self.spans(draws)
+        return ((span, self.take(span) if len(spans) > 1 else self) for span in spans)
 
     def eta(self, draws: Draws) -> list[Value]:
         design = self.design

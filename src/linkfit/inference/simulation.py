@@ -120,8 +120,12 @@ def _compared(observed: Array, replicated: Array) -> list[float]:
 
 def pointwise_logliks(findings: Findings, draws: Draws, rows: Rows, likelihood: Any) -> Iterator[tuple[Array, Value]]:
     """For each run of rows, the log-likelihoods (rows, draws) and the rows' frequencies."""
-    data, tape = findings.model.batch(rows).data, likelihood.loglik_by_row().tape
-    for span, part in Forecast.of(findings, rows).blocks(len(draws.parameters)):
-        own = list(map(Picker(span), data))
-        values = np.broadcast_to(tape(*part.eta(draws), *own)[0], (len(draws.parameters), part.rows))
-        yield np.ascontiguousarray(values.T), np.broadcast_to(own[-1], part.rows)
+    data, forecast = findings.model.batch(rows).data, Forecast.of(findings, rows)
+    for span in forecast.spans(len(draws.parameters)):
+        yield logliks(forecast, span, draws, data, likelihood), np.broadcast_to(data[-1], rows.count)[span]
+
+
+def logliks(forecast: Forecast, span: slice, draws: Draws, data: Sequence[Value], likelihood: Any) -> Array:
+    part = forecast.take(span)
+    values = likelihood.loglik_by_row().tape(*part.eta(draws), *map(Picker(span), data))[0]
+    return np.ascontiguousarray(np.broadcast_to(values, (len(draws.parameters), part.rows)).T)

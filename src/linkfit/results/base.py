@@ -86,6 +86,13 @@ class Result:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
+    def _by_level(self, tables: Sequence[Array]) -> dict[str, pd.DataFrame]:
+        pairs = zip(self._model.groupings, tables, strict=True)
+        return {
+            g.name: pd.DataFrame(table, pd.Index(g.levels, name=g.name), list(g.effects), copy=True)
+            for g, table in pairs
+        }
+
     def _rows_for(self, purpose: str) -> Problem:
         if self._problem is None:
             raise FitError(

@@ -158,7 +158,7 @@ class Fit(Result):
         check_choice("method", method, ("wald", "profile"))
         values, groups = self.varcomp, self._estimate.groups
         se = np.concatenate([[], *(group.spread_se for group in groups)])
-        is_sd = np.array([name.startswith("sd(") for name in values.index], bool)
+        is_sd = np.array([name.startswith("sd") for name in values.index], bool)
         if method == "profile" and groups:
             solution = self._solution("A profile")
             assert isinstance(solution, Multilevel)
@@ -177,13 +177,6 @@ class Fit(Result):
                 "upper": limits[1],
             }
         )
-
-    def _by_level(self, tables: Sequence[Array]) -> dict[str, pd.DataFrame]:
-        pairs = zip(self._model.groupings, tables, strict=True)
-        return {
-            g.name: pd.DataFrame(table, pd.Index(g.levels, name=g.name), list(g.effects), copy=True)
-            for g, table in pairs
-        }
 
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:

@@ -1,0 +1,143 @@
+"""`lf.meta_analysis`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from linkfit.api.fit import solve
+from linkfit.api.sample import Settings, draw
+from linkfit.data.sources import open_data
+from linkfit.engines.mcmc.assignment import Priors
+from linkfit.errors import FitError, OptionError, check_choice
+from linkfit.inference.estimate import Sampled
+from linkfit.inference.simulation import generator
+from linkfit.inference.solution import Options
+from linkfit.model.layout import Name
+from linkfit.model.priors import HalfNormal, Normal, Prior
+from linkfit.model.problem import Problem
+from linkfit.model.studies import Columns, Studies, arms_of, raw_estimates, read_studies
+from linkfit.numerics.threads import using_threads
+from linkfit.results.meta import SPREADS, MetaFit, MetaPosterior, study_draws
+
+
+def meta_analysis(
+    data: Any,
+    control: Sequence[str] | None = None,
+    treated: Sequence[str] | None = None,
+    study: str | None = None,
+    model: str | None = None,
+    *,
+    estimate: str | None = None,
+    se: str | None = None,
+    moderators: str | None = None,
+    method: str = "bayes",
+    quadrature: int | None = None,
+    priors: Priors = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int | None = None,
+    sampler: str = "nuts",
+    seed: Any = None,
+    target_accept: float | None = None,
+    threads: int | None = None,
+) -> MetaPosterior | MetaFit:
+    """A random-effects meta-analysis of trials with two arms, one study to a row.
+
+    In the bivariate model each arm is binomial. A study's `level` is the mean of its two log odds and its `effect`
+    is treated minus control, and the pairs are bivariate normal across studies. Zero cells need no correction.
+    The parameters are `mean_level`, `mean_effect`, `sd_level`, `sd_effect`, `correlation`, `level[STUDY]`,
+    `effect[STUDY]`, and `new_effect` for a study yet to be run.
+
+    Parameters
+    ----------
+    control, treated
+        Each arm's columns: (events, total).
+    study
+        A column of names. By default studies are numbered from 1.
+    model
+        "bivariate" (the default for counts), or "normal" for the usual approximation to the log odds ratios.
+        That has no levels, adds `I2`, and adds 0.5 to the four cells of a study with a zero.
+    estimate, se
+        In place of the arms, columns of ready-made effects and their standard errors, for the normal model.
+    moderators
+        The right side of a formula, such as "dose + region". They shift the mean effect and the mean level.
+    method
+        "bayes" gives a posterior; "ml", or "reml" for the normal model, gives a fit.
+    priors
+        As in `lf.sample`, by the names above or by class: "Intercept" and "coef" for the means, "sd" and "cor".
+    quadrature, chains, draws, warmup, sampler, seed, target_accept, threads
+        As in `lf.fit` and `lf.sample`.
+
+    Examples
+    --------
+    >>> trials = lf.datasets.load("betablockers")
+    >>> arms = {"control": ("control_deaths", "control_total"), "treated": ("treated_deaths", "treated_total")}
+    >>> lf.meta_analysis(trials, **arms, study="study", seed=1).summary()
+    """
+    model = model or ("bivariate" if estimate is None else "normal")
+    check_choice("model", model, ("bivariate", "normal"))
+    check_choice("method", method, ("bayes", "ml", "reml"))
+    if method == "reml" and model == "bivariate":
+        raise OptionError("method='reml' is for model='normal'. For the bivariate model, use method='ml'.")
+    if method != "bayes" and priors is not None:
+        raise OptionError(f"method={method!r} takes no priors. Leave them out, or use method='bayes'.")
+    source, rng = open_data(data), generator(seed)
+    with using_threads(threads):
+        problem, studies, omitted = read_studies(
+            source, Columns(control, treated, estimate, se, study), moderators, model == "bivariate"
+        )
+        result: MetaPosterior | MetaFit
+        if method == "bayes":
+            if priors == "flat" and studies.bivariate:
+                _check_informative(problem)
+
+            def posterior(sampled: Sampled, *parts: Any) -> MetaPosterior:
+                return MetaPosterior(sampled, *parts, studies, study_draws(sampled, problem, studies, rng))  # type: ignore[call-arg]
+
+            settings = Settings(_priors(priors, problem, studies), chains, draws, warmup, sampler, rng, target_accept)
+            result = draw(posterior, problem, settings)
+        else:
+            options = Options(method, quadrature=quadrature)
+            options.check(multilevel=True, clustered=False)
+            result = solve(MetaFit, problem, options)
+            result._studies = studies
+    result.threads, result._inputs, result._omitted = threads, source.paths, omitted
+    return result
+
+
+def _priors(stated: Priors, problem: Problem, studies: Studies) -> Priors:
+    """Fill in proper defaults, on the scale of log odds or of the given effects, and use the model's own names."""
+    if not (stated is None or isinstance(stated, Mapping)):
+        return stated
+    own = {name: spread for spread, name in SPREADS.items()}
+    priors: dict[Name, Prior] = {own.get(str(name), name): prior for name, prior in (stated or {}).items()}
+    size = spread = 1.0
+    if not studies.from_counts:
+        raw = raw_estimates(problem, studies)
+        size, spread = (
+            2 * float(np.sqrt(each + (raw["se"] ** 2).mean()))
+            for each in ((raw["effect"] ** 2).mean(), raw["effect"].var())
+        )
+    defaults = {
+        "mean_level": (("Intercept", "coef"), Normal(0, 5)),
+        "mean_effect": (("coef", "Intercept"), Normal(0, 2.5 * size)),
+        own["sd_level"]: (("sd",), HalfNormal(2)),
+        own["sd_effect"]: (("sd",), HalfNormal(spread)),
+    }
+    for name, (classes, default) in defaults.items():
+        if studies.bivariate or "level" not in name:
+            priors.setdefault(name, next((priors[each] for each in classes if each in priors), default))
+    return priors
+
+
+def _check_informative(problem: Problem) -> None:
+    """Each arm with both outcomes makes the likelihood fall by one power of the spreads, and flat priors need 7."""
+    events, totals = arms_of(problem)
+    informative = (events > 0) & (events < totals)
+    studies = int(informative.any(axis=0).sum())
+    if studies < 4 or informative.sum() < 7 or informative.sum(axis=1).min() < 3:
+        raise FitError(
+            f"With flat priors the posterior is improper below 4 informative studies, and here {studies} have an arm "
+            f"with both outcomes ({informative.all(axis=0).sum()} have two). Use the default priors, which are proper."
+        )

@@ -1,0 +1,161 @@
+"""`lf.sample`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from linkfit.data.partitions import Whole
+from linkfit.data.sources import open_data
+from linkfit.engines.mcmc.approximation import Surface, approximate
+from linkfit.engines.mcmc.assignment import Priors, assign_priors
+from linkfit.engines.mcmc.propriety import check_proper
+from linkfit.engines.mcmc.unconstrained import Unconstrained
+from linkfit.engines.multilevel.fitting import groups_of
+from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
+from linkfit.families import find_family
+from linkfit.families.base import Family
+from linkfit.families.links import Link
+from linkfit.inference.estimate import Draws, Sampled
+from linkfit.inference.mixing import LEAST_ESS
+from linkfit.inference.simulation import check_count, generator
+from linkfit.model.problem import Problem
+from linkfit.model.specification import Roles, Specification
+from linkfit.numerics.threads import using_threads
+from linkfit.progress import progress
+from linkfit.report.summary import label
+from linkfit.results.posterior import Posterior, Sampling
+
+SomePosterior = TypeVar("SomePosterior", bound=Posterior)
+
+_WARMUP = 250
+_MOST_CHAINS = 256
+# If the checks fail, NUTS goes on from where it stands: (the acceptance to aim for, thinning).
+_RETRIES = ((0.95, 2), (0.99, 4))
+
+
+class Settings(NamedTuple):
+    priors: Priors = None
+    chains: int = 4
+    draws: int = 1000
+    warmup: int | None = None
+    sampler: str = "nuts"
+    seed: Any = None
+    target_accept: float | None = None
+
+    def check(self) -> None:
+        check_choice("sampler", self.sampler, ("nuts", "metropolis"))
+        check_count("chains", self.chains)
+        if self.chains > _MOST_CHAINS:
+            raise OptionError(
+                f"chains={self.chains:,} is more than the limit of {_MOST_CHAINS}. Take more draws instead."
+            )
+        check_count("draws", self.draws, self.chains, least=4)
+        check_count("warmup", self.warmup or 0, self.chains, least=0)
+        if self.target_accept is not None and not (
+            isinstance(self.target_accept, float) and 0 < self.target_accept < 1
+        ):
+            raise OptionError(f"target_accept must be between 0 and 1, such as 0.95, not {self.target_accept!r}.")
+
+
+def sample(
+    formula: str,
+    data: Any,
+    family: Family | str = "gaussian",
+    link: Link | str | None = None,
+    *,
+    priors: Priors = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int | None = None,
+    sampler: str = "nuts",
+    seed: Any = None,
+    target_accept: float | None = None,
+    exposure: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    threads: int | None = None,
+) -> Posterior:
+    """Draw from the posterior of any model that `lf.fit` takes and that has a likelihood.
+
+    Parameters
+    ----------
+    formula, data, family, link, exposure, weights, frequencies, threads
+        As in `lf.fit`.
+    priors
+        None for weakly informative ones scaled to the data, which `summary()` prints. "flat" for uniform on
+        coefficients, group-level variances and correlations. Or a dict by parameter name or by class ("coef",
+        "Intercept", "cutpoints", "sd", "cor"), which applies to the parameters as reported.
+    chains, draws
+        `draws` counts the kept draws of each chain.
+    warmup
+        Discarded draws of each chain: by default 250 for NUTS, and as many as `draws` for Metropolis.
+    sampler
+        "nuts", or "metropolis" for a random walk scaled by the normal approximation.
+    seed
+        The same seed gives the same draws, whatever the number of threads.
+    target_accept
+        The acceptance rate that NUTS aims for. By default it is raised, and the run repeated, if the checks fail.
+
+    Examples
+    --------
+    >>> cattle = lf.datasets.load("cbpp")
+    >>> formula = "cbind(incidence, size - incidence) ~ C(period) + (1 | herd)"
+    >>> lf.sample(formula, cattle, "binomial", priors={"sd": lf.HalfNormal(1)}, seed=1).summary()
+    """
+    source = open_data(data)
+    spec = Specification.read(formula, find_family(family, link), Roles(exposure, weights, frequencies), source.columns)
+    with using_threads(threads):
+        problem = Problem.read(spec, Whole(source.table(spec.columns())))
+        result = draw(Posterior, problem, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    result.threads, result._inputs = threads, source.paths
+    return result
+
+
+def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Settings) -> SomePosterior:
+    """Sample, check, try again with smaller steps if need be, and warn if that does not help either."""
+    settings.check()
+    model, family, rng = problem.model, problem.family, generator(settings.seed)
+    if family.instead:
+        raise OptionError(
+            f"The {family.name} family has no likelihood, so no posterior. Use family={family.instead!r}."
+        )
+    effects = sum(
+        len(grouping.effects) * (len(grouping.levels) + len(grouping.effects)) for grouping in model.groupings
+    )
+    walks = settings.sampler == "metropolis"
+    warmup = settings.warmup if settings.warmup is not None else settings.draws if walks else _WARMUP
+    check_count("draws", settings.draws, settings.chains * (model.layout.size + effects + 6))
+    check_count("warmup", warmup, settings.chains * (model.layout.size + effects + 6), least=0)
+    groups = groups_of(problem) if model.groupings else []
+    assignment = assign_priors(problem, groups, settings.priors)
+    space = Unconstrained(problem, groups, assignment)
+    if not space.size:
+        raise FormulaError("The model has no parameter to sample. Add an intercept.")
+    surface = Surface(problem, groups, space)
+    check_proper(surface, assignment)
+    found = approximate(surface, exactly=walks)
+
+    from linkfit.engines.mcmc.chains import Chains, statistics_of
+    from linkfit.engines.mcmc.wiring import Wiring
+
+    assert isinstance(problem.batches, Whole)
+    wiring = Wiring(problem.likelihood, problem.batches.part, groups, space, found)
+    chains = Chains(wiring, rng, settings.chains, walks)
+    priors = [(label(name), prior) for name, prior in assignment.describe()]
+    attempts = [(settings.target_accept or (0.85 if groups else 0.8), 1)]
+    if not walks and settings.target_accept is None:
+        attempts += _RETRIES
+    for attempt, (acceptance, thin) in enumerate(attempts):
+        length = max(warmup, _WARMUP) * thin if attempt else warmup
+        with progress("Sampling again" if attempt else "Sampling", settings.chains * (length + settings.draws)) as tick:
+            chains.warm_up(length, acceptance, tick)
+            run = chains.sample(settings.draws, thin, tick)
+        values = Draws(*wiring.split(run.draws.reshape(-1, wiring.recorded)))
+        sampled = Sampled(model, problem.identified.basis, problem.identified.free, None, values, settings.chains)
+        sampling = Sampling(settings.sampler, length, thin, priors, statistics_of(run.reports))
+        result = kind(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)
+        # So few draws would fail the checks however well they were made.
+        if result.converged or (settings.chains * settings.draws < 2 * LEAST_ESS and not result._diverges):
+            break
+    if not result.converged:
+        warn(result._verdict(), ConvergenceWarning)
+    return result

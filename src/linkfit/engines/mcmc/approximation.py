@@ -1,0 +1,144 @@
+"""A normal approximation to the posterior, at its mode.
+
+A model with group effects has no joint mode, so this takes the mode of the other parameters' marginal
+posterior (by Laplace's approximation), and then the effects' conditional modes.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit import limits
+from linkfit.data.partitions import Whole
+from linkfit.engines.maximum import feasible_start, objective_of
+from linkfit.engines.mcmc.unconstrained import Unconstrained
+from linkfit.engines.multilevel.fitting import first_roots
+from linkfit.engines.multilevel.marginal import Marginal, Mode, whitened
+from linkfit.engines.multilevel.search import measured_information, secant_ascent
+from linkfit.engines.newton import Point, Search, newton
+from linkfit.errors import FitError
+from linkfit.model.grouping import Grouped
+from linkfit.model.problem import Problem
+from linkfit.numerics import blocks
+from linkfit.numerics.information import Dense
+from linkfit.numerics.types import Array
+
+
+class Evidence(NamedTuple):
+    """What each level's rows say of its effects b, as a normal likelihood exp(h'b - b'Gb / 2).
+
+    h is `shift - coupling @ (fixed parameters - their mode)`.
+    """
+
+    precision: Array  # G: (effects, effects, levels)
+    shift: Array  # (effects, levels)
+    coupling: Array  # (effects, levels, free fixed parameters)
+
+
+class Approximation(NamedTuple):
+    centre: Array  # unconstrained
+    root: Array  # of the covariance
+    fixed: Array  # every position, in natural terms
+    evidence: list[Evidence]
+
+
+class Surface:
+    """The log posterior of the unconstrained parameters, with any group effects integrated out."""
+
+    def __init__(self, problem: Problem, groups: Sequence[Grouped], space: Unconstrained):
+        limits.check_dense(problem.layout.size)
+        assert isinstance(problem.batches, Whole)
+        self.problem, self.space = problem, space
+        self.marginal = Marginal(problem.likelihood, problem.batches.part, groups) if groups else None
+        self.plain = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))
+        size = problem.layout.size
+        self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
+        self.length = size + space.size - len(space.positions)
+
+    def natural(self, z: Array) -> tuple[Array, float]:
+        *values, prior = self.space.forward(*z)
+        natural = np.zeros(self.length)
+        natural[self.free] = values
+        return natural, float(prior)
+
+    def __call__(self, z: Array, informed: bool = True) -> Point:
+        natural, prior = self.natural(z)
+        information = None
+        if self.marginal is None:
+            value, slopes, found = self.plain(natural)
+            information = found.matrix if isinstance(found, Dense) else found @ np.eye(len(natural))
+        else:
+            value, slopes = self.marginal(natural)
+            if informed and self.marginal.last is not None and np.isfinite(slopes).all():
+                information = self.marginal.approximate_information(self.marginal.last, slopes)
+        if not math.isfinite(value + prior + slopes.sum()):
+            return Point(math.nan, z, None)
+        gradient = np.array(self.space.backward(*z, *slopes[self.free]))
+        if information is not None:
+            information = Dense(self.space.information(z, information[np.ix_(self.free, self.free)]))
+        return Point(value + prior, gradient, information)
+
+    def start(self) -> Array:
+        fixed = feasible_start(self.problem, self.plain, iter([self.problem.identified.solution]))[0]
+        if self.marginal is None:
+            return self.space.start(fixed, [])
+        roots = first_roots(self.marginal, fixed)
+        pairs = zip(roots, self.marginal.groups, strict=True)
+        return self.space.start(fixed, [root * abs(whitened(group)[1].diagonal()) for root, group in pairs])
+
+
+def approximate(surface: Surface, exactly: bool) -> Approximation:
+    """Unless asked to do it `exactly`, stop when close: a sampler that adapts mends the rest more cheaply."""
+    space, layout, marginal = surface.space, surface.problem.layout, surface.marginal
+    everything = np.ones(space.size, bool)
+    logarithms = np.flatnonzero(surface.free >= layout.size - len(layout.own))
+    search = Search(
+        everything, logarithms=logarithms, tolerance=1e-6 if marginal is None else 0.1, patient=True, finishes=False
+    )
+    ascent = newton(surface, surface.start(), replace(search, iterations=200 if marginal is None else 30))
+    if ascent.point.information is None:
+        raise _no_mode()
+    information = ascent.point.information.matrix
+    if marginal is not None and (exactly or not ascent.decrement < 1):
+
+        def slopes(z: Array) -> tuple[float, Array]:
+            return surface(z, informed=False)[:2]
+
+        guess = Dense(information).reflected(everything).matrix
+        ascent = secant_ascent(slopes, ascent.parameters, guess, replace(search, tolerance=1e-6), ascent.point)
+        information = measured_information(slopes, ascent.parameters, ascent.point.gradient, guess, everything, False)
+    if not ascent.decrement < 10 or not np.isfinite(information).all():
+        raise _no_mode()
+    solver = Dense(information).factorize(everything) or Dense(information).reflected(everything).factorize(everything)
+    if solver is None:
+        raise _no_mode()
+    natural = surface.natural(ascent.parameters)[0]
+    evidence = []
+    if marginal is not None:
+        if (mode := marginal.mode(*marginal.unpack(natural))) is None:
+            raise _no_mode()
+        evidence = _evidence(marginal, mode, space.positions)
+    return Approximation(ascent.parameters, np.linalg.inv(solver.factor.lower).T, natural[: layout.size], evidence)
+
+
+def _no_mode() -> FitError:
+    return FitError(
+        "The posterior has no mode from which to start, so it may be improper. "
+        "Use the default priors, or proper ones; or use the family's default link."
+    )
+
+
+def _evidence(marginal: Marginal, mode: Mode, positions: Array) -> list[Evidence]:
+    """Matched to the modes, and to how they follow the fixed parameters, with every other factor following too."""
+    system, found = mode.system, []
+    responses = system.split(marginal.fixed_curvature(mode)[2][:, positions])
+    for f, (root, u, response) in enumerate(zip(mode.roots, system.split(mode.u), responses, strict=True)):
+        precision = system.own_curvature(mode.stacks, f)
+        # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.
+        precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -1e-9 * abs(precision).max())
+        through = blocks.multiply(precision, root[:, :, None]) + np.linalg.inv(root).T[:, :, None]
+        found.append(Evidence(precision, blocks.apply(through, u), blocks.apply(through, response)))
+    return found

@@ -1,0 +1,190 @@
+"""Give every parameter its prior: the user's by name or by class, or else a default scaled to the data."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.partitions import Whole
+from linkfit.design.kernel import Outputs
+from linkfit.engines.multilevel.marginal import whitened
+from linkfit.errors import OptionError, suggestion
+from linkfit.model.grouping import Grouped
+from linkfit.model.layout import Name, Stretch
+from linkfit.model.priors import (
+    LKJ,
+    Exponential,
+    Flat,
+    FlatVariance,
+    GammaPrior,
+    HalfStudentT,
+    LogNormal,
+    Normal,
+    Prior,
+)
+from linkfit.model.problem import Problem
+from linkfit.numerics.information import Dense
+from linkfit.numerics.types import Array
+
+Priors = Mapping[Name, Prior] | str | None
+
+_CLASSES = ("coef", "Intercept", "cutpoints", "ability", "sd", "cor")
+_FLAT: dict[Name, Prior] = dict.fromkeys(_CLASSES, Flat()) | {"sd": FlatVariance()}
+_WIDTH = 2.5  # of a default prior, in units of the link's scale
+
+
+class Assigned(NamedTuple):
+    name: Name
+    prior: Prior
+    position: int = -1  # for a coefficient or one of the family's own parameters
+    # A default prior may be on the coefficient plus a sum of others, with these weights by position.
+    shift: Mapping[int, float] = {}
+    remark: str = ""
+
+
+class Assignment(NamedTuple):
+    coefficients: list[Assigned]
+    own: list[Assigned]  # the family's parameters that are not coefficients
+    spreads: list[list[Assigned]]  # for each grouping factor, in the order of its `spread_names`
+
+    def describe(self) -> list[tuple[Name, str]]:
+        every = [*self.coefficients, *self.own, *(each for factor in self.spreads for each in factor)]
+        return [(each.name, f"{each.prior}{each.remark}") for each in every if each.name is not None]
+
+
+def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -> Assignment:
+    stated = _Stated(priors)
+    defaults, layout = _Defaults(problem), problem.layout
+    coefficients = []
+    for stretch in layout.stretches:
+        is_cutpoint = problem.family.linear[stretch.predictor].role == "cutpoint"
+        kind = "coef" if stretch.term.term else "cutpoints" if is_cutpoint else "Intercept"
+        kinds = ("ability", kind) if stretch.term.players else (kind,)
+        found = []
+        for name, position in zip(
+            layout.names[stretch.coefficients], layout.positions[stretch.coefficients].tolist(), strict=True
+        ):
+            prior = stated.find(name, *kinds)
+            if problem.identified.free[position]:
+                found.append(
+                    Assigned(name, prior, position) if prior else defaults.coefficient(name, position, stretch)
+                )
+        coefficients += _centred_abilities(found) if stretch.term.players else found
+    own = []
+    for position, parameter in zip(layout.own.tolist(), problem.family.auxiliary, strict=True):
+        name, kind = parameter.name, parameter.kind
+        prior = stated.find(name, *["coef"] * (kind == "coefficient"), positive=kind not in ("coefficient", "real"))
+        remark = " on Fisher's z of the partial correlation" * (kind == "real")
+        assigned = Assigned(name, prior or defaults.own(kind, position), position, remark=remark)
+        (coefficients if kind == "coefficient" else own).append(assigned)
+    spreads = []
+    for grouping, group in zip(problem.model.groupings, groups, strict=True):
+        names, scales = grouping.spread_names(), np.linalg.norm(whitened(group)[1], axis=1)
+        sds = [
+            Assigned(name, stated.find(name, "sd", positive=True) or HalfStudentT(3, 1.5 * scale * defaults.scale(j)))
+            for name, scale, j in zip(names, scales, group.predictors, strict=False)
+        ]
+        spreads.append(sds + [Assigned(name, stated.find(name, "cor") or LKJ(2)) for name in names[len(sds) :]])
+    stated.check_all_used()
+    return Assignment(coefficients, own, spreads)
+
+
+def _centred_abilities(found: list[Assigned]) -> list[Assigned]:
+    """Put the defaults on each ability less the mean of all, so that they do not depend on the reference."""
+    if not found or not all(each.remark for each in found):
+        return found
+    shift = dict.fromkeys((each.position for each in found), -1 / (len(found) + 1))
+    return [*(each._replace(shift=shift) for each in found), Assigned(None, found[0].prior, shift=shift)]
+
+
+class _Stated:
+    def __init__(self, priors: Priors):
+        if not (priors is None or isinstance(priors, Mapping) or priors == "flat"):
+            raise OptionError(
+                f"priors takes None, 'flat' or a dict such as {{'coef': lf.Normal(0, 1)}}, not {priors!r}."
+            )
+        self.priors = _FLAT if isinstance(priors, str) else {_spelled(name): p for name, p in (priors or {}).items()}
+        self.seen: list[Name] = list(_CLASSES)
+        for name, prior in self.priors.items():
+            if not isinstance(prior, Prior):
+                raise OptionError(
+                    f"The prior for {name!r} must be one such as lf.Normal(0, 1), not {prior!r}. "
+                    "The t and gamma priors are lf.StudentTPrior and lf.GammaPrior."
+                )
+
+    def find(self, name: Name, *kinds: str, positive: bool = False) -> Prior | None:
+        self.seen.append(_spelled(name))
+        prior = next((self.priors[key] for key in (self.seen[-1], *kinds) if key in self.priors), None)
+        if prior is not None and prior.positive and not positive:
+            raise OptionError(f"{name!r} can be negative, so {prior} cannot be its prior. Use lf.Normal.")
+        if isinstance(prior, LKJ) and "cor" not in kinds:
+            raise OptionError(f"lf.LKJ is a prior for group-level correlations, not for {name!r}.")
+        return prior
+
+    def check_all_used(self) -> None:
+        for name in self.priors.keys() - set(self.seen):
+            raise OptionError(f"The model has no parameter {name!r} to put a prior on. {suggestion(name, self.seen)}")
+
+
+def _spelled(name: Name) -> Name:
+    return " / ".join(map(str, name)) if isinstance(name, tuple) else name
+
+
+class _Defaults:
+    """Weakly informative: a predictor's typical change may move the linear predictor by a few of its own units."""
+
+    def __init__(self, problem: Problem):
+        assert isinstance(problem.raw, Whole)
+        self.problem, self.batch, self.rows = problem, problem.raw.part, problem.census.rows
+        self.guess = problem.identified.basis.reported(problem.identified.solution)
+
+    def scale(self, predictor: int) -> float:
+        """1 for a logarithm or log odds; otherwise the outcome's spread on the link's scale."""
+        return 1.0 if self.problem.family.curve.reaches_zero or predictor else self._outcome_spread
+
+    @cached_property
+    def _outcome_spread(self) -> float:
+        likelihood, averages = self.problem.likelihood, self.problem.moments[1]
+        kernel = likelihood.trace(lambda row: Outputs(rows=likelihood.family.guess(row.y, averages)[:1]))
+        guesses = self.batch.sums(kernel, np.zeros(self.batch.design.size)).rows[0]
+        return float(guesses.std() or abs(guesses[0]) or 1.0)
+
+    @cached_property
+    def means(self) -> Array:
+        return self.batch.design.transposed([1.0] * len(self.batch.design.matrices)) / self.rows
+
+    @cached_property
+    def precisions(self) -> Array:
+        """For each column, 1 over the mean square of what the other columns leave unexplained."""
+        problem, identified = self.problem, self.problem.identified
+        gram = problem.batches.reduce(problem.normal_equations).matrix
+        solver = Dense(gram @ np.eye(len(self.guess))).factorize(identified.free)
+        assert solver is not None
+        return self.rows * identified.basis.reported(identified.basis.reported(solver.inverse()).T).diagonal()
+
+    def coefficient(self, name: Name, position: int, stretch: Stretch) -> Assigned:
+        problem, j = self.problem, stretch.predictor
+        if stretch.term.players:
+            return Assigned(name, Normal(0, _WIDTH), position, remark=", less the mean ability")
+        equations = [equation for equation in problem.family.equations if j in equation]
+        starts, scale = self.batch.design.starts, _WIDTH * self.scale(j)
+        if not stretch.term.term:
+            others = [p for k in equations[0] for p in range(starts[k], starts[k + 1]) if p != position]
+            shift = {p: self.means[p] / self.means[position] for p in others if problem.identified.free[p]}
+            centre = self.guess[position] + sum(weight * self.guess[p] for p, weight in shift.items())
+            return Assigned(name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift))
+        if not problem.model.spec.formula.fixed.intercept and len(equations[0]) == 1:
+            own = slice(starts[j], starts[j + 1])
+            scale = np.hypot(scale, _WIDTH * self.means[own] @ self.guess[own])  # the terms must carry the level too
+        inflation = self.precisions[position] * len(equations)
+        if problem.layout.plain[position]:  # a level differs from the reference by one whole unit, however rare it is
+            inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)
+        return Assigned(name, Normal(0, scale * np.sqrt(inflation)), position)
+
+    def own(self, kind: str, position: int) -> Prior:
+        if kind == "scale":
+            return Exponential(np.exp(-self.guess[position]))
+        return {"shape": LogNormal(2, 2.5), "tails": GammaPrior(2, 0.1), "real": Normal(0.5, 0.7)}.get(
+            kind, Normal(0, _WIDTH)
+        )

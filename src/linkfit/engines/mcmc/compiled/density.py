@@ -1,0 +1,131 @@
+"""The log posterior and its gradient, compiled once for every model.
+
+A point x maps to the unconstrained parameters z and to standardized group effects ε. Tapes turn those into
+the model's parameters, a sweep over the rows gives the likelihood, and more tapes carry its gradient back.
+"""
+
+from typing import NamedTuple
+
+from linkfit.design.compiled.products import copy
+from linkfit.design.compiled.sweep import Plan, sweep
+from linkfit.numerics.compiled.interpreter import fill, run
+from linkfit.numerics.compiled.jit import floats_at, inner, summing
+from linkfit.numerics.types import Array
+
+COPY, SPREAD, ADD = range(3)
+
+
+class Stages(NamedTuple):
+    """Tapes that read their inputs in place, each followed by moves that deliver its outputs."""
+
+    table: Array  # (first step, last step + 1, first register, rows, first move, last move + 1)
+    steps: Array
+    registers: Array
+    moves: Array  # (kind, source address, target address, count)
+
+
+class Density(NamedTuple):
+    # z = centre + root @ x for the first coordinates, and ε = centre + scales * x for the rest.
+    centre: Array
+    root: Array
+    scales: Array
+    # The stages: the prior, each factor's effects, then the same backward.
+    stages: Stages
+    # The groups' evidence (see `Evidence`), with a row of `coupling` for each free fixed parameter.
+    positions: Array
+    anchor: Array
+    shift: Array
+    coupling: Array
+    plan: Plan
+    places: Array  # the parameter that each of the sweep's sums belongs to
+    # One chain's working memory.
+    point: Array  # z, then ε
+    slopes: Array  # the gradient in those
+    evidence: Array  # h, then the gradient in it
+    natural: Array  # the sweep's parameters, the roots' entries, and the log prior
+    adjoint: Array  # the gradient in those
+    sums: Array
+    numbers: Array
+    addresses: Array
+
+
+@summing
+def dot(x: Array, y: Array) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@inner
+def add_multiple(target: Array, multiple: float, source: Array) -> None:
+    for i in range(len(source)):
+        target[i] += multiple * source[i]
+
+
+@inner
+def clear(target: Array) -> None:
+    for i in range(len(target)):
+        target[i] = 0.0
+
+
+@summing
+def _add_total(source: int, target: int, count: int) -> None:
+    values, total = floats_at(source), 0.0
+    for i in range(count):
+        total += values[i]
+    floats_at(target)[0] += total
+
+
+@inner
+def _run_stage(stages: Stages, stage: int) -> None:
+    row, moves = stages.table[stage], stages.moves
+    run(stages.steps[row[0] : row[1]], stages.registers[row[2] :], row[3])
+    for m in range(row[4], row[5]):
+        if moves[m, 0] == COPY:
+            copy(moves[m, 1], moves[m, 2], moves[m, 3])
+        elif moves[m, 0] == SPREAD:
+            fill(moves[m, 2], floats_at(moves[m, 1])[0], moves[m, 3])
+        else:
+            _add_total(moves[m, 1], moves[m, 2], moves[m, 3])
+
+
+@inner
+def place(density: Density, x: Array) -> None:
+    """Fill `natural` for this point."""
+    size, point, evidence = len(density.root), density.point, density.evidence[0]
+    for i in range(size):
+        point[i] = density.centre[i] + dot(density.root[i], x)
+    for i in range(len(density.scales)):
+        point[size + i] = density.centre[size + i] + density.scales[i] * x[size + i]
+        evidence[i] = density.shift[i]
+    _run_stage(density.stages, 0)
+    for j in range(len(density.coupling)):
+        add_multiple(evidence, density.anchor[j] - density.natural[density.positions[j]], density.coupling[j])
+    for stage in range(1, len(density.stages.table) // 2):
+        _run_stage(density.stages, stage)
+
+
+@inner
+def log_density(density: Density, x: Array, gradient: Array) -> float:
+    """Also fills the gradient, unless that array is empty."""
+    place(density, x)
+    sums, adjoint, size = density.sums, density.adjoint, len(density.root)
+    clear(sums)
+    sweep(density.plan, density.natural, 0, density.plan.rows, sums, density.numbers, density.addresses)
+    if len(gradient):
+        clear(adjoint)
+        for i in range(len(density.places)):
+            adjoint[density.places[i]] += sums[1 + i]
+        last = len(density.stages.table) - 1
+        for stage in range((last + 1) // 2, last):
+            _run_stage(density.stages, stage)
+        for j in range(len(density.coupling)):
+            adjoint[density.positions[j]] -= dot(density.coupling[j], density.evidence[1])
+        _run_stage(density.stages, last)
+        clear(gradient[:size])
+        for i in range(size):
+            add_multiple(gradient, density.slopes[i], density.root[i])
+        for i in range(len(density.scales)):
+            gradient[size + i] = density.scales[i] * density.slopes[size + i]
+    return sums[0] + density.natural[-1]

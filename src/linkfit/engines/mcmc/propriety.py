@@ -1,0 +1,90 @@
+"""Refuse flat priors where they leave the posterior improper."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from linkfit.engines.maximum import maximize
+from linkfit.engines.mcmc.approximation import Surface
+from linkfit.engines.mcmc.assignment import Assignment
+from linkfit.engines.multilevel.marginal import Marginal, Mode
+from linkfit.engines.separation import signs
+from linkfit.errors import FitError, listing
+from linkfit.model.grouping import Grouped
+from linkfit.model.priors import Flat, FlatVariance
+from linkfit.numerics.types import Array
+
+_WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.HalfNormal."
+
+
+def check_proper(surface: Surface, assignment: Assignment) -> None:
+    problem = surface.problem
+    limits = {own.name: own.limit for own in problem.family.auxiliary}
+    for each in assignment.own:
+        if isinstance(each.prior, Flat | FlatVariance) and limits[each.name]:
+            raise FitError(
+                f"The posterior is improper: as {each.name} grows, the likelihood tends to that of the "
+                f"{limits[each.name]} family and not to 0. {_WAY_OUT}"
+            )
+    flat = np.array([each.position for each in assignment.coefficients if isinstance(each.prior, Flat)], int)
+    if len(flat):
+        _check_separation(surface, flat)
+    if surface.marginal is None:
+        return
+    mode = None
+    for f, (group, assigned) in enumerate(zip(surface.marginal.groups, assignment.spreads, strict=True)):
+        for a, each in enumerate(assigned[: len(group.values)]):
+            if isinstance(each.prior, Flat | FlatVariance):
+                mode = mode or surface.marginal.mode(*surface.marginal.unpack(surface.natural(surface.start())[0]))
+                # Far out, the likelihood falls as sd to the power of -(informative groups - flat coefficients).
+                needed = 2 + isinstance(each.prior, FlatVariance) + _absorbed(surface.marginal, mode, f, a, flat)
+                if (count := _informative(surface.marginal, group, a)) < needed:
+                    raise FitError(
+                        f"The posterior is improper: a flat prior for {each.name} needs at least {needed} informative "
+                        f"levels of {problem.model.groupings[f].name!r}, and there are {count}. {_WAY_OUT}"
+                    )
+
+
+def _check_separation(surface: Surface, flat: Array) -> None:
+    problem = surface.problem
+    proper = ~np.isin(problem.layout.positions, flat)
+    try:
+        separation = maximize(problem.without(proper) if proper.any() else problem).separation
+    except FitError:
+        return  # the search for the posterior's mode will tell
+    if separation is not None:
+        names = np.flatnonzero(signs(separation.edges)[problem.layout.positions] != 0)
+        raise FitError(
+            f"The posterior is improper: the likelihood does not fall as "
+            f"{listing(problem.layout.names[i] for i in names)} go to infinity (separation). {_WAY_OUT}"
+        )
+
+
+def _informative(marginal: Marginal, group: Grouped, effect: int) -> int:
+    """The levels whose likelihood vanishes as this effect goes to either infinity."""
+    batch, likelihood, j = marginal.batch, marginal.likelihood, group.predictors[effect]
+    blocked = np.zeros((2, group.levels), bool)
+    for bound in likelihood.family.bounds(
+        batch.data[: likelihood.columns], [np.float64(0)] * len(likelihood.everything)
+    ):
+        pull = np.broadcast_to(bound.signs.get(j, 0) * bound.rows * group.values[effect], batch.design.rows)
+        for codes, sign in ((group.codes, 1), (group.against, -1)):
+            if codes is not None:
+                blocked[0, codes[sign * pull > 0]] = blocked[1, codes[sign * pull < 0]] = True
+    return int(blocked.all(axis=0).sum())
+
+
+def _absorbed(marginal: Marginal, mode: Mode | None, factor: int, effect: int, flat: Array) -> int:
+    """How many dimensions of the flat coefficients this effect can stand in for; one for abilities' common level."""
+    if mode is None or not len(flat):
+        return int(marginal.groups[factor].against is not None)
+    logdets = []
+    for stretch in (1e3, 1e4):
+        roots, u = [root.copy() for root in mode.roots], mode.u.copy()
+        roots[factor][effect] *= stretch
+        mode.system.split(u)[factor][effect] /= stretch
+        if (factorized := mode.system.factorize(roots, mode.stacks)) is None:
+            return 1
+        information = marginal.fixed_curvature(replace(mode, roots=roots, u=u, factor=factorized))[0]
+        logdets.append(np.linalg.slogdet(information[np.ix_(flat, flat)]).logabsdet)
+    return round((logdets[0] - logdets[1]) / np.log(100)) + (marginal.groups[factor].against is not None)

@@ -1,0 +1,290 @@
+"""The result of `lf.sample`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.partitions import Whole
+from linkfit.errors import LinkfitError
+from linkfit.inference import hypotheses, simulation
+from linkfit.inference.estimate import Sampled, spreads, tail_of
+from linkfit.inference.forecast import Forecast
+from linkfit.inference.hypotheses import Combination
+from linkfit.inference.loo import Loo, smoothed
+from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
+from linkfit.model.layout import Name, name_index
+from linkfit.model.problem import Problem
+from linkfit.model.rows import Omissions
+from linkfit.numerics.threads import in_parallel
+from linkfit.numerics.types import Array
+from linkfit.report.summary import Section, Summary, label, number
+from linkfit.results import summaries
+from linkfit.results.base import Result, threaded
+
+_QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
+_CHECKED_EFFECTS = 1_000  # of each grouping factor, evenly spread
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the draws were made."""
+
+    sampler: str
+    warmup: int
+    thin: int
+    priors: Sequence[tuple[str, str]]  # each parameter's name and its prior, as text
+    statistics: Mapping[str, Array]  # (chains, draws) for "diverging", "acceptance_rate", "lp" and others
+
+
+class Posterior(Result):
+    """Draws from a model's posterior. `summary()` shows them; `tidy()` and `draws[name]` give their numbers."""
+
+    def __init__(self, sampled: Sampled, sampling: Sampling, nobs: float, omitted: Omissions, problem: Problem | None):
+        super().__init__(sampled, nobs, omitted, problem)
+        self._sampled, self._sampling = sampled, sampling
+
+    # Draws
+
+    def _by_chain(self, values: Array) -> Array:
+        return values.reshape(self._sampled.chains, -1, *values.shape[1:])
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        """(coefficients, all draws)."""
+        sampled, positions = self._sampled, self._model.layout.positions
+        values = sampled.basis.reported(sampled.values.parameters.T)[positions]
+        values[~sampled.estimated[positions]] = np.nan
+        return values
+
+    def _parameters(self) -> dict[Name, Array]:
+        """All the draws of each parameter that `tidy` lists."""
+        model, values = self._model, self._sampled.values
+        named: dict[Name, Array] = dict(zip(model.layout.names, self._coefficients, strict=True))
+        own = model.family.own_parameters(
+            [0.0] * len(model.family.linear) + list(values.parameters.T[model.layout.own])
+        )
+        named |= {name: draws for name, draws in own.items() if np.ndim(draws)}
+        for grouping, roots in zip(model.groupings, values.roots, strict=True):
+            named |= zip(grouping.spread_names(), spreads(grouping, roots).T, strict=True)
+        return named
+
+    def _effects(self, most: int | None = None) -> dict[Name, Array]:
+        """The group effects, as `herd[3]` or `Subject[308]: Days`."""
+        named = {}
+        for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
+            name, chosen = "ability" if grouping.players else grouping.name, list(enumerate(grouping.levels))
+            for a, effect in enumerate(grouping.effects):
+                suffix = f": {effect}" if grouping.effects != ("Intercept",) else ""
+                step = effects[0].size // most + 1 if most else 1
+                named |= {f"{name}[{level}]{suffix}": effects[:, a, i] for i, level in chosen[::step]}
+        return named  # type: ignore[return-value]
+
+    @cached_property
+    def _listed(self) -> dict[Name, Array]:
+        return self._parameters()
+
+    @cached_property
+    def draws(self) -> Mapping[Name, Array]:
+        """By name, a read-only array of chains × draws: every parameter of `tidy`, and the group effects."""
+        named = self._listed | {name: values for name, values in self._effects().items() if name not in self._listed}
+        shaped = {name: self._by_chain(values) for name, values in named.items()}
+        for values in shaped.values():
+            values.flags.writeable = False
+        return shaped
+
+    def _mixing_of(self, named: Mapping[Name, Array]) -> pd.DataFrame:
+        values = np.array(list(named.values())).reshape(len(named), self._sampled.chains, -1)
+        return pd.DataFrame(mixing(values), name_index(list(named)), ["rhat", "ess_bulk", "ess_tail"])
+
+    @cached_property
+    @threaded
+    def _mixing(self) -> pd.DataFrame:
+        """The listed parameters first, and then group effects."""
+        return self._mixing_of(self._listed | self._unlisted_effects())
+
+    def _unlisted_effects(self) -> dict[Name, Array]:
+        return {name: values for name, values in self._effects(_CHECKED_EFFECTS).items() if name not in self._listed}
+
+    def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
+        """By parameter: `mean`, `sd`, five quantiles, `rhat`, `ess_bulk` and `ess_tail`.
+
+        With `exponentiate`, the coefficients are summarized as odds or rate ratios.
+        """
+        values = np.array(list(self._listed.values()))
+        if exponentiate:
+            ratios = [name in self._model.layout.numbers for name in self._listed]
+            values[ratios] = np.exp(values[ratios])
+        columns = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1)}
+        columns |= zip(_QUANTILES, np.quantile(np.sort(values), list(_QUANTILES.values()), axis=1), strict=True)
+        columns |= {name: column.to_numpy()[: len(values)] for name, column in self._mixing.items()}
+        return pd.DataFrame(columns, name_index(list(self._listed)))
+
+    # The same names as on a fit
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients' posterior means."""
+        return pd.Series(self._coefficients.mean(axis=1), self._model.layout.index, name="estimate")
+
+    @property
+    def se(self) -> pd.Series:
+        """The coefficients' posterior standard deviations."""
+        return pd.Series(self._coefficients.std(axis=1, ddof=1), self._model.layout.index, name="se")
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficients' central posterior intervals: `lower`, `upper`."""
+        limits = np.quantile(self._coefficients, [tail_of(level), 1 - tail_of(level)], axis=1)
+        return pd.DataFrame(limits.T, self._model.layout.index, ["lower", "upper"])
+
+    @property
+    def ranef(self) -> dict[str, pd.DataFrame]:
+        """For each grouping factor, the posterior means of its effects: levels by terms."""
+        return self._by_level([effects.mean(axis=0).T for effects in self._sampled.values.effects])
+
+    @property
+    def ranef_sd(self) -> dict[str, pd.DataFrame]:
+        """The posterior standard deviations that go with `ranef`."""
+        return self._by_level([effects.std(axis=0, ddof=1).T for effects in self._sampled.values.effects])
+
+    def contrast(
+        self, expression: Combination | Sequence[Combination], *, level: float = 0.95, exponentiate: bool = False
+    ) -> Any:
+        """A linear combination of parameters, such as `"a - b"`: its mean (`estimate`), sd (`se`) and interval.
+
+        `p_positive` is the posterior probability that it is above 0. One combination gives a Series, and a list
+        of them a DataFrame.
+        """
+        labels, weights, constants = hypotheses.read_combinations(expression, names := list(self.draws))
+        used = np.flatnonzero(weights.any(axis=1))
+        values = weights[used].T @ np.array([self.draws[names[i]].ravel() for i in used]) + constants[:, None]
+        positive = np.where(np.isnan(values[:, 0]), np.nan, (values > 0).mean(axis=1))
+        values = np.exp(values) if exponentiate else values
+        lower, upper = np.quantile(values, [tail_of(level), 1 - tail_of(level)], axis=1)
+        columns = {"estimate": values.mean(axis=1), "se": values.std(axis=1, ddof=1), "lower": lower, "upper": upper}
+        table = pd.DataFrame(columns | {"p_positive": positive}, labels)
+        return table if isinstance(expression, list | tuple) or len(table) > 1 else table.iloc[0]
+
+    # Checks
+
+    @property
+    def divergences(self) -> int:
+        """How many draws came from a trajectory that diverged."""
+        return int(self._sampling.statistics["diverging"].sum())
+
+    @property
+    def _diverges(self) -> bool:
+        return self.divergences > MOST_DIVERGENT * len(self._sampled.values.parameters)
+
+    def _failures(self) -> list[str]:
+        table, failures = self._mixing.drop(self.aliased) if self.aliased else self._mixing, []
+        rhat, ess = table["rhat"].to_numpy(), table.to_numpy()[:, 1:].min(axis=1)
+        if not (rhat <= LARGEST_RHAT).all():
+            failures.append(f"R-hat is {rhat.max():.3f} for {label(table.index[rhat.argmax()])}, above {LARGEST_RHAT}")
+        if not (ess >= LEAST_ESS).all():
+            name = label(table.index[ess.argmin()])
+            failures.append(f"the effective sample size is {ess.min():.0f} for {name}, below {LEAST_ESS}")
+        if self._diverges:
+            failures.append(f"{self.divergences:,} draws diverged")
+        return failures
+
+    @property
+    def converged(self) -> bool:
+        """Whether R-hat is at most 1.01, every effective sample size at least 400, and at most 0.1% diverged."""
+        return not self._failures()
+
+    def _verdict(self) -> str:
+        if not (failures := self._failures()):
+            rhat, ess = self._mixing["rhat"].max(), self._mixing[["ess_bulk", "ess_tail"]].min(axis=None)
+            return f"The checks pass: R-hat ≤ {rhat:.3f}, effective draws ≥ {ess:,.0f}, {self.divergences} divergences."
+        cure = "Use tighter priors, or a simpler model" if self._diverges else "Take more draws"
+        return f"The draws may not represent the posterior: {'; '.join(failures)}. {cure}."
+
+    @threaded
+    def loo(self) -> Loo:
+        """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
+        problem, draws = self._rows_for("loo()"), self._sampled.values
+        simulation.check_count("draws (over all chains)", len(draws.parameters), least=25)
+        assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
+        rows, data = problem.rows.part, problem.raw.part.data
+        forecast = Forecast.of(self._sampled, rows)
+
+        def block(span: slice) -> Array:
+            return smoothed(simulation.logliks(forecast, span, draws, data, problem.likelihood))
+
+        held_out, k, in_sample = np.concatenate(in_parallel(block, forecast.spans(len(draws.parameters))), axis=1)
+        counts = np.ones(rows.count) * data[-1]
+        by_row = (pd.Series(held_out, rows.index, name="elpd"), pd.Series(k, rows.index, name="pareto_k"))
+        return Loo(*by_row, float(counts @ (in_sample - held_out)), counts)
+
+    def to_arviz(self, log_likelihood: bool = False) -> Any:
+        """The draws and sampler statistics as an ArviZ DataTree; if asked, with every row's log-likelihood."""
+        try:
+            import arviz_base
+        except ImportError:
+            raise LinkfitError("to_arviz() needs the arviz extra: pip install 'linkfit[arviz]'") from None
+        # A slash would make a path in a DataTree.
+        posterior = {label(name).replace("/", "∕"): self._by_chain(values) for name, values in self._listed.items()}
+        dims, coords = {}, {}
+        for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
+            stem = grouping.name.replace("/", "∕")
+            posterior[f"{stem}_effects"], dims[f"{stem}_effects"] = (
+                self._by_chain(effects),
+                [f"{stem}_term", f"{stem}_level"],
+            )
+            coords |= {f"{stem}_term": list(grouping.effects), f"{stem}_level": list(grouping.levels)}
+        groups = {"posterior": posterior, "sample_stats": dict(self._sampling.statistics)}
+        if log_likelihood:
+            problem, draws = self._rows_for("to_arviz(log_likelihood=True)"), self._sampled.values
+            simulation.check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
+            parts = simulation.pointwise_logliks(self._sampled, draws, self._some_rows(""), problem.likelihood)
+            groups["log_likelihood"] = {"outcome": self._by_chain(np.concatenate([values for values, _ in parts]).T)}
+        return arviz_base.from_dict(groups, dims=dims, coords=coords)
+
+    # The summary
+
+    def _method(self) -> str:
+        sampling, chains = self._sampling, self._sampled.chains
+        name = "NUTS" if sampling.sampler == "nuts" else "random-walk Metropolis"
+        thinned = f", keeping one in {sampling.thin}" if sampling.thin > 1 else ""
+        count = len(self._sampled.values.parameters) // chains
+        return f"{name}, {chains} chains of {count:,} draws after {sampling.warmup:,} of warm-up{thinned}"
+
+    def _table(self, table: pd.DataFrame) -> pd.DataFrame:
+        shown = table[["mean", "sd", "q2.5", "q50", "q97.5"]].map(number)
+        return shown.assign(
+            rhat=table["rhat"].map("{:.3f}".format),
+            **{n: table[n].map("{:.0f}".format) for n in ("ess_bulk", "ess_tail")},
+        )
+
+    def _prior_section(self, hidden: Sequence[Name] = ()) -> Section:
+        left_out, by_prior = set(map(label, hidden)), dict[str, list[str]]()
+        for name, prior in self._sampling.priors:
+            by_prior.setdefault(prior, []).append(name)
+        lines = [
+            f"{', '.join(names[:4])}{f' and {len(names) - 4:,} more' * (len(names) > 4)}: {prior}"
+            for prior, names in by_prior.items()
+            if len(names) > 4 or not left_out.issuperset(names)
+        ]
+        return Section("Priors", lines=lines)
+
+    @threaded
+    def summary(self) -> Summary:
+        """The posterior's table and checks, with the priors, the event modelled, references and rows left out."""
+        shown, lines = summaries.folded(self)
+        hidden = [name for name, keep in zip(self._model.layout.names, shown, strict=True) if not keep]
+        return Summary(
+            [
+                summaries.heading(self, self._method()),
+                Section(
+                    "Posterior",
+                    self._table(self.tidy().drop(hidden, errors="ignore") if hidden else self.tidy()),
+                    lines,
+                ),
+                self._prior_section(hidden),
+                Section(lines=[*summaries.reading(self), self._verdict()]),
+            ]
+        )
