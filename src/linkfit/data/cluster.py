@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.fingerprints import Fingerprint
-from linkfit.data.partitions import Partitions
+from linkfit.data.partitions import Partitions, Steps, applied
 from linkfit.data.table import Table, from_frame
 from linkfit.errors import DataError
 from linkfit.numerics.threads import using_threads
@@ -20,7 +20,6 @@ from linkfit.progress import progress
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
-Function = Callable[[Any], Any]
 
 _BRANCHES = 8  # of the tree in which results are combined
 _FETCHED_TOGETHER = 16  # partitions, when their results are wanted one by one
@@ -53,7 +52,7 @@ class Frame:
 class Distributed(Partitions[Part]):
     """Every pass is a graph of pure tasks, so Dask can run again whatever a lost worker took with it."""
 
-    def __init__(self, frame: Frame, steps: tuple[Function, ...] = ()):
+    def __init__(self, frame: Frame, steps: Steps = ()):
         self.frame, self.steps = frame, steps
 
     @staticmethod
@@ -105,7 +104,7 @@ class Distributed(Partitions[Part]):
 class Job:
     """All that is sent to a worker for one pass."""
 
-    def __init__(self, wanted: Sequence[str], steps: Sequence[Function], float_errors: Any):
+    def __init__(self, wanted: Sequence[str], steps: Steps, float_errors: Any):
         self.wanted, self.steps, self.float_errors = wanted, steps, float_errors
 
     def run(self, frame: pd.DataFrame, number: int, start: int) -> tuple[Any, list[Fingerprint]]:
@@ -113,7 +112,7 @@ class Job:
         with using_threads(1), np.errstate(**self.float_errors):
             table = from_frame(frame, self.wanted, partial(_partition_row, number))
             table.index = pd.RangeIndex(start, start + table.rows)
-            return reduce(lambda value, step: step(value), self.steps, table), [Fingerprint.of(table)]
+            return applied(self.steps, table), [Fingerprint.of(table)]
 
 
 def _partition_row(number: int, position: int) -> str:

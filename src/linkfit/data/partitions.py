@@ -3,11 +3,12 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, Generic, TypeVar
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+Steps = tuple[Callable[[Any], Any], ...]
 
 
 class Partitions(ABC, Generic[Part]):
@@ -45,11 +46,17 @@ class Whole(Partitions[Part]):
 class Streamed(Partitions[Part]):
     """Partitions that are read afresh, one at a time, for every pass."""
 
-    def __init__(self, read: Callable[[], Iterator[Part]]):
-        self.read = read
+    def __init__(self, read: Callable[[], Iterator[Any]], steps: Steps = ()):
+        self.read, self.steps = read, steps
 
     def __iter__(self) -> Iterator[Part]:
-        return self.read()
+        return (applied(self.steps, part) for part in self.read())
 
     def map(self, function: Callable[[Part], Result]) -> "Streamed[Result]":
-        return Streamed(partial(map, function, self))
+        return Streamed(self.read, (*self.steps, function))
+
+
+def applied(steps: Steps, value: Any) -> Any:
+    for step in steps:
+        value = step(value)
+    return value
