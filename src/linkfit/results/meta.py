@@ -119,7 +119,7 @@ class MetaFit(Meta, Fit):
         return exponentiated(self.tidy(level=level)).loc[["mean_effect"], ["estimate", "lower", "upper"]]
 
     def summary(self) -> Summary:
-        heading, *tables, _ = super().summary().sections
+        heading, *tables = super().summary().sections[:4]
         lines = [f"I²: {self.i_squared:.0%}", *self._reading(), *self._remarks]
         return Summary([self._heading(heading.lines[2].removeprefix("Method: ")), *tables, Section(lines=lines)])
 

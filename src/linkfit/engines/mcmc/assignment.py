@@ -158,7 +158,7 @@ class _Defaults:
     def precisions(self) -> Array:
         """For each column, 1 over the mean square of what the other columns leave unexplained."""
         problem, identified = self.problem, self.problem.identified
-        gram = problem.batches.reduce(problem.normal_equations).matrix
+        gram = problem.batches.reduce(problem.normal_equations()).matrix
         solver = Dense(gram @ np.eye(len(self.guess))).factorize(identified.free)
         assert solver is not None
         return self.rows * identified.basis.reported(identified.basis.reported(solver.inverse()).T).diagonal()
