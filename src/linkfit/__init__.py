@@ -52,6 +52,8 @@ _HOMES = {
         "StudentTPrior",
     ),
     "results.fit": ("Fit",),
+    "results.paired": ("PairedFit",),
+    "results.paired_posterior": ("PairedPosterior",),
     "results.posterior": ("Posterior",),
     "results.storage": ("load",),
 }
@@ -88,6 +90,8 @@ if TYPE_CHECKING:
         StudentTPrior,
     )
     from linkfit.results.fit import Fit
+    from linkfit.results.paired import PairedFit
+    from linkfit.results.paired_posterior import PairedPosterior
     from linkfit.results.posterior import Posterior
     from linkfit.results.storage import load
 

@@ -11,9 +11,11 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column
+from linkfit.engines.league import League
 from linkfit.engines.newton import Ascent, Objective, Point, Search, Secant, newton
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.errors import FitError, listing
+from linkfit.model.likelihood import Likelihood
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
@@ -62,6 +64,8 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     if own is not None:
         search.free[problem.layout.own], guess[problem.layout.own] = False, own
     kernel = likelihood.ascent(likelihood.searched, 2)
+    if isinstance(problem, League) and (ranked := _among_equals(problem, kernel, search, guess)):
+        return ranked
     extra: tuple[float, ...] = ()
     objective = objective_of(batches, kernel)
     start, point = feasible_start(problem, objective, _starts(problem, search, guess))
@@ -71,22 +75,35 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
 
     on_edge = False
     if not ascent.decrement < 1e-6 and likelihood.softens:
-        ascent, on_edge = _along_the_edge(problem, start, search)
+        ascent, on_edge = _on_or_near_the_edge(problem, start, search)
         if on_edge:
             kernel, extra = likelihood.softened(likelihood.searched), _SOFTENINGS[-1:]
     if not ascent.decrement < 1e-6:
         raise no_convergence(problem, ascent)
-    parameters, free = at_limits(problem, objective_of(batches, kernel, *extra), ascent, search)
-    order = problem.candidates[free[problem.candidates] & np.isin(problem.candidates, problem.layout.positions)]
-    separation = None
-    if found := find_separation(likelihood, batches, parameters, order, problem.identified):
-        separation, held = found
-        free[held], batches = False, batches.map(separation.limit)
+    separation, free = separate(problem, batches, ascent.parameters, search.free)
+    if separation is not None:
+        batches = batches.map(separation.limit)
+    objective = objective_of(batches, kernel, *extra)
+    parameters, free = at_limits(problem, objective, ascent, replace(search, free=free), above=-math.inf)
     search = replace(search, free=free, patient=True)
-    ascent = newton(objective_of(batches, kernel, *extra), parameters, search)
-    if not ascent.converged or (ascent.linear and batches.reduce(partial(_movement, ascent), max) > 1e-4):
-        raise no_convergence(problem, ascent)
-    return Maximum(ascent, search, batches, separation, on_edge)
+    # An outcome that is nearly separated has a maximum so flat that only the tightest tolerance finds it.
+    for tolerance in (search.tolerance, 0.0):
+        ascent = newton(objective, parameters, replace(search, tolerance=tolerance))
+        if ascent.converged and not (ascent.linear and batches.reduce(partial(_movement, ascent), max) > 1e-4):
+            return Maximum(ascent, search, batches, separation, on_edge)
+    raise no_convergence(problem, ascent)
+
+
+def separate(
+    problem: Problem, batches: Partitions[Batch], parameters: Array, free: Array
+) -> tuple[Separation | None, Array]:
+    """Any separation at a point where the ascent stalled, and what is then left to vary."""
+    candidates = problem.candidates
+    order = candidates[free[candidates] & np.isin(candidates, problem.layout.positions)]
+    if (found := find_separation(problem.likelihood, batches, parameters, order, problem.identified)) is None:
+        return None, free
+    separation, held = found
+    return separation, free & ~np.isin(np.arange(len(free)), held)
 
 
 def _starts(problem: Problem, search: Search, guess: Array) -> Iterator[Array]:
@@ -138,24 +155,35 @@ def _gradient_is_cheap(batch: Batch) -> bool:
     return sum(matrix.panel.size for matrix in batch.design.matrices) > 40
 
 
-def _along_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
-    """Follow a barrier in from the inside, since Newton's steps jam against the edge of the possible means."""
-    likelihood = problem.likelihood
-    for amount in _SOFTENINGS:
-        objective = objective_of(problem.batches, likelihood.softened(likelihood.searched), amount)
-        start, point = feasible_start(problem, objective, iter([start]))
-        softened = newton(objective, start, search, point)
-        start = softened.parameters
-    plain = objective_of(problem.batches, likelihood.ascent(likelihood.searched, 2))
-    inside = newton(plain, start, replace(search, iterations=3))
+def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
+    likelihood, batches = problem.likelihood, problem.batches
+    softest = objective_of(batches, likelihood.softened(likelihood.searched), _SOFTENINGS[0])
+    softened = follow_barrier(likelihood, batches, feasible_start(problem, softest, iter([start]))[0], search)
+    plain = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
+    inside = newton(plain, softened.parameters, replace(search, iterations=3))
     return (inside, False) if inside.decrement < 1e-9 and inside.solver else (softened, True)
 
 
-def at_limits(problem: Problem, objective: Objective, ascent: Ascent, search: Search) -> tuple[Array, Array]:
-    """Put at infinity, and hold there, each of the family's own parameters that does no worse for it."""
+def follow_barrier(likelihood: Likelihood, batches: Partitions[Batch], start: Array, search: Search) -> Ascent:
+    """Come to the edge of the possible means from inside, since Newton's steps jam against it."""
+    information = None
+    for amount in _SOFTENINGS:
+        objective = objective_of(batches, likelihood.softened(likelihood.searched), amount)
+        point = objective(start)
+        # A first step with the last barrier's curvature follows the path, where the new one's would overshoot.
+        point = point._replace(information=information or point.information)
+        ascent = newton(objective, start, replace(search, unit=amount * search.unit, tolerance=1e-6), point)
+        start, information = ascent.parameters, ascent.point.information
+    return ascent._replace(decrement=ascent.decrement * amount)
+
+
+def at_limits(
+    problem: Problem, objective: Objective, ascent: Ascent, search: Search, above: float = 5.0
+) -> tuple[Array, Array]:
+    """Put at infinity, and hold there, each of the family's own parameters `above` this that does no worse for it."""
     parameters, free = ascent.parameters, search.free.copy()
     for position, parameter in zip(problem.layout.own, problem.family.auxiliary, strict=True):
-        if parameter.limit and free[position] and parameters[position] > 5:
+        if parameter.limit and free[position] and parameters[position] > above:
             trial = parameters.copy()
             trial[position] = INFINITE
             if objective(trial).value >= ascent.value - 1e-8 * search.unit - 1e-14 * abs(ascent.value):
@@ -165,10 +193,9 @@ def at_limits(problem: Problem, objective: Objective, ascent: Ascent, search: Se
 
 def _movement(ascent: Ascent, batch: Batch) -> float:
     """The largest share by which the last step moved a predictor that is not already at its limit."""
-    pairs = zip(
-        batch.design.predictors(ascent.step, offsets=False), batch.design.predictors(ascent.parameters), strict=True
-    )
-    return max(float(np.max(abs(move) / (1 + abs(value)), initial=0.0)) for move, value in pairs)
+    design = batch.design
+    pairs = zip(design.predictors(ascent.step, offsets=False), design.predictors(ascent.parameters), strict=True)
+    return max(float(np.max(np.abs(move) / (1 + np.abs(value)), initial=0.0)) for move, value in pairs)
 
 
 def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
@@ -177,6 +204,10 @@ def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
     names |= {position: own.name for position, own in zip(layout.own.tolist(), family.auxiliary, strict=True)}
     moves = np.nan_to_num(abs(ascent.step[: layout.size]) * problem.identified.norms)
     moving = [names[p] for p in np.argsort(-moves)[:4].tolist() if p in names and moves[p] > 0.1 * moves.max()]
-    advice = next((own.weak for own in family.auxiliary if own.weak), "")
-    advice = advice or "The likelihood may have no finite maximum: try fewer terms, or another family or link."
+    own_values = zip(
+        family.auxiliary, ascent.parameters[layout.own] - problem.identified.solution[layout.own], strict=True
+    )
+    particular = (own.vanishing if change < -8 and own.vanishing else own.weak for own, change in own_values)
+    general = "The likelihood may have no finite maximum: try fewer terms, another family or link, or lf.sample."
+    advice = next(filter(None, particular), general)
     return FitError(f"The fit did not converge{f': {listing(moving)} would not settle' if moving else ''}. {advice}")

@@ -6,10 +6,11 @@ from typing import Self
 
 from linkfit.families.base import Auxiliary, Bound, Values
 from linkfit.families.categories import Categorical
-from linkfit.families.outcome import Form, Survey
+from linkfit.families.outcome import Form, Outcome, Survey
 from linkfit.numerics.covariances import dot
 from linkfit.numerics.expressions import Value, indicator, log, sqrt
 from linkfit.numerics.special import logsumexp, softplus
+from linkfit.numerics.types import Array
 
 RESULTS = ("win", "loss", "draw")
 
@@ -24,8 +25,15 @@ class Game(Categorical):
     ratios = {"logit": "odds ratio"}
 
     def settled(self, survey: Survey) -> Self:
-        results = RESULTS if "draw" in survey.labels else RESULTS[:2]
+        draws = survey.counts[2:] if survey.counts else RESULTS[2:]
+        results = RESULTS if any(name in survey.labels for name in draws) else RESULTS[:2]
         return replace(self, form=Form(results, bool(survey.counts)))
+
+    def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
+        """Counts come in the order of RESULTS, whatever their columns are called."""
+        if not self.form.counts:
+            return super().encode(outcome)
+        return [outcome.counts(name) for name in outcome.columns][: len(self.form.categories)], outcome.weights
 
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:

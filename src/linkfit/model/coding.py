@@ -12,7 +12,7 @@ import numpy as np
 from linkfit.data.columns import Factor, Label
 from linkfit.design.matrix import Piece
 from linkfit.errors import FormulaError
-from linkfit.formula.evaluation import Variable
+from linkfit.formula.evaluation import Variable, stated_reference
 from linkfit.formula.syntax import Node
 from linkfit.formula.terms import Term, Terms, term_name
 
@@ -85,7 +85,8 @@ def code_terms(terms: Terms, shapes: Mapping[str, Shape], nodes: Mapping[str, No
     """A factor in a term loses its reference level if the term without it is already in the model."""
     coded = [CodedTerm((), (), ())] if terms.intercept else []
     earlier: set[frozenset[str]] = set()
-    has_constant = terms.intercept
+    # Beside abilities the constant is the first player's advantage, which a factor must not bring in unasked.
+    has_constant = terms.intercept or any(node.calls("ability") for node in nodes.values())
     for term in terms.terms:
         players = any(nodes[name].calls("ability") for name in term)
         if players and len(term) > 1:
@@ -98,8 +99,8 @@ def code_terms(terms: Terms, shapes: Mapping[str, Shape], nodes: Mapping[str, No
             elif rest:
                 contrasts.append(rest in earlier or any(rest <= other for other in earlier))
             else:
-                contrasts.append(has_constant or players)
-                has_constant |= not players
+                contrasts.append(stated_reference(nodes[name]) is not None if players else has_constant)
+                has_constant = True
         coded.append(CodedTerm(term, tuple([shapes[name] for name in term]), tuple(contrasts), players))
         earlier.add(frozenset(term))
     return coded

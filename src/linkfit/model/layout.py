@@ -122,7 +122,7 @@ def name_index(names: Sequence[Name]) -> pd.Index:
 def _terms_by_predictor(spec: Specification, family: Family, shapes: Mapping[str, Shape]) -> list[list[CodedTerm]]:
     def coded(formula: Formula, intercept: bool = False) -> list[CodedTerm]:
         terms = formula.fixed._replace(intercept=True) if intercept else formula.fixed
-        return code_terms(terms, shapes, formula.variables)
+        return code_terms(terms, shapes, formula.variables | formula.groups)
 
     # Cutpoints are the intercepts, whatever the formula says of one.
     has_cutpoints = any(part.role == "cutpoint" for part in family.linear)

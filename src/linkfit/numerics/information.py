@@ -188,6 +188,7 @@ class Sparse:
     """Half of a matrix, which is `half + half.T`. Thousands of players who meet at random fill any factorization."""
 
     half: AnyMatrix
+    first: Array | tuple[()] = ()  # coordinates that the caller knows to be independent of one another
 
     def __add__(self, other: Self) -> Self:
         return replace(self, half=self.half + other.half)
@@ -210,7 +211,17 @@ class Sparse:
         return Dense(half + half.T)
 
     def dependent(self, order: Array, tolerances: Array) -> Array:
-        return self.whole.dependent(order, tolerances)
+        if not len(self.first):
+            return self.whole.dependent(order, tolerances)
+        known = np.isin(order, self.first)
+        if known.all():
+            return order[:0]
+        rest, coordinates = order[~known], np.arange(len(tolerances))
+        solver = self.factorize(np.isin(coordinates, order[known]))
+        assert solver is not None
+        units = 1.0 * (coordinates[:, None] == rest)
+        residuals = units - solver.solve(self @ units)
+        return rest[dependent_columns(residuals.T @ (self @ residuals), (self.diagonal() * tolerances)[rest])]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from linkfit.errors import listing
 from linkfit.model.census import describe_omissions
+from linkfit.model.rows import Omissions
 from linkfit.report.summary import Section, Summary, label, number, pvalue
 from linkfit.results.base import Result
 from linkfit.results.notes import dispersion_remarks
@@ -41,7 +42,7 @@ def heading(result: Result, method: str) -> Section:
     )
 
 
-def reading(result: Result) -> list[str]:
+def reading(result: Result, omitted: Omissions | None = None) -> list[str]:
     """How the data were read: the event, the reference levels, and what was left out."""
     lines = result.family.describe()
     if references := result._model.references():
@@ -50,47 +51,51 @@ def reading(result: Result) -> list[str]:
         lines.append(
             f"Not estimated, because the columns before them explain them: {listing(map(label, result.aliased))}."
         )
-    return lines + describe_omissions(result._omitted)
+    return lines + describe_omissions(omitted or result._omitted)
 
 
-def folded(result: Result) -> tuple[np.ndarray, list[str]]:
+def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]:
     """Which coefficients to list, and a line for each term that has too many."""
     layout = result._model.layout
-    large = [
-        stretch for stretch in layout.stretches if stretch.coefficients.stop - stretch.coefficients.start >= FOLDED_FROM
-    ]
+    listed = [stretch for stretch in layout.stretches if players or not stretch.term.players]
+    hidden = [stretch for stretch in layout.stretches if not players and stretch.term.players]
+    large = [stretch for stretch in listed if stretch.coefficients.stop - stretch.coefficients.start >= FOLDED_FROM]
     counts: dict[str, int] = {}
     for stretch in large:
         counts[label(stretch.key)] = (
             counts.get(label(stretch.key), 0) + stretch.coefficients.stop - stretch.coefficients.start
         )
-    return ~layout.mask(large), [
+    return ~layout.mask(large + hidden), [
         f"{name}: {count:,} coefficients, not listed; see tidy()." for name, count in counts.items()
     ]
 
 
 def of_fit(fit: "Fit") -> Summary:
-    statistics, family, options = fit._statistics, fit.family, fit._options
-    method = _METHODS[options.method] if not family.instead else "quasi-likelihood"
-    if statistics.points and not family.is_linear_normal:
-        method += (
-            ", by Laplace's approximation"
-            if statistics.points == 1
-            else f", by adaptive quadrature with {statistics.points} points"
-        )
     return Summary(
         [
-            heading(fit, method),
-            _coefficients(fit),
-            Section("Group-level spread", _spreads(fit) if statistics.points else None),
-            Section(lines=_measures(fit)),
-            Section(lines=reading(fit) + dispersion_remarks(family, statistics) + fit._remarks),
+            heading(fit, method_of(fit)),
+            *estimates(fit),
+            Section(lines=measures(fit)),
+            Section(lines=reading(fit) + dispersion_remarks(fit.family, fit._statistics) + fit._remarks),
         ]
     )
 
 
-def _coefficients(fit: "Fit") -> Section:
-    shown, lines = folded(fit)
+def method_of(fit: "Fit") -> str:
+    points, family = fit._statistics.points, fit.family
+    method = _METHODS[fit._options.method] if not family.instead else "quasi-likelihood"
+    if points and not family.is_linear_normal:
+        method += ", by Laplace's approximation" if points == 1 else f", by adaptive quadrature with {points} points"
+    return method
+
+
+def estimates(fit: "Fit", players: bool = True) -> list[Section]:
+    shown, lines = folded(fit, players)
+    coefficients = _coefficients(fit, shown, lines) if players or shown.any() else Section(lines=lines)
+    return [coefficients, Section("Group-level spread", _spreads(fit) if fit._statistics.points else None)]
+
+
+def _coefficients(fit: "Fit", shown: np.ndarray, lines: list[str]) -> Section:
     estimate, chosen = fit._estimate, np.flatnonzero(shown)
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):
@@ -119,7 +124,7 @@ def _spreads(fit: "Fit") -> pd.DataFrame:
     return table.map(number).set_axis(["Estimate", "Std. Error", "2.5%", "97.5%"], axis=1)
 
 
-def _measures(fit: "Fit") -> list[str]:
+def measures(fit: "Fit") -> list[str]:
     family, statistics = fit.family, fit._statistics
     lines = [", ".join(f"{name}: {number(value, 5)}" for name, value in fit.aux.items())] if fit.aux else []
     if family.classical and not statistics.points:

@@ -8,6 +8,7 @@ import numpy as np
 
 from linkfit.data.partitions import Whole
 from linkfit.design.kernel import Outputs
+from linkfit.engines.league import League
 from linkfit.engines.multilevel.marginal import whitened
 from linkfit.errors import OptionError, suggestion
 from linkfit.model.grouping import Grouped
@@ -70,7 +71,7 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
                 found.append(
                     Assigned(name, prior, position) if prior else defaults.coefficient(name, position, stretch)
                 )
-        coefficients += _centred_abilities(found) if stretch.term.players else found
+        coefficients += _centred_abilities(problem, found, stated) if stretch.term.players else found
     own = []
     for position, parameter in zip(layout.own.tolist(), problem.family.auxiliary, strict=True):
         name, kind = parameter.name, parameter.kind
@@ -90,12 +91,18 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
     return Assignment(coefficients, own, spreads)
 
 
-def _centred_abilities(found: list[Assigned]) -> list[Assigned]:
-    """Put the defaults on each ability less the mean of all, so that they do not depend on the reference."""
-    if not found or not all(each.remark for each in found):
+def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated") -> list[Assigned]:
+    """Put priors on each ability less the mean of all, so that they do not depend on which player is held at 0.
+
+    Only a stated prior beside a stated reference is on the abilities as they are.
+    """
+    held = None
+    if isinstance(problem, League) and problem.centred:
+        held = stated.find(problem.layout.names[problem.anchor], "ability", "coef")
+    elif not all(each.remark for each in found):
         return found
     shift = dict.fromkeys((each.position for each in found), -1 / (len(found) + 1))
-    return [*(each._replace(shift=shift) for each in found), Assigned(None, found[0].prior, shift=shift)]
+    return [*(each._replace(shift=shift) for each in found), Assigned(None, held or Normal(0, _WIDTH), shift=shift)]
 
 
 class _Stated:

@@ -1,0 +1,62 @@
+"""Games among players whose abilities are coefficients. Their graph stands in for the engines' dense searches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Sums
+from linkfit.engines.separation import Separation
+from linkfit.model.comparison_graph import ComparisonGraph
+from linkfit.model.problem import Problem
+from linkfit.numerics.information import Information, Sparse
+from linkfit.numerics.types import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class League(Problem):
+    """The abilities are the first parameters, all the players are linked, and the anchor's ability is held at 0."""
+
+    graph: ComparisonGraph
+    anchor: int
+    centred: bool  # the abilities are to be reported less their mean, so priors are on those
+
+    @classmethod
+    def of(cls, problem: Problem, graph: ComparisonGraph, anchor: int, centred: bool) -> "League":
+        held = np.arange(len(problem.layout.names)) == anchor
+        parts = (problem.model, problem.census, problem.rows, problem.raw, held)
+        return cls(*parts, graph=graph, anchor=anchor, centred=centred)
+
+    @cached_property
+    def sample(self) -> None:
+        """A sample of the games has a graph of its own, with its own unbeaten players."""
+
+    def normal_equations(self, flat: bool = False) -> Callable[[Batch], Sums]:
+        summed = super().normal_equations(flat)
+        return lambda batch: (sums := summed(batch))._replace(matrix=self._linked(sums.matrix))
+
+    def _linked(self, information: Information) -> Information:
+        if isinstance(information, Sparse):
+            return replace(information, first=np.arange(len(self.graph.tiers)))
+        return information
+
+    def separation(self) -> tuple[Separation, Array] | None:
+        """How the tiers move apart, and a mask of the abilities to hold: one in each tier but the anchor's."""
+        tiers, size = self.graph.tiers, self.layout.size
+        if not tiers.any() or not self.identified.free[: len(tiers)].sum() == len(tiers) - 1:
+            return None
+        origin, heights = tiers[self.anchor], self.graph.heights()
+        members = scipy.sparse.csr_array(
+            (np.ones(len(tiers)), (np.arange(len(tiers)), tiers)), shape=(size, len(heights))
+        )
+        held = np.isin(np.arange(size), np.delete(np.unique(tiers, return_index=True)[1], origin))
+        return Separation(members @ (heights - heights[origin]), members @ self.graph.escapes(origin)), held
+
+    def determines(self, information: Information, free: Array) -> bool:
+        """Whether the games within tiers are enough to estimate the advantage, the covariates and the draws."""
+        if not (information.diagonal()[free] > 0).all():
+            return False
+        return not len(self._linked(information).dependent(np.flatnonzero(free), np.full(len(free), 1e-9)))

@@ -1,0 +1,116 @@
+"""Abilities are known only up to a constant. This fixes the constant, and finds the uncertainty of ranks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from linkfit.design.design import Design
+from linkfit.engines.variances import Covariance, DenseCovariance
+from linkfit.inference.estimate import Estimate, Sampled
+from linkfit.inference.multilevel import Multilevel
+from linkfit.numerics.types import Array
+
+_RANK_DRAWS, _BLOCK = 2_000, 250
+
+
+def shifted(values: Array, players: int, origin: Array) -> Array:
+    """Parameters (rows), with the abilities that lead them measured from `origin @ parameters`."""
+    moved = values.copy()
+    moved[:players] -= origin @ values
+    return moved
+
+
+@dataclass(frozen=True)
+class ShiftedCovariance(Covariance):
+    """That of `shifted` parameters."""
+
+    inner: Covariance
+    players: int
+    origin: Array
+
+    def times(self, columns: Array) -> Array:
+        pulled = columns - np.multiply.outer(self.origin, columns[: self.players].sum(axis=0))
+        return shifted(self.inner.times(pulled), self.players, self.origin)
+
+    def diagonal(self) -> Array:
+        variances, shared = self.inner.diagonal().copy(), self.inner.times(self.origin)
+        variances[: self.players] += self.origin @ shared - 2 * shared[: self.players]
+        return variances
+
+    @property
+    def has_diagonal(self) -> bool:
+        return self.inner.has_diagonal
+
+    def between(self, design: Design, first: int, second: int) -> Array:
+        return self.inner.between(design, first, second)  # no game feels the shift
+
+
+def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:
+    """The estimate with the held ability counted as known and, if `centred`, the finite ones summing to 0."""
+    estimated = estimate.estimated | (np.arange(len(estimate.estimated)) < players)
+    estimate = replace(estimate, estimated=estimated)
+    if not centred:
+        return estimate
+    origin = np.zeros(len(estimated))
+    origin[:players] = estimate.limits()[:players] == 0
+    origin /= origin.sum()
+    covariance: Covariance = ShiftedCovariance(estimate.covariance, players, origin)
+    if isinstance(estimate.covariance, DenseCovariance):
+        covariance = DenseCovariance(shifted(shifted(estimate.covariance.matrix, players, origin).T, players, origin))
+    basis = replace(estimate.basis, changes=shifted(estimate.basis.changes, players, origin))
+    return replace(
+        estimate, parameters=shifted(estimate.parameters, players, origin), covariance=covariance, basis=basis
+    )
+
+
+def anchored_draws(sampled: Sampled, players: int, reference: int | None) -> Sampled:
+    """The draws with the abilities measured from the reference's, or else from their mean."""
+    values, groupings = sampled.values, sampled.model.groupings
+    origin = np.full(players, 1 / players) if reference is None else 1.0 * (np.arange(players) == reference)
+    if any(grouping.players for grouping in groupings):
+        pairs = zip(groupings, values.effects, strict=True)
+        effects = [own - (own @ origin)[..., None] if grouping.players else own for grouping, own in pairs]
+        return replace(sampled, values=values._replace(effects=effects))
+    origin = np.pad(origin, (0, len(sampled.estimated) - players))
+    return replace(
+        sampled,
+        values=values._replace(parameters=shifted(values.parameters.T, players, origin).T),
+        basis=replace(sampled.basis, changes=shifted(sampled.basis.changes, players, origin)),
+        estimated=sampled.estimated | (np.arange(len(origin)) < players),
+    )
+
+
+def centred_effects(estimate: Estimate, group: int) -> Estimate:
+    """Hierarchical abilities less their mean, about which games say nothing: its variance is the prior's."""
+    groups, own = list(estimate.groups), estimate.groups[group]
+    groups[group] = own._replace(variances=np.maximum(own.variances - own.root**2 / own.modes.size, 0))
+    return replace(estimate, groups=groups)
+
+
+def variances_from(solution: Multilevel, group: int, reference: int) -> Array:
+    """Of the hierarchical abilities less the reference's, given the parameters."""
+    own, system = solution.estimate.groups[group], solution.marginal.system
+    unit = 1.0 * (np.arange(system.size) == system.spans[group].start + reference)
+    shared = own.root[0, 0] ** 2 * solution.mode.factor.solve(unit)[system.spans[group]]
+    variances = np.maximum(own.variances[0, 0] + shared[reference] - 2 * shared, 0)
+    variances[reference] = 0
+    return variances
+
+
+def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:
+    """Blocks of (draws, players), from a covariance that may be singular, or from variances alone."""
+    rng = np.random.default_rng(0)
+    if covariance.ndim == 2:
+        ridge = 1e-9 * covariance.diagonal().max(initial=0.0) + 1e-300
+        root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
+    for _ in range(_RANK_DRAWS // _BLOCK):
+        noise = rng.standard_normal((_BLOCK, len(centre)))
+        yield centre + (noise @ root if covariance.ndim == 2 else noise * np.sqrt(covariance))
+
+
+def rank_limits(blocks: Iterable[Array], tail: float) -> Array:
+    """The central interval of each player's rank, from blocks of (draws, players)."""
+    ranks = np.concatenate([(-block).argsort(axis=1).argsort(axis=1).astype(np.int32) for block in blocks])
+    return 1 + np.quantile(ranks, [tail, 1 - tail], axis=0, method="inverted_cdf")
