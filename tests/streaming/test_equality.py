@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from families_and_links import CASES, EVERY_FAMILY
 from hypothesis import given, settings
@@ -126,6 +127,13 @@ def test_files_with_their_own_categories_have_one_reference_loaded_or_streamed(t
         part.astype({"f": "category"}).to_parquet(tmp_path / f"{number}.parquet")
     for stream in (True, False):
         same_fit(POISSON.fit(tmp_path, stream=stream), POISSON.fit(frame))
+
+
+def test_a_polars_categorical_has_its_first_level_in_sorted_order_as_the_reference(tmp_path, small_blocks):
+    frame = POISSON.simulate().sort_values("f", ascending=False)
+    pl.from_pandas(frame).cast({"f": pl.Categorical}).write_parquet(path := tmp_path / "rows.parquet")
+    for data, stream in [(path, True), (path, False), (pl.scan_parquet(path), None)]:
+        same_fit(POISSON.fit(data, stream=stream), POISSON.fit(frame))
 
 
 def test_separation_is_found_across_blocks(split):

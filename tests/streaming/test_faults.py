@@ -107,7 +107,7 @@ def test_a_change_under_a_lazy_frame_is_caught(folder, frame):
     fits = [POISSON.fit(data) for data in (pl.scan_parquet(folder), dd.read_parquet(folder))]
     frame[160:].assign(y=lambda rows: rows["y"].to_numpy()[::-1]).to_parquet(folder / "part.2.parquet", index=False)
     for fit in fits:
-        with pytest.raises(lf.DataError, match="other rows|cannot be run"):
+        with pytest.raises(lf.DataError, match=r"other rows|cannot be run"):
             _ = fit.deviance
 
 

@@ -36,4 +36,4 @@ def _bits(column: Array | Factor | Dates) -> Array:
         levels = pd.util.hash_array(np.array([*map(str, column.levels)], object), categorize=False)
         # A block with no value in a column may have it as numbers, so a gap hashes as NaN does.
         return np.append(levels, np.float64(np.nan).view(np.uint64))[column.codes]
-    return getattr(column, "days", column).view(np.uint64)
+    return (column.days if isinstance(column, Dates) else column).view(np.uint64)

@@ -42,7 +42,7 @@ class Stream(ABC):
         self.passes += 1
         blocks, seen = self._fingerprinted(), Fingerprint()
         with (
-            progress(f"Reading the data, pass {self.passes}", self._first and self._first.rows) as advance,
+            progress(f"Reading the data, pass {self.passes}", self._first.rows if self._first else None) as advance,
             ThreadPoolExecutor(1, "linkfit-reader") as reader,
         ):
             ahead = reader.submit(next, blocks, None)

@@ -21,7 +21,7 @@ _LIKENESS = 10  # the factor by which a sample's weights and spread may differ f
 
 class Drawn(NamedTuple):
     rows: Partitions[Rows]
-    count: int
+    size: int
     total_weight: float  # of all the rows
 
 

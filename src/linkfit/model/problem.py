@@ -94,11 +94,11 @@ class Problem:
     @cached_property
     def _stand_in(self) -> tuple[Partitions[Batch], Array] | None:
         """The rows drawn in the first pass if they are enough, and their estimate of the moments' totals."""
-        if self.drawn is None or self.drawn.count < _ROWS_PER_PARAMETER * self.layout.size:
+        if self.drawn is None or self.drawn.size < _ROWS_PER_PARAMETER * self.layout.size:
             return None
         try:
             batches = self.drawn.rows.map(self.model.batch)
-            return batches, self._moment_totals(batches) * (self.census.rows / self.drawn.count)
+            return batches, self._moment_totals(batches) * (self.census.rows / self.drawn.size)
         except DataError:  # a full pass meets the same fault, and knows where the row is
             return None
 

@@ -49,6 +49,11 @@ class Part:
             return self.keys[name].type
         return self.schema.field(self.schema.names.index(self.stored[name])).type
 
+    def has_arbitrary_order(self, name: str) -> bool:
+        """Polars writes a Categorical's values as it meets them, whereas pandas' and an Enum's order is the user's."""
+        metadata = self.schema.field(self.stored[name]).metadata if name in self.stored else None
+        return any(key.startswith(b"_PL_CATEGORICAL") for key in metadata or ())
+
     def tables(self, names: Sequence[str], rows: int | None) -> Iterator[pa.Table]:
         """The columns in runs of `rows`, or else whole."""
         stored = [self.stored[name] for name in names if name not in self.keys]
@@ -105,7 +110,7 @@ class Columnar:
         columns = []
         for name, common in types.items():
             pieces = [self._cast(part, table, name, common) for part, table in zip(self.parts, tables, strict=True)]
-            columns.append(self._column(pa.chunked_array([c for cells in pieces for c in cells.chunks], common)))
+            columns.append(self._column(name, pa.chunked_array([c for cells in pieces for c in cells.chunks], common)))
         starts = [0, *accumulate(map(len, tables))]
         return Loaded.of(list(types), columns, starts[-1], partial(self._locate, starts))
 
@@ -114,7 +119,7 @@ class Columnar:
         for part in self.parts:
             start = 0
             for table in part.tables(list(types), rows):
-                columns = [self._column(self._cast(part, table, name, common)) for name, common in types.items()]
+                columns = [self._column(name, self._cast(part, table, name, kind)) for name, kind in types.items()]
                 yield Loaded.of(list(types), columns, len(table), partial(part.locate, start))
                 start += len(table)
 
@@ -159,12 +164,14 @@ class Columnar:
                 f"Column {name!r} of {part.name} does not fit {common}. Store it as text, or leave it out."
             ) from None
 
-    def _column(self, cells: Cells) -> Column:
+    def _column(self, name: str, cells: Cells) -> Column:
         marks: dict[str, int] = {}
         if self.na and pa.types.is_large_string(cells.type):
             cells, marks = without(cells, self.na)
         values = to_pandas(cells)
-        if pa.types.is_dictionary(cells.type) and cells.num_chunks > 1:
+        if pa.types.is_dictionary(cells.type) and self.parts[0].has_arbitrary_order(name):
+            values = values.cat.reorder_categories(sorted(values.cat.categories))
+        elif pa.types.is_dictionary(cells.type) and cells.num_chunks > 1:
             # A fit's reference level must not depend on whether the parts are loaded or streamed.
             parts = (chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks)
             values = values.cat.reorder_categories(reduce(united, parts))
