@@ -86,7 +86,9 @@ def _by_information(fits: Sequence[Any]) -> pd.DataFrame:
     logliks = np.array(
         [
             fit._solution("This comparison").maximal_loglik
-            if multilevel and fit.family.name == "gamma" and not fit._statistics.points
+            if multilevel
+            and fit.family.estimates_dispersion
+            and not (fit.family.is_linear_normal or fit._statistics.points)
             else fit.loglik
             for fit in fits
         ]

@@ -14,6 +14,7 @@ from linkfit.errors import OptionError
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.numerics.types import Array
 
+_ROUNDS = 500
 _MEMORY = 6  # of Anderson's acceleration
 
 
@@ -41,15 +42,12 @@ def adjusted_ascent(problem: Problem, parameters: Array, search: Search) -> Asce
     likelihood, batches = problem.likelihood, problem.batches
     history: list[tuple[Array, Array]] = []
     ascent = None
-    for _ in range(500):
-        solver = batches.reduce(partial(run_kernel, likelihood.information(), parameters, ())).matrix.factorize(
-            search.free
-        )
+    for _ in range(_ROUNDS):
+        information = batches.reduce(partial(run_kernel, likelihood.information(), parameters, ())).matrix
         trial = None
-        if solver is not None:
-            trial = newton(
-                partial(_adjusted, problem, inverse_of(solver), parameters), parameters, replace(search, iterations=1)
-            )
+        if (solver := information.factorize(search.free)) is not None:
+            objective = partial(_adjusted, problem, inverse_of(solver), parameters)
+            trial = newton(objective, parameters, replace(search, iterations=1))
         if ascent is not None and len(history) > 1 and not (trial and trial.decrement < 2 * ascent.decrement):
             parameters, history = ascent.parameters, []  # the extrapolation overshot
             continue
@@ -61,10 +59,10 @@ def adjusted_ascent(problem: Problem, parameters: Array, search: Search) -> Asce
             return ascent._replace(value=value + 0.5 * solver.logdet(), converged=True)
         history = [*history[-_MEMORY:], (ascent.parameters, ascent.step)] if ascent.decrement < 0.1 else []
         parameters = _extrapolated(history, problem.identified.norms) if len(history) > 1 else ascent.parameters
+    if ascent is not None:
+        return ascent._replace(converged=False)
     nowhere = np.zeros_like(parameters)
-    return (
-        ascent or Ascent(parameters, np.nan, Point(np.nan, nowhere, None), None, nowhere, np.inf, False, False)
-    )._replace(converged=False)
+    return Ascent(parameters, np.nan, Point(np.nan, nowhere, None), None, nowhere, np.inf, False, False)
 
 
 def _adjusted(problem: Problem, covariance: Covariance, held: Array, parameters: Array) -> Point:

@@ -106,6 +106,20 @@ def separate(
     return separation, free & ~np.isin(np.arange(len(free)), held)
 
 
+def _among_equals(league: League, kernel: Kernel, search: Search, guess: Array) -> Maximum | None:
+    """The maximum with the league's tiers moved infinitely far apart, if nothing else is separated."""
+    if (found := league.separation()) is None:
+        return None
+    separation, held = found
+    batches, search = league.batches.map(separation.limit), replace(search, free=search.free & ~held)
+    objective = objective_of(batches, kernel)
+    point = objective(guess)
+    if not league.determines(point.information, search.free):
+        return None
+    ascent = newton(objective, guess, search, point)
+    return Maximum(ascent, search, batches, separation) if ascent.converged else None
+
+
 def _starts(problem: Problem, search: Search, guess: Array) -> Iterator[Array]:
     if problem.sample is not None and (rough := _from_sample(problem, search, guess)) is not None:
         yield rough

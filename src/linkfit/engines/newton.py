@@ -101,7 +101,7 @@ def _line_search(
     for attempt in range(40):
         trial = objective(moved := parameters + length * step)
         gain = trial.value - point.value
-        if math.isfinite(gain) and gain >= 1e-4 * length * slope - noise and math.isfinite(trial.gradient @ step):
+        if math.isfinite(gain) and gain >= 1e-4 * length * slope - noise and np.isfinite(trial.gradient).all():
             return (moved, trial) if attempt == 0 or gain > noise else None
         parabola = 0.5 * slope * length / (slope * length - gain) if math.isfinite(gain) and gain < 0 else 0.5
         length *= min(max(parabola, 0.1), 0.5) if attempt < 8 else 0.1

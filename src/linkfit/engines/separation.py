@@ -34,15 +34,11 @@ class Separation:
     def shifts(self, design: Design, direction: Array | None = None) -> list[Column]:
         """What to add to each predictor to take the rows to their limit."""
         moves = design.predictors(self.direction if direction is None else direction, offsets=False)
-        moving = [j for j, move in enumerate(moves) if np.any(abs(move) > _NOISE)]
+        moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > _NOISE)]
         shifts: list[Column] = [0.0] * len(moves)
         if moving:
-            stack = np.array([np.broadcast_to(moves[j], design.rows) for j in moving])
-            stack[abs(stack) <= _NOISE] = 0
-            shares = np.round(stack / np.maximum(abs(stack).max(axis=0), _NOISE), 8)
-            for j, shift in zip(
-                moving, shares * np.where((shares != 0).sum(axis=0) > 1, _FAR_TOGETHER, FAR), strict=True
-            ):
+            pushed = _pushed(np.array([np.broadcast_to(moves[j], design.rows) for j in moving]))
+            for j, shift in zip(moving, pushed, strict=True):
                 shifts[j] = shift
         return shifts
 
@@ -57,6 +53,18 @@ class Separation:
         weights = np.eye(count) if count <= 24 else 10 ** np.random.default_rng(0).uniform(-4, 0, (12, count))
         edges = self.edges / abs(self.edges).max(axis=0).toarray() * abs(self.direction).max()
         return [self.direction + 1e3 * (edges @ each) for each in weights]
+
+
+def _pushed(moves: Array) -> Array:
+    """Scale each row's moves (predictors, rows) until those that differ are far apart. Ties become exact."""
+    sizes = np.where(abs(moves) > _NOISE, abs(moves), 0.0)
+    order = sizes.argsort(axis=0)
+    ranked = np.take_along_axis(sizes, order, axis=0)
+    gaps = np.diff(ranked / np.maximum(ranked[-1], _NOISE), axis=0, prepend=0.0)
+    gaps[gaps < 1e-8] = 0
+    np.put_along_axis(sizes, order, gaps.cumsum(axis=0), axis=0)
+    together = np.maximum(_FAR_TOGETHER, 1e2 / gaps.min(axis=0, where=gaps > 0, initial=1.0))
+    return np.sign(moves) * sizes * np.where(np.count_nonzero(sizes, axis=0) > 1, together, FAR)
 
 
 def signs(rises: AnyMatrix) -> Array:
@@ -96,9 +104,8 @@ def find_separation(
         loose = cones.distinct_rows(cancelled(loose[moved], inner))
     edges = cones.edges(loose, inside, cancelled(identified.basis.matrix(), space))
     # The sum of the edges is well inside the cone, where the stalled fit may lie close to its side.
-    balanced = edges @ (
-        1 / np.maximum(abs(loose @ edges).max(axis=0).toarray(), 1e-300) * (abs(loose @ edges).sum(axis=0) > 0)
-    )
+    reach = abs(loose @ edges).max(axis=0).toarray()
+    balanced = edges @ ((reach > 0) / np.maximum(reach, 1e-300))
     inside = balanced if (loose @ balanced).min() > 1e-6 else inside
     return Separation(space @ inside / (loose @ inside).min(), cancelled(space, edges)), held
 

@@ -1,7 +1,6 @@
 """Families: for each kind of outcome, the mathematics of one row."""
 
 from dataclasses import replace
-from functools import cache
 
 from linkfit.errors import OptionError, suggestion
 from linkfit.families.base import Family
@@ -39,7 +38,7 @@ def find_family(family: Family | type[Family] | str, link: Link | str | None = N
     if isinstance(family, str) and family.lower() in FAMILIES:
         family = FAMILIES[family.lower()]
     if isinstance(family, type) and issubclass(family, Family):
-        family = _default(family)
+        family = family()
     if not isinstance(family, Family):
         raise OptionError(f"There is no family {family!r}. {suggestion(family, FAMILIES)}")
     if link is None:
@@ -48,8 +47,3 @@ def find_family(family: Family | type[Family] | str, link: Link | str | None = N
     if family.link is not None and linked.curve != family.curve:
         raise OptionError(f"The link is given twice: {family.curve} in the family, and {linked.curve} as link=.")
     return linked
-
-
-@cache
-def _default(kind: type[Family]) -> Family:
-    return kind()

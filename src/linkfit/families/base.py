@@ -40,6 +40,7 @@ class Auxiliary(NamedTuple):
     limit: str = ""  # the model that it becomes at infinity, if the maximum may lie there
     is_dispersion: bool = False  # a single-level fit leaves it out of the search, as R's glm does
     weak: str = ""  # advice, if a flat likelihood in it must be refused
+    vanishing: str = ""  # advice, if the search runs toward a value of 0
 
 
 class Bound(NamedTuple):
@@ -69,6 +70,8 @@ class Family:
     narrower: ClassVar[str] = ""
     separation_cure: ClassVar[str] = ""  # in place of the usual advice
     discrete: ClassVar[bool] = False
+    # Whether `bounds` depend on the outcome alone, so that group effects cannot change what is separated.
+    has_fixed_bounds: ClassVar[bool] = True
     ratios: ClassVar[Mapping[str, str]] = {"log": "ratio of means"}  # what exp(coefficient) is, by link
 
     link: str | Link | None = field(default=None, kw_only=True)
@@ -237,6 +240,10 @@ class Family:
             and len(self.auxiliary) >= len(other.auxiliary)
         )
         return self.curve == other.curve and (is_limit or alike)
+
+    def borders(self, other: "Family") -> bool:
+        """Whether a family that this one contains lies on the boundary of its parameters."""
+        return type(self) is not type(other)
 
     @property
     def fixed_parameters(self) -> dict[str, float]:

@@ -99,7 +99,8 @@ class StudentT(Measured):
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
         tails = () if self.df else (Auxiliary("df", "tails", limit="Gaussian"),)
-        return (Auxiliary("sigma", "scale"), *tails)
+        advice = "So many rows can be fitted exactly that sigma falls to 0. Use fewer terms, or fix a larger df."
+        return (Auxiliary("sigma", "scale", vanishing=advice), *tails)
 
     def own_parameters(self, eta: Values) -> dict[str, Value]:
         return {"sigma": exp(eta[1]), "df": self._df(eta)}

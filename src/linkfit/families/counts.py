@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
@@ -43,7 +43,7 @@ class Poisson(Counted):
     name = "poisson"
     links = ("log", "identity", "sqrt")
     canonical = "log"
-    wider = ("negbin", "quasipoisson")
+    wider: ClassVar[tuple[str, ...]] = ("negbin", "quasipoisson")
     narrower = "quasipoisson"
 
     link: str | Link | None = None
@@ -135,7 +135,7 @@ class Tweedie(Counted):
     estimates_dispersion = True
     instead = "gamma"
     discrete = False
-    ratios = Family.ratios
+    ratios = {"log": "ratio of means"}
 
     power: float = 1.5
 

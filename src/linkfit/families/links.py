@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from linkfit.errors import OptionError
+from linkfit.numerics.calculus import derivative
 from linkfit.numerics.expressions import Value, arctan, exp, expm1, log, log1p, ndtri, sqrt, where, with_slope
 from linkfit.numerics.special import expit, log1mexp, log_ndtr, minimum, ndtr, softplus, student_t_cdf
 
@@ -32,6 +33,10 @@ class Link:
     def log_complement(self, eta: Value) -> Value:
         return self.log_mean(-eta) if self.symmetric else log1p(-self.mean(eta))
 
+    def log_slope(self, eta: Value) -> Value:
+        """log |d mean / d eta| of a traced predictor, less any constant."""
+        return log(abs(derivative(self.mean(eta), eta)))
+
     def log_between(self, low: Value, high: Value) -> Value:
         """log(mean(high) - mean(low)), worked in whichever tail is nearer."""
         upper = low + high > 0
@@ -50,7 +55,8 @@ class Identity(Link):
     def mean(self, eta: Value) -> Value:
         return eta
 
-    guess = mean
+    def guess(self, mean: Value) -> Value:
+        return mean
 
 
 class Inverse(Link):
@@ -59,7 +65,8 @@ class Inverse(Link):
     def mean(self, eta: Value) -> Value:
         return 1 / eta
 
-    guess = mean
+    def guess(self, mean: Value) -> Value:
+        return 1 / mean
 
 
 class SquareRoot(Link):
@@ -88,6 +95,9 @@ class Log(Link):
     def log_complement(self, eta: Value) -> Value:
         return log1mexp(eta)
 
+    def log_slope(self, eta: Value) -> Value:
+        return eta
+
 
 class Distribution(Link):
     """A link whose inverse is a distribution function."""
@@ -110,6 +120,9 @@ class Logit(Distribution):
     def log_complement(self, eta: Value) -> Value:
         return -softplus(eta)
 
+    def log_slope(self, eta: Value) -> Value:
+        return eta - 2 * softplus(eta)
+
 
 class Probit(Distribution):
     name = "probit"
@@ -122,6 +135,9 @@ class Probit(Distribution):
 
     def log_mean(self, eta: Value) -> Value:
         return log_ndtr(eta)
+
+    def log_slope(self, eta: Value) -> Value:
+        return -0.5 * eta * eta
 
 
 def _hazard(eta: Value) -> Value:
@@ -153,6 +169,9 @@ class ComplementaryLogLog(Distribution):
 
     def log_complement(self, eta: Value) -> Value:
         return -_hazard(eta)
+
+    def log_slope(self, eta: Value) -> Value:
+        return eta - _hazard(eta)
 
 
 @with_slope(lambda eta: 1 / (math.pi * (1 + eta * eta)))

@@ -87,11 +87,16 @@ class Multinomial(Categorical):
         return [*values[:at], zero, *values[at : len(self.form.categories) - 1]]
 
     def log_chances(self, eta: Values) -> Values:
-        utilities = self._with_reference(eta)
         if self.curve.name == "probit":
-            return [log(self._probit(np.float64(k), eta)) for k in range(len(utilities))]
+            return [log(chance) for chance in self.mean(eta)]
+        utilities = self._with_reference(eta)
         normaliser = logsumexp(utilities)
         return [utility - normaliser for utility in utilities]
+
+    def mean(self, eta: Values) -> Values:
+        if self.curve.name == "probit":
+            return [self._probit(np.float64(k), eta) for k in range(len(self.form.categories))]
+        return super().mean(eta)
 
     def loglik(self, y: Values, eta: Values) -> Value:
         if self.curve.name == "probit":

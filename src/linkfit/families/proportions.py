@@ -1,7 +1,7 @@
 """Families for binary outcomes and for successes out of trials: binomial and beta-binomial."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy
@@ -23,11 +23,11 @@ class Binomial(Family):
     """
 
     name = "binomial"
-    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity", "robit")
+    links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "cauchit", "log", "identity", "robit")
     canonical = "logit"
     classical = discrete = True
     takes_labels = "two"
-    wider = ("betabinomial", "quasibinomial")
+    wider: ClassVar[tuple[str, ...]] = ("betabinomial", "quasibinomial")
     narrower = "quasibinomial"
     ratios = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
 
@@ -158,7 +158,8 @@ class BetaBinomial(Binomial):
 
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return (Auxiliary("phi", limit="binomial"),)
+        advice = "The trials of each row all agree, so phi falls to 0. Count each row once, with family='binomial'."
+        return (Auxiliary("phi", limit="binomial", vanishing=advice),)
 
     def settled(self, survey: Survey) -> Self:
         family = super().settled(survey)

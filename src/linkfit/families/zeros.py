@@ -16,6 +16,7 @@ from linkfit.numerics.expressions import Value, exp, indicator, maximum, where
 from linkfit.numerics.special import log1mexp, logsumexp, softplus
 from linkfit.numerics.types import Array
 
+_COUNTS: dict[str, Family] = {"poisson": Poisson(), "negbin": NegBin()}
 _SATURATED = 12.0  # a log odds past which the fit has all but reached a probability of 0 or 1
 
 
@@ -33,14 +34,16 @@ class ZeroModel(Family):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if type(self.count) not in (Poisson, NegBin) or self.count.curve.name != "log":
+        if self.family not in _COUNTS and not (
+            type(self.family) in (Poisson, NegBin) and self.count.curve.name == "log"
+        ):
             raise OptionError(
                 f"{type(self).__name__} takes 'poisson' or 'negbin' with the log link, not {self.family!r}."
             )
 
     @cached_property
     def count(self) -> Family:
-        return {"poisson": Poisson(), "negbin": NegBin()}.get(self.family, self.family)  # type: ignore[arg-type, return-value]
+        return _COUNTS[self.family] if isinstance(self.family, str) else self.family
 
     @property
     def linear(self) -> tuple[Linear, ...]:
@@ -73,6 +76,9 @@ class ZeroModel(Family):
     def contains(self, other: Family) -> bool:
         return isinstance(other, type(self)) and self.count.contains(other.count)
 
+    def borders(self, other: Family) -> bool:
+        return not isinstance(other, ZeroModel) or self.count.borders(other.count)
+
     def moments(self, y: Values) -> Values:
         return [y[0], indicator(y[0] > 0)]
 
@@ -97,6 +103,7 @@ class ZeroInflated(ZeroModel):
     """
 
     name = "zero_inflated"
+    has_fixed_bounds = False
 
     def _log_share(self, eta: Values) -> Value:
         return -softplus(eta[1])
@@ -139,6 +146,14 @@ class Hurdle(ZeroModel):
     """
 
     name = "hurdle"
+
+    @property
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        advice = (
+            "The positive counts have a longer tail than any truncated negative binomial, so theta falls to 0. "
+            "Add predictors, fix it with Hurdle(NegBin(theta=...)), or use lf.sample."
+        )
+        return tuple(own._replace(vanishing=advice) for own in self.count.auxiliary)
 
     def _inner(self, eta: Values) -> Values:
         # Below this every positive count is 1, and the chance of any would underflow.

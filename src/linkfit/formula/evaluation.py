@@ -23,7 +23,7 @@ from linkfit.numerics.types import Array
 Variable = Array | Factor
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%": np.mod}
-_LOGIC = {
+_LOGIC: dict[str, Callable[[Array, Array], Array]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -120,6 +120,9 @@ class Evaluator:
         return logical(np.array([*matches, np.nan], np.float64)[column.codes])
 
     def _call(self, node: Node) -> Any:
+        if node.calls("cbind", "offset"):
+            side = "as the outcome" if node.value == "cbind" else "as a term of its own"
+            raise FormulaError(f"{node.text} can only stand {side}.")
         (first, *others), keywords = split_arguments(node)
         if node.value in ELEMENTWISE:
             arguments = [self._operand(child) for child in (first, *others)]
@@ -137,15 +140,14 @@ class Evaluator:
             return [self._operand(child) for child in node.children]
         if node.value == "I":
             return self._value(first)
-        if node.value == "days":
-            value = self._value(first)
-            if isinstance(value, Dates):
-                return value.days
-            if isinstance(value, np.ndarray) and np.isnan(value).all():
-                return value
-            raise DataError(f"{node.text} needs dates or durations. Convert the column with pandas.to_datetime.")
-        side = "as the outcome" if node.value == "cbind" else "as a term of its own"
-        raise FormulaError(f"{node.text} can only stand {side}.")
+        return self._days(node, self._value(first))
+
+    def _days(self, node: Node, value: Any) -> Array:
+        if isinstance(value, Dates):
+            return value.days
+        if isinstance(value, np.ndarray) and np.isnan(value).all():
+            return value
+        raise DataError(f"{node.text} needs dates or durations. Convert the column with pandas.to_datetime.")
 
 
 def _opposed(first: Factor, second: Factor) -> Factor:
@@ -157,7 +159,7 @@ def constant(node: Node) -> Any:
     """The value of a function's option, which cannot depend on the data."""
     if node.names():
         raise FormulaError(f"{node.text} is an option, so it must be a fixed value. Text goes in quotes.")
-    return Evaluator(Table({}, range(1)), {})._value(node)  # type: ignore[arg-type]
+    return Evaluator(Table({}, range(1)), {})._value(node)
 
 
 def stated_reference(node: Node) -> Any:

@@ -59,7 +59,7 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("I", "offset", "days"), lambda x, /: None),
     "ability": lambda first, second, /, *, reference=None: None,
     "c": lambda *values: None,
-    "cbind": lambda first, second, /, *more: None,
+    "cbind": lambda *columns, **named: None,
 }
 
 
@@ -85,5 +85,8 @@ def check_call(call: Node) -> None:
         _signature(call.value).bind(*positional, **keywords)
     except TypeError as error:
         raise FormulaError(f"{call.text}: {error}.") from None
-    if not positional:
+    if call.value == "cbind":
+        if len(call.children) < 2:
+            raise FormulaError(f"{call.text} needs at least two columns, such as cbind(successes, failures).")
+    elif not positional:
         raise FormulaError(f"{call.text} needs a first argument, without a keyword.")

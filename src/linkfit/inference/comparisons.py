@@ -9,6 +9,7 @@ from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.errors import FitError, OptionError, listing, warn
 from linkfit.families.ordinal import Ordinal
+from linkfit.inference.diagnostics import crossed_rows
 from linkfit.inference.hypotheses import Test, chi_squared, f_test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options, Solution
@@ -81,6 +82,8 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
             larger = solution.refit(problem.remodelled(model))
         except FitError:
             return None
+        if larger.estimate.separation is not None and crossed_rows(larger):
+            return None  # the likelihood rose only by making a category's probability negative
         return chi_squared(
             "Proportional odds", 2 * (larger.value - solution.value), larger.counted[0] - solution.counted[0]
         )
@@ -108,10 +111,7 @@ def nested_test(first: Solution, second: Solution) -> Test:
         return f_test("F test", small.totals[0] - large.totals[0], df, large.dispersion, large.counted[1])
     small, large = like_with_like(small, large)
     effects = [sum(len(grouping.effects) for grouping in each.problem.model.groupings) for each in (small, large)]
-    families = [
-        (type(each.problem.family), type(getattr(each.problem.family, "count", None))) for each in (small, large)
-    ]
-    on_boundary = effects[0] < effects[1] or families[0] != families[1]
+    on_boundary = effects[0] < effects[1] or large.problem.family.borders(small.problem.family)
     return chi_squared("Likelihood-ratio test", 2 * (large.maximal_loglik - small.maximal_loglik), df, on_boundary)
 
 

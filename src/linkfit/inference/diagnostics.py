@@ -1,7 +1,7 @@
 """How each row fares under a fit: residuals, influence, weights and its log-likelihood."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import scipy
@@ -13,7 +13,7 @@ from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.inference.hypotheses import Test, chi_squared
 from linkfit.inference.prediction import check_distribution
-from linkfit.inference.solution import Statistics
+from linkfit.inference.solution import Solution, Statistics
 from linkfit.model.likelihood import Likelihood, Row, pairs
 from linkfit.numerics.expressions import Value, maximum, sqrt, where
 from linkfit.numerics.types import Array
@@ -76,6 +76,17 @@ def influences(likelihood: Likelihood, parameters: Array, inverse: Covariance, s
         return np.array(
             [hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * batch.data[-1] ** 2), np.nan)]
         )
+
+
+def crossed_rows(solution: Solution) -> int:
+    """How many rows are given a negative probability, as they are where non-parallel curves cross."""
+    return solution.batches.reduce(partial(_crossings, solution.problem.family, solution.estimate.parameters))
+
+
+def _crossings(family: Family, parameters: Array, batch: Batch) -> int:
+    with np.errstate(all="ignore"):
+        chances = np.broadcast_arrays(*family.mean(batch.design.predictors(parameters)))
+    return int(np.count_nonzero(np.min(chances, axis=0) < -1e-9))
 
 
 def overdispersion_test(family: Family, statistics: Statistics) -> Test:

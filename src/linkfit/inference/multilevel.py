@@ -9,7 +9,7 @@ import numpy as np
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.engines.multilevel.fitting import maximize_multilevel
-from linkfit.engines.multilevel.search import secant_ascent
+from linkfit.engines.multilevel.search import approach, secant_ascent
 from linkfit.engines.multilevel.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import DenseCovariance
@@ -42,8 +42,7 @@ class Multilevel(Solution):
 
     @cached_property
     def batches(self) -> Whole[Batch]:  # type: ignore[override]
-        batch, effects = self.marginal.batch, self.marginal.system.design.predictors(self.mode.effects)
-        return Whole(Batch(batch.design.shifted(effects), batch.data))
+        return Whole(self.marginal.conditional(self.mode))
 
     def loglik(self, deviance: float) -> float:
         return self.value + float(self.total(self.problem.likelihood.constant())[0])
@@ -102,7 +101,13 @@ class Multilevel(Solution):
             raise OptionError("A REML fit has no likelihood for its coefficients. Profile them with method='ml'.")
         search, nudge, information = self._loosened
         start = np.where(abs(start) < 0.1 * nudge, nudge, start)
-        return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
+        if not separated:
+            return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
+        assert isinstance(self.problem.batches, Whole)
+        free, positions = search.free.copy(), self.problem.layout.positions
+        free[positions] = self.problem.identified.free[positions]
+        marginal = self.marginal.on(self.problem.batches.part)
+        return approach(marginal, start, replace(search, free=free, normal=normal))
 
     def drawn_toward(self, quantity: Callable[[Array], float], target: float, stiffness: float) -> tuple[float, float]:
         """A point on the profile of any smooth quantity, near `target`: the quantity there, and the log-likelihood."""

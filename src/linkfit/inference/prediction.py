@@ -166,6 +166,7 @@ def _slopes(forecast: Forecast, eta: Sequence[Value], draws: Draws) -> Array:
 def _along(forecast: Forecast, slopes: Array) -> tuple[Array, Array]:
     """The variance of a function with these slopes in the predictors, and each predictor's covariance with it."""
     covariances = np.zeros(slopes.shape)
+    slopes = np.where(np.isfinite(slopes), slopes, np.nan)  # an infinite mean has no interval
     for j, k in pairs(np.flatnonzero(np.nan_to_num(slopes).any(axis=1)).tolist()):
         between = forecast.covariance(j, k)
         covariances[j] += between * slopes[k]
@@ -206,15 +207,9 @@ def _sizes(model: Model, rows: Rows) -> tuple[Column, Column]:
     trials = weights if name in table.series else 0.0
     if outcome.calls("cbind"):
         # In cbind(events, size - events) the events cancel, so any value serves for them.
-        absent = {
-            column: np.zeros(table.rows) for column in model.spec.formula.outcome_columns if column not in table.series
-        }
-        evaluator = Evaluator(table.replaced(absent), model.states)
-        trials = rows.keep(
-            sum(
-                evaluator.numbers(child.children[0] if child.kind == "keyword" else child) for child in outcome.children
-            )
-        )
+        absent = [column for column in model.spec.formula.outcome_columns if column not in table.series]
+        evaluator = Evaluator(table.replaced(dict.fromkeys(absent, np.zeros(table.rows))), model.states)
+        trials = rows.keep(sum(evaluator.numbers(part) for _, part in model.spec.outcome_parts))
     if rows.count and not np.any(trials > 0):
         raise DataError(
             f"A prediction interval needs each row's number of trials. Add the columns of {name or outcome.text}."

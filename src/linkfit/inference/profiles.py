@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from linkfit.engines.maximum import first_search
 from linkfit.engines.multilevel.fitting import first_roots
 from linkfit.errors import OptionError
 from linkfit.inference.estimate import tail_of
@@ -35,22 +34,18 @@ def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
     separated = not math.isfinite(coefficient)
     if separated and not side * coefficient < 0:
         return side * math.inf
-    if separated and solution.points:
-        return math.nan
     normal = np.zeros(len(solution.parameters))
     normal[: problem.layout.size] = side * estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
-    if separated:
-        base, along = first_search(problem)[1], normal / (normal @ normal)
-        base[problem.layout.own] = solution.parameters[problem.layout.own]
-        stride, inside, trial = (
-            math.sqrt(problem.census.rows) / problem.identified.norms[position],
-            -math.inf,
-            normal @ base,
-        )
+    base = solution.parameters.copy()
+    if separated:  # start afresh, from coefficients that separate nothing
+        base[problem.layout.positions] = problem.identified.solution[problem.layout.positions]
+        along = normal / (normal @ normal)
+        stride = float(math.sqrt(problem.census.rows) / problem.identified.norms[position])
+        inside, trial = -math.inf, float(normal @ base)
     else:
-        base, along = solution.parameters, solution.response(normal)
-        stride, along = math.sqrt(scale * (normal @ along)), along / (normal @ along)
-        inside = normal @ base
+        response = solution.response(normal)
+        stride, along = math.sqrt(scale * (normal @ response)), response / (normal @ response)
+        inside = float(normal @ base)
         trial = inside + cutoff * stride
     outside, impossible = math.inf, False
     for _ in range(_STEPS):
@@ -60,6 +55,9 @@ def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
             outside, impossible = trial, True
         else:
             root = math.sqrt(max(2 * (solution.value - ascent.value) / scale, 1e-12))
+            if separated and ascent.solver is not None:  # follow the profile's own path, which stays possible
+                response = ascent.solver.solve(normal)
+                base, along = ascent.parameters, response / (normal @ response)
             slope = -(ascent.point.gradient @ along) / scale / root
             proposal = trial + (cutoff - root) / slope if slope > 0 else math.nan
             if abs(root - cutoff) < (1e-7 if separated or solution.on_edge else 1e-3) and slope > 0:
@@ -104,9 +102,8 @@ def spread_limits(solution: Multilevel, factor: int, number: int, level: float) 
             far = estimate + side * cutoff * stride * 1.3 * 2**doubling
             reached, excess = profile(far)
             if excess > 0:
-                return profile(scipy.optimize.brentq(lambda target: profile(target)[1], near, far, xtol=1e-4 * stride))[
-                    0
-                ]
+                crossing = scipy.optimize.brentq(lambda target: profile(target)[1], near, far, xtol=1e-4 * stride)
+                return profile(crossing)[0]
             if side * (end - reached) < 1e-3 * stride:
                 break
             near = far

@@ -11,7 +11,7 @@ from linkfit.data.columns import Factor
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.firth import adjusted_ascent, reduce_bias
-from linkfit.engines.maximum import first_search, maximize, objective_of
+from linkfit.engines.maximum import follow_barrier, maximize, objective_of
 from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton
 from linkfit.engines.poisson_form import maximize_poisson_form
 from linkfit.engines.variances import (
@@ -173,9 +173,11 @@ class SingleLevel(Solution):
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         problem, likelihood = self.problem, self.problem.likelihood
         unit = self.dispersion if problem.family.estimates_dispersion else 1.0
-        free = self._free | (
-            first_search(problem)[0].free & np.isin(np.arange(len(start)), problem.layout.positions) & separated
-        )
+        free = self.maximum.search.free.copy()
+        if separated:
+            free[problem.layout.positions] = problem.identified.free[problem.layout.positions]
+        if problem.family.classical:  # as in R, a negative binomial keeps its theta
+            free[problem.layout.own] = False
         search = replace(self.maximum.search, free=free, normal=normal, unit=unit, tolerance=1e-6, patient=True)
         if self.options.method == "firth":
             return adjusted_ascent(problem, start, search)
@@ -184,18 +186,13 @@ class SingleLevel(Solution):
         information = self.maximum.ascent.point.information
         if problem.census.rows >= _SECANT_FROM and isinstance(information, Dense) and not (separated or self.on_edge):
             slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
-            ascent = newton(
-                Secant(lambda at: slopes(at)[:2], information.matrix, free),
-                start,
-                replace(search, tolerance=1e-4, iterations=10),
-            )
+            secant = Secant(lambda at: slopes(at)[:2], information.matrix, free)
+            ascent = newton(secant, start, replace(search, tolerance=1e-4, iterations=10))
             if ascent.converged:
                 return ascent
         ascent = newton(objective, start, search)
         if not ascent.decrement < 1e-4 and likelihood.softens:
-            for amount in (1e-2, 1e-4, 1e-6, 1e-8):
-                ascent = newton(objective_of(batches, likelihood.softened(likelihood.searched), amount), start, search)
-                start = ascent.parameters
+            return follow_barrier(likelihood, batches, start, search)
         return ascent
 
 

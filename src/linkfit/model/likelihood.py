@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.families.base import Bound, Family, Values
-from linkfit.numerics.calculus import derivative, jacobian
-from linkfit.numerics.expressions import Expr, Value, frozen, indicator, log, total
+from linkfit.numerics.calculus import jacobian
+from linkfit.numerics.expressions import Expr, Value, frozen, indicator, total
 from linkfit.numerics.special import times
 
 Pairs = dict[tuple[int, int], Value]
@@ -102,8 +102,7 @@ class Likelihood:
     @kernel(extra=lambda *_: 1)
     def firth(self, row: Row) -> Outputs:
         """With the leverages (the extra column) held still, this has the gradient of Firth's adjusted score."""
-        slope = derivative(self.family.curve.mean(row.eta[0]), row.eta[0])
-        adjustment = times(row.extra[0], 0.5 * log(abs(slope)))
+        adjustment = times(row.extra[0], 0.5 * self.family.curve.log_slope(row.eta[0]))
         return self.derivatives(row, self.value(row) + adjustment, (0,), 2)
 
     @property

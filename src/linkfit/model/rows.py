@@ -117,12 +117,12 @@ class Rows:
         for name, role in ((roles.weights, "Weights"), (roles.frequencies, "Frequencies")):
             if (amounts := self._amounts(name, role)) is not None:
                 self.omitted.weightless += self._leave_out(amounts == 0)
-        if outcome.calls("cbind"):
-            empty = reduce(np.logical_and, [self.numbers(node) == 0 for node in outcome.children])
+        if parts := [part for _, part in self._spec.outcome_parts]:
+            empty = reduce(np.logical_and, [self.numbers(part) == 0 for part in parts])
             self.omitted.weightless += self._leave_out(empty)
         exposure = self._amounts(roles.exposure, "Exposure")
         if exposure is not None and not exposure.all():
-            events = self._variable(outcome.children[0] if outcome.calls("cbind") else outcome)
+            events = self._variable(parts[0] if parts else outcome)
             valid = (exposure > 0) | (events == 0 if isinstance(events, np.ndarray) else False)
             rule = f"Exposure {roles.exposure!r} must be above 0 wherever {outcome.text!r} is"
             require(valid, exposure, self.locate, rule, "Events cannot occur in no time: correct or drop those rows.")
@@ -177,11 +177,7 @@ class Rows:
         return values
 
     def _outcome(self, node: Node, weights: Array | None) -> Outcome:
-        if node.calls("cbind"):
-            parts = [
-                (child.value, child.children[0]) if child.kind == "keyword" else (child.text, child)
-                for child in node.children
-            ]
+        if parts := self._spec.outcome_parts:
             columns = {name: self.numbers(part) for name, part in parts}
             if len(columns) < len(parts):
                 raise FormulaError(f"{node.text} names the same column twice.")

@@ -64,6 +64,12 @@ class Specification:
         assert self.formula.outcome is not None
         return self.formula.outcome
 
+    @property
+    def outcome_parts(self) -> list[tuple[str, Node]]:
+        """The names and expressions of cbind's columns; none for any other outcome."""
+        parts = self.outcome.children if self.outcome.calls("cbind") else ()
+        return [(part.value, part.children[0]) if part.kind == "keyword" else (part.text, part) for part in parts]
+
     def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
         """The columns that are needed to fit or, without the outcome, to predict."""
         names = [name for formula in self.formulas for name in formula.predictor_columns]

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import scipy
 
-from linkfit.design.design import Batch
 from linkfit.engines.maximum import INFINITE
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
 from linkfit.families.base import Family
@@ -65,20 +64,11 @@ def _separation(estimate: Estimate, solution: Solution) -> tuple[str, type[Linkf
 
 def check_curves(solution: Solution) -> None:
     """Refuse a non-parallel ordinal fit that gives a fitted row a negative probability."""
-    problem = solution.problem
-    if problem.family.freed:
-        least = partial(_crossings, problem.family, solution.estimate.parameters)
-        if crossed := solution.batches.reduce(least):
-            raise FitError(
-                f"The non-parallel curves cross in {crossed:,} of the rows fitted, which would give them negative "
-                "probabilities. Free fewer terms, merge rare categories, or use family='multinomial'."
-            )
-
-
-def _crossings(family: Family, parameters: Array, batch: Batch) -> int:
-    with np.errstate(all="ignore"):
-        chances = np.broadcast_arrays(*family.mean(batch.design.predictors(parameters)))
-    return int(np.count_nonzero(np.min(chances, axis=0) < -1e-9))
+    if solution.problem.family.freed and (crossed := diagnostics.crossed_rows(solution)):
+        raise FitError(
+            f"The non-parallel curves cross in {crossed:,} of the rows fitted, which would give them negative "
+            "probabilities. Free fewer terms, merge rare categories, or use family='multinomial'."
+        )
 
 
 def remarks(solution: Solution) -> list[str]:

@@ -1,6 +1,6 @@
 """Set up a multilevel model from its single-level fit, check that its groups can be estimated, and maximise it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -8,12 +8,12 @@ import numpy as np
 from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
-from linkfit.engines.maximum import first_search, maximize, objective_of
+from linkfit.engines.maximum import maximize, objective_of, separate
 from linkfit.engines.multilevel.marginal import Marginal, whitened
 from linkfit.engines.multilevel.restricted import Restricted
-from linkfit.engines.multilevel.search import Summit, climb, finish, settle_points
+from linkfit.engines.multilevel.search import Summit, climb, finish, secant_ascent, settle_points
 from linkfit.engines.multilevel.system import is_nested
-from linkfit.engines.newton import Search, newton
+from linkfit.engines.newton import Ascent, Search, newton
 from linkfit.engines.separation import Separation
 from linkfit.errors import DataError, FitError, OptionError
 from linkfit.model.grouping import Grouped
@@ -35,25 +35,27 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     if points is not None and points > 1:
         _check_points(points, groups)
     limits.check_dense(problem.layout.size)
-    batch, fixed, free, separation = _single_level(problem)
+    fixed, free, separation = _single_level(problem)
+    batch = _at_limit(problem, separation)
+    fixed = _with_dispersion(problem, batch, fixed)
     white, changes = zip(*map(whitened, groups), strict=True)
-    if restricted:
-        marginal: Marginal = Restricted(
-            problem.likelihood, batch, white, np.flatnonzero(free[: batch.design.starts[1]])
-        )
-    else:
-        marginal = Marginal(problem.likelihood, batch, white)
-    start = marginal.pack(fixed, first_roots(marginal, fixed))
-    search = Search(
-        np.append(free, np.ones(len(start) - len(free), bool)),
-        logarithms=problem.layout.own,
-        tolerance=1e-7,
-        patient=True,
+    marginal = (
+        Marginal(problem.likelihood, batch, white)
+        if not restricted
+        else Restricted(problem.likelihood, batch, white, np.flatnonzero(free[: batch.design.starts[1]]))
     )
+    start = marginal.pack(fixed, first_roots(marginal, fixed))
+    free = np.append(free, np.ones(len(start) - len(free), bool))
+    search = Search(free, logarithms=problem.layout.own, tolerance=1e-7, patient=True)
     marginal.use_points(points or 1)
     ascent = climb(problem, marginal, start, search)
     if points is None and not restricted and len(groups) == len(groups[0].values) == 1 and groups[0].against is None:
         ascent = settle_points(problem, marginal, ascent, search)
+    if not problem.family.has_fixed_bounds:
+        separation, search = _separate_at_summit(problem, marginal, ascent, search)
+        if separation is not None:
+            marginal = marginal.on(_at_limit(problem, separation))
+            ascent = climb(problem, marginal, ascent.parameters, search)
     return MultilevelMaximum(marginal, list(changes), finish(problem, marginal, ascent, search), separation)
 
 
@@ -107,32 +109,47 @@ def _check_points(points: int, groups: list[Grouped]) -> None:
         )
 
 
-def _single_level(problem: Problem) -> tuple[Batch, Array, Array, Separation | None]:
-    """The fit without group effects. It gives the start, and the same coefficients are separated in both."""
-    search, guess = first_search(problem)
-    own, batches, separation = problem.layout.own, problem.batches, None
+def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
+    """A start, what to vary, and any separation that group effects cannot change, from the fit without them."""
+    own, identified = problem.layout.own, problem.identified
+    fixed, free, separation = identified.solution.copy(), identified.free.copy(), None
     try:
         maximum = maximize(problem)
-        fixed, free, batches, separation = (
-            maximum.parameters.copy(),
-            maximum.search.free.copy(),
-            maximum.batches,
-            maximum.separation,
-        )
-        if maximum.on_edge:
-            fixed = 0.5 * (fixed + guess)
     except FitError:
-        fixed, free = guess, search.free
-    free[own], fixed[own] = (
-        True,
-        np.where(search.free[own] & (fixed[own] < 8), fixed[own], problem.identified.solution[own]),
-    )
-    if not search.free[own].all():
-        only_own = np.isin(np.arange(len(free)), own)
-        objective = objective_of(batches, problem.likelihood.ascent(problem.likelihood.everything[-len(own) :], 2))
-        fixed = newton(objective, fixed, Search(only_own, logarithms=own, tolerance=1.0, iterations=30)).parameters
-    assert isinstance(batches, Whole)
-    return batches.part, fixed, free, separation
+        return fixed, free, None
+    if maximum.separation is None or problem.family.has_fixed_bounds:
+        fixed = 0.5 * (maximum.parameters + fixed) if maximum.on_edge else maximum.parameters.copy()
+        free, separation = maximum.search.free.copy(), maximum.separation
+        fixed[own] = np.where(free[own] & (fixed[own] < 8), fixed[own], identified.solution[own])
+        free[own] = True
+    return fixed, free, separation
+
+
+def _at_limit(problem: Problem, separation: Separation | None) -> Batch:
+    assert isinstance(problem.batches, Whole)
+    return problem.batches.part if separation is None else separation.limit(problem.batches.part)
+
+
+def _with_dispersion(problem: Problem, batch: Batch, fixed: Array) -> Array:
+    """Bring near its maximum a dispersion, which the single-level search left out."""
+    likelihood, own = problem.likelihood, problem.layout.own
+    if likelihood.searched == likelihood.everything:
+        return fixed
+    objective = objective_of(Whole(batch), likelihood.ascent(likelihood.everything[-len(own) :], 2))
+    search = Search(np.isin(np.arange(len(fixed)), own), logarithms=own, tolerance=1.0, iterations=30)
+    return newton(objective, fixed, search).parameters
+
+
+def _separate_at_summit(
+    problem: Problem, marginal: Marginal, ascent: Ascent, search: Search
+) -> tuple[Separation | None, Search]:
+    """Let whatever is running off go further, then look for separation with the group effects at their modes."""
+    closer = replace(search, tolerance=1e-10, iterations=30, finishes=False)
+    parameters = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, closer).parameters
+    mode = marginal.mode(*marginal.unpack(parameters))
+    assert mode is not None
+    separation, free = separate(problem, Whole(marginal.conditional(mode)), mode.fixed, search.free)
+    return separation, replace(search, free=free)
 
 
 def first_roots(marginal: Marginal, fixed: Array) -> list[Array]:
@@ -141,6 +158,6 @@ def first_roots(marginal: Marginal, fixed: Array) -> list[Array]:
     if not likelihood.family.curve.reaches_zero:
         scores = batch.sums(likelihood.scores_by_row(), fixed).rows[0]
         scale /= float(np.sqrt(np.mean(scores * scores))) or 1.0
-    elif likelihood.family.curve.name == "log" and likelihood.family.takes_labels != "never":
-        scale = 0.1  # a probability must stay below 1
+    elif likelihood.softens:
+        scale = 0.1  # the means must stay inside their range
     return [np.diag([scale / 2 if np.ndim(values) else scale for values in group.values]) for group in marginal.groups]

@@ -58,7 +58,8 @@ class Marginal:
         )
         self.entries = [lower_entries(group.blocks) for group in groups]
         self.starts = np.cumsum([batch.design.size, *(len(rows) for rows, _ in self.entries)]).tolist()
-        self.points, self.quadrature = 1, None
+        self.points = 1
+        self.quadrature: Quadrature | None = None
         self.tolerance = 1e-11
         self.anchor: Mode | None = None  # the best so far, from which each search for a mode starts
         self._best = -math.inf
@@ -71,6 +72,16 @@ class Marginal:
     def _beside(self, matrices: Sequence[Matrix]) -> Design:
         fixed = self.batch.design
         return Design([*fixed.working, *matrices], fixed.offsets + (0.0,) * len(matrices), expand=False)
+
+    def on(self, batch: Batch) -> "Marginal":
+        """The same integral, for these rows with other offsets."""
+        marginal = Marginal(self.likelihood, batch, self.groups)
+        marginal.use_points(self.points)
+        return marginal
+
+    def conditional(self, mode: Mode) -> Batch:
+        """The rows, with the group effects at this mode among their offsets."""
+        return Batch(self.batch.design.shifted(self.system.design.predictors(mode.effects)), self.batch.data)
 
     def use_points(self, points: int) -> None:
         if points != self.points:

@@ -34,24 +34,29 @@ def positive(information: Array, free: Array) -> Array:
     return information if whole.factorize(free) else whole.reflected(free).matrix
 
 
-def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> Ascent:
-    """Get close to the maximum, with a well-updated guess at the information."""
+def approach(marginal: Marginal, start: Array, search: Search) -> Ascent:
+    """Score until near the maximum, and then take secant steps."""
 
     def scoring(parameters: Array) -> Point:
         value, gradient = marginal(parameters)
         if not math.isfinite(value + gradient.sum()) or marginal.last is None:
             return Point(math.nan, gradient, None)
-        return Point(
-            value, gradient, Dense(positive(marginal.approximate_information(marginal.last, gradient), search.free))
-        )
+        information = marginal.approximate_information(marginal.last, gradient)
+        return Point(value, gradient, Dense(positive(information, search.free)))
 
+    search = replace(search, iterations=25)
+    near = newton(scoring, start, replace(search, tolerance=2.0, finishes=False))
+    if near.point.information is None:
+        return near
+    return secant_ascent(marginal, near.parameters, near.point.information.matrix, search, near.point)
+
+
+def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> Ascent:
+    """Get close to the maximum, with a well-updated guess at the information."""
     for _ in range(6):
-        ascent = newton(scoring, start, replace(search, tolerance=2.0, iterations=25, finishes=False))
+        ascent = approach(marginal, start, search)
         if ascent.point.information is None:
             break
-        ascent = secant_ascent(
-            marginal, ascent.parameters, ascent.point.information.matrix, replace(search, iterations=25), ascent.point
-        )
         start, free = at_limits(problem, lambda parameters: Point(*marginal(parameters), None), ascent, search)
         if ascent.decrement < 1e-5 and (free == search.free).all():
             return ascent
@@ -80,12 +85,27 @@ def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: 
             if abs(finer - coarser[0]) < max(1e-5, 1e-8 * abs(finer)) and change @ solver.solve(change) < 1e-7:
                 break
             chosen = points
+        else:
+            _check_settled(problem, marginal, ascent.parameters, current)
         marginal.use_points(chosen)
         if chosen == current:
             return ascent
         ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
         if not ascent.decrement < 1e-5:
             ascent = climb(problem, marginal, ascent.parameters, search)
+
+
+def _check_settled(problem: Problem, marginal: Marginal, parameters: Array, points: int) -> None:
+    """Refuse a maximum, found with the finest rule, whose likelihood still depends on the rule."""
+    if points < _POINTS[-1]:
+        return
+    finest = marginal(parameters)[0]
+    marginal.use_points(_POINTS[-2])
+    if abs(marginal(parameters)[0] - finest) > max(0.05, 1e-3 * abs(finest)):
+        raise FitError(
+            f"The spread by {problem.model.groupings[0].name!r} grows without settling, as it does when each "
+            "group's outcomes are all alike. Fit one row for each group, or use lf.sample."
+        )
 
 
 def measured_information(
