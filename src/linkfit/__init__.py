@@ -52,6 +52,7 @@ _HOMES = {
         "StudentTPrior",
     ),
     "results.fit": ("Fit",),
+    "results.side_by_side": ("table",),
     "results.paired": ("PairedFit",),
     "results.paired_posterior": ("PairedPosterior",),
     "results.posterior": ("Posterior",),
@@ -90,6 +91,7 @@ if TYPE_CHECKING:
         StudentTPrior,
     )
     from linkfit.results.fit import Fit
+    from linkfit.results.side_by_side import table
     from linkfit.results.paired import PairedFit
     from linkfit.results.paired_posterior import PairedPosterior
     from linkfit.results.posterior import Posterior

@@ -1,0 +1,53 @@
+"""One HTML page that holds its own styles and pictures. Every piece of text is escaped."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import jinja2
+
+from linkfit.report.canvas import Panel, as_svg
+from linkfit.report.summary import Section, label, printable
+
+
+class Check(NamedTuple):
+    name: str
+    verdict: Literal["passed", "failed", "note"]
+    finding: str
+    advice: str = ""
+
+
+class Picture(NamedTuple):
+    name: str
+    panels: Sequence[Panel]
+    caption: str
+
+    @property
+    def source(self) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(as_svg(self.panels)).decode()}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    title: str
+    formula: str
+    words: Sequence[str]
+    symbols: Sequence[str]
+    preamble: str  # how to read the sentences
+    sentences: Sequence[str]
+    estimate_pictures: Sequence[Picture]
+    checks: Sequence[Check]
+    check_pictures: Sequence[Picture]
+    summary: Sequence[Section]
+    left_out: str
+
+    def html(self) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("linkfit.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=lambda value: value if hasattr(value, "__html__") else printable(label(value)),
+            trim_blocks=True,
+        )
+        return environment.get_template("page.html").render(vars(self))

@@ -1,0 +1,109 @@
+"""Some of the observations fitted, each beside what the model expects of it."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from linkfit.inference import diagnostics, simulation
+from linkfit.inference.estimate import Draws
+from linkfit.inference.forecast import Forecast
+from linkfit.numerics.types import Array
+from linkfit.results.base import Result
+
+
+class Cases:
+    """At most `most` observations, drawn at random but alike every time. A row counts as often as it occurred.
+
+    A posterior is taken at its mean, and groups at their estimated effects.
+    """
+
+    def __init__(self, result: Result, most: int, purpose: str):
+        self.result, self.family, model = result, result.family, result._model
+        self.rng = np.random.default_rng(0)
+        rows = result._some_rows(purpose)
+        ends = (np.ones(rows.count) if rows.frequencies is None else np.rint(rows.frequencies)).cumsum()
+        total = int(ends[-1])
+        drawn = np.arange(total) if total <= most else np.sort(self.rng.choice(total, most, replace=False))
+        chosen = np.searchsorted(ends, drawn, "right")
+        self.rows = model.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))
+        self.count = self.rows.count
+        self.note = f"A random {self.count:,} of {result.nobs:,} observations" if self.count < result.nobs else ""
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        frequencies = self.result._model.spec.roles.frequencies
+        predictors = self.result._model.spec.columns(outcome=False)
+        return self.rows.table.frame().drop(columns=list({frequencies} - {None, *predictors}))
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast.of(self.result._findings, self.rows)
+
+    @cached_property
+    def data(self) -> list[Array]:
+        """The outcome's columns, the prior weight and the frequency."""
+        return [self._full(column) for column in self.result._model.batch(self.rows).data]
+
+    @cached_property
+    def eta(self) -> list[Array]:
+        parameters, effects, _ = self.result._findings.draws()
+        centre = Draws(parameters.mean(axis=0)[None], [each.mean(axis=0)[None] for each in effects])
+        return [self._full(column) for column in self._forecast.eta(centre)]
+
+    def _full(self, values: Array | float) -> Array:
+        return np.broadcast_to(values, (1, self.count))[0]
+
+    @cached_property
+    def fitted(self) -> Array:
+        """(columns, cases): a mean, or a probability for each category."""
+        with np.errstate(over="ignore"):
+            return np.array([self._full(column) for column in self.family.mean(self.eta)])
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The observed less the fitted."""
+        return np.array(self.family.observed(self.data[:-2])) - self.fitted
+
+    @cached_property
+    def weights(self) -> Array:
+        """Trials times prior weights."""
+        return self.data[-2] * self.family.trials(self.data[:-2])
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of the gaps, by the model."""
+        family, (*y, weight, _) = self.family, self.data
+        if family.takes_labels == "always":
+            return self.fitted * (1 - self.fitted) / self.weights
+        with np.errstate(all="ignore"):
+            variances = np.array(family.variance(self.eta, family.trials(y)), ndmin=2).reshape(1, -1) / weight
+            if family.estimates_dispersion or not family.discrete:
+                spare = max(self.count - len(self.result._model.layout.names), 1)
+                variances = variances * np.nansum(self.gaps**2 / variances) / spare
+        return variances
+
+    def quantile_residuals(self) -> Array:
+        """One that the model all but rules out is drawn in to ±8, which is as far as the upper tail can be told."""
+        with np.errstate(over="ignore"):
+            return diagnostics.quantile_residuals(self.family, self.eta, self.data, self.rng).clip(-8, 8)
+
+    def replicates(self) -> Array:
+        """Simulated outcomes: (replicates, cases), and then categories if the outcome is their counts."""
+        draws = self.result._simulation_draws(int(np.clip(400_000 // self.count, 40, 1000)), self.rng)
+        found = simulation.replicates(self._forecast, draws, self.data, self.rng)
+        return np.concatenate([outcomes for _, _, outcomes in found], axis=1)
+
+    def binned(self, column: int = 0, along: Array | None = None, bins: int | None = None) -> pd.DataFrame:
+        """The average `x`, `fitted` and `gap`, and the gap's `se`, in equal bins of the fitted value or of `along`."""
+        x = self.fitted[column] if along is None else along
+        parts = {"x": x, "fitted": self.fitted[column], "gap": self.gaps[column]}
+        table = pd.DataFrame(parts | {"se": self.weights * self.variances[column], "weight": 1.0})
+        sums = table.mul(self.weights, axis=0).groupby(equal_bins(x, bins)).sum()
+        return sums.assign(se=sums["se"] ** 0.5).div(sums["weight"], axis=0).drop(columns="weight")
+
+
+def equal_bins(x: Array, bins: int | None = None) -> Array:
+    """Each value's bin. Ties share one."""
+    bins = bins or int(np.clip(len(x) ** 0.5, 1, 40))
+    return np.searchsorted(np.sort(x), x) * bins // len(x)

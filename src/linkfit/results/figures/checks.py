@@ -1,0 +1,172 @@
+"""Plots that set the data beside the model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.errors import OptionError, check_choice
+from linkfit.inference.simulation import check_count
+from linkfit.numerics.types import Array
+from linkfit.report.canvas import Panel
+from linkfit.report.panels import Histogram, Points
+from linkfit.results import naming
+from linkfit.results.base import Result
+from linkfit.results.cases import Cases, equal_bins
+
+SCATTERED, BINNED, SIMULATED = 5_000, 100_000, 10_000  # observations
+_BARS = 40
+
+
+def _along(cases: Cases, x: str | None) -> tuple[Array, str]:
+    """The values on the horizontal axis, and their name."""
+    model = cases.result._model
+    if x is not None:
+        check_choice("x", x, cases.frame.columns)
+        if cases.frame[x].dtype.kind not in "iuf":
+            raise OptionError(f"x={x!r} is not a column of numbers. Leave x out to plot against the fitted values.")
+        return cases.frame[x].to_numpy(float), x
+    return cases.fitted[0], f"Fitted {naming.mean_name(model, per_exposure=False)}"
+
+
+def _is_skewed(x: Array) -> bool:
+    """Whether most of these positive values would crowd the left edge of a plain axis."""
+    return bool(x.min() > 1e-6 * np.median(x) > 0 and x.max() > 12 * np.median(x))
+
+
+def residuals(result: Result, x: str | None = None) -> list[Panel]:
+    cases = Cases(result, SCATTERED, "A plot of residuals")
+    along, name = _along(cases, x)
+    if x is None and len(cases.fitted) > 1:
+        along, name = np.arange(1, len(cases.fitted) + 1) @ cases.fitted, "Expected category, counted from 1"
+    if result.family.instead:
+        with np.errstate(invalid="ignore"):
+            values, kind = cases.gaps[0] / np.sqrt(cases.variances[0]), "Scaled Pearson residual"
+    else:
+        values, kind = cases.quantile_residuals(), "Quantile residual"
+    table = pd.DataFrame({"x": along, "y": values})
+    trend = table.groupby(equal_bins(along, min(cases.count // 15, 12))).mean() if cases.count >= 45 else None
+    labels: dict[str, Any] = {"title": "Residuals", "xlabel": name, "ylabel": kind, "note": cases.note}
+    return [Points(series={"": table}, trend=trend, log=_is_skewed(along), **labels)]
+
+
+def qq(result: Result) -> list[Panel]:
+    cases = Cases(result, SCATTERED, "A Q-Q plot")
+    ranks = np.arange(1, cases.count + 1)
+    # The k-th of n uniform values is beta distributed.
+    x, lower, upper = (
+        scipy.special.ndtri(scipy.special.betaincinv(ranks, ranks[::-1], share)) for share in (0.5, 0.025, 0.975)
+    )
+    return [
+        Points(
+            series={"": pd.DataFrame({"x": x, "y": np.sort(cases.quantile_residuals())})},
+            band=pd.DataFrame({"x": x, "lower": lower, "upper": upper}).iloc[_ends_and_some(cases.count)],
+            guide="diagonal",
+            title="Q-Q plot",
+            xlabel="Normal quantile",
+            ylabel="Quantile residual",
+            note=cases.note,
+        )
+    ]
+
+
+def _ends_and_some(count: int) -> Array:
+    return np.unique(np.rint((count - 1) * scipy.special.ndtr(np.linspace(-4, 4, 200))).astype(int))
+
+
+def _bins(cases: Cases, x: str | None, bins: int | None) -> dict[Any, pd.DataFrame]:
+    if bins is not None:
+        check_count("bins", bins)
+    family = cases.family
+    names = family.form.categories if family.takes_labels == "always" else [""]
+    bins = bins or int(np.clip(cases.count**0.5, 1, 40 if len(names) == 1 else 15))
+    along = None if x is None else _along(cases, x)[0]
+    return {name: cases.binned(column, along, bins) for column, name in enumerate(names)}
+
+
+def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame({"x": x, "y": y, "lower": y - 1.96 * se, "upper": y + 1.96 * se})
+
+
+def binned(result: Result, x: str | None = None, bins: int | None = None) -> list[Panel]:
+    cases = Cases(result, BINNED, "A plot of binned residuals")
+    series = {name: _with_bars(t["x"], t["gap"], t["se"]) for name, t in _bins(cases, x, bins).items()}
+    labels: dict[str, Any] = {"xlabel": _along(cases, x)[1], "ylabel": "Observed less fitted", "note": cases.note}
+    skewed = len(series) == 1 and all(_is_skewed(table["x"].to_numpy()) for table in series.values())
+    return [Points(series=series, title="Binned residuals", log=skewed, **labels)]
+
+
+def calibration(result: Result, bins: int = 10) -> list[Panel]:
+    cases = Cases(result, BINNED, "A calibration plot")
+    series = {
+        name: _with_bars(t["fitted"], t["fitted"] + t["gap"], t["se"]).clip(0, 1)
+        for name, t in _bins(cases, None, bins).items()
+    }
+    labels: dict[str, Any] = {"xlabel": _along(cases, None)[1], "ylabel": "Observed share", "note": cases.note}
+    return [Points(series=series, guide="diagonal", title="Calibration", **labels)]
+
+
+def leverage(result: Any) -> list[Panel]:
+    """Every row is measured. The most extreme are all drawn, and the crowd is thinned."""
+    table = result.influence().rename(columns={"leverage": "x", "cooks_distance": "y"})
+    extremes = [table[name].reset_index(drop=True).nlargest(500).index for name in ("y", "x")]
+    crowd = np.arange(0, len(table), len(table) // SCATTERED + 1)
+    drawn = table.iloc[np.unique(np.concatenate([*extremes, crowd]))]
+    return [
+        Points(
+            series={"": drawn[["x", "y"]]},
+            named=list(table.iloc[extremes[0][:3]][["x", "y"]].dropna().itertuples(name=None)),
+            title="Influence",
+            xlabel="Leverage",
+            ylabel="Cook's distance",
+            note=f"{len(drawn):,} of {len(table):,} rows, the most extreme among them" * (len(drawn) < len(table)),
+        )
+    ]
+
+
+def _frequencies(cases: Cases) -> tuple[pd.DataFrame, float | None]:
+    """How often each outcome, or each bin of outcomes, occurs in the data and in replicates; and the bins' width."""
+    family, y, replicates = cases.family, cases.data[:-2], cases.replicates()
+    index: Any = list(family.form.categories)
+    width: float | None = None
+    if replicates.ndim == 3:
+        counts = np.vstack([np.sum(y, axis=1), replicates.sum(axis=1)])
+    else:
+        if family.form.categories and not family.form.counts:
+            edges = np.arange(len(index) + 1) - 0.5
+        else:
+            edges = _edges(y[0], replicates, family.discrete)
+            index, width = (edges[1:] + edges[:-1]) / 2, float(edges[1] - edges[0])
+        counts = np.array([np.histogram(outcomes, edges)[0] for outcomes in (y[0], *replicates)])
+    lower, upper = np.quantile(counts[1:], [0.025, 0.975], axis=0)
+    columns = {"observed": counts[0], "estimate": counts[1:].mean(axis=0), "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, index), width
+
+
+def _edges(observed: Array, replicates: Array, discrete: bool) -> Array:
+    """Bins for nearly all the data and most replicates; a long thin tail would squeeze the rest."""
+    ends = [*np.quantile(observed, [0.005, 0.995], method="nearest"), *np.quantile(replicates, [0.02, 0.98])]
+    low, high = min(ends), max(ends)
+    bars = int(np.clip(1.5 * len(observed) ** 0.5, 8, _BARS))
+    if not discrete:
+        return np.histogram_bin_edges([low, high], bars)
+    width = 1 if high - low < _BARS else np.ceil((high - low + 1) / bars)
+    return np.arange(np.floor(low), np.ceil(high) + width + 1, width) - 0.5
+
+
+def _histogram(result: Result, purpose: str, **labels: Any) -> list[Panel]:
+    cases = Cases(result, SIMULATED, purpose)
+    table, width = _frequencies(cases)
+    beyond = cases.count - int(table["observed"].sum()) if width else 0
+    notes = [cases.note, f"{beyond:,} beyond the axis" if beyond else ""]
+    name = naming.outcome_name(result._model)
+    return [Histogram(table=table, width=width, xlabel=name, note="; ".join(filter(None, notes)), **labels)]
+
+
+def rootogram(result: Result) -> list[Panel]:
+    return _histogram(result, "A rootogram", hanging=True, title="Rootogram", ylabel="Square root of frequency")
+
+
+def predictive(result: Result) -> list[Panel]:
+    return _histogram(result, "A predictive check", title="Data beside simulations", ylabel="Frequency")

@@ -1,0 +1,65 @@
+"""What to call a model's outcome and predictors, in the user's own names."""
+
+from linkfit.formula.functions import CATEGORICAL
+from linkfit.formula.syntax import Node
+from linkfit.model.coding import CodedTerm
+from linkfit.model.model import Model
+
+
+def outcome_name(model: Model) -> str:
+    """The successes of a binomial `cbind`, or else the outcome as it was written."""
+    family = model.family
+    if family.form.counts:
+        return str(family.form.categories[1]) if family.takes_labels == "two" else "the category"
+    return plain_name(model.spec.outcome)
+
+
+def event_name(model: Model) -> str:
+    """What a binomial model gives the probability of."""
+    form = model.family.form
+    return outcome_name(model) if form.counts else f"{outcome_name(model)} = {form.categories[1]}"
+
+
+def mean_name(model: Model, per_exposure: bool = True) -> str:
+    """What the model predicts."""
+    if model.family.takes_labels == "always":
+        return "probability"
+    if model.family.takes_labels == "two":
+        return f"probability of {event_name(model)}"
+    if per_exposure and (exposure := model.spec.roles.exposure):
+        return f"rate of {outcome_name(model)} per unit of {exposure}"
+    return f"mean of {outcome_name(model)}"
+
+
+def bare_column(node: Node) -> str | None:
+    """The column, if the variable is nothing more than it or `C()` of it."""
+    inner = node.children[0] if node.calls(*CATEGORICAL) else node
+    return inner.value if inner.kind == "name" else None
+
+
+def plain_name(node: Node) -> str:
+    return bare_column(node) or node.text
+
+
+def term_columns(model: Model, term: CodedTerm) -> list[str]:
+    return list(dict.fromkeys(column for name in term.term for column in model.spec.variables[name].names()))
+
+
+def predictors(model: Model) -> dict[str, list[str]]:
+    """Each column that has an effect, with the columns that it interacts with."""
+    found: dict[str, dict[str, None]] = {}
+    for stretch in model.layout.stretches:
+        columns = [] if stretch.term.players else term_columns(model, stretch.term)
+        for column in columns:
+            found.setdefault(column, {}).update(dict.fromkeys(other for other in columns if other != column))
+    return {column: list(partners) for column, partners in found.items()}
+
+
+def factor_levels(model: Model, column: str) -> tuple[object, ...] | None:
+    """A column's levels, if the model takes it as a factor."""
+    shapes = (model.shapes[name] for name, node in model.spec.variables.items() if bare_column(node) == column)
+    return next((shape for shape in shapes if isinstance(shape, tuple)), None)
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]

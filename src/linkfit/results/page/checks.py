@@ -1,0 +1,164 @@
+"""The checks of a model, each with what to do if it fails."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy
+
+from linkfit.errors import FitError, listing
+from linkfit.inference import diagnostics
+from linkfit.report.page import Check
+from linkfit.report.summary import label, pvalue
+from linkfit.report.wording import figure
+from linkfit.results import intervals, notes
+from linkfit.results.cases import Cases
+from linkfit.results.figures.checks import BINNED, SCATTERED
+
+_REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
+
+
+def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
+    return Check(name, "failed" if failed else "passed", finding, advice)
+
+
+def _p(value: float) -> str:
+    text = pvalue(value)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
+def of_estimation(result: Any) -> Iterator[Check]:
+    """The checks that need no rows."""
+    if intervals.is_sampled(result):
+        table = result.tidy()
+        size = table[["ess_bulk", "ess_tail"]].min(axis=None)
+        yield _check(
+            "Convergence",
+            not result.converged,
+            f"The largest R-hat is {table['rhat'].max():.3f} (at most 1.01 is wanted), the smallest effective sample "
+            f"size {size:,.0f} (at least 400), and {result.divergences:,} transitions diverged.",
+            "Sample again with more draws. If that fails, or transitions diverge, tighten the priors or simplify.",
+        )
+    else:
+        yield from _of_maximum(result)
+    if result.aliased:
+        finding = f"Earlier columns explain {listing(map(label, result.aliased))} entirely."
+        yield Check("Collinearity", "note", finding, "Drop the term, or put it first if it is the one of interest.")
+
+
+def _of_maximum(fit: Any) -> Iterator[Check]:
+    if fit.separated:
+        yield Check("Finite estimates", "failed", *_finding_and_advice(fit._remarks[0]))
+    for remark in fit._remarks[bool(fit.separated) :]:
+        yield Check("Estimation", "note", remark)
+    if not fit._remarks:
+        yield Check("Estimation", "passed", "The fit converged, with finite estimates and none on a boundary.")
+    if remarks := notes.dispersion_remarks(fit.family, fit._statistics):
+        finding, advice = _finding_and_advice(" ".join(remarks))
+        if not remarks[1:]:
+            yield Check("Dispersion", "passed", remarks[0])
+        elif fit._options.cov != "model" or fit._model.spec.roles.cluster:
+            yield Check("Dispersion", "note", f"{remarks[0]} The sandwich standard errors do not rest on it.")
+        else:
+            yield Check("Dispersion", "failed", finding, advice)
+
+
+def _finding_and_advice(message: str) -> tuple[str, str]:
+    """The summary's remarks end with their way out."""
+    finding, _, advice = message.rpartition(". ")
+    return f"{finding}.", advice
+
+
+def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
+    """`kinds` are the plots that suit the model; a check goes with its plot."""
+    if "predictive" in kinds and result.family.wider is not None:
+        yield from _simulated(result)
+    if "binned" in kinds:
+        yield from _mean(Cases(result, BINNED, "A check"))
+    if "qq" in kinds and "calibration" not in kinds:
+        yield _shape(Cases(result, SCATTERED, "A check"))
+    if "leverage" in kinds:
+        yield from _influence(result)
+    if result.family.name == "ordinal" and not intervals.is_sampled(result):
+        yield from _parallel_slopes(result)
+
+
+def _simulated(result: Any) -> Iterator[Check]:
+    family, table = result.family, result.check()
+    for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
+        beside = f"simulations from the model give {figure(lower)} to {figure(upper)} ({_p(p)})."
+        wider = [f"family={each!r}" for each in family.wider if "quasi" not in each]
+        if name == "dispersion" and intervals.is_sampled(result):
+            more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
+            advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
+            finding = f"The mean squared Pearson residual is {figure(observed)}; {beside}"
+            yield _check("Dispersion", p < 0.05, finding, advice)
+        elif name == "zeros" and (observed or upper):
+            if observed > expected:
+                wider += ["lf.ZeroInflated(...)"] * (family.takes_labels == "never" and not family.side_formulas)
+            else:
+                wider = ["lf.Hurdle(...)"] * (family.takes_labels == "never")
+            advice = (
+                f"Try {' or '.join(wider or ['more terms'])}, and see whether zeros were recorded as other rows were."
+            )
+            yield _check("Zeros", p < 0.05, f"The data have {observed:,.0f} zeros; {beside}", advice)
+
+
+def _mean(cases: Cases) -> Iterator[Check]:
+    """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
+    scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(len(cases.fitted)))]
+    scores = [each for each in scores if len(each) > 3]
+    if not scores:
+        return
+    p = min(len(scores) * min(scipy.special.chdtrc(len(each) - 2, each @ each) for each in scores), 1.0)
+    outside, bins = sum(int((abs(each) > 1.96).sum()) for each in scores), sum(map(len, scores))
+    yield _check(
+        "Binned residuals",
+        p < 0.01,
+        f"In {outside} of {bins} bins the average residual is more than two standard errors from 0 ({_p(p)}).",
+        "Mend any failure of dispersion first. Then find the cause with plot('binned', x=...), and add a curve such "
+        "as ns(x, df=3) or an interaction, or change the link.",
+    )
+
+
+def _shape(cases: Cases) -> Check:
+    residuals, family = cases.quantile_residuals(), cases.family
+    p = scipy.stats.kstest(residuals, "norm").pvalue
+    # The rarest of n residuals should not be far rarer than 1 in n.
+    extreme = int((abs(residuals) > -scipy.special.ndtri(0.005 / cases.count)).sum())
+    if family.discrete:
+        advice = "Mend any failure of dispersion or zeros first. Then look for errors among the extreme rows."
+    elif diagnostics.is_robust(family):
+        advice = "If the residuals are skewed, transform the outcome or try family='gamma'."
+    else:
+        advice = "For outliers try family='student_t'; for skew, family='gamma' or the logarithm of the outcome."
+    finding = f"Quantile residuals against the normal distribution: {_p(p)}, with {extreme or 'none'} too far out."
+    return _check("Distribution", p < 0.01 or extreme, finding, advice)
+
+
+def _influence(fit: Any) -> Iterator[Check]:
+    if len(distances := fit.influence()["cooks_distance"].dropna()):
+        yield _check(
+            "Influence",
+            distances.max() > 1,
+            f"The largest Cook's distance is {figure(distances.max(), 2)}; above 1, one row sways the estimates.",
+            "Check the rows that are labelled in the plot for errors, and fit without them to see what changes.",
+        )
+
+
+def _parallel_slopes(fit: Any) -> Iterator[Check]:
+    name, model = "Parallel slopes", fit._model
+    if model.groupings or fit.family.freed or len(fit.family.form.categories) < 3 or not model.layout.slopes.any():
+        return
+    if fit._problem.census.rows > _REFITTED_ROWS:
+        yield Check(name, "note", "Not tested, as that refits the model many times.", "Run proportional_odds().")
+        return
+    try:
+        pvalues = fit.proportional_odds()["pvalue"]
+    except FitError as error:
+        yield Check(name, "note", f"Not tested. {error}")
+        return
+    if not np.isnan(overall := pvalues.iloc[-1]):
+        worst = pvalues.iloc[:-1].fillna(1.0).idxmin()
+        finding = f"The test that each slope is the same at every cutpoint gives {_p(overall)}."
+        yield _check(name, overall < 0.05, finding, f"Refit with lf.Ordinal(nonparallel=[{worst!r}]).")

@@ -1,0 +1,113 @@
+"""A regression model in words and in symbols."""
+
+from collections.abc import Iterator
+
+from linkfit.model.model import Model
+from linkfit.report import wording
+from linkfit.results import intervals, naming
+from linkfit.results.base import Result
+from linkfit.results.summaries import reading
+
+_MOST_TERMS = 15
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+# By family: its name in a title, and the outcome's distribution.
+_FAMILIES = {
+    "gaussian": ("Gaussian", "~ Normal(μ, sigma)"),
+    "student_t": ("Student t", "~ Student t(df, μ, sigma)"),
+    "gamma": ("Gamma", "~ Gamma(mean μ, variance μ² / shape)"),
+    "tweedie": ("Tweedie", "has mean μ and variance φ μ^{power}"),
+    "poisson": ("Poisson", "~ Poisson(μ)"),
+    "quasipoisson": ("Quasi-Poisson", "has mean μ and variance φ μ"),
+    "negbin": ("Negative binomial", "~ NegativeBinomial(mean μ, variance μ + μ² / theta)"),
+    "binomial": ("Binomial", "~ Binomial(n, p)"),
+    "quasibinomial": ("Quasi-binomial", "has mean n p and variance φ n p (1 − p)"),
+    "betabinomial": ("Beta-binomial", "~ BetaBinomial(n, p phi, (1 − p) phi)"),
+    "zero_inflated": ("Zero-inflated", "is 0 with probability π, and otherwise {count}"),
+    "hurdle": ("Hurdle", "is 0 with probability π, and otherwise {count}, given that it is above 0"),
+    "ordinal": ("Ordinal", ""),
+    "multinomial": ("Multinomial", ""),
+}
+_LINKS = {"identity": "{}", "inverse": "1 / {}", "sqrt": "√{}"}
+
+
+def title(result: Result) -> str:
+    model = result._model
+    kind = _FAMILIES.get(model.family.name, (model.family.name,))[0] + " multilevel" * bool(model.groupings)
+    is_table = model.family.takes_labels == "always" and model.family.form.counts
+    return f"{kind} regression of {model.spec.outcome.text if is_table else naming.outcome_name(model)}"
+
+
+def method(result: Result) -> str:
+    if intervals.is_sampled(result):
+        return "The estimates come from draws of the posterior, under the priors listed at the end."
+    return ""
+
+
+def words(result: Result) -> Iterator[str]:
+    model, columns = result._model, list(naming.predictors(result._model))
+    if len(columns) > _MOST_TERMS:
+        columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
+    subject = naming.mean_name(model, model.family.curve.name == "log")
+    if model.family.takes_labels == "always":
+        subject += " of each category" + f" of {naming.outcome_name(model)}" * (not model.family.form.counts)
+    action = f"relates the {subject} to {wording.joined(columns)}" if columns else f"estimates the {subject}"
+    yield f"From {result.nobs:,} observations, the model {action}."
+    for grouping in model.groupings:
+        effects = wording.joined(["baseline" if e == "Intercept" else f"coefficient of {e}" for e in grouping.effects])
+        yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
+    yield from filter(None, [method(result), *reading(result)])
+
+
+def symbols(model: Model) -> Iterator[str]:
+    family, y = model.family, naming.outcome_name(model)
+    numbers = iter(range(1, len(model.layout.stretches) + 1))
+
+    def linear(predictor: int, letter: str = "β", suffix: str = "") -> list[str]:
+        terms = model.layout.terms[predictor]
+        named = [
+            f"{letter}{str(next(numbers)).translate(_SUBSCRIPTS)}{suffix}"
+            + (f"[{term.name}]" if all(isinstance(shape, tuple) for shape in term.shapes) else f" · {term.name}")
+            for term in terms
+            if term.term
+        ]
+        named = [*named[:_MOST_TERMS], "…"] if len(named) > _MOST_TERMS else named
+        has_intercept = family.linear[predictor].role != "cutpoint" and any(not term.term for term in terms)
+        return [f"{letter}₀{suffix}"] * has_intercept + named
+
+    extras = [node.text for node in model.spec.formula.offsets]
+    extras += [f"log({name})" for name in [model.spec.roles.exposure] if name]
+    extras += [
+        f"u[{g.name}]" if effect == "Intercept" else f"u[{g.name}, {effect}] · {effect}"
+        for g in model.groupings
+        for effect in dict.fromkeys(
+            name.rpartition(" / ")[2] if family.name == "multinomial" else name for name in g.effects
+        )
+    ]
+    link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
+    if family.name == "ordinal":
+        terms = [*linear(0, suffix="ₖ"), *linear(-1), *extras]
+        yield f"{link.format(f'P({y} ≤ k)')} = cₖ" + f" − ({' + '.join(terms)})" * bool(terms)
+    elif family.name == "multinomial":
+        reference, terms = getattr(family, "reference", None), [*linear(0, suffix="ₖ"), *extras]
+        if family.curve.name == "logit":
+            yield f"log(P(k) / P({reference})) = {' + '.join(terms) or 0}, for each other category k"
+        else:
+            yield f"utility of k less that of {reference} = {' + '.join([*terms, 'εₖ'])}"
+            yield "ε is multivariate normal, and the category of highest utility is chosen"
+    else:
+        yield _distribution(model)
+        yield f"{link.format('p' if family.takes_labels == 'two' else 'μ')} = {' + '.join(linear(0) + extras) or 0}"
+        for side in model.spec.sides.values():
+            yield f"logit(π) = {' + '.join(linear(1, 'γ') + [node.text for node in side.offsets]) or 0}"
+    for grouping in model.groupings:
+        yield f"u[{grouping.name}] ~ Normal(0, {'Σ' if len(grouping.effects) > 1 else 'sd'}), for each {grouping.name}"
+
+
+def _distribution(model: Model) -> str:
+    family, y = model.family, naming.outcome_name(model)
+    if family.takes_labels == "two" and not family.form.counts:
+        return f"P({naming.event_name(model)}) = p"
+    count = _FAMILIES[getattr(family, "count", family).name][1] if model.spec.sides else ""
+    form = _FAMILIES.get(family.name, ("", f"~ {family.name}(μ)"))[1]
+    is_share = family.takes_labels == "two" and not model.spec.outcome.calls("cbind")
+    return f"{'n · ' * is_share}{y} {form.format(power=getattr(family, 'power', ''), count=count.removeprefix('~ '))}"

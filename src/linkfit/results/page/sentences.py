@@ -1,0 +1,245 @@
+"""A regression's estimates in sentences.
+
+A coefficient is read out only where it is the whole effect of its variable, on a scale that people know.
+Every other variable gets its average marginal effect.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.inference.effects import Change, list_changes
+from linkfit.inference.estimate import Estimate
+from linkfit.model.layout import Stretch
+from linkfit.report import wording
+from linkfit.report.summary import label
+from linkfit.report.wording import Interval
+from linkfit.results import intervals, naming
+from linkfit.results.base import Result
+from linkfit.results.cases import Cases
+
+_MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
+
+
+class Narrator:
+    def __init__(self, result: Result):
+        self.result, self.model, self.family = result, result._model, result.family
+        self.layout, self.partners = self.model.layout, naming.predictors(self.model)
+        self.stretches = {
+            column: [s for s in self.layout.stretches if column in naming.term_columns(self.model, s.term)]
+            for column in list(self.partners)[:_MOST_COLUMNS]
+        }
+        self.has_rows, findings = result._problem is not None, result._findings
+        self.aliased = ~findings.estimated[self.layout.positions]
+        self.separated = findings.limits() != 0 if isinstance(findings, Estimate) else np.zeros_like(self.aliased)
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000, "A marginal effect")
+
+    def preamble(self) -> str:
+        lines = ["Each comparison holds the model's other variables fixed."] * (len(self.partners) > 1)
+        if self.model.groupings:
+            lines.append(f"Comparisons are within the same {wording.joined([g.name for g in self.model.groupings])}.")
+        if self.has_rows and self.cases.note:
+            lines.append(f"Averages are over {self.cases.note.lower()}.")
+        return " ".join([*lines, "These are associations: whether they are causes depends on how the data arose."])
+
+    def sentences(self) -> Iterator[str]:
+        for column, stretches in self.stretches.items():
+            yield from self._about(column, stretches)
+        if (others := len(self.partners) - len(self.stretches)) > 0:
+            yield f"The other {others:,} predictors are in the table at the end."
+        if not self.partners:
+            yield "The model has no predictors."
+        yield from self._spreads()
+
+    def _about(self, column: str, stretches: list[Stretch]) -> Iterator[str]:
+        own = self.layout.mask(stretches)
+        if len(levels := naming.factor_levels(self.model, column) or ()) > _MOST_LEVELS:
+            yield f"The model allows for {column}, whose {len(levels):,} levels are too many to read out."
+        elif self._is_whole_effect(column, stretches):
+            yield from self._coefficients(stretches[0])
+        elif self.aliased[own].all():
+            yield _inseparable(column)
+        elif self.separated[own].any():
+            names = wording.joined([label(self.layout.names[i]) for i in np.flatnonzero(own & self.separated)[:4]])
+            yield f"The effect of {column} is not read out, because there is no finite estimate of {names}."
+        elif not self.has_rows:
+            yield f"No single coefficient gives the effect of {column}, and its average effect needs the rows."
+        else:
+            yield from self._averages(column)
+            if self.aliased[own].any():
+                yield f"The data leave some terms in {column} undetermined, and these averages take them to be 0."
+
+    # Coefficients
+
+    @property
+    def _quantity(self) -> str | None:
+        """What a coefficient adds to or multiplies, with its verb, if that is something that people know."""
+        link, family = self.family.curve.name, self.family
+        if link == "logit" and family.name == "ordinal":
+            return f"the odds of a higher {'category' if family.form.counts else naming.outcome_name(self.model)} are"
+        if len(family.linear) > 1:
+            return None
+        if link == "logit":
+            return f"the odds of {naming.event_name(self.model)} are"
+        return f"the {self._mean} is" if link in ("log", "identity") else None
+
+    @property
+    def _mean(self) -> str:
+        return naming.mean_name(self.model, per_exposure=self.family.curve.name == "log")
+
+    def _is_whole_effect(self, column: str, stretches: list[Stretch]) -> bool:
+        term = stretches[0].term
+        is_offset = any(column in node.names() for node in self.model.spec.formula.offsets)
+        is_alone = len(stretches) == len(term.term) == 1 and not self.partners[column] and not is_offset
+        is_simple = term.contrasts[0] if isinstance(term.shapes[0], tuple) else term.shapes[0] == 0
+        is_parallel = self.family.linear[stretches[0].predictor].role == "mean"
+        return is_alone and is_simple and is_parallel and self._quantity is not None
+
+    def _coefficients(self, stretch: Stretch) -> Iterator[str]:
+        node, shape = self.model.spec.variables[stretch.term.term[0]], stretch.term.shapes[0]
+        numbers = np.arange(len(self.layout.names))[stretch.coefficients]
+        name, quantity = naming.plain_name(node), naming.sentence_case(str(self._quantity))
+        for k, values in enumerate(intervals.coefficients(self.result, numbers, 0.95).to_numpy()):
+            subject = f"{name} = {shape[k + 1]}" if isinstance(shape, tuple) else name
+            if self.aliased[numbers[k]]:
+                yield _inseparable(subject)
+            elif self.separated[numbers[k]]:
+                yield _unbounded(subject + (f" against {shape[0]}" if isinstance(shape, tuple) else ""), values[0])
+            elif isinstance(shape, tuple):
+                size, limits = self._sized(Interval(*values))
+                yield f"{quantity} {size} for {subject} {_than(size)} for {shape[0]} ({limits})."
+            else:
+                step, per = self._step(name)
+                if node.calls("log") and len(node.children) == 1:
+                    step, per = math.log(2), f"for each doubling of {node.children[0].text}"
+                size, limits = self._sized(Interval(*values).times(step))
+                if per.startswith("for " + name):
+                    per = per.replace("than", _than(size))
+                yield f"{quantity} {size} {per} ({limits})."
+
+    def _sized(self, interval: Interval) -> tuple[str, str]:
+        if self.family.curve.name == "identity":
+            return self._difference(interval)
+        with np.errstate(over="ignore"):
+            return wording.ratio(Interval(*np.exp(interval)))
+
+    def _difference(self, interval: Interval) -> tuple[str, str]:
+        if self.family.takes_labels == "never":
+            return wording.difference(interval)
+        return wording.difference(interval.times(100), " percentage points", digits=2)
+
+    def _step(self, name: str, slope: bool = False) -> tuple[float, str]:
+        """A round change in a number, no larger than its usual spread, and the words for it."""
+        values = self.cases.frame.get(name) if self.has_rows else None
+        if values is None or values.dtype.kind not in "iuf" or not values.std() > 0:
+            return 1.0, f"for each 1 more of {name}"
+        if values.isin([0, 1]).all() and not slope:
+            return 1.0, f"for {name} = 1 than for 0"
+        step = 10.0 ** math.floor(math.log10(values.std()))
+        step = max(step, 1.0) if (values % 1 == 0).all() or 0.3 < values.std() < 1 else step
+        return step, f"for each {wording.figure(step)} more of {name}"
+
+    # Average marginal effects
+
+    def _averages(self, column: str) -> Iterator[str]:
+        changes = [c for c in list_changes(self.model) if column in self._columns_of(c)]
+        partners = self.partners[column]
+        levels = naming.factor_levels(self.model, partners[0]) if len(partners) == 1 else None
+        is_split = levels and len(levels) <= _MOST_SPLITS and len(levels) * len(changes) <= 2 * _MOST_SPLITS
+        by = partners[0] if is_split else None
+        for change_group in _by_variable(changes[:_MOST_LEVELS]):
+            first = change_group[0]
+            is_binary = not first.variable and self.cases.frame[column].isin([0, 1]).all()
+            as_ratio = self.family.curve.name == "log" and bool(first.variable or is_binary)
+            table = self.result.marginal_effects(
+                by=by,
+                kind="ratio" if as_ratio else "difference",
+                variables=first.variable or column,
+                data=self.cases.frame,
+            )
+            parts = {f"Where {by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
+            for where, part in parts.items():
+                for change in change_group:
+                    yield self._average(change, part, as_ratio, where, partners if by is None else [])
+
+    def _columns_of(self, change: Change) -> list[str]:
+        """A factor made of several columns is told under the first."""
+        return self.model.spec.variables[change.variable].names()[:1] if change.variable else [str(change.column)]
+
+    def _average(self, change: Change, table: pd.DataFrame, as_ratio: bool, where: str, partners: list[str]) -> str:
+        categories = self.family.form.categories if self.family.takes_labels == "always" else ()
+        keys: list[Any] = [(category, change.name) for category in categories] or [change.name]
+        rows = table[intervals.COLUMNS].to_numpy()[[list(table.index).index(key) for key in keys]]
+        step, caveat = 1.0, f" It depends on {wording.joined(partners)}." if partners else ""
+        if change.variable:
+            name = naming.plain_name(self.model.spec.variables[change.variable])
+            versus = f"for {name} = {change.level} against {self.model.shapes[change.variable][0]}"  # type: ignore[index]
+        elif as_ratio:
+            versus = f"for {change.name} = 1 against 0"
+        else:
+            step, versus = self._step(change.name, slope=True)
+            if self._is_bent(change.name):
+                caveat += f" The curve bends, so the slope at a given {change.name} may differ, even in sign."
+        if np.isnan(rows[:, 0]).any():
+            return _inseparable(change.name)
+        sizes = [wording.ratio(Interval(*r)) if as_ratio else self._difference(Interval(*r).times(step)) for r in rows]
+        opening = f"{where}, on average" if where else "On average"
+        if not categories:
+            mean = self._mean if as_ratio else naming.mean_name(self.model, per_exposure=False)
+            return f"{opening} the {mean} is {sizes[0][0]} {versus} ({sizes[0][1]}).{caveat}"
+        told = range(len(rows)) if len(rows) <= _MOST_CATEGORIES else [rows[:, 0].argmax(), rows[:, 0].argmin()]
+        clauses = wording.joined([f"of {categories[k]} is {sizes[k][0]} ({sizes[k][1]})" for k in told])
+        return f"{opening}, {versus}, the probability {clauses}.{caveat}"
+
+    def _is_bent(self, column: str) -> bool:
+        """Whether the column enters through a basis or in several forms, so that its effect may turn."""
+        forms = Counter(name for stretch in self.stretches[column] for name in stretch.term.term)
+        own = [name for name in forms if column in self.model.spec.variables[name].names()]
+        return len(own) > 1 or self.model.shapes[own[0]] != 0
+
+    # Group-level terms
+
+    def _spreads(self) -> Iterator[str]:
+        if not self.model.groupings:
+            return
+        table, link = intervals.spreads(self.result, 0.95), self.family.curve.name
+        scale = "" if link == "identity" else f" on the {link} scale"
+        for grouping in self.model.groupings:
+            for effect, name in zip(grouping.effects, grouping.spread_names(), strict=False):
+                spread = Interval(*table.loc[name])
+                subject = "The baseline" if effect == "Intercept" else f"The coefficient of {effect}"
+                if not spread.estimate:
+                    yield f"{subject} varies by {grouping.name} no more than chance explains: its spread is put at 0."
+                    continue
+                limits = f" ({wording.bounds(spread)})" if wording.bounds(spread) else ""
+                sentence = f"{subject} varies by {grouping.name}, with a standard deviation of "
+                sentence += f"{wording.figure(spread.estimate)}{scale}{limits}."
+                if effect == "Intercept" and self._quantity and link != "identity" and len(grouping.effects) == 1:
+                    size, _ = self._sized(Interval(*[spread.estimate] * 3))
+                    sentence += f" One standard deviation above the average, {self._quantity} {size}."
+                yield sentence
+
+
+def _by_variable(changes: list[Change]) -> list[list[Change]]:
+    return [[c for c in changes if c.variable == name] for name in dict.fromkeys(c.variable for c in changes)]
+
+
+def _than(size: str) -> str:
+    return "as" if size.endswith("as high") else "than"
+
+
+def _inseparable(subject: str) -> str:
+    return f"The effect of {subject} cannot be told apart from the terms before it, whose estimates include it."
+
+
+def _unbounded(subject: str, limit: float) -> str:
+    way = "" if math.isnan(limit) else f": the {'larger' if limit > 0 else 'more negative'} it is, the better the fit"
+    return f"The effect of {subject} has no finite estimate{way}. See the checks."
