@@ -111,7 +111,7 @@ class Result:
             advice = " To predict without group effects, pass groups='zero' or 'average'."
             is_group = absent[0] in self._model.spec.formula.group_columns
             raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.{advice * is_group}")
-        return source.tables(list(dict.fromkeys([*wanted, *(name for name in optional if name in source.columns)])))  # type: ignore[list-item]
+        return source.tables(list(dict.fromkeys([*wanted, *(name for name in optional if name in source.columns)])))
 
     def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
         predict = partial(prediction.predict, self._findings, kind=kind, interval=interval, level=level, groups=groups)
