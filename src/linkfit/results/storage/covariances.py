@@ -1,12 +1,13 @@
 """A covariance: whole if it is small, and otherwise as the factorized or sparse information that implies it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import scipy
 
 from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts
+from linkfit.inference.abilities import ShiftedCovariance
 from linkfit.numerics.factorizations import Cholesky, Elimination, dense
 from linkfit.numerics.information import Bordered, BorderedSolver, IterativeSolver, Sparse
 from linkfit.numerics.types import AnyMatrix, Array
@@ -18,7 +19,7 @@ from linkfit.results.storage.schema import CovarianceRecord
 class SparseMeat(Sparse):
     """The sum of the products of clusters' scores, beside a huge factor with these coordinates (effects, levels)."""
 
-    levels: Array
+    levels: Array = field(kw_only=True)
 
     @property
     def leading(self) -> Array:
@@ -27,6 +28,9 @@ class SparseMeat(Sparse):
 
 
 def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) -> CovarianceRecord:
+    if isinstance(covariance, ShiftedCovariance):
+        arrays.put("covariance/origin", covariance.origin)
+        return store_covariance(covariance.inner, arrays, with_rows).model_copy(update={"centred": covariance.players})
     if isinstance(covariance, DenseCovariance):
         arrays.put("covariance/matrix", covariance.matrix)
         return CovarianceRecord(form="dense")
@@ -87,7 +91,11 @@ def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> C
         return DenseCovariance(arrays.array("covariance/matrix", [size, size]))
     free = arrays.mask("covariance/free", size)
     solver = _bordered_solver(arrays, free) if record.form == "bordered" else _iterative_solver(arrays, free)
-    return ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
+    covariance = ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
+    if not record.centred:
+        return covariance
+    require(record.centred <= size, "it centres more parameters than it has")
+    return ShiftedCovariance(covariance, record.centred, arrays.finite("covariance/origin", [size]))
 
 
 def _bordered_solver(arrays: Reader, free: Array) -> BorderedSolver:
@@ -121,7 +129,7 @@ def _restore_meat(record: CovarianceRecord, arrays: Reader, solver: BorderedSolv
         return Sparse(arrays.matrix("meat/half", size, size))
     first, second, stack = solver.first, solver.second, solver.factor.root
     if record.meat == "sparse":
-        return SparseMeat(arrays.matrix("meat/half", size, size), first.reshape(len(stack), -1))
+        return SparseMeat(arrays.matrix("meat/half", size, size), levels=first.reshape(len(stack), -1))
     border = arrays.matrix("meat/border", len(first), len(second))
     return Bordered(
         arrays.array("meat/leading", stack.shape), border, arrays.array("meat/rest", [len(second)] * 2), first, second

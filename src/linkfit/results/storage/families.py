@@ -8,10 +8,11 @@ from linkfit.families.base import Family
 from linkfit.families.games import Game
 from linkfit.families.links import LINKS, Link, Robit
 from linkfit.families.outcome import Form, Survey
+from linkfit.families.reported import Reported
 from linkfit.results.storage.archive import require
 from linkfit.results.storage.schema import FamilyRecord, OutcomeRecord
 
-_KINDS: dict[str, type[Family]] = {**FAMILIES, Game.name: Game}
+_KINDS: dict[str, type[Family]] = {**FAMILIES, Game.name: Game, Reported.name: Reported}
 _OPTIONS = {
     "negbin": ("theta",),
     "tweedie": ("power",),
@@ -27,10 +28,8 @@ def store_family(family: Family) -> FamilyRecord:
     link = family.link
     is_custom_link = isinstance(link, Link) and type(link) is not type(LINKS.get(link.name))
     if _KINDS.get(family.name) is not type(family) or is_custom_link:
-        raise OptionError(
-            f"A model file holds no code, so it cannot hold your own {type(link if is_custom_link else family).__name__}. "
-            "Use pickle for this result."
-        )
+        own = type(link if is_custom_link else family).__name__
+        raise OptionError(f"A model file holds no code, so it cannot hold your own {own}. Use pickle for this result.")
     options = {name: getattr(family, name) for name in _OPTIONS.get(family.name, ())}
     if isinstance(options.get("family"), Family):
         options["family"] = store_family(options["family"])

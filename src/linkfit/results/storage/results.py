@@ -2,7 +2,7 @@
 
 from collections import Counter
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 from linkfit.errors import OptionError
 from linkfit.inference.estimate import Findings
@@ -10,11 +10,33 @@ from linkfit.inference.solution import Options, Statistics
 from linkfit.model.rows import Omissions
 from linkfit.results.base import Result
 from linkfit.results.fit import Fit
-from linkfit.results.storage import covariances, findings, models, rows
-from linkfit.results.storage.archive import Reader, Writer, require
-from linkfit.results.storage.schema import FORMAT, VERSION, FitRecord, Manifest, OmittedRecord, StatisticsRecord
+from linkfit.results.meta import Meta, MetaFit, MetaPosterior
+from linkfit.results.paired import Paired, PairedFit
+from linkfit.results.paired_posterior import PairedPosterior
+from linkfit.results.posterior import Posterior, Sampling
+from linkfit.results.storage import covariances, findings, fronts, models, rows
+from linkfit.results.storage.archive import FLOAT, INTEGER, TRUTH, Reader, Writer, require
+from linkfit.results.storage.schema import (
+    FORMAT,
+    VERSION,
+    FitRecord,
+    Manifest,
+    OmittedRecord,
+    PosteriorRecord,
+    StatisticsRecord,
+)
 
-KINDS: dict[str, type[Result]] = {"fit": Fit}
+Part = TypeVar("Part")
+
+KINDS: dict[Any, Any] = {
+    "fit": Fit,
+    "posterior": Posterior,
+    "meta_fit": MetaFit,
+    "meta_posterior": MetaPosterior,
+    "paired_fit": PairedFit,
+    "paired_posterior": PairedPosterior,
+}
+_STATISTIC_TYPES = {"f": FLOAT, "i": INTEGER, "b": TRUTH}
 
 
 def store_result(result: Result, arrays: Writer, with_rows: bool) -> Manifest:
@@ -26,6 +48,12 @@ def store_result(result: Result, arrays: Writer, with_rows: bool) -> Manifest:
         parts["rows"] = rows.store_rows(result._rows_for("save(data=True)"), arrays)
     if isinstance(result, Fit):
         parts["fit"] = _store_fit(result, arrays, with_rows)
+    elif isinstance(result, Posterior):
+        parts["posterior"] = _store_posterior(result, arrays)
+    if isinstance(result, Meta):
+        parts["studies"] = fronts.store_studies(result, arrays)
+    elif isinstance(result, Paired):
+        parts["pairing"] = fronts.store_pairing(result._pairing)
     return Manifest(
         format=FORMAT,
         version=VERSION,
@@ -39,18 +67,25 @@ def store_result(result: Result, arrays: Writer, with_rows: bool) -> Manifest:
 
 
 def restore_result(manifest: Manifest, arrays: Reader) -> Result:
-    require(manifest.kind in KINDS, f"there is no kind of result {manifest.kind!r}")
-    kind, model, omitted = (
-        KINDS[manifest.kind],
-        models.restore_model(manifest.model),
-        _restore_omitted(manifest.omitted),
-    )
+    kind, model = KINDS[manifest.kind], models.restore_model(manifest.model)
     found = findings.restore_findings(model, manifest.separating_directions, arrays)
-    assert issubclass(kind, Fit)
-    result = _restore_fit(kind, manifest, found, omitted, arrays)
+    result = (_restore_fit if issubclass(kind, Fit) else _restore_posterior)(kind, manifest, found, arrays)
+    pairing = None
+    if isinstance(result, MetaFit):
+        result._studies = fronts.restore_studies(_part(manifest.studies, "studies"), model)
+    elif isinstance(result, Paired):
+        record = _part(manifest.pairing, "pairing")
+        result._pairing = pairing = fronts.restore_pairing(record, model, isinstance(result, Fit))
     if manifest.rows is not None:
-        result._problem = rows.restore_problem(manifest.rows, arrays, model, manifest.nobs, omitted)
+        problem = rows.restore_problem(manifest.rows, arrays, result)
+        result._problem = problem if pairing is None or pairing.hierarchical else rows.league_of(problem, pairing)
     return result
+
+
+def _part(record: Part | None, name: str) -> Part:
+    if record is None:
+        raise ValueError(f"its manifest has no {name}")
+    return record
 
 
 def _store_omitted(omitted: Omissions) -> OmittedRecord:
@@ -84,10 +119,8 @@ def _store_fit(fit: Fit, arrays: Writer, with_rows: bool) -> FitRecord:
     )
 
 
-def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, omitted: Omissions, arrays: Reader) -> Fit:
-    record, model = manifest.fit, found.model
-    if record is None:
-        raise ValueError("it has no estimate")
+def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, arrays: Reader) -> Fit:
+    record, model, omitted = _part(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     options = Options(record.method, record.cov, record.quadrature)
     options.check(bool(model.groupings), model.spec.roles.cluster is not None)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
@@ -96,3 +129,36 @@ def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, omitted: 
     fit._statistics = Statistics(**record.statistics.model_dump())
     fit._remarks, fit.null_deviance = record.remarks, record.null_deviance
     return fit
+
+
+def _store_posterior(posterior: Posterior, arrays: Writer) -> PosteriorRecord:
+    sampled, sampling = posterior._sampled, posterior._sampling
+    findings.store_draws(sampled.values, arrays)
+    types = {name: _STATISTIC_TYPES[values.dtype.kind] for name, values in sampling.statistics.items()}
+    for name, dtype in types.items():
+        arrays.put(f"sampler/{name}", sampling.statistics[name], dtype)
+    return PosteriorRecord(
+        sampler=sampling.sampler,  # type: ignore[arg-type]
+        chains=sampled.chains,
+        draws=len(sampled.values.parameters) // sampled.chains,
+        warmup=sampling.warmup,
+        thin=sampling.thin,
+        priors=list(sampling.priors),
+        statistics=types,  # type: ignore[arg-type]
+    )
+
+
+def _restore_posterior(kind: type[Posterior], manifest: Manifest, found: Findings, arrays: Reader) -> Posterior:
+    record = _part(manifest.posterior, "posterior")
+    require(record.statistics.get("diverging") == TRUTH, "it has no record of divergences")
+    shape = [record.chains, record.draws]
+    statistics = {name: arrays.array(f"sampler/{name}", shape, dtype) for name, dtype in record.statistics.items()}
+    sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics)
+    sampled = findings.restore_draws(found, record.chains, record.draws, arrays)
+    common = (sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None)
+    if kind is not MetaPosterior:
+        return kind(*common)
+    studies = _part(manifest.studies, "studies")
+    return MetaPosterior(
+        *common, fronts.restore_studies(studies, found.model), fronts.restore_study_draws(studies, sampled, arrays)
+    )

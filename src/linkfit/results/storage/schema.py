@@ -106,6 +106,7 @@ class CovarianceRecord(Record):
     scale: float = 1.0
     meat: Literal["blocks", "sparse", "root"] | None = None
     root_rows: Count = 0
+    centred: Count = 0  # the leading parameters that are measured from covariance/origin
 
 
 class StatisticsRecord(Record):
@@ -131,6 +132,37 @@ class FitRecord(Record):
     remarks: list[str]
 
 
+class PosteriorRecord(Record):
+    sampler: Literal["nuts", "metropolis"]
+    chains: Annotated[int, Field(ge=1)]
+    draws: Annotated[int, Field(ge=4)]  # of each chain
+    warmup: Count
+    thin: Count
+    priors: list[tuple[str, str]]
+    statistics: dict[str, Literal["<f8", "<i8", "|b1"]]  # the type of each array in sampler/
+
+
+class StudiesRecord(Record):
+    bivariate: bool
+    from_counts: bool
+    corrected: Count
+    typical_variance: Positive
+    moderators: list[str]
+    derived: list[str]  # the names of the rows of draws/studies
+
+
+class PairingRecord(Record):
+    first: str
+    second: str
+    outcome: Annotated[tuple[str, ...], Field(min_length=1, max_length=3)]
+    advantage: bool | str
+    covariates: str | None = None
+    hierarchical: bool
+    reference: Label | None = None
+    unfinished: Count
+    variances: tuple[float, ...]
+
+
 # The rows, if they were asked for
 
 
@@ -153,10 +185,13 @@ class Manifest(Record):
     format: Literal["linkfit-model"]
     version: Literal[1]
     linkfit: str
-    kind: str
+    kind: Literal["fit", "posterior", "meta_fit", "meta_posterior", "paired_fit", "paired_posterior"]
     nobs: Annotated[int, Field(ge=1, lt=2**62)]
     omitted: OmittedRecord
     model: ModelRecord
     separating_directions: Count
     fit: FitRecord | None = None
+    posterior: PosteriorRecord | None = None
+    studies: StudiesRecord | None = None
+    pairing: PairingRecord | None = None
     rows: RowsRecord | None = None
