@@ -139,7 +139,7 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
 
     assert isinstance(problem.batches, Whole)
     wiring = Wiring(problem.likelihood, problem.batches.part, groups, space, found)
-    chains = Chains(wiring, rng, settings.chains, walks)
+    chains = Chains(wiring, rng, settings.chains, walks, walled=problem.likelihood.softens or bool(family.freed))
     priors = [(label(name), prior) for name, prior in assignment.describe()]
     attempts = [(settings.target_accept or (0.85 if groups else 0.8), 1)]
     if not walks and settings.target_accept is None:

@@ -14,35 +14,24 @@ import numpy as np
 from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.engines.maximum import feasible_start, objective_of
+from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.engines.multilevel.fitting import first_roots
-from linkfit.engines.multilevel.marginal import Marginal, Mode, whitened
+from linkfit.engines.multilevel.marginal import Marginal, whitened
 from linkfit.engines.multilevel.search import measured_information, secant_ascent
 from linkfit.engines.newton import Point, Search, newton
 from linkfit.errors import FitError
 from linkfit.model.grouping import Grouped
 from linkfit.model.problem import Problem
-from linkfit.numerics import blocks
 from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
-
-
-class Evidence(NamedTuple):
-    """What each level's rows say of its effects b, as a normal likelihood exp(h'b - b'Gb / 2).
-
-    h is `shift - coupling @ (fixed parameters - their mode)`.
-    """
-
-    precision: Array  # G: (effects, effects, levels)
-    shift: Array  # (effects, levels)
-    coupling: Array  # (effects, levels, free fixed parameters)
 
 
 class Approximation(NamedTuple):
     centre: Array  # unconstrained
     root: Array  # of the covariance
     fixed: Array  # every position, in natural terms
-    evidence: list[Evidence]
+    evidence: Evidence
 
 
 class Surface:
@@ -116,11 +105,11 @@ def approximate(surface: Surface, exactly: bool) -> Approximation:
     if solver is None:
         raise _no_mode()
     natural = surface.natural(ascent.parameters)[0]
-    evidence = []
+    evidence = Evidence()
     if marginal is not None:
         if (mode := marginal.mode(*marginal.unpack(natural))) is None:
             raise _no_mode()
-        evidence = _evidence(marginal, mode, space.positions)
+        evidence = gather_evidence(marginal, mode, space.positions)
     return Approximation(ascent.parameters, np.linalg.inv(solver.factor.lower).T, natural[: layout.size], evidence)
 
 
@@ -129,16 +118,3 @@ def _no_mode() -> FitError:
         "The posterior has no mode from which to start, so it may be improper. "
         "Use the default priors, or proper ones; or use the family's default link."
     )
-
-
-def _evidence(marginal: Marginal, mode: Mode, positions: Array) -> list[Evidence]:
-    """Matched to the modes, and to how they follow the fixed parameters, with every other factor following too."""
-    system, found = mode.system, []
-    responses = system.split(marginal.fixed_curvature(mode)[2][:, positions])
-    for f, (root, u, response) in enumerate(zip(mode.roots, system.split(mode.u), responses, strict=True)):
-        precision = system.own_curvature(mode.stacks, f)
-        # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.
-        precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -1e-9 * abs(precision).max())
-        through = blocks.multiply(precision, root[:, :, None]) + np.linalg.inv(root).T[:, :, None]
-        found.append(Evidence(precision, blocks.apply(through, u), blocks.apply(through, response)))
-    return found

@@ -42,7 +42,7 @@ class Run(NamedTuple):
 
 
 class Chains:
-    def __init__(self, wiring: Wiring, rng: np.random.Generator, count: int, walks: bool):
+    def __init__(self, wiring: Wiring, rng: np.random.Generator, count: int, walks: bool, walled: bool):
         self.wiring, self.walks, self.size = wiring, walks, wiring.size
         self.rngs = rng.spawn(count)
         self.densities = [wiring.density() for _ in range(count)]
@@ -52,6 +52,7 @@ class Chains:
                 np.zeros((2, self.size)),
                 np.array([math.log(step), 0.0, 0.0]),
                 own.integers(2**63, size=1, dtype=np.uint64),
+                walled,
                 *(np.zeros((*shape, self.size)) for shape in ((2, 3), (2,), (DEPTH + 2, 3))),
             )
             for own in self.rngs
@@ -145,18 +146,19 @@ class Chains:
 
     def _learn_metric(self, visited: Array) -> None:
         """Rescale so that points and gradients vary alike. For a normal posterior that is exact, from few draws."""
-        wiring, size = self.wiring, len(self.wiring.root)
+        wiring, size, learned = self.wiring, len(self.wiring.root), self.wiring.space.size
         visited -= visited.mean(axis=0)
         variances = np.einsum("ipj,ipj->pj", visited, visited) + 5
         scales = (variances[X] / variances[GRADIENT]) ** 0.25
         change = np.diag(scales[:size])
-        if len(visited) >= 4 * size:
+        if len(visited) >= 4 * learned:
             points, gradients = (
-                visited[:, part, :size].T @ visited[:, part, :size] + 5 * np.eye(size) for part in (X, GRADIENT)
+                visited[:, part, :learned].T @ visited[:, part, :learned] + 5 * np.eye(learned)
+                for part in (X, GRADIENT)
             )
             lower = np.linalg.cholesky(gradients)
             values, vectors = np.linalg.eigh(lower.T @ points @ lower)
-            change = np.linalg.solve(lower.T, vectors * np.maximum(values, 1e-12) ** 0.25)
+            change[:learned, :learned] = np.linalg.solve(lower.T, vectors * np.maximum(values, 1e-12) ** 0.25)
         wiring.root[:], wiring.scales[:] = wiring.root @ change, wiring.scales * scales[size:]
         for chain in self.chains:
             x = chain.state[X]

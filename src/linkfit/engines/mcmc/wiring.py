@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import scipy
 
 from linkfit.design.compiled.plan import CompiledPass, pinned
 from linkfit.design.compiled.sweep import workspace
@@ -72,11 +73,21 @@ class Wiring:
         self._plan, self._summed = self._pass.plan(self._given), np.concatenate([np.empty(0, np.int64), *summed])
         self.effects = sum(place.size for place in places)
         self.size = space.size + self.effects
-        self.centre = np.append(found.centre, np.zeros(self.effects))
-        self.root, self.scales = np.ascontiguousarray(found.root), np.ones(self.effects)
-        self._shift = np.concatenate([[], *(each.shift.ravel() for each in found.evidence)])
-        couplings = [each.coupling.reshape(each.shift.size, -1) for each in found.evidence]
-        self._coupling = np.ascontiguousarray(np.concatenate(couplings).T) if groups else np.empty((0, 0))
+        factors, (rows, others, values) = found.evidence.factors, found.evidence.crossing
+        self.root = scipy.linalg.block_diag(found.root, found.evidence.root)
+        self.centre, self.scales = (
+            np.append(found.centre, np.zeros(len(found.evidence.root))),
+            np.ones(self.size - len(self.root)),
+        )
+        couplings = [each.coupling.reshape(each.shift.size, -1) for each in factors]
+        before_last = sum(each.shift.size for each in factors[:-1])
+        self._evidence = (
+            space.positions,
+            found.fixed[space.positions],
+            np.concatenate([[], *(each.shift.ravel() for each in factors)]),
+            np.ascontiguousarray(np.concatenate(couplings).T) if groups else np.empty((0, 0)),
+            ((before_last + rows).astype(np.uint64), (fixed.size + others).astype(np.uint64), values),
+        )
         self._held: list[Array] = []
 
     @property
@@ -93,10 +104,10 @@ class Wiring:
         z = [point[i:] for i in range(space.size)]
         delivered: list[Move] = [*((COPY, i, natural[p:]) for i, p in enumerate(at)), (COPY, space.size, natural[-1:])]
         forward, backward = [], []
-        effect, entry = 0, len(space.positions)
-        for group, place, own in zip(self.groups, self.places, self.found.evidence, strict=True):
-            size, levels = place.shape
-            entries = range(entry, entry + len(lower_entries(group.blocks)[0]))
+        effect, starts = 0, np.cumsum([len(space.positions), *(len(rows) for rows, _ in space.entries)])
+        for own in self.found.evidence.factors:
+            group, place = self.groups[own.number], self.places[own.number]
+            (size, levels), entries = place.shape, range(starts[own.number], starts[own.number + 1])
             span, roots = slice(effect, effect + place.size), np.zeros((len(entries), levels))
             delivered += [(SPREAD, i, row) for i, row in zip(entries, roots, strict=True)]
             epsilon, by_epsilon, shift, by_shift = (
@@ -112,12 +123,11 @@ class Wiring:
             tapes = effect_tapes(tuple(group.blocks))
             forward.append((tapes[0], levels, given, out))
             backward.append((tapes[1], levels, [*given, *(adjoint[row[0] :] for row in place)], back))
-            effect, entry = span.stop, entries.stop
+            effect = span.stop
         last = (space.backward, 1, [*z, *(adjoint[p:] for p in at)], [(COPY, i, slopes[i:]) for i in range(space.size)])
-        stages = self._stages([(space.forward, 1, z, delivered), *forward, *backward, last])
-        evidence_parts = (space.positions, self.found.fixed[space.positions], self._shift, self._coupling)
+        stages = self._stages([(space.forward, 1, z, delivered), *forward, *reversed(backward), last])
         memory = (point, slopes, evidence, natural, adjoint, np.zeros(self._pass.edges[-1]), *workspace(self._plan))
-        return Density(self.centre, self.root, self.scales, stages, *evidence_parts, self._plan, self._summed, *memory)
+        return Density(self.centre, self.root, self.scales, stages, *self._evidence, self._plan, self._summed, *memory)
 
     def _stages(self, stages: Sequence[tuple[Tape, int, Sequence[Array], Sequence[Move]]]) -> Stages:
         table, steps, registers, moves = [], [], [], []

@@ -25,17 +25,18 @@ class Stages(NamedTuple):
 
 
 class Density(NamedTuple):
-    # z = centre + root @ x for the first coordinates, and ε = centre + scales * x for the rest.
+    # (z, ε) is centre + root @ x in the first coordinates, and scales * x in the rest.
     centre: Array
     root: Array
     scales: Array
-    # The stages: the prior, each factor's effects, then the same backward.
+    # The stages: the prior, each factor's effects, then the same in reverse.
     stages: Stages
     # The groups' evidence (see `Evidence`), with a row of `coupling` for each free fixed parameter.
     positions: Array
     anchor: Array
     shift: Array
     coupling: Array
+    crossing: tuple[Array, Array, Array]
     plan: Plan
     places: Array  # the parameter that each of the sweep's sums belongs to
     # One chain's working memory.
@@ -78,6 +79,12 @@ def _add_total(source: int, target: int, count: int) -> None:
 
 
 @inner
+def _subtract_product(target: Array, rows: Array, values: Array, source: Array, columns: Array) -> None:
+    for i in range(len(values)):
+        target[rows[i]] -= values[i] * source[columns[i]]
+
+
+@inner
 def _run_stage(stages: Stages, stage: int) -> None:
     row, moves = stages.table[stage], stages.moves
     run(stages.steps[row[0] : row[1]], stages.registers[row[2] :], row[3])
@@ -97,12 +104,16 @@ def place(density: Density, x: Array) -> None:
     for i in range(size):
         point[i] = density.centre[i] + dot(density.root[i], x)
     for i in range(len(density.scales)):
-        point[size + i] = density.centre[size + i] + density.scales[i] * x[size + i]
+        point[size + i] = density.scales[i] * x[size + i]
+    for i in range(len(evidence)):
         evidence[i] = density.shift[i]
     _run_stage(density.stages, 0)
     for j in range(len(density.coupling)):
         add_multiple(evidence, density.anchor[j] - density.natural[density.positions[j]], density.coupling[j])
-    for stage in range(1, len(density.stages.table) // 2):
+    factors, (rows, places, values) = len(density.stages.table) // 2 - 1, density.crossing
+    for stage in range(1, factors + 1):
+        if stage == factors:
+            _subtract_product(evidence, rows, values, density.natural, places)
         _run_stage(density.stages, stage)
 
 
@@ -117,9 +128,11 @@ def log_density(density: Density, x: Array, gradient: Array) -> float:
         clear(adjoint)
         for i in range(len(density.places)):
             adjoint[density.places[i]] += sums[1 + i]
-        last = len(density.stages.table) - 1
+        last, (rows, places, values) = len(density.stages.table) - 1, density.crossing
         for stage in range((last + 1) // 2, last):
             _run_stage(density.stages, stage)
+            if stage == (last + 1) // 2:
+                _subtract_product(adjoint, places, values, density.evidence[1], rows)
         for j in range(len(density.coupling)):
             adjoint[density.positions[j]] -= dot(density.coupling[j], density.evidence[1])
         _run_stage(density.stages, last)

@@ -20,6 +20,7 @@ class Chain(NamedTuple):
     state: Array  # (2, size): the point and its gradient
     tuning: Array  # the log of the step size, the acceptance to aim for, and how many draws have tuned it
     random: Array  # one unsigned integer
+    walled: bool  # the model has impossible parameters, and meeting them only ends a trajectory
     ends: Array  # (2, 3, size): each end of the trajectory
     candidate: Array  # (2, size)
     # (DEPTH + 2, 3, size): for each finished piece of the trajectory, its end momenta and their total.
@@ -91,7 +92,7 @@ def _nuts(density: Density, chain: Chain, momentum: Array, value: float, report:
             gain = energy + here - 0.5 * dot(end[MOMENTUM], end[MOMENTUM])
             report[LEAPFROGS] += 1
             if not -_DIVERGENT < gain < math.inf:
-                report[DIVERGED], stopped = 1.0, True
+                report[DIVERGED], stopped = math.isfinite(here) or not chain.walled, True
                 break
             share = math.exp(min(gain, 600.0))
             report[ACCEPTANCE] += min(share, 1.0)

@@ -1,0 +1,81 @@
+"""What the rows say of the group effects, as a normal likelihood taken at the mode.
+
+The sampler standardizes each level's effects by it. The factor with most levels is standardized given all the
+others, which keeps nested and crossed factors from pulling against each other; the rest are standardized
+with it integrated out.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit.engines.multilevel.marginal import Marginal, Mode
+from linkfit.engines.multilevel.system import sandwiched
+from linkfit.numerics import blocks
+from linkfit.numerics.types import Array
+
+_DENSE_UP_TO = 400  # effects of the smaller factors
+
+
+class Factor(NamedTuple):
+    """Each level's likelihood is exp(h'b - b'Gb / 2), with h = shift - coupling @ (fixed parameters - their mode)."""
+
+    number: int
+    precision: Array  # G: (effects, effects, levels)
+    shift: Array  # (effects, levels)
+    coupling: Array  # (effects, levels, free fixed parameters)
+
+
+class Evidence(NamedTuple):
+    factors: Sequence[Factor] = ()  # the largest last
+    # The last factor's h also loses values * (another factor's effect): (its entry, that effect's place, values).
+    crossing: tuple[Array, Array, Array] = (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+    root: Array = np.empty((0, 0))  # of the covariance that is left among the first standardized effects
+
+
+def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidence:
+    system, factors, standardizers = mode.system, [], []
+    _, crossed, response = marginal.fixed_curvature(mode)
+    modes, responses = system.split(mode.u), system.split(response[:, positions])
+    for f in sorted(range(len(modes)), key=lambda f: (f == system.leader, system.spans[f].start)):
+        root, inverse = mode.roots[f], np.linalg.inv(mode.roots[f])
+        if f == system.leader:
+            precision = system.own_curvature(mode.stacks, f)
+        else:
+            whole = np.linalg.inv(system.own_inverse(mode.inverse, f).T)
+            precision = sandwiched(inverse.T, whole.T - np.eye(len(root))[:, :, None], inverse.T)
+            standardizers.append(blocks.as_sparse(np.linalg.cholesky(whole).T))
+        # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.
+        precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -1e-9 * abs(precision).max())
+        through = blocks.multiply(precision, root[:, :, None]) + inverse.T[:, :, None]
+        coupling = (
+            crossed[system.places[f]][..., positions] if f == system.leader else blocks.apply(through, responses[f])
+        )
+        factors.append(Factor(f, precision, blocks.apply(through, modes[f]), coupling))
+    evidence = Evidence(factors)
+    if standardizers and system.leader is not None:
+        rows, places, values = crossing = _crossing(mode)
+        shift = factors[-1].shift
+        shift += np.bincount(rows, values * mode.effects[places], shift.size).reshape(shift.shape)
+        evidence = evidence._replace(crossing=crossing)
+    if standardizers and isinstance(left := mode.factor.rest.inverse, np.ndarray) and len(left) <= _DENSE_UP_TO:
+        standardizer = scipy.sparse.block_diag(standardizers)
+        evidence = evidence._replace(root=np.linalg.cholesky(standardizer @ left @ standardizer.T))
+    return evidence
+
+
+def _crossing(mode: Mode) -> tuple[Array, Array, Array]:
+    """The entries of Z'WZ between the largest factor and the others."""
+    system, found = mode.system, []
+    for coupling, stack in zip(system.couplings, mode.stacks, strict=True):
+        if (coupling.first == system.leader) != (coupling.second == system.leader):
+            cells = np.flatnonzero(stack.any(axis=(0, 1)))
+            side = int(coupling.second == system.leader)
+            own, other = (coupling.cells.levels[s][cells] for s in (side, 1 - side))
+            places, levels = system.places[(coupling.second, coupling.first)[side]], coupling.cells.shape[side]
+            for pair in np.ndindex(stack.shape[:2]):
+                found.append((pair[side] * levels + own, places[pair[1 - side], other], stack[pair][cells]))
+    rows, places, values = map(np.concatenate, zip(*found, strict=True))
+    return rows, places, values
