@@ -46,7 +46,7 @@ class League(Problem):
     def separation(self) -> tuple[Separation, Array] | None:
         """How the tiers move apart, and a mask of the abilities to hold: one in each tier but the anchor's."""
         tiers, size = self.graph.tiers, self.layout.size
-        if not tiers.any() or not self.identified.free[: len(tiers)].sum() == len(tiers) - 1:
+        if not tiers.any() or self.identified.free[: len(tiers)].sum() != len(tiers) - 1:
             return None
         origin, heights = tiers[self.anchor], self.graph.heights()
         members = scipy.sparse.csr_array(

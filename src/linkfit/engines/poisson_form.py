@@ -6,7 +6,7 @@ partition, which shares its columns with the wide table.
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,8 @@ import pandas as pd
 
 from linkfit.data.partitions import Streamed, Whole
 from linkfit.design.design import Batch, Design
-from linkfit.design.matrix import Matrix, Piece
+from linkfit.design.matrix import Matrix, Picker, Piece
+from linkfit.engines.league import League
 from linkfit.engines.maximum import Maximum, maximize, objective_of
 from linkfit.engines.newton import Search
 from linkfit.engines.separation import Separation
@@ -73,16 +74,19 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     if not isinstance(family, Categorical) or (multiples := family.log_linear()) is None or problem.model.groupings:
         raise OptionError("method='poisson' is for the multinomial logit and paired comparisons, without group terms.")
     assert isinstance(problem.batches, Whole)
-    wide = problem.batches.part
-    counts = family.counts(wide.data[:-2])
-    rows, gap = np.arange(wide.design.rows, dtype=np.int32), np.zeros(wide.design.rows, np.int32)
+    design, (*outcome, weights, frequencies) = problem.batches.part.design, problem.batches.part.data
+    counts, log_games = family.counts(outcome), 0.0
+    if isinstance(problem, League):
+        unit = problem.weight / problem.census.rows
+        design, counts = _by_pair(design, [count * weights * frequencies / unit for count in counts])
+        weights, frequencies, log_games = unit, 1.0, np.log(sum(counts))
+    rows, gap = np.arange(design.rows, dtype=np.int32), np.zeros(design.rows, np.int32)
     batches = [
-        Batch(_long_design(wide.design, own, rows, gap), (count, *wide.data[-2:]))
+        Batch(_long_design(design, own, rows, gap).shifted([log_games]), (count, weights, frequencies))
         for own, count in zip(multiples, counts, strict=True)
     ]
-    long = LongProblem(
-        problem.model, problem.census, problem.rows, Streamed(batches.__iter__), free=problem.identified.free
-    )
+    census = replace(problem.census, rows=design.rows)
+    long = LongProblem(problem.model, census, problem.rows, Streamed(batches.__iter__), free=problem.identified.free)
     found = maximize(long)
     assert found.ascent.solver is not None
     covariance = np.vstack([found.ascent.solver.solve(np.eye(long.layout.size, 1, -j))[:size, 0] for j in range(size)])
@@ -97,6 +101,14 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
         parameters=parameters, value=point.value, point=point, solver=point.information.factorize(search.free)
     )
     return Maximum(ascent, search, limits, separation), covariance
+
+
+def _by_pair(games: Design, counts: Sequence[Array]) -> tuple[Design, list[Array]]:
+    """One row, with their total counts, for all the games of an ordered pair that have the same covariates."""
+    parts = [part for piece in games.matrices[0].pieces for part in (piece.values, piece.codes, piece.against)]
+    columns = pd.DataFrame(dict(enumerate(part for part in (*parts, games.offsets[0]) if np.ndim(part))))
+    pairs = columns.groupby(list(columns)).ngroup().to_numpy()
+    return games.take(Picker(np.unique(pairs, return_index=True)[1])), [np.bincount(pairs, each) for each in counts]
 
 
 def _long_design(wide: Design, multiples: Sequence[float], rows: Array, gap: Array) -> Design:
