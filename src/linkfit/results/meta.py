@@ -69,6 +69,10 @@ class Meta(Result):
     def _shrunken(self, level: float) -> pd.DataFrame:
         return pd.DataFrame(self.predict(interval="confidence", level=level))
 
+    def _shrunken_levels(self) -> Array:
+        table = _asking("level", _by_study(self._rows_for("A study's level")))
+        return prediction.predict(self._findings, table, "link", None, 0.95, "conditional").to_numpy()
+
     def studies(self, level: float = 0.95) -> pd.DataFrame:
         """By study: the `raw` effect and its `raw_se`, and the shrunken `estimate`, `lower` and `upper`."""
         raw = raw_estimates(self._rows_for("studies()"), self._studies)
