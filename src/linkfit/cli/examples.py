@@ -142,7 +142,7 @@ EXAMPLES = {
             )
         ],
         Closing('fit.ranking(scale="elo").head()', lambda fit: fit.ranking(scale="elo").head()),
-        "Between equal sides, a home win is about 1.8 times as likely as an away win: exp(advantage). Teams that "
+        "Between equal sides, a home win is nearly twice as likely as an away win: exp(advantage). Teams that "
         "spent fewer seasons in the league have wider intervals.",
     ),
 }

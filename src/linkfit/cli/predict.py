@@ -28,13 +28,12 @@ def run(command: Command) -> None:
     given = _DEFAULTS | command.verb
     if "level" in command.verb and "interval" not in command.verb:
         raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
-    output = command.output.get("output", "-")
-    write = _writer_for(output)
+    result, output = lf.load(given["model"]), command.output.get("output", "-")
     data, inputs = open_input(command)
     inputs = [*inputs, Path(given["model"])]
     if output != "-":
         check_output(output, inputs)
-    result = lf.load(given["model"])
+    write = _writer_for(output)
     with using_threads(given.get("threads")):
         parts = result._predictions(data, given["type"], given["interval"], given["level"], given["groups"])
         blocks = map(_as_table, parts)
