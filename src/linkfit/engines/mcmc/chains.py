@@ -67,17 +67,18 @@ class Chains:
             self._stop.set()
             raise
 
-    def _value_at(self, c: int, x: Array) -> float:
+    def start_at(self, c: int, x: Array) -> float:
+        """Move a chain, and give the log density there."""
         self.chains[c].state[X] = x
         value = advance(self.densities[c], self.chains[c], self.walks, _NO_ROWS, _NO_ROWS, _NO_POINTS, _NO_ROWS)
         return value if math.isfinite(value) and np.isfinite(self.chains[c].state[GRADIENT]).all() else -math.inf
 
     def _scatter_start(self, c: int) -> None:
         """A little wider than the approximation, and drawn in wherever that is far worse than it promised."""
-        x, peak = self.rngs[c].uniform(-2, 2, self.size), self._value_at(c, np.zeros(self.size))
+        x, peak = self.rngs[c].uniform(-2, 2, self.size), self.start_at(c, np.zeros(self.size))
         if peak == -math.inf:
             raise FitError("The posterior cannot be computed at its own mode. Use the family's default link.")
-        while not self._value_at(c, x) > peak - 20 - x @ x:
+        while not self.start_at(c, x) > peak - 20 - x @ x:
             x *= 0.5
 
     def _resample_start(self, c: int) -> None:
@@ -87,7 +88,7 @@ class Chains:
         for _ in range(_PROPOSALS):
             x = rng.standard_normal(size) / math.sqrt(rng.chisquare(4) / 4)
             # The largest log weight plus Gumbel noise is a draw in proportion to the weights.
-            score = self._value_at(c, x) + 0.5 * (4 + size) * math.log1p(x @ x / 4) + rng.gumbel()
+            score = self.start_at(c, x) + 0.5 * (4 + size) * math.log1p(x @ x / 4) + rng.gumbel()
             best, start = (score, x) if score > best else (best, start)
         self.chains[c].state[X] = start
 

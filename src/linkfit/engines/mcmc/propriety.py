@@ -78,12 +78,14 @@ def _absorbed(marginal: Marginal, mode: Mode | None, factor: int, effect: int, f
     """How many dimensions of the flat coefficients this effect can stand in for; one for abilities' common level."""
     if mode is None or not len(flat):
         return int(marginal.groups[factor].against is not None)
+    # The curvature must be that at the mode itself, since nearly all of it is about to cancel.
+    *_, stacks = mode.system.evaluate(mode.effects, marginal.batch.design.predictors(mode.fixed), marginal.batch.data)
     logdets = []
-    for stretch in (1e3, 1e4):
+    for stretch in (1e2, 1e3):
         roots, u = [root.copy() for root in mode.roots], mode.u.copy()
         roots[factor][effect] *= stretch
         mode.system.split(u)[factor][effect] /= stretch
-        if (factorized := mode.system.factorize(roots, mode.stacks)) is None:
+        if (factorized := mode.system.factorize(roots, stacks)) is None:
             return 1
         information = marginal.fixed_curvature(replace(mode, roots=roots, u=u, factor=factorized))[0]
         logdets.append(np.linalg.slogdet(information[np.ix_(flat, flat)]).logabsdet)

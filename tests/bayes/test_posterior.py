@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import scipy
+from arviz_stats.base import array_stats
+from families_and_links import CASES
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import linkfit as lf
+from linkfit.inference.loo import smoothed
+from linkfit.inference.mixing import mixing
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.floats(-0.5, 0.9), st.floats(0, 0.1), st.integers(300, 700), st.booleans())
+def test_rhat_and_ess_agree_with_arviz(memory, offset, length, ties):
+    noise = np.random.default_rng(length).standard_t(3, (4, length))
+    draws = scipy.signal.lfilter([1], [1, -memory], noise) + offset * np.arange(4)[:, None]
+    draws = draws.round(1) if ties else draws
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+    rhat, *sizes = mixing(draws[None])[0]
+    assert rhat == pytest.approx(array_stats.rhat(draws), rel=1e-6)
+    assert_allclose(sizes, [array_stats.ess(draws), tail], rtol=0.01)
+
+
+def test_pareto_smoothing_agrees_with_arviz():
+    # With a square number of draws, programs do not differ in how they round the tail's length.
+    logliks = -0.5 * (np.random.default_rng(0).normal(size=(6, 45**2)) * np.linspace(0.1, 1, 6)[:, None] + 1) ** 2
+    log_weights, k = array_stats.psislw(logliks)
+    held_out, own_k, _ = smoothed(logliks)
+    assert_allclose(own_k, k, atol=1e-6)
+    assert_allclose(held_out, scipy.special.logsumexp(log_weights + logliks, axis=1), rtol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return CASES["negbin-log"].simulate(rows=400, group_sd=0.4)
+
+
+@pytest.fixture(scope="module")
+def posterior(counts):
+    return lf.sample("y ~ x + f + (1 | g)", counts, "negbin", seed=1)
+
+
+def test_compare_prefers_the_model_that_made_the_data(counts, posterior):
+    table = lf.compare(poisson=lf.sample("y ~ x + f", counts, "poisson", seed=1), negbin=posterior)
+    assert table.loc["negbin", "delta_elpd"] == 0
+    assert table.loc["poisson", "delta_elpd"] < -3 * table.loc["poisson", "delta_se"] < 0
+
+
+def test_frequencies_give_the_loo_of_repeated_rows(counts):
+    data = counts.head(60).assign(times=[1, 3] * 30)
+    short = lf.sample("y ~ x", data, "poisson", frequencies="times", seed=1).loo()
+    long = lf.sample("y ~ x", data.loc[data.index.repeat(data["times"])], "poisson", seed=1).loo()
+    assert_allclose([short.elpd, short.se], [long.elpd, long.se], rtol=0.01)
+
+
+def test_a_prediction_is_the_mean_over_the_draws(counts, posterior):
+    row = counts.head(1).assign(x=0.7, f="b", g=3)
+    draws = posterior.draws
+    means = np.exp(draws["Intercept"] + 0.7 * draws["x"] + draws["f[T.b]"] + draws["g[3]"])
+    expected = [means.mean(), *np.quantile(means, [0.025, 0.975])]
+    assert_allclose(posterior.predict(row, interval="confidence").iloc[0], expected)
+
+
+def test_effects_and_contrasts_are_close_to_those_of_the_fit(counts, posterior):
+    fit = lf.fit("y ~ x + f + (1 | g)", counts, "negbin")
+    ours, theirs = posterior.marginal_effects(kind="ratio"), fit.marginal_effects(kind="ratio")
+    assert_allclose(ours, theirs, rtol=0.08)
+    difference = "f[T.b] - f[T.c]"
+    assert posterior.contrast(difference)["estimate"] == pytest.approx(fit.contrast(difference)["estimate"], abs=0.02)
+
+
+def test_prediction_intervals_cover_the_outcomes(counts, posterior):
+    limits = posterior.predict(interval="prediction", level=0.8)
+    assert 0.8 <= counts["y"].between(limits["lower"], limits["upper"]).mean() < 0.96
+
+
+def test_a_predictive_check_finds_overdispersion(counts, posterior):
+    assert lf.sample("y ~ x + f", counts, "poisson", seed=1).check().loc["dispersion", "pvalue"] < 0.01
+    assert posterior.check()["pvalue"].min() > 0.05
+
+
+def test_arviz_gets_the_draws_and_the_log_likelihood(counts, posterior):
+    tree = posterior.to_arviz(log_likelihood=True)
+    assert_allclose(tree["posterior"]["theta"], posterior.draws["theta"])
+    assert tree["log_likelihood"]["outcome"].shape == (4, 1000, len(counts))
