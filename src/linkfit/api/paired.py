@@ -10,6 +10,7 @@ import numpy as np
 from linkfit.api.fit import solve
 from linkfit.data.columns import Label, as_label
 from linkfit.data.partitions import Whole
+from linkfit.data.pgn import PgnSource
 from linkfit.data.sources import Source, open_data
 from linkfit.data.table import check_columns
 from linkfit.engines.league import League
@@ -57,6 +58,7 @@ def paired(
     cov: str = "model",
     cluster: str | None = None,
     threads: int | None = None,
+    encoding: str | None = None,
     **sampling: Any,
 ) -> Any:
     """Rate players from the results of games: Bradley and Terry's model, with Davidson's draws.
@@ -87,6 +89,8 @@ def paired(
         `lf.sample`, with priors named `ability`, `advantage`, `draw` and `sd(ability)`, or "flat".
     weights, frequencies, cov, cluster, threads
         As in `lf.fit`.
+    encoding
+        Of a PGN file that is not in UTF-8, such as "latin-1".
 
     Examples
     --------
@@ -102,17 +106,15 @@ def paired(
     if (hierarchical or method == "bayes") and (cluster is not None or cov != "model"):
         raise OptionError("cov= and cluster= go with neither hierarchical=True nor method='bayes'.")
     if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".pgn":
-        from linkfit.data.pgn import PgnSource
-
-        data, first, second, result = PgnSource(Path(data)), first or "White", second or "Black", result or "Result"
+        data = PgnSource(Path(data), encoding or "utf-8")
+        first, second, result = first or "White", second or "Black", result or "Result"
+    elif encoding is not None:
+        raise OptionError("encoding= is for a PGN file. For a table, pass lf.read(path, encoding=...) as the data.")
     source = open_data(data)
-    pairing = _pairing(source, first, second, result, counts, advantage, covariates)._replace(hierarchical=hierarchical)
-    roles = Roles(None, weights, frequencies, cluster)
-    roles = Roles(
-        *(pairing.alias(name) if isinstance(name, str) and name in source.columns else name for name in roles)
-    )
-    games = Games(source, pairing._replace(covariates=_covariates(pairing, source, roles)))
-    spec = Specification.read(games.pairing.formula(), Game(), roles, games.columns)
+    pairing = _pairing(source, first, second, result, counts, advantage)
+    pairing = pairing._replace(covariates=covariates, hierarchical=bool(hierarchical))
+    games = Games(source, pairing)
+    spec = _specification(games, Roles(None, weights, frequencies, cluster))
     with using_threads(threads):
         problem = Problem.read(spec, games.tables(spec.columns()))
         players, graph = players_of(problem.model), _linked_graph(problem)
@@ -133,9 +135,7 @@ def paired(
     return found
 
 
-def _pairing(
-    source: Source, first: Any, second: Any, result: Any, counts: Any, advantage: Any, covariates: Any
-) -> Pairing:
+def _pairing(source: Source, first: Any, second: Any, result: Any, counts: Any, advantage: Any) -> Pairing:
     if (result is None) == (counts is None):
         raise OptionError("Give either result=, a column of results, or counts=, the columns of wins and losses.")
     if counts is not None and not (isinstance(counts, list | tuple) and len(counts) in (2, 3)):
@@ -153,23 +153,25 @@ def _pairing(
     check_columns([*names, advantage] if isinstance(advantage, str) else names, source.columns)
     if len(set(names)) < len(names):
         raise OptionError(f"The players and results need different columns, but these are {listing(names)}.")
-    return Pairing(
-        first, second, tuple(outcome), advantage if isinstance(advantage, str) else bool(advantage), covariates
-    )
+    return Pairing(first, second, tuple(outcome), advantage if isinstance(advantage, str) else bool(advantage))
 
 
-def _covariates(pairing: Pairing, source: Source, roles: Roles) -> str | None:
-    """The covariates as the user's own columns must have them, checked apart so that messages show only them."""
-    if pairing.covariates is None:
-        return None
-    reserved = [pairing.first, pairing.second, *pairing.outcome, *roles.given()]
-    formula = read_formula(pairing.covariates, source.columns, reserved, sides=1)
-    for name in formula.mentioned:
+def _specification(games: Games, roles: Roles) -> Specification:
+    pairing, given = games.pairing, games.source.columns
+    used = [pairing.first, pairing.second, *pairing.outcome, *roles.given()]
+    used = [name for name in used if isinstance(name, str)]
+    check_columns(used, given)
+    mentioned: Sequence[str] = ()
+    if pairing.covariates is not None:  # read apart first, so that a message shows only what the user wrote
+        mentioned = read_formula(pairing.covariates, given, [*used, str(pairing.advantage)], sides=1).mentioned
+    for name in mentioned:
         if name in pairing.outcome:
             raise FormulaError(f"{name!r} is the outcome, so it cannot also be a covariate.")
-        if name == ADVANTAGE and pairing.advantage:
-            raise FormulaError(f"A covariate cannot be called {name!r}, which is a coefficient. Rename the column.")
-    return pairing.covariates.strip().removeprefix("~")
+        if name != pairing.alias(name):
+            raise FormulaError(f"A covariate cannot be called {name!r}. Rename the column.")
+    roles = Roles(*(pairing.alias(name) if isinstance(name, str) else name for name in roles))
+    columns = dict.fromkeys([*map(pairing.alias, used), *mentioned, *[ADVANTAGE] * bool(pairing.advantage)])
+    return Specification.read(pairing.formula(), Game(), roles, list(columns))
 
 
 def _linked_graph(problem: Problem) -> ComparisonGraph:
@@ -178,7 +180,8 @@ def _linked_graph(problem: Problem) -> ComparisonGraph:
     graph = ComparisonGraph.of(*opponents(problem), len(players), list(problem.raw.part.data[:-2]))
     if len(sizes := np.bincount(islands := graph.islands())) > 1:
         # The small groups come first, since they are the likely mistakes.
-        shown = [*np.argsort(sizes, kind="stable")[:-1][: _GROUPS_NAMED - 1], np.argsort(sizes, kind="stable")[-1]]
+        *smaller, largest = np.argsort(sizes, kind="stable")
+        shown = [*smaller[: _GROUPS_NAMED - 1], largest]
         groups = [
             f"{sizes[g]:,} players ({listing((players[i] for i in np.flatnonzero(islands == g)), 4)})" for g in shown
         ]

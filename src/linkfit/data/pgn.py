@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from linkfit.data.files.source import reading
+from linkfit.data.files.source import ReadOptions, reading
 from linkfit.data.sources import Source
 from linkfit.data.table import Table, from_frame
 from linkfit.errors import DataError
@@ -17,8 +17,8 @@ _UNKNOWN = ("?", "", "-")
 class PgnSource(Source):
     """A row for each game, and a column for each tag."""
 
-    def __init__(self, path: Path):
-        super().__init__(_read_tags(path))
+    def __init__(self, path: Path, encoding: str):
+        super().__init__(_read_tags(path, ReadOptions(encoding=encoding).encoding))
         self.paths = [path]
 
     def table(self, wanted: Sequence[str]) -> Table:
@@ -29,15 +29,20 @@ def _place(file: str, position: int) -> str:
     return f"game {position + 1} of {file}"
 
 
-def _read_tags(path: Path) -> pd.DataFrame:
+def _read_tags(path: Path, encoding: str) -> pd.DataFrame:
     try:
         from chess.pgn import read_headers
     except ImportError:
         raise DataError(f"Reading {path.name} needs python-chess: pip install 'linkfit[pgn]'.") from None
     if not path.is_file():
         raise DataError(f"There is no file {str(path)!r}.")
-    with reading(path.name, "PGN in UTF-8"), path.open(encoding="utf-8-sig") as file:
-        games = [dict(tags) for tags in iter(partial(read_headers, file), None) if tags]
+    with reading(path.name, "PGN"), path.open(encoding=encoding) as file:
+        try:
+            games = [dict(tags) for tags in iter(partial(read_headers, file), None) if tags]
+        except UnicodeError:
+            raise DataError(
+                f"{path.name} is not in {encoding}. Pass its encoding=, such as 'latin-1', or save it as UTF-8."
+            ) from None
     if not games:
         raise DataError(f'{path.name} holds no games with tags such as [White "Tal"]. Is it a PGN file?')
     return pd.DataFrame({tag: _typed(values) for tag, values in pd.DataFrame(games, dtype="str").items()})

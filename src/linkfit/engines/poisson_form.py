@@ -16,8 +16,8 @@ from linkfit.data.partitions import Streamed, Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Matrix, Picker, Piece
 from linkfit.engines.league import League
-from linkfit.engines.maximum import Maximum, maximize, objective_of
-from linkfit.engines.newton import Search
+from linkfit.engines.maximum import Maximum, maximize
+from linkfit.engines.newton import Search, objective_of
 from linkfit.engines.separation import Separation
 from linkfit.errors import OptionError
 from linkfit.families.base import Family
@@ -80,9 +80,9 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
         unit = problem.weight / problem.census.rows
         design, counts = _by_pair(design, [count * weights * frequencies / unit for count in counts])
         weights, frequencies, log_games = unit, 1.0, np.log(sum(counts))
-    rows, gap = np.arange(design.rows, dtype=np.int32), np.zeros(design.rows, np.int32)
+    rows = np.arange(design.rows, dtype=np.int32)
     batches = [
-        Batch(_long_design(design, own, rows, gap).shifted([log_games]), (count, weights, frequencies))
+        Batch(_long_design(design, own, rows).shifted([log_games]), (count, weights, frequencies))
         for own, count in zip(multiples, counts, strict=True)
     ]
     census = replace(problem.census, rows=design.rows)
@@ -111,13 +111,15 @@ def _by_pair(games: Design, counts: Sequence[Array]) -> tuple[Design, list[Array
     return games.take(Picker(np.unique(pairs, return_index=True)[1])), [np.bincount(pairs, each) for each in counts]
 
 
-def _long_design(wide: Design, multiples: Sequence[float], rows: Array, gap: Array) -> Design:
+def _long_design(wide: Design, multiples: Sequence[float], rows: Array) -> Design:
+    # Pieces that share their codes are taken to be one factor, so each size has its own.
+    gaps = {piece.size: np.zeros_like(rows) for matrix in wide.matrices for piece in matrix.pieces}
     pieces: list[Piece] = []
     for matrix, multiple in zip(wide.matrices, multiples, strict=True):
         if multiple:
             pieces += [p if multiple == 1 else p._replace(values=multiple * p.values) for p in matrix.pieces]
         else:
-            pieces += [Piece(0.0, gap, piece.size) if piece.size > 1 else Piece(0.0) for piece in matrix.pieces]
+            pieces += [Piece(0.0, gaps[p.size], p.size) if p.size > 1 else Piece(0.0) for p in matrix.pieces]
     offset = sum((multiple * offset for offset, multiple in zip(wide.offsets, multiples, strict=True) if multiple), 0.0)
     return Design([Matrix(wide.rows, [*pieces, Piece(1.0, rows, wide.rows)])], [offset])
 

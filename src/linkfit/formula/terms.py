@@ -88,7 +88,8 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     *left, right = (_checked(side, columns, known) for side in parse(text, sides))
     outcome = left[0] if left else None
     grouping = [node.children[-1] for node in _formula_level(right) if node.kind == "chain" and "|" in node.value[0]]
-    taken = reserved.union(_columns([*left, *grouping]))
+    players = [node for node in _formula_level(right) if node.calls("ability")]
+    taken = reserved.union(_columns([*left, *grouping, *players]))
     expander = _Expander([name for name in columns if name not in taken])
     fixed = expander.terms(right)
     if outcome is not None and any(node.kind == "dot" for node in outcome.walk()):

@@ -43,9 +43,9 @@ class Pairing(NamedTuple):
 
     def formula(self) -> str:
         first, second, *outcome = (quoted(self.alias(name)) for name in (self.first, self.second, *self.outcome))
-        abilities = f"ability({first}, {second})"
+        abilities, covariates = f"ability({first}, {second})", (self.covariates or "").strip().removeprefix("~")
         terms = [f"(1 | {abilities})" if self.hierarchical else abilities]
-        terms += [ADVANTAGE] * bool(self.advantage) + ([f"({self.covariates})"] if self.covariates else [])
+        terms += [ADVANTAGE] * bool(self.advantage) + ([f"({covariates})"] if covariates else [])
         left = f"cbind({', '.join(outcome)})" if len(outcome) > 1 else outcome[0]
         return f"{left} ~ {' + '.join(terms)} - 1"
 

@@ -108,7 +108,7 @@ class GroupSystem:
         ]
 
     def join(self, parts: Sequence[Array]) -> Array:
-        return np.concatenate([parts[f].reshape(-1, *parts[f].shape[2:]) for f in self._order])
+        return np.concatenate([parts[f].reshape(self.places[f].size, *parts[f].shape[2:]) for f in self._order])
 
     def scaled(self, roots: Sequence[Array], vector: Array) -> Array:
         """Λu, in the order of the design's parameters."""
