@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
+from linkfit.design.cuda import using_device
 from linkfit.errors import warn
 from linkfit.families import find_family
 from linkfit.families.base import Family
@@ -35,6 +36,7 @@ def fit(
     quadrature: int | None = None,
     threads: int | None = None,
     stream: bool | None = None,
+    device: str = "cpu",
 ) -> Fit:
     """Fit a regression by maximum likelihood.
 
@@ -69,6 +71,8 @@ def fit(
         How many to use. The default is LINKFIT_THREADS, or else every core.
     stream
         Whether to read a file or LazyFrame in blocks at every pass. By default, only if it is large.
+    device
+        "cuda" runs the passes over the rows on an NVIDIA GPU (the cuda extra). It pays with hundreds of columns.
 
     Examples
     --------
@@ -82,7 +86,7 @@ def fit(
     )
     options = Options(method, cov, quadrature)
     options.check(bool(spec.formula.bars), cluster is not None)
-    with using_threads(threads):
+    with using_threads(threads), using_device(device):
         in_memory = spec.formula.bars or method == "poisson"
         tables = Whole(source.table(spec.columns())) if in_memory else source.tables(spec.columns(), stream)
         result = solve(Fit, Problem.read(spec, tables), options)

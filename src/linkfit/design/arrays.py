@@ -1,6 +1,7 @@
 """A pass in whole-array operations: for small data, where loading a compiler would cost more than it saves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,55 +13,60 @@ from linkfit.numerics.types import Array
 
 
 class ArrayPass:
+    """The first three methods say where the arrays are, and a pass on a GPU overrides just those."""
+
     def __init__(self, kernel: Kernel, matrices: Sequence[Matrix], products: Sequence[Product]):
         self.kernel, self.matrices, self.products = kernel, matrices, products
-        self.rows = matrices[0].rows
-        self.uniform = [matrix.is_uniform for matrix in matrices]
 
+    def fetch(self, column: Column) -> Any:
+        return column
+
+    def stacked(self, panel: Panel) -> Any:
+        return panel.array
+
+    def repeated(self, value: float) -> Any:
+        return np.full(self.matrices[0].rows, value)
+
+    @np.errstate(all="ignore")
     def __call__(
         self, parameters: Array, offsets: Sequence[Column], data: Sequence[Column]
     ) -> tuple[list[Array], list[Array]]:
         """Each product's value, and the outputs that are kept by row."""
-        with np.errstate(all="ignore"):
-            outputs = self.kernel.tape(*self._predictors(parameters, offsets), *data)
-            outputs = [output if np.ndim(output) else self._repeated(output) for output in outputs]
-            return [_product(p, outputs[p.output]) for p in self.products], outputs[self.kernel.summed :]
-
-    def _repeated(self, value: Value) -> Array:
-        return np.full(self.rows, value)
+        outputs = self.kernel.tape.run([*self._predictors(parameters, offsets), *map(self.fetch, data)])
+        outputs = [output if getattr(output, "ndim", 0) else self.repeated(output) for output in outputs]
+        return [self._product(p, outputs[p.output]) for p in self.products], outputs[self.kernel.summed :]
 
     def _predictors(self, parameters: Array, offsets: Sequence[Column]) -> list[Value]:
         predictors, start = [], 0
-        for matrix, offset, uniform in zip(self.matrices, offsets, self.uniform, strict=True):
+        for matrix, offset in zip(self.matrices, offsets, strict=True):
             own, panel = parameters[start : start + matrix.width], matrix.panel
             start += matrix.width
-            if uniform:
+            if matrix.is_uniform:
                 predictor = sum([own[j] * value for j, value in enumerate(panel.columns)], np.float64(0))
             elif not matrix.slots:
-                predictor = own @ panel.array
+                predictor = self.fetch(own).dot(self.stacked(panel))
             else:
-                predictor = own[panel.positions] @ panel.array if panel.size else 0.0
+                predictor = self.fetch(own[panel.positions]).dot(self.stacked(panel)) if panel.size else 0.0
                 for slot in matrix.slots:
-                    predictor = predictor + _scaled(own[slot.start : slot.start + slot.size][slot.codes], slot.values)
-            predictors.append(predictor if isinstance(offset, float) and not offset else predictor + offset)
+                    effects = self.fetch(own[slot.start : slot.start + slot.size]).take(self.fetch(slot.codes))
+                    predictor = predictor + self._scaled(effects, slot.values)
+            predictors.append(predictor if isinstance(offset, float) and not offset else predictor + self.fetch(offset))
         return predictors
 
+    def _scaled(self, array: Array, values: Column) -> Array:
+        return array if isinstance(values, float) and values == 1 else array * self.fetch(values)
 
-def _scaled(array: Array, values: Column) -> Array:
-    return array if isinstance(values, float) and values == 1 else array * values
-
-
-def _product(product: Product, weights: Array) -> Array:
-    left, right = product.left.part, product.right.part
-    if isinstance(left, Panel):
+    def _product(self, product: Product, weights: Array) -> Array:
+        left, right = product.left.part, product.right.part
+        if isinstance(left, Panel):
+            if right is ONES:
+                return weights.sum() if left is ONES else self.stacked(left).dot(weights)
+            assert isinstance(right, Panel)
+            return self.stacked(left) @ (self.stacked(right) * weights).T
+        weights, codes = self._scaled(weights, left.values), self.fetch(left.codes)
         if right is ONES:
-            return weights.sum() if left is ONES else left.array @ weights
-        assert isinstance(right, Panel)
-        return left.array @ (right.array * weights).T
-    weights = _scaled(weights, left.values)
-    if right is ONES:
-        return np.bincount(left.codes, weights, left.size)
-    if isinstance(right, Panel):
-        return np.stack([np.bincount(left.codes, weights * column, left.size) for column in right.array], axis=1)
-    assert product.cells
-    return np.bincount(product.cells.codes, _scaled(weights, right.values), product.cells.count)
+            return np.bincount(codes, weights, left.size)
+        if isinstance(right, Panel):
+            return np.stack([np.bincount(codes, weights * column, left.size) for column in self.stacked(right)], axis=1)
+        assert product.cells
+        return np.bincount(self.fetch(product.cells.codes), self._scaled(weights, right.values), product.cells.count)

@@ -119,7 +119,8 @@ class Assembler:
         place[first], place[second] = np.arange(len(first)), np.arange(len(second))
         rank = {(side.predictor, id(side.part)): a for a, side in enumerate(self.leading)}
         leading = np.zeros((len(rank), len(rank), self.leading[0].part.size))
-        border, rest = [], []
+        border: list[Block] = []
+        rest: list[Block] = []
         for product, value in zip(products, values, strict=True):
             a, b = (rank.get((side.predictor, id(side.part))) for side in (product.left, product.right))
             if a is not None and b is not None:

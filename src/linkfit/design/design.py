@@ -11,6 +11,7 @@ import scipy
 
 from linkfit.design.arrays import ArrayPass
 from linkfit.design.assembly import Assembler, coordinates
+from linkfit.design.cuda import CudaPass, current_device
 from linkfit.design.kernel import Kernel, Outputs, Sums
 from linkfit.design.matrix import Column, Matrix, Picker
 from linkfit.design.products import ONES, Cells, Product, list_products
@@ -39,19 +40,21 @@ class Design:
         # With few rows and levels, one dense product beats many scatters.
         small = expand and self.size <= 200 and self.rows * self.size <= 40_000
         self.working = [matrix.expanded for matrix in matrices] if small else self.matrices
-        self._prepared: dict[Kernel, Prepared] = {}
+        self._prepared: dict[tuple[Kernel, bool], Prepared] = {}
         self._cells: dict[tuple[int, int], Cells] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Design, (self.matrices, self.offsets)
 
     def prepared(self, kernel: Kernel) -> Prepared:
-        if kernel not in self._prepared:
+        key = (kernel, current_device.get() is not None and self.rows > 0)
+        if key not in self._prepared:
             products = list_products(kernel, self.working, self._cells)
             vector = [product for product in products[kernel.totals :] if product.right.part is ONES]
             places = [coordinates(product.left, self.starts) for product in vector]
-            self._prepared[kernel] = Prepared(products, self._runner(kernel)(kernel, self.working, products), places)
-        return self._prepared[kernel]
+            runner = CudaPass if key[1] else self._runner(kernel)
+            self._prepared[key] = Prepared(products, runner(kernel, self.working, products), places)
+        return self._prepared[key]
 
     def _runner(self, kernel: Kernel) -> Any:
         per_row = kernel.tape.registers + max(matrix.panel.size for matrix in self.working)
@@ -83,7 +86,7 @@ class Design:
         varying = tuple(not m.is_uniform or not isinstance(o, float) for m, o in zip(self.matrices, used, strict=True))
         rows = iter(self.sums(_predictor_kernel(varying), parameters, offsets=used).rows)
         return [
-            next(rows) if varies else parameters[start : start + matrix.width] @ matrix.panel.columns + offset  # type: ignore[operator]
+            next(rows) if varies else parameters[start : start + matrix.width] @ matrix.panel.columns + offset
             for varies, start, matrix, offset in zip(varying, self.starts, self.matrices, used, strict=False)
         ]
 

@@ -81,11 +81,11 @@ class Matrix:
                 self.slots.append(Slot(self.width, size, against, -values))
             self.width += size
         self.panel = Panel(rows, columns, positions)
+        self.is_uniform = not self.slots and all(isinstance(column, float) for column in columns)
 
     @property
-    def is_uniform(self) -> bool:
-        """Whether every row is the same."""
-        return not self.slots and all(isinstance(column, float) for column in self.panel.columns)
+    def parts(self) -> list[Panel | Slot]:
+        return [self.panel, *self.slots] if self.panel.size else [*self.slots]
 
     def take(self, pick: Picker) -> "Matrix":
         pieces = [Piece(pick(p.values), pick(p.codes), p.size, pick(p.against)) for p in self.pieces]  # type: ignore[arg-type]

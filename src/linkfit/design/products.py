@@ -76,9 +76,7 @@ UNIT = Side(-1, ONES)
 
 def list_products(kernel: Kernel, matrices: Sequence[Matrix], known: dict[tuple[int, int], Cells]) -> list[Product]:
     """The totals, then the vector's products, then the matrix's. `known` keeps cells from kernel to kernel."""
-    sides = [
-        [Side(j, part) for part in (matrix.panel, *matrix.slots) if part.size] for j, matrix in enumerate(matrices)
-    ]
+    sides = [[Side(j, part) for part in matrix.parts] for j, matrix in enumerate(matrices)]
     products = [Product(output, UNIT, UNIT) for output in range(kernel.totals)]
     for output, j in enumerate(kernel.vector, kernel.totals):
         products += [Product(output, side, UNIT) for side in sides[j]]

@@ -26,7 +26,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "maximum": np.maximum,
     "less": operator.lt,
     "equal": operator.eq,
-    "where": np.where,
+    "where": lambda condition, x, y: np.where(condition, x, y)[()],  # scalars give a scalar
     "exp": np.exp,
     "expm1": np.expm1,
     "log": np.log,

@@ -53,18 +53,22 @@ class Tape:
         self._programs: dict[tuple[bool, ...], Program] = {}
         self.steps, self.outputs, self.registers = self._allocate(keep=set())
 
+    @np.errstate(all="ignore")
     def __call__(self, *inputs: Value) -> list[Value]:
-        """Run on arrays and NumPy scalars, with broadcasting."""
-        values = [*inputs, *self.constants]
+        """Run on arrays and NumPy scalars, with broadcasting. An idle branch may overflow, so nothing warns."""
+        return self.run(list(inputs))
+
+    def run(self, values: list[Value]) -> list[Value]:
+        """Given the inputs, in a list that is then used for the registers."""
+        values += self.constants
         values += [None] * (self.registers - len(values))
-        with np.errstate(all="ignore"):
-            for operation, result, at in self.steps:
-                if len(at) == 2:
-                    values[result] = OPERATIONS[operation](values[at[0]], values[at[1]])
-                elif len(at) == 1:
-                    values[result] = OPERATIONS[operation](values[at[0]])
-                else:
-                    values[result] = OPERATIONS[operation](values[at[0]], values[at[1]], values[at[2]])
+        for operation, result, at in self.steps:
+            if len(at) == 2:
+                values[result] = OPERATIONS[operation](values[at[0]], values[at[1]])
+            elif len(at) == 1:
+                values[result] = OPERATIONS[operation](values[at[0]])
+            else:
+                values[result] = OPERATIONS[operation](values[at[0]], values[at[1]], values[at[2]])
         return [values[output] for output in self.outputs]
 
     def program(self, uniform: Sequence[bool] = ()) -> Program:

@@ -40,7 +40,8 @@ def _by_study(problem: Problem) -> Table:
 
 def study_draws(findings: Findings, problem: Problem, studies: Studies, rng: np.random.Generator) -> dict[str, Array]:
     """All the draws of each study's level and effect, moderators included, and of the effect in a new study."""
-    model, draws, named = findings.model, findings.draws(), {}
+    model, draws = findings.model, findings.draws()
+    named: dict[str, Array] = {}
     for part in ("level", "effect")[not studies.bivariate :]:
         values = Forecast.of(findings, model.rows(_asking(part, _by_study(problem)), outcome=False)).eta(draws)[0]
         named |= {f"{part}[{study}]": own for study, own in zip(model.groupings[0].levels, values.T, strict=True)}

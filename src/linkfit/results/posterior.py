@@ -74,14 +74,14 @@ class Posterior(Result):
 
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
         """The group effects, as `herd[3]` or `Subject[308]: Days`."""
-        named = {}
+        named: dict[Name, Array] = {}
         for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
             name, chosen = "ability" if grouping.players else grouping.name, list(enumerate(grouping.levels))
             for a, effect in enumerate(grouping.effects):
                 suffix = f": {effect}" if grouping.effects != ("Intercept",) else ""
                 step = effects[0].size // most + 1 if most else 1
                 named |= {f"{name}[{level}]{suffix}": effects[:, a, i] for i, level in chosen[::step]}
-        return named  # type: ignore[return-value]
+        return named
 
     @cached_property
     def _listed(self) -> dict[Name, Array]:
@@ -228,7 +228,8 @@ class Posterior(Result):
             raise LinkfitError("to_arviz() needs the arviz extra: pip install 'linkfit[arviz]'") from None
         # A slash would make a path in a DataTree.
         posterior = {label(name).replace("/", "∕"): self._by_chain(values) for name, values in self._listed.items()}
-        dims, coords = {}, {}
+        coords: dict[str, list[Any]] = {}
+        dims = {}
         for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
             stem = grouping.name.replace("/", "∕")
             posterior[f"{stem}_effects"], dims[f"{stem}_effects"] = (

@@ -25,7 +25,8 @@ class CompiledPass:
         self._columns: list[Column] = []
         self._first_column: dict[int, int] = {}
         self._positions: dict[int, int] = {}
-        predictors, slots, start = [], [], 0
+        slots: list[tuple[int, int]] = []
+        predictors, start = [], 0
         for matrix in matrices:
             panel = self._register(matrix.panel)
             predictors.append((start, panel, matrix.panel.size, len(slots), len(slots) + len(matrix.slots)))

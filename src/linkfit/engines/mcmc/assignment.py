@@ -1,5 +1,6 @@
 """Give every parameter its prior: the user's by name or by class, or else a default scaled to the data."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -72,7 +73,7 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
                     Assigned(name, prior, position) if prior else defaults.coefficient(name, position, stretch)
                 )
         coefficients += _centred_abilities(problem, found, stated) if stretch.term.players else found
-    own = []
+    own: list[Assigned] = []
     for position, parameter in zip(layout.own.tolist(), problem.family.auxiliary, strict=True):
         name, kind = parameter.name, parameter.kind
         prior = stated.find(name, *["coef"] * (kind == "coefficient"), positive=kind not in ("coefficient", "real"))
@@ -183,7 +184,7 @@ class _Defaults:
             return Assigned(name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift))
         if not problem.model.spec.formula.fixed.intercept and len(equations[0]) == 1:
             own = slice(starts[j], starts[j + 1])
-            scale = np.hypot(scale, _WIDTH * self.means[own] @ self.guess[own])  # the terms must carry the level too
+            scale = math.hypot(scale, _WIDTH * self.means[own] @ self.guess[own])  # the terms must carry the level too
         inflation = self.precisions[position] * len(equations)
         if problem.layout.plain[position]:  # a level differs from the reference by one whole unit, however rare it is
             inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)

@@ -21,10 +21,10 @@ def check_proper(surface: Surface, assignment: Assignment) -> None:
     problem = surface.problem
     limits = {own.name: own.limit for own in problem.family.auxiliary}
     for each in assignment.own:
-        if isinstance(each.prior, Flat | FlatVariance) and limits[each.name]:
+        if isinstance(each.prior, Flat | FlatVariance) and limits[str(each.name)]:
             raise FitError(
                 f"The posterior is improper: as {each.name} grows, the likelihood tends to that of the "
-                f"{limits[each.name]} family and not to 0. {_WAY_OUT}"
+                f"{limits[str(each.name)]} family and not to 0. {_WAY_OUT}"
             )
     flat = np.array([each.position for each in assignment.coefficients if isinstance(each.prior, Flat)], int)
     if len(flat):

@@ -29,8 +29,8 @@ class Unconstrained:
         self.entries = [lower_entries(group.blocks) for group in groups]
         self.size = len(self.positions) + sum(len(rows) for rows, _ in self.entries)
         family = problem.family
-        cutpoints = [] if family.freed else problem.layout.positions[: sum(p.role == "cutpoint" for p in family.linear)]
-        self._cutpoints = np.searchsorted(self.positions, cutpoints).tolist()
+        ordered = 0 if family.freed else sum(part.role == "cutpoint" for part in family.linear)
+        self._cutpoints = np.searchsorted(self.positions, problem.layout.positions[:ordered]).tolist()
         self._z = z = inputs(self.size)
         natural, terms = list(z[: len(self.positions)]), [z[i] for i in self._cutpoints[1:]]
         for below, above in pairwise(self._cutpoints):
@@ -83,7 +83,9 @@ def _fixed_terms(problem: Problem, assignment: Assignment, internal: Mapping[int
     kinds = {own.name: own.kind for own in problem.family.auxiliary}
     for each in assignment.own:
         z = internal[each.position]
-        terms.append(each.prior.log_density(z) if kinds[each.name] == "real" else each.prior.log_density(exp(z)) + z)
+        terms.append(
+            each.prior.log_density(z) if kinds[str(each.name)] == "real" else each.prior.log_density(exp(z)) + z
+        )
     return terms
 
 

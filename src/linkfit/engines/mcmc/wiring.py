@@ -130,7 +130,8 @@ class Wiring:
         return Density(self.centre, self.root, self.scales, stages, *self._evidence, self._plan, self._summed, *memory)
 
     def _stages(self, stages: Sequence[tuple[Tape, int, Sequence[Array], Sequence[Move]]]) -> Stages:
-        table, steps, registers, moves = [], [], [], []
+        moves: list[tuple[int, int, int, int]] = []
+        table, steps, registers = [], [], []
         step_count = register_count = 0
         for tape, rows, given, delivered in stages:
             program = tape.program()

@@ -6,6 +6,7 @@ and every derivative, so a new model compiles nothing.
 
 import math
 import re
+from typing import Any
 
 import llvmlite.binding
 from numba import types
@@ -18,7 +19,7 @@ from linkfit.numerics.tape import OPCODES, Program
 from linkfit.numerics.types import Array
 
 
-def _from_scipy(name: str, arguments: int) -> types.ExternalFunction:
+def _from_scipy(name: str, arguments: int) -> Any:
     """A function of scipy.special, linked by name: an address would keep its callers out of the disk cache."""
     versions = {key: repr(capsule) for key, capsule in vars(cython_special)["__pyx_capi__"].items()}
     wanted = re.compile(rf"(__pyx_fuse_\d+)?{name}")
