@@ -7,8 +7,8 @@ import numpy as np
 
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
-from linkfit.engines.maximum import Maximum, feasible_start, first_search, no_convergence, objective_of
-from linkfit.engines.newton import Ascent, Point, Search, newton
+from linkfit.engines.maximum import Maximum, feasible_start, first_search, no_convergence
+from linkfit.engines.newton import Ascent, Point, Search, newton, objective_of
 from linkfit.engines.variances import Covariance, inverse_of, leverages
 from linkfit.errors import OptionError
 from linkfit.model.problem import Problem, run_kernel

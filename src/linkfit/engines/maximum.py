@@ -10,19 +10,18 @@ import numpy as np
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
-from linkfit.design.matrix import Column
+from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
 from linkfit.engines.league import League
-from linkfit.engines.newton import Ascent, Objective, Point, Search, Secant, newton
+from linkfit.engines.newton import Ascent, Objective, Point, Search, Secant, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.errors import FitError, listing
-from linkfit.model.likelihood import Likelihood
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem
 from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
 
 # The logarithm at which a parameter such as theta stands for infinity, to the last digit.
 INFINITE = math.log(1e18)
-_SOFTENINGS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
+_JAMMED_AFTER = 30  # iterations, where the means have an edge to jam against
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,6 @@ class Maximum:
     @property
     def parameters(self) -> Array:
         return self.ascent.parameters
-
-
-def objective_of(batches: Partitions[Batch], kernel: Kernel, *extra: Column) -> Objective:
-    def objective(parameters: Array) -> Point:
-        totals, gradient, information, _ = batches.reduce(partial(run_kernel, kernel, parameters, extra))
-        return Point(float(totals[0]), gradient, information)
-
-    return objective
 
 
 def first_search(problem: Problem) -> tuple[Search, Array]:
@@ -69,7 +60,9 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     extra: tuple[float, ...] = ()
     objective = objective_of(batches, kernel)
     start, point = feasible_start(problem, objective, _starts(problem, search, guess))
-    ascent = newton(objective, start, search, point)
+    ascent = newton(
+        objective, start, replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else search, point
+    )
     if ascent.converged and not any(search.free[p] and ascent.parameters[p] > 12 for p in problem.layout.own):
         return Maximum(ascent, search, batches)
 
@@ -77,7 +70,7 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     if not ascent.decrement < 1e-6 and likelihood.softens:
         ascent, on_edge = _on_or_near_the_edge(problem, start, search)
         if on_edge:
-            kernel, extra = likelihood.softened(likelihood.searched), _SOFTENINGS[-1:]
+            kernel, extra = likelihood.softened(likelihood.searched), SOFTENINGS[-1:]
     if not ascent.decrement < 1e-6:
         raise no_convergence(problem, ascent)
     separation, free = separate(problem, batches, ascent.parameters, search.free)
@@ -171,24 +164,11 @@ def _gradient_is_cheap(batch: Batch) -> bool:
 
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
     likelihood, batches = problem.likelihood, problem.batches
-    softest = objective_of(batches, likelihood.softened(likelihood.searched), _SOFTENINGS[0])
-    softened = follow_barrier(likelihood, batches, feasible_start(problem, softest, iter([start]))[0], search)
+    start, _ = feasible_start(problem, softest(likelihood, batches), iter([start]))
+    softened = follow_barrier(likelihood, batches, start, search)
     plain = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
     inside = newton(plain, softened.parameters, replace(search, iterations=3))
     return (inside, False) if inside.decrement < 1e-9 and inside.solver else (softened, True)
-
-
-def follow_barrier(likelihood: Likelihood, batches: Partitions[Batch], start: Array, search: Search) -> Ascent:
-    """Come to the edge of the possible means from inside, since Newton's steps jam against it."""
-    information = None
-    for amount in _SOFTENINGS:
-        objective = objective_of(batches, likelihood.softened(likelihood.searched), amount)
-        point = objective(start)
-        # A first step with the last barrier's curvature follows the path, where the new one's would overshoot.
-        point = point._replace(information=information or point.information)
-        ascent = newton(objective, start, replace(search, unit=amount * search.unit, tolerance=1e-6), point)
-        start, information = ascent.parameters, ascent.point.information
-    return ascent._replace(decrement=ascent.decrement * amount)
 
 
 def at_limits(

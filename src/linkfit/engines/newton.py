@@ -3,10 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from linkfit.data.partitions import Partitions
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel
+from linkfit.design.matrix import Column
+from linkfit.model.problem import run_kernel
 from linkfit.numerics.information import Dense, Solver
 from linkfit.numerics.types import Array
 
@@ -47,6 +53,16 @@ class Ascent(NamedTuple):
     decrement: float  # in units
     converged: bool
     linear: bool  # the last step gained much less than Newton's steps do near a maximum
+
+
+def objective_of(batches: Partitions[Batch], kernel: Kernel, *extra: Column) -> Objective:
+    """A kernel's sums over the rows, as a function of the parameters."""
+
+    def objective(parameters: Array) -> Point:
+        totals, gradient, information, _ = batches.reduce(partial(run_kernel, kernel, parameters, extra))
+        return Point(float(totals[0]), gradient, information)
+
+    return objective
 
 
 def newton(objective: Objective, start: Array, search: Search, point: Point | None = None) -> Ascent:

@@ -64,11 +64,11 @@ def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
                 return side * proposal
             if root < cutoff:
                 inside, base = trial, ascent.parameters
-                if impossible and outside - inside < 0.05 * stride:
+                if impossible and not solution.on_edge and outside - inside < 0.05 * stride:
                     outside, impossible = math.inf, False  # that point may only have lacked a possible start
             else:
                 outside, impossible = trial, False
-        if outside - inside < 1e-9 * stride:
+        if outside - inside < 1e-6 * stride:
             return side * inside
         if inside < proposal < outside and abs(proposal - trial) < 4 * stride:
             trial = proposal

@@ -1,19 +1,22 @@
 """The solution of a model without group-level terms, and its covariance."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from linkfit.data.columns import Factor
+from linkfit.data.columns import Factor, Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
+from linkfit.engines.edges import follow_barrier, softest, walk_inside
 from linkfit.engines.firth import adjusted_ascent, reduce_bias
-from linkfit.engines.maximum import follow_barrier, maximize, objective_of
-from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton
+from linkfit.engines.maximum import feasible_start, first_search, maximize
+from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton, objective_of
 from linkfit.engines.poisson_form import maximize_poisson_form
+from linkfit.engines.separation import Separation
 from linkfit.engines.variances import (
     Covariance,
     DenseCovariance,
@@ -26,9 +29,12 @@ from linkfit.errors import DataError, FitError
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import Options, Solution, check_identified, null_problem
 from linkfit.model.census import Levels
+from linkfit.model.identification import Basis
+from linkfit.model.likelihood import Likelihood
+from linkfit.model.model import Model
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.model.rows import Rows
-from linkfit.numerics.information import Dense
+from linkfit.numerics.information import Dense, Information
 from linkfit.numerics.types import AnyMatrix, Array
 
 _SECANT_FROM = 20_000  # rows; a profile then steers by the fit's information rather than summing it again
@@ -161,14 +167,23 @@ class SingleLevel(Solution):
         return inverse_of(self._solver, scale if self.options.cov == "HC1" else 1.0, meat)
 
     @property
-    def rebuild(self) -> Any:
+    def rebuild(self) -> Callable[[Rows], Batch]:
         """A function from rows to their batch, which holds no other rows and so can be sent to a worker."""
         return partial(batch_of, self.problem.model, self.problem.identified.basis, self.maximum.separation)
 
     # Profiles
 
     def response(self, normal: Array) -> Array:
+        if self.on_edge and self._inside.solver is not None:  # the edge's own curvature is infinite
+            return self._inside.solver.solve(normal)
         return self.inverse.times(normal)
+
+    @cached_property
+    def _inside(self) -> Ascent:
+        """A maximum held well away from the edge of the possible means."""
+        objective = softest(self.problem.likelihood, self.problem.batches)
+        start, point = feasible_start(self.problem, objective, iter([self.problem.identified.solution]))
+        return newton(objective, start, replace(first_search(self.problem)[0], tolerance=1e-2, finishes=False), point)
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         problem, likelihood = self.problem, self.problem.likelihood
@@ -190,13 +205,18 @@ class SingleLevel(Solution):
             ascent = newton(secant, start, replace(search, tolerance=1e-4, iterations=10))
             if ascent.converged:
                 return ascent
-        ascent = newton(objective, start, search)
-        if not ascent.decrement < 1e-4 and likelihood.softens:
-            return follow_barrier(likelihood, batches, start, search)
-        return ascent
+        if not likelihood.softens:
+            return newton(objective, start, search)
+        ascent = newton(objective, start, replace(search, iterations=8))
+        if ascent.converged and not ascent.linear:
+            return ascent
+        if not separated:
+            inside = walk_inside(softest(likelihood, batches), self._inside.parameters, search, normal @ start)
+            start = start if inside is None else inside
+        return follow_barrier(likelihood, batches, start, search)
 
 
-def batch_of(model: Any, basis: Any, separation: Any, rows: Rows) -> Batch:
+def batch_of(model: Model, basis: Basis, separation: Separation | None, rows: Rows) -> Batch:
     batch = basis.batch(model.batch(rows))
     return batch if separation is None else separation.limit(batch)
 
@@ -205,12 +225,14 @@ def _totals(kernels: list[Kernel], parameters: Array, batch: Batch) -> Array:
     return np.concatenate([batch.sums(kernel, parameters).totals for kernel in kernels])
 
 
-def _cluster_scores(rebuild: Any, likelihood: Any, parameters: Array, clusters: list[Any], rows: Rows) -> AnyMatrix:
+def _cluster_scores(
+    rebuild: Callable[[Rows], Batch], likelihood: Likelihood, parameters: Array, clusters: list[Label], rows: Rows
+) -> AnyMatrix:
     assert isinstance(rows.cluster, Factor)
     return cluster_scores(likelihood, rebuild(rows), parameters, rows.cluster.recoded(clusters).codes, len(clusters))
 
 
-def _meat(likelihood: Any, parameters: Array, inverse: Covariance | None, batch: Batch) -> Any:
+def _meat(likelihood: Likelihood, parameters: Array, inverse: Covariance | None, batch: Batch) -> Information:
     scale: Array | float = 1.0
     if inverse is not None:
         left = 1 - leverages(likelihood, batch, parameters, inverse)

@@ -13,13 +13,13 @@ import numpy as np
 
 from linkfit import limits
 from linkfit.data.partitions import Whole
-from linkfit.engines.maximum import feasible_start, objective_of
+from linkfit.engines.maximum import feasible_start
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.engines.multilevel.fitting import first_roots
 from linkfit.engines.multilevel.marginal import Marginal, whitened
 from linkfit.engines.multilevel.search import measured_information, secant_ascent
-from linkfit.engines.newton import Point, Search, newton
+from linkfit.engines.newton import Point, Search, newton, objective_of
 from linkfit.errors import FitError
 from linkfit.model.grouping import Grouped
 from linkfit.model.problem import Problem

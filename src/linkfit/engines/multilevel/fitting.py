@@ -8,12 +8,12 @@ import numpy as np
 from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
-from linkfit.engines.maximum import maximize, objective_of, separate
+from linkfit.engines.maximum import maximize, separate
 from linkfit.engines.multilevel.marginal import Marginal, whitened
 from linkfit.engines.multilevel.restricted import Restricted
 from linkfit.engines.multilevel.search import Summit, climb, finish, secant_ascent, settle_points
 from linkfit.engines.multilevel.system import is_nested
-from linkfit.engines.newton import Ascent, Search, newton
+from linkfit.engines.newton import Ascent, Search, newton, objective_of
 from linkfit.engines.separation import Separation
 from linkfit.errors import DataError, FitError, OptionError
 from linkfit.model.grouping import Grouped
