@@ -44,7 +44,7 @@ class Design:
         self._cells: dict[tuple[int, int], Cells] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Design, (self.matrices, self.offsets)
+        return Design, (self.matrices, self.offsets, self.working is not self.matrices)
 
     def prepared(self, kernel: Kernel) -> Prepared:
         key = (kernel, current_device.get() is not None and self.rows > 0)
