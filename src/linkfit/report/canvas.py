@@ -96,6 +96,7 @@ def _lay_out(figure: Figure, panels: Sequence[Panel]) -> Figure:
     rows = math.ceil(len(panels) / columns)
     width, height = map(max, zip(*(panel.size for panel in panels), strict=True))
     figure.set_size_inches(width * columns, height * rows)
+    figure.set_layout_engine("constrained", hspace=0.06, wspace=0.05)
     for number, panel in enumerate(panels, 1):
         draw_on(figure.add_subplot(rows, columns, number), panel)
     return figure
@@ -105,7 +106,7 @@ def new_figure(panels: Sequence[Panel]) -> Figure:
     """A figure that pyplot knows of, so that `plt.show()` and notebooks show it."""
     from matplotlib import pyplot
 
-    return _lay_out(pyplot.figure(layout="constrained", FigureClass=ShownOnce), panels)
+    return _lay_out(pyplot.figure(FigureClass=ShownOnce), panels)
 
 
 def as_svg(panels: Sequence[Panel]) -> bytes:
@@ -113,6 +114,6 @@ def as_svg(panels: Sequence[Panel]) -> bytes:
     buffer = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linkfit"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = _lay_out(Figure(layout="constrained"), panels)
-        figure.savefig(buffer, format="svg", dpi=160, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        figure = _lay_out(Figure(), panels)
+        figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return buffer.getvalue()

@@ -28,19 +28,26 @@ class Picture(NamedTuple):
         return f"data:image/svg+xml;base64,{base64.b64encode(as_svg(self.panels)).decode()}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Page:
+class Story(NamedTuple):
+    """A model and its estimates, told."""
+
     title: str
     formula: str
     words: Sequence[str]
     symbols: Sequence[str]
     preamble: str  # how to read the sentences
     sentences: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    story: Story
     estimate_pictures: Sequence[Picture]
     checks: Sequence[Check]
     check_pictures: Sequence[Picture]
     summary: Sequence[Section]
     left_out: str
+    is_posterior: bool
 
     def html(self) -> str:
         environment = jinja2.Environment(
@@ -50,4 +57,4 @@ class Page:
             finalize=lambda value: value if hasattr(value, "__html__") else printable(label(value)),
             trim_blocks=True,
         )
-        return environment.get_template("page.html").render(vars(self))
+        return environment.get_template("page.html").render(vars(self) | self.story._asdict())

@@ -1,7 +1,8 @@
 """The kinds of panel. An interval is a frame with the columns `estimate`, `lower` and `upper`."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from linkfit.numerics.types import Array
 from linkfit.report.canvas import COLOURS, DASHES, GREY, LITERAL, Panel, add_legend, colour, marker, shown
 
 NAMED_ROWS = 60  # with more, an interval plot names only some
+_LABEL_OFFSETS = ((4, 2), (-4, 2), (4, -9))  # in points; they differ so that neighbours' labels do not collide
 Series = Mapping[Hashable, pd.DataFrame]
 
 
@@ -116,7 +118,7 @@ class Points(Panel):
     guide: Literal["zero", "diagonal", None] = "zero"
     band: pd.DataFrame | None = None  # `x`, `lower` and `upper`
     trend: pd.DataFrame | None = None
-    named: Sequence[tuple[Hashable, float, float]] = field(default=())
+    named: Sequence[tuple[Hashable, float, float]] = ()
     linked: bool = False  # whether to join each point of the first series to its own in the second
     log: bool = False  # of x
 
@@ -146,8 +148,10 @@ class Points(Panel):
         elif self.guide == "diagonal":
             ends = pd.concat([table["x"] for table in self.series.values()]).agg(["min", "max"]).tolist()
             ax.plot(ends, ends, color=GREY, lw=0.8, zorder=0)
-        for name, x, y in self.named:
-            ax.annotate(shown(name, 18), (x, y), (4, 2), textcoords="offset points", fontsize=8, **LITERAL)
+        for (name, x, y), offset in zip(self.named, cycle(_LABEL_OFFSETS)):
+            side = "left" if offset[0] > 0 else "right"
+            ax.plot(x, y, "o", color=COLOURS[1], ms=4.5, mew=0)
+            ax.annotate(shown(name, 18), (x, y), offset, textcoords="offset points", ha=side, fontsize=8, **LITERAL)
         if self.log:
             ax.set_xscale("log")
             _plain_logarithms(ax.xaxis)
@@ -170,12 +174,12 @@ class Histogram(Panel):
     def draw(self, ax: Axes) -> None:
         table = self.table**0.5 if self.hanging else self.table
         places = table.index.to_numpy() if self.width else np.arange(len(table))
+        ax.use_sticky_edges = not self.hanging
         floor = table["estimate"] - table["observed"] if self.hanging else 0
         bars = ax.bar(places, table["observed"], 0.85 * (self.width or 1), floor, color=COLOURS[5])
         (model,) = ax.plot(places, table["estimate"], "o-" if self.hanging else "o", color=COLOURS[1], ms=3.5, lw=1.2)
         if self.hanging:
             ax.axhline(0, color="black", lw=0.8)
-            ax.use_sticky_edges = False
         else:
             ax.vlines(places, table["lower"], table["upper"], COLOURS[1], lw=1.2)
         if not self.width:

@@ -23,11 +23,19 @@ def figure(value: float, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
-def bounds(interval: Interval, unit: str = "") -> str:
-    """A clause to follow the estimate; empty if it has no limits."""
+def chance(probability: float) -> str:
+    """Draws cannot show a certainty."""
+    return "over 99.9%" if probability > 0.999 else "under 0.1%" if probability < 0.001 else f"{100 * probability:.3g}%"
+
+
+def _bounds(interval: Interval) -> str:
     if math.isnan(interval.lower):
-        return ""
-    return f"95% interval {figure(interval.lower)}{unit} to {figure(interval.upper)}{unit}"
+        return "no interval"
+    return f"95% interval {figure(interval.lower)} to {figure(interval.upper)}"
+
+
+def with_bounds(interval: Interval, unit: str = "") -> str:
+    return f"{figure(interval.estimate)}{unit}" + f" ({_bounds(interval)})" * (not math.isnan(interval.lower))
 
 
 def difference(interval: Interval, unit: str = "", mark: str = "", digits: int = 3) -> tuple[str, str]:
@@ -50,7 +58,12 @@ def ratio(interval: Interval) -> tuple[str, str]:
     """A percentage while that reads well, and otherwise a multiple."""
     if 0.1 < interval.estimate < 2 and interval.lower > 0.01 and interval.upper < 4:
         return difference(Interval(*(100 * (value - 1) for value in interval)), mark="%", digits=2)
-    return f"{figure(interval.estimate)} times as high", bounds(interval) or "no interval"
+    return f"{figure(interval.estimate)} times as high", _bounds(interval)
+
+
+def than(size: str) -> str:
+    """The word that goes on from what `difference` or `ratio` said."""
+    return "as" if size.endswith("as high") else "than"
 
 
 def joined(items: list[str]) -> str:

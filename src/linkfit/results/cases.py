@@ -47,18 +47,31 @@ class Cases:
 
     @cached_property
     def eta(self) -> list[Array]:
+        return self._eta_of(self._forecast)
+
+    def _eta_of(self, forecast: Forecast) -> list[Array]:
         parameters, effects, _ = self.result._findings.draws()
         centre = Draws(parameters.mean(axis=0)[None], [each.mean(axis=0)[None] for each in effects])
-        return [self._full(column) for column in self._forecast.eta(centre)]
+        return [self._full(column) for column in forecast.eta(centre)]
 
     def _full(self, values: Array | float) -> Array:
         return np.broadcast_to(values, (1, self.count))[0]
 
+    def _means(self, eta: list[Array]) -> Array:
+        with np.errstate(over="ignore"):
+            return np.array([self._full(column) for column in self.family.mean(eta)])
+
     @cached_property
     def fitted(self) -> Array:
         """(columns, cases): a mean, or a probability for each category."""
-        with np.errstate(over="ignore"):
-            return np.array([self._full(column) for column in self.family.mean(self.eta)])
+        return self._means(self.eta)
+
+    @cached_property
+    def baseline(self) -> Array:
+        """`fitted` without the group effects, whose shrinkage would give the residuals of a true model a slope."""
+        if not self.result._model.groupings:
+            return self.fitted
+        return self._means(self._eta_of(Forecast.of(self.result._findings, self.rows, "zero")))
 
     @cached_property
     def gaps(self) -> Array:
@@ -95,11 +108,11 @@ class Cases:
         return np.concatenate([outcomes for _, _, outcomes in found], axis=1)
 
     def binned(self, column: int = 0, along: Array | None = None, bins: int | None = None) -> pd.DataFrame:
-        """The average `x`, `fitted` and `gap`, and the gap's `se`, in equal bins of the fitted value or of `along`."""
-        x = self.fitted[column] if along is None else along
+        """The average `x`, `fitted` and `gap`, and the gap's `se`, in equal bins of the baseline or of `along`."""
+        x, order = (self.fitted[column], self.baseline[column]) if along is None else (along, along)
         parts = {"x": x, "fitted": self.fitted[column], "gap": self.gaps[column]}
         table = pd.DataFrame(parts | {"se": self.weights * self.variances[column], "weight": 1.0})
-        sums = table.mul(self.weights, axis=0).groupby(equal_bins(x, bins)).sum()
+        sums = table.mul(self.weights, axis=0).groupby(equal_bins(order, bins)).sum()
         return sums.assign(se=sums["se"] ** 0.5).div(sums["weight"], axis=0).drop(columns="weight")
 
 

@@ -10,6 +10,7 @@ from linkfit.inference.estimate import Estimate, Sampled, tail_of
 from linkfit.model.layout import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
+from linkfit.results.meta import SPREADS, Meta
 
 COLUMNS = ["estimate", "lower", "upper"]
 
@@ -48,7 +49,11 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
 def spreads(result: Any, level: float) -> pd.DataFrame:
     """The group-level standard deviations and correlations, and then the family's own parameters."""
     if is_sampled(result):
-        names = [name for grouping in result._model.groupings for name in grouping.spread_names()]
+        names = [
+            SPREADS.get(name, name) if isinstance(result, Meta) else name
+            for grouping in result._model.groupings
+            for name in grouping.spread_names()
+        ]
         own = [each.name for each in result.family.auxiliary if each.kind != "coefficient"]
         return of_named_draws(result, [*names, *own], level)
     groups = result.varcomp_intervals(level, "wald")[COLUMNS]

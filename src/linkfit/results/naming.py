@@ -1,9 +1,13 @@
 """What to call a model's outcome and predictors, in the user's own names."""
 
+from itertools import product
+
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node
 from linkfit.model.coding import CodedTerm
+from linkfit.model.layout import Name
 from linkfit.model.model import Model
+from linkfit.report.summary import label
 
 
 def outcome_name(model: Model) -> str:
@@ -39,6 +43,17 @@ def bare_column(node: Node) -> str | None:
 
 def plain_name(node: Node) -> str:
     return bare_column(node) or node.text
+
+
+def coefficient_label(model: Model, name: Name) -> str:
+    """Such as "period = 2" for `C(period)[T.2]`."""
+    text = label(name)
+    for variable, levels in model.shapes.items():
+        if isinstance(levels, tuple) and f"{variable}[" in text:
+            plain = plain_name(model.spec.variables[variable])
+            for level, mark in product(levels, ("T.", "")):
+                text = text.replace(f"{variable}[{mark}{level}]", f"{plain} = {level}")
+    return text
 
 
 def term_columns(model: Model, term: CodedTerm) -> list[str]:

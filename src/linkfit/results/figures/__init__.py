@@ -14,6 +14,8 @@ from linkfit.results import naming
 from linkfit.results.base import Result
 from linkfit.results.figures import checks, curves, estimates, studies
 from linkfit.results.intervals import is_sampled
+from linkfit.results.meta import Meta
+from linkfit.results.paired import Paired
 
 
 class Scope(NamedTuple):
@@ -33,12 +35,13 @@ def _is_count(result: Result) -> bool:
     return is_tally and family.discrete and not family.instead
 
 
-META = Scope(lambda r: hasattr(r, "studies"), "meta-analyses")
-PAIRED = Scope(lambda r: hasattr(r, "ranking"), "paired comparisons")
-_ANY = Scope(lambda r: not META.holds(r), "regressions and paired comparisons")
+_META = Scope(lambda r: isinstance(r, Meta), "meta-analyses")
+_PAIRED = Scope(lambda r: isinstance(r, Paired), "paired comparisons")
+_ANY = Scope(lambda r: not _META.holds(r), "regressions and paired comparisons")
+_REGRESSION = Scope(lambda r: not isinstance(r, Meta | Paired), "regressions")
 _RATIOS = Scope(lambda r: _ANY.holds(r) and bool(r.family.ratio), "links whose coefficients are logarithms of ratios")
 _EFFECTS = Scope(
-    lambda r: not META.holds(r) and not PAIRED.holds(r) and bool(curves.drawable(r)),
+    lambda r: _REGRESSION.holds(r) and bool(curves.drawable(r)),
     "regressions with a number, or a factor of up to 30 levels, as a predictor",
 )
 _CATEGORIES = Scope(
@@ -54,9 +57,9 @@ _CHANCES = Scope(lambda r: _ANY.holds(r) and r.family.takes_labels != "never", "
 _FLAT = Scope(
     lambda r: _ANY.holds(r) and not is_sampled(r) and not r._model.groupings, "fits without group-level terms"
 )
-_GROUPED = Scope(lambda r: _ANY.holds(r) and bool(r._model.groupings), "models with group-level terms")
+_GROUPED = Scope(lambda r: _REGRESSION.holds(r) and bool(r._model.groupings), "regressions with group-level terms")
 _SAMPLED = Scope(is_sampled, "posteriors")
-_BIVARIATE = Scope(lambda r: META.holds(r) and studies.has_levels(r), "bivariate meta-analyses")
+_BIVARIATE = Scope(lambda r: isinstance(r, Meta) and r._studies.bivariate, "bivariate meta-analyses")
 
 
 class Kind(NamedTuple):
@@ -85,15 +88,15 @@ KINDS = {
     "groups": Kind(
         estimates.groups, _GROUPED, False, "Groups with few data are drawn toward the average, which is 0 here."
     ),
-    "ranking": Kind(estimates.ranking, PAIRED, False, "Players whose intervals overlap much may be in either order."),
+    "ranking": Kind(estimates.ranking, _PAIRED, False, "Players whose intervals overlap much may be in either order."),
     "forest": Kind(
-        studies.forest, META, False, "Each study's own result, the mean effect, and the range for a new study."
+        studies.forest, _META, True, "Each study's own result, the mean effect, and from a posterior a new study's."
     ),
     "shrinkage": Kind(
-        studies.shrinkage, META, False, "The model draws each study toward the others, and small studies the most."
+        studies.shrinkage, _META, True, "The model draws each study toward the others, and small studies the most."
     ),
     "levels": Kind(
-        studies.levels, _BIVARIATE, False, "A slope among the shrunken points means that the effect varies with risk."
+        studies.levels, _BIVARIATE, True, "A slope among the shrunken points means that the effect varies with risk."
     ),
     "residuals": Kind(
         checks.residuals, _ORDERED, True, "The points should form an even band around 0, with no bend or funnel."

@@ -38,15 +38,19 @@ def _is_skewed(x: Array) -> bool:
 def residuals(result: Result, x: str | None = None) -> list[Panel]:
     cases = Cases(result, SCATTERED, "A plot of residuals")
     along, name = _along(cases, x)
-    if x is None and len(cases.fitted) > 1:
-        along, name = np.arange(1, len(cases.fitted) + 1) @ cases.fitted, "Expected category, counted from 1"
+    if x is None:
+        varies = np.ptp(cases.baseline, axis=1).any()
+        means = cases.baseline if varies else cases.fitted
+        along = means[0] if len(means) == 1 else np.arange(1, len(means) + 1) @ means
+        name = name if len(means) == 1 else "Expected category, counted from 1"
+        name += ", without group effects" * bool(varies and result._model.groupings)
     if result.family.instead:
         with np.errstate(invalid="ignore"):
             values, kind = cases.gaps[0] / np.sqrt(cases.variances[0]), "Scaled Pearson residual"
     else:
         values, kind = cases.quantile_residuals(), "Quantile residual"
     table = pd.DataFrame({"x": along, "y": values})
-    trend = table.groupby(equal_bins(along, min(cases.count // 15, 12))).mean() if cases.count >= 45 else None
+    trend = table.groupby(equal_bins(along, min(cases.count // 20, 12))).mean() if cases.count >= 80 else None
     labels: dict[str, Any] = {"title": "Residuals", "xlabel": name, "ylabel": kind, "note": cases.note}
     return [Points(series={"": table}, trend=trend, log=_is_skewed(along), **labels)]
 

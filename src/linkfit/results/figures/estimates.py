@@ -8,16 +8,20 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import OptionError, check_choice
+from linkfit.inference.simulation import check_count
 from linkfit.model.layout import Name
+from linkfit.numerics.types import Array
 from linkfit.report.canvas import Panel
 from linkfit.report.panels import NAMED_ROWS, Chains, Intervals
 from linkfit.report.summary import label
 from linkfit.results import intervals, naming
 from linkfit.results.base import Result
 from linkfit.results.figures.curves import MOST_PANELS
+from linkfit.results.paired import Paired
 from linkfit.results.summaries import folded
 
 _MOST_ROWS = 400
+_PLAYERS_WITH_INTERVALS = 2_000
 _RANK_BINS = 20
 
 
@@ -33,17 +37,17 @@ def thinned(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return table.iloc[chosen], f"{_MOST_ROWS} of {len(table):,}, evenly spaced"
 
 
-def slopes(result: Result) -> np.ndarray:
-    """The numbers of the coefficients worth plotting: no intercepts, and no term with hundreds of levels."""
-    return np.flatnonzero(result._model.layout.slopes & folded(result)[0])
+def slopes(result: Result) -> Array:
+    """The numbers of the coefficients worth plotting: no intercepts, players, or terms with hundreds of levels."""
+    return np.flatnonzero(result._model.layout.slopes & folded(result, players=False)[0])
 
 
-def _chosen(result: Result, names: Sequence[Name] | str | None, level: float) -> tuple[pd.DataFrame, str]:
-    if names is not None:
-        numbers = np.array([result._model.layout.find(name) for name in _listed(names)])
-    elif not len(numbers := slopes(result)):
-        numbers = np.arange(min(len(result._model.layout.names), NAMED_ROWS))
-    return thinned(intervals.coefficients(result, numbers, level))
+def _chosen(result: Result, names: Sequence[Name] | str | None, level: float, usual: Array) -> tuple[pd.DataFrame, str]:
+    layout = result._model.layout
+    numbers = usual if names is None else np.array([layout.find(name) for name in _listed(names)])
+    numbers = numbers if len(numbers) else np.arange(min(len(layout.names), NAMED_ROWS))
+    table, remark = thinned(intervals.coefficients(result, numbers, level))
+    return table.set_axis([naming.coefficient_label(result._model, name) for name in table.index]), remark
 
 
 def _listed(names: Any) -> list[Any]:
@@ -53,14 +57,17 @@ def _listed(names: Any) -> list[Any]:
 
 
 def coefficients(result: Result, names: Sequence[Name] | str | None = None, level: float = 0.95) -> list[Panel]:
-    table, remark = _chosen(result, names, level)
+    table, remark = _chosen(result, names, level, slopes(result))
     link = result.family.curve.name
     scale = "Coefficient" if link == "identity" else f"Coefficient, on the {link} scale"
     return [Intervals(series={"": table}, title=_subject(result), xlabel=scale, note=interval_note(level, remark))]
 
 
 def ratios(result: Result, names: Sequence[Name] | str | None = None, level: float = 0.95) -> list[Panel]:
-    table, remark = _chosen(result, names, level)
+    layout, usual = result._model.layout, slopes(result)
+    bases = layout.mask([s for s in layout.stretches if any(isinstance(n, int) and n > 1 for n in s.term.shapes)])
+    drops_bases = names is None and bases[usual].any() and not bases[usual].all()  # their ratios mean nothing alone
+    table, remark = _chosen(result, names, level, usual[~bases[usual]] if drops_bases else usual)
     scale = "Ratio of means (count), or of odds (zero)" if result._model.spec.sides else str(result.family.ratio)
     return [
         Intervals(
@@ -69,12 +76,14 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
             log=True,
             title=_subject(result),
             xlabel=naming.sentence_case(scale),
-            note=interval_note(level, remark),
+            note=interval_note(level, remark, "curves are in the plot of effects" * int(drops_bases)),
         )
     ]
 
 
 def _subject(result: Result) -> str:
+    if isinstance(result, Paired):
+        return "A win against a loss"
     if result.family.takes_labels == "two":
         return naming.event_name(result._model)
     return "" if result.family.form.counts else naming.outcome_name(result._model)
@@ -105,21 +114,29 @@ def groups(result: Result, group: str | None = None, effect: str | None = None, 
 
 
 def ranking(result: Any, top: int = 30, scale: str = "logit", level: float = 0.95) -> list[Panel]:
-    table = result.ranking(scale=scale, level=level, top=top)
-    table = table.set_axis(["estimate" if name == "ability" else name for name in table], axis=1)
-    players = len(result.abilities)
+    check_count("top", top)
+    players = len(result.players)
+    table = ranked(result, scale, level)
+    table, remark = thinned(table.head(top))
+    remarks = [f"the best {top:,} of {players:,}" * (top < players), remark]
     return [
         Intervals(
             series={"": table},
             reference=None,
             title="Ranking",
             xlabel="Elo rating" if scale == "elo" else "Ability, in log odds",
-            note=interval_note(level, f"the best {len(table)} of {players:,}" * (len(table) < players)),
+            note=interval_note(level, *remarks) if table["lower"].notna().any() else "; ".join(filter(None, remarks)),
         )
     ]
 
 
-def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, np.ndarray]:
+def ranked(result: Any, scale: str = "logit", level: float = 0.95) -> pd.DataFrame:
+    """The players, best first. Thousands of them have no intervals, which would take seconds."""
+    table = result.ranking(scale, level=level, intervals=len(result.players) <= _PLAYERS_WITH_INTERVALS)
+    return table.rename(columns={"ability": "estimate"}).reindex(columns=intervals.COLUMNS)
+
+
+def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, Array]:
     """By default the first parameters, the spreads, and whichever mixed worst."""
     if names is None:
         table = posterior.tidy().dropna(subset="ess_bulk")

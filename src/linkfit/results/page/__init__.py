@@ -4,10 +4,11 @@ from pathlib import Path
 
 from linkfit.numerics.threads import using_threads
 from linkfit.report.page import Page, Picture
-from linkfit.results import figures
+from linkfit.results import figures, intervals
 from linkfit.results.base import Result
-from linkfit.results.page import checks, description
-from linkfit.results.page.sentences import Narrator
+from linkfit.results.meta import Meta
+from linkfit.results.page import checks, meta, paired, regression
+from linkfit.results.paired import Paired
 from linkfit.results.writing import PathLike, replacing
 
 _OF_ESTIMATES = ("forest", "shrinkage", "levels", "ranking", "ratios", "coefficients", "effects", "groups")
@@ -33,18 +34,14 @@ def page_of(result: Result) -> Page:
         for kind in kinds
         if _is_telling(result, kind, kinds)
     }
-    narrator = Narrator(result)
+    teller = meta if isinstance(result, Meta) else paired if isinstance(result, Paired) else regression
     return Page(
-        title=description.title(result),
-        formula=result.formula,
-        words=list(description.words(result)),
-        symbols=list(description.symbols(result._model)),
-        preamble=narrator.preamble(),
-        sentences=list(narrator.sentences()),
+        story=teller.story(result),
         estimate_pictures=[pictures[kind] for kind in _OF_ESTIMATES if kind in pictures],
         checks=[*checks.of_estimation(result), *(checks.of_rows(result, kinds) if has_rows else ())],
         check_pictures=[picture for kind, picture in pictures.items() if kind not in _OF_ESTIMATES],
         summary=result.summary().sections,
+        is_posterior=intervals.is_sampled(result),
         left_out=_LEFT_OUT * (kinds != suited),
     )
 

@@ -24,21 +24,15 @@ def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
 
 def _p(value: float) -> str:
     text = pvalue(value)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
+    return (f"p {text}" if text.startswith("<") else f"p = {text}").replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def of_estimation(result: Any) -> Iterator[Check]:
     """The checks that need no rows."""
     if intervals.is_sampled(result):
-        table = result.tidy()
-        size = table[["ess_bulk", "ess_tail"]].min(axis=None)
-        yield _check(
-            "Convergence",
-            not result.converged,
-            f"The largest R-hat is {table['rhat'].max():.3f} (at most 1.01 is wanted), the smallest effective sample "
-            f"size {size:,.0f} (at least 400), and {result.divergences:,} transitions diverged.",
-            "Sample again with more draws. If that fails, or transitions diverge, tighten the priors or simplify.",
-        )
+        verdict = result._verdict()
+        parts = (verdict.removeprefix("The checks pass: "), "") if result.converged else _finding_and_advice(verdict)
+        yield _check("Convergence", not result.converged, *parts)
     else:
         yield from _of_maximum(result)
     if result.aliased:
@@ -59,8 +53,8 @@ def _of_maximum(fit: Any) -> Iterator[Check]:
             yield Check("Dispersion", "passed", remarks[0])
         elif fit._options.cov != "model" or fit._model.spec.roles.cluster:
             yield Check("Dispersion", "note", f"{remarks[0]} The sandwich standard errors do not rest on it.")
-        else:
-            yield Check("Dispersion", "failed", finding, advice)
+        else:  # too little spread only makes the intervals cautious
+            yield Check("Dispersion", "failed" if fit.overdispersion().ratio > 1 else "note", finding, advice)
 
 
 def _finding_and_advice(message: str) -> tuple[str, str]:
@@ -86,12 +80,11 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
 def _simulated(result: Any) -> Iterator[Check]:
     family, table = result.family, result.check()
     for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
-        beside = f"simulations from the model give {figure(lower)} to {figure(upper)} ({_p(p)})."
         wider = [f"family={each!r}" for each in family.wider if "quasi" not in each]
         if name == "dispersion" and intervals.is_sampled(result):
             more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
             advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
-            finding = f"The mean squared Pearson residual is {figure(observed)}; {beside}"
+            finding = f"The dispersion is {figure(observed)}, and in simulations {figure(expected)} ({_p(p)})."
             yield _check("Dispersion", p < 0.05, finding, advice)
         elif name == "zeros" and (observed or upper):
             if observed > expected:
@@ -101,21 +94,25 @@ def _simulated(result: Any) -> Iterator[Check]:
             advice = (
                 f"Try {' or '.join(wider or ['more terms'])}, and see whether zeros were recorded as other rows were."
             )
-            yield _check("Zeros", p < 0.05, f"The data have {observed:,.0f} zeros; {beside}", advice)
+            finding = f"The data have {observed:,.0f} zeros, and simulations {lower:,.0f} to {upper:,.0f} ({_p(p)})."
+            yield _check("Zeros", p < 0.05, finding, advice)
 
 
 def _mean(cases: Cases) -> Iterator[Check]:
     """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
-    scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(len(cases.fitted)))]
-    scores = [each for each in scores if len(each) > 3]
-    if not scores:
+    columns = len(cases.fitted)
+    # A model with a coefficient for each pattern of predictors matches every bin, whatever the data.
+    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result._model.layout.names) // max(columns - 1, 1)
+    scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(columns))]
+    scores = [each for each in scores if len(each) > 2]
+    if not scores or spare < 1:
         return
-    p = min(len(scores) * min(scipy.special.chdtrc(len(each) - 2, each @ each) for each in scores), 1.0)
+    p = min(len(scores) * min(scipy.special.chdtrc(min(len(z) - 2, spare), z @ z) for z in scores), 1.0)
     outside, bins = sum(int((abs(each) > 1.96).sum()) for each in scores), sum(map(len, scores))
     yield _check(
         "Binned residuals",
         p < 0.01,
-        f"In {outside} of {bins} bins the average residual is more than two standard errors from 0 ({_p(p)}).",
+        f"The average residual is over two standard errors from 0 in {outside} of {bins} bins ({_p(p)}).",
         "Mend any failure of dispersion first. Then find the cause with plot('binned', x=...), and add a curve such "
         "as ns(x, df=3) or an interaction, or change the link.",
     )
@@ -123,7 +120,8 @@ def _mean(cases: Cases) -> Iterator[Check]:
 
 def _shape(cases: Cases) -> Check:
     residuals, family = cases.quantile_residuals(), cases.family
-    p = scipy.stats.kstest(residuals, "norm").pvalue
+    # Group effects and many coefficients soak up some of the spread, even of a true model.
+    p = scipy.stats.kstest(residuals / np.clip(residuals.std(), 1e-9, 1), "norm").pvalue
     # The rarest of n residuals should not be far rarer than 1 in n.
     extreme = int((abs(residuals) > -scipy.special.ndtri(0.005 / cases.count)).sum())
     if family.discrete:
@@ -132,7 +130,9 @@ def _shape(cases: Cases) -> Check:
         advice = "If the residuals are skewed, transform the outcome or try family='gamma'."
     else:
         advice = "For outliers try family='student_t'; for skew, family='gamma' or the logarithm of the outcome."
-    finding = f"Quantile residuals against the normal distribution: {_p(p)}, with {extreme or 'none'} too far out."
+    finding = (
+        f"Quantile residuals against the normal distribution: {_p(p)}, with {extreme or 'none'} too extreme for chance."
+    )
     return _check("Distribution", p < 0.01 or extreme, finding, advice)
 
 
@@ -141,7 +141,7 @@ def _influence(fit: Any) -> Iterator[Check]:
         yield _check(
             "Influence",
             distances.max() > 1,
-            f"The largest Cook's distance is {figure(distances.max(), 2)}; above 1, one row sways the estimates.",
+            f"The largest Cook's distance is {figure(distances.max(), 2)}. One above 1 would sway the estimates.",
             "Check the rows that are labelled in the plot for errors, and fit without them to see what changes.",
         )
 

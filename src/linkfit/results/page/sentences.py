@@ -5,7 +5,6 @@ Every other variable gets its average marginal effect.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -48,7 +47,7 @@ class Narrator:
             lines.append(f"Comparisons are within the same {wording.joined([g.name for g in self.model.groupings])}.")
         if self.has_rows and self.cases.note:
             lines.append(f"Averages are over {self.cases.note.lower()}.")
-        return " ".join([*lines, "These are associations: whether they are causes depends on how the data arose."])
+        return " ".join([*lines, "An association need not be a cause."])
 
     def sentences(self) -> Iterator[str]:
         for column, stretches in self.stretches.items():
@@ -84,7 +83,8 @@ class Narrator:
         """What a coefficient adds to or multiplies, with its verb, if that is something that people know."""
         link, family = self.family.curve.name, self.family
         if link == "logit" and family.name == "ordinal":
-            return f"the odds of a higher {'category' if family.form.counts else naming.outcome_name(self.model)} are"
+            named = "" if family.form.counts else f" of {naming.outcome_name(self.model)}"
+            return f"the odds of a higher category{named} are"
         if len(family.linear) > 1:
             return None
         if link == "logit":
@@ -93,7 +93,9 @@ class Narrator:
 
     @property
     def _mean(self) -> str:
-        return naming.mean_name(self.model, per_exposure=self.family.curve.name == "log")
+        is_rate = self.family.curve.name == "log" and self.model.spec.roles.exposure and self.family.discrete
+        is_rate = is_rate and self.family.takes_labels == "never"
+        return f"rate of {naming.outcome_name(self.model)}" if is_rate else naming.mean_name(self.model, False)
 
     def _is_whole_effect(self, column: str, stretches: list[Stretch]) -> bool:
         term = stretches[0].term
@@ -115,14 +117,13 @@ class Narrator:
                 yield _unbounded(subject + (f" against {shape[0]}" if isinstance(shape, tuple) else ""), values[0])
             elif isinstance(shape, tuple):
                 size, limits = self._sized(Interval(*values))
-                yield f"{quantity} {size} for {subject} {_than(size)} for {shape[0]} ({limits})."
+                yield f"{quantity} {size} for {subject} {wording.than(size)} for {shape[0]} ({limits})."
             else:
-                step, per = self._step(name)
-                if node.calls("log") and len(node.children) == 1:
-                    step, per = math.log(2), f"for each doubling of {node.children[0].text}"
+                is_logarithm = node.calls("log") and len(node.children) == 1
+                step = math.log(2) if is_logarithm else self._step(name)
                 size, limits = self._sized(Interval(*values).times(step))
-                if per.startswith("for " + name):
-                    per = per.replace("than", _than(size))
+                per = f"for each doubling of {node.children[0].text}" if is_logarithm else _per(step, name)
+                per = f"for {name} = 1 {wording.than(size)} for 0" if self._is_binary(name) else per
                 yield f"{quantity} {size} {per} ({limits})."
 
     def _sized(self, interval: Interval) -> tuple[str, str]:
@@ -136,16 +137,19 @@ class Narrator:
             return wording.difference(interval)
         return wording.difference(interval.times(100), " percentage points", digits=2)
 
-    def _step(self, name: str, slope: bool = False) -> tuple[float, str]:
-        """A round change in a number, no larger than its usual spread, and the words for it."""
+    def _numbers(self, name: str) -> pd.Series | None:
         values = self.cases.frame.get(name) if self.has_rows else None
-        if values is None or values.dtype.kind not in "iuf" or not values.std() > 0:
-            return 1.0, f"for each 1 more of {name}"
-        if values.isin([0, 1]).all() and not slope:
-            return 1.0, f"for {name} = 1 than for 0"
+        return values if values is not None and values.dtype.kind in "iuf" and values.std() > 0 else None
+
+    def _is_binary(self, name: str) -> bool:
+        return (values := self._numbers(name)) is not None and bool(values.isin([0, 1]).all())
+
+    def _step(self, name: str) -> float:
+        """A round change in a number, of about its usual spread."""
+        if (values := self._numbers(name)) is None:
+            return 1.0
         step = 10.0 ** math.floor(math.log10(values.std()))
-        step = max(step, 1.0) if (values % 1 == 0).all() or 0.3 < values.std() < 1 else step
-        return step, f"for each {wording.figure(step)} more of {name}"
+        return 1.0 if step < 1 and (values.std() > 0.3 or (values % 1 == 0).all()) else step
 
     # Average marginal effects
 
@@ -157,15 +161,14 @@ class Narrator:
         by = partners[0] if is_split else None
         for change_group in _by_variable(changes[:_MOST_LEVELS]):
             first = change_group[0]
-            is_binary = not first.variable and self.cases.frame[column].isin([0, 1]).all()
-            as_ratio = self.family.curve.name == "log" and bool(first.variable or is_binary)
+            as_ratio = self.family.curve.name == "log" and bool(first.variable or self._is_binary(column))
             table = self.result.marginal_effects(
                 by=by,
                 kind="ratio" if as_ratio else "difference",
                 variables=first.variable or column,
                 data=self.cases.frame,
             )
-            parts = {f"Where {by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
+            parts = {f"{by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
             for where, part in parts.items():
                 for change in change_group:
                     yield self._average(change, part, as_ratio, where, partners if by is None else [])
@@ -178,30 +181,33 @@ class Narrator:
         categories = self.family.form.categories if self.family.takes_labels == "always" else ()
         keys: list[Any] = [(category, change.name) for category in categories] or [change.name]
         rows = table[intervals.COLUMNS].to_numpy()[[list(table.index).index(key) for key in keys]]
-        step, caveat = 1.0, f" It depends on {wording.joined(partners)}." if partners else ""
+        step, caveat = 1.0, f" The model lets this vary with {wording.joined(partners)}." if partners else ""
         if change.variable:
             name = naming.plain_name(self.model.spec.variables[change.variable])
-            versus = f"for {name} = {change.level} against {self.model.shapes[change.variable][0]}"  # type: ignore[index]
+            versus, reference = f"for {name} = {change.level}", self.model.shapes[change.variable][0]  # type: ignore[index]
         elif as_ratio:
-            versus = f"for {change.name} = 1 against 0"
+            versus, reference = f"for {change.name} = 1", 0
         else:
-            step, versus = self._step(change.name, slope=True)
+            versus, reference = _per(step := self._step(change.name), change.name), None
             if self._is_bent(change.name):
-                caveat += f" The curve bends, so the slope at a given {change.name} may differ, even in sign."
+                caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
         if np.isnan(rows[:, 0]).any():
             return _inseparable(change.name)
         sizes = [wording.ratio(Interval(*r)) if as_ratio else self._difference(Interval(*r).times(step)) for r in rows]
-        opening = f"{where}, on average" if where else "On average"
+        opening = f"On average where {where}" if where else "On average"
         if not categories:
             mean = self._mean if as_ratio else naming.mean_name(self.model, per_exposure=False)
-            return f"{opening} the {mean} is {sizes[0][0]} {versus} ({sizes[0][1]}).{caveat}"
+            size, limits = sizes[0]
+            versus += f" {wording.than(size)} for {reference}" * (reference is not None)
+            return f"{opening}, the {mean} is {size} {versus} ({limits}).{caveat}"
+        versus += f" against {reference}" * (reference is not None)
         told = range(len(rows)) if len(rows) <= _MOST_CATEGORIES else [rows[:, 0].argmax(), rows[:, 0].argmin()]
         clauses = wording.joined([f"of {categories[k]} is {sizes[k][0]} ({sizes[k][1]})" for k in told])
         return f"{opening}, {versus}, the probability {clauses}.{caveat}"
 
     def _is_bent(self, column: str) -> bool:
         """Whether the column enters through a basis or in several forms, so that its effect may turn."""
-        forms = Counter(name for stretch in self.stretches[column] for name in stretch.term.term)
+        forms = {name for stretch in self.stretches[column] for name in stretch.term.term}
         own = [name for name in forms if column in self.model.spec.variables[name].names()]
         return len(own) > 1 or self.model.shapes[own[0]] != 0
 
@@ -219,9 +225,8 @@ class Narrator:
                 if not spread.estimate:
                     yield f"{subject} varies by {grouping.name} no more than chance explains: its spread is put at 0."
                     continue
-                limits = f" ({wording.bounds(spread)})" if wording.bounds(spread) else ""
-                sentence = f"{subject} varies by {grouping.name}, with a standard deviation of "
-                sentence += f"{wording.figure(spread.estimate)}{scale}{limits}."
+                size = wording.with_bounds(spread, scale)
+                sentence = f"{subject} varies by {grouping.name}, with a standard deviation of {size}."
                 if effect == "Intercept" and self._quantity and link != "identity" and len(grouping.effects) == 1:
                     size, _ = self._sized(Interval(*[spread.estimate] * 3))
                     sentence += f" One standard deviation above the average, {self._quantity} {size}."
@@ -232,8 +237,8 @@ def _by_variable(changes: list[Change]) -> list[list[Change]]:
     return [[c for c in changes if c.variable == name] for name in dict.fromkeys(c.variable for c in changes)]
 
 
-def _than(size: str) -> str:
-    return "as" if size.endswith("as high") else "than"
+def _per(step: float, name: str) -> str:
+    return f"for each increase of {wording.figure(step)} in {name}"
 
 
 def _inseparable(subject: str) -> str:
@@ -241,5 +246,5 @@ def _inseparable(subject: str) -> str:
 
 
 def _unbounded(subject: str, limit: float) -> str:
-    way = "" if math.isnan(limit) else f": the {'larger' if limit > 0 else 'more negative'} it is, the better the fit"
+    way = "" if math.isnan(limit) else f": the fit only improves as it {'rises' if limit > 0 else 'falls'}"
     return f"The effect of {subject} has no finite estimate{way}. See the checks."

@@ -1,11 +1,14 @@
 """A regression model in words and in symbols."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from linkfit.model.model import Model
 from linkfit.report import wording
-from linkfit.results import intervals, naming
+from linkfit.report.page import Story
+from linkfit.results import naming
 from linkfit.results.base import Result
+from linkfit.results.page.sentences import Narrator
 from linkfit.results.summaries import reading
 
 _MOST_TERMS = 15
@@ -30,20 +33,21 @@ _FAMILIES = {
 _LINKS = {"identity": "{}", "inverse": "1 / {}", "sqrt": "√{}"}
 
 
-def title(result: Result) -> str:
+def story(result: Result) -> Story:
+    narrator, symbols = Narrator(result), list(_symbols(result._model))
+    return Story(
+        _title(result), result.formula, list(_words(result)), symbols, narrator.preamble(), list(narrator.sentences())
+    )
+
+
+def _title(result: Result) -> str:
     model = result._model
     kind = _FAMILIES.get(model.family.name, (model.family.name,))[0] + " multilevel" * bool(model.groupings)
     is_table = model.family.takes_labels == "always" and model.family.form.counts
     return f"{kind} regression of {model.spec.outcome.text if is_table else naming.outcome_name(model)}"
 
 
-def method(result: Result) -> str:
-    if intervals.is_sampled(result):
-        return "The estimates come from draws of the posterior, under the priors listed at the end."
-    return ""
-
-
-def words(result: Result) -> Iterator[str]:
+def _words(result: Result) -> Iterator[str]:
     model, columns = result._model, list(naming.predictors(result._model))
     if len(columns) > _MOST_TERMS:
         columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
@@ -55,17 +59,17 @@ def words(result: Result) -> Iterator[str]:
     for grouping in model.groupings:
         effects = wording.joined(["baseline" if e == "Intercept" else f"coefficient of {e}" for e in grouping.effects])
         yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
-    yield from filter(None, [method(result), *reading(result)])
+    yield from reading(result)
 
 
-def symbols(model: Model) -> Iterator[str]:
+def _symbols(model: Model) -> Iterator[str]:
     family, y = model.family, naming.outcome_name(model)
-    numbers = iter(range(1, len(model.layout.stretches) + 1))
+    counters = {"β": count(1), "γ": count(1)}
 
     def linear(predictor: int, letter: str = "β", suffix: str = "") -> list[str]:
         terms = model.layout.terms[predictor]
         named = [
-            f"{letter}{str(next(numbers)).translate(_SUBSCRIPTS)}{suffix}"
+            f"{letter}{str(next(counters[letter])).translate(_SUBSCRIPTS)}{suffix}"
             + (f"[{term.name}]" if all(isinstance(shape, tuple) for shape in term.shapes) else f" · {term.name}")
             for term in terms
             if term.term
@@ -107,7 +111,7 @@ def _distribution(model: Model) -> str:
     family, y = model.family, naming.outcome_name(model)
     if family.takes_labels == "two" and not family.form.counts:
         return f"P({naming.event_name(model)}) = p"
-    count = _FAMILIES[getattr(family, "count", family).name][1] if model.spec.sides else ""
+    inner = _FAMILIES[getattr(family, "count", family).name][1] if model.spec.sides else ""
     form = _FAMILIES.get(family.name, ("", f"~ {family.name}(μ)"))[1]
     is_share = family.takes_labels == "two" and not model.spec.outcome.calls("cbind")
-    return f"{'n · ' * is_share}{y} {form.format(power=getattr(family, 'power', ''), count=count.removeprefix('~ '))}"
+    return f"{'n · ' * is_share}{y} {form.format(power=getattr(family, 'power', ''), count=inner.removeprefix('~ '))}"
