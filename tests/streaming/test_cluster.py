@@ -7,6 +7,7 @@ import pytest
 from families_and_links import CASES
 from splitting import as_parquet, same_fit, same_table
 
+import linkfit as lf
 from linkfit.data import cluster, sampling
 
 LOGIT = CASES["binomial-logit"]
@@ -53,6 +54,7 @@ def test_only_small_things_travel(rows, monkeypatch):
         found, expected = LOGIT.fit(data, **options), LOGIT.fit(frame, **options)
         same_fit(found, expected)
     same_table(found.marginal_effects(), expected.marginal_effects())
+    assert lf.anova(LOGIT.fit(data, "x"), LOGIT.fit(data)).df == 2
     assert max(sizes) < ROWS  # one column alone has 8 bytes a row
 
 

@@ -69,6 +69,16 @@ def test_tests_and_tables_are_those_of_the_fit_in_memory(split):
     same_table(found.check(n=20), expected.check(n=20))
 
 
+def test_fits_are_compared_by_their_rows_and_not_by_how_those_are_split(split):
+    frame = POISSON.simulate()
+    large, expected = both(POISSON, frame, split(frame))
+    small = POISSON.fit(frame, "x")
+    close(lf.anova(small, large).statistic, lf.anova(small, expected).statistic)
+    frame.loc[150, "y"] += 1
+    with pytest.raises(lf.FitError, match="different rows"):
+        lf.anova(POISSON.fit(frame, "x"), large)
+
+
 @pytest.mark.parametrize("options", [{"cov": "HC0"}, {"cov": "HC3"}, {"method": "firth"}], ids=str)
 def test_estimates_that_need_leverages_or_scores_are_those_in_memory(split, options):
     frame = LOGIT.simulate()

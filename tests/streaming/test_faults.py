@@ -68,6 +68,12 @@ def test_a_file_with_other_columns_is_named(folder, frame, change):
         POISSON.fit(folder, stream=True)
 
 
+def test_a_file_added_after_the_fit_began_is_not_read(folder, frame):
+    fit = POISSON.fit(folder, stream=True)
+    frame.to_parquet(folder / "part.3.parquet")
+    same_fit(fit, POISSON.fit(frame))
+
+
 def test_data_with_no_rows_are_refused(frame, tmp_path):
     folder = as_parquet(tmp_path, frame[:0], [0])
     for data in (folder, pl.scan_parquet(folder), as_dask(frame[:0], [0])):

@@ -1,5 +1,6 @@
 """Tell cheaply whether two passes saw the same rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,11 +22,15 @@ class Fingerprint:
 
     @classmethod
     def of(cls, table: Table) -> "Fingerprint":
-        hashes = np.zeros(table.rows, np.uint64)
-        for name in table.series:
+        return cls.of_columns(table.rows, (table[name] for name in table.series))
+
+    @classmethod
+    def of_columns(cls, rows: int, columns: Iterable[Array | Factor | Dates]) -> "Fingerprint":
+        hashes = np.zeros(rows, np.uint64)
+        for column in columns:
             hashes *= _MIXER
-            hashes += _bits(table[name])
-        return cls(table.rows, int(pd.util.hash_array(hashes).sum()))
+            hashes += _bits(column)
+        return cls(rows, int(pd.util.hash_array(hashes).sum()))
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
         return Fingerprint(self.rows + other.rows, (self.total + other.total) % 2**64)

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from linkfit.data.fingerprints import Fingerprint
+from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.errors import FitError, OptionError, listing, warn
@@ -143,16 +145,18 @@ def check_same_rows(first: Problem, second: Problem) -> None:
             f"The fits are on different rows: {first.census.nobs:,.0f} and {second.census.nobs:,.0f}. "
             "Drop the rows that have a missing value in either model, and fit both again."
         )
-    for one, other in zip(first.raw, second.raw, strict=False):
-        columns = zip(one.data, other.data, strict=False)
-        if (
-            len(one.data) != len(other.data)
-            or one.design.rows != other.design.rows
-            or not all(np.all(a == b) for a, b in columns)
-        ):
-            raise FitError(
-                "The fits are on different rows, outcomes or weights, so their likelihoods cannot be compared."
-            )
+    if isinstance(first.raw, Whole) and isinstance(second.raw, Whole):
+        one, other = first.raw.part.data, second.raw.part.data
+        same = len(one) == len(other) and all(np.all(a == b) for a, b in zip(one, other, strict=True))
+    else:  # the two may be split differently, and their rows must stay where they are
+        same = first.raw.reduce(_fingerprint) == second.raw.reduce(_fingerprint)
+    if not same:
+        raise FitError("The fits are on different rows, outcomes or weights, so their likelihoods cannot be compared.")
+
+
+def _fingerprint(batch: Batch) -> Fingerprint:
+    zeros = np.zeros(batch.design.rows)
+    return Fingerprint.of_columns(len(zeros), (zeros + column for column in batch.data))
 
 
 def is_nested(small: Solution, large: Solution) -> bool:
