@@ -84,6 +84,8 @@ def _learn_knots(x: Sample, count: int, knots: Any) -> list[float]:
         raise ValueError("its values are all the same")
     if knots is not None:
         inner = np.sort(np.atleast_1d(np.asarray(knots, float)))
+        if inner.size > limits.BASIS_COLUMNS:
+            raise ValueError(f"it has {inner.size:,} knots, and the limit is {limits.BASIS_COLUMNS:,}")
     else:
         inner = x.quantiles(np.arange(1, count + 1) / (count + 1))
         for end, others in ((low, inner[inner > low][:1]), (high, inner[inner < high][-1:])):
