@@ -113,7 +113,7 @@ def categorized(values: Array | pd.Series) -> Factor:
 
 def labels(values: Array | pd.Index) -> list[Label]:
     """Plain Python labels. A whole number is an int whatever its column's type, so that 2.0 reads as 2."""
-    if values.dtype.kind in "iub":
+    if values.dtype.kind in "iub" or isinstance(values.dtype, pd.StringDtype):
         return values.tolist()
     if values.dtype.kind in "Mm":
         return pd.Index(values).astype(str).tolist()

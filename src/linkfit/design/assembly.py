@@ -93,6 +93,10 @@ class Assembler:
         largest = max(pieces, key=lambda piece: piece.size, default=Piece())
         self.is_sparse = largest.against is not None and largest.size > _DENSE_PLAYERS
         self.leading: list[Side] = []
+        self.players = slice(0)
+        for start, matrix in zip(starts, matrices, strict=False):
+            for slot in (slot for slot in matrix.slots if slot.codes is largest.against):
+                self.players = slice(start + slot.start, start + slot.start + slot.size)
         if largest.against is None and is_huge(largest.size, self.size):
             codes = largest.codes
             self.leading = [Side(j, s) for j, matrix in enumerate(matrices) for s in matrix.slots if s.codes is codes]
@@ -102,14 +106,20 @@ class Assembler:
             return Dense(values[0])
         if self.leading:
             return self._bordered(products, values)
-        blocks = [
-            block_of(product, value, coordinates(product.left, self.starts), coordinates(product.right, self.starts))
-            for product, value in zip(products, values, strict=True)
-        ]
+        blocks, games, shape = [], [], (self.size, self.size)
+        for product, value in zip(products, values, strict=True):
+            rows, columns = (coordinates(side, self.starts) for side in (product.left, product.right))
+            if product.cells and product.cells.is_by_row:
+                sides = zip(product.cells.levels, (int(rows[0]), int(columns[0])), strict=True)
+                at = tuple(codes + start if start else codes for codes, start in sides)
+                games.append(scipy.sparse.coo_array((value, at), shape=shape))
+            else:
+                blocks.append(block_of(product, value, rows, columns))
         if self.is_sparse:
             crowded = self.size**2 <= 8 * sum(block.values.size for block in blocks)
-            return Sparse((dense_from if crowded else sparse_from)(blocks, (self.size, self.size)))
-        half = dense_from(blocks, (self.size, self.size))
+            summed = (dense_from if crowded else sparse_from)(blocks, shape)
+            return Sparse(summed, games=tuple(games), players=self.players)
+        half = dense_from(blocks, shape)
         return Dense(half + half.T)
 
     def _bordered(self, products: Sequence[Product], values: Sequence[Array]) -> Bordered:

@@ -40,16 +40,16 @@ class Design:
         # With few rows and levels, one dense product beats many scatters.
         small = expand and self.size <= 200 and self.rows * self.size <= 40_000
         self.working = [matrix.expanded for matrix in matrices] if small else self.matrices
-        self._prepared: dict[tuple[Kernel, bool], Prepared] = {}
-        self._cells: dict[tuple[int, int], Cells] = {}
+        self._prepared: dict[tuple[Kernel, bool, bool], Prepared] = {}
+        self._cells: dict[tuple[int, int, bool], Cells] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Design, (self.matrices, self.offsets, self.working is not self.matrices)
 
-    def prepared(self, kernel: Kernel) -> Prepared:
-        key = (kernel, current_device.get() is not None and self.rows > 0)
+    def prepared(self, kernel: Kernel, by_row: bool = False) -> Prepared:
+        key = (kernel, current_device.get() is not None and self.rows > 0, by_row)
         if key not in self._prepared:
-            products = list_products(kernel, self.working, self._cells)
+            products = list_products(kernel, self.working, self._cells, by_row)
             vector = [product for product in products[kernel.totals :] if product.right.part is ONES]
             places = [coordinates(product.left, self.starts) for product in vector]
             runner = CudaPass if key[1] else self._runner(kernel)
@@ -67,7 +67,7 @@ class Design:
     def sums(
         self, kernel: Kernel, parameters: Array, data: Sequence[Column] = (), offsets: Sequence[Column] = ()
     ) -> Sums:
-        products, run, places = self.prepared(kernel)
+        products, run, places = self.prepared(kernel, kernel.has_matrix and self._assembler.is_sparse)
         values, rows = run(parameters, offsets or self.offsets, data)
         vector = np.zeros(self.size)
         for at, value in zip(places, values[kernel.totals :], strict=False):
@@ -102,7 +102,7 @@ class Design:
 
     def take(self, pick: Picker) -> "Design":
         taken = {id(matrix): matrix.take(pick) for matrix in set(self.matrices)}
-        return Design([taken[id(matrix)] for matrix in self.matrices], [pick(offset) for offset in self.offsets])  # type: ignore[misc]
+        return Design([taken[id(matrix)] for matrix in self.matrices], [pick(offset) for offset in self.offsets])
 
     def shifted(self, shifts: Sequence[Column]) -> "Design":
         design = Design(self.matrices, [offset + shift for offset, shift in zip(self.offsets, shifts, strict=True)])
@@ -128,7 +128,7 @@ class Batch:
 
     def take(self, rows: Array | slice) -> "Batch":
         pick = Picker(rows)
-        return Batch(self.design.take(pick), tuple(pick(column) for column in self.data))  # type: ignore[misc]
+        return Batch(self.design.take(pick), tuple(pick(column) for column in self.data))
 
 
 @cache

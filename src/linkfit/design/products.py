@@ -22,28 +22,36 @@ _LARGEST_GRID = 4_000_000
 
 
 class Cells:
-    """The pairs of levels that two slots can meet in, and the pair that each row falls in."""
+    """The pairs of levels that two slots can meet in, and the pair that each row falls in.
 
-    def __init__(self, left: Slot, right: Slot):
+    With `by_row`, too many pairs for a grid are not sorted out: each row is a cell, and cells may repeat.
+    """
+
+    def __init__(self, left: Slot, right: Slot, by_row: bool = False):
         self.shape = (left.size, right.size)
         self.is_diagonal = left.codes is right.codes
         self.is_grid = not self.is_diagonal and left.size * right.size <= min(
             _LARGEST_GRID, max(4 * len(left.codes), 2**16)
         )
         self._left, self._right = left.codes, right.codes
-        self.count = left.size if self.is_diagonal else left.size * right.size if self.is_grid else len(self._met[0])
+        self.is_by_row = by_row and left.size == right.size and not (self.is_diagonal or self.is_grid)
+        self.count = left.size * right.size if self.is_grid else len(self.levels[0])
 
     @cached_property
     def codes(self) -> Array:
         if self.is_diagonal:
             return self._left
+        if self.is_by_row:
+            return np.arange(self.count, dtype=np.int32)
         return self._left * self.shape[1] + self._right if self.is_grid else self._met[1]
 
     @cached_property
     def levels(self) -> tuple[Array, Array]:
-        """Each cell's two levels, in sorted order."""
+        """Each cell's two levels, in sorted order unless they are by row."""
         if self.is_diagonal:
-            return (np.arange(self.count),) * 2
+            return (np.arange(self.shape[0]),) * 2
+        if self.is_by_row:
+            return self._left, self._right
         return np.divmod(np.arange(self.count) if self.is_grid else self._met[0], self.shape[1])
 
     @cached_property
@@ -74,7 +82,9 @@ class Product(NamedTuple):
 UNIT = Side(-1, ONES)
 
 
-def list_products(kernel: Kernel, matrices: Sequence[Matrix], known: dict[tuple[int, int], Cells]) -> list[Product]:
+def list_products(
+    kernel: Kernel, matrices: Sequence[Matrix], known: dict[tuple[int, int, bool], Cells], by_row: bool = False
+) -> list[Product]:
     """The totals, then the vector's products, then the matrix's. `known` keeps cells from kernel to kernel."""
     sides = [[Side(j, part) for part in matrix.parts] for j, matrix in enumerate(matrices)]
     products = [Product(output, UNIT, UNIT) for output in range(kernel.totals)]
@@ -86,8 +96,8 @@ def list_products(kernel: Kernel, matrices: Sequence[Matrix], known: dict[tuple[
                 left, right = (second, first) if _rank(second.part) > _rank(first.part) else (first, second)
                 cells = None
                 if isinstance(left.part, Slot) and isinstance(right.part, Slot):
-                    key = (id(left.part.codes), id(right.part.codes))
-                    cells = known.get(key) or known.setdefault(key, Cells(left.part, right.part))
+                    key = (id(left.part.codes), id(right.part.codes), by_row)
+                    cells = known.get(key) or known.setdefault(key, Cells(left.part, right.part, by_row))
                 products.append(Product(output, left, right, cells))
     return products
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from linkfit.data.columns import Factor, Label
+from linkfit.data.table import Table
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
@@ -17,6 +18,16 @@ _SPELLINGS = {
 }
 _CODES = {word: code for code, words in _SPELLINGS.items() for word in words.split()} | {"": MISSING}
 _CHOICES = "Write 1, 0.5, 0; or 1-0, 1/2-1/2, 0-1; or win, draw, loss; or the winner's name, with 'draw' for a draw."
+
+
+def scores_of(table: Table, name: str) -> Factor:
+    """The column as a factor. Plain scores, the usual case, need no hashing."""
+    if table.series[name].dtype == np.float64:
+        scores = table.series[name].to_numpy()
+        won, drawn, lost = (scores == score for score in (1, 0.5, 0))
+        if (won | drawn | lost).all():
+            return Factor(won.view(np.int8) * 2 + drawn.view(np.int8), [0, 0.5, 1])
+    return table.factor(name)
 
 
 def read_results(name: str, results: Factor, players: Factor, locate: Callable[[int], str]) -> Array:

@@ -15,7 +15,7 @@ from linkfit.errors import DataError, suggestion
 from linkfit.families.games import RESULTS
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node, quoted
-from linkfit.model.game_results import MISSING, UNFINISHED, read_results
+from linkfit.model.game_results import MISSING, UNFINISHED, read_results, scores_of
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
@@ -102,7 +102,7 @@ class Games(Source):
         return Table(series, given.index, given.marks, given._locate).replaced(made)
 
     def _results(self, table: Table, name: str, players: Factor) -> Factor:
-        codes = read_results(name, table.factor(name), players, table.locate)
+        codes = read_results(name, scores_of(table, name), players, table.locate)
         self.unfinished = int(np.count_nonzero(codes == UNFINISHED))
         return Factor(np.maximum(codes, MISSING, dtype=np.int32), RESULTS, declared=True)
 
@@ -145,7 +145,7 @@ def _united(sides: Sequence[Factor]) -> list[Label]:
     """If any player's name is text then all are, so that 7 in one column is "7" in the other."""
     players = dict.fromkeys([*sides[0].levels, *sides[1].levels])
     if any(isinstance(player, str) for player in players):
-        return sorted(name for name in dict.fromkeys(map(str, players)) if name.strip())
+        return sorted(filter(str.strip, dict.fromkeys(map(str, players))))
     return in_sorted_order(list(players))
 
 

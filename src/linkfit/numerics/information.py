@@ -4,7 +4,7 @@ Each can be factorized over the coordinates marked free. The solver that results
 coordinates, and gives 0 for those that are held.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, Self
 
@@ -14,7 +14,10 @@ import scipy
 from linkfit import limits
 from linkfit.numerics import blocks
 from linkfit.numerics.factorizations import Cholesky, Elimination, bilinear_rows, dense, dependent_columns, gram
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
+
+_THREADED_GAMES = 200_000
 
 
 class Solver(Protocol):
@@ -187,17 +190,30 @@ class BorderedSolver:
 class Sparse:
     """Half of a matrix, which is `half + half.T`. Thousands of players who meet at random fill any factorization."""
 
-    half: AnyMatrix
+    summed: AnyMatrix
+    _: KW_ONLY
+    games: tuple[AnyMatrix, ...] = ()  # the rest of the half, off the diagonal: an entry for each row, unsorted
+    players: slice = field(default_factory=lambda: slice(0))  # coordinates whose common level no row feels
     first: Array | tuple[()] = ()  # coordinates that the caller knows to be independent of one another
 
+    @cached_property
+    def half(self) -> AnyMatrix:
+        return sum((part.tocsr() for part in self.games), self.summed)
+
     def __add__(self, other: Self) -> Self:
-        return replace(self, half=self.half + other.half)
+        return replace(self, summed=self.half + other.half, games=())
+
+    @cached_property
+    def _parts(self) -> list[AnyMatrix]:
+        return [each for part in (*self.games, self.summed) for each in (part, part.T)]
 
     def __matmul__(self, right: Array) -> Array:
-        return self.half @ right + self.half.T @ right
+        if sum(part.nnz for part in self.games) < _THREADED_GAMES:
+            return sum(part @ right for part in self._parts)  # type: ignore[return-value]
+        return sum(in_parallel(lambda part: part @ right, self._parts))
 
     def diagonal(self) -> Array:
-        return 2 * self.half.diagonal()
+        return 2 * self.summed.diagonal()
 
     def factorize(self, free: Array, ridge: float = 0.0) -> "IterativeSolver | None":
         diagonal = self.diagonal()
@@ -206,7 +222,7 @@ class Sparse:
 
     @cached_property
     def whole(self) -> Dense:
-        limits.check_dense(self.half.shape[0])
+        limits.check_dense(self.summed.shape[0])
         half = dense(self.half)
         return Dense(half + half.T)
 
@@ -226,24 +242,40 @@ class Sparse:
 
 @dataclass(frozen=True)
 class IterativeSolver:
-    """Conjugate gradients, preconditioned by the diagonal."""
+    """Conjugate gradients, preconditioned by the diagonal and by the players' common level."""
 
     information: Sparse
     free: Array
     extra: Array
     diagonal: Array
 
-    def solve(self, right: Array, tolerance: float = 1e-5) -> Array:
-        # A Newton step need not be exact: the next one mends it.
+    def solve(self, right: Array, tolerance: float | None = None) -> Array:
         if right.ndim == 2:
             return np.column_stack([self.solve(column, 1e-11) for column in right.T])
         scale = self.free / np.sqrt(np.where(self.free, self.diagonal, 1.0))
+        if tolerance is None:
+            # A Newton step need not be exact: the next one mends it, and a long one is rough anyway.
+            length = np.linalg.norm(scale * right) / np.sqrt(self.diagonal @ self.free + 1e-300)
+            tolerance = float(np.clip(0.02 * length, 1e-5, 3e-3))
+        level = self._level
 
         def scaled_product(x: Array) -> Array:
             return scale * (self.information @ (scale * x) + self.extra * scale * x)
 
-        operator = scipy.sparse.linalg.LinearOperator((len(right),) * 2, scaled_product, dtype=float)
-        return scale * scipy.sparse.linalg.cg(operator, scale * right, rtol=tolerance)[0]
+        operator, mended = (
+            scipy.sparse.linalg.LinearOperator((len(right),) * 2, product, dtype=float)
+            for product in (scaled_product, lambda x: x + level * (level @ x))
+        )
+        return scale * scipy.sparse.linalg.cg(operator, scale * right, rtol=tolerance, M=mended)[0]
+
+    @cached_property
+    def _level(self) -> Array:
+        """All the free players move together against only the held ones, which is the slowest direction by far."""
+        level, at = np.zeros(len(self.free)), self.information.players
+        free, diagonal = self.free[at], self.diagonal[at]
+        if (stiffness := diagonal[~free].sum() + self.extra[at][free].sum()) > 1e-9 * diagonal.sum():
+            level[at] = np.sqrt(diagonal * free / stiffness)
+        return level
 
 
 Information = Dense | Bordered | Sparse
