@@ -24,14 +24,19 @@ _DAMAGE = (
 )
 
 
+class _LoadedFrom(list[Path]):
+    """The input of a loaded result: a report may not overwrite it, but the same model may."""
+
+
 def save(result: Result, path: PathLike, data: bool = False) -> Path:
     if not isinstance(data, bool):
         raise OptionError(f"data= is True, to keep the fitted rows in the file, or False; not {type(data).__name__}.")
-    check_output(path, result._inputs)
+    inputs = () if isinstance(result._inputs, _LoadedFrom) else result._inputs
+    check_output(path, inputs)
     arrays = Writer()
     with using_threads(result.threads):
         manifest = store_result(result, arrays, data)
-    with replacing(path, result._inputs) as temporary:
+    with replacing(path, inputs) as temporary:
         arrays.write(temporary, manifest.model_dump_json(exclude_none=True).encode())
     return Path(path)
 
@@ -47,9 +52,11 @@ def load(path: PathLike) -> Any:
     name = os.fspath(path)
     try:
         with Path(path).expanduser().open("rb") as file:
-            return _read(file, name)
+            result = _read(file, name)
     except OSError as error:
         raise ModelFileError(f"Cannot read {name!r}: {error.strerror}.") from error
+    result._inputs = _LoadedFrom([Path(path).expanduser().absolute()])
+    return result
 
 
 def _read(file: BinaryIO, name: str) -> Result:
@@ -61,9 +68,9 @@ def _read(file: BinaryIO, name: str) -> Result:
             if MANIFEST not in archive.namelist():
                 raise foreign
             arrays = Reader(archive)
-            header = Header.model_validate_json(text := arrays.manifest())
-            if header.format != FORMAT:
+            if FORMAT.encode() not in (text := arrays.manifest()):
                 raise foreign
+            header = Header.model_validate_json(text)
             if header.version > VERSION:
                 raise ModelFileError(
                     f"{name!r} is in version {header.version} of the model format, from linkfit "

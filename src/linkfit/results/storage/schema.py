@@ -25,9 +25,9 @@ class Record(BaseModel):
 class Header(BaseModel):
     """What the manifest of every version holds."""
 
-    format: str = ""
-    version: int = 0
-    linkfit: str = ""  # the release that wrote it
+    format: Literal["linkfit-model"]
+    version: int
+    linkfit: str  # the release that wrote it
 
 
 # The model
