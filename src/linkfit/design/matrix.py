@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, overload
 
 import numpy as np
 import scipy
 
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
 
 # One value for each row, or one number for them all.
@@ -54,12 +55,25 @@ class Picker:
         self.rows = rows
         self._taken: dict[int, Array] = {}
 
+    @overload
+    def __call__(self, column: Array) -> Array: ...
+    @overload
+    def __call__(self, column: Column) -> Column: ...
+    @overload
+    def __call__(self, column: None) -> None: ...
+
     def __call__(self, column: Column | None) -> Column | None:
         if not isinstance(column, np.ndarray):
             return column
         if id(column) not in self._taken:
             self._taken[id(column)] = column[self.rows]
         return self._taken[id(column)]
+
+    def prepare(self, columns: Sequence[Column]) -> None:
+        """Take many long columns at once, on threads."""
+        arrays = [column for column in columns if isinstance(column, np.ndarray)]
+        if not isinstance(self.rows, slice) and len(arrays) * len(self.rows) > 500_000:
+            in_parallel(self, arrays)
 
     def count(self, rows: int) -> int:
         return len(range(rows)[self.rows] if isinstance(self.rows, slice) else self.rows)
@@ -88,7 +102,8 @@ class Matrix:
         return [self.panel, *self.slots] if self.panel.size else [*self.slots]
 
     def take(self, pick: Picker) -> "Matrix":
-        pieces = [Piece(pick(p.values), pick(p.codes), p.size, pick(p.against)) for p in self.pieces]  # type: ignore[arg-type]
+        pick.prepare(self.panel.columns)
+        pieces = [Piece(pick(p.values), pick(p.codes), p.size, pick(p.against)) for p in self.pieces]
         return Matrix(pick.count(self.rows), pieces)
 
     def times(self, vector: Array) -> Array:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from linkfit.design.compiled.products import STRIP
 from linkfit.design.compiled.sweep import BLOCK, CELLS, PANELS, SLOT_PANEL, Plan, sweep_chunks, workspace
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Panel, Slot
@@ -40,7 +41,6 @@ class CompiledPass:
         self._tables = (_table(predictors, 5), _table(slots, 2), _table(table, 7))
         self._fixed = _table([_locate(column) for column in self._columns], 2)
         self._placed = np.array([self._positions.get(c, 0) for c in range(len(self._columns))], np.int64)
-        self._widest = max(matrix.panel.size for matrix in matrices)
 
     def __call__(
         self, parameters: Array, offsets: Sequence[Column], data: Sequence[Column]
@@ -71,9 +71,10 @@ class CompiledPass:
         uniform = [a and b for a, b in zip(self._uniform, constant, strict=False)] + constant[len(self._uniform) :]
         program = self.kernel.tape.program(uniform)
         columns = np.concatenate([self._fixed, _table([_locate(column) for column in (*given, *kept)], 2)])
-        block = _CACHED_NUMBERS // (program.registers + len(self._columns) // 2) // 32 * 32
-        block = min(max(block, 128 if self._widest > 64 else 32), BLOCK, -(-max(self.rows, 1) // 8) * 8)
-        sizes = (self.rows, block, self._widest, len(self._fixed), len(kept))
+        # A wide panel cannot stay in cache whatever the block, and its products want long ones.
+        block = _CACHED_NUMBERS // (program.registers + min(len(self._columns), STRIP)) // 32 * 32
+        block = min(max(block, 32), BLOCK, -(-max(self.rows, 1) // 8) * 8)
+        sizes = (self.rows, block, len(self._fixed), len(kept))
         return Plan(columns, self._placed, *self._tables, np.array(uniform), program, *sizes)
 
     def _register(self, part: Panel | Slot) -> int:

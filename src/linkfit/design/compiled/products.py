@@ -7,6 +7,8 @@ symmetry, and would have to be held to one thread.
 from linkfit.numerics.compiled.jit import codes_at, floats_at, inner, summing
 from linkfit.numerics.types import Array
 
+STRIP = 64  # columns
+
 
 @inner
 def copy(source: int, target: int, rows: int) -> None:
@@ -108,30 +110,34 @@ def add_panel_vector(columns: Array, column: int, weights: int, target: int, spa
         out[c] += s0
 
 
-@summing
+@inner
 def add_panel_product(left: Array, right: Array, same: bool, weights: int, target: int, spare: int, rows: int) -> None:
-    """target += X' diag(w) Y, in tiles of 3 by 4 sums that stay in registers. If X is Y, only the upper part."""
-    out, height, width = floats_at(target), len(left), len(right)
+    """target += X' diag(w) Y; if X is Y, only the upper part. Y is weighted a strip at a time, to stay in cache."""
     pitch = (rows + 7) // 8 * 64
-    for c in range(width):
-        _weigh(right[c], weights, spare + c * pitch, rows)
-    for a in range(0, height, 3):
-        # A tile that overhangs the edge repeats the last column, and those sums are dropped.
-        x0, x1, x2 = (
-            floats_at(left[a]),
-            floats_at(left[min(a + 1, height - 1)]),
-            floats_at(left[min(a + 2, height - 1)]),
-        )
-        for b in range(a if same else 0, width, 4):
-            y0, y1 = floats_at(spare + b * pitch), floats_at(spare + min(b + 1, width - 1) * pitch)
-            y2, y3 = floats_at(spare + min(b + 2, width - 1) * pitch), floats_at(spare + min(b + 3, width - 1) * pitch)
-            p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = 0.0
-            for i in range(rows):
-                p, q, r = x0[i], x1[i], x2[i]
-                p0, p1, p2, p3 = p0 + p * y0[i], p1 + p * y1[i], p2 + p * y2[i], p3 + p * y3[i]
-                q0, q1, q2, q3 = q0 + q * y0[i], q1 + q * y1[i], q2 + q * y2[i], q3 + q * y3[i]
-                r0, r1, r2, r3 = r0 + r * y0[i], r1 + r * y1[i], r2 + r * y2[i], r3 + r * y3[i]
-            tile = (p0, p1, p2, p3, q0, q1, q2, q3, r0, r1, r2, r3)
-            for down in range(min(3, height - a)):
-                for across in range(min(4, width - b)):
-                    out[(a + down) * width + b + across] += tile[4 * down + across]
+    for first in range(0, len(right), STRIP):
+        width = min(STRIP, len(right) - first)
+        for c in range(width):
+            _weigh(right[first + c], weights, spare + c * pitch, rows)
+        for a in range(0, first + width if same else len(left), 3):
+            for b in range(max(a - first, 0) if same else 0, width, 4):
+                out = target + 8 * (a * len(right) + first + b)
+                _add_tile(left[a : a + 3], spare + b * pitch, pitch, min(4, width - b), out, len(right), rows)
+
+
+@summing
+def _add_tile(left: Array, right: int, pitch: int, width: int, target: int, stride: int, rows: int) -> None:
+    """3 by 4 sums, which stay in registers. At an edge the last column is repeated, and those sums are dropped."""
+    x0, x1, x2 = floats_at(left[0]), floats_at(left[len(left) // 2]), floats_at(left[len(left) - 1])
+    y0, y1 = floats_at(right), floats_at(right + min(1, width - 1) * pitch)
+    y2, y3 = floats_at(right + min(2, width - 1) * pitch), floats_at(right + (width - 1) * pitch)
+    p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = 0.0
+    for i in range(rows):
+        p, q, r = x0[i], x1[i], x2[i]
+        p0, p1, p2, p3 = p0 + p * y0[i], p1 + p * y1[i], p2 + p * y2[i], p3 + p * y3[i]
+        q0, q1, q2, q3 = q0 + q * y0[i], q1 + q * y1[i], q2 + q * y2[i], q3 + q * y3[i]
+        r0, r1, r2, r3 = r0 + r * y0[i], r1 + r * y1[i], r2 + r * y2[i], r3 + r * y3[i]
+    out, tile = floats_at(target), (p0, p1, p2, p3, q0, q1, q2, q3, r0, r1, r2, r3)
+    for down in range(3):
+        for across in range(4):
+            if down < len(left) and across < width:
+                out[down * stride + across] += tile[4 * down + across]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.design.compiled.products import (
+    STRIP,
     add_cells,
     add_columns,
     add_panel_product,
@@ -34,14 +35,13 @@ class Plan(NamedTuple):
     program: Program
     rows: int
     block: int
-    widest: int  # panel
     given: int  # the first offset's column
     kept: int
 
 
 def workspace(plan: Plan) -> tuple[Array, Array]:
     """What one thread needs: room for numbers, and for the addresses of the registers and columns."""
-    numbers = (plan.program.registers + plan.widest + 2) * plan.block + 8
+    numbers = (plan.program.registers + STRIP) * plan.block + 8
     return np.empty(numbers), np.empty(plan.program.registers + len(plan.columns), np.int64)
 
 
