@@ -80,8 +80,12 @@ def meta_analysis(
     check_choice("method", method, ("bayes", "ml", "reml"))
     if method == "reml" and model == "bivariate":
         raise OptionError("method='reml' is for model='normal'. For the bivariate model, use method='ml'.")
-    if method != "bayes" and priors is not None:
-        raise OptionError(f"method={method!r} takes no priors. Leave them out, or use method='bayes'.")
+    settings = Settings(priors, chains, draws, warmup, sampler, seed, target_accept)
+    stated = [
+        name for name, value, default in zip(Settings._fields, settings, Settings(), strict=True) if value != default
+    ]
+    for name in ["quadrature"] * (quadrature is not None) if method == "bayes" else stated:
+        raise OptionError(f"{name}= is no option of lf.meta_analysis with method={method!r}.")
     source, rng = open_data(data), generator(seed)
     with using_threads(threads):
         problem, studies, omitted = read_studies(
@@ -95,8 +99,7 @@ def meta_analysis(
             def posterior(sampled: Sampled, *parts: Any) -> MetaPosterior:
                 return MetaPosterior(sampled, *parts, studies, study_draws(sampled, problem, studies, rng))  # type: ignore[call-arg]
 
-            settings = Settings(_priors(priors, problem, studies), chains, draws, warmup, sampler, rng, target_accept)
-            result = draw(posterior, problem, settings)
+            result = draw(posterior, problem, settings._replace(priors=_priors(priors, problem, studies), seed=rng))
         else:
             options = Options(method, quadrature=quadrature)
             options.check(multilevel=True, clustered=False)

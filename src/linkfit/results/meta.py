@@ -152,6 +152,9 @@ class MetaPosterior(Meta, Posterior):
             named["I2"] = 1 / (1 + self._studies.typical_variance / named["sd_effect"] ** 2)
         return named | dict(self._derived)
 
+    def _is_logarithm(self, name: Name) -> bool:
+        return name in self._derived or super()._is_logarithm(name)
+
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
         return {}
 

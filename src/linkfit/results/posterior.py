@@ -109,6 +109,9 @@ class Posterior(Result):
     def _unlisted_effects(self) -> dict[Name, Array]:
         return {name: values for name, values in self._effects(_CHECKED_EFFECTS).items() if name not in self._listed}
 
+    def _is_logarithm(self, name: Name) -> bool:
+        return name in self._model.layout.numbers
+
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
         """By parameter: `mean`, `sd`, five quantiles, `rhat`, `ess_bulk` and `ess_tail`.
 
@@ -116,7 +119,7 @@ class Posterior(Result):
         """
         values = np.array(list(self._listed.values()))
         if exponentiate:
-            ratios = [name in self._model.layout.numbers for name in self._listed]
+            ratios = [self._is_logarithm(name) for name in self._listed]
             values[ratios] = np.exp(values[ratios])
         columns = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1)}
         columns |= zip(_QUANTILES, np.quantile(np.sort(values), list(_QUANTILES.values()), axis=1), strict=True)
