@@ -94,6 +94,8 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     fixed = expander.terms(right)
     if outcome is not None and any(node.kind == "dot" for node in outcome.walk()):
         raise FormulaError("A dot can stand for predictors, but not for the outcome.")
+    if outcome is not None and not outcome.names():
+        raise FormulaError(f"The outcome {outcome.text} must come from a column. An odd name goes in `backticks`.")
     if outcome is not None and any(expander.nodes[name] == outcome for term in fixed.terms for name in term):
         raise FormulaError(f"{outcome.text!r} is the outcome, so it cannot also be a predictor.")
     used = {name for terms in (fixed, *(bar.effects for bar in expander.bars)) for term in terms.terms for name in term}
