@@ -82,7 +82,7 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     # An outcome that is nearly separated has a maximum so flat that only the tightest tolerance finds it.
     for tolerance in (search.tolerance, 0.0):
         ascent = newton(objective, parameters, replace(search, tolerance=tolerance))
-        if ascent.converged and not (ascent.linear and batches.reduce(partial(_movement, ascent), max) > 1e-4):
+        if ascent.converged and not (ascent.linear and batches.reduce(partial(_is_moving, ascent))):
             return Maximum(ascent, search, batches, separation, on_edge)
     raise no_convergence(problem, ascent)
 
@@ -185,11 +185,11 @@ def at_limits(
     return parameters, free
 
 
-def _movement(ascent: Ascent, batch: Batch) -> float:
-    """The largest share by which the last step moved a predictor that is not already at its limit."""
+def _is_moving(ascent: Ascent, batch: Batch) -> bool:
+    """Whether the last step made a difference to a predictor that is not already at its limit."""
     design = batch.design
     pairs = zip(design.predictors(ascent.step, offsets=False), design.predictors(ascent.parameters), strict=True)
-    return max(float(np.max(np.abs(move) / (1 + np.abs(value)), initial=0.0)) for move, value in pairs)
+    return any(np.any(np.abs(move) > 1e-4 * (1 + np.abs(value))) for move, value in pairs)
 
 
 def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
@@ -198,9 +198,8 @@ def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
     names |= {position: own.name for position, own in zip(layout.own.tolist(), family.auxiliary, strict=True)}
     moves = np.nan_to_num(abs(ascent.step[: layout.size]) * problem.identified.norms)
     moving = [names[p] for p in np.argsort(-moves)[:4].tolist() if p in names and moves[p] > 0.1 * moves.max()]
-    own_values = zip(
-        family.auxiliary, ascent.parameters[layout.own] - problem.identified.solution[layout.own], strict=True
-    )
+    changes = (ascent.parameters[: layout.size] - problem.identified.solution)[layout.own]
+    own_values = zip(family.auxiliary, changes, strict=True)
     particular = (own.vanishing if change < -8 and own.vanishing else own.weak for own, change in own_values)
     general = "The likelihood may have no finite maximum: try fewer terms, another family or link, or lf.sample."
     advice = next(filter(None, particular), general)

@@ -75,7 +75,8 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
         raise OptionError("method='poisson' is for the multinomial logit and paired comparisons, without group terms.")
     assert isinstance(problem.batches, Whole)
     design, (*outcome, weights, frequencies) = problem.batches.part.design, problem.batches.part.data
-    counts, log_games = family.counts(outcome), 0.0
+    counts = family.counts(outcome)
+    log_games: Array | float = 0.0
     if isinstance(problem, League):
         unit = problem.weight / problem.census.rows
         design, counts = _by_pair(design, [count * weights * frequencies / unit for count in counts])
@@ -106,7 +107,7 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
 def _by_pair(games: Design, counts: Sequence[Array]) -> tuple[Design, list[Array]]:
     """One row, with their total counts, for all the games of an ordered pair that have the same covariates."""
     parts = [part for piece in games.matrices[0].pieces for part in (piece.values, piece.codes, piece.against)]
-    columns = pd.DataFrame(dict(enumerate(part for part in (*parts, games.offsets[0]) if np.ndim(part))))
+    columns = pd.DataFrame(dict(enumerate(part for part in (*parts, games.offsets[0]) if isinstance(part, np.ndarray))))
     pairs = columns.groupby(list(columns)).ngroup().to_numpy()
     return games.take(Picker(np.unique(pairs, return_index=True)[1])), [np.bincount(pairs, each) for each in counts]
 

@@ -33,11 +33,13 @@ class Separation:
 
     def shifts(self, design: Design, direction: Array | None = None) -> list[Column]:
         """What to add to each predictor to take the rows to their limit."""
-        moves = design.predictors(self.direction if direction is None else direction, offsets=False)
-        moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > _NOISE)]
+        direction = self.direction if direction is None else direction
+        noise = _NOISE * max(abs(direction).max() / abs(self.direction).max(), 1.0)
+        moves = design.predictors(direction, offsets=False)
+        moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > noise)]
         shifts: list[Column] = [0.0] * len(moves)
         if moving:
-            pushed = _pushed(np.array([np.broadcast_to(moves[j], design.rows) for j in moving]))
+            pushed = _pushed(np.array([np.broadcast_to(moves[j], design.rows) for j in moving]), noise)
             for j, shift in zip(moving, pushed, strict=True):
                 shifts[j] = shift
         return shifts
@@ -55,13 +57,13 @@ class Separation:
         return [self.direction + 1e3 * (edges @ each) for each in weights]
 
 
-def _pushed(moves: Array) -> Array:
+def _pushed(moves: Array, noise: float) -> Array:
     """Scale each row's moves (predictors, rows) until those that differ are far apart. Ties become exact."""
-    sizes = np.where(abs(moves) > _NOISE, abs(moves), 0.0)
+    sizes = abs(moves)
     order = sizes.argsort(axis=0)
     ranked = np.take_along_axis(sizes, order, axis=0)
-    gaps = np.diff(ranked / np.maximum(ranked[-1], _NOISE), axis=0, prepend=0.0)
-    gaps[gaps < 1e-8] = 0
+    gaps = np.diff(ranked, axis=0, prepend=0.0)
+    gaps = np.where(gaps > np.maximum(noise, 1e-8 * ranked[-1]), gaps, 0.0) / np.maximum(ranked[-1], noise)
     np.put_along_axis(sizes, order, gaps.cumsum(axis=0), axis=0)
     together = np.maximum(_FAR_TOGETHER, 1e2 / gaps.min(axis=0, where=gaps > 0, initial=1.0))
     return np.sign(moves) * sizes * np.where(np.count_nonzero(sizes, axis=0) > 1, together, FAR)

@@ -12,7 +12,7 @@ from linkfit.engines.variances import Covariance, leverages
 from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.inference.hypotheses import Test, chi_squared
-from linkfit.inference.prediction import check_distribution
+from linkfit.inference.outcome_intervals import check_distribution
 from linkfit.inference.solution import Solution, Statistics
 from linkfit.model.likelihood import Likelihood, Row, pairs
 from linkfit.numerics.expressions import Value, maximum, sqrt, where

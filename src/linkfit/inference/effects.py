@@ -95,11 +95,15 @@ def marginal_effects(
 
 def _kinds(changes: Sequence[Change], table: Table) -> dict[str, bool]:
     """The columns that have a slope, and whether each holds only 0 and 1."""
-    columns = {change.column: table[change.column] for change in changes if change.column and not change.variable}
-    numeric = {
-        name: getattr(column, "days", column) for name, column in columns.items() if not isinstance(column, Factor)
+    columns = {
+        change.column: _numbers(table, change.column) for change in changes if change.column and not change.variable
     }
-    return {name: bool(((values == 0) | (values == 1)).all()) for name, values in numeric.items()}
+    return {name: bool(((x == 0) | (x == 1)).all()) for name, x in columns.items() if x is not None}
+
+
+def _numbers(table: Table, name: str) -> Array | None:
+    column = table[name]
+    return None if isinstance(column, Factor) else column.days if isinstance(column, Dates) else column
 
 
 def _by_group(
@@ -143,7 +147,7 @@ def _totals(
     model = findings.model
     base = model.rows(table, outcome=False, groups=groups == "conditional")
     name = model.spec.roles.frequencies
-    weights: Column = base.numbers(name_node(name)) if name in table.series else 1.0
+    weights: Column = base.numbers(name_node(name)) if name and name in table.series else 1.0
     at_reference: dict[str, tuple[Array, Array | None]] = {}
 
     def total(rows: Rows, scale: Column = 1.0) -> tuple[Array, Array | None]:
@@ -169,10 +173,13 @@ def _totals(
     def pair(change: Change) -> list[tuple[Array, Array | None]]:
         if change.variable:
             if change.variable not in at_reference:
-                at_reference[change.variable] = total(with_level(change, model.shapes[change.variable][0]))  # type: ignore[index]
+                levels = model.shapes[change.variable]
+                assert isinstance(levels, tuple)
+                at_reference[change.variable] = total(with_level(change, levels[0]))
             return [total(with_level(change, change.level)), at_reference[change.variable]]
         column = str(change.column)
-        x = getattr(table[column], "days", table[column])
+        x = _numbers(table, column)
+        assert x is not None
         if binary is not None:
             low = np.zeros_like(x) if binary[column] else x
             return [total(with_number(column, values)) for values in (low + 1, low)]
@@ -201,10 +208,8 @@ def _table(findings: Findings, changes: Sequence[Change], totals: Totals, kind: 
         values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
         if isinstance(findings, Estimate):
             high, low = totals.gradients.swapaxes(0, 1)
-            gradients = (high / after - low / before if kind == "ratio" else (high - low) / totals.weight).swapaxes(
-                0, 1
-            )
-            gradients, centre = gradients.reshape(len(values), -1), values[:, 0]
+            gradients = high / after - low / before if kind == "ratio" else (high - low) / totals.weight
+            gradients, centre = gradients.swapaxes(0, 1).reshape(len(values), -1), values[:, 0]
             se = np.sqrt(abs(np.einsum("ij,ji->i", gradients, findings.covariance.times(gradients.T))))
             reach = np.multiply.outer([-1, 1], findings.reach(level) * se)
             columns = (

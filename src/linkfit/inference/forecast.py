@@ -14,6 +14,7 @@ from linkfit.errors import check_choice
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Draws, Estimate, Findings
 from linkfit.model.grouping import Grouped
+from linkfit.model.likelihood import pairs
 from linkfit.model.rows import Rows
 from linkfit.numerics.calculus import jacobian
 from linkfit.numerics.covariances import cholesky, dot
@@ -42,9 +43,8 @@ class Forecast:
     def of(cls, findings: Findings, rows: Rows, groups: str = "conditional") -> "Forecast":
         check_choice("groups", groups, GROUPS)
         model = findings.model
-        return cls(
-            findings, findings.basis.applied(model.design(rows)), model.grouped(rows) if model.groupings else [], groups
-        )
+        design = findings.basis.applied(model.design(rows))
+        return cls(findings, design, model.grouped(rows) if model.groupings else [], groups)
 
     def take(self, rows: Array | slice) -> "Forecast":
         pick = Picker(rows)
@@ -114,12 +114,9 @@ class Forecast:
         """A function of the predictors, averaged over the scenarios."""
         totals = [0.0] * len(tape.outputs)
         for weight, shifts in self.scenarios(draws):
-            values = tape(
-                *(e if np.isscalar(shift) and not shift else e + shift for e, shift in zip(eta, shifts, strict=True))
-            )
-            totals = (
-                values if weight == 1 else [total + weight * value for total, value in zip(totals, values, strict=True)]
-            )
+            moved = (e if np.isscalar(shift) and not shift else e + shift for e, shift in zip(eta, shifts, strict=True))
+            values = tape(*moved)
+            totals = values if weight == 1 else [t + weight * value for t, value in zip(totals, values, strict=True)]
         return [np.broadcast_to(total, (len(draws.parameters), self.rows)) for total in totals]
 
     def means(self, draws: Draws) -> Array:
@@ -132,7 +129,8 @@ class Forecast:
         if not isinstance(findings, Estimate):
             draws = draws.thinned(max(400, 40_000_000 // max(self.rows, 1)))
             spread = np.broadcast_to(weights, self.rows)
-            return sum(part.means(draws) @ spread[span] for span, part in self.blocks(len(draws.parameters))), None  # type: ignore[return-value]
+            parts = [part.means(draws) @ spread[span] for span, part in self.blocks(len(draws.parameters))]
+            return np.sum(parts, axis=0), None
         offsets = self.design.offsets
         if self.groups == "conditional" and self.grouped:
             offsets = tuple(_column(offset) for offset in self.with_effects(offsets, draws.effects))
@@ -148,6 +146,21 @@ class Forecast:
                 totals[c], gradients[c] = totals[c] + weight * sums.totals, gradients[c] + weight * sums.vector
         return totals, gradients
 
+    def slopes(self, eta: Sequence[Value], draws: Draws) -> Array:
+        """Of the means in the predictors: (columns, predictors, rows)."""
+        slopes = np.array(self.evaluate(mean_tape(self.family, True), eta, draws))
+        return slopes.reshape(len(slopes) // len(eta), len(eta), self.rows)
+
+    def along(self, slopes: Array) -> tuple[Array, Array]:
+        """The variance of a function with these slopes in the predictors, and each predictor's covariance with it."""
+        covariances = np.zeros(slopes.shape)
+        slopes = np.where(np.isfinite(slopes), slopes, np.nan)  # an infinite mean has no interval
+        for j, k in pairs(np.flatnonzero(np.nan_to_num(slopes).any(axis=1)).tolist()):
+            between = self.covariance(j, k)
+            covariances[j] += between * slopes[k]
+            covariances[k] += between * slopes[j] * (j != k)
+        return np.maximum((covariances * slopes).sum(axis=0), 0), covariances
+
     def covariance(self, first: int, second: int) -> Array:
         """Of two estimated predictors, in each row."""
         estimate = self.findings
@@ -159,12 +172,8 @@ class Forecast:
             for a, b in np.ndindex(found.root.shape):
                 if (group.predictors[a], group.predictors[b]) == (first, second):
                     for codes, _ in _sides(group):
-                        variance += (
-                            found.variances[a, b].take(codes, mode="clip")
-                            * (codes >= 0)
-                            * group.values[a]
-                            * group.values[b]
-                        )
+                        own = found.variances[a, b].take(codes, mode="clip") * (codes >= 0)
+                        variance += own * group.values[a] * group.values[b]
         return variance
 
     @cached_property
@@ -181,13 +190,10 @@ def _sides(group: Grouped) -> list[tuple[Array, float]]:
 
 
 def _column(values: Value) -> Column:
-    return (
-        values[0]
-        if np.ndim(values) == 2 and values.shape[1] > 1
-        else values
-        if np.ndim(values) == 1
-        else float(np.ravel(values)[0])
-    )
+    """The one draw of some values, as a column."""
+    if np.ndim(values) == 1:
+        return values
+    return values[0] if np.size(values) > 1 else float(np.ravel(values)[0])
 
 
 def _times(matrix: Matrix, coefficients: Array) -> Array:

@@ -73,7 +73,8 @@ def read_combinations(
     for each in [given] if isinstance(given, str | Mapping) else given:
         if isinstance(each, Mapping):
             labels.append(" + ".join(f"{weight:g} * {spelled(name)}" for name, weight in each.items()))
-            columns.append(sum(weight * reader.unit(name) for name, weight in each.items()))
+            terms = (weight * reader.unit(name) for name, weight in each.items())
+            columns.append(sum(terms, np.zeros(len(names) + 1)))
         else:
             found = reader.read(each)
             labels += [each] if len(found) == 1 else [f"{each} ({i + 1})" for i in range(len(found))]

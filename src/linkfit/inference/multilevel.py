@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from linkfit.data.partitions import Whole
-from linkfit.design.design import Batch
 from linkfit.engines.multilevel.fitting import maximize_multilevel
 from linkfit.engines.multilevel.search import approach, secant_ascent
 from linkfit.engines.multilevel.system import sandwiched
@@ -32,6 +31,7 @@ class Multilevel(Solution):
         self.parameters, self.value = self.summit.parameters, self.summit.value
         assert self.marginal.last is not None
         self.mode = self.marginal.last
+        self.batches = Whole(self.marginal.conditional(self.mode))
 
     @property
     def points(self) -> int:
@@ -39,10 +39,6 @@ class Multilevel(Solution):
 
     def refit(self, problem: Problem) -> Solution:
         return Multilevel(problem, Options(quadrature=self.points))
-
-    @cached_property
-    def batches(self) -> Whole[Batch]:  # type: ignore[override]
-        return Whole(self.marginal.conditional(self.mode))
 
     def loglik(self, deviance: float) -> float:
         return self.value + float(self.total(self.problem.likelihood.constant())[0])
@@ -54,21 +50,19 @@ class Multilevel(Solution):
         return solver.inverse()
 
     @cached_property
-    def estimate(self) -> Estimate:  # type: ignore[override]
+    def estimate(self) -> Estimate:
         problem, mode, system = self.problem, self.mode, self.marginal.system
         size = problem.layout.size
         check_identified(problem, self._inverse.diagonal)
         information, _, response = self.marginal.fixed_curvature(mode)
         covariance = self._inverse[:size, :size]
         if self.options.method == "reml":  # generalized least squares, given the variances
-            solver = Dense(information).factorize(
-                self.summit.free[:size] & ~np.isin(np.arange(size), problem.layout.own)
-            )
+            coefficients = self.summit.free[:size] & ~np.isin(np.arange(size), problem.layout.own)
+            solver = Dense(information).factorize(coefficients)
             covariance = solver.inverse() if solver else covariance
         groups = []
-        for f, (change, white, u, moved) in enumerate(
-            zip(self.found.changes, mode.roots, system.split(mode.u), system.split(response), strict=True)
-        ):
+        by_factor = zip(self.found.changes, mode.roots, system.split(mode.u), system.split(response), strict=True)
+        for f, (change, white, u, moved) in enumerate(by_factor):
             root = change @ white
             slopes = numerical_gradient(partial(self.spreads, f), self.parameters, self.summit.free, size)
             se = np.sqrt(np.einsum("ij,jk,ik->i", slopes, self._inverse, slopes))

@@ -58,7 +58,7 @@ def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
             if separated and ascent.solver is not None:  # follow the profile's own path, which stays possible
                 response = ascent.solver.solve(normal)
                 base, along = ascent.parameters, response / (normal @ response)
-            slope = -(ascent.point.gradient @ along) / scale / root
+            slope = -float(ascent.point.gradient @ along) / scale / root
             proposal = trial + (cutoff - root) / slope if slope > 0 else math.nan
             if abs(root - cutoff) < (1e-7 if separated or solution.on_edge else 1e-3) and slope > 0:
                 return side * proposal

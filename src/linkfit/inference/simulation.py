@@ -11,7 +11,7 @@ from linkfit.design.matrix import Picker
 from linkfit.errors import OptionError
 from linkfit.inference.estimate import Draws, Findings
 from linkfit.inference.forecast import Forecast
-from linkfit.inference.prediction import check_distribution
+from linkfit.inference.outcome_intervals import check_distribution
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array

@@ -56,7 +56,7 @@ class SingleLevel(Solution):
         return SingleLevel(problem, Options("firth" if self.options.method == "firth" else "ml"))
 
     @cached_property
-    def estimate(self) -> Estimate:  # type: ignore[override]
+    def estimate(self) -> Estimate:
         problem, family, parameters = self.problem, self.problem.family, self.parameters
         check_identified(problem, lambda: self.inverse.diagonal())
         if problem.model.spec.roles.cluster or self.options.cov != "model":
@@ -211,7 +211,7 @@ class SingleLevel(Solution):
         if ascent.converged and not ascent.linear:
             return ascent
         if not separated:
-            inside = walk_inside(softest(likelihood, batches), self._inside.parameters, search, normal @ start)
+            inside = walk_inside(softest(likelihood, batches), self._inside.parameters, search, float(normal @ start))
             start = start if inside is None else inside
         return follow_barrier(likelihood, batches, start, search)
 

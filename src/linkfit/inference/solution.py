@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,11 +57,14 @@ class Statistics:
 class Solution(ABC):
     problem: Problem
     options: Options
-    estimate: Estimate
     parameters: Array  # the engine's, which for a multilevel model go on to the roots' entries
     value: float  # of what the engine maximised
     batches: Partitions[Batch]  # with separated rows at their limit, and group effects at their modes
     on_edge = False
+
+    @cached_property
+    @abstractmethod
+    def estimate(self) -> Estimate: ...
 
     @abstractmethod
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
@@ -135,7 +139,7 @@ def null_problem(problem: Problem) -> Problem:
     return problem.remodelled(replace(problem.model, null=True))
 
 
-def check_identified(problem: Problem, variances: Any) -> None:
+def check_identified(problem: Problem, variances: Callable[[], Array]) -> None:
     """Refuse a fit whose likelihood is all but flat in a parameter that the family marks as weak."""
     for position, own in zip(problem.layout.own, problem.family.auxiliary, strict=True):
         if own.weak and not variances()[position] < 1:

@@ -47,7 +47,8 @@ def group_matrices(groups: Sequence[Grouped], rows: int, predictors: Sequence[in
 
 def lower_entries(blocks: Sequence[int]) -> tuple[Array, Array]:
     """The entries of a covariance's Cholesky factor that are free, row by row."""
-    return np.nonzero(np.tril(np.equal.outer(blocks, blocks)))  # type: ignore[return-value]
+    rows, columns = np.nonzero(np.tril(np.equal.outer(blocks, blocks)))
+    return rows, columns
 
 
 @dataclass(frozen=True)

@@ -106,8 +106,10 @@ class Model:
     def references(self) -> dict[str, Label]:
         """The reference level of each factor that has one."""
         terms = [term for terms in self.layout.terms for term in terms]
-        coded = (zip(term.term, term.shapes, term.contrasts, strict=True) for term in terms)
-        return {name: shape[0] for each in coded for name, shape, contrast in each if contrast}  # type: ignore[index]
+        contrasted = (
+            name for term in terms for name, contrast in zip(term.term, term.contrasts, strict=True) if contrast
+        )
+        return {name: levels[0] for name in contrasted if isinstance(levels := self.shapes[name], tuple)}
 
 
 def _reference_first(spec: Specification, name: str, levels: list[Label]) -> tuple[Label, ...]:

@@ -129,9 +129,9 @@ class Rows:
             self.omitted.unexposed = self._leave_out(exposure == 0)
 
     def _leave_out_unknown(self, known: Mapping[str, Any]) -> None:
-        offsets = [(None, node) for formula in self._spec.formulas for node in formula.offsets]
+        offsets = [("", node) for formula in self._spec.formulas for node in formula.offsets]
         for name, node in [*self._spec.variables.items(), *offsets]:
-            if isinstance(levels := known.get(name), tuple):  # type: ignore[arg-type]
+            if isinstance(levels := known.get(name), tuple):
                 factor = self._evaluator.factor(node).recoded(levels)
                 self._leave_out(
                     self.keep(np.minimum(factor.codes, 0 if factor.against is None else factor.against)) < 0

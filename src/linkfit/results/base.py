@@ -18,6 +18,7 @@ from linkfit.errors import DataError, FitError, check_choice
 from linkfit.families.base import Family
 from linkfit.inference import effects, prediction, simulation
 from linkfit.inference.estimate import Findings
+from linkfit.inference.outcome_intervals import check_distribution
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem
@@ -251,7 +252,7 @@ class Result:
     def log_score(self, data: Any) -> float:
         """The mean log-likelihood of held-out rows; higher is better. A posterior averages over its draws first."""
         model, source = self._model, open_data(data)
-        prediction.check_distribution(model.family, "log scores")
+        check_distribution(model.family, "log scores")
         exposure, *counts, _ = model.spec.roles
         roles = Roles(exposure, *(name if name in source.columns else None for name in counts))
         findings = replace(self._findings, model=replace(model, spec=replace(model.spec, roles=roles)))

@@ -35,7 +35,7 @@ class Fit(Result):
         self, estimate: Estimate, options: Options, nobs: float, omitted: Omissions, solution: Solution | None
     ):
         """Without a solution, the caller sets `_statistics`, `_remarks` and `null_deviance`."""
-        super().__init__(estimate, nobs, omitted, solution and solution.problem)
+        super().__init__(estimate, nobs, omitted, solution.problem if solution else None)
         self._estimate, self._options, self._stored_solution = estimate, options, solution
 
     def _solution(self, purpose: str) -> Solution:

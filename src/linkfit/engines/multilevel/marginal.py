@@ -109,10 +109,10 @@ class Marginal:
             self.last = mode = self.mode(fixed, roots)
             if mode is None:
                 return math.nan, fixed, roots
-            value, *gradients = self._differentiated(mode)
+            value, by_fixed, by_root = self._differentiated(mode)
         if value >= self._best:
             self._best, self.anchor = value, mode
-        return value, *gradients  # type: ignore[return-value]
+        return value, by_fixed, by_root
 
     def mode(self, fixed: Array, roots: Sequence[Array]) -> Mode | None:
         system, offsets = self.system, self.batch.design.predictors(fixed)
@@ -238,9 +238,8 @@ def whitened(group: Grouped) -> tuple[Grouped, Array]:
     size = len(group.values)
     change, values = np.eye(size), list(group.values)
     for a in range(size):
-        for b in (
-            b for b in range(a) if (group.blocks[b], group.predictors[b]) == (group.blocks[a], group.predictors[a])
-        ):
+        kind = group.blocks[a], group.predictors[a]
+        for b in (b for b in range(a) if (group.blocks[b], group.predictors[b]) == kind):
             overlap = float(np.mean(values[a] * values[b]))
             values[a], change[:, a] = values[a] - overlap * values[b], change[:, a] - overlap * change[:, b]
         if (norm := math.sqrt(np.mean(values[a] * values[a]))) != 1:

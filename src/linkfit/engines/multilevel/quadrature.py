@@ -82,7 +82,7 @@ class Quadrature:
         middle = np.eye(len(root))[:, :, None] + half + blocks.transpose(half)
         return Integral(
             float((top + np.log(totals)).sum()),
-            sum(self._pass(1, fixed, effects[:, span], shares[span])[: self.size] for span in spans),  # type: ignore[arg-type]
+            np.sum([self._pass(1, fixed, effects[:, span], shares[span])[: self.size] for span in spans], axis=0),
             np.einsum("akl,bkl->ab", slopes, at),
             pulled.sum(axis=1),
             blocks.multiply(blocks.transpose(inverse_root), blocks.multiply(middle, inverse_root)),

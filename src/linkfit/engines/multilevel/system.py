@@ -145,8 +145,8 @@ class GroupSystem:
     def own_curvature(self, stacks: Sequence[Array], factor: int) -> Array:
         """Each level's own block of Z'WZ."""
         pairs = zip(self.couplings, stacks, strict=True)
-        half = sum(stack for c, stack in pairs if c.first == c.second == factor and c.cells.is_diagonal)
-        return half + blocks.transpose(half)  # type: ignore[arg-type]
+        half = np.sum([stack for c, stack in pairs if c.first == c.second == factor and c.cells.is_diagonal], axis=0)
+        return half + blocks.transpose(half)
 
     def as_blocks(self, coupling: Coupling, stack: Array, starts: tuple[int, int]) -> list[Block]:
         """A coupling's entries, with its two factors' coordinates counted from these starts."""

@@ -1,0 +1,104 @@
+"""Multilevel fits against dense algebra and direct integration."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from families_and_links import CASES, EVERY_LIKELIHOOD
+from numpy.testing import assert_allclose
+
+import linkfit as lf
+
+GAUSSIAN, POISSON = CASES["gaussian-identity"], CASES["poisson-log"]
+
+
+@pytest.mark.parametrize("case", EVERY_LIKELIHOOD, ids=str)
+@pytest.mark.filterwarnings("ignore:.*perfectly correlated")  # as the multinomial's effects truly are
+def test_every_family_recovers_its_slope_and_spread(case):
+    fit = case.fit(case.simulate(1500, group_sd=0.5, groups=60), "x + f + (1 | g)")
+    assert abs(fit.coef[case.slope_name] - case.slope) < 3 * fit.se[case.slope_name]
+    spread = fit.varcomp_intervals(0.999, "wald").filter(like="sd(", axis=0).iloc[-1]
+    assert spread["lower"] < case.slope < spread["upper"]  # both are 0.5 on the link's scale
+
+
+@pytest.mark.parametrize("method", ["ml", "reml"])
+@pytest.mark.parametrize("factors", [("a", "b", "c"), ("a", "crossed")], ids=["nested", "crossed"])
+def test_many_levels_give_the_dense_normal_likelihood(factors, method):
+    rng, row = np.random.default_rng(0), np.arange(1320)
+    data = pd.DataFrame({"a": row // 3, "b": row // 6, "c": row // 60, "crossed": rng.permutation(row) % 220})
+    data["y"] = rng.normal(size=1320) + sum(rng.normal(size=440)[data[name]] for name in factors)
+    fit = lf.fit("y ~ " + " + ".join(f"(1 | {name})" for name in factors), data, method=method)
+    shares = {
+        name: sd**2 * np.equal.outer(*[data[name].to_numpy()] * 2)
+        for name, sd in zip(factors, fit.varcomp, strict=True)
+    }
+    factor = scipy.linalg.cho_factor(fit.aux["sigma"] ** 2 * np.eye(1320) + sum(shares.values()))
+    residuals = data["y"] - fit.coef.item()
+    solved, information = scipy.linalg.cho_solve(factor, residuals), scipy.linalg.cho_solve(factor, np.ones(1320)).sum()
+    expected = -np.log(factor[0].diagonal()).sum() - (residuals @ solved + 1320 * np.log(2 * np.pi)) / 2
+    assert fit.loglik == pytest.approx(expected + (method == "reml") * np.log(2 * np.pi / information) / 2, abs=1e-6)
+    assert_allclose(fit.ranef["a"]["Intercept"][data["a"]], shares["a"] @ solved, atol=1e-6)
+
+
+def test_quadrature_with_a_slope_gives_the_integral():
+    data, rng = POISSON.simulate(120), np.random.default_rng(0)
+    data["y"] = rng.poisson(np.exp((rng.normal(0, 0.6, (12, 2))[data["g"]] * np.vander(data["x"], 2)).sum(axis=1)))
+    fit = POISSON.fit(data, "x + (x | g)", quadrature=13)
+    first, second, correlation = fit.varcomp
+    grid = np.stack(np.meshgrid(*[np.arange(-4, 4, 0.08)] * 2), axis=-1).reshape(-1, 2)
+    cross = correlation * first * second
+    prior = scipy.stats.multivariate_normal([0, 0], [[first**2, cross], [cross, second**2]]).pdf(grid) * 0.08**2
+
+    def integral(rows):
+        means = np.exp((grid + fit.coef.to_numpy()) @ np.vander(rows["x"], 2, True).T)
+        return prior @ scipy.stats.poisson.pmf(rows["y"], means).prod(axis=1)
+
+    assert fit.loglik == pytest.approx(sum(np.log(integral(rows)) for _, rows in data.groupby("g")), abs=1e-4)
+
+
+def test_the_three_kinds_of_prediction():
+    data = POISSON.simulate(group_sd=0.6)
+    fit = POISSON.fit(data, "x + (1 | g)")
+    zero = np.exp(fit.coef["Intercept"] + fit.coef["x"] * data["x"])
+    assert_allclose(fit.predict(groups="zero"), zero)
+    assert_allclose(fit.predict(data.assign(g=99)), zero)
+    assert_allclose(fit.predict(), zero * np.exp(fit.ranef["g"]["Intercept"][data["g"]].to_numpy()))
+    assert_allclose(fit.predict(data[["x"]], groups="average"), zero * np.exp(fit.varcomp.item() ** 2 / 2))
+
+
+def test_a_spreads_profile_interval_loses_the_right_likelihood():
+    data = GAUSSIAN.simulate(48, group_sd=0.5, groups=8)
+    fit, same = GAUSSIAN.fit(data, "(1 | g)"), np.equal.outer(*[data["g"].to_numpy()] * 2)
+
+    def best(sd):  # in a balanced design, the intercept stays at the mean
+        def loss(sigma):
+            return -scipy.stats.multivariate_normal.logpdf(
+                data["y"] - data["y"].mean(), cov=sd**2 * same + sigma**2 * np.eye(48)
+            )
+
+        return -scipy.optimize.minimize_scalar(loss, bounds=(0.1, 3)).fun
+
+    limits = fit.varcomp_intervals(0.8).iloc[0][["lower", "upper"]]
+    assert_allclose([2 * (fit.loglik - best(sd)) for sd in limits], scipy.stats.chi2.ppf(0.8, 1), rtol=1e-2)
+
+
+def test_the_units_of_the_outcome_and_of_a_slopes_column_do_not_matter():
+    data = GAUSSIAN.simulate(group_sd=0.5).assign(y=lambda d: d["y"] + d["x"] * (d["g"] % 3))
+    plain = GAUSSIAN.fit(data, "x + (x | g)")
+    scaled = GAUSSIAN.fit(data.assign(y=1e6 * data["y"], x=1.7e9 + 1e4 * data["x"]), "x + (x | g)")
+    assert_allclose(scaled.predict() / 1e6, plain.predict(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "error", "words"),
+    [
+        ("(1 | one)", "poisson", lf.DataError, "only one level"),
+        ("(1 | row)", "gaussian", lf.DataError, "residual"),
+        ("(1 | g) + (1 | copy)", "poisson", lf.DataError, "same way"),
+        ("(1 | g)", "quasipoisson", lf.OptionError, "negbin"),
+    ],
+)
+def test_groups_that_cannot_be_estimated_are_refused(terms, family, error, words):
+    data = POISSON.simulate().assign(one=1, row=range(200), copy=lambda d: -d["g"])
+    with pytest.raises(error, match=words):
+        lf.fit(f"y ~ x + {terms}", data, family)
