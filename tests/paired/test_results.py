@@ -131,6 +131,16 @@ def test_a_stated_prior_is_on_the_abilities_as_reported(reference, variance):
     )
 
 
+@pytest.mark.parametrize("options", [{"frequencies": "times"}, {"weights": "times"}, {"advantage": "times"}], ids=str)
+def test_a_posterior_counts_games_as_the_fit_does_and_keeps_their_rows(options):
+    games = pd.concat([GAMES.assign(result=np.nan)[:3], GAMES], ignore_index=True)
+    posterior, fit = rate(games, **options, **BAYES), rate(games, **options)
+    assert_allclose(posterior.coef, fit.coef, atol=0.04)
+    assert_allclose(posterior.se, fit.se, rtol=0.1)
+    assert (posterior.nobs, posterior.n_dropped) == (fit.nobs, 3)
+    assert posterior.loo().pointwise.index.equals(games.index[3:])
+
+
 def test_flat_priors_give_about_the_fit_unless_a_player_is_unbeaten():
     posterior, fit = rate(GAMES, priors="flat", reference="p00000", **BAYES), rate(GAMES, reference="p00000")
     assert_allclose(posterior.coef, fit.coef, atol=0.06)

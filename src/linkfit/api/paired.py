@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ from linkfit.inference.estimate import Sampled
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options
 from linkfit.model.comparison_graph import ComparisonGraph
-from linkfit.model.pairing import ADVANTAGE, Games, Pairing, opponents, players_of
+from linkfit.model.pairing import ADVANTAGE, Games, Pairing, opponents, players_of, tabulated
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
@@ -230,12 +231,14 @@ def _sample(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options:
         raise OptionError(f"{name}= is no option of lf.paired. {suggestion(name, Settings._fields)}")
     players = players_of(problem.model)
     reference = None if pairing.reference is None else players.index(pairing.reference)
+    short = problem if pairing.covariates else tabulated(problem)
     if not pairing.hierarchical:
-        problem = League.of(problem, graph, graph.anchor() if reference is None else reference, reference is None)
+        short = League.of(short, graph, graph.anchor() if reference is None else reference, reference is None)
 
-    def posterior(sampled: Sampled, *arguments: Any) -> PairedPosterior:
-        found = PairedPosterior(abilities.anchored_draws(sampled, len(players), reference), *arguments)
+    def posterior(sampled: Sampled, sampling: Any, *_: Any) -> PairedPosterior:
+        sampled = abilities.anchored_draws(replace(sampled, model=problem.model), len(players), reference)
+        found = PairedPosterior(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)
         found._pairing = pairing
         return found
 
-    return draw(posterior, problem, Settings(**options))
+    return draw(posterior, short, Settings(**options))

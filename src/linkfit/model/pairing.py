@@ -1,6 +1,7 @@
 """From a user's table of games to the formula and the columns that the engines read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from linkfit.data import text
 from linkfit.data.columns import Factor, Label, in_sorted_order
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import Source
-from linkfit.data.table import Table
+from linkfit.data.table import Table, from_frame
 from linkfit.errors import DataError, suggestion
 from linkfit.families.games import RESULTS
 from linkfit.formula.evaluation import Evaluator
@@ -62,6 +63,18 @@ def opponents(problem: Problem) -> tuple[Array, Array]:
     assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
     pieces = [*problem.raw.part.design.matrices[0].pieces, *problem.model.grouped(problem.rows.part)]
     return next((piece.codes, piece.against) for piece in pieces if piece.against is not None)
+
+
+def tabulated(problem: Problem) -> Problem:
+    """The same likelihood from one row, with its frequency, for each kind of game."""
+    assert isinstance(problem.rows, Whole)
+    rows, spec = problem.rows.part, problem.model.spec
+    times = "+".join(columns := spec.columns())  # a name that no column has
+    games = rows.table.frame()[columns].iloc[slice(None) if rows.kept is None else rows.kept]
+    games[times] = 1.0 if rows.frequencies is None else rows.frequencies
+    kinds = games.groupby(columns, observed=True, as_index=False)[times].sum()
+    spec = replace(spec, roles=spec.roles._replace(frequencies=times))
+    return Problem.read(spec, Whole(from_frame(kinds, spec.columns())))
 
 
 class Games(Source):

@@ -44,6 +44,7 @@ def poisson_table(problem: Problem) -> pd.DataFrame:
     wide = rows.table.frame()[columns].iloc[slice(None) if rows.kept is None else rows.kept]
     pairs = wide.groupby(columns, observed=True).ngroup().to_numpy()
     counts = pd.DataFrame(result_counts(problem)[:, : len(results)]).groupby(pairs).sum().to_numpy()
+    counts = counts if problem.model.spec.roles.weights else counts.astype(int)
     pair, result = np.divmod(np.arange(counts.size), len(results))
     own = {
         "pair": pair,
