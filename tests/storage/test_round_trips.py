@@ -10,12 +10,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from families_and_links import EVERY_FAMILY_AND_LINK
-from saved_results import KINDS, answers, assert_same, fitted, people, questions, questions_of_rows
+from saved_results import (
+    KINDS,
+    answers,
+    assert_same,
+    fitted,
+    games,
+    huge_from_few,
+    people,
+    questions,
+    questions_of_rows,
+)
 
 import linkfit as lf
 
-# Without rows, the scores of clusters are summed in another order.
-RESUMMED = ("huge_few_clusters", "huge_many_clusters")
+CLUSTERED = ("huge_few_clusters", "huge_many_clusters")
+# A file holds the sums of these kinds' terms by cluster or by game, so they are added in another order.
+RESUMMED = (*CLUSTERED, "huge_league")
 
 
 def everything(result, data):
@@ -49,7 +60,7 @@ def test_a_model_with_its_rows_does_all_that_the_original_did(kind, tmp_path):
     loaded = reloaded(result, tmp_path, data=True)
     from_rows, from_estimates = answers(questions_of_rows(loaded)), answers(questions(loaded, data))
     assert_same(from_rows, {name: expected(kind)[name] for name in from_rows}, 1e-9)  # these may refit
-    assert_same(from_estimates, {name: expected(kind)[name] for name in from_estimates})
+    assert_same(from_estimates, {name: expected(kind)[name] for name in from_estimates}, 1e-9 * (kind == "huge_league"))
 
 
 @pytest.mark.parametrize("case", EVERY_FAMILY_AND_LINK, ids=str)
@@ -157,13 +168,22 @@ def test_by_default_a_file_holds_no_value_or_label_of_a_row(kind, tmp_path):
     assert all(secret in with_rows for secret in secrets)
 
 
-@pytest.mark.parametrize("kind", RESUMMED)
+@pytest.mark.parametrize("kind", CLUSTERED)
 def test_by_default_a_file_holds_no_cluster_s_score(kind, tmp_path):
     result, _ = fitted(kind)
     scores = [value.tobytes() for value in result._estimate.covariance.meat.scores.data[:200] if value]
     without, with_rows = (contents(result.save(tmp_path / "model.lf", data=wanted)) for wanted in (False, True))
     assert not any(score in without for score in scores)
     assert all(score in with_rows for score in scores)
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC0"}, {"cluster": "home"}], ids=str)
+def test_a_large_league_s_sandwich_is_saved_by_pair_only_with_the_rows(options, tmp_path):
+    with huge_from_few():
+        result = lf.paired(games(players=205, rows=2_500), "home", "away", "result", **options)
+    for with_rows in (False, True):
+        assert_same(reloaded(result, tmp_path, with_rows).ability_se, result.ability_se, 1e-8)
+        assert (b'"meat"' in contents(tmp_path / "model.lf")) == with_rows
 
 
 def test_a_file_names_neither_its_source_nor_unused_columns(tmp_path):

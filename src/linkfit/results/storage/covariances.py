@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts
+from linkfit import limits
+from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, inverse_of
+from linkfit.errors import OptionError
 from linkfit.inference.abilities import ShiftedCovariance
 from linkfit.numerics.factorizations import Cholesky, Elimination, dense
 from linkfit.numerics.information import Bordered, BorderedSolver, IterativeSolver, Sparse
@@ -36,6 +38,8 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
         return CovarianceRecord(form="dense")
     assert isinstance(covariance, ImplicitCovariance)
     solver, meat = covariance.solver, covariance.meat
+    if isinstance(solver, IterativeSolver) and meat is not None and not with_rows:
+        return store_covariance(_whole_sandwich(covariance, solver), arrays, with_rows)
     arrays.put("covariance/free", solver.free, TRUTH)
     if isinstance(solver, BorderedSolver):
         assert isinstance(solver.factor.rest, Cholesky)
@@ -43,16 +47,26 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
         arrays.put("covariance/leading_root", solver.factor.root)
         arrays.put("covariance/border", solver.factor.half)
         arrays.put("covariance/rest_root", solver.factor.rest.lower)
-    else:
-        arrays.put("covariance/half", solver.information.half)
-        arrays.put("covariance/ridge", solver.extra)
-    if isinstance(meat, OuterProducts) and not with_rows:
-        meat = _anonymous(meat.scores, solver)
-    form: Any = "bordered" if isinstance(solver, BorderedSolver) else "sparse"
-    return CovarianceRecord(form=form, scale=covariance.scale, **_store_meat(meat, arrays))
+        if isinstance(meat, OuterProducts) and not with_rows:
+            meat = _anonymous(meat.scores, solver.second)
+        return CovarianceRecord(form="bordered", scale=covariance.scale, **_store_meat(meat, arrays))
+    arrays.put("covariance/half", solver.information.half)
+    arrays.put("covariance/ridge", solver.extra)
+    players = solver.information.players.indices(len(solver.free))[:2]
+    return CovarianceRecord(form="sparse", scale=covariance.scale, players=players, **_store_meat(meat, arrays))
 
 
-def _anonymous(scores: AnyMatrix, solver: BorderedSolver | IterativeSolver) -> Sparse | OuterProducts:
+def _whole_sandwich(covariance: ImplicitCovariance, solver: IterativeSolver) -> Covariance:
+    """A league's meat has an entry for each pair that met, which gives away the result of a single game."""
+    if len(solver.free) > limits.DENSE_COEFFICIENTS:
+        raise OptionError(
+            f"With more than {limits.DENSE_COEFFICIENTS:,} players, a sandwich can be saved only in a form that tells "
+            "the results of games. Save with data=True, or fit without cov= and cluster=."
+        )
+    return inverse_of(solver.information.whole.factorize(solver.free), covariance.scale, covariance.meat)
+
+
+def _anonymous(scores: AnyMatrix, rest: Array) -> Sparse | OuterProducts:
     """The smaller of two forms that depend on the scores only through U'U.
 
     A cluster's score for a level can be a single row's residual, which gives away its outcome.
@@ -60,7 +74,6 @@ def _anonymous(scores: AnyMatrix, solver: BorderedSolver | IterativeSolver) -> S
     clusters, size = scores.shape
     if isinstance(scores, np.ndarray):  # a root already, from a model that was loaded
         return OuterProducts(scores)
-    rest = solver.second if isinstance(solver, BorderedSolver) else np.empty(0, int)
     touched = np.diff(scores.indptr).astype(float) - np.diff(scores[:, rest].indptr)
     as_product, as_root = 16 * (min(touched @ touched, size**2) + 2 * size * len(rest)), 8 * clusters * size
     check_size(0, int(min(as_product, as_root)))
@@ -87,11 +100,13 @@ def _store_meat(meat: Any, arrays: Writer) -> dict[str, Any]:
 
 
 def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> Covariance:
+    covariance: Covariance
     if record.form == "dense":
-        return DenseCovariance(arrays.array("covariance/matrix", [size, size]))
-    free = arrays.mask("covariance/free", size)
-    solver = _bordered_solver(arrays, free) if record.form == "bordered" else _iterative_solver(arrays, free)
-    covariance = ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
+        covariance = DenseCovariance(arrays.array("covariance/matrix", [size, size]))
+    else:
+        free, players = arrays.mask("covariance/free", size), slice(*record.players or (0,))
+        solver = _bordered_solver(arrays, free) if record.form == "bordered" else _sparse_solver(arrays, free, players)
+        covariance = ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
     if not record.centred:
         return covariance
     require(record.centred <= size, "it centres more parameters than it has")
@@ -111,8 +126,8 @@ def _bordered_solver(arrays: Reader, free: Array) -> BorderedSolver:
     return BorderedSolver(Elimination(root, border, Cholesky(rest)), first, second, free)
 
 
-def _iterative_solver(arrays: Reader, free: Array) -> IterativeSolver:
-    information = Sparse(arrays.matrix("covariance/half", len(free), len(free)))
+def _sparse_solver(arrays: Reader, free: Array, players: slice) -> IterativeSolver:
+    information = Sparse(arrays.matrix("covariance/half", len(free), len(free)), players=players)
     ridge = arrays.finite("covariance/ridge", [len(free)])
     diagonal = information.diagonal() + ridge
     require((diagonal[free] > 0).all(), "the information is singular")

@@ -1,6 +1,6 @@
 """A family, as its name, its options and the form of its outcome."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from linkfit.errors import OptionError
 from linkfit.families import FAMILIES
@@ -13,15 +13,12 @@ from linkfit.results.storage.archive import require
 from linkfit.results.storage.schema import FamilyRecord, OutcomeRecord
 
 _KINDS: dict[str, type[Family]] = {**FAMILIES, Game.name: Game, Reported.name: Reported}
-_OPTIONS = {
-    "negbin": ("theta",),
-    "tweedie": ("power",),
-    "student_t": ("df",),
-    "ordinal": ("order", "nonparallel", "max_categories"),
-    "multinomial": ("reference", "covariance", "max_categories"),
-    "zero_inflated": ("family", "zero"),
-    "hurdle": ("family", "zero"),
-}
+
+
+def _options(kind: type[Family]) -> list[str]:
+    """The fields that it adds to those of every family. Each has its type in `FamilyRecord`."""
+    common = {field.name for field in fields(Family)}
+    return [field.name for field in fields(kind) if field.name not in common]
 
 
 def store_family(family: Family) -> FamilyRecord:
@@ -30,7 +27,7 @@ def store_family(family: Family) -> FamilyRecord:
     if _KINDS.get(family.name) is not type(family) or is_custom_link:
         own = type(link if is_custom_link else family).__name__
         raise OptionError(f"A model file holds no code, so it cannot hold your own {own}. Use pickle for this result.")
-    options = {name: getattr(family, name) for name in _OPTIONS.get(family.name, ())}
+    options = {name: getattr(family, name) for name in _options(type(family))}
     if isinstance(options.get("family"), Family):
         options["family"] = store_family(options["family"])
     return FamilyRecord(
@@ -43,7 +40,7 @@ def store_family(family: Family) -> FamilyRecord:
 
 def restore_family(record: FamilyRecord) -> Family:
     require(record.name in _KINDS, f"there is no family {record.name!r}")
-    options = {name: value for name in _OPTIONS.get(record.name, ()) if (value := getattr(record, name)) is not None}
+    options = {name: value for name in _options(_KINDS[record.name]) if (value := getattr(record, name)) is not None}
     if isinstance(record.family, FamilyRecord):
         options["family"] = restore_family(record.family)
     return _KINDS[record.name](link=record.link if record.link_df is None else Robit(record.link_df), **options)

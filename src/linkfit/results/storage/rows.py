@@ -43,7 +43,7 @@ def restore_problem(record: RowsRecord, arrays: Reader, result: Result) -> Probl
 
 def league_of(problem: Problem, pairing: Pairing) -> League:
     players, outcomes = players_of(problem.model), next(iter(problem.raw)).data[:-2]
-    graph = ComparisonGraph.of(*opponents(problem), len(players), list(outcomes))
+    graph = ComparisonGraph.of(*opponents(problem), len(players), [np.asarray(column) for column in outcomes])
     reference = None if pairing.reference is None else players.index(pairing.reference)
     return League.of(problem, graph, graph.anchor(reference), centred=reference is None)
 

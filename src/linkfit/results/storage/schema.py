@@ -106,6 +106,7 @@ class CovarianceRecord(Record):
     scale: float = 1.0
     meat: Literal["blocks", "sparse", "root"] | None = None
     root_rows: Count = 0
+    players: tuple[Count, Count] | None = None  # the range of the abilities, in the sparse form
     centred: Count = 0  # the leading parameters that are measured from covariance/origin
 
 
