@@ -109,6 +109,8 @@ class Problem:
     def moments(self) -> tuple[float, tuple[float, ...]]:
         """The total weight, and the weighted averages of the family's moments: exact only for rows in memory."""
         weight, *totals = self._stand_in[1] if self._stand_in else self._moment_totals(self.raw)
+        if not np.isfinite([weight, *totals]).all():
+            raise DataError("The outcome or its weights are too large to sum. Rescale them, as in I(y / 1e100).")
         return weight, tuple(total / weight for total in totals)
 
     @property

@@ -73,9 +73,8 @@ class Rows:
         self.groups = {term_name(bar.group): reduce(_crossed, [factors[name] for name in bar.group]) for bar in bars}
         if outcome:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
-            self.frequencies = self._amounts(spec.roles.frequencies, "Frequencies")
+            self.frequencies = self._frequencies()
             self.cluster = self.factor(name_node(spec.roles.cluster)) if spec.roles.cluster else None
-            self._check_frequencies()
 
     @property
     def locate(self) -> Callable[[int], str]:
@@ -91,6 +90,9 @@ class Rows:
         """Whether one column of outcomes might be proportions rather than 0 and 1."""
         family = self._spec.family
         return family.takes_labels == "two" and (self.outcome.weights is not None or bool(family.instead))
+
+    def used_table(self) -> Table:
+        return self.table if self.kept is None else self.table.take(self.kept)
 
     def keep(self, values: Any) -> Any:
         if self.kept is None:
@@ -114,8 +116,8 @@ class Rows:
     def _leave_out_empty(self) -> None:
         """Drop the rows that say nothing: of no weight, with no trials, or with no events in no time."""
         roles, outcome = self._spec.roles, self._spec.outcome
-        for name, role in ((roles.weights, "Weights"), (roles.frequencies, "Frequencies")):
-            if (amounts := self._amounts(name, role)) is not None:
+        for read in (lambda: self._amounts(roles.weights, "Weights"), self._frequencies):
+            if (amounts := read()) is not None:
                 self.omitted.weightless += self._leave_out(amounts == 0)
         if parts := [part for _, part in self._spec.outcome_parts]:
             empty = reduce(np.logical_and, [self.numbers(part) == 0 for part in parts])
@@ -148,10 +150,14 @@ class Rows:
             require(values >= 0, values, self.locate, f"{role} {name!r} must not be negative", advice)
         return values
 
-    def _check_frequencies(self) -> None:
-        if (values := self.frequencies) is not None:
-            rule = f"Frequencies {self._spec.roles.frequencies!r} must be whole numbers"
-            require(abs(values - np.rint(values)) < 1e-7, values, self.locate, rule, "For fractions, use weights=.")
+    def _frequencies(self) -> Array | None:
+        """Rounding error is forgiven, and removed."""
+        name = self._spec.roles.frequencies
+        if (values := self._amounts(name, "Frequencies")) is None:
+            return None
+        rule, whole = f"Frequencies {name!r} must be whole numbers", np.rint(values)
+        require(abs(values - whole) < 1e-7, values, self.locate, rule, "For fractions, use weights=.")
+        return whole
 
     def _variable(self, node: Node) -> Variable:
         return self._checked(self.keep(self._evaluator.variable(node)), node)
