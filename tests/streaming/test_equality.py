@@ -74,6 +74,10 @@ def test_fits_are_compared_by_their_rows_and_not_by_how_those_are_split(split):
     large, expected = both(POISSON, frame, split(frame))
     small = POISSON.fit(frame, "x")
     close(lf.anova(small, large).statistic, lf.anova(small, expected).statistic)
+    other_name = POISSON.fit(as_dask(frame.assign(u=frame["x"]), [0, 33]), "u")
+    close(lf.anova(other_name, large).statistic, lf.anova(small, expected).statistic)
+    with pytest.raises(lf.FitError, match="nested"):
+        lf.anova(POISSON.fit(frame.assign(x=frame["z"]), "x"), large)
     frame.loc[150, "y"] += 1
     with pytest.raises(lf.FitError, match="different rows"):
         lf.anova(POISSON.fit(frame, "x"), large)

@@ -8,7 +8,7 @@ import numpy as np
 from linkfit.data.fingerprints import Fingerprint
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Kernel, Outputs, Sums
 from linkfit.errors import FitError, OptionError, listing, warn
 from linkfit.families.ordinal import Ordinal
 from linkfit.inference.diagnostics import crossed_rows
@@ -17,6 +17,7 @@ from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options, Solution
 from linkfit.model.layout import Name, Stretch
 from linkfit.model.likelihood import pairs
+from linkfit.model.pairing import sum_over_pairs
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
@@ -174,7 +175,7 @@ def _spans(large: Problem, small: Problem) -> bool:
     """Whether the larger design reproduces the smaller's predictors, offsets included, at random coefficients."""
     count = sum(min(equation) < len(small.family.linear) for equation in small.family.equations)
     equations, size = large.family.equations[:count], len(large.family.predictors)
-    identified = small.identified
+    identified, targeted = small.identified, small.family.equations[:count]
     coefficients = (
         np.random.default_rng(0).uniform(1, 2, small.layout.size)
         * identified.free
@@ -194,14 +195,11 @@ def _spans(large: Problem, small: Problem) -> bool:
         return Outputs([sum(gap * gap for gap in gaps)], vector, matrix)
 
     def regress(parameters: Array) -> tuple[float, Array]:
-        def sums(outer: Batch, inner: Batch) -> object:
+        def sums(outer: Batch, inner: Batch) -> Sums:
             eta = inner.design.predictors(coefficients)
-            return outer.design.sums(
-                kernel, parameters, [sum(eta[j] for j in each) for each in small.family.equations[:count]]
-            )
+            return outer.design.sums(kernel, parameters, [sum(eta[j] for j in each) for each in targeted])
 
-        total, *others = map(sums, large.batches, small.batches)
-        totals, vector, matrix, _ = sum(others, total)  # type: ignore[call-overload]
+        totals, vector, matrix, _ = sum_over_pairs(sums, large, small)
         return totals[0], matrix.factorize(large.identified.free).solve(vector[:, None])[:, 0]
 
     kernel = Kernel(outputs, size, count)  # type: ignore[arg-type]

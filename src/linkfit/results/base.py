@@ -198,11 +198,11 @@ class Result:
         if data is None:
             if absent := [name for name in by if name not in self._model.spec.columns()]:
                 raise DataError(f"{absent[0]!r} is not in the model, so the fit does not hold it. Pass data= as well.")
-            tables = self._rows_for("marginal_effects() without data").rows.map(_used_table)
+            tables = self._rows_for("marginal_effects() without data").rows.map(Rows.used_table)
         else:
             tables = self._tables(data, groups, by, [self._model.spec.roles.frequencies])
             tables = tables.map(partial(self._model.rows, outcome=False, groups=groups == "conditional")).map(
-                _used_table
+                Rows.used_table
             )
         return effects.marginal_effects(self._findings, tables, at or {}, by, kind, groups, level, chosen)
 
@@ -289,12 +289,8 @@ def _table_of(rows: Rows) -> Table:
     return rows.table
 
 
-def _used_table(rows: Rows) -> Table:
-    return rows.table if rows.kept is None else rows.table.take(rows.kept)
-
-
 def _sampled_frame(step: int, rows: Rows) -> pd.DataFrame:
-    return _used_table(rows).take(slice(None, None, step)).frame()
+    return rows.used_table().take(slice(None, None, step)).frame()
 
 
 def _log_score(findings: Findings, table: Table) -> Array:
