@@ -17,8 +17,8 @@ from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options, Solution
 from linkfit.model.layout import Name, Stretch
 from linkfit.model.likelihood import pairs
-from linkfit.model.pairing import sum_over_pairs
 from linkfit.model.problem import Problem
+from linkfit.model.two_models import sum_over_pairs
 from linkfit.numerics.types import Array
 
 
