@@ -16,6 +16,7 @@ _MEANS = {
     "identity": (lambda eta: eta, 8.0, 1.5),
     "log": (np.exp, 1.0, 1.0),
     "inverse": (lambda eta: 1 / eta, 0.3, 0.05),
+    "inverse_squared": (lambda eta: eta**-0.5, 0.1, 0.03),
     "sqrt": (np.square, 3.0, 0.6),
 }
 _CHANCES = {
@@ -100,6 +101,7 @@ class Case:
             "gaussian": lambda: rng.normal(mean, 0.5),
             "student_t": lambda: mean + 0.5 * rng.standard_t(3, rows),
             "gamma": lambda: rng.gamma(6, mean / 6),
+            "inverse_gaussian": lambda: rng.wald(mean, 40),
             "tweedie": lambda: rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
         }
         return {"y": simulators[name]() if name in simulators else _counts(name, mean).rvs(random_state=rng)}
@@ -124,7 +126,7 @@ _TRIALS, _TABLE = "cbind(y, n - y)", "cbind(y0, y1, y2)"
 _PLAIN = (lf.Gaussian, lf.StudentT, lf.Gamma, lf.Tweedie, lf.Poisson, lf.QuasiPoisson, lf.NegBin, lf.Binomial)
 
 EVERY_FAMILY_AND_LINK = [
-    *(case for kind in (*_PLAIN, lf.Ordinal, lf.Multinomial) for case in _with_each_link(kind)),
+    *(case for kind in (*_PLAIN, lf.InverseGaussian, lf.Ordinal, lf.Multinomial) for case in _with_each_link(kind)),
     *_with_each_link(lf.QuasiBinomial, _TRIALS),
     *_with_each_link(lf.BetaBinomial, _TRIALS),
     Case(lf.Binomial(), _TRIALS),

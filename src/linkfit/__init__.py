@@ -32,6 +32,7 @@ _HOMES = {
     "families.base": ("Family",),
     "families.continuous": ("Gamma", "Gaussian", "StudentT"),
     "families.counts": ("NegBin", "Poisson", "QuasiPoisson", "Tweedie"),
+    "families.inverse_gaussian": ("InverseGaussian",),
     "families.links": ("Robit",),
     "families.multinomial": ("Multinomial",),
     "families.ordinal": ("Ordinal",),
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from linkfit.families.base import Family
     from linkfit.families.continuous import Gamma, Gaussian, StudentT
     from linkfit.families.counts import NegBin, Poisson, QuasiPoisson, Tweedie
+    from linkfit.families.inverse_gaussian import InverseGaussian
     from linkfit.families.links import Robit
     from linkfit.families.multinomial import Multinomial
     from linkfit.families.ordinal import Ordinal

@@ -47,9 +47,9 @@ def fit(
     data
         A pandas, Polars or Dask frame, an Arrow table, a dict of arrays, or a file's path.
     family
-        "gaussian", "student_t", "gamma", "tweedie", "poisson", "quasipoisson", "negbin", "binomial",
-        "quasibinomial", "betabinomial", "ordinal", "multinomial", or an object such as `lf.NegBin(theta=2)`
-        or `lf.ZeroInflated("poisson", zero="x")`.
+        "gaussian", "student_t", "gamma", "inverse_gaussian", "tweedie", "poisson", "quasipoisson", "negbin",
+        "zero_inflated", "hurdle", "binomial", "quasibinomial", "betabinomial", "ordinal", "multinomial", or an
+        object such as `lf.NegBin(theta=2)` or `lf.ZeroInflated("negbin", zero="x")`.
     link
         In place of the family's default, such as "probit" or `lf.Robit(df=4)`.
     exposure

@@ -214,11 +214,11 @@ def _family(parser: _Parser) -> None:
     flag(
         "--family",
         "NAME",
-        "gaussian (default), student_t, gamma, tweedie, poisson, quasipoisson, negbin, binomial, quasibinomial, "
-        "betabinomial, ordinal, multinomial, zero_inflated_poisson, zero_inflated_negbin, hurdle_poisson or "
-        "hurdle_negbin",
+        "gaussian (default), student_t, gamma, inverse_gaussian, tweedie, poisson, quasipoisson, negbin, binomial, "
+        "quasibinomial, betabinomial, ordinal, multinomial, zero_inflated_poisson, zero_inflated_negbin, "
+        "hurdle_poisson or hurdle_negbin",
     )
-    flag("--link", "NAME", "identity, log, inverse, sqrt, logit, probit, cloglog, cauchit or robit")
+    flag("--link", "NAME", "identity, log, inverse, inverse_squared, sqrt, logit, probit, cloglog, cauchit or robit")
     flag("--order", "LABEL", "ordinal: the categories, lowest first", action=Words)
     flag("--nonparallel", "TERM", "ordinal: terms with a slope for each cutpoint; alone, all of them", action=Terms)
     flag("--reference", "LABEL", "multinomial: the category that the others are compared with")

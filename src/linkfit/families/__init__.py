@@ -6,6 +6,7 @@ from linkfit.errors import OptionError, suggestion
 from linkfit.families.base import Family
 from linkfit.families.continuous import Gamma, Gaussian, StudentT
 from linkfit.families.counts import NegBin, Poisson, QuasiPoisson, Tweedie
+from linkfit.families.inverse_gaussian import InverseGaussian
 from linkfit.families.links import Link
 from linkfit.families.multinomial import Multinomial
 from linkfit.families.ordinal import Ordinal
@@ -18,6 +19,7 @@ FAMILIES: dict[str, type[Family]] = {
         Gaussian,
         StudentT,
         Gamma,
+        InverseGaussian,
         Tweedie,
         Poisson,
         QuasiPoisson,

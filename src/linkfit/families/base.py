@@ -57,7 +57,11 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
+    """The base of every family. A subclass of your own can be passed as `family=`; see docs/adding-a-family.md."""
+
     name: ClassVar[str]
+    title: ClassVar[str] = ""  # in a report's heading
+    notation: ClassVar[str] = "has mean μ"  # follows the outcome's name in a report; {0} is the family
     links: ClassVar[tuple[str, ...]]  # the default first
     canonical: ClassVar[str] = ""  # the link, if any, under which observed and expected information agree
     # As in R's glm: expected information for the coefficients alone, and a deviance.
@@ -160,6 +164,11 @@ class Family:
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
         return [Bound({0: 1}), Bound({0: -1})]
+
+    @property
+    def plateau(self) -> str:
+        """Where, if anywhere, the likelihood levels off above 0 whatever the data, so that priors must be proper."""
+        return ""
 
     def softened(self, y: Values, amount: Value) -> Values | None:
         """The outcome moved this far from the edge of its range, if a maximum can lie on that edge."""

@@ -39,6 +39,8 @@ class Gaussian(Measured):
     """Normal errors with a standard deviation `sigma`. Prior weights are precisions, as in R."""
 
     name = "gaussian"
+    title = "Gaussian"
+    notation = "~ Normal(μ, sigma)"
     links = ("identity", "log", "inverse")
     canonical = "identity"
     classical = estimates_dispersion = True
@@ -87,6 +89,8 @@ class StudentT(Measured):
     """
 
     name = "student_t"
+    title = "Student t"
+    notation = "~ Student t(df, μ, sigma)"
     links = ("identity",)
 
     df: float | None = None
@@ -133,6 +137,8 @@ class Gamma(Family):
     """Positive amounts whose standard deviation is in proportion to their mean: variance mu² / shape."""
 
     name = "gamma"
+    title = "Gamma"
+    notation = "~ Gamma(mean μ, variance μ² / shape)"
     links = ("log", "inverse", "identity")
     canonical = "inverse"
     classical = estimates_dispersion = True

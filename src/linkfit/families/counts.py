@@ -41,6 +41,8 @@ class Poisson(Counted):
     """Counts whose variance equals their mean. Give `exposure=` to model a rate."""
 
     name = "poisson"
+    title = "Poisson"
+    notation = "~ Poisson(μ)"
     links = ("log", "identity", "sqrt")
     canonical = "log"
     wider: ClassVar[tuple[str, ...]] = ("negbin", "quasipoisson")
@@ -70,6 +72,8 @@ class QuasiPoisson(Poisson):
     """Poisson estimates, with standard errors scaled by an estimated dispersion. The outcome need not be whole."""
 
     name = "quasipoisson"
+    title = "Quasi-Poisson"
+    notation = "has mean μ and variance φ μ"
     estimates_dispersion = True
     instead = "negbin"
     wider = ()
@@ -84,6 +88,8 @@ class NegBin(Counted):
     """Overdispersed counts, with variance mu + mu² / theta. `theta` is estimated unless it is given."""
 
     name = "negbin"
+    title = "Negative binomial"
+    notation = "~ NegativeBinomial(mean μ, variance μ + μ² / theta)"
     links = ("log",)
     wider = ()
     narrower = "quasipoisson"
@@ -131,6 +137,8 @@ class Tweedie(Counted):
     """A quasi-likelihood with variance in proportion to mu ** power: amounts with exact zeros, such as claims."""
 
     name = "tweedie"
+    title = "Tweedie"
+    notation = "has mean μ and variance φ μ^{0.power}"
     links = ("log",)
     estimates_dispersion = True
     instead = "gamma"

@@ -69,6 +69,16 @@ class Inverse(Link):
         return 1 / mean
 
 
+class InverseSquared(Link):
+    name = "inverse_squared"
+
+    def mean(self, eta: Value) -> Value:
+        return 1 / sqrt(eta)
+
+    def guess(self, mean: Value) -> Value:
+        return 1 / (mean * mean)
+
+
 class SquareRoot(Link):
     name = "sqrt"
 
@@ -226,5 +236,5 @@ def check_positive(option: str, value: object) -> None:
 
 LINKS: dict[str, Link] = {
     kind.name: kind()
-    for kind in (Identity, Inverse, SquareRoot, Log, Logit, Probit, ComplementaryLogLog, Cauchit, Robit)
+    for kind in (Identity, Inverse, InverseSquared, SquareRoot, Log, Logit, Probit, ComplementaryLogLog, Cauchit, Robit)
 }

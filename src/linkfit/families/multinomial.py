@@ -37,6 +37,7 @@ class Multinomial(Categorical):
     """
 
     name = "multinomial"
+    title = "Multinomial"
     links = ("logit", "probit")
     ratios = {"logit": "relative risk ratio"}
 

@@ -25,6 +25,7 @@ class Ordinal(Categorical):
     """
 
     name = "ordinal"
+    title = "Ordinal"
     links = ("logit", "probit", "cloglog")
     ratios = {"logit": "odds ratio"}
 

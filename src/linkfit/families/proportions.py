@@ -23,6 +23,8 @@ class Binomial(Family):
     """
 
     name = "binomial"
+    title = "Binomial"
+    notation = "~ Binomial(n, p)"
     links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "cauchit", "log", "identity", "robit")
     canonical = "logit"
     classical = discrete = True
@@ -141,6 +143,8 @@ class QuasiBinomial(Binomial):
     """Binomial estimates, with standard errors scaled by an estimated dispersion. Shares need not be counts."""
 
     name = "quasibinomial"
+    title = "Quasi-binomial"
+    notation = "has mean n p and variance φ n p (1 − p)"
     estimates_dispersion = True
     instead = "betabinomial"
     wider = ()
@@ -151,6 +155,8 @@ class BetaBinomial(Binomial):
     """Overdispersed successes out of trials: each row's probability is beta, with shapes mu·phi and (1 − mu)·phi."""
 
     name = "betabinomial"
+    title = "Beta-binomial"
+    notation = "~ BetaBinomial(n, p phi, (1 − p) phi)"
     links = ("logit", "probit", "cloglog")
     canonical = ""
     classical = False

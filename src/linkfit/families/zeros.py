@@ -103,6 +103,8 @@ class ZeroInflated(ZeroModel):
     """
 
     name = "zero_inflated"
+    title = "Zero-inflated"
+    notation = "is 0 with probability π, and otherwise {0.count.notation}"
     has_fixed_bounds = False
 
     def _log_share(self, eta: Values) -> Value:
@@ -146,6 +148,8 @@ class Hurdle(ZeroModel):
     """
 
     name = "hurdle"
+    title = "Hurdle"
+    notation = "is 0 with probability π, and otherwise {0.count.notation}, given that it is above 0"
 
     @property
     def auxiliary(self) -> tuple[Auxiliary, ...]:

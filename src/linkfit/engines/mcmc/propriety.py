@@ -1,6 +1,7 @@
 """Refuse flat priors where they leave the posterior improper."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -26,6 +27,13 @@ def check_proper(surface: Surface, assignment: Assignment) -> None:
                 f"The posterior is improper: as {each.name} grows, the likelihood tends to that of the "
                 f"{limits[str(each.name)]} family and not to 0. {_WAY_OUT}"
             )
+    if plateau := problem.family.plateau:
+        for each in chain(assignment.coefficients, *assignment.spreads):
+            if isinstance(each.prior, Flat | FlatVariance):
+                raise FitError(
+                    f"A flat prior for {each.name} can leave the posterior improper: {plateau}, the "
+                    f"{problem.family.name} likelihood does not fall to 0. {_WAY_OUT}"
+                )
     flat = np.array([each.position for each in assignment.coefficients if isinstance(each.prior, Flat)], int)
     if len(flat):
         _check_separation(surface, flat)

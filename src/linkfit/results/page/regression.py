@@ -13,24 +13,7 @@ from linkfit.results.summaries import reading
 
 _MOST_TERMS = 15
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-# By family: its name in a title, and the outcome's distribution.
-_FAMILIES = {
-    "gaussian": ("Gaussian", "~ Normal(μ, sigma)"),
-    "student_t": ("Student t", "~ Student t(df, μ, sigma)"),
-    "gamma": ("Gamma", "~ Gamma(mean μ, variance μ² / shape)"),
-    "tweedie": ("Tweedie", "has mean μ and variance φ μ^{power}"),
-    "poisson": ("Poisson", "~ Poisson(μ)"),
-    "quasipoisson": ("Quasi-Poisson", "has mean μ and variance φ μ"),
-    "negbin": ("Negative binomial", "~ NegativeBinomial(mean μ, variance μ + μ² / theta)"),
-    "binomial": ("Binomial", "~ Binomial(n, p)"),
-    "quasibinomial": ("Quasi-binomial", "has mean n p and variance φ n p (1 − p)"),
-    "betabinomial": ("Beta-binomial", "~ BetaBinomial(n, p phi, (1 − p) phi)"),
-    "zero_inflated": ("Zero-inflated", "is 0 with probability π, and otherwise {count}"),
-    "hurdle": ("Hurdle", "is 0 with probability π, and otherwise {count}, given that it is above 0"),
-    "ordinal": ("Ordinal", ""),
-    "multinomial": ("Multinomial", ""),
-}
-_LINKS = {"identity": "{}", "inverse": "1 / {}", "sqrt": "√{}"}
+_LINKS = {"identity": "{}", "inverse": "1 / {}", "inverse_squared": "1 / {}²", "sqrt": "√{}"}
 
 
 def story(result: Result) -> Story:
@@ -42,7 +25,7 @@ def story(result: Result) -> Story:
 
 def _title(result: Result) -> str:
     model = result._model
-    kind = _FAMILIES.get(model.family.name, (model.family.name,))[0] + " multilevel" * bool(model.groupings)
+    kind = (model.family.title or model.family.name) + " multilevel" * bool(model.groupings)
     is_table = model.family.takes_labels == "always" and model.family.form.counts
     return f"{kind} regression of {model.spec.outcome.text if is_table else naming.outcome_name(model)}"
 
@@ -57,7 +40,7 @@ def _words(result: Result) -> Iterator[str]:
     action = f"relates the {subject} to {wording.joined(columns)}" if columns else f"estimates the {subject}"
     yield f"From {result.nobs:,} observations, the model {action}."
     for grouping in model.groupings:
-        effects = wording.joined(["baseline" if e == "Intercept" else f"coefficient of {e}" for e in grouping.effects])
+        effects = wording.joined(list(map(naming.effect_name, grouping.effects)))
         yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
     yield from reading(result)
 
@@ -111,7 +94,5 @@ def _distribution(model: Model) -> str:
     family, y = model.family, naming.outcome_name(model)
     if family.takes_labels == "two" and not family.form.counts:
         return f"P({naming.event_name(model)}) = p"
-    inner = _FAMILIES[getattr(family, "count", family).name][1] if model.spec.sides else ""
-    form = _FAMILIES.get(family.name, ("", f"~ {family.name}(μ)"))[1]
     is_share = family.takes_labels == "two" and not model.spec.outcome.calls("cbind")
-    return f"{'n · ' * is_share}{y} {form.format(power=getattr(family, 'power', ''), count=inner.removeprefix('~ '))}"
+    return f"{'n · ' * is_share}{y} {family.notation.format(family)}"
