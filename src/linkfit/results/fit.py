@@ -298,17 +298,21 @@ class Fit(Result):
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self._estimate.parameters)
         return self._by_row(solution, solution.batches.map(weights), None, "weight")
 
-    @threaded
-    def influence(self) -> pd.DataFrame:
-        """`leverage` and `cooks_distance` for the rows used, and a robust fit's `weight`."""
+    def _influence_measures(self) -> "partial[Array]":
+        """From a batch of the rows, their leverages and Cook's distances."""
         solution = self._solution("influence()")
         if not isinstance(solution, SingleLevel):
             raise FitError("influence() is for models without group-level terms. See residuals() and ranef instead.")
         likelihood = solution.problem.likelihood
         count = solution.counted[0] - len(likelihood.everything) + len(likelihood.inferred)
-        measures = partial(
+        return partial(
             diagnostics.influences, likelihood, solution.parameters, solution.inverse, solution.dispersion * count
         )
+
+    @threaded
+    def influence(self) -> pd.DataFrame:
+        """`leverage` and `cooks_distance` for the rows used, and a robust fit's `weight`."""
+        solution, measures = self._solution("influence()"), self._influence_measures()
         table = self._by_row(solution, solution.batches.map(measures), ["leverage", "cooks_distance"], "")
         return table.assign(weight=self.robust_weights.to_numpy()) if diagnostics.is_robust(self.family) else table
 
