@@ -157,7 +157,7 @@ def _opposed(first: Factor, second: Factor) -> Factor:
 
 def constant(node: Node) -> Any:
     """The value of a function's option, which cannot depend on the data."""
-    if node.names():
+    if node.names() or any(part.calls(*TRANSFORMS) for part in node.walk()):
         raise FormulaError(f"{node.text} is an option, so it must be a fixed value. Text goes in quotes.")
     return Evaluator(Table({}, range(1)), {})._value(node)
 

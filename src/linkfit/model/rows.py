@@ -218,7 +218,9 @@ def _crossed(first: Factor, second: Factor) -> Factor:
 def row_counts(roles: Roles, table: Table) -> Array | None:
     """How often each row counts toward a transform's means and knots."""
     evaluator = Evaluator(table, {})
-    counts = evaluator.numbers(name_node(roles.frequencies)) if roles.frequencies else None
+    counts = None
+    if roles.frequencies:  # those that are not valid count for nothing here, and are refused with their row later
+        counts = np.rint(np.nan_to_num(evaluator.numbers(name_node(roles.frequencies)), posinf=0.0, neginf=0.0))
     if roles.weights and (weightless := evaluator.numbers(name_node(roles.weights)) == 0).any():
         return np.where(weightless, 0.0, 1.0 if counts is None else counts)
     return counts
