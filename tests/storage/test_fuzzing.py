@@ -163,3 +163,24 @@ def test_a_canonical_fit_of_a_small_frame_solves_its_score_equations(data, predi
     if fit := fit_or_none(f"y ~ {predictors}", data, family):
         columns = pd.get_dummies(data[predictors.split(" + ")]).assign(intercept=1).to_numpy(float)
         np.testing.assert_allclose(columns.T @ (data["y"] - fit.predict()).to_numpy(), 0, atol=1e-6)
+
+
+def test_frequencies_with_rounding_error_count_as_whole():
+    data = pd.DataFrame({"y": [1.0, 2.0, 4.0], "n": [3 - 1e-9, 1.0, 1e-9]})
+    fit = lf.fit("y ~ 1", data, frequencies="n")
+    assert (fit.nobs, fit.df_resid, len(fit.residuals())) == (4, 3, 2)
+
+
+def test_an_outcome_too_large_to_square_is_refused():
+    with pytest.raises(lf.DataError, match="Rescale"):
+        lf.fit("y ~ (1 | g)", {"y": [1e300, 0, 2, 1], "g": list("aabb")})
+
+
+def test_a_transform_cannot_be_an_option():
+    with pytest.raises(lf.FormulaError, match="fixed value"):
+        lf.fit("amount ~ ns(x, knots=center(3))", PEOPLE)
+
+
+def test_an_infinite_frequency_is_named_though_a_spline_reads_it_first():
+    with pytest.raises(lf.DataError, match="'n' must be a finite number"):
+        lf.fit("y ~ ns(x, 2)", {"y": [1, 3, 2, 5], "x": [0, 1, 2, 7], "n": [2, 1, 1, np.inf]}, frequencies="n")

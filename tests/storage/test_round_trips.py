@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -23,6 +24,8 @@ from saved_results import (
 )
 
 import linkfit as lf
+from linkfit.families import FAMILIES
+from linkfit.results.storage.schema import FamilyRecord
 
 CLUSTERED = ("huge_few_clusters", "huge_many_clusters")
 # A file holds the sums of these kinds' terms by cluster or by game, so they are added in another order.
@@ -196,6 +199,12 @@ def test_a_file_names_neither_its_source_nor_unused_columns(tmp_path):
 def test_a_huge_factor_s_file_grows_with_its_levels_and_not_their_square(options, tmp_path):
     result = lf.fit("amount ~ x + C(place)", people(rows=7_500, places=2_500), **options)
     assert len(contents(result.save(tmp_path / "model.lf"))) < 250 * len(result.coef)
+
+
+@pytest.mark.parametrize("kind", FAMILIES.values())
+def test_the_format_has_a_place_for_every_option_of_a_family(kind):
+    options = {field.name for field in dataclasses.fields(kind)} - {"form"}
+    assert options <= FamilyRecord.model_fields.keys()
 
 
 def test_a_family_of_the_user_s_own_is_refused_rather_than_saved_as_its_parent(tmp_path):

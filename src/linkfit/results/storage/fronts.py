@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from linkfit.inference.estimate import Sampled
+from linkfit.inference.estimate import Findings, Sampled
 from linkfit.model.model import Model
 from linkfit.model.pairing import Pairing, players_of
 from linkfit.model.studies import Studies
@@ -50,14 +50,15 @@ def store_pairing(pairing: Pairing) -> PairingRecord:
     return PairingRecord(**{name: getattr(pairing, name) for name in PairingRecord.model_fields})
 
 
-def restore_pairing(record: PairingRecord, model: Model, is_fit: bool) -> Pairing:
-    pairing = Pairing(**record.model_dump())
+def restore_pairing(record: PairingRecord, found: Findings, is_fit: bool) -> Pairing:
+    pairing, model = Pairing(**record.model_dump()), found.model
     require(
         pairing.formula() == model.spec.formula.source and model.family.name == "game",
         "its formula is not that of its games",
     )
     players = players_of(model)
     require(pairing.reference is None or pairing.reference in players, "its reference is not a player")
+    require(pairing.hierarchical or found.estimated[: len(players)].all(), "an ability is missing")
     has_variances = is_fit and pairing.hierarchical and pairing.reference is not None
     require(len(pairing.variances) == len(players) * has_variances, "its variances are not those of its players")
     return pairing

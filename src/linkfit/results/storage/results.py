@@ -75,7 +75,7 @@ def restore_result(manifest: Manifest, arrays: Reader) -> Result:
         result._studies = fronts.restore_studies(_part(manifest.studies, "studies"), model)
     elif isinstance(result, Paired):
         record = _part(manifest.pairing, "pairing")
-        result._pairing = pairing = fronts.restore_pairing(record, model, isinstance(result, Fit))
+        result._pairing = pairing = fronts.restore_pairing(record, found, isinstance(result, Fit))
     if manifest.rows is not None:
         problem = rows.restore_problem(manifest.rows, arrays, result)
         result._problem = problem if pairing is None or pairing.hierarchical else rows.league_of(problem, pairing)
