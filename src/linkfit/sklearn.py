@@ -27,6 +27,11 @@ class _Estimator(BaseEstimator):
     link: Link | str | None
     method: str
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True  # such rows are left out, as by lf.fit
+        return tags
+
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """A frame keeps its names and types. The columns of an array are x0, x1 and so on."""
         if hasattr(X, "columns") and not isinstance(getattr(X, "columns", None), pd.RangeIndex):

@@ -87,14 +87,15 @@ def test_frequencies_plot_as_repeated_rows(wells):
 
 def test_thinning_is_declared_and_keeps_the_most_influential_row():
     rng = np.random.default_rng(1)
-    data = pd.DataFrame({"x": rng.normal(size=20_000), "y": rng.normal(size=20_000)})
-    data.loc[12_346] = [6, 9]
+    data = pd.DataFrame({"x": rng.normal(size=120_000), "y": rng.normal(size=120_000)})
+    data.loc[12_346] = [4, 9]
     fit = lf.fit("y ~ x", data)
     (residuals,), (influence,) = panels_of(fit, "residuals"), panels_of(fit, "leverage")
     assert len(residuals.series[""]) == 5_000
-    assert "5,000 of 20,000" in residuals.note
+    assert "5,000 of 120,000" in residuals.note
     assert len(influence.series[""]) < 6_000
     assert influence.named[0][0] == influence.series[""]["y"].idxmax() == 12_346
+    assert_allclose(influence.series[""], fit.influence().loc[influence.series[""].index])
 
 
 def test_the_forest_ends_with_the_pooled_odds_ratios(trials, trials_by_ml):

@@ -151,3 +151,10 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
     assert {path.name for path in tmp_path.iterdir()} == {"effects.png", "deaths.html", "models.tex", "models.csv"}
+
+
+@pytest.mark.parametrize("y", [[2.0, 4.0], [2.0, 4.0, 6.0, 8.0]])
+def test_an_exact_fit_is_reported_without_residuals(y):
+    page = page_of(lf.fit("y ~ x", {"x": np.divide(y, 2), "y": y}))
+    assert page.story.sentences[0].startswith("The mean of y is 2 higher")
+    assert not [check for check in page.checks if check.verdict == "failed"]

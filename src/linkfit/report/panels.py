@@ -72,7 +72,8 @@ class Intervals(Panel):
 
     @staticmethod
     def _say(ax: Axes, x: float, y: float, text: str, side: str) -> None:
-        ax.text(x, y, text, ha=side, va="center", fontsize=8, color=COLOURS[1], transform=ax.get_yaxis_transform())
+        note = ax.text(x, y, text, ha=side, va="center", fontsize=8, transform=ax.get_yaxis_transform())
+        note.set(color=COLOURS[1], bbox={"facecolor": "white", "edgecolor": "none", "pad": 1})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,8 +220,10 @@ def _dodges(count: int) -> Array:
 
 def _name_places(ax: Axes, names: Sequence[Hashable]) -> None:
     texts = [shown(name, 22) for name in names]
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if max(map(len, texts)) * len(texts) > 42 else {}
-    ax.set_xticks(range(len(texts)), texts, **slant, **LITERAL)
+    ax.set_xticks(range(len(texts)), texts, **LITERAL)
+    if max(map(len, texts)) * len(texts) > 42:
+        for text in ax.get_xticklabels():
+            text.set(rotation=35, ha="right", rotation_mode="anchor")
     ax.set_xlim(-0.6, len(texts) - 0.4)
 
 

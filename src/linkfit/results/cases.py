@@ -18,10 +18,10 @@ class Cases:
     A posterior is taken at its mean, and groups at their estimated effects.
     """
 
-    def __init__(self, result: Result, most: int, purpose: str):
+    def __init__(self, result: Result, most: int):
         self.result, self.family, model = result, result.family, result._model
         self.rng = np.random.default_rng(0)
-        rows = result._some_rows(purpose)
+        rows = result._some_rows("This")
         ends = (np.ones(rows.count) if rows.frequencies is None else np.rint(rows.frequencies)).cumsum()
         total = int(ends[-1])
         drawn = np.arange(total) if total <= most else np.sort(self.rng.choice(total, most, replace=False))

@@ -4,7 +4,7 @@ from itertools import product
 
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node
-from linkfit.model.coding import CodedTerm
+from linkfit.model.coding import INTERCEPT, CodedTerm
 from linkfit.model.layout import Name
 from linkfit.model.model import Model
 from linkfit.report.summary import label
@@ -54,6 +54,13 @@ def coefficient_label(model: Model, name: Name) -> str:
             for level, mark in product(levels, ("T.", "")):
                 text = text.replace(f"{variable}[{mark}{level}]", f"{plain} = {level}")
     return text
+
+
+def effect_name(effect: str) -> str:
+    """One of a group's effects. A multinomial model has one for each category, as in "general / Intercept"."""
+    if effect.endswith(f" / {INTERCEPT}"):
+        return f"baseline for {effect.removesuffix(f' / {INTERCEPT}')}"
+    return "baseline" if effect == INTERCEPT else f"coefficient of {effect}"
 
 
 def term_columns(model: Model, term: CodedTerm) -> list[str]:

@@ -47,7 +47,7 @@ class Table:
         measures = pd.DataFrame({name: _measures(result) for name, result in models.items()}, dtype=object)
         self._measures = measures.dropna(how="all")
         cells = {
-            name: {term: _cell(*values, digits) for term, *values in estimates.itertuples()}
+            name: {term: _cell(values, digits) for term, *values in estimates.itertuples()}
             for name, estimates in self._estimates.items()
         }
         self._text = pd.concat([pd.DataFrame(cells, self._terms), self._measures.map(_measure)]).fillna("")
@@ -112,7 +112,8 @@ def _measure(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else value
 
 
-def _cell(estimate: float, lower: float, upper: float, digits: int) -> str:
+def _cell(interval: list[float], digits: int) -> str:
+    estimate, lower, upper = interval
     if np.isnan(estimate):
         return "not determined"
     return number(estimate, digits) + f" ({number(lower, digits)}, {number(upper, digits)})" * (not np.isnan(lower))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,6 +13,7 @@ from linkfit.report.canvas import Panel, draw_on, new_figure
 from linkfit.results import naming
 from linkfit.results.base import Result
 from linkfit.results.figures import checks, curves, estimates, studies
+from linkfit.results.fit import Fit
 from linkfit.results.intervals import is_sampled
 from linkfit.results.meta import Meta
 from linkfit.results.paired import Paired
@@ -21,6 +22,11 @@ from linkfit.results.paired import Paired
 class Scope(NamedTuple):
     holds: Callable[[Result], bool]
     name: str
+
+
+def _has_residuals(result: Result) -> bool:
+    is_exact = isinstance(result, Fit) and result.family.estimates_dispersion and not result.dispersion > 0
+    return not (is_exact or isinstance(result, Meta))
 
 
 def _has_quantiles(result: Result) -> bool:
@@ -32,12 +38,12 @@ def _has_quantiles(result: Result) -> bool:
 def _is_count(result: Result) -> bool:
     family = result.family
     is_tally = family.takes_labels == "never" or (family.takes_labels == "two" and family.form.counts)
-    return is_tally and family.discrete and not family.instead
+    return is_tally and family.discrete
 
 
 _META = Scope(lambda r: isinstance(r, Meta), "meta-analyses")
 _PAIRED = Scope(lambda r: isinstance(r, Paired), "paired comparisons")
-_ANY = Scope(lambda r: not _META.holds(r), "regressions and paired comparisons")
+_ANY = Scope(lambda r: not _META.holds(r) and bool(r._model.layout.names), "models with coefficients")
 _REGRESSION = Scope(lambda r: not isinstance(r, Meta | Paired), "regressions")
 _RATIOS = Scope(lambda r: _ANY.holds(r) and bool(r.family.ratio), "links whose coefficients are logarithms of ratios")
 _EFFECTS = Scope(
@@ -47,15 +53,15 @@ _EFFECTS = Scope(
 _CATEGORIES = Scope(
     lambda r: _EFFECTS.holds(r) and r.family.takes_labels == "always", "ordinal and multinomial models with predictors"
 )
-_ORDERED = Scope(lambda r: _ANY.holds(r) and _has_quantiles(r), "regressions whose outcome has an order")
-_QUANTILES = Scope(
-    lambda r: _ORDERED.holds(r) and not r.family.instead, "ordered outcomes in a family that is not a quasi-likelihood"
-)
-_SIMULATED = Scope(lambda r: _ANY.holds(r) and not r.family.instead, "families that are not quasi-likelihoods")
-_COUNTS = Scope(lambda r: _ANY.holds(r) and _is_count(r), "counts in a family that is not a quasi-likelihood")
-_CHANCES = Scope(lambda r: _ANY.holds(r) and r.family.takes_labels != "never", "models of probabilities")
+_NOISY = Scope(_has_residuals, "regressions and paired comparisons that do not fit every row exactly")
+_ORDERED = Scope(lambda r: _has_residuals(r) and _has_quantiles(r), "the residuals of an outcome that has an order")
+_SIMULATED = Scope(lambda r: _has_residuals(r) and not r.family.instead, "regressions and games with a distribution")
+_QUANTILES = Scope(lambda r: _SIMULATED.holds(r) and _has_quantiles(r), "ordered outcomes with a distribution")
+_COUNTS = Scope(lambda r: _SIMULATED.holds(r) and _is_count(r), "regressions of counts with a distribution")
+_CHANCES = Scope(lambda r: _has_residuals(r) and r.family.takes_labels != "never", "models of probabilities")
 _FLAT = Scope(
-    lambda r: _ANY.holds(r) and not is_sampled(r) and not r._model.groupings, "fits without group-level terms"
+    lambda r: _ANY.holds(r) and _has_residuals(r) and not is_sampled(r) and not r._model.groupings,
+    "fits without group-level terms",
 )
 _GROUPED = Scope(lambda r: _REGRESSION.holds(r) and bool(r._model.groupings), "regressions with group-level terms")
 _SAMPLED = Scope(is_sampled, "posteriors")
@@ -102,7 +108,7 @@ KINDS = {
         checks.residuals, _ORDERED, True, "The points should form an even band around 0, with no bend or funnel."
     ),
     "qq": Kind(checks.qq, _QUANTILES, True, "If the family suits the data, nearly all points lie in the grey band."),
-    "binned": Kind(checks.binned, _ANY, True, "About 19 in 20 bars should cross 0, with no pattern among them."),
+    "binned": Kind(checks.binned, _NOISY, True, "About 19 in 20 bars should cross 0, with no pattern among them."),
     "leverage": Kind(
         checks.leverage, _FLAT, True, "Rows high up move the estimates most. The top three have their labels."
     ),
@@ -142,13 +148,15 @@ def most_useful(result: Result) -> tuple[str, dict[str, Any]]:
 
 def panels_of(result: Result, kind: str, **options: Any) -> list[Panel]:
     check_choice("kind", kind, KINDS)
-    gather, scope, *_ = KINDS[kind]
+    gather, scope, needs_rows, _ = KINDS[kind]
     if not scope.holds(result):
         raise FitError(f"The {kind!r} plot is for {scope.name}. This model has {listing(suited(result), len(KINDS))}.")
     known = list(inspect.signature(gather).parameters)[1:]
     if unknown := [name for name in options if name not in known]:
         advice = suggestion(unknown[0], known) if known else "It takes none."
         raise OptionError(f"The {kind!r} plot has no option {unknown[0]!r}. {advice}")
+    if needs_rows:
+        result._rows_for(f"The {kind!r} plot")
     with using_threads(result.threads):
         return gather(result, **options)
 
@@ -167,4 +175,4 @@ def plot(result: Result, kind: str | None, ax: Axes | None, **options: Any) -> F
             f"Choose one with {choices.get(kind, 'x= (and at= in place of by=)')}."
         )
     draw_on(ax, panels[0])
-    return cast(Figure, ax.figure.figure)
+    return ax.figure.figure  # the whole figure, even if the axes are in a subfigure

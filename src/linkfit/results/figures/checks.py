@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from linkfit.data.columns import Factor
+from linkfit.data.partitions import Whole
 from linkfit.errors import OptionError, check_choice
 from linkfit.inference.simulation import check_count
 from linkfit.numerics.types import Array
@@ -36,7 +38,7 @@ def _is_skewed(x: Array) -> bool:
 
 
 def residuals(result: Result, x: str | None = None) -> list[Panel]:
-    cases = Cases(result, SCATTERED, "A plot of residuals")
+    cases = Cases(result, SCATTERED)
     along, name = _along(cases, x)
     if x is None:
         varies = np.ptp(cases.baseline, axis=1).any()
@@ -56,7 +58,7 @@ def residuals(result: Result, x: str | None = None) -> list[Panel]:
 
 
 def qq(result: Result) -> list[Panel]:
-    cases = Cases(result, SCATTERED, "A Q-Q plot")
+    cases = Cases(result, SCATTERED)
     ranks = np.arange(1, cases.count + 1)
     # The k-th of n uniform values is beta distributed.
     x, lower, upper = (
@@ -65,7 +67,7 @@ def qq(result: Result) -> list[Panel]:
     return [
         Points(
             series={"": pd.DataFrame({"x": x, "y": np.sort(cases.quantile_residuals())})},
-            band=pd.DataFrame({"x": x, "lower": lower, "upper": upper}).iloc[_ends_and_some(cases.count)],
+            band=pd.DataFrame({"x": x, "lower": lower, "upper": upper}).iloc[_band_points(cases.count)],
             guide="diagonal",
             title="Q-Q plot",
             xlabel="Normal quantile",
@@ -75,7 +77,7 @@ def qq(result: Result) -> list[Panel]:
     ]
 
 
-def _ends_and_some(count: int) -> Array:
+def _band_points(count: int) -> Array:
     return np.unique(np.rint((count - 1) * scipy.special.ndtr(np.linspace(-4, 4, 200))).astype(int))
 
 
@@ -94,7 +96,7 @@ def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
 
 
 def binned(result: Result, x: str | None = None, bins: int | None = None) -> list[Panel]:
-    cases = Cases(result, BINNED, "A plot of binned residuals")
+    cases = Cases(result, BINNED)
     series = {name: _with_bars(t["x"], t["gap"], t["se"]) for name, t in _bins(cases, x, bins).items()}
     labels: dict[str, Any] = {"xlabel": _along(cases, x)[1], "ylabel": "Observed less fitted", "note": cases.note}
     skewed = len(series) == 1 and all(_is_skewed(table["x"].to_numpy()) for table in series.values())
@@ -102,7 +104,7 @@ def binned(result: Result, x: str | None = None, bins: int | None = None) -> lis
 
 
 def calibration(result: Result, bins: int = 10) -> list[Panel]:
-    cases = Cases(result, BINNED, "A calibration plot")
+    cases = Cases(result, BINNED)
     series = {
         name: _with_bars(t["fitted"], t["fitted"] + t["gap"], t["se"]).clip(0, 1)
         for name, t in _bins(cases, None, bins).items()
@@ -112,21 +114,45 @@ def calibration(result: Result, bins: int = 10) -> list[Panel]:
 
 
 def leverage(result: Any) -> list[Panel]:
-    """Every row is measured. The most extreme are all drawn, and the crowd is thinned."""
-    table = result.influence().rename(columns={"leverage": "x", "cooks_distance": "y"})
-    extremes = [table[name].reset_index(drop=True).nlargest(500).index for name in ("y", "x")]
-    crowd = np.arange(0, len(table), len(table) // SCATTERED + 1)
-    drawn = table.iloc[np.unique(np.concatenate([*extremes, crowd]))]
+    """The most extreme rows are all drawn, and the crowd is thinned."""
+    table, total = _influence(result).set_axis(["x", "y"], axis=1), result._problem.census.rows
+    drawn = table.iloc[_extremes_and_some([table["x"].to_numpy(), table["y"].to_numpy()], 500)]
     return [
         Points(
-            series={"": drawn[["x", "y"]]},
-            named=list(table.iloc[extremes[0][:3]][["x", "y"]].dropna().itertuples(name=None)),
+            series={"": drawn},
+            named=list(drawn.dropna().nlargest(3, "y").itertuples(name=None)),
             title="Influence",
             xlabel="Leverage",
             ylabel="Cook's distance",
-            note=f"{len(drawn):,} of {len(table):,} rows, the most extreme among them" * (len(drawn) < len(table)),
+            note=f"{len(drawn):,} of {total:,} rows, chosen to include the extremes" * (len(drawn) < total),
         )
     ]
+
+
+def _influence(fit: Any) -> pd.DataFrame:
+    """Of large data in memory, only for some rows and those that are unusual in their outcome or a predictor."""
+    batches = fit._solution("influence()").batches
+    if fit._problem.census.rows <= BINNED or not isinstance(batches, Whole):
+        return fit.influence()[["leverage", "cooks_distance"]]
+    rows = fit._problem.rows.part
+    oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
+    chosen = _extremes_and_some(oddities, 200)
+    return pd.DataFrame(fit._influence_measures()(batches.part.take(chosen)).T, rows.index[chosen])
+
+
+def _oddity(variable: Array | Factor) -> Array:
+    """How far a number is from its mean, or how rare a level is."""
+    if isinstance(variable, Factor):
+        return -np.bincount(variable.codes)[variable.codes]
+    columns = np.atleast_2d(variable)
+    return abs(columns - columns.mean(axis=1, keepdims=True)).sum(axis=0)
+
+
+def _extremes_and_some(measures: list[Array], each: int) -> Array:
+    """The positions of each measure's largest values, and of evenly spaced others."""
+    count = len(measures[0])
+    largest = [np.argpartition(-values, min(each, count - 1))[:each] for values in measures]
+    return np.unique(np.concatenate([*largest, np.arange(0, count, count // SCATTERED + 1)]))
 
 
 def _frequencies(cases: Cases) -> tuple[pd.DataFrame, float | None]:
@@ -159,8 +185,8 @@ def _edges(observed: Array, replicates: Array, discrete: bool) -> Array:
     return np.arange(np.floor(low), np.ceil(high) + width + 1, width) - 0.5
 
 
-def _histogram(result: Result, purpose: str, **labels: Any) -> list[Panel]:
-    cases = Cases(result, SIMULATED, purpose)
+def _histogram(result: Result, **labels: Any) -> list[Panel]:
+    cases = Cases(result, SIMULATED)
     table, width = _frequencies(cases)
     beyond = cases.count - int(table["observed"].sum()) if width else 0
     notes = [cases.note, f"{beyond:,} beyond the axis" if beyond else ""]
@@ -169,8 +195,8 @@ def _histogram(result: Result, purpose: str, **labels: Any) -> list[Panel]:
 
 
 def rootogram(result: Result) -> list[Panel]:
-    return _histogram(result, "A rootogram", hanging=True, title="Rootogram", ylabel="Square root of frequency")
+    return _histogram(result, hanging=True, title="Rootogram", ylabel="Square root of frequency")
 
 
 def predictive(result: Result) -> list[Panel]:
-    return _histogram(result, "A predictive check", title="Data beside simulations", ylabel="Frequency")
+    return _histogram(result, title="Data beside simulations", ylabel="Frequency")

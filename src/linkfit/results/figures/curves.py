@@ -38,7 +38,9 @@ def effects(
     """A panel for each of `x`. Without `by`, there is a curve for each level of the first column it interacts with."""
     model, columns = result._model, drawable(result)
     chosen = [c for c in columns if c != by][:MOST_PANELS] if x is None else [x] if isinstance(x, str) else list(x)
-    for column in chosen or [None]:
+    if not chosen:
+        raise OptionError("No predictor is left for the horizontal axis. Name one with x=, and another with by=.")
+    for column in chosen:
         check_choice("x", column, [c for c in columns if c != by])
     if by is not None:
         check_choice("by", by, columns)
@@ -61,7 +63,7 @@ class _Grid:
 
     def __init__(self, result: Result, at: Mapping[str, Any]):
         self.result, self.model, self.at = result, result._model, at
-        self.frame = Cases(result, 20_000, "A plot of effects").frame
+        self.frame = Cases(result, 20_000).frame
         columns = self.model.spec.columns(outcome=False, groups=False)
         self.typical = {column: self._typical(column) for column in columns}
         if (exposure := self.model.spec.roles.exposure) and exposure not in naming.predictors(self.model):
@@ -91,8 +93,9 @@ class _Grid:
         variables = self.model.spec.variables.items()
         if any(isinstance(self.model.shapes[name], tuple) and column in node.names() for name, node in variables):
             return self._quantiles(column, np.linspace(0, 1, _POINTS).tolist())  # other values may be unseen levels
-        spaced = pd.date_range if values.dtype.kind == "M" else np.linspace
-        return spaced(values.min(), values.max(), **{"periods" if values.dtype.kind == "M" else "num": _POINTS})
+        if values.dtype.kind == "M":
+            return pd.date_range(values.min(), values.max(), periods=_POINTS)
+        return np.linspace(values.min(), values.max(), _POINTS)
 
     def predicted(self, column: str, setting: Mapping[str, Any], level: float) -> Any:
         along = self.many(column)

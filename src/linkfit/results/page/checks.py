@@ -41,9 +41,11 @@ def of_estimation(result: Any) -> Iterator[Check]:
 
 
 def _of_maximum(fit: Any) -> Iterator[Check]:
-    if fit.separated:
+    values = dict(zip(fit._model.layout.names, fit.coef, strict=True))
+    infinite = {name: values[name] for name in fit.separated}
+    if is_separated := bool(infinite) and not fit.family.boundary(infinite):
         yield Check("Finite estimates", "failed", *_finding_and_advice(fit._remarks[0]))
-    for remark in fit._remarks[bool(fit.separated) :]:
+    for remark in fit._remarks[is_separated:]:
         yield Check("Estimation", "note", remark)
     if not fit._remarks:
         yield Check("Estimation", "passed", "The fit converged, with finite estimates and none on a boundary.")
@@ -65,12 +67,12 @@ def _finding_and_advice(message: str) -> tuple[str, str]:
 
 def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
     """`kinds` are the plots that suit the model; a check goes with its plot."""
-    if "predictive" in kinds and result.family.wider is not None:
+    if "rootogram" in kinds or ("predictive" in kinds and result.family.form.counts):
         yield from _simulated(result)
     if "binned" in kinds:
-        yield from _mean(Cases(result, BINNED, "A check"))
+        yield from _mean(Cases(result, BINNED))
     if "qq" in kinds and "calibration" not in kinds:
-        yield _shape(Cases(result, SCATTERED, "A check"))
+        yield _shape(Cases(result, SCATTERED))
     if "leverage" in kinds:
         yield from _influence(result)
     if result.family.name == "ordinal" and not intervals.is_sampled(result):
@@ -78,9 +80,9 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
 
 
 def _simulated(result: Any) -> Iterator[Check]:
-    family, table = result.family, result.check()
+    family, table = result.family, result.check(400 if result.nobs <= SCATTERED else 100)
     for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
-        wider = [f"family={each!r}" for each in family.wider if "quasi" not in each]
+        wider = [f"family={each!r}" for each in family.wider or () if "quasi" not in each]
         if name == "dispersion" and intervals.is_sampled(result):
             more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
             advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."

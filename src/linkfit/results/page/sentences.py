@@ -39,12 +39,12 @@ class Narrator:
 
     @cached_property
     def cases(self) -> Cases:
-        return Cases(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000, "A marginal effect")
+        return Cases(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000)
 
     def preamble(self) -> str:
         lines = ["Each comparison holds the model's other variables fixed."] * (len(self.partners) > 1)
         if self.model.groupings:
-            lines.append(f"Comparisons are within the same {wording.joined([g.name for g in self.model.groupings])}.")
+            lines.append(f"The effects of {wording.joined([g.name for g in self.model.groupings])} are held fixed.")
         if self.has_rows and self.cases.note:
             lines.append(f"Averages are over {self.cases.note.lower()}.")
         return " ".join([*lines, "An association need not be a cause."])
@@ -138,7 +138,12 @@ class Narrator:
         return wording.difference(interval.times(100), " percentage points", digits=2)
 
     def _numbers(self, name: str) -> pd.Series | None:
-        values = self.cases.frame.get(name) if self.has_rows else None
+        """The values of a variable such as `log(x)` or of a column, if they are numbers that vary."""
+        if not self.has_rows:
+            return None
+        computed = self.cases.rows.variables.get(name)
+        is_plain = isinstance(computed, np.ndarray) and computed.ndim == 1
+        values = pd.Series(computed) if is_plain else self.cases.frame.get(name)
         return values if values is not None and values.dtype.kind in "iuf" and values.std() > 0 else None
 
     def _is_binary(self, name: str) -> bool:
@@ -189,6 +194,7 @@ class Narrator:
             versus, reference = f"for {change.name} = 1", 0
         else:
             versus, reference = _per(step := self._step(change.name), change.name), None
+            versus += ", in days" * (self.cases.frame[change.name].dtype.kind in "Mm")
             if self._is_bent(change.name):
                 caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
         if np.isnan(rows[:, 0]).any():
@@ -207,7 +213,8 @@ class Narrator:
 
     def _is_bent(self, column: str) -> bool:
         """Whether the column enters through a basis or in several forms, so that its effect may turn."""
-        forms = {name for stretch in self.stretches[column] for name in stretch.term.term}
+        estimated = [stretch for stretch in self.stretches[column] if not self.aliased[stretch.coefficients].all()]
+        forms = {name for stretch in estimated for name in stretch.term.term}
         own = [name for name in forms if column in self.model.spec.variables[name].names()]
         return len(own) > 1 or self.model.shapes[own[0]] != 0
 
@@ -221,7 +228,7 @@ class Narrator:
         for grouping in self.model.groupings:
             for effect, name in zip(grouping.effects, grouping.spread_names(), strict=False):
                 spread = Interval(*table.loc[name])
-                subject = "The baseline" if effect == "Intercept" else f"The coefficient of {effect}"
+                subject = f"The {naming.effect_name(effect)}"
                 if not spread.estimate:
                     yield f"{subject} varies by {grouping.name} no more than chance explains: its spread is put at 0."
                     continue
@@ -246,5 +253,5 @@ def _inseparable(subject: str) -> str:
 
 
 def _unbounded(subject: str, limit: float) -> str:
-    way = "" if math.isnan(limit) else f": the fit only improves as it {'rises' if limit > 0 else 'falls'}"
+    way = "" if math.isnan(limit) else f": the fit only improves as the coefficient {'rises' if limit > 0 else 'falls'}"
     return f"The effect of {subject} has no finite estimate{way}. See the checks."
