@@ -137,6 +137,8 @@ class Secant:
     def noted(self, parameters: Array, value: float, gradient: Array) -> Point:
         if not math.isfinite(value):
             return Point(value, gradient, None)
+        if not np.isfinite(gradient[self.free]).all():
+            return Point(-math.inf, gradient, None)
         if self._best is None:
             self._best = value, parameters, gradient
         elif value >= self._best[0] - 1e-11 * abs(value):
