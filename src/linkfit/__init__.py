@@ -66,8 +66,8 @@ if TYPE_CHECKING:
     from linkfit.api.compare import anova, compare
     from linkfit.api.fit import fit
     from linkfit.api.meta import meta_analysis
-    from linkfit.api.sample import sample
     from linkfit.api.paired import paired
+    from linkfit.api.sample import sample
     from linkfit.data.files import read
     from linkfit.families.base import Family
     from linkfit.families.continuous import Gamma, Gaussian, StudentT
@@ -93,10 +93,10 @@ if TYPE_CHECKING:
         StudentTPrior,
     )
     from linkfit.results.fit import Fit
-    from linkfit.results.side_by_side import table
     from linkfit.results.paired import PairedFit
     from linkfit.results.paired_posterior import PairedPosterior
     from linkfit.results.posterior import Posterior
+    from linkfit.results.side_by_side import table
     from linkfit.results.storage import load
 
 

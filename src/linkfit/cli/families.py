@@ -4,26 +4,19 @@ from dataclasses import fields
 from typing import Any
 
 from linkfit.cli.parser import UsageError
-from linkfit.errors import suggestion
-from linkfit.families import FAMILIES
+from linkfit.families import COMPOUNDS, FAMILIES, no_such_family
 from linkfit.families.base import Family
 from linkfit.families.links import Robit
-from linkfit.families.zeros import ZeroModel
 
 # A name's classes, the outermost first: a zero model wraps a count family.
-_NAMES: dict[str, tuple[type[Family], ...]] = {name: (kind,) for name, kind in FAMILIES.items()} | {
-    f"{name}_{count}": (kind, FAMILIES[count])
-    for name, kind in FAMILIES.items()
-    if issubclass(kind, ZeroModel)
-    for count in ("poisson", "negbin")
-}
+_NAMES: dict[str, tuple[type[Family], ...]] = {name: (kind,) for name, kind in FAMILIES.items()} | COMPOUNDS
 
 
 def build_family(family: str = "gaussian", **options: Any) -> Family:
     """Give each option to the class that has a field of its name, and refuse any that is left."""
     name = family.lower().replace("-", "_")
     if name not in _NAMES:
-        raise UsageError(f"There is no family {family!r}. {suggestion(family, _NAMES)}")
+        raise UsageError(no_such_family(family))
     if options.get("link") == Robit.name and "df" in options:
         options["link"] = Robit(options.pop("df"))
     for option in options:

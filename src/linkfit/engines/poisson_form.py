@@ -72,7 +72,10 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     """The Poisson regression's maximum in the multinomial's terms, and its covariance of those parameters."""
     family, size = problem.family, problem.layout.size
     if not isinstance(family, Categorical) or (multiples := family.log_linear()) is None or problem.model.groupings:
-        raise OptionError("method='poisson' is for the multinomial logit and paired comparisons, without group terms.")
+        raise OptionError(
+            "method='poisson' is for the multinomial logit and paired comparisons, without group terms. "
+            "Use method='ml'; for counts, the option is family='poisson'."
+        )
     assert isinstance(problem.batches, Whole)
     design, (*outcome, weights, frequencies) = problem.batches.part.design, problem.batches.part.data
     counts = family.counts(outcome)

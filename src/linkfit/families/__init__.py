@@ -33,16 +33,36 @@ FAMILIES: dict[str, type[Family]] = {
         Multinomial,
     )
 }
+# A zero model with its count family, as one name.
+COMPOUNDS = {
+    f"{kind.name}_{count.name}": (kind, count) for kind in (ZeroInflated, Hurdle) for count in (Poisson, NegBin)
+}
+# Names from elsewhere, for which the nearest spelling would mislead.
+_MEANT = {
+    **dict.fromkeys(("logit", "logistic", "bernoulli"), "family='binomial'"),
+    **dict.fromkeys(("negative_binomial", "negativebinomial", "negative.binomial", "nbinom2"), "family='negbin'"),
+    "probit": "family='binomial' with link='probit'",
+    "normal": "family='gaussian'",
+}
+
+
+def no_such_family(name: object) -> str:
+    """The message for an unknown name."""
+    meant = _MEANT.get(str(name).lower())
+    return f"There is no family {name!r}. " + (f"Use {meant}." if meant else suggestion(name, [*FAMILIES, *COMPOUNDS]))
 
 
 def find_family(family: Family | type[Family] | str, link: Link | str | None = None) -> Family:
     """The family that a verb's `family=` and `link=` stand for."""
     if isinstance(family, str) and family.lower() in FAMILIES:
         family = FAMILIES[family.lower()]
+    if isinstance(family, str) and family.lower() in COMPOUNDS:
+        outer, count = COMPOUNDS[family.lower()]
+        family = outer(count())
     if isinstance(family, type) and issubclass(family, Family):
         family = family()
     if not isinstance(family, Family):
-        raise OptionError(f"There is no family {family!r}. {suggestion(family, FAMILIES)}")
+        raise OptionError(no_such_family(family))
     if link is None:
         return family
     linked = replace(family, link=link)

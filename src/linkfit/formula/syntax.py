@@ -80,7 +80,12 @@ def parse(text: str, sides: int = 2) -> list[Node]:
     nodes = [parser.expression()]
     if sides == 2:
         parser.expect("~", "'~' between the outcome and the predictors")
-        nodes.append(parser.expression())
+        nodes.append(parser.expression(_PRECEDENCE["|"] + 1))
+        if parser.at("|", "||"):  # other packages mean a zero part, or fixed effects, by this
+            raise FormulaError(
+                "A '|' outside parentheses is ambiguous. Write (1 | g) for group effects, + C(g) for a fixed effect "
+                "of each level, or lf.ZeroInflated(family, zero='x') for the model of the zeros."
+            )
     if parser.token.kind != "end":
         parser.fail("an operator such as '+' (a name with spaces goes in `backticks`)")
     return nodes

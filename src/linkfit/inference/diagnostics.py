@@ -91,7 +91,10 @@ def _crossings(family: Family, parameters: Array, batch: Batch) -> int:
 
 def overdispersion_test(family: Family, statistics: Statistics) -> Test:
     if family.wider is None:
-        raise FitError(f"The {family.name} family estimates its own spread, so it cannot be overdispersed.")
+        raise FitError(
+            f"The {family.name} family estimates its own spread, so it cannot be overdispersed. "
+            "To see whether the spread follows the model, use plot('residuals')."
+        )
     if not shows_spread(family, statistics):
         raise FitError(
             "Rows of one trial each cannot show overdispersion. If they come in clusters, add a group-level "

@@ -20,10 +20,12 @@ class Loo:
 
     @property
     def elpd(self) -> float:
+        """The sum of `pointwise` over the observations."""
         return float(self.frequencies @ self.pointwise.to_numpy())
 
     @property
     def se(self) -> float:
+        """The standard error of `elpd`."""
         return self._error(self.pointwise.to_numpy())
 
     @property
@@ -32,6 +34,7 @@ class Loo:
         return int((self.pareto_k > 0.7).sum())
 
     def difference_se(self, other: "Loo") -> float:
+        """The standard error of the difference from another model's `elpd` on the same rows."""
         return self._error(self.pointwise.to_numpy() - other.pointwise.to_numpy())
 
     def _error(self, values: Array) -> float:

@@ -33,7 +33,10 @@ def trials_and_weights(model: Model, rows: Rows) -> tuple[Column, Column]:
     family, spec, table = model.family, model.spec, rows.table
     check_distribution(family, "prediction intervals")
     if family.takes_labels == "always":
-        raise FitError("A category has no interval. The predicted probabilities are its whole predictive distribution.")
+        raise FitError(
+            "A category has no prediction interval: its probabilities are the whole predictive distribution. "
+            "For their uncertainty, use interval='confidence'."
+        )
     name, weights = spec.roles.weights, None
     if name is not None and name in table.series:
         weights = rows.keep(Evaluator(table, {}).numbers(name_node(name)))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from linkfit import limits
 from linkfit.design.matrix import Picker
-from linkfit.errors import OptionError
+from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import Draws, Findings
 from linkfit.inference.forecast import Forecast
 from linkfit.inference.outcome_intervals import check_distribution
@@ -79,6 +79,12 @@ def predictive_checks(
 ) -> pd.DataFrame:
     """Each replicate has its own plausible parameters, so fitting them costs the data no degrees of freedom."""
     family, data = findings.model.family, findings.model.batch(rows).data
+    has_spread = family.takes_labels == "never" or family.form.counts
+    if not (has_spread or statistics):
+        raise FitError(
+            "Rows of one trial each have no dispersion or excess of zeros to check. "
+            "Use plot('calibration'), or pass a statistic of your own: check(name=function)."
+        )
     forecast, repeats = Forecast.of(findings, rows), np.broadcast_to(data[-1], rows.count)
     if repeats.sum() > _CHECKED_ROWS or rows.frequencies is not None:
         cases = np.sort(rng.choice(int(repeats.sum()), min(int(repeats.sum()), _CHECKED_ROWS), replace=False))
@@ -100,7 +106,7 @@ def predictive_checks(
         seen.append(y[0])
         drawn.append(copies[0])
     pairs = {}
-    if family.takes_labels == "never" or family.form.counts:
+    if has_spread:
         pairs["dispersion"] = totals[0] / (forecast.rows * max(len(family.form.categories) - 1, 1))
         if family.discrete and family.takes_labels != "always":
             pairs["zeros"] = totals[1] * (repeats.sum() / forecast.rows)

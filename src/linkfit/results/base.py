@@ -61,10 +61,12 @@ class Result:
 
     @property
     def formula(self) -> str:
+        """The formula, as it was given."""
         return self._model.spec.formula.text
 
     @property
     def family(self) -> Family:
+        """The family, with its link and options."""
         return self._model.family
 
     @property

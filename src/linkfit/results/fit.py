@@ -214,10 +214,12 @@ class Fit(Result):
 
     @property
     def aic(self) -> float:
+        """-2 `loglik`, plus 2 for every estimated parameter. `lf.compare` tabulates it."""
         return 2 * self._statistics.parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
+        """-2 `loglik`, plus log(`nobs`) for every estimated parameter."""
         return math.log(self.nobs) * self._statistics.parameters - 2 * self.loglik
 
     @property
@@ -227,6 +229,7 @@ class Fit(Result):
 
     @property
     def df_resid(self) -> int:
+        """The residual degrees of freedom."""
         return int(self._statistics.df_resid)
 
     @property

@@ -65,6 +65,7 @@ class Meta(Result):
         return Whole(prediction.predict(self._findings, _asking("effect", table), "link", interval, level, groups))
 
     def marginal_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """Not for a meta-analysis: see `studies`, `odds_ratios` and `predict`."""
         raise FitError("A meta-analysis's effects are its parameters. See studies(), odds_ratios() and predict().")
 
     def _shrunken(self, level: float) -> pd.DataFrame:
@@ -110,6 +111,7 @@ class MetaFit(Meta, Fit):
 
     @property
     def varcomp(self) -> pd.Series:
+        """`sd_effect` and, in the bivariate model, `sd_level` and `correlation`."""
         return super().varcomp.rename(index=SPREADS)
 
     @property
@@ -124,6 +126,7 @@ class MetaFit(Meta, Fit):
         return exponentiated(self.tidy(level=level)).loc[["mean_effect"], ["estimate", "lower", "upper"]]
 
     def summary(self) -> Summary:
+        """The means, the spreads and I²."""
         heading, *tables = super().summary().sections[:4]
         lines = [f"I²: {self.i_squared:.0%}", *self._reading(), *self._remarks]
         return Summary([self._heading(heading.lines[2].removeprefix("Method: ")), *tables, Section(lines=lines)])
@@ -146,8 +149,11 @@ class MetaPosterior(Meta, Posterior):
         super().__init__(sampled, sampling, nobs, omitted, problem)
         self._studies, self._derived = studies, derived
 
+    def _spreads(self) -> dict[Name, Array]:
+        return {SPREADS.get(str(name), name): draws for name, draws in super()._spreads().items()}
+
     def _parameters(self) -> dict[Name, Array]:
-        named = {SPREADS.get(str(name), name): draws for name, draws in super()._parameters().items()}
+        named = super()._parameters()
         if not self._studies.bivariate:
             named["I2"] = 1 / (1 + self._studies.typical_variance / named["sd_effect"] ** 2)
         return named | dict(self._derived)
@@ -176,6 +182,7 @@ class MetaPosterior(Meta, Posterior):
         return pd.DataFrame(table, names, ["estimate", "lower", "upper"])
 
     def summary(self) -> Summary:
+        """The means and spreads, odds ratios, the chance of benefit, the priors and the checks."""
         table, benefit = self.tidy(), self.probability_of_benefit()
         lines = [
             f"Probability of an effect below 0: {benefit.iloc[0]:.3f} on average, {benefit.iloc[1]:.3f} in a new study."

@@ -47,6 +47,7 @@ class Paired(Result):
 
     @cached_property
     def players(self) -> pd.Index:
+        """The players, in the order of `abilities`."""
         return pd.Index(players_of(self._model), name="player")
 
     @cached_property

@@ -62,13 +62,18 @@ class Posterior(Result):
 
     def _parameters(self) -> dict[Name, Array]:
         """All the draws of each parameter that `tidy` lists."""
-        model, values = self._model, self._sampled.values
-        named: dict[Name, Array] = dict(zip(model.layout.names, self._coefficients, strict=True))
-        own = model.family.own_parameters(
-            [0.0] * len(model.family.linear) + list(values.parameters.T[model.layout.own])
-        )
-        named |= {name: draws for name, draws in own.items() if np.ndim(draws)}
-        for grouping, roots in zip(model.groupings, values.roots, strict=True):
+        named: dict[Name, Array] = dict(zip(self._model.layout.names, self._coefficients, strict=True))
+        named |= {name: draws for name, draws in self._own_parameters().items() if np.ndim(draws)}
+        return named | self._spreads()
+
+    def _own_parameters(self) -> dict[str, Any]:
+        """Draws, or one number for a parameter that the user fixed."""
+        own = self._sampled.values.parameters.T[self._model.layout.own]
+        return self.family.own_parameters([0.0] * len(self.family.linear) + list(own))
+
+    def _spreads(self) -> dict[Name, Array]:
+        named: dict[Name, Array] = {}
+        for grouping, roots in zip(self._model.groupings, self._sampled.values.roots, strict=True):
             named |= zip(grouping.spread_names(), spreads(grouping, roots).T, strict=True)
         return named
 
@@ -142,6 +147,22 @@ class Posterior(Result):
         """The coefficients' central posterior intervals: `lower`, `upper`."""
         limits = np.quantile(self._coefficients, [tail_of(level), 1 - tail_of(level)], axis=1)
         return pd.DataFrame(limits.T, self._model.layout.index, ["lower", "upper"])
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The coefficients' posterior covariance."""
+        index = self._model.layout.index
+        return pd.DataFrame(np.atleast_2d(np.cov(self._coefficients)), index, index)
+
+    @property
+    def aux(self) -> dict[str, float]:
+        """The posterior means of the family's own parameters, such as `theta` or `sigma`."""
+        return {name: float(np.mean(values)) for name, values in self._own_parameters().items()}
+
+    @property
+    def varcomp(self) -> pd.Series:
+        """The posterior means of the standard deviations and correlations of the group effects."""
+        return pd.Series({name: draws.mean() for name, draws in self._spreads().items()}, name="estimate", dtype=float)
 
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:

@@ -12,6 +12,7 @@ from linkfit.report import tables
 from linkfit.report.summary import Section, Summary, label, number
 from linkfit.results import intervals
 from linkfit.results.base import Result
+from linkfit.results.fit import exponentiated
 from linkfit.results.summaries import folded
 from linkfit.results.writing import PathLike, replacing
 
@@ -71,6 +72,7 @@ class Table:
         return pd.concat({name: part.reindex(self._terms) for name, part in self._estimates.items()}, axis=1)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
+        """A pipe table."""
         return self._written(tables.as_markdown(self._text, self._note), path)
 
     def to_latex(self, path: PathLike | None = None) -> str:
@@ -93,7 +95,7 @@ class Table:
 def _parameters(result: Result, exponentiate: bool, level: float) -> list[pd.DataFrame]:
     """The coefficients, and the other parameters."""
     coefficients = intervals.coefficients(result, np.flatnonzero(folded(result)[0]), level)
-    parts = [intervals.exponentiated(coefficients) if exponentiate else coefficients, intervals.spreads(result, level)]
+    parts = [exponentiated(coefficients) if exponentiate else coefficients, intervals.spreads(result, level)]
     parts = [part.set_axis(list(map(label, part.index))) for part in parts]
     # A column may be called sigma or theta too.
     return [parts[0], parts[1].rename(index={name: f"{name} (family)" for name in parts[0].index})]
