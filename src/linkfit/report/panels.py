@@ -33,9 +33,14 @@ class Intervals(Panel):
         return next(iter(self.series.values())).index
 
     @property
+    def _named(self) -> Array:
+        count = len(self._names)
+        return np.linspace(0, count - 1, count if count <= NAMED_ROWS else NAMED_ROWS // 4).round().astype(int)
+
+    @property
     def size(self) -> tuple[float, float]:
-        rows, several = min(len(self._names), NAMED_ROWS), len(self.series) > 1
-        longest = max(len(shown(name)) for name in self._names[:NAMED_ROWS])
+        rows, several = len(self._named), len(self.series) > 1
+        longest = max(len(shown(name)) for name in self._names[self._named])
         return 4.6 + 0.07 * longest + 1.3 * several, 1.5 + rows * (0.17 if rows > 25 else 0.26) * (1 + 0.3 * several)
 
     def draw(self, ax: Axes) -> None:
@@ -64,9 +69,9 @@ class Intervals(Panel):
         if self.log:
             ax.set_xscale("log")
             _plain_logarithms(ax.xaxis)
-        named = np.unique(np.linspace(0, count - 1, min(count, NAMED_ROWS)).round().astype(int))
-        ax.set_yticks(named, [shown(name) for name in self._names[named]], **LITERAL)
-        ax.set_ylim(count - 0.4, -0.6)
+        ax.set_yticks(self._named, [shown(name) for name in self._names[self._named]], **LITERAL)
+        margin = max(0.6, 0.02 * count)
+        ax.set_ylim(count - 1 + margin, -margin)
         if len(self.series) > 1:
             add_legend(ax, handles[::2], list(self.series))
 

@@ -67,8 +67,3 @@ def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.
         return of_draws(findings.draws().effects[factor][:, effect].T, levels, level)
     found = findings.groups[factor]
     return of_normals(found.modes[effect], findings.reach(level) * np.sqrt(found.variances[effect, effect]), levels)
-
-
-def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
-    with np.errstate(over="ignore"):
-        return table.apply(np.exp)

@@ -9,6 +9,7 @@ import pandas as pd
 from linkfit.errors import OptionError, check_choice
 from linkfit.report.canvas import Panel
 from linkfit.report.panels import Curves
+from linkfit.report.wording import figure
 from linkfit.results import naming
 from linkfit.results.base import Result
 from linkfit.results.cases import Cases
@@ -119,11 +120,19 @@ class _Grid:
 
 
 def _brief(value: Any) -> str:
-    return f"{value:,.{max(3, len(f'{abs(value):.0f}'))}g}" if isinstance(value, float) else str(value)
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    return figure(value) if isinstance(value, float) else str(value)
+
+
+def _named(values: Sequence[Any]) -> dict[str, Any]:
+    """By brief names, unless rounding would make two of them one."""
+    brief = {_brief(value): value for value in values}
+    return brief if len(brief) == len(values) else {str(value): value for value in values}
 
 
 def _of_mean(grid: _Grid, column: str, by: str | None, level: float) -> Curves:
-    settings = {_brief(value): {by: value} for value in grid.few(by)} if by else {"": {}}
+    settings = {name: {by: value} for name, value in _named(grid.few(by)).items()} if by else {"": {}}
     series = {name: grid.predicted(column, setting, level) for name, setting in settings.items()}
     per_unit = grid.typical.get(grid.model.spec.roles.exposure or "") == 1
     name = naming.sentence_case(naming.mean_name(grid.model, per_unit))
@@ -131,7 +140,7 @@ def _of_mean(grid: _Grid, column: str, by: str | None, level: float) -> Curves:
 
 
 def _by_category(grid: _Grid, column: str, by: str | None, level: float) -> list[Curves]:
-    settings = {f"{by} = {_brief(value)}": {by: value} for value in grid.few(by)} if by else {"": {}}
+    settings = {f"{by} = {name}": {by: value} for name, value in _named(grid.few(by)).items()} if by else {"": {}}
     form, panels = grid.model.family.form, []
     legend = "" if form.counts else naming.outcome_name(grid.model)
     for title, setting in settings.items():

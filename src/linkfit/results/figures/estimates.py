@@ -17,6 +17,7 @@ from linkfit.report.summary import label
 from linkfit.results import intervals, naming
 from linkfit.results.base import Result
 from linkfit.results.figures.curves import MOST_PANELS
+from linkfit.results.fit import exponentiated
 from linkfit.results.paired import Paired
 from linkfit.results.summaries import folded
 
@@ -71,7 +72,7 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
     scale = "Ratio of means (count), or of odds (zero)" if result._model.spec.sides else str(result.family.ratio)
     return [
         Intervals(
-            series={"": intervals.exponentiated(table)},
+            series={"": exponentiated(table)},
             reference=1.0,
             log=True,
             title=_subject(result),

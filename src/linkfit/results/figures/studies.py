@@ -12,6 +12,7 @@ from linkfit.report.canvas import Panel
 from linkfit.report.panels import Intervals, Points
 from linkfit.results import intervals
 from linkfit.results.figures.estimates import interval_note
+from linkfit.results.fit import exponentiated
 from linkfit.results.meta import Meta
 
 
@@ -30,7 +31,7 @@ def _raw(studies: pd.DataFrame, level: float) -> pd.DataFrame:
 def _panel(result: Meta, series: dict[Any, pd.DataFrame], **contents: Any) -> list[Panel]:
     if not result._studies.from_counts:
         return [Intervals(series=series, xlabel="Effect", ylabel="Study", **contents)]
-    series = {name: intervals.exponentiated(table) for name, table in series.items()}
+    series = {name: exponentiated(table) for name, table in series.items()}
     scale = "Odds ratio, treated against control"
     return [Intervals(series=series, reference=1.0, log=True, xlabel=scale, ylabel="Study", **contents)]
 

@@ -12,6 +12,7 @@ from linkfit.report.summary import label
 from linkfit.report.wording import Interval
 from linkfit.results import intervals
 from linkfit.results.figures.estimates import ranked, slopes
+from linkfit.results.fit import exponentiated
 
 
 def story(result: Any) -> Story:
@@ -56,7 +57,7 @@ def _of_players(result: Any) -> Iterator[str]:
 
 def _of_games(result: Any) -> Iterator[str]:
     pairing = result._pairing
-    table = intervals.exponentiated(intervals.coefficients(result, slopes(result), 0.95))
+    table = exponentiated(intervals.coefficients(result, slopes(result), 0.95))
     for name, *values in table.itertuples():
         ratio = Interval(*values)
         if not 0 < ratio.estimate < np.inf:

@@ -46,7 +46,7 @@ class Narrator:
         if self.model.groupings:
             lines.append(f"The effects of {wording.joined([g.name for g in self.model.groupings])} are held fixed.")
         if self.has_rows and self.cases.note:
-            lines.append(f"Averages are over {self.cases.note.lower()}.")
+            lines.append(f"Any averages are over {self.cases.note.lower()}.")
         return " ".join([*lines, "An association need not be a cause."])
 
     def sentences(self) -> Iterator[str]:
