@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import linkfit as lf
+from linkfit.numerics.threads import using_threads
 
 POISSON = CASES["poisson-log"]
 
@@ -32,6 +33,8 @@ def test_fits_on_several_threads_give_the_same_answers_and_leave_blas_as_it_was(
     expected = [work(seed) for seed in range(4)]
     with threadpool_limits(2, "blas"):
         before = blas_threads()
+        with using_threads(None):
+            assert set(blas_threads().values()) == {1}
         with ThreadPoolExecutor(4) as pool:
             assert_array_equal(list(pool.map(work, range(4))), expected)
         with pytest.raises(lf.DataError):

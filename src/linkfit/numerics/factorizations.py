@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from linkfit.numerics import blocks
+from linkfit.numerics.threads import blas_threads_for
 from linkfit.numerics.types import AnyMatrix, Array
 
 
@@ -30,7 +31,8 @@ class Cholesky:
         """The factorization, or None if the matrix is not positive definite."""
         if not matrix.size:
             return cls(matrix)
-        lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True)
+        with blas_threads_for(len(matrix)):
+            lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True)
         # LAPACK lets a NaN through, but it always reaches the last pivot.
         return None if failed or not lower[-1, -1] > 0 else cls(lower)
 
@@ -44,7 +46,8 @@ class Cholesky:
     def inverse(self) -> Array:
         if not self.lower.size:
             return self.lower
-        half = scipy.linalg.lapack.dpotri(self.lower, lower=True)[0]
+        with blas_threads_for(len(self.lower)):
+            half = scipy.linalg.lapack.dpotri(self.lower, lower=True)[0]
         whole = half + half.T
         whole.flat[:: len(whole) + 1] = half.diagonal()
         return whole

@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
 from linkfit.errors import OptionError
+from linkfit.numerics.blas import single_threaded_blas
+
+_THREADED_MATRIX = 1_500
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,9 +32,15 @@ def thread_count() -> int:
 def using_threads(count: int | None) -> Iterator[None]:
     token = _requested.set(_requested.get() if count is None else _checked(count, "threads"))
     try:
-        yield
+        with single_threaded_blas:
+            yield
     finally:
         _requested.reset(token)
+
+
+def blas_threads_for(size: int) -> AbstractContextManager[None]:
+    """Let BLAS have the threads if a square matrix of this size is worth them."""
+    return single_threaded_blas.eased(thread_count()) if size >= _THREADED_MATRIX else nullcontext()
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
