@@ -184,3 +184,19 @@ def test_a_transform_cannot_be_an_option():
 def test_an_infinite_frequency_is_named_though_a_spline_reads_it_first():
     with pytest.raises(lf.DataError, match="'n' must be a finite number"):
         lf.fit("y ~ ns(x, 2)", {"y": [1, 3, 2, 5], "x": [0, 1, 2, 7], "n": [2, 1, 1, np.inf]}, frequencies="n")
+
+
+def test_a_hurdle_whose_positive_counts_are_all_1_simulates_0_and_1():
+    fit = fit_or_none("y ~ 1", {"y": [0, 1, 0, 0, 1] * 40}, lf.Hurdle("poisson"))
+    simulated = fit.simulate(20, seed=1).to_numpy()
+    assert set(simulated.ravel()) == {0, 1} and simulated.mean() == pytest.approx(0.4, abs=0.03)
+
+
+def test_effects_over_no_rows_are_refused():
+    with pytest.raises(lf.DataError, match="No rows are left"):
+        lf.fit("amount ~ x + kind", PEOPLE).marginal_effects(data=PEOPLE.assign(kind=None))
+
+
+def test_a_perfect_fit_s_contrasts_and_comparisons_give_no_warning():
+    fit = lf.fit("y ~ 1", {"y": [0.0, 0.0, 0.0]})
+    assert fit.contrast("Intercept")["se"] == 0 and lf.compare(a=fit, b=fit)["aic"].eq(-np.inf).all()

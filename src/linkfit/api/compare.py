@@ -96,7 +96,8 @@ def _by_information(fits: Sequence[Any]) -> pd.DataFrame:
     counts = np.array([fit._statistics.parameters for fit in fits])
     aic, bic = 2 * counts - 2 * logliks, np.log(fits[0].nobs) * counts - 2 * logliks
     columns = {"parameters": counts, "loglik": logliks, "aic": aic, "bic": bic}
-    return pd.DataFrame(columns | {"delta_aic": aic - aic.min(), "delta_bic": bic - bic.min()})
+    with np.errstate(invalid="ignore"):  # a perfect fit's AIC is infinite
+        return pd.DataFrame(columns | {"delta_aic": aic - aic.min(), "delta_bic": bic - bic.min()})
 
 
 def _by_loo(posteriors: Sequence[Any]) -> pd.DataFrame:

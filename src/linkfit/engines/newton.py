@@ -102,6 +102,8 @@ def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | No
     if search.normal is not None:
         normals = search.normal.reshape(len(step), -1)
         across = solver.solve(normals)
+        if not (np.isfinite(across).all() and np.isfinite(step).all()):
+            return None
         step -= across @ np.linalg.lstsq(normals.T @ across, normals.T @ step)[0]
     return step, exact
 

@@ -91,7 +91,9 @@ class ZeroModel(Family):
         return [exp(self._log_share(eta)) * square - mean * mean]
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        return Rescaled(self.count.distribution(self._inner(eta), trials, weight), np.exp(self._log_share(eta)))
+        with np.errstate(divide="ignore"):  # in the branch of log1mexp that is not taken
+            share = np.exp(self._log_share(eta))
+        return Rescaled(self.count.distribution(self._inner(eta), trials, weight), share)
 
 
 class ZeroInflated(ZeroModel):
@@ -197,7 +199,9 @@ class Rescaled:
 
     def ppf(self, level: Value) -> Array:
         with np.errstate(divide="ignore"):
-            return np.maximum(self.counts.isf(np.clip((1 - level) / self.share, 1e-300, 1)), 0)
+            tail = np.clip((1 - level) / self.share, 1e-300, 1)
+        # SciPy's isf loses the far tail of a tiny mean, where every positive count is 1.
+        return np.where(tail >= self.counts.sf(1), tail < self.counts.sf(0), self.counts.isf(tail))
 
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
         if np.all(self.share <= 1):

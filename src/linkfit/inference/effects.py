@@ -13,7 +13,7 @@ from linkfit.data.columns import Dates, Factor, Label, as_label, from_series
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table, check_columns
 from linkfit.design.matrix import Column
-from linkfit.errors import FitError, check_choice
+from linkfit.errors import DataError, FitError, check_choice
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import name_node
 from linkfit.inference.estimate import Estimate, Findings, tail_of
@@ -90,6 +90,8 @@ def marginal_effects(
         totals = tables.reduce(work, lambda a, b: a | b | {key: a[key] + b[key] for key in a.keys() & b.keys()})
         for key in sorted(totals, key=lambda key: [(isinstance(each, str), each) for each in key]):
             frames[(*(setting[name] for name in varied), *key)] = _table(findings, changes, totals[key], kind, level)
+    if not frames:
+        raise DataError("No rows are left to average over: each has a missing value or no weight.")
     return pd.concat(frames, names=[*varied, *by]) if varied or by else frames[()]
 
 
@@ -196,7 +198,8 @@ def _totals(
 def _step(x: Array, is_plain: bool) -> Column:
     """Small beside the spread and, inside a transform such as log, beside each value too."""
     some = x[:: len(x) // 1000 + 1]
-    scale = float(some.std()) if np.ptp(some) else float(np.ptp(x)) or min(abs(float(x[0])), 1.0) or 1.0
+    unit = 2.0 ** np.frexp(abs(some).max())[1] / 2  # keeps the squares finite, and changes no digit
+    scale = float((some / unit).std() * unit) if np.ptp(some) else float(np.ptp(x)) or min(abs(float(x[0])), 1.0) or 1.0
     return _STEP * scale if is_plain else _STEP * np.where(x == 0, 1e-3 * scale, np.minimum(scale, abs(x)))
 
 

@@ -131,12 +131,9 @@ class Fit(Result):
         values, covariance = hypotheses.linear_estimates(self._estimate, weights, constants)
         se = np.sqrt(covariance.diagonal())
         reach = self._estimate.reach(level) * se
-        columns = {
-            "estimate": values,
-            "se": se,
-            "statistic": values / se,
-            "pvalue": self._estimate.pvalues(values / se),
-        }
+        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
+            statistic = values / se
+        columns = {"estimate": values, "se": se, "statistic": statistic, "pvalue": self._estimate.pvalues(statistic)}
         table = pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach}, labels)
         table = exponentiated(table) if exponentiate else table
         return table if isinstance(expression, list | tuple) or len(table) > 1 else table.iloc[0]
