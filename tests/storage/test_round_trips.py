@@ -113,6 +113,14 @@ def test_a_streamed_fit_keeps_its_rows_after_the_file_is_gone(tmp_path):
     assert_same(found, wanted, 1e-6)
 
 
+def test_streamed_and_loaded_results_survive_pickle(tmp_path):
+    people().to_csv(source := tmp_path / "people.csv")
+    streamed = lf.fit("amount ~ x + kind", source, stream=True)
+    for result in (streamed, reloaded(streamed, tmp_path, data=True)):
+        duplicate = pickle.loads(pickle.dumps(copy.deepcopy(result)))
+        assert_same(answers(questions_of_rows(duplicate)), answers(questions_of_rows(result)), 1e-9)
+
+
 DAYS = pd.Series(pd.date_range("2020-03-27", periods=3).repeat(8))
 COLUMNS = {
     "float32": np.float32([0.1, 0.2, 0.7]).repeat(8),

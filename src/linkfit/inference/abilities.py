@@ -8,6 +8,7 @@ import scipy
 
 from linkfit.design.design import Design
 from linkfit.engines.variances import Covariance, DenseCovariance
+from linkfit.errors import FitError
 from linkfit.inference.estimate import Estimate, Sampled
 from linkfit.inference.multilevel import Multilevel
 from linkfit.numerics.types import Array
@@ -104,7 +105,10 @@ def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:
     rng = np.random.default_rng(0)
     if covariance.ndim == 2:
         ridge = 1e-9 * covariance.diagonal().max(initial=0.0) + 1e-300
-        root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
+        try:
+            root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
+        except np.linalg.LinAlgError:
+            raise FitError("The abilities' covariance is not valid. Use ranking(intervals=False).") from None
     for _ in range(_RANK_DRAWS // _BLOCK):
         noise = rng.standard_normal((_BLOCK, len(centre)))
         yield centre + (noise @ root if covariance.ndim == 2 else noise * np.sqrt(covariance))
