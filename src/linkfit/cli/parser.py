@@ -99,6 +99,7 @@ def _fit(parser: _Parser) -> None:
     flag("--method", "NAME", "ml (default), firth, poisson or reml")
     _quadrature(flag)
     flag("--stream", None, "read the file in blocks; by default, if it is large", action=argparse.BooleanOptionalAction)
+    flag("--device", "NAME", "cpu (default), or cuda for an NVIDIA GPU")
     _sandwich(flag)
     _family(parser)
     _reading_and_results(parser)
