@@ -1,0 +1,110 @@
+"""The examples in the README and under docs/ run, and print what their pages say.
+
+A page's blocks run in order, in one namespace and one empty folder.
+
+- A `python` block is run. So is each `linkfit` line of an `sh` block; other lines, such as `pip`, are not.
+- An `output` block must be what the block before it printed.
+- A block that cannot run here, as for want of a cluster, opens with `python skip` or `sh skip`.
+"""
+
+import inspect
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+import linkfit as lf
+from linkfit.cli import main
+from linkfit.formula.functions import ELEMENTWISE
+from linkfit.formula.transforms import TRANSFORMS
+from linkfit.results.meta import MetaFit, MetaPosterior
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+RESULTS = [lf.Fit, lf.Posterior, MetaFit, MetaPosterior, lf.PairedFit, lf.PairedPosterior]
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+def run_shell(script, capsys):
+    for line in script.replace("\\\n", " ").splitlines():
+        if not line.startswith("linkfit "):
+            continue
+        words = shlex.split(line, comments=True)[1:]
+        words, target = (words[:-2], words[-1]) if words[-2:-1] == [">"] else (words, None)
+        capsys.readouterr()
+        try:
+            status = main(words)
+        except SystemExit as leaving:  # --help
+            status = leaving.code
+        assert status == 0, f"{line}\n{capsys.readouterr().err}"
+        if target:
+            Path(target).write_text(capsys.readouterr().out, "utf-8")
+
+
+def trimmed(text):
+    return [line.rstrip() for line in text.rstrip().splitlines()]
+
+
+@each_page
+def test_the_examples_run_and_print_what_the_page_says(page, tmp_path, monkeypatch, capsys, request):
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: pyplot.close("all"))
+    text, namespace, printed = page.read_text("utf-8"), {"__name__": "example"}, ""
+    for block in BLOCK.finditer(text):
+        kind, body = block.groups()
+        if kind == "output":
+            assert trimmed(printed) == trimmed(body)
+        elif kind == "python":
+            padding = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback has the page's line numbers
+            exec(compile(padding + body, page, "exec"), namespace)
+        elif kind in ("sh", "bash", "shell"):
+            run_shell(body, capsys)
+        printed = capsys.readouterr().out
+
+
+def prose_of(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)$", prose_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@each_page
+def test_relative_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose_of(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not (anchor and target.suffix == ".md") or anchor in anchors_of(target), link
+
+
+def members_of(kind):
+    return [name for name in dir(kind) if not name.startswith("_")]
+
+
+def words_in_code(name):
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", prose_of(ROOT / "docs" / name)))))
+
+
+def test_the_api_page_has_every_public_name_and_every_option_of_the_verbs():
+    verbs = (lf.fit, lf.sample, lf.meta_analysis, lf.paired)
+    options = {name for verb in verbs for name in inspect.signature(verb).parameters}
+    members = {name for kind in RESULTS for name in members_of(kind)}
+    assert {*lf.__all__, *members, *options} - words_in_code("api.md") == set()
+
+
+def test_the_formulas_page_has_every_function():
+    assert {*ELEMENTWISE, *TRANSFORMS} - words_in_code("formulas.md") == set()
+
+
+def test_every_public_name_has_a_docstring():
+    public = {name: getattr(lf, name) for name in lf.__all__}
+    public |= {f"{kind.__name__}.{name}": getattr(kind, name) for kind in RESULTS for name in members_of(kind)}
+    # A dataclass without one is given its signature.
+    assert [name for name, each in public.items() if (each.__doc__ or f"{name}(").startswith(f"{name}(")] == []
