@@ -9,7 +9,7 @@ from linkfit.families.base import Family
 from linkfit.families.links import Robit
 
 # A name's classes, the outermost first: a zero model wraps a count family.
-_NAMES: dict[str, tuple[type[Family], ...]] = {name: (kind,) for name, kind in FAMILIES.items()} | COMPOUNDS
+_NAMES: dict[str, tuple[type[Family], ...]] = {**{name: (kind,) for name, kind in FAMILIES.items()}, **COMPOUNDS}
 
 
 def build_family(family: str = "gaussian", **options: Any) -> Family:

@@ -11,7 +11,7 @@ from linkfit.families.links import Link
 from linkfit.families.multinomial import Multinomial
 from linkfit.families.ordinal import Ordinal
 from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
-from linkfit.families.zeros import Hurdle, ZeroInflated
+from linkfit.families.zeros import Hurdle, ZeroInflated, ZeroModel
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -34,7 +34,7 @@ FAMILIES: dict[str, type[Family]] = {
     )
 }
 # A zero model with its count family, as one name.
-COMPOUNDS = {
+COMPOUNDS: dict[str, tuple[type[ZeroModel], type[Family]]] = {
     f"{kind.name}_{count.name}": (kind, count) for kind in (ZeroInflated, Hurdle) for count in (Poisson, NegBin)
 }
 # Names from elsewhere, for which the nearest spelling would mislead.
