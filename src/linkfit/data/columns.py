@@ -12,6 +12,8 @@ from linkfit.numerics.types import Array
 
 Label: TypeAlias = Any  # text, a number or a truth value
 
+_SCANNED = 65_536  # rows
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -39,9 +41,11 @@ class Factor:
         if self.complete:
             return list(self.levels)
         seen = np.zeros(len(self.levels), bool)
-        seen[self.codes] = True
-        if self.against is not None:
-            seen[self.against] = True
+        for start in range(0, len(self), _SCANNED):  # most factors show every level in their first rows
+            for codes in (self.codes,) if self.against is None else (self.codes, self.against):
+                seen[codes[start : start + _SCANNED]] = True
+            if seen.all():
+                break
         return [level for level, present in zip(self.levels, seen.tolist(), strict=True) if present]
 
     def recoded(self, levels: Sequence[Label]) -> "Factor":

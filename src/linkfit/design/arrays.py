@@ -37,11 +37,15 @@ class ArrayPass:
         return [self._product(p, outputs[p.output]) for p in self.products], outputs[self.kernel.summed :]
 
     def _predictors(self, parameters: Array, offsets: Sequence[Column]) -> list[Value]:
-        predictors, start = [], 0
-        for matrix, offset in zip(self.matrices, offsets, strict=True):
+        predictors: list[Value] = []
+        predictor: Value
+        start = 0
+        for matrix, offset, is_read in zip(self.matrices, offsets, self.kernel.tape.reads, strict=False):
             own, panel = parameters[start : start + matrix.width], matrix.panel
             start += matrix.width
-            if matrix.is_uniform:
+            if not is_read:
+                predictor, offset = 0.0, 0.0
+            elif matrix.is_uniform:
                 predictor = sum([own[j] * value for j, value in enumerate(panel.columns)], np.float64(0))
             elif not matrix.slots:
                 predictor = self.fetch(own).dot(self.stacked(panel))

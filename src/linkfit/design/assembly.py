@@ -13,6 +13,7 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_UP_TO = 2_000  # coefficients; up to here aliasing follows the formula's order, as in R
 _DENSE_PLAYERS = 300
+_WORTH_ELIMINATING = 150  # levels
 
 
 class Block(NamedTuple):
@@ -97,9 +98,12 @@ class Assembler:
         for start, matrix in zip(starts, matrices, strict=False):
             for slot in (slot for slot in matrix.slots if slot.codes is largest.against):
                 self.players = slice(start + slot.start, start + slot.start + slot.size)
-        if largest.against is None and is_huge(largest.size, self.size):
-            codes = largest.codes
-            self.leading = [Side(j, s) for j, matrix in enumerate(matrices) for s in matrix.slots if s.codes is codes]
+        self._levels = None
+        if largest.against is None and largest.size >= _WORTH_ELIMINATING:
+            own = [Side(j, s) for j, matrix in enumerate(matrices) for s in matrix.slots if s.codes is largest.codes]
+            first = int(coordinates(own[0], starts)[0])
+            self._levels = slice(first, first + largest.size)
+            self.leading = own if is_huge(largest.size, self.size) else []
 
     def __call__(self, products: Sequence[Product], values: Sequence[Array]) -> Information:
         if len(values) == 1 and values[0].shape == (self.size, self.size):
@@ -120,7 +124,7 @@ class Assembler:
             summed = (dense_from if crowded else sparse_from)(blocks, shape)
             return Sparse(summed, games=tuple(games), players=self.players)
         half = dense_from(blocks, shape)
-        return Dense(half + half.T)
+        return Dense(half + half.T, self._levels)
 
     def _bordered(self, products: Sequence[Product], values: Sequence[Array]) -> Bordered:
         first = np.concatenate([coordinates(side, self.starts) for side in self.leading])

@@ -13,7 +13,7 @@ from linkfit.design.arrays import ArrayPass
 from linkfit.design.assembly import Assembler, coordinates
 from linkfit.design.cuda import CudaPass, current_device
 from linkfit.design.kernel import Kernel, Outputs, Sums
-from linkfit.design.matrix import Column, Matrix, Picker
+from linkfit.design.matrix import Column, Matrix, Panel, Picker, Slot
 from linkfit.design.products import ONES, Cells, Product, list_products
 from linkfit.numerics.types import AnyMatrix, Array
 
@@ -63,6 +63,14 @@ class Design:
         from linkfit.design.compiled.plan import CompiledPass
 
         return CompiledPass
+
+    def cost(self, kernel: Kernel) -> float:
+        """A rough figure for a compiled pass, in nanoseconds a row, by which to choose between kernels."""
+        parts = [(product.left.part, product.right.part, product.cells) for product in self.prepared(kernel).products]
+        dense = sum(left.size * (right.size + 8) for left, right, _ in parts if isinstance(left, Panel))
+        scatters = sum(3 if cells else right.size for left, right, cells in parts if isinstance(left, Slot))
+        reading = sum(0.2 * matrix.panel.size + 0.5 * len(matrix.slots) for matrix in self.matrices)
+        return 0.015 * dense + 0.7 * scatters + reading + 0.1 * len(kernel.tape.steps) + 0.5
 
     def sums(
         self, kernel: Kernel, parameters: Array, data: Sequence[Column] = (), offsets: Sequence[Column] = ()

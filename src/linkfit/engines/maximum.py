@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from linkfit.data.partitions import Partitions, Whole
+from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
+from linkfit.engines.approach import approach
 from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
 from linkfit.engines.league import League
-from linkfit.engines.newton import Ascent, Objective, Point, Search, Secant, newton, objective_of
+from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.errors import FitError, listing
 from linkfit.model.problem import Problem
-from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
 
 # The logarithm at which a parameter such as theta stands for infinity, to the last digit.
@@ -114,8 +114,8 @@ def _among_equals(league: League, kernel: Kernel, search: Search, guess: Array) 
 
 
 def _starts(problem: Problem, search: Search, guess: Array) -> Iterator[Array]:
-    if problem.sample is not None and (rough := _from_sample(problem, search, guess)) is not None:
-        yield rough
+    if (near := approach(problem, search, guess)) is not None:
+        yield near
     yield guess
 
 
@@ -138,28 +138,6 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
         f"No coefficients were found that give every row a possible mean under the {family.curve} link. "
         "Add an intercept, or use the family's default link."
     )
-
-
-def _from_sample(problem: Problem, search: Search, guess: Array) -> Array | None:
-    """Start a large fit from a sample's maximum, and close in by passes that skip the information."""
-    assert problem.sample is not None
-    likelihood, sample = problem.likelihood, problem.sample.map(problem.identified.basis.batch)
-    objective = objective_of(sample, likelihood.ascent(likelihood.searched, 2))
-    ascent = newton(objective, guess, replace(search, tolerance=1e-2, iterations=12))
-    if not ascent.converged:
-        return None
-    information = ascent.point.information
-    in_memory = isinstance(problem.batches, Whole)  # where a pass costs its arithmetic, and not its reading
-    if not (isinstance(information, Dense) and in_memory and sample.reduce(_gradient_is_cheap)):
-        return ascent.parameters
-    slopes = objective_of(problem.batches, likelihood.ascent(likelihood.searched, 1))
-    scaled = information.matrix * (problem.census.rows / sample.reduce(lambda batch: batch.design.rows))
-    secant = Secant(lambda parameters: slopes(parameters)[:2], scaled, search.free)
-    return newton(secant, ascent.parameters, replace(search, tolerance=1e-10, iterations=12, patient=True)).parameters
-
-
-def _gradient_is_cheap(batch: Batch) -> bool:
-    return sum(matrix.panel.size for matrix in batch.design.matrices) > 40
 
 
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:

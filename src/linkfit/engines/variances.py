@@ -132,7 +132,9 @@ def inverse_of(solver: Any, scale: float = 1.0, meat: Any = None) -> Covariance:
     if not isinstance(solver, DenseSolver):
         return ImplicitCovariance(solver, scale, meat)
     bread = solver.inverse()
-    return DenseCovariance(scale * (bread if meat is None else bread @ (meat @ bread)))
+    matrix = bread if meat is None else bread @ (meat @ bread)
+    matrix *= scale
+    return DenseCovariance(matrix)
 
 
 def leverages(likelihood: Likelihood, batch: Batch, parameters: Array, inverse: Covariance) -> Array:

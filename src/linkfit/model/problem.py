@@ -24,7 +24,7 @@ from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 
-_SAMPLE_ROWS = 32_768
+_SAMPLE_ROWS = 51_200  # enough for the compiled pass
 _ROWS_PER_PARAMETER = 100
 _SAMPLE_RUN = 32  # consecutive rows, which cost little more to fetch than one
 
@@ -86,7 +86,7 @@ class Problem:
         if not isinstance(self.raw, Whole):
             return self._stand_in and self._stand_in[0]
         wanted = max(_SAMPLE_ROWS, _ROWS_PER_PARAMETER * self.layout.size)
-        if self.census.rows < 5 * wanted:
+        if self.census.rows < 3 * wanted:
             return None
         runs = np.random.default_rng(0).choice(self.census.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
         return Whole(self.raw.part.take((np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()))

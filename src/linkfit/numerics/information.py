@@ -37,6 +37,7 @@ def raised(diagonal: Array, ridge: float) -> Array:
 @dataclass(frozen=True)
 class Dense:
     matrix: Array
+    levels: slice | None = None  # a large factor's coordinates, whose diagonal block is cheap to eliminate
 
     def __add__(self, other: Self) -> Self:
         return replace(self, matrix=self.matrix + other.matrix)
@@ -49,6 +50,12 @@ class Dense:
 
     def factorize(self, free: Array, ridge: float = 0.0) -> "DenseSolver | None":
         at = free.nonzero()[0]
+        if self.levels is not None and not ridge:
+            is_level = (at >= self.levels.start) & (at < self.levels.stop)
+            first, second = at[is_level], at[~is_level]
+            columns = self.matrix.take(second, 1)
+            eliminated = Elimination.of(self.diagonal()[first][None, None], columns[first], columns[second])
+            return None if eliminated is None else DenseSolver(eliminated, np.append(first, second), len(free))
         part = self.matrix if len(at) == len(free) else self.matrix.take(at, 0).take(at, 1)
         factor = Cholesky.of(part + np.diag(raised(part.diagonal(), ridge)) if ridge else part)
         return None if factor is None else DenseSolver(factor, at, len(free))
@@ -71,7 +78,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class DenseSolver:
-    factor: Cholesky
+    factor: Cholesky | Elimination
     at: Array
     size: int
 
@@ -84,8 +91,16 @@ class DenseSolver:
         return self.factor.logdet()
 
     def inverse(self) -> Array:
-        whole = np.zeros((self.size, self.size))
-        whole[self.at[:, None], self.at] = self.factor.inverse
+        whole, factor = np.zeros((self.size, self.size)), self.factor
+        if isinstance(factor, Cholesky):
+            whole[self.at[:, None], self.at] = factor.inverse
+            return whole
+        # With F = [-gain; I], the inverse is F S⁻¹ F' plus that of the levels' own block.
+        first, second = np.split(self.at, [len(factor.gain)])
+        through = np.zeros((self.size, len(second)))
+        through[first], through[second] = -factor.gain, np.eye(len(second))
+        np.matmul(through @ factor.rest.inverse, through.T, out=whole)
+        whole[first, first] += factor.own_inverse[0, 0]
         return whole
 
 

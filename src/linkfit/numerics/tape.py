@@ -50,6 +50,8 @@ class Tape:
                 place[node] = known.setdefault((node.operation, tuple(arguments)), first + len(known))
         self._steps = [Step(operation, result, arguments) for (operation, arguments), result in known.items()]
         self._outputs = [place[output] for output in outputs]
+        needed = {*self._outputs, *(argument for step in self._steps for argument in step.arguments)}
+        self.reads = [i in needed for i in range(self.inputs)]
         self._programs: dict[tuple[bool, ...], Program] = {}
         self.steps, self.outputs, self.registers = self._allocate(keep=set())
 

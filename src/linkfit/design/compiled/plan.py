@@ -51,7 +51,7 @@ class CompiledPass:
         plan = self.plan(given, kept)
         parameters = np.array(parameters, np.float64)
         # Chunks depend on the data alone and are added in order, so threads never change a result.
-        affordable = self.rows * len(self._columns) // (2 * self.edges[-1] + 1)
+        affordable = self.rows * len(self._columns) // (16 * self.edges[-1] + 1)
         chunks = 2 ** int(math.log2(max(2, min(_MOST_CHUNKS, self.rows // _CHUNK_ROWS, affordable))))
         sums = np.zeros((chunks, self.edges[-1] + 8))  # the gap keeps threads off each other's cache lines
         threads = min(thread_count(), chunks)
@@ -69,6 +69,7 @@ class CompiledPass:
         """`given` is the offsets and then the data. The plan holds bare addresses: keep them all alive."""
         constant = [not isinstance(column, np.ndarray) for column in given]
         uniform = [a and b for a, b in zip(self._uniform, constant, strict=False)] + constant[len(self._uniform) :]
+        uniform = [same or not read for same, read in zip(uniform, self.kernel.tape.reads, strict=True)]
         program = self.kernel.tape.program(uniform)
         columns = np.concatenate([self._fixed, _table([_locate(column) for column in (*given, *kept)], 2)])
         # A wide panel cannot stay in cache whatever the block, and its products want long ones.

@@ -18,11 +18,12 @@ from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.engines.multilevel.fitting import first_roots
 from linkfit.engines.multilevel.marginal import Marginal, whitened
-from linkfit.engines.multilevel.search import measured_information, secant_ascent
+from linkfit.engines.multilevel.search import measured_information, positive, secant_ascent
 from linkfit.engines.newton import Point, Search, newton, objective_of
 from linkfit.errors import FitError
 from linkfit.model.grouping import Grouped
 from linkfit.model.problem import Problem
+from linkfit.numerics.factorizations import Cholesky
 from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
 
@@ -96,13 +97,12 @@ def approximate(surface: Surface, exactly: bool) -> Approximation:
         def slopes(z: Array) -> tuple[float, Array]:
             return surface(z, informed=False)[:2]
 
-        guess = Dense(information).reflected(everything).matrix
+        guess = positive(information, everything)
         ascent = secant_ascent(slopes, ascent.parameters, guess, replace(search, tolerance=1e-6), ascent.point)
         information = measured_information(slopes, ascent.parameters, ascent.point.gradient, guess, everything, False)
     if not ascent.decrement < 10 or not np.isfinite(information).all():
         raise _no_mode()
-    solver = Dense(information).factorize(everything) or Dense(information).reflected(everything).factorize(everything)
-    if solver is None:
+    if (factor := Cholesky.of(positive(information, everything))) is None:
         raise _no_mode()
     natural = surface.natural(ascent.parameters)[0]
     evidence = Evidence()
@@ -110,7 +110,7 @@ def approximate(surface: Surface, exactly: bool) -> Approximation:
         if (mode := marginal.mode(*marginal.unpack(natural))) is None:
             raise _no_mode()
         evidence = gather_evidence(marginal, mode, space.positions)
-    return Approximation(ascent.parameters, np.linalg.inv(solver.factor.lower).T, natural[: layout.size], evidence)
+    return Approximation(ascent.parameters, np.linalg.inv(factor.lower).T, natural[: layout.size], evidence)
 
 
 def _no_mode() -> FitError:
