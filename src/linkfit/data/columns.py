@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
 Label: TypeAlias = Any  # text, a number or a truth value
@@ -31,10 +32,6 @@ class Factor:
     def __getitem__(self, rows: Array | slice) -> "Factor":
         against = None if self.against is None else self.against[rows]
         return replace(self, codes=self.codes[rows], against=against, complete=False)
-
-    @property
-    def is_logical(self) -> bool:
-        return bool(self.levels) and all(isinstance(level, bool) for level in self.levels)
 
     def used(self) -> list[Label]:
         """The levels that some row has. No row may be missing."""
@@ -82,6 +79,8 @@ def from_series(series: pd.Series) -> Array | Factor | Dates:
     if isinstance(dtype, pd.ArrowDtype):
         return from_series(pa.array(series).to_pandas())
     kind = pd.api.types.infer_dtype(series, skipna=True)
+    if kind == "complex":
+        raise DataError(f"{series.name!r} holds complex numbers. Give their real part or their modulus as a column.")
     if kind == "boolean":
         return logical(series.to_numpy(np.float64, na_value=np.nan))
     if kind in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):

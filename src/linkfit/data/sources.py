@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from linkfit.data.files import File
 
 LARGE_BYTES = 250_000_000  # of the columns used
+_TEXT_ALLOWANCE = 6  # text takes over twice the bytes of its numbers, and far longer to parse again at every pass
 
 
 class Source:
@@ -63,7 +64,8 @@ class FileSource(Source):
         return Table(dict(loaded.frame.items()), loaded.frame.index, loaded.marks, loaded.locate)
 
     def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table] | None:
-        if self.data.streams and (insist or self._bytes(wanted) > LARGE_BYTES):
+        size, largest = self._bytes(wanted), LARGE_BYTES * (_TEXT_ALLOWANCE if self.data.is_text else 1)
+        if self.data.streams and (insist or size > largest or not _has_room(size)):
             return Streamed(FileStream(self.data, wanted))
         return None
 
@@ -108,13 +110,20 @@ class DaskSource(Source):
         return Distributed.of(self.data[[self.data.columns[self.columns.index(name)] for name in wanted]], wanted)
 
 
-def _check_room(name: str, size: int) -> None:
-    if size <= LARGE_BYTES:
-        return
+def _free_bytes() -> int:
     import psutil
 
-    # While they are loaded, the columns are held twice.
-    if (needed := 2 * size) > (free := psutil.virtual_memory().available):
+    return psutil.virtual_memory().available
+
+
+def _has_room(size: int) -> bool:
+    """While they are loaded, the columns are held twice."""
+    return size <= LARGE_BYTES or 2 * size <= _free_bytes()
+
+
+def _check_room(name: str, size: int) -> None:
+    if not _has_room(size):
+        needed, free = 2 * size, _free_bytes()
         raise DataError(
             f"Loading the columns used from {name} takes about {needed / 1e9:.3g} GB of memory, and {free / 1e9:.3g} "
             "GB is free. Only fits without group-level terms, method='poisson' or sampling work in blocks, from "

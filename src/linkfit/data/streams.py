@@ -58,8 +58,11 @@ class Stream(ABC):
         if not seen.rows:
             yield from_frame(pd.DataFrame(columns=self.wanted, dtype=float), self.wanted)
 
+    def _fingerprint(self, table: Table) -> Fingerprint:
+        return Fingerprint.of(table)
+
     def _fingerprinted(self) -> Iterator[tuple[Table, Fingerprint]]:
-        return ((table, Fingerprint.of(table)) for table in self._tables(block_rows(len(self.wanted))))
+        return ((table, self._fingerprint(table)) for table in self._tables(block_rows(len(self.wanted))))
 
 
 class FileStream(Stream):
@@ -80,19 +83,22 @@ class FileStream(Stream):
             raise
         self._check_stamps()
 
+    def _fingerprint(self, table: Table) -> Fingerprint:
+        """Only the count: any write to a file changes its stamp, and hashing the rows costs a fifth of a pass."""
+        return Fingerprint(table.rows)
+
     def _check_stamps(self) -> None:
-        """Unlike the fingerprint, these name the file, and before any of its rows are used."""
         for path, stamp in self._stamps.items():
             if _stamp(path) != stamp:
                 raise DataError(_changed_file(path))
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _stamp(path: Path) -> tuple[int, ...] | None:
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _changed_file(name: object) -> str:

@@ -9,6 +9,7 @@ _NUMBER = re.compile(r"\s*[-+−]?(\d[\d,]*\.?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 # Numbers as spreadsheets dress them: 1 234,5, 12%, $5, (1.25), 1.25-.
 _DRESSED = re.compile(r"\s*\(?[-+−]?[$€£¥]?\s?[-+−]?\d+([ \u00a0\u202f.,']\d{3})*([.,]\d+)?\s?[%$€£¥]?[-)]?\s*")
 _DATE = re.compile(r"\s*(\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2})([ T]\d{1,2}:\d\d.*)?\s*")
+_PLAIN = re.compile(r"[-+]?[0-9]{1,15}")
 _AMBIGUOUS = re.compile(r"\s*[-+]?\d{1,3},\d{3}\s*")
 _BAND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|[-–]\s*\d+|to \d+|or (more|less|fewer|over)))\s*")
 _FEW = 12
@@ -18,8 +19,18 @@ def is_number(level: Label) -> bool:
     return bool(_NUMBER.fullmatch(str(level)) or _DRESSED.fullmatch(str(level)))
 
 
+def is_plain(level: Label) -> bool:
+    """Whether a label is a number, or a whole one as text."""
+    return not isinstance(level, str) or bool(_PLAIN.fullmatch(level))
+
+
 def are_dates(levels: Sequence[str]) -> bool:
     return 2 * sum(bool(_DATE.fullmatch(level)) for level in levels[:100]) > len(levels[:100]) > 1
+
+
+def _is_code(level: str) -> bool:
+    """Postcodes and identifiers are long. Two or three digits, as in an age of 07, are more likely a number."""
+    return level.isdigit() and len(level) > 3
 
 
 def misread_number(levels: Sequence[str]) -> str | None:
@@ -29,8 +40,8 @@ def misread_number(levels: Sequence[str]) -> str | None:
         return None
     others = [level for level in levels if not is_number(level)]
     numbers = len(levels) - len(others)
-    if not others:  # whole numbers kept as text are codes, such as postcodes
-        odd = (level for level in levels if _AMBIGUOUS.fullmatch(level) or (numbers > _FEW and not level.isdigit()))
+    if not others:
+        odd = (level for level in levels if _AMBIGUOUS.fullmatch(level) or (numbers > _FEW and not _is_code(level)))
         return next(odd, None)
     if numbers <= len(others) or (numbers <= _FEW and all(map(_BAND.fullmatch, others))):  # 0, 1, 2, 3+
         return None

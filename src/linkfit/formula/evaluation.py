@@ -75,8 +75,8 @@ class Evaluator:
                 f"for the number of days (since 1970-01-01, for dates), or C({quoted(node.text)}) for a level for each."
             )
         if isinstance(value, Factor):
-            if value.against is None and not any(isinstance(level, str) for level in value.levels):
-                return np.array([*value.levels, np.nan], np.float64)[value.codes]
+            if value.against is None and all(map(text.is_plain, value.levels)):
+                return np.array([*map(float, value.levels), np.nan])[value.codes]
             code = next((i for i, level in enumerate(value.levels) if not text.is_number(level)), 0)
             rows = np.flatnonzero(value.codes == code)
             place = self.table.locate(int(rows[0])) if len(rows) else "it"

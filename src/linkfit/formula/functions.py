@@ -36,6 +36,7 @@ _UFUNCS = (
 ELEMENTWISE: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name in _UFUNCS.split()} | {
     "arcsin": np.arcsin,
     "arcsinh": np.arcsinh,
+    "as.numeric": np.positive,
     "asin": np.arcsin,
     "asinh": np.arcsinh,
     "atan": np.arctan,

@@ -116,6 +116,16 @@ def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> Non
             f"dates as 2020-12-31 in the file), and use days({quoted(name)}) for the number of days. {way_out}"
         )
     if (stray := text.misread_number(levels)) is not None:
+        if text.is_number(stray):
+            cure = (
+                f"Write as.numeric({quoted(name)})"
+                if text.is_plain(stray)
+                else "Convert them, or give the file's decimal=,"
+            )
+            raise DataError(
+                f"{name!r} holds numbers written as text, such as {stray!r} in {_find(name, stray, rows)}. "
+                f"{cure} to use them as numbers. {way_out}"
+            )
         raise DataError(
             f"{name!r} is mostly numbers, but {_find(name, stray, rows)} holds the text {stray!r}. "
             f"Correct that value or mark it as missing. {way_out}"

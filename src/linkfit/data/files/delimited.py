@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,9 @@ from linkfit.data.files.source import ReadOptions, reading
 from linkfit.data.files.text import Grid, TextTable
 from linkfit.data.files.textfile import TextFile
 from linkfit.errors import DataError
+from linkfit.numerics.threads import in_parallel
+
+_RUN_BYTES = 1 << 23
 
 
 class _NotSimple(DataError):
@@ -50,6 +53,8 @@ class Delimited(TextTable):
         self._file = file
         self._skipped_lines = next((number - 1 for number, _ in head[self.layout.header + 1 :]), 0)
         self._checked = False
+        # With one column, an empty line is how a missing value looks, and dropping it would shift the predictions.
+        self._keeps_empty = self.layout.width == 1
         # Until the file proves less simple than its first rows, fractions are parsed straight
         # to float64 and blocks are split at any line end, which is several times faster.
         self._simple = True
@@ -60,11 +65,21 @@ class Delimited(TextTable):
     def table(self, positions: Sequence[int]) -> pa.Table:
         with suppress(_NotSimple):
             if self._simple:
-                with self._explaining(simple=True), self._file.open(whole=True) as stream:
-                    table = csv.read_csv(stream, **self._settings(positions, LONGEST_LINE, simple=True))
-                return self._tidy(table, 0)
+                with self._explaining(simple=True):
+                    # PyArrow's own threads would read the whole file into memory ahead of the parser.
+                    runs = in_parallel(partial(self._parse, positions), self._file.runs_of_lines(_RUN_BYTES) or [None])
+                return self._tidy(pa.concat_tables(runs), 0)
         self._simple = False
         return super().table(positions)
+
+    def _parse(self, positions: Sequence[int], run: tuple[int, int] | None) -> pa.Table:
+        settings = self._settings(positions, LONGEST_LINE, simple=True)
+        with self._file.open() as stream:
+            if run is None:
+                return csv.read_csv(stream, **settings)
+            settings["read_options"].use_threads = False
+            settings["read_options"].skip_rows = 0 if run[0] else self._skipped_lines
+            return csv.read_csv(pa.BufferReader(stream.read_at(run[1] - run[0], run[0])), **settings)
 
     def survey(self, wanted: Sequence[int]) -> dict[int, str]:
         with suppress(_NotSimple):
@@ -79,7 +94,7 @@ class Delimited(TextTable):
             start += table.num_rows
 
     def locate(self, row: int) -> str:
-        numbers = (number for number, cells in self._records() if any(cells))
+        numbers = (number for number, cells in self._records() if any(cells) or self._keeps_empty)
         with suppress(DataError, StopIteration):
             return f"line {next(islice(numbers, row, None))} of {self.name}"
         return f"row {row + 1} under the header of {self.name}"
@@ -104,7 +119,10 @@ class Delimited(TextTable):
                 encoding=self._file.encoding,
             ),
             "parse_options": csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=not simple, invalid_row_handler=self._skip_if_empty
+                delimiter=self.delimiter,
+                newlines_in_values=not simple,
+                ignore_empty_lines=not self._keeps_empty,
+                invalid_row_handler=self._skip_if_empty,
             ),
             "convert_options": csv.ConvertOptions(
                 column_types=types, include_columns=list(types), null_values=[self.null_mark]
@@ -153,6 +171,8 @@ class Delimited(TextTable):
         text = [cells for cells in table.columns if not pa.types.is_floating(cells.type)]
         if not self._checked and any(pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py() for cells in text):
             self._check()
+        if self._keeps_empty:
+            return table
         if self.null_mark and len(text) < table.num_columns:
             return table  # An empty cell would have stopped the quick parser.
         empty = _empty(table)

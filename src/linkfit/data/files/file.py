@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from linkfit.data.files.delimited import open_text
+from linkfit.data.files.delimited import Delimited, open_text
 from linkfit.data.files.labelled import Spss, Stata
 from linkfit.data.files.source import Loaded, ReadOptions, Source, reading
 from linkfit.data.files.textfile import TextFile
@@ -46,6 +46,10 @@ class File:
                 self.paths = [each.absolute() for each in paths]
                 self._source = _open(paths, root, self.name, options)
         self.columns, self.size, self.streams = list(self._source.names), self._source.size, self._source.streams
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self._source, Delimited)
 
     def load(self, columns: Sequence[str] | None = None) -> Loaded:
         """These columns; or all of them, with any that has no one meaning left as text."""

@@ -7,6 +7,7 @@ import lzma
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -46,13 +47,24 @@ class TextFile:
         # Few formats record the unpacked size, and tables of numbers shrink to about a quarter.
         return self.content.stat().st_size * (4 if self.content.suffix.lower() in DECOMPRESSORS else 1)
 
-    def open(self, whole: bool = False) -> Any:
-        """A binary stream. A map saves a copy, but its pages count as memory, so it is only for `whole` reads."""
+    def open(self) -> Any:
+        """A binary stream."""
         if isinstance(self.content, bytes):
             return pa.BufferReader(self.content)
         if decompress := DECOMPRESSORS.get(self.content.suffix.lower()):
             return decompress(self.content)
-        return pa.memory_map(str(self.content)) if whole else pa.OSFile(str(self.content))
+        return pa.OSFile(str(self.content))
+
+    def runs_of_lines(self, size: int) -> list[tuple[int, int]]:
+        """Byte ranges of about this size that end with a line; none if the file cannot be entered part-way."""
+        if isinstance(self.content, bytes) or self.content.suffix.lower() in DECOMPRESSORS or self.encoding != "utf-8":
+            return []
+        edges, end = [0], self.size
+        with self.content.open("rb") as file:
+            while edges[-1] < end:
+                file.seek(edges[-1] + size)
+                edges.append(min(edges[-1] + size + len(file.readline()), end))
+        return list(pairwise(edges))
 
     def lines(self) -> Iterator[str]:
         with reading(self.name, "a table in text"), io.TextIOWrapper(self.open(), self.encoding, newline="") as text:
