@@ -90,3 +90,19 @@ def test_a_bad_study_is_named(trials, column, value, words):
     data.loc[2, column] = value
     with pytest.raises(lf.DataError, match=f"{words}.*row 2"):
         lf.meta_analysis(data, **ARMS, study="study")
+
+
+def test_a_meta_analysis_speaks_of_studies_and_not_of_its_inner_model(trials):
+    fit = lf.meta_analysis(trials, **ARMS, method="ml")
+    assert repr(fit) == "<MetaFit of 22 studies, bivariate model>"
+    with pytest.raises(lf.FitError, match="no log score"):
+        fit.log_score(trials)
+    for option in ("type", "groups"):
+        with pytest.raises(lf.OptionError, match="bogus"):
+            fit.predict(trials, **{option: "bogus"})
+
+
+def test_a_summary_claims_no_certainty(effects):
+    posterior = lf.meta_analysis(effects.assign(raw=effects["raw"] - 1), estimate="raw", se="raw_se", seed=1)
+    assert posterior.probability_of_benefit()["mean_effect"] == 1
+    assert "below 0: over 99.9% on average" in posterior.summary()

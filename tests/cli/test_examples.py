@@ -1,11 +1,13 @@
 import io
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 import linkfit as lf
+from linkfit.cli.example import fitted
 from linkfit.cli.examples import EXAMPLES
 
 
@@ -51,3 +53,19 @@ def test_a_data_set_is_the_same_loaded_read_or_printed(shell, name, rows):
     assert len(data.dropna()) == rows
     assert_frame_equal(pd.read_csv(io.StringIO(shell.output(f"example {name} --csv"))), data)
     assert_frame_equal(lf.read(lf.datasets.path(name)), data, check_dtype=False, check_categorical=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "measure", "low", "high"),
+    [
+        ("vadeaths", "1.44 times", lambda fit: np.exp(fit.coef["Sex[T.Male]"]), 1.435, 1.445),
+        ("wells", "about 1.6 times", lambda logit, probit: (logit.coef / probit.coef).mean(), 1.55, 1.65),
+        ("wells", "about 15 points", lambda logit, _: -1e4 * logit.marginal_effects()["estimate"].item(), 14.5, 15.5),
+        ("gradschool", "exp(1.05), nearly 3", lambda fit: fit.coef["pared"], 1.045, 1.055),
+        ("betablockers", "about a fifth", lambda _, exact: 1 - np.exp(exact.coef["mean_effect"]), 0.175, 0.225),
+        ("football", "nearly twice", lambda fit: np.exp(fit.coef["advantage"]), 1.9, 2),
+    ],
+)
+def test_a_number_in_a_notice_is_what_the_models_give(name, words, measure, low, high):
+    assert words in EXAMPLES[name].notice
+    assert low < measure(*(fitted(name, model) for model in EXAMPLES[name].models)) < high

@@ -106,3 +106,9 @@ def test_help_imports_no_numerical_library():
     assert "predict" in done.stdout
     assert "linkfit.cli" in done.stderr
     assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize("line", ["fit --bogus", "fti", "predict m f --level 0.9", "fit y~x f --save-data"])
+def test_a_usage_error_imports_nothing_heavy(line):
+    code = f"import sys, linkfit.cli; print(linkfit.cli.main({line.split()}), 'numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "2 False\n"

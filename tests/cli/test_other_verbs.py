@@ -1,8 +1,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from leagues import league, rate
 from numpy.testing import assert_allclose
 
 import linkfit as lf
@@ -101,3 +103,38 @@ def test_a_player_who_never_lost_is_strict_json(shell):
     out = shell("paired games.csv --first a --second b --result winner --no-advantage --json").out
     best = json.loads(out, parse_constant=pytest.fail)["ranking"][0]
     assert (best["player"], best["ability"], best["se"]) == ("A", "Infinity", None)
+
+
+def test_paired_reads_pgn_in_another_encoding(shell):
+    games = [("José", "Ann", "1-0"), ("Ann", "José", "1-0"), ("José", "Ann", "0-1")]
+    text = "".join(f'[White "{w}"]\n[Black "{b}"]\n[Result "{r}"]\n\n1. e4 {r}\n\n' for w, b, r in games)
+    Path("games.pgn").write_text(text, encoding="latin-1")
+    ranking = shell.json("paired games.pgn --no-advantage --encoding latin-1")["ranking"]
+    assert [row["player"] for row in ranking] == ["Ann", "José"]
+
+
+def test_a_hierarchical_posterior_exponentiates_its_coefficients(shell):
+    line = f"{PAIRED} --result result --hierarchical --method bayes --seed 1 --exponentiate"
+    rows = [row.split() for row in shell.output(line).partition("Exponentiated:\n")[2].splitlines()[1:]]
+    assert [row[0] for row in rows] == ["advantage", "draw"]
+    assert float(rows[0][1]) == pytest.approx(1.95, abs=0.06)
+    assert min(shell.estimates(line)) > 0
+
+
+def test_a_league_too_large_for_errors_has_null_ones_in_json(shell, monkeypatch):
+    league(players=1_200, games=60_000).to_csv("games.csv", index=False)
+    expected = np.exp(rate("games.csv").coef)
+    monkeypatch.setattr("linkfit.limits.DENSE_COEFFICIENTS", 1_000)
+    line = "paired games.csv --first home --second away --result result --exponentiate"
+    assert_allclose(shell.estimates(line), expected, rtol=1e-5)
+    assert set(shell.estimates(line, "se")) == {None}
+    assert "Exponentiated" in shell.output(line)
+
+
+def test_a_league_without_draws_predicts_them_as_impossible(shell):
+    pd.read_csv("football.csv").query("result != 'draw' and result != 0.5").to_csv("decided.csv", index=False)
+    shell.output("paired decided.csv --first home --second away --result result --save model.lf")
+    header, first, *_ = shell.output("predict model.lf decided.csv").splitlines()
+    assert (header, first.split(",")[2]) == ("win,loss,draw", "0")
+    (block,) = lf.load("model.lf").predict_blocks("decided.csv", interval="confidence")
+    assert (block["upper", "draw"] == 0).all()

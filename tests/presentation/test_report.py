@@ -158,3 +158,13 @@ def test_an_exact_fit_is_reported_without_residuals(y):
     page = page_of(lf.fit("y ~ x", {"x": np.divide(y, 2), "y": y}))
     assert page.story.sentences[0].startswith("The mean of y is 2 higher")
     assert not [check for check in page.checks if check.verdict == "failed"]
+
+
+def test_a_posteriors_report_gives_its_loo(herds):
+    (check,) = (check for check in page_of(herds).checks if check.name == "Leave-one-out")
+    assert f"elpd of {herds.loo().elpd:.1f}" in check.finding
+
+
+def test_a_row_that_sways_a_posterior_fails_the_loo_check():
+    data = pd.DataFrame({"y": [3, 4, 2, 5, 3, 4, 2, 3, 4, 90]})
+    assert "pareto_k" in failures(lf.sample("y ~ 1", data, "poisson", seed=1))["Leave-one-out"]

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from linkfit.cli.parser import UsageError, parse
 from linkfit.errors import LinkfitError
+from linkfit.report.printable import printable
 
 # As a shell reports an end by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -61,6 +62,4 @@ def _explained(error: Exception) -> str:
 
 
 def _tell(kind: str, message: object) -> None:
-    from linkfit.report.summary import printable
-
     print(f"linkfit: {kind}: {printable(str(message))}", file=sys.stderr)

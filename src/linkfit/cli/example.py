@@ -9,7 +9,7 @@ import pandas as pd
 from linkfit import datasets
 from linkfit.cli.examples import EXAMPLES, Model
 from linkfit.cli.fitting import estimate
-from linkfit.cli.parser import Command, UsageError, parse
+from linkfit.cli.parser import Command, parse
 from linkfit.report.summary import Section, Summary, number
 from linkfit.results.writing import check_output
 
@@ -20,8 +20,6 @@ def run(command: Command) -> None:
     name, output = command.verb["name"] or _MAIN, command.output
     path = datasets.path(name)
     if "csv" in output:
-        if "report" in output:
-            raise UsageError("--csv prints the data and fits nothing, so there is nothing to --report.")
         sys.stdout.write(path.read_text(encoding="utf-8"))
         return
     if "report" in output:

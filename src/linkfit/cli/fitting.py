@@ -6,7 +6,7 @@ from typing import Any
 
 import linkfit as lf
 from linkfit.cli.families import build_family
-from linkfit.cli.inputs import open_input
+from linkfit.cli.inputs import is_pgn, open_input
 from linkfit.cli.output import as_json, as_text
 from linkfit.cli.parser import Command, Options, UsageError
 from linkfit.results.writing import check_output
@@ -34,17 +34,15 @@ def estimate(command: Command) -> Any:
     if "prior" in options:
         from linkfit.cli.priors import read_priors
 
-        if "priors" in options:
-            raise UsageError("Give either --priors flat or --prior. For one flat prior, write --prior 'coef=Flat()'.")
         options["priors"] = read_priors(options.pop("prior"))
     options["data"], inputs = open_input(command)
+    if is_pgn(command):
+        options |= command.reading
     _check_outputs(command.output, inputs)
     return getattr(lf, _VERBS[command.name])(**options)
 
 
 def _check_outputs(output: Options, inputs: Sequence[Path]) -> None:
-    if "save_data" in output and "save" not in output:
-        raise UsageError("--save-data puts the rows in the model's file, so it needs --save FILE.")
     targets = [check_output(output[flag], inputs) for flag in ("save", "report") if flag in output]
     if len(set(targets)) < len(targets):
         raise UsageError(f"--save and --report both name {output['save']!r}. Give each its own file.")

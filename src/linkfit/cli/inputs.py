@@ -8,12 +8,16 @@ from linkfit.data.files import File, ReadOptions
 from linkfit.data.sources import FileSource
 
 
+def is_pgn(command: Command) -> bool:
+    return command.name == "paired" and Path(command.verb["data"]).suffix.lower() == ".pgn"
+
+
 def open_input(command: Command) -> tuple[Any, list[Path]]:
     """What to pass as `data`, and the files that no output may overwrite."""
     name = command.verb["data"]
-    if command.name == "paired" and Path(name).suffix.lower() == ".pgn":
-        if command.reading:
-            raise UsageError(f"--{next(iter(command.reading))} is for tables. A PGN file is read as it is, in UTF-8.")
+    if is_pgn(command):
+        if for_tables := [option for option in command.reading if option != "encoding"]:
+            raise UsageError(f"--{for_tables[0]} is for tables. A PGN file takes only --encoding.")
         return name, [Path(name)]
     source = FileSource(File(name, ReadOptions(**command.reading)))
     return source, source.paths or [Path("/dev/stdin")]

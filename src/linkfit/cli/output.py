@@ -9,15 +9,18 @@ import pandas as pd
 
 from linkfit.report.summary import Section, Summary, label, number
 from linkfit.results.fit import Fit
+from linkfit.results.paired import PairedFit
 
 _MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
+_UNCERTAINTY = ("se", "statistic", "pvalue", "lower", "upper")
 _POSTERIOR_NAMES = {"mean": "estimate", "sd": "se", "q2.5": "lower", "q97.5": "upper"}
 
 
 def as_text(result: Any, exponentiate: bool) -> str:
     sections = list(result.summary().sections)
     if exponentiate:
-        ratios = _estimates(result, exponentiate).head(len(result.coef))[["estimate", "lower", "upper"]]
+        table, coefficients = _estimates(result, exponentiate), set(result.coef.index)
+        ratios = table.loc[[name in coefficients for name in table.index], ["estimate", "lower", "upper"]]
         sections.append(Section("Exponentiated", ratios.map(number).set_axis(["Estimate", "2.5%", "97.5%"], axis=1)))
     return Summary(sections)
 
@@ -45,7 +48,10 @@ def as_json(result: Any, exponentiate: bool) -> str:
 
 
 def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
-    """`tidy()`, with a posterior's columns named as a fit's are."""
+    """`tidy()`, with a posterior's columns named as a fit's are. A league too large for errors has NaN for them."""
+    if isinstance(result, PairedFit) and not result._has_errors:
+        estimates = np.exp(result.coef) if exponentiate else result.coef
+        return pd.DataFrame({"estimate": estimates} | dict.fromkeys(_UNCERTAINTY, np.nan))
     return result.tidy(exponentiate=exponentiate).rename(columns=_POSTERIOR_NAMES)
 
 

@@ -37,7 +37,20 @@ def parse(arguments: Sequence[str]) -> Command:
     for key, value in given.items():
         destination, _, option = key.partition(".")
         getattr(command, destination)[option] = value
+    _check_combinations(command)
     return command
+
+
+def _check_combinations(command: Command) -> None:
+    verb, output = command.verb, command.output
+    if "level" in verb and "interval" not in verb:
+        raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
+    if "prior" in verb and "priors" in verb:
+        raise UsageError("Give either --priors flat or --prior. For one flat prior, write --prior 'coef=Flat()'.")
+    if "save_data" in output and "save" not in output:
+        raise UsageError("--save-data puts the rows in the model's file, so it needs --save FILE.")
+    if "csv" in output and "report" in output:
+        raise UsageError("--csv prints the data and fits nothing, so there is nothing to --report.")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -14,20 +14,19 @@ import pyarrow.csv
 
 import linkfit as lf
 from linkfit.cli.inputs import open_input
-from linkfit.cli.parser import Command, Options, UsageError
+from linkfit.cli.parser import Command, UsageError
 from linkfit.numerics.threads import using_threads
-from linkfit.report.summary import label, printable
+from linkfit.report.printable import printable
+from linkfit.report.summary import label
 from linkfit.report.tables import spreadsheet_text
 from linkfit.results.writing import check_output, replacing
 
 Writer = Callable[[Iterator[pa.Table], BinaryIO], None]
-_DEFAULTS: Options = {"type": "response", "interval": None, "level": 0.95, "groups": "conditional"}
 
 
 def run(command: Command) -> None:
-    given = _DEFAULTS | command.verb
-    if "level" in command.verb and "interval" not in command.verb:
-        raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
+    given = command.verb
+    options = {name: given[name] for name in ("type", "interval", "level", "groups") if name in given}
     result, output = lf.load(given["model"]), command.output.get("output", "-")
     data, inputs = open_input(command)
     inputs = [*inputs, Path(given["model"])]
@@ -35,8 +34,7 @@ def run(command: Command) -> None:
         check_output(output, inputs)
     write = _writer_for(output)
     with using_threads(given.get("threads")):
-        parts = result._predictions(data, given["type"], given["interval"], given["level"], given["groups"])
-        blocks = map(_as_table, parts)
+        blocks = map(_as_table, result.predict_blocks(data, **options))
         if output == "-":
             write(blocks, sys.stdout.buffer)
             return

@@ -13,7 +13,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from linkfit.report.summary import label, printable
+from linkfit.report.printable import printable
+from linkfit.report.summary import label
 
 # Okabe and Ito's palette. Markers and dashes differ too, so that no reading rests on colour alone.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

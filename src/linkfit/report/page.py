@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 import jinja2
 
 from linkfit.report.canvas import Panel, as_svg
-from linkfit.report.summary import Section, label, printable
+from linkfit.report.printable import printable
+from linkfit.report.summary import Section, label
 
 
 class Check(NamedTuple):

@@ -3,11 +3,12 @@
 import html
 import math
 import textwrap
-import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from linkfit.report.printable import printable
 
 _WIDTH = 100
 
@@ -43,13 +44,6 @@ class Summary(str):
 def label(name: Hashable) -> str:
     """A coefficient's name, or any other label, as one piece of text."""
     return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name from the data cannot move the cursor or recolour a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
 
 
 def number(value: float, digits: int = 4) -> str:

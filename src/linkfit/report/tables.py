@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from linkfit.report.summary import printable
+from linkfit.report.printable import printable
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")

@@ -9,7 +9,7 @@ import pandas as pd
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
 from linkfit.data.table import Table
-from linkfit.errors import FitError
+from linkfit.errors import FitError, check_choice
 from linkfit.inference import prediction
 from linkfit.inference.estimate import Findings, Sampled, tail_of
 from linkfit.inference.forecast import Forecast
@@ -19,6 +19,7 @@ from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.model.studies import Studies, raw_estimates
 from linkfit.numerics.types import Array
+from linkfit.report import wording
 from linkfit.report.summary import Section, Summary, number
 from linkfit.results.base import Result
 from linkfit.results.fit import Fit, exponentiated
@@ -56,6 +57,8 @@ class Meta(Result):
 
     def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
         """The effect in each study or, for new data, the mean effect at their moderators."""
+        check_choice("type", kind, ("response", "link"))
+        check_choice("groups", groups, ("conditional", "zero", "average"))
         if interval == "prediction":
             raise FitError("For the effect in a study yet to be run, see new_effect in a posterior's tidy().")
         if data is None:
@@ -67,6 +70,17 @@ class Meta(Result):
     def marginal_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         """Not for a meta-analysis: see `studies`, `odds_ratios` and `predict`."""
         raise FitError("A meta-analysis's effects are its parameters. See studies(), odds_ratios() and predict().")
+
+    def log_score(self, data: Any) -> float:
+        """Not for a meta-analysis."""
+        raise FitError(
+            "A meta-analysis has no log score, since a held-out study has an effect of its own that was not estimated. "
+            "To judge a new study, set its effect beside new_effect in a posterior's tidy()."
+        )
+
+    def __repr__(self) -> str:
+        model = "bivariate" if self._studies.bivariate else "normal"
+        return f"<{type(self).__name__} of {len(self._model.groupings[0].levels):,} studies, {model} model>"
 
     def _shrunken(self, level: float) -> pd.DataFrame:
         return pd.DataFrame(self.predict(interval="confidence", level=level))
@@ -183,10 +197,9 @@ class MetaPosterior(Meta, Posterior):
 
     def summary(self) -> Summary:
         """The means and spreads, odds ratios, the chance of benefit, the priors and the checks."""
-        table, benefit = self.tidy(), self.probability_of_benefit()
-        lines = [
-            f"Probability of an effect below 0: {benefit.iloc[0]:.3f} on average, {benefit.iloc[1]:.3f} in a new study."
-        ]
+        table = self.tidy()
+        mean, new = map(wording.chance, self.probability_of_benefit())
+        lines = [f"Probability of an effect below 0: {mean} on average, {new} in a new study."]
         if self._studies.from_counts:
             for words, (middle, low, high) in zip(
                 ("Mean", "A new study's"), self.odds_ratios().to_numpy(), strict=True

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit import limits
+from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.families.games import RESULTS
@@ -24,6 +25,13 @@ from linkfit.results.fit import Fit
 
 ELO_PER_LOGIT = 400 / math.log(10)
 ELO_ORIGIN = 1500.0
+
+
+def _with_no_draws(chances: pd.DataFrame) -> pd.DataFrame:
+    """Add a chance of 0 for a draw, which is NaN where the other chances are."""
+    if chances.columns.nlevels == 1:
+        return chances.assign(draw=0 * chances["win"])
+    return pd.concat({part: _with_no_draws(chances[part]) for part in chances.columns.unique(0)}, axis=1)
 
 
 class Paired(Result):
@@ -116,18 +124,10 @@ class Paired(Result):
         """The mean log probability of the results of held-out games; higher is better."""
         return super().log_score(self._games(data))
 
-    def predict(self, data: Any = None, type: str = "response", **options: Any) -> pd.Series | pd.DataFrame:
-        """The first player's chances of a `win`, a `loss` and a `draw` in each game of `data`.
-
-        `type="link"` gives the first player's lead instead, and `interval="confidence"` adds limits.
-        """
-        chances = super().predict(data, type, **options)
-        if type == "response" and not self.family.auxiliary:
-            if chances.columns.nlevels == 1:
-                return chances.assign(draw=0 * chances["win"])
-            parts = {part: chances[part] for part in chances.columns.unique(0)}
-            return pd.concat({part: own.assign(draw=0 * own["win"]) for part, own in parts.items()}, axis=1)
-        return chances
+    def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
+        """The first player's chances of a `win`, a `loss` and a `draw`, even in a league that has had no draws."""
+        blocks = super()._predictions(data, kind, interval, level, groups)
+        return blocks.map(_with_no_draws) if kind == "response" and not self.family.auxiliary else blocks
 
     @threaded
     def crosstable(self, *, ordered: bool = False) -> pd.DataFrame:
@@ -144,7 +144,10 @@ class Paired(Result):
 
 
 class PairedFit(Paired, Fit):
-    """Abilities by maximum likelihood. `coef` holds them as `ability[PLAYER]`, unless they are hierarchical."""
+    """Abilities by maximum likelihood. `coef` holds them as `ability[PLAYER]`, unless they are hierarchical.
+
+    `predict` gives the first player's chances of a `win`, a `loss` and a `draw`, or with `type="link"` the lead.
+    """
 
     def _abilities(self) -> Array:
         if not self._pairing.hierarchical:

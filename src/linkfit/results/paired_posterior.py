@@ -49,6 +49,9 @@ class PairedPosterior(Paired, Posterior):
     def _parameters(self) -> dict[Name, Array]:
         return self._varying(self._by_name | super()._parameters())
 
+    def _is_logarithm(self, name: Name) -> bool:
+        return name in self._by_name or super()._is_logarithm(name)
+
     def _unlisted_effects(self) -> dict[Name, Array]:
         return self._varying(super()._unlisted_effects())
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.errors import FitError, listing
+from linkfit.errors import FitError, OptionError, listing
 from linkfit.inference import diagnostics
 from linkfit.report.page import Check
 from linkfit.report.summary import label, pvalue
@@ -16,6 +16,7 @@ from linkfit.results.cases import Cases
 from linkfit.results.figures.checks import BINNED, SCATTERED
 
 _REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
+_LOO_ROWS = 20_000
 
 
 def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
@@ -77,6 +78,8 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
         yield from _influence(result)
     if result.family.name == "ordinal" and not intervals.is_sampled(result):
         yield from _parallel_slopes(result)
+    if intervals.is_sampled(result):
+        yield _leave_one_out(result)
 
 
 def _simulated(result: Any) -> Iterator[Check]:
@@ -146,6 +149,24 @@ def _influence(fit: Any) -> Iterator[Check]:
             f"The largest Cook's distance is {figure(distances.max(), 2)}. One above 1 would sway the estimates.",
             "Check the rows that are labelled in the plot for errors, and fit without them to see what changes.",
         )
+
+
+def _leave_one_out(posterior: Any) -> Check:
+    name = "Leave-one-out"
+    if posterior._problem.census.rows > _LOO_ROWS:
+        return Check(name, "note", "Not computed, as that sets every row beside every draw.", "Run loo().")
+    try:
+        loo = posterior.loo()
+    except OptionError as error:  # too few draws
+        return Check(name, "note", f"Not computed: {error}")
+    finding = (
+        f"PSIS-LOO gives an elpd of {loo.elpd:,.1f} (se {loo.se:,.1f}), with {loo.p_loo:,.1f} effective parameters. "
+        f"Pareto k is above 0.7 in {loo.unreliable or 'none'} of {len(loo.pareto_k):,} rows."
+    )
+    if loo.unreliable and posterior._model.groupings:
+        return Check(name, "note", finding, "That is usual where groups have few rows, but do not trust this elpd.")
+    advice = "Those rows sway the fit. Find them in loo().pareto_k and check them, or try a family with heavier tails."
+    return _check(name, loo.unreliable, finding, advice)
 
 
 def _parallel_slopes(fit: Any) -> Iterator[Check]:
