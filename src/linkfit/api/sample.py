@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.engines.mcmc.approximation import Surface, approximate
@@ -27,7 +28,6 @@ from linkfit.results.posterior import Posterior, Sampling
 SomePosterior = TypeVar("SomePosterior", bound=Posterior)
 
 _WARMUP = 250
-_MOST_CHAINS = 256
 # If the checks fail, NUTS goes on from where it stands: (the acceptance to aim for, thinning).
 _RETRIES = ((0.95, 2), (0.99, 4))
 
@@ -44,9 +44,9 @@ class Settings(NamedTuple):
     def check(self) -> None:
         check_choice("sampler", self.sampler, ("nuts", "metropolis"))
         check_count("chains", self.chains)
-        if self.chains > _MOST_CHAINS:
+        if self.chains > limits.CHAINS:
             raise OptionError(
-                f"chains={self.chains:,} is more than the limit of {_MOST_CHAINS}. Take more draws instead."
+                f"chains={self.chains:,} is more than the limit of {limits.CHAINS}. Take more draws instead."
             )
         check_count("draws", self.draws, self.chains, least=4)
         check_count("warmup", self.warmup or 0, self.chains, least=0)
@@ -125,6 +125,7 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
     warmup = settings.warmup if settings.warmup is not None else settings.draws if walks else _WARMUP
     check_count("draws", settings.draws, settings.chains * (model.layout.size + effects + 6))
     check_count("warmup", warmup, settings.chains * (model.layout.size + effects + 6), least=0)
+    limits.check_dense(model.layout.size)
     groups = groups_of(problem) if model.groupings else []
     assignment = assign_priors(problem, groups, settings.priors)
     space = Unconstrained(problem, groups, assignment)

@@ -86,7 +86,7 @@ class CudaPass(ArrayPass):
         self._device, self._fetched = device, dict[int, tuple[Array, Any]]()
         try:
             values, rows = super().__call__(parameters, offsets, data)
-            return [value.get() for value in values], [row.get() for row in rows]
+            return list(map(device.cupy.asnumpy, values)), list(map(device.cupy.asnumpy, rows))
         finally:
             del self._device, self._fetched
 

@@ -1,1 +1,1 @@
-"""Maximisers and samplers. They see tapes and designs, never a formula or a family's name."""
+"""Maximisers and samplers. They work on kernels and designs, and never ask which family they have."""

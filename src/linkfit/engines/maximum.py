@@ -10,17 +10,19 @@ import numpy as np
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
-from linkfit.engines.approach import approach
 from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
 from linkfit.engines.league import League
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
+from linkfit.engines.warm_start import warm_start
 from linkfit.errors import FitError, listing
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
 # The logarithm at which a parameter such as theta stands for infinity, to the last digit.
 INFINITE = math.log(1e18)
+_SUSPICIOUS = 12.0  # a logarithm so large that its parameter may be on the way there
+_STALLED = 1e-6  # a decrement below which the likelihood is at its supremum, attained or not
 _JAMMED_AFTER = 30  # iterations, where the means have an edge to jam against
 
 
@@ -57,26 +59,30 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     kernel = likelihood.ascent(likelihood.searched, 2)
     if isinstance(problem, League) and (ranked := _among_equals(problem, kernel, search, guess)):
         return ranked
-    extra: tuple[float, ...] = ()
     objective = objective_of(batches, kernel)
     start, point = feasible_start(problem, objective, _starts(problem, search, guess))
     ascent = newton(
         objective, start, replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else search, point
     )
-    if ascent.converged and not any(search.free[p] and ascent.parameters[p] > 12 for p in problem.layout.own):
+    if ascent.converged and not any(search.free[p] and ascent.parameters[p] > _SUSPICIOUS for p in problem.layout.own):
         return Maximum(ascent, search, batches)
-
-    on_edge = False
-    if not ascent.decrement < 1e-6 and likelihood.softens:
+    on_edge = not ascent.decrement < _STALLED and likelihood.softens
+    if on_edge:
         ascent, on_edge = _on_or_near_the_edge(problem, start, search)
-        if on_edge:
-            kernel, extra = likelihood.softened(likelihood.searched), SOFTENINGS[-1:]
-    if not ascent.decrement < 1e-6:
+    if not ascent.decrement < _STALLED:
         raise no_convergence(problem, ascent)
-    separation, free = separate(problem, batches, ascent.parameters, search.free)
-    if separation is not None:
-        batches = batches.map(separation.limit)
-    objective = objective_of(batches, kernel, *extra)
+    return _in_the_limit(problem, ascent, search, on_edge)
+
+
+def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: bool) -> Maximum:
+    """From where the likelihood has all but stopped rising: send to infinity whatever is running off, and finish."""
+    likelihood = problem.likelihood
+    separation, free = separate(problem, problem.batches, ascent.parameters, search.free)
+    batches = problem.batches if separation is None else problem.batches.map(separation.limit)
+    if on_edge:
+        objective = objective_of(batches, likelihood.softened(likelihood.searched), SOFTENINGS[-1])
+    else:
+        objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
     parameters, free = at_limits(problem, objective, ascent, replace(search, free=free), above=-math.inf)
     search = replace(search, free=free, patient=True)
     # An outcome that is nearly separated has a maximum so flat that only the tightest tolerance finds it.
@@ -114,7 +120,7 @@ def _among_equals(league: League, kernel: Kernel, search: Search, guess: Array) 
 
 
 def _starts(problem: Problem, search: Search, guess: Array) -> Iterator[Array]:
-    if (near := approach(problem, search, guess)) is not None:
+    if (near := warm_start(problem, search, guess)) is not None:
         yield near
     yield guess
 

@@ -19,12 +19,14 @@ from linkfit.numerics.types import Array
 _RIDGES = (1e-10, 1e-7, 1e-4, 1e-2, 0.3, 1.5, 10.0, 1e3, 1e6)
 _REFLECTED_UP_TO = 600  # coordinates; an eigendecomposition of more costs too much
 _LONGEST_LOG_STEP = 2.0
+_NEGLIGIBLE = 1e-9  # a decrement below which the search may stop before its tolerance
+_LINEAR = 0.02  # a ratio of decrements above which convergence is not quadratic
 
 
 class Point(NamedTuple):
     value: float  # not finite where the parameters are impossible
     gradient: Array
-    information: Any  # Factorizable
+    information: Any  # with `factorize(free, ridge)` and `diagonal()`, as in numerics.information
 
 
 Objective = Callable[[Array], Point]
@@ -73,18 +75,29 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
             break
         step, solver = found
         previous, decrement = decrement, float(point.gradient @ step) / search.unit
-        linear = decrement > 0.02 * previous
-        # The ratio of two decrements is about the share by which the information will change in the next step.
-        settled = decrement < search.tolerance or (decrement < 1e-9 and decrement < 1e-8 * previous < math.inf)
-        rounding = decrement < 1e-9 and decrement > 0.95 * previous
-        if settled or rounding or (linear and decrement < 1e-9 and not search.patient):
-            value = point.value + 0.5 * decrement * search.unit * search.finishes
+        linear = decrement > _LINEAR * previous
+        if _is_finished(decrement, previous, search):
             converged = solver is not None and (search.patient or not linear)
-            return Ascent(parameters + step * search.finishes, value, point, solver, step, decrement, converged, linear)
+            if search.finishes:
+                value = point.value + 0.5 * decrement * search.unit
+                return Ascent(parameters + step, value, point, solver, step, decrement, converged, linear)
+            return Ascent(parameters, point.value, point, solver, step, decrement, converged, linear)
         if (moved := _line_search(objective, parameters, point, step, search)) is None:
             break
         parameters, point = moved
     return Ascent(parameters, point.value, point, solver, step, decrement, False, linear)
+
+
+def _is_finished(decrement: float, previous: float, search: Search) -> bool:
+    if decrement < search.tolerance:
+        return True
+    if not (decrement < _NEGLIGIBLE and previous < math.inf):
+        return False
+    # The ratio of two decrements is about the share by which the information would change in the next step.
+    is_settled = decrement < 1e-8 * previous
+    is_rounding_error = decrement > 0.95 * previous
+    is_drifting = decrement > _LINEAR * previous and not search.patient
+    return is_settled or is_rounding_error or is_drifting
 
 
 def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | None:

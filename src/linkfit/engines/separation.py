@@ -85,7 +85,11 @@ def cancelled(left: AnyMatrix, right: AnyMatrix) -> AnyMatrix:
 def find_separation(
     likelihood: Likelihood, batches: Partitions[Batch], parameters: Array, order: Array, identified: Identified
 ) -> tuple[Separation, Array] | None:
-    """The separation among the parameters in `order`, and the positions to hold so that the rest are identified."""
+    """The separation among the parameters in `order`, and the positions to hold so that the rest are identified.
+
+    The columns of `space` span the directions that move no firm bound. In its coordinates, the rows of `loose`
+    are the other bounds, and `inside` is a direction that moves all of those that any direction can.
+    """
     firm = batches.reduce(partial(run_kernel, likelihood.firm_bounds(), parameters, ())).matrix
     held, space = null_space(firm, order, identified.norms)
     if not len(held):

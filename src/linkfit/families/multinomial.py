@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from linkfit import limits
 from linkfit.data.columns import Label
 from linkfit.errors import DataError, OptionError, check_choice
 from linkfit.families.base import Auxiliary, Bound, Linear, Values
@@ -18,7 +19,6 @@ from linkfit.numerics.expressions import Value, equal, exp, frozen, indicator, l
 from linkfit.numerics.orthants import normal_cdf
 from linkfit.numerics.special import logsumexp, ndtr, normal_density
 
-_MOST_PROBIT_CATEGORIES = {"independent": 20, "free": 6}
 _FLAT = (
     "A free probit covariance is identified only by the curvature of strong, continuous predictors in large samples. "
     "Use covariance='independent', or the logit link."
@@ -46,14 +46,14 @@ class Multinomial(Categorical):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("covariance", self.covariance, _MOST_PROBIT_CATEGORIES)
+        check_choice("covariance", self.covariance, limits.PROBIT_CATEGORIES)
 
     def settled(self, survey: Survey) -> Self:
         family = super().settled(survey)
         categories = family.form.categories
         if self.curve.name == "logit" and self.covariance == "free":
             raise OptionError("covariance='free' is for the probit. Add link='probit'.")
-        if self.curve.name == "probit" and len(categories) > (most := _MOST_PROBIT_CATEGORIES[self.covariance]):
+        if self.curve.name == "probit" and len(categories) > (most := limits.PROBIT_CATEGORIES[self.covariance]):
             raise DataError(
                 f"{survey.name!r} has {len(categories)} categories, and a probit with covariance={self.covariance!r} "
                 f"takes at most {most}. Merge some, or use the logit link."

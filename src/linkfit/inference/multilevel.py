@@ -13,7 +13,8 @@ from linkfit.engines.multilevel.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import DenseCovariance
 from linkfit.errors import OptionError
-from linkfit.inference.estimate import Estimate, GroupEstimate, spreads
+from linkfit.inference.estimability import unseen_direction
+from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects, spreads
 from linkfit.inference.solution import Options, Solution, check_identified
 from linkfit.model.problem import Problem
 from linkfit.numerics.information import Dense
@@ -29,8 +30,7 @@ class Multilevel(Solution):
         self.found = maximize_multilevel(problem, points, restricted=options.method == "reml")
         self.marginal, self.summit = self.found.marginal, self.found.summit
         self.parameters, self.value = self.summit.parameters, self.summit.value
-        assert self.marginal.last is not None
-        self.mode = self.marginal.last
+        self.mode = self.summit.mode
         self.batches = Whole(self.marginal.conditional(self.mode))
 
     @property
@@ -70,7 +70,9 @@ class Multilevel(Solution):
             groups.append(GroupEstimate(root, root @ u, variances, np.tensordot(root, moved, 1), se))
         identified = problem.identified
         found = (problem.model, identified.basis, identified.free, self.found.separation)
-        return Estimate(*found, self.parameters[:size], DenseCovariance(covariance), groups)
+        joint = JointEffects(mode.factor, np.r_[tuple(system.spans)], groups)
+        parameters, unseen = self.parameters[:size], unseen_direction(problem)
+        return Estimate(*found, parameters, DenseCovariance(covariance), groups, joint=joint, unseen=unseen)
 
     def spreads(self, factor: int, parameters: Array) -> Array:
         root = self.found.changes[factor] @ self.marginal.unpack(parameters)[1][factor]

@@ -11,11 +11,20 @@ from linkfit.numerics import blocks
 from linkfit.numerics.threads import blas_threads_for
 from linkfit.numerics.types import AnyMatrix, Array
 
+_FEW_COLUMNS = 50  # up to here a dense product beats loading the compiled sparse one
+_DENSE_NUMBERS = 4_000_000
+
 
 class Factorization(Protocol):
     def solve(self, right: Array) -> Array: ...
 
     def logdet(self) -> float: ...
+
+    def scatter(self, noise: Array) -> Array:
+        """Turn columns of standard normals into draws whose covariance is the inverse."""
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """The diagonal of `left @ inverse @ right.T`, with the whole inverse."""
 
     @property
     def inverse(self) -> AnyMatrix:
@@ -41,6 +50,14 @@ class Cholesky:
 
     def logdet(self) -> float:
         return 2 * float(np.log(self.lower.diagonal()).sum())
+
+    def scatter(self, noise: Array) -> Array:
+        return scipy.linalg.solve_triangular(self.lower, noise, trans="T", lower=True) if noise.size else noise
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        if len(self.lower) <= _FEW_COLUMNS:
+            left, right = dense(left), dense(right)
+        return bilinear_rows(left, self.inverse, right)
 
     @cached_property
     def inverse(self) -> Array:
@@ -93,6 +110,24 @@ class Elimination:
 
     def logdet(self) -> float:
         return self.rest.logdet() - 2 * float(np.log(self.root.diagonal()).sum())
+
+    def scatter(self, noise: Array) -> Array:
+        edge = self.half.shape[0]
+        second = self.rest.scatter(noise[edge:])
+        first = blocks.times_matrix(blocks.transpose(self.root), noise[:edge] - self.half @ second)
+        return np.concatenate([first, second])
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """Both are sparse."""
+        edge, width = self.half.shape
+        turn = blocks.as_sparse(self.root).T
+        sides = [(side[:, :edge] @ turn, side[:, edge:]) for side in (left, right)]
+        products = (sides[0][0] * sides[1][0]).sum(axis=1)
+        step = max(_DENSE_NUMBERS // (width + 1) if isinstance(self.half, np.ndarray) else len(products), 1)
+        for start in range(0, len(products), step) if width else ():
+            run = slice(start, start + step)
+            products[run] += self.rest.between(*(second[run] - first[run] @ self.half for first, second in sides))
+        return products
 
     @cached_property
     def gain(self) -> AnyMatrix:

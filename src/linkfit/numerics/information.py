@@ -1,11 +1,12 @@
 """Information matrices in three forms: dense, bordered by one huge factor, and sparse.
 
 Each can be factorized over the coordinates marked free. The solver that results works in all the
-coordinates, and gives 0 for those that are held.
+coordinates, and gives 0 for those that are held. `factorize` gives None unless the matrix is positive definite
+once its diagonal is raised by `ridge` times its size.
 """
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Protocol, Self
 
 import numpy as np
@@ -22,11 +23,6 @@ _THREADED_GAMES = 200_000
 
 class Solver(Protocol):
     def solve(self, right: Array) -> Array: ...
-
-
-class Factorizable(Protocol):
-    def factorize(self, free: Array, ridge: float = 0.0) -> Solver | None:
-        """A solver, or None unless positive definite once the diagonal is raised by `ridge` times its size."""
 
 
 def raised(diagonal: Array, ridge: float) -> Array:
@@ -224,8 +220,8 @@ class Sparse:
 
     def __matmul__(self, right: Array) -> Array:
         if sum(part.nnz for part in self.games) < _THREADED_GAMES:
-            return sum(part @ right for part in self._parts)  # type: ignore[return-value]
-        return sum(in_parallel(lambda part: part @ right, self._parts))
+            return reduce(np.add, (part @ right for part in self._parts))
+        return reduce(np.add, in_parallel(lambda part: part @ right, self._parts))
 
     def diagonal(self) -> Array:
         return 2 * self.summed.diagonal()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -60,11 +60,11 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     try:
         copy_context().run(work)
     finally:
-        # Compiled code holds bare addresses of the caller's arrays, so none may outlive this call.
-        list(queue)
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        list(queue)  # after an error, the others take nothing more
+        running = [helper for helper in helpers if not helper.cancel()]
+        wait(running)
+    for helper in running:
+        helper.result()
     return [results[i] for i in range(len(items))]
 
 

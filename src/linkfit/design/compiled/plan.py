@@ -55,7 +55,12 @@ class CompiledPass:
         chunks = 2 ** int(math.log2(max(2, min(_MOST_CHUNKS, self.rows // _CHUNK_ROWS, affordable))))
         sums = np.zeros((chunks, self.edges[-1] + 8))  # the gap keeps threads off each other's cache lines
         threads = min(thread_count(), chunks)
-        in_parallel(lambda i: sweep_chunks(plan, parameters, sums, i, threads, *workspace(plan)), range(threads))
+
+        # The defaults keep what the plan points to alive for a thread that outlasts a Ctrl-C.
+        def share(first: int, _alive: object = (self, given, kept)) -> None:
+            sweep_chunks(plan, parameters, sums, first, threads, *workspace(plan))
+
+        in_parallel(share, range(threads))
         flat = sums[0]
         for more in sums[1:]:
             flat += more

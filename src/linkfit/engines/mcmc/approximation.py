@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.engines.maximum import feasible_start
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
@@ -39,7 +38,6 @@ class Surface:
     """The log posterior of the unconstrained parameters, with any group effects integrated out."""
 
     def __init__(self, problem: Problem, groups: Sequence[Grouped], space: Unconstrained):
-        limits.check_dense(problem.layout.size)
         assert isinstance(problem.batches, Whole)
         self.problem, self.space = problem, space
         self.marginal = Marginal(problem.likelihood, problem.batches.part, groups) if groups else None

@@ -19,7 +19,7 @@ from linkfit.numerics.types import Array
 _DENSE_UP_TO = 400  # effects of the smaller factors
 
 
-class Factor(NamedTuple):
+class FactorEvidence(NamedTuple):
     """Each level's likelihood is exp(h'b - b'Gb / 2), with h = shift - coupling @ (fixed parameters - their mode)."""
 
     number: int
@@ -29,7 +29,7 @@ class Factor(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    factors: Sequence[Factor] = ()  # the largest last
+    factors: Sequence[FactorEvidence] = ()  # the largest last
     # The last factor's h also loses values * (another factor's effect): (its entry, that effect's place, values).
     crossing: tuple[Array, Array, Array] = (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
     root: Array = np.empty((0, 0))  # of the covariance that is left among the first standardized effects
@@ -44,16 +44,18 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
         if f == system.leader:
             precision = system.own_curvature(mode.stacks, f)
         else:
+            # A level's marginal precision of u, less the prior's, is what all the rows say of it.
             whole = np.linalg.inv(system.own_inverse(mode.inverse, f).T)
             precision = sandwiched(inverse.T, whole.T - np.eye(len(root))[:, :, None], inverse.T)
             standardizers.append(blocks.as_sparse(np.linalg.cholesky(whole).T))
         # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.
         precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -1e-9 * abs(precision).max())
+        # At the mode h = Λ⁻ᵀû + Gb, and this maps u to that.
         through = blocks.multiply(precision, root[:, :, None]) + inverse.T[:, :, None]
         coupling = (
             crossed[system.places[f]][..., positions] if f == system.leader else blocks.apply(through, responses[f])
         )
-        factors.append(Factor(f, precision, blocks.apply(through, modes[f]), coupling))
+        factors.append(FactorEvidence(f, precision, blocks.apply(through, modes[f]), coupling))
     evidence = Evidence(factors)
     if standardizers and system.leader is not None:
         rows, places, values = crossing = _crossing(mode)

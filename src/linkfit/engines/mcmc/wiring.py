@@ -10,7 +10,8 @@ from linkfit.design.compiled.plan import CompiledPass, pinned
 from linkfit.design.compiled.sweep import workspace
 from linkfit.design.design import Batch, Design
 from linkfit.engines.mcmc.approximation import Approximation
-from linkfit.engines.mcmc.compiled.density import ADD, COPY, SPREAD, Density, Stages
+from linkfit.engines.mcmc.compiled.density import ADD, COPY, SPREAD, Density
+from linkfit.engines.mcmc.stages import Move, Stage, link
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.engines.multilevel.kernels import joint_slopes
 from linkfit.model.grouping import Grouped, group_matrices, lower_entries
@@ -20,8 +21,6 @@ from linkfit.numerics.covariances import cholesky, dot, outer, solve_lower, solv
 from linkfit.numerics.expressions import Value, inputs, log, product
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
-
-Move = tuple[int, int, Array]  # the kind, the tape's output, and where it goes
 
 
 @lru_cache(maxsize=32)
@@ -75,10 +74,8 @@ class Wiring:
         self.size = space.size + self.effects
         factors, (rows, others, values) = found.evidence.factors, found.evidence.crossing
         self.root = scipy.linalg.block_diag(found.root, found.evidence.root)
-        self.centre, self.scales = (
-            np.append(found.centre, np.zeros(len(found.evidence.root))),
-            np.ones(self.size - len(self.root)),
-        )
+        self.centre = np.append(found.centre, np.zeros(len(found.evidence.root)))
+        self.scales = np.ones(self.size - len(self.root))
         couplings = [each.coupling.reshape(each.shift.size, -1) for each in factors]
         before_last = sum(each.shift.size for each in factors[:-1])
         self._evidence = (
@@ -88,7 +85,7 @@ class Wiring:
             np.ascontiguousarray(np.concatenate(couplings).T) if groups else np.empty((0, 0)),
             ((before_last + rows).astype(np.uint64), (fixed.size + others).astype(np.uint64), values),
         )
-        self._held: list[Array] = []
+        self._alive: list[Array] = []
 
     @property
     def recorded(self) -> int:
@@ -96,70 +93,37 @@ class Wiring:
         return self.parameters + self.space.size - len(self.space.positions)
 
     def density(self) -> Density:
-        space = self.space
-        point, slopes = np.zeros((2, self.size + 16))[:, : self.size]
-        natural, adjoint = np.zeros((2, self.recorded + 17))[:, : self.recorded + 1]
+        """A chain's own working memory, and the stages that run on it."""
+        space, roots = self.space, self.recorded - self.parameters
+        point, slopes = _apart(self.size), _apart(self.size)
+        natural, adjoint = _apart(self.recorded + 1), _apart(self.recorded + 1)
         evidence = np.zeros((2, self.effects))
-        at = [*space.positions.tolist(), *range(self.parameters, self.recorded)]
-        z = [point[i:] for i in range(space.size)]
-        delivered: list[Move] = [*((COPY, i, natural[p:]) for i, p in enumerate(at)), (COPY, space.size, natural[-1:])]
-        forward, backward = [], []
-        effect, starts = 0, np.cumsum([len(space.positions), *(len(rows) for rows, _ in space.entries)])
-        for own in self.found.evidence.factors:
-            group, place = self.groups[own.number], self.places[own.number]
-            (size, levels), entries = place.shape, range(starts[own.number], starts[own.number + 1])
-            span, roots = slice(effect, effect + place.size), np.zeros((len(entries), levels))
-            delivered += [(SPREAD, i, row) for i, row in zip(entries, roots, strict=True)]
-            epsilon, by_epsilon, shift, by_shift = (
-                each[span].reshape(size, levels) for each in (point[space.size :], slopes[space.size :], *evidence)
-            )
-            given = [*epsilon, *shift, *np.ascontiguousarray(own.precision).reshape(-1, levels), *roots]
-            out: list[Move] = [
-                *((COPY, a, natural[row[0] :]) for a, row in enumerate(place)),
-                (ADD, size, natural[-1:]),
-            ]
-            back: list[Move] = [(COPY, i, row) for i, row in enumerate([*by_epsilon, *by_shift])]
-            back += [(ADD, i, adjoint[at[e] :]) for i, e in enumerate(entries, 2 * size)]
-            tapes = effect_tapes(tuple(group.blocks))
-            forward.append((tapes[0], levels, given, out))
-            backward.append((tapes[1], levels, [*given, *(adjoint[row[0] :] for row in place)], back))
-            effect = span.stop
-        last = (space.backward, 1, [*z, *(adjoint[p:] for p in at)], [(COPY, i, slopes[i:]) for i in range(space.size)])
-        stages = self._stages([(space.forward, 1, z, delivered), *forward, *reversed(backward), last])
-        memory = (point, slopes, evidence, natural, adjoint, np.zeros(self._pass.edges[-1]), *workspace(self._plan))
+        # Where each output of the prior's tape belongs in `natural`. The last of all is the log prior.
+        homes = [*space.positions.tolist(), *range(self.parameters, self.parameters + roots)]
+        from_prior = [Move(COPY, i, natural[home:]) for i, home in enumerate([*homes, -1])]
+        first_entries = np.cumsum([len(space.positions), *(len(rows) for rows, _ in space.entries)])
+        forward, backward, done = [], [], 0
+        for factor in self.found.evidence.factors:
+            place, entries = self.places[factor.number], range(*first_entries[factor.number : factor.number + 2])
+            (size, levels), span = place.shape, slice(done, done := done + place.size)
+            parts = (point[space.size :], slopes[space.size :], *evidence)
+            epsilon, by_epsilon, shift, by_shift = (part[span].reshape(size, levels) for part in parts)
+            root = np.zeros((len(entries), levels))
+            from_prior += [Move(SPREAD, entry, row) for entry, row in zip(entries, root, strict=True)]
+            inputs = [*epsilon, *shift, *np.ascontiguousarray(factor.precision).reshape(-1, levels), *root]
+            there, back = effect_tapes(tuple(self.groups[factor.number].blocks))
+            moves = [Move(COPY, a, natural[start:]) for a, start in enumerate(place[:, 0])]
+            forward.append(Stage(there, levels, inputs, [*moves, Move(ADD, size, natural[-1:])]))
+            moves = [Move(COPY, i, row) for i, row in enumerate([*by_epsilon, *by_shift])]
+            moves += [Move(ADD, i, adjoint[homes[entry] :]) for i, entry in enumerate(entries, 2 * size)]
+            backward.append(Stage(back, levels, [*inputs, *(adjoint[start:] for start in place[:, 0])], moves))
+        z, to_slopes = [point[i:] for i in range(space.size)], [Move(COPY, i, slopes[i:]) for i in range(space.size)]
+        first = Stage(space.forward, 1, z, from_prior)
+        last = Stage(space.backward, 1, [*z, *(adjoint[home:] for home in homes)], to_slopes)
+        stages, alive = link([first, *forward, *reversed(backward), last])
+        self._alive += alive
+        memory = (point, slopes, evidence, natural, adjoint, _apart(self._pass.edges[-1]), *workspace(self._plan))
         return Density(self.centre, self.root, self.scales, stages, *self._evidence, self._plan, self._summed, *memory)
-
-    def _stages(self, stages: Sequence[tuple[Tape, int, Sequence[Array], Sequence[Move]]]) -> Stages:
-        moves: list[tuple[int, int, int, int]] = []
-        table, steps, registers = [], [], []
-        step_count = register_count = 0
-        for tape, rows, given, delivered in stages:
-            program = tape.program()
-            memory = np.zeros((program.registers, rows))
-            memory[program.inputs : program.inputs + len(program.constants)] = program.constants[:, None]
-            self._held += [memory, *given]
-            own = memory.ctypes.data + memory.strides[0] * np.arange(program.registers)
-            own[: len(given)] = [array.ctypes.data for array in given]
-            table.append(
-                (
-                    step_count,
-                    step_count + len(program.body),
-                    register_count,
-                    rows,
-                    len(moves),
-                    len(moves) + len(delivered),
-                )
-            )
-            for kind, output, target in delivered:
-                moves.append(
-                    (kind, own[program.outputs[output]], target.ctypes.data, len(target) if kind == SPREAD else rows)
-                )
-            steps.append(program.body)
-            registers.append(own)
-            step_count, register_count = step_count + len(program.body), register_count + len(own)
-        return Stages(
-            np.array(table, np.int64), np.concatenate(steps), np.concatenate(registers), np.array(moves, np.int64)
-        )
 
     def split(self, draws: Array) -> tuple[Array, list[Array], list[Array]]:
         """From rows of recorded numbers: the fixed parameters, and each factor's effects and roots."""
@@ -172,3 +136,8 @@ class Wiring:
             roots.append(np.zeros((len(draws), len(place), len(place))))
             roots[-1][:, rows, columns], start = draws[:, start : start + len(rows)], start + len(rows)
         return draws[:, : len(self.found.fixed)], effects, roots
+
+
+def _apart(size: int) -> Array:
+    """Zeros with a gap after them, so that two chains never write to one cache line."""
+    return np.zeros(size + 16)[:size]

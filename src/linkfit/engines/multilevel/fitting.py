@@ -48,14 +48,14 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     free = np.append(free, np.ones(len(start) - len(free), bool))
     search = Search(free, logarithms=problem.layout.own, tolerance=1e-7, patient=True)
     marginal.use_points(points or 1)
-    ascent = climb(problem, marginal, start, search)
+    ascent, search = climb(problem, marginal, start, search)
     if points is None and not restricted and len(groups) == len(groups[0].values) == 1 and groups[0].against is None:
-        ascent = settle_points(problem, marginal, ascent, search)
+        ascent, search = settle_points(problem, marginal, ascent, search)
     if not problem.family.has_fixed_bounds:
         separation, search = _separate_at_summit(problem, marginal, ascent, search)
         if separation is not None:
             marginal = marginal.on(_at_limit(problem, separation))
-            ascent = climb(problem, marginal, ascent.parameters, search)
+            ascent, search = climb(problem, marginal, ascent.parameters, search)
     return MultilevelMaximum(marginal, list(changes), finish(problem, marginal, ascent, search), separation)
 
 
@@ -102,10 +102,10 @@ def check_separable(problem: Problem, groups: list[Grouped]) -> None:
 def _check_points(points: int, groups: list[Grouped]) -> None:
     if len(groups) > 1 or groups[0].against is not None:
         raise OptionError("Quadrature needs a single grouping factor. With nested or crossed ones, use quadrature=1.")
-    if points > 150 or points ** len(groups[0].values) > limits.QUADRATURE_NODES:
+    if points > limits.QUADRATURE_POINTS or points ** len(groups[0].values) > limits.QUADRATURE_NODES:
         raise OptionError(
-            f"quadrature={points} is too many: the limits are 150 points, and {limits.QUADRATURE_NODES:,} nodes "
-            "(points to the power of the effects in each group). Use fewer."
+            f"quadrature={points} is too many: the limits are {limits.QUADRATURE_POINTS} points, and "
+            f"{limits.QUADRATURE_NODES:,} nodes (points to the power of the effects in each group). Use fewer."
         )
 
 

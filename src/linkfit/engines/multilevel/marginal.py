@@ -159,42 +159,52 @@ class Marginal:
         return u + step if gradient @ step < 0.1 * system.size else u
 
     def _differentiated(self, mode: Mode) -> tuple[float, Array, list[Array]]:
+        """The value and its gradients. With r the rows' total slopes, C the covariance of u, and v the adjoint:
+
+        r = g + t - W Z Λ v, where t is how -½ log det H moves with each row's predictors, and H v = Λ'Z't
+        in β: X'r
+        in Λ: (Z'r) û' + (Z'g) v' - Z'WZ Λ C
+
+        Quadrature replaces g's share, and H⁻¹ as C, by what its nodes give.
+        """
         system, roots, size = self.system, mode.roots, len(mode.fixed)
-        value, inverse = mode.value, mode.inverse
-        if self.quadrature is not None:
-            integral = self.quadrature.integrate(mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.root)
-            value, inverse = integral.value, [integral.covariance]
-        spreads = [
-            sandwiched(roots[c.first], stack, roots[c.second])
-            for c, stack in zip(system.couplings, inverse, strict=True)
-        ]
-        at = [mode.fixed, mode.effects]
-        kernel = kernels.determinant_slopes(self.likelihood, self.random, self.quadrature is None)
-        parameters = np.concatenate([*at, *system.spread_parameters(pairs(self.random), spreads)])
-        slopes = self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: size + system.size]
-        pull = system.pulled(roots, slopes[size:])
-        if self.quadrature is None:
-            pull -= mode.u
-            value += float(pull @ mode.step)  # the determinant is from before the last step
-        else:
-            pull += integral.centre.ravel()
-        adjoint = mode.factor.solve(pull)
-        parameters = np.concatenate([*at, system.scaled(roots, adjoint)])
-        along = self._with_direction.sums(
-            kernels.slopes_along(self.likelihood, self.random), parameters, self.batch.data
+        integral = self.quadrature and self.quadrature.integrate(
+            mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.root
         )
-        slopes += along.vector[: len(slopes)]
+        covariance = [integral.covariance] if integral else mode.inverse
+        slopes = self._determinant_slopes(mode, covariance, with_own=not integral)
+        # At the mode Λ'Z'g is û, so taking that away leaves Λ'Z't.
+        pull = system.pulled(roots, slopes[size:]) + (integral.centre.ravel() if integral else -mode.u)
+        adjoint = mode.factor.solve(pull)
+        slopes += self._slopes_along(mode, adjoint)
         parts = zip(system.places, system.split(mode.u), system.split(adjoint), strict=True)
         by_root = [slopes[size + place] @ u.T + mode.slopes[place] @ v.T for place, u, v in parts]
-        for coupling, curvature, stack in zip(system.couplings, mode.stacks, inverse, strict=True):
+        for coupling, curvature, stack in zip(system.couplings, mode.stacks, covariance, strict=True):
             f, g = coupling.first, coupling.second
             products = np.einsum("abl,cdl->abcd", curvature, stack)
             by_root[f] -= np.einsum("abcd,bd->ac", products, roots[g])
             by_root[g] -= np.einsum("abcd,ac->bd", products, roots[f])
-        if self.quadrature is not None:
-            slopes[:size] += integral.fixed
-            by_root[0] += integral.root
-        return value - 0.5 * mode.factor.logdet(), slopes[:size], by_root
+        half_logdet = 0.5 * mode.factor.logdet()
+        if integral:
+            return integral.value - half_logdet, slopes[:size] + integral.fixed, [by_root[0] + integral.root]
+        # The determinant is from before the mode's last step, which the pull makes good.
+        return mode.value - half_logdet + float(pull @ mode.step), slopes[:size], by_root
+
+    def _determinant_slopes(self, mode: Mode, covariance: Sequence[Array], with_own: bool) -> Array:
+        """X't and Z't; `with_own`, of g + t."""
+        couplings = zip(self.system.couplings, covariance, strict=True)
+        spreads = [sandwiched(mode.roots[c.first], stack, mode.roots[c.second]) for c, stack in couplings]
+        parameters = np.concatenate(
+            [mode.fixed, mode.effects, *self.system.spread_parameters(pairs(self.random), spreads)]
+        )
+        kernel = kernels.determinant_slopes(self.likelihood, self.random, with_own)
+        return self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: self._joint.size]
+
+    def _slopes_along(self, mode: Mode, direction: Array) -> Array:
+        """-X'WZΛv and -Z'WZΛv."""
+        parameters = np.concatenate([mode.fixed, mode.effects, self.system.scaled(mode.roots, direction)])
+        kernel = kernels.slopes_along(self.likelihood, self.random)
+        return self._with_direction.sums(kernel, parameters, self.batch.data).vector[: self._joint.size]
 
     def fixed_curvature(self, mode: Mode) -> tuple[Array, Array, Array]:
         """With the group effects following their mode: the fixed parameters' information, Z'WX, and -dû/dβ."""
@@ -216,21 +226,28 @@ class Marginal:
         """Near enough to steer by: each level is taken as an independent normal observation of its effects."""
         information = np.zeros((len(gradient),) * 2)
         information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode)[0]
-        for f, (root, (rows, columns), slope) in enumerate(
-            zip(mode.roots, self.entries, self.unpack(gradient)[1], strict=True)
-        ):
-            inverse = np.linalg.pinv(root, 1e-7)
-            told = np.eye(len(root))[:, :, None] - self.system.own_inverse(mode.inverse, f)
-            moves = inverse[:, rows].T[:, :, None] * np.eye(len(root))[columns][:, None]
-            moves = moves + moves.transpose(0, 2, 1)
-            expected = 0.5 * np.einsum(
-                "ida,abcd,jbc->ij", moves, np.tensordot(told, told, (2, 2)), moves, optimize=len(root) > 3
-            )
-            # Near a variance of 0 that vanishes, and the curvature comes from the slope in the variance itself.
-            residual = abs(slope.diagonal() * inverse.diagonal())[rows]
-            at = slice(self.starts[f], self.starts[f + 1])
-            information[at, at] = expected + np.diag(residual * np.where((slope * root).diagonal() < 0, 1.0, 0.3)[rows])
+        for f, slope in enumerate(self.unpack(gradient)[1]):
+            at, remaining = slice(self.starts[f], self.starts[f + 1]), self.system.own_inverse(mode.inverse, f)
+            information[at, at] = _root_information(mode.roots[f], self.entries[f], slope, remaining)
         return information
+
+
+def _root_information(root: Array, entries: tuple[Array, Array], slope: Array, remaining: Array) -> Array:
+    """For the entries of one Λ, given each level's `remaining` covariance of u.
+
+    Fisher's information is ½ Σ tr(N Aᵢ N Aⱼ). N is the share of a level's prior variance that its rows remove,
+    and Aᵢ is the change in Λ⁻¹ΣΛ⁻ᵀ for a unit change in entry i.
+    """
+    (rows, columns), identity, inverse = entries, np.eye(len(root)), np.linalg.pinv(root, 1e-7)
+    removed = identity[:, :, None] - remaining
+    changes = inverse[:, rows].T[:, :, None] * identity[columns][:, None]
+    changes = changes + changes.transpose(0, 2, 1)
+    moments = np.tensordot(removed, removed, (2, 2))
+    fisher = 0.5 * np.einsum("ida,abcd,jbc->ij", changes, moments, changes, optimize=len(root) > 3)
+    # Near a variance of 0 that vanishes, and the curvature comes from the slope in the variance itself.
+    # If the variance is to grow instead, a share of the same term keeps the step to a few times the root.
+    from_slope = abs(slope.diagonal() * inverse.diagonal()) * np.where((slope * root).diagonal() < 0, 1.0, 0.3)
+    return fisher + np.diag(from_slope[rows])
 
 
 def whitened(group: Grouped) -> tuple[Grouped, Array]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linkfit.engines.maximum import at_limits, no_convergence
-from linkfit.engines.multilevel.marginal import Marginal
+from linkfit.engines.multilevel.marginal import Marginal, Mode
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton
 from linkfit.errors import FitError
 from linkfit.model.problem import Problem
@@ -27,6 +27,7 @@ class Summit:
     value: float
     free: Array  # without whatever lies on a boundary
     information: Array
+    mode: Mode
 
 
 def positive(information: Array, free: Array) -> Array:
@@ -51,18 +52,18 @@ def approach(marginal: Marginal, start: Array, search: Search) -> Ascent:
     return secant_ascent(marginal, near.parameters, near.point.information.matrix, search, near.point)
 
 
-def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> Ascent:
-    """Get close to the maximum, with a well-updated guess at the information."""
+def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> tuple[Ascent, Search]:
+    """Get close to the maximum. The search that comes back holds any parameter that has gone to infinity."""
     for _ in range(6):
         ascent = approach(marginal, start, search)
         if ascent.point.information is None:
             break
         start, free = at_limits(problem, lambda parameters: Point(*marginal(parameters), None), ascent, search)
         if ascent.decrement < 1e-5 and (free == search.free).all():
-            return ascent
-        search.free[:] = free
+            return ascent, search
+        search = replace(search, free=free)
     if ascent.decrement < 1e-2:
-        return ascent
+        return ascent, search
     raise no_convergence(problem, ascent)
 
 
@@ -73,7 +74,7 @@ def secant_ascent(
     return newton(secant, start, search, secant.noted(start, *point[:2]) if point else None)
 
 
-def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> Ascent:
+def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Ascent, Search]:
     """Add quadrature points until more would change neither the log-likelihood nor the estimates."""
     while True:
         solver, (value, gradient) = ascent.point.information.factorize(search.free), marginal(ascent.parameters)
@@ -89,10 +90,10 @@ def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: 
             _check_settled(problem, marginal, ascent.parameters, current)
         marginal.use_points(chosen)
         if chosen == current:
-            return ascent
+            return ascent, search
         ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
         if not ascent.decrement < 1e-5:
-            ascent = climb(problem, marginal, ascent.parameters, search)
+            ascent, search = climb(problem, marginal, ascent.parameters, search)
 
 
 def _check_settled(problem: Problem, marginal: Marginal, parameters: Array, points: int) -> None:
@@ -130,15 +131,14 @@ def measured_information(
 def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> Summit:
     """Measure the information, leave a saddle if that is where the ascent stopped, and settle any boundary."""
     central = min(group.levels for group in marginal.groups) < _ONE_SIDED_FROM and problem.census.rows < 20_000
-    free = search.free
     for _ in range(5):
-        parameters, guess = ascent.parameters, ascent.point.information.matrix
+        parameters, guess, free = ascent.parameters, ascent.point.information.matrix, search.free
         value, gradient = marginal(parameters)
         information = measured_information(marginal, parameters, gradient, guess, free, central)
         if not np.isfinite(information).all():
             break
         if (uphill := _off_the_saddle(marginal, parameters, value, information, guess, free)) is not None:
-            ascent = climb(problem, marginal, uphill, search)
+            ascent, search = climb(problem, marginal, uphill, search)
             continue
         ascent = secant_ascent(
             marginal,
@@ -149,13 +149,15 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
         )
         travelled = ascent.parameters - parameters
         if ascent.decrement < 1e-7 and travelled @ information @ travelled < 1e-4:
-            parameters, value, free = _on_boundaries(marginal, ascent, information, free)
+            parameters, free = _on_boundaries(marginal, ascent, information, free)
+            value = marginal(parameters)[0]
             if Dense(information).factorize(free) is None:
                 raise FitError(
                     "The data cannot tell the model's variances apart: the likelihood is flat along some "
                     "combination of them. Drop a group-level term, or a correlation with (x || group)."
                 )
-            return Summit(parameters, value, free, information)
+            assert marginal.last is not None
+            return Summit(parameters, value, free, information, marginal.last)
     raise no_convergence(problem, ascent)
 
 
@@ -174,7 +176,7 @@ def _off_the_saddle(
     )
 
 
-def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free: Array) -> tuple[Array, float, Array]:
+def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free: Array) -> tuple[Array, Array]:
     """Set to exactly 0 the columns of each Λ that cost nothing to lose, and hold them."""
     parameters, free = ascent.parameters, free.copy()
     for start, (rows, columns) in zip(marginal.starts, marginal.entries, strict=False):
@@ -187,4 +189,4 @@ def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free:
                     # Without its diagonal entry, the rest of a column only rotates the later ones.
                     parameters, free[start + np.flatnonzero(columns == c)] = trial, False
                     break
-    return parameters, marginal(parameters)[0], free
+    return parameters, free

@@ -29,7 +29,8 @@ def _compiler(cached: bool, **options: Any) -> Callable[[Function], Function]:
         # Numba's cache misses an edit to a function that another file calls, unless the name changes with it.
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
         # Without reference counts a function cannot allocate, and a view of an array costs nothing.
-        dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy", "_nrt": False} | options)(function)
+        settings: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, **options}
+        dispatcher = numba.njit(**settings)(function)
         if cached:
             with suppress(RuntimeError):  # no folder can be written: compile in each process
                 dispatcher.enable_caching()

@@ -6,10 +6,9 @@ the gradient, and steer by the last one that was summed for as long as that keep
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from linkfit.data.partitions import Whole
-from linkfit.design.design import COMPILED_ROWS
+from linkfit.design.design import COMPILED_ROWS, Batch
 from linkfit.engines.newton import Objective, Point, Search, newton, objective_of
 from linkfit.model.problem import Problem
 from linkfit.numerics.information import Solver
@@ -19,7 +18,7 @@ _WORTH_SKIPPING = 3.5  # gradient passes to one with the information
 _CLOSE = 1e-13  # a decrement from which one more step leaves Newton's method nothing to do
 
 
-def approach(problem: Problem, search: Search, guess: Array) -> Array | None:
+def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     """A better start than the guess, or None."""
     likelihood, batches, rows = problem.likelihood, problem.batches, problem.census.rows
     if problem.sample is None and rows < COMPILED_ROWS:
@@ -45,7 +44,7 @@ def approach(problem: Problem, search: Search, guess: Array) -> Array | None:
     ).parameters
 
 
-def _rows(batch: Any) -> int:
+def _rows(batch: Batch) -> int:
     return batch.design.rows
 
 
