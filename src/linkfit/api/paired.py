@@ -10,13 +10,11 @@ import numpy as np
 
 from linkfit.api.fit import solve
 from linkfit.data.columns import Label, as_label
-from linkfit.data.partitions import Whole
 from linkfit.data.pgn import PgnSource
 from linkfit.data.sources import Source, open_data
 from linkfit.data.table import check_columns
 from linkfit.engines.league import League
 from linkfit.errors import (
-    DataError,
     FormulaError,
     OptionError,
     SeparationWarning,
@@ -33,13 +31,11 @@ from linkfit.inference.estimate import Sampled
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options
 from linkfit.model.comparison_graph import ComparisonGraph
-from linkfit.model.pairing import ADVANTAGE, Games, Pairing, opponents, players_of, tabulated
+from linkfit.model.pairing import ADVANTAGE, Games, Pairing, linked_graph, players_of, tabulated
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
 from linkfit.results.paired import PairedFit
-
-_GROUPS_NAMED = 4
 
 
 def paired(
@@ -118,7 +114,7 @@ def paired(
     spec = _specification(games, Roles(None, weights, frequencies, cluster))
     with using_threads(threads):
         problem = Problem.read(spec, games.tables(spec.columns()))
-        players, graph = players_of(problem.model), _linked_graph(problem)
+        players, graph = players_of(problem.model), linked_graph(problem)
         if reference is not None:
             complaint = f"The reference player {reference!r} is in none of the games."
             reference = find_category(as_label(reference), players, complaint)
@@ -175,36 +171,16 @@ def _specification(games: Games, roles: Roles) -> Specification:
     return Specification.read(pairing.formula(), Game(), roles, list(columns))
 
 
-def _linked_graph(problem: Problem) -> ComparisonGraph:
-    assert isinstance(problem.raw, Whole)
-    players = players_of(problem.model)
-    graph = ComparisonGraph.of(*opponents(problem), len(players), list(problem.raw.part.data[:-2]))
-    if len(sizes := np.bincount(islands := graph.islands())) > 1:
-        # The small groups come first, since they are the likely mistakes.
-        *smaller, largest = np.argsort(sizes, kind="stable")
-        shown = [*smaller[: _GROUPS_NAMED - 1], largest]
-        groups = [
-            f"{sizes[g]:,} players ({listing((players[i] for i in np.flatnonzero(islands == g)), 4)})" for g in shown
-        ]
-        raise DataError(
-            f"The players fall into {len(sizes):,} groups that never meet, so their abilities cannot be compared: "
-            f"{'; '.join(groups)}{'; and others' * (len(sizes) > len(shown))}. "
-            "Fit each group alone, or add games between them."
-        )
-    return graph
-
-
 def _fit(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: Options) -> PairedFit:
     players, reference = players_of(problem.model), pairing.reference
-    anchor = graph.anchor(None if reference is None else players.index(reference))
-    if reference is not None and players[anchor] != reference:
+    if reference is not None and players[graph.anchor(players.index(reference))] != reference:
         warn(
             f"The reference player {reference!r} has no finite ability (separation), so the finite abilities "
             "sum to 0 instead. Choose another reference, or use hierarchical=True.",
             SeparationWarning,
         )
         pairing = pairing._replace(reference=None)
-    league = League.of(problem, graph, anchor, centred=pairing.reference is None)
+    league = League.of(problem, graph, pairing.reference)
     fit = solve(PairedFit, league, options)
     fit._estimate = fit._findings = abilities.anchored(fit._estimate, len(players), league.centred)
     fit._pairing = pairing
@@ -233,7 +209,7 @@ def _sample(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options:
     reference = None if pairing.reference is None else players.index(pairing.reference)
     short = problem if pairing.covariates else tabulated(problem)
     if not pairing.hierarchical:
-        short = League.of(short, graph, graph.anchor() if reference is None else reference, reference is None)
+        short = League.of(short, graph, pairing.reference)
 
     def posterior(sampled: Sampled, sampling: Any, *_: Any) -> PairedPosterior:
         sampled = abilities.anchored_draws(replace(sampled, model=problem.model), len(players), reference)

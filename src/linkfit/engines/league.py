@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from linkfit.data.columns import Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
-from linkfit.engines.separation import Separation
 from linkfit.model.comparison_graph import ComparisonGraph
-from linkfit.model.problem import Problem
+from linkfit.model.identification import Basis
+from linkfit.model.pairing import players_of
+from linkfit.model.problem import KnownSeparation, Problem
 from linkfit.numerics.information import Information, Sparse
 from linkfit.numerics.types import Array
 
@@ -24,11 +26,22 @@ class League(Problem):
     anchor: int
     centred: bool  # the abilities are to be reported less their mean, so priors are on those
 
+    pools_rows = True
+
     @classmethod
-    def of(cls, problem: Problem, graph: ComparisonGraph, anchor: int, centred: bool) -> "League":
+    def of(cls, problem: Problem, graph: ComparisonGraph, reference: Label) -> "League":
+        """Anchored at the reference or, without one, at a player of the graph's choosing."""
+        anchor = graph.anchor() if reference is None else players_of(problem.model).index(reference)
         held = np.arange(len(problem.layout.names)) == anchor
         parts = (problem.model, problem.census, problem.rows, problem.raw, held)
-        return cls(*parts, graph=graph, anchor=anchor, centred=centred)
+        return cls(*parts, graph=graph, anchor=anchor, centred=reference is None)
+
+    @property
+    def centring_anchor(self) -> int | None:
+        return self.anchor if self.centred else None
+
+    def adopt_basis(self, basis: Basis, free: Array) -> None:
+        """A fit's basis has been moved to its origin. A league is always in memory, and finds its own again."""
 
     @cached_property
     def sample(self) -> None:
@@ -43,7 +56,7 @@ class League(Problem):
             return replace(information, first=np.arange(len(self.graph.tiers)))
         return information
 
-    def separation(self) -> tuple[Separation, Array] | None:
+    def known_separation(self) -> KnownSeparation | None:
         """How the tiers move apart, and a mask of the abilities to hold: one in each tier but the anchor's."""
         tiers, size = self.graph.tiers, self.layout.size
         if not tiers.any() or self.identified.free[: len(tiers)].sum() != len(tiers) - 1:
@@ -53,9 +66,10 @@ class League(Problem):
             (np.ones(len(tiers)), (np.arange(len(tiers)), tiers)), shape=(size, len(heights))
         )
         held = np.isin(np.arange(size), np.delete(np.unique(tiers, return_index=True)[1], origin))
-        return Separation(members @ (heights - heights[origin]), members @ self.graph.escapes(origin)), held
+        direction, edges = members @ (heights - heights[origin]), members @ self.graph.escapes(origin)
+        return KnownSeparation(direction, edges, held, self._determines)
 
-    def determines(self, information: Information, free: Array) -> bool:
+    def _determines(self, information: Information, free: Array) -> bool:
         """Whether the games within tiers are enough to estimate the advantage, the covariates and the draws."""
         if not (information.diagonal()[free] > 0).all():
             return False

@@ -11,7 +11,6 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
-from linkfit.engines.league import League
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.engines.warm_start import warm_start
@@ -57,8 +56,8 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     if own is not None:
         search.free[problem.layout.own], guess[problem.layout.own] = False, own
     kernel = likelihood.ascent(likelihood.searched, 2)
-    if isinstance(problem, League) and (ranked := _among_equals(problem, kernel, search, guess)):
-        return ranked
+    if separated := _at_known_separation(problem, kernel, search, guess):
+        return separated
     objective = objective_of(batches, kernel)
     start, point = feasible_start(problem, objective, _starts(problem, search, guess))
     ascent = newton(
@@ -105,15 +104,15 @@ def separate(
     return separation, free & ~np.isin(np.arange(len(free)), held)
 
 
-def _among_equals(league: League, kernel: Kernel, search: Search, guess: Array) -> Maximum | None:
-    """The maximum with the league's tiers moved infinitely far apart, if nothing else is separated."""
-    if (found := league.separation()) is None:
+def _at_known_separation(problem: Problem, kernel: Kernel, search: Search, guess: Array) -> Maximum | None:
+    """The maximum at the limit of a separation that the problem knows of, if nothing else is separated."""
+    if (known := problem.known_separation()) is None:
         return None
-    separation, held = found
-    batches, search = league.batches.map(separation.limit), replace(search, free=search.free & ~held)
+    separation = Separation(known.direction, known.edges)
+    batches, search = problem.batches.map(separation.limit), replace(search, free=search.free & ~known.held)
     objective = objective_of(batches, kernel)
     point = objective(guess)
-    if not league.determines(point.information, search.free):
+    if not known.determines(point.information, search.free):
         return None
     ascent = newton(objective, guess, search, point)
     return Maximum(ascent, search, batches, separation) if ascent.converged else None

@@ -15,7 +15,6 @@ import pandas as pd
 from linkfit.data.partitions import Streamed, Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Matrix, Picker, Piece
-from linkfit.engines.league import League
 from linkfit.engines.maximum import Maximum, maximize
 from linkfit.engines.newton import Search, objective_of
 from linkfit.engines.separation import Separation
@@ -80,7 +79,7 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     design, (*outcome, weights, frequencies) = problem.batches.part.design, problem.batches.part.data
     counts = family.counts(outcome)
     log_games: Array | float = 0.0
-    if isinstance(problem, League):
+    if problem.pools_rows:
         unit = problem.weight / problem.census.rows
         design, counts = _by_pair(design, [count * weights * frequencies / unit for count in counts])
         weights, frequencies, log_games = unit, 1.0, np.log(sum(counts))
@@ -126,20 +125,3 @@ def _long_design(wide: Design, multiples: Sequence[float], rows: Array) -> Desig
             pieces += [Piece(0.0, gaps[p.size], p.size) if p.size > 1 else Piece(0.0) for p in matrix.pieces]
     offset = sum((multiple * offset for offset, multiple in zip(wide.offsets, multiples, strict=True) if multiple), 0.0)
     return Design([Matrix(wide.rows, [*pieces, Piece(1.0, rows, wide.rows)])], [offset])
-
-
-def long_table(problem: Problem) -> pd.DataFrame:
-    family, spec = problem.family, problem.model.spec
-    assert isinstance(family, Categorical)
-    rows = list(problem.rows)
-    wide = pd.concat([each.table.frame().iloc[slice(None) if each.kept is None else each.kept] for each in rows])
-    wide = wide[[name for name in spec.columns() if name not in spec.formula.outcome_columns]]
-    counts = np.concatenate([np.column_stack(family.counts(batch.data[:-2])) for batch in problem.raw])
-    row, category = np.divmod(np.arange(counts.size), counts.shape[1])
-    own = {
-        "row": row,
-        "category": pd.Categorical.from_codes(category, family.form.categories),
-        "count": counts.ravel().astype(int),
-    }
-    wide = wide.rename(columns={name: f"{name}_data" for name in own}).iloc[row].reset_index(drop=True)
-    return pd.concat([pd.DataFrame(own), wide], axis=1)

@@ -12,16 +12,18 @@ from linkfit.data.columns import Factor, Label, in_sorted_order
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import Source
 from linkfit.data.table import Table, from_frame
-from linkfit.errors import DataError, suggestion
+from linkfit.errors import DataError, listing, suggestion
 from linkfit.families.games import RESULTS
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node, quoted
+from linkfit.model.comparison_graph import ComparisonGraph
 from linkfit.model.game_results import MISSING, UNFINISHED, read_results, scores_of
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
 ADVANTAGE = "advantage"  # the coefficient, and so the column that it multiplies
+_GROUPS_NAMED = 4
 
 
 class Pairing(NamedTuple):
@@ -46,7 +48,10 @@ class Pairing(NamedTuple):
         first, second, *outcome = (quoted(self.alias(name)) for name in (self.first, self.second, *self.outcome))
         abilities, covariates = f"ability({first}, {second})", (self.covariates or "").strip().removeprefix("~")
         terms = [f"(1 | {abilities})" if self.hierarchical else abilities]
-        terms += [ADVANTAGE] * bool(self.advantage) + ([f"({covariates})"] if covariates else [])
+        if self.advantage:
+            terms.append(ADVANTAGE)
+        if covariates:
+            terms.append(f"({covariates})")
         left = f"cbind({', '.join(outcome)})" if len(outcome) > 1 else outcome[0]
         return f"{left} ~ {' + '.join(terms)} - 1"
 
@@ -63,6 +68,31 @@ def opponents(problem: Problem) -> tuple[Array, Array]:
     assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
     pieces = [*problem.raw.part.design.matrices[0].pieces, *problem.model.grouped(problem.rows.part)]
     return next((piece.codes, piece.against) for piece in pieces if piece.against is not None)
+
+
+def graph_of(problem: Problem) -> ComparisonGraph:
+    outcome = [np.asarray(column) for column in next(iter(problem.raw)).data[:-2]]
+    return ComparisonGraph.of(*opponents(problem), len(players_of(problem.model)), outcome)
+
+
+def linked_graph(problem: Problem) -> ComparisonGraph:
+    """The graph of games, or a refusal if some players never meet the others."""
+    players, graph = players_of(problem.model), graph_of(problem)
+    islands = graph.islands()
+    if len(sizes := np.bincount(islands)) == 1:
+        return graph
+    # The small groups come first, since they are the likely mistakes.
+    *smaller, largest = np.argsort(sizes, kind="stable")
+    groups = [
+        f"{sizes[g]:,} players ({listing((players[i] for i in np.flatnonzero(islands == g)), 4)})"
+        for g in [*smaller[: _GROUPS_NAMED - 1], largest]
+    ]
+    if len(sizes) > len(groups):
+        groups.append("and others")
+    raise DataError(
+        f"The players fall into {len(sizes):,} groups that never meet, so their abilities cannot be compared: "
+        f"{'; '.join(groups)}. Fit each group alone, or add games between them."
+    )
 
 
 def tabulated(problem: Problem) -> Problem:
@@ -85,7 +115,7 @@ class Games(Source):
         self.originals = {pairing.alias(name): name for name in source.columns}
         if isinstance(pairing.advantage, str):
             self.originals[ADVANTAGE] = pairing.advantage
-        self.columns = [*self.originals, *[ADVANTAGE] * (pairing.advantage is True)]
+        self.columns = [*self.originals, ADVANTAGE] if pairing.advantage is True else list(self.originals)
         self.unfinished = 0
 
     def tables(self, wanted: Sequence[str], stream: bool | None = None) -> Partitions[Table]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from linkfit.families.base import Family
 from linkfit.formula.evaluation import learn_states
 from linkfit.model.census import Census
 from linkfit.model.first_pass import Drawn, first_pass
-from linkfit.model.identification import Identified, identify
+from linkfit.model.identification import Basis, Identified, identify
 from linkfit.model.layout import Layout
 from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
-from linkfit.numerics.types import Array
+from linkfit.numerics.information import Information
+from linkfit.numerics.types import AnyMatrix, Array
 
 _SAMPLE_ROWS = 51_200  # enough for the compiled pass
 _ROWS_PER_PARAMETER = 100
@@ -33,6 +35,16 @@ def run_kernel(kernel: Kernel, parameters: Array, extra: tuple[Column, ...], bat
     return batch.design.sums(kernel, parameters, batch.data + extra)
 
 
+class KnownSeparation(NamedTuple):
+    """A separation that the structure of the rows shows before any fit."""
+
+    direction: Array
+    edges: AnyMatrix
+    held: Array  # marks the parameters that it leaves nothing to estimate from
+    # From the information at the limit and a mask of the free parameters: whether the other rows determine them.
+    determines: Callable[[Information, Array], bool]
+
+
 @dataclass(frozen=True)
 class Problem:
     model: Model
@@ -41,6 +53,7 @@ class Problem:
     raw: Partitions[Batch]  # before any change of basis
     excluded: Array | None = None  # marks the coefficients that are held at 0, to fit a smaller model
     drawn: Drawn | None = None  # a sample of rows that are not in memory
+    pools_rows: ClassVar[bool] = False  # the Poisson form adds up the rows that have the same predictors
 
     @classmethod
     def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
@@ -67,6 +80,23 @@ class Problem:
     def remodelled(self, model: Model) -> "Problem":
         """Another model of the same rows and variables."""
         return Problem(model, self.census, self.rows, self.rows.map(model.batch), drawn=self.drawn)
+
+    def known_separation(self) -> KnownSeparation | None:
+        """Without one, the engines search for any separation."""
+        return None
+
+    @property
+    def centring_anchor(self) -> int | None:
+        """The coefficient that is held at 0 only until its term is centred, and so still takes a prior."""
+        return None
+
+    def adopt_basis(self, basis: Basis, free: Array) -> None:
+        """Work in the basis of an earlier fit, in which alone its parameters mean something."""
+        found = self.identified
+        reported = found.basis.reported(found.solution)
+        own = np.eye(len(basis.replaced)) + basis.changes[basis.replaced]
+        start = reported - basis.changes @ np.linalg.solve(own, reported[basis.replaced])
+        vars(self)["identified"] = replace(found, free=free, basis=basis, solution=start)
 
     @cached_property
     def likelihood(self) -> Likelihood:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from linkfit.engines.maximum import INFINITE
-from linkfit.engines.poisson_form import long_table
 from linkfit.errors import FitError, check_choice
 from linkfit.inference import comparisons, diagnostics, hypotheses, profiles, simulation
 from linkfit.inference.estimate import Draws, Estimate, spreads
@@ -23,6 +22,7 @@ from linkfit.numerics.types import Array
 from linkfit.report.summary import Summary
 from linkfit.results import notes, summaries
 from linkfit.results.base import Result, joined, threaded
+from linkfit.results.long_tables import long_table
 
 
 class Fit(Result):

@@ -8,6 +8,7 @@ from linkfit.families.games import RESULTS
 from linkfit.model.pairing import opponents
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
+from linkfit.results.long_tables import lengthened
 
 
 def result_counts(problem: Problem) -> Array:
@@ -41,17 +42,10 @@ def poisson_table(problem: Problem) -> pd.DataFrame:
     assert isinstance(problem.rows, Whole)
     rows, results = problem.rows.part, problem.family.form.categories
     columns = problem.model.spec.columns(outcome=False)
-    wide = rows.table.frame()[columns].iloc[slice(None) if rows.kept is None else rows.kept]
+    wide = rows.used_table().frame()[columns]
     pairs = wide.groupby(columns, observed=True).ngroup().to_numpy()
     counts = pd.DataFrame(result_counts(problem)[:, : len(results)]).groupby(pairs).sum().to_numpy()
     counts = counts if problem.model.spec.roles.weights else counts.astype(int)
-    pair, result = np.divmod(np.arange(counts.size), len(results))
-    own = {
-        "pair": pair,
-        "result": pd.Categorical.from_codes(result, results),
-        "count": counts.ravel(),
-        "games": counts.sum(axis=1)[pair],
-    }
-    wide = wide.rename(columns={name: f"{name}_data" for name in own})
-    wide = wide.iloc[np.unique(pairs, return_index=True)[1][pair]].reset_index(drop=True)
-    return pd.concat([pd.DataFrame(own), wide], axis=1)
+    first_games = wide.iloc[np.unique(pairs, return_index=True)[1]]
+    by_result = pd.DataFrame(counts, columns=list(results))
+    return lengthened(first_games, by_result, "pair", "result", games=counts.sum(axis=1))

@@ -9,7 +9,6 @@ import numpy as np
 
 from linkfit.data.partitions import Whole
 from linkfit.design.kernel import Outputs
-from linkfit.engines.league import League
 from linkfit.engines.multilevel.marginal import whitened
 from linkfit.errors import OptionError, suggestion
 from linkfit.model.grouping import Grouped
@@ -98,8 +97,8 @@ def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated
     Only a stated prior beside a stated reference is on the abilities as they are.
     """
     held = None
-    if isinstance(problem, League) and problem.centred:
-        held = stated.find(problem.layout.names[problem.anchor], "ability", "coef")
+    if (anchor := problem.centring_anchor) is not None:
+        held = stated.find(problem.layout.names[anchor], "ability", "coef")
     elif not all(each.remark for each in found):
         return found
     shift = dict.fromkeys((each.position for each in found), -1 / (len(found) + 1))

@@ -4,9 +4,11 @@ from collections import Counter
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+from linkfit.engines.league import League
 from linkfit.errors import OptionError
 from linkfit.inference.estimate import Findings
 from linkfit.inference.solution import Options, Statistics
+from linkfit.model.pairing import graph_of
 from linkfit.model.rows import Omissions
 from linkfit.results.base import Result
 from linkfit.results.fit import Fit
@@ -78,7 +80,9 @@ def restore_result(manifest: Manifest, arrays: Reader) -> Result:
         result._pairing = pairing = fronts.restore_pairing(record, found, isinstance(result, Fit))
     if manifest.rows is not None:
         problem = rows.restore_problem(manifest.rows, arrays, result)
-        result._problem = problem if pairing is None or pairing.hierarchical else rows.league_of(problem, pairing)
+        if pairing is not None and not pairing.hierarchical:
+            problem = League.of(problem, graph_of(problem), pairing.reference)
+        result._problem = problem
     return result
 
 
