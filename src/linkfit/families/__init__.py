@@ -1,5 +1,6 @@
 """Families: for each kind of outcome, the mathematics of one row."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from linkfit.errors import OptionError, suggestion
@@ -44,6 +45,11 @@ _MEANT = {
     "probit": "family='binomial' with link='probit'",
     "normal": "family='gaussian'",
 }
+
+
+def with_likelihood(names: Iterable[str]) -> list[str]:
+    """These families but the quasi-likelihoods, which take no group terms and have no posterior."""
+    return [name for name in names if not FAMILIES.get(name, Family).instead]
 
 
 def no_such_family(name: object) -> str:

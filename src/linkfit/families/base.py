@@ -69,6 +69,7 @@ class Family:
     estimates_dispersion: ClassVar[bool] = False  # from Pearson's statistic, with t and F tests
     instead: ClassVar[str] = ""  # for a quasi-likelihood, the family to use where a likelihood is needed
     takes_labels: ClassVar[Literal["never", "two", "always"]] = "never"
+    ordered: ClassVar[bool] = False  # the categories lie between cutpoints
     # For counts: the families to try if they vary more than this one allows, and the one if less.
     wider: ClassVar[tuple[str, ...] | None] = None
     narrower: ClassVar[str] = ""
@@ -128,6 +129,11 @@ class Family:
     @property
     def side_formulas(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def compared_with(self) -> Label:
+        """The category that each linear predictor sets its own against, if there is one."""
+        return None
 
     @property
     def freed(self) -> tuple[str, ...] | bool:

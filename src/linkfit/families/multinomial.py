@@ -82,6 +82,10 @@ class Multinomial(Categorical):
         correlations = [row[b] for a, row in enumerate(outer(root, root)) for b in range(a)]
         return dict(zip((own.name for own in self.auxiliary), [*spreads[1:], *correlations], strict=True))
 
+    @property
+    def compared_with(self) -> Label:
+        return self.reference
+
     def _with_reference(self, values: Values, zero: Value = 0.0) -> list[Value]:
         """One entry for each category, from one for each but the reference."""
         at = self.form.categories.index(self.reference)

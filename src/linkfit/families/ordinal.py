@@ -1,6 +1,6 @@
 """Ordered categories, by a cumulative link."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -26,6 +26,7 @@ class Ordinal(Categorical):
 
     name = "ordinal"
     title = "Ordinal"
+    ordered = True
     links = ("logit", "probit", "cloglog")
     ratios = {"logit": "odds ratio"}
 
@@ -35,12 +36,14 @@ class Ordinal(Categorical):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.order is not None:
-            order = tuple(map(as_label, self.order))
-            if isinstance(self.order, str) or len(set(order)) < len(order):
+            order = tuple(map(as_label, self.order)) if isinstance(self.order, Iterable) else None
+            if order is None or isinstance(self.order, str) or len(set(order)) < len(order):
                 raise OptionError(f"order must list each category once, lowest first, not {self.order!r}.")
             object.__setattr__(self, "order", order)
         if self.nonparallel is not None and not isinstance(self.nonparallel, bool):
             terms = [self.nonparallel] if isinstance(self.nonparallel, str) else self.nonparallel
+            if not isinstance(terms, Iterable):
+                raise OptionError(f"nonparallel takes True, a term or a list of terms, not {terms!r}.")
             object.__setattr__(self, "nonparallel", tuple(terms))
 
     def arranged(self, survey: Survey) -> Sequence[Label]:

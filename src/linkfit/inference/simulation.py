@@ -11,7 +11,7 @@ from linkfit.design.matrix import Picker
 from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import Draws, Findings
 from linkfit.inference.forecast import Forecast
-from linkfit.inference.outcome_intervals import check_distribution
+from linkfit.inference.outcome_intervals import check_distribution, check_spread
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -37,6 +37,14 @@ def generator(seed: Any) -> np.random.Generator:
         raise OptionError(f"seed must be a whole number of 0 or more, not {seed!r}.") from None
 
 
+def some_observations(rows: Rows, most: int, rng: np.random.Generator) -> Array:
+    """The row of each observation, or of a random `most` of them. A row counts as often as it occurred."""
+    ends = (np.ones(rows.count) if rows.frequencies is None else np.rint(rows.frequencies)).cumsum()
+    total = int(ends[-1])
+    drawn = np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
+    return np.searchsorted(ends, drawn, "right")
+
+
 def with_new_groups(draws: Draws, rng: np.random.Generator) -> Draws:
     pairs = zip(draws.roots, draws.effects, strict=True)
     return draws._replace(effects=[root @ rng.standard_normal(effects.shape) for root, effects in pairs])
@@ -48,6 +56,7 @@ def replicates(
     """For each run of rows: its predictors, its observed data, and an outcome for each draw."""
     family, count = forecast.family, len(draws.parameters)
     check_distribution(family, "simulations")
+    check_spread(forecast.findings, "simulations")
     for span, part in forecast.blocks(count):
         eta, own = part.eta(draws), list(map(Picker(span), data))
         with np.errstate(over="ignore"):
@@ -78,6 +87,9 @@ def predictive_checks(
     statistics: Mapping[str, Callable[[Array], float]],
 ) -> pd.DataFrame:
     """Each replicate has its own plausible parameters, so fitting them costs the data no degrees of freedom."""
+    for name, statistic in statistics.items():
+        if not callable(statistic):
+            raise OptionError(f"{name}= must be a function of the outcome, such as np.max, not {statistic!r}.")
     family, data = findings.model.family, findings.model.batch(rows).data
     has_spread = family.takes_labels == "never" or family.form.counts
     if not (has_spread or statistics):
@@ -87,8 +99,7 @@ def predictive_checks(
         )
     forecast, repeats = Forecast.of(findings, rows), np.broadcast_to(data[-1], rows.count)
     if repeats.sum() > _CHECKED_ROWS or rows.frequencies is not None:
-        cases = np.sort(rng.choice(int(repeats.sum()), min(int(repeats.sum()), _CHECKED_ROWS), replace=False))
-        chosen = np.searchsorted(repeats.cumsum(), cases, "right")
+        chosen = some_observations(rows, _CHECKED_ROWS, rng)
         forecast, data = forecast.take(chosen), tuple(map(Picker(chosen), data))
     totals, seen, drawn = np.zeros((2, 2, count)), [], []
     for eta, (*y, weight, _), outcomes in replicates(forecast, findings.draws(count, rng), data, rng):

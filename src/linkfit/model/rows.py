@@ -30,6 +30,18 @@ class Omissions:
     unexposed: int = 0
     weightless: int = 0
 
+    def count_missing(self, table: Table, columns: Sequence[str]) -> Array | None:
+        """Record the rows that lack a value in these columns, and mark them if there are any."""
+        masks = zip(columns, table.each(table.missing, columns), strict=True)
+        if not (found := {name: mask for name, mask in masks if mask is not None}):
+            return None
+        for name, mask in found.items():
+            self.columns[name] = int(np.count_nonzero(mask))
+            self.marks.update({(name, mark): n for mark, n in table.marks.get(name, {}).items()})
+        incomplete = reduce(np.logical_or, found.values())
+        self.missing = int(np.count_nonzero(incomplete))
+        return incomplete
+
     def __add__(self, other: "Omissions") -> "Omissions":
         return Omissions(
             *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
@@ -106,12 +118,8 @@ class Rows:
         return count
 
     def _leave_out_missing(self, columns: Sequence[str]) -> None:
-        masks = zip(columns, self.table.each(self.table.missing, columns), strict=True)
-        if found := {name: mask for name, mask in masks if mask is not None}:
-            self.omitted.missing = self._leave_out(reduce(np.logical_or, found.values()))
-            for name, mask in found.items():
-                self.omitted.columns[name] = int(np.count_nonzero(mask))
-                self.omitted.marks.update({(name, mark): n for mark, n in self.table.marks.get(name, {}).items()})
+        if (incomplete := self.omitted.count_missing(self.table, columns)) is not None:
+            self._leave_out(incomplete)
 
     def _leave_out_empty(self) -> None:
         """Drop the rows that say nothing: of no weight, with no trials, or with no events in no time."""

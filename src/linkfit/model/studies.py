@@ -125,13 +125,10 @@ def _moderator_columns(moderators: str | None, source: Source, reserved: Sequenc
 
 def _complete(table: Table, labels: Factor) -> tuple[Table, Factor, Omissions]:
     """Leave out whole studies, since one arm alone says nothing of the effect."""
-    omitted, dropped = Omissions(), np.zeros(table.rows, bool)
-    for name in table.series:
-        if (mask := table.missing(name)) is not None:
-            omitted.columns[name], dropped = int(mask.sum()), dropped | mask
-            omitted.marks.update({(name, mark): count for mark, count in table.marks.get(name, {}).items()})
-    omitted.missing, kept = int(dropped.sum()), np.flatnonzero(~dropped)
-    table, labels = table.take(kept), labels[kept]
+    omitted = Omissions()
+    if (incomplete := omitted.count_missing(table, list(table.series))) is not None:
+        kept = np.flatnonzero(~incomplete)
+        table, labels = table.take(kept), labels[kept]
     if table.rows < 2:
         raise DataError(
             f"A meta-analysis needs at least two studies with no missing value, and there are {table.rows}."

@@ -22,10 +22,7 @@ class Cases:
         self.result, self.family, model = result, result.family, result._model
         self.rng = np.random.default_rng(0)
         rows = result._some_rows("This")
-        ends = (np.ones(rows.count) if rows.frequencies is None else np.rint(rows.frequencies)).cumsum()
-        total = int(ends[-1])
-        drawn = np.arange(total) if total <= most else np.sort(self.rng.choice(total, most, replace=False))
-        chosen = np.searchsorted(ends, drawn, "right")
+        chosen = simulation.some_observations(rows, most, self.rng)
         self.rows = model.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))
         self.count = self.rows.count
         self.note = f"A random {self.count:,} of {result.nobs:,} observations" if self.count < result.nobs else ""

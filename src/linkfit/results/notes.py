@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from linkfit.engines.maximum import INFINITE
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
+from linkfit.families import with_likelihood
 from linkfit.families.base import Family
 from linkfit.inference import diagnostics
 from linkfit.inference.estimate import Estimate
@@ -17,10 +19,21 @@ from linkfit.numerics.types import Array
 _MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
 
 
+class Remark(NamedTuple):
+    """What was found, and what to do about it."""
+
+    finding: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.finding} {self.advice}".rstrip()
+
+
 def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
     estimate, family, layout = solution.estimate, solution.problem.family, solution.problem.layout
     if estimate.separation is not None:
-        yield _separation(estimate, solution)
+        remark, category = separation(estimate)
+        yield str(remark), category
     for position, own in zip(layout.own, family.auxiliary, strict=True):
         if own.limit and estimate.parameters[position] == INFINITE:
             reason = "The tails are no heavier" if own.kind == "tails" else "The counts vary no more"
@@ -47,19 +60,17 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             )
 
 
-def _separation(estimate: Estimate, solution: Solution) -> tuple[str, type[LinkfitWarning]]:
+def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     family, limits = estimate.model.family, estimate.limits()
     infinite = {estimate.model.layout.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
     subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
     if reason := family.boundary(infinite):
-        return f"{subject}: {reason}. The other estimates are those of that limit.", BoundaryWarning
-    takes_firth = family.classical and not (family.estimates_dispersion or family.auxiliary or solution.points)
+        return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning
+    takes_firth = family.classical and not (family.estimates_dispersion or family.auxiliary or estimate.groups)
     cure = "method='firth' or lf.sample" if takes_firth else "lf.sample, or merge rare levels"
-    return (
-        f"The outcome is perfectly predicted in some rows (separation), so {subject}. The other estimates are "
-        f"their limits. For finite ones, use {family.separation_cure or cure}.",
-        SeparationWarning,
-    )
+    finding = f"The outcome is perfectly predicted in some rows (separation), so {subject}."
+    advice = f"For finite ones, use {family.separation_cure or cure}."
+    return Remark(f"{finding} The other estimates are their limits.", advice), SeparationWarning
 
 
 def check_curves(solution: Solution) -> None:
@@ -84,28 +95,28 @@ def _discounted(weights: Array) -> int:
     return int(np.count_nonzero(weights < 0.5))
 
 
-def dispersion_remarks(family: Family, statistics: Statistics) -> list[str]:
+def dispersion_remarks(family: Family, statistics: Statistics) -> list[Remark]:
     """The ratio of Pearson's statistic to its degrees of freedom, and what to do if it is far from 1."""
     if family.estimates_dispersion or not diagnostics.shows_spread(family, statistics) or statistics.df_resid <= 0:
         return []
     test = diagnostics.overdispersion_test(family, statistics)
     assert test.ratio is not None
-    lines = [f"Dispersion ratio (Pearson's X² / df): {test.ratio:.3g}, p = {test.pvalue:.3g} for overdispersion."]
+    ratio = Remark(f"Dispersion ratio (Pearson's X² / df): {test.ratio:.3g}, p = {test.pvalue:.3g} for overdispersion.")
     if test.pvalue < 0.05 and test.ratio > 1:
-        families = [f"family={name!r}" for name in family.wider or () if not (statistics.points and "quasi" in name)]
-        cures = " or ".join(families or ["cov='HC0'", "more terms"])
-        lines.append(
-            f"Overdispersion: the counts vary more than this model allows, so its standard errors may be too "
-            f"small. Try {cures}."
+        wider = with_likelihood(family.wider or ()) if statistics.points else family.wider or ()
+        cures = " or ".join([f"family={name!r}" for name in wider] or ["cov='HC0'", "more terms"])
+        finding = (
+            "Overdispersion: the counts vary more than this model allows, so its standard errors may be too small."
         )
-    elif (
+        return [ratio, Remark(finding, f"Try {cures}.")]
+    if (
         test.ratio < _MARKED_UNDERDISPERSION
         and family.narrower
         and not statistics.points
         and scipy.special.chdtr(test.df, test.statistic) < 0.1
     ):
-        lines.append(
-            f"Underdispersion: the counts vary less than this model assumes, so its standard errors may be too "
-            f"large. Try family={family.narrower!r}."
+        finding = (
+            "Underdispersion: the counts vary less than this model assumes, so its standard errors may be too large."
         )
-    return lines
+        return [ratio, Remark(finding, f"Try family={family.narrower!r}.")]
+    return [ratio]

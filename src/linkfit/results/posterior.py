@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.data.partitions import Whole
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.design.design import Batch
 from linkfit.errors import LinkfitError
 from linkfit.inference import hypotheses, simulation
 from linkfit.inference.estimate import Sampled, spreads, tail_of
@@ -24,6 +25,7 @@ from linkfit.numerics.types import Array
 from linkfit.report.summary import Section, Summary, label, number
 from linkfit.results import summaries
 from linkfit.results.base import Result, threaded
+from linkfit.results.notes import Remark
 
 _QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
 _CHECKED_EFFECTS = 1_000  # of each grouping factor, evenly spread
@@ -143,10 +145,11 @@ class Posterior(Result):
         """The coefficients' posterior standard deviations."""
         return pd.Series(self._coefficients.std(axis=1, ddof=1), self._model.layout.index, name="se")
 
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients' central posterior intervals: `lower`, `upper`."""
-        limits = np.quantile(self._coefficients, [tail_of(level), 1 - tail_of(level)], axis=1)
-        return pd.DataFrame(limits.T, self._model.layout.index, ["lower", "upper"])
+    def confint(self, level: float = 0.95, *, names: Sequence[Name] | str | None = None) -> pd.DataFrame:
+        """Central posterior intervals (`lower`, `upper`) for the coefficients, or for those in `names`."""
+        numbers = hypotheses.chosen_numbers(self._model.layout, names)
+        limits = np.quantile(self._coefficients[numbers], [tail_of(level), 1 - tail_of(level)], axis=1)
+        return pd.DataFrame(limits.T, self._model.layout.index[numbers], ["lower", "upper"])
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -194,6 +197,14 @@ class Posterior(Result):
 
     # Checks
 
+    def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
+        problem, draws = self._rows_for(purpose), self._sampled.values
+        assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
+        forecast, effects = Forecast.of(self._sampled, problem.rows.part), [e.mean(axis=0)[None] for e in draws.effects]
+        shifts = forecast.with_effects([0.0] * len(self.family.predictors), effects)
+        design = forecast.design.shifted([shift[0] if np.ndim(shift) else shift for shift in shifts])
+        return draws.parameters.mean(axis=0), Whole(Batch(design, problem.raw.part.data))
+
     @property
     def divergences(self) -> int:
         """How many draws came from a trajectory that diverged."""
@@ -220,12 +231,15 @@ class Posterior(Result):
         """Whether R-hat is at most 1.01, every effective sample size at least 400, and at most 0.1% diverged."""
         return not self._failures()
 
-    def _verdict(self) -> str:
+    def _convergence(self) -> Remark:
         if not (failures := self._failures()):
             rhat, ess = self._mixing["rhat"].max(), self._mixing[["ess_bulk", "ess_tail"]].min(axis=None)
-            return f"The checks pass: R-hat ≤ {rhat:.3f}, effective draws ≥ {ess:,.0f}, {self.divergences} divergences."
+            return Remark(f"R-hat ≤ {rhat:.3f}, effective draws ≥ {ess:,.0f}, {self.divergences} divergences.")
         cure = "Use tighter priors, or a simpler model" if self._diverges else "Take more draws"
-        return f"The draws may not represent the posterior: {'; '.join(failures)}. {cure}."
+        return Remark(f"The draws may not represent the posterior: {'; '.join(failures)}.", f"{cure}.")
+
+    def _verdict(self) -> str:
+        return f"The checks pass: {self._convergence()}" if self.converged else str(self._convergence())
 
     @threaded
     def loo(self) -> Loo:

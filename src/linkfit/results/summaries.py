@@ -76,7 +76,7 @@ def of_fit(fit: "Fit") -> Summary:
             heading(fit, method_of(fit)),
             *estimates(fit),
             Section(lines=measures(fit)),
-            Section(lines=reading(fit) + dispersion_remarks(fit.family, fit._statistics) + fit._remarks),
+            Section(lines=[*reading(fit), *map(str, dispersion_remarks(fit.family, fit._statistics)), *fit._remarks]),
         ]
     )
 

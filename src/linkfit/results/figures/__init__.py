@@ -32,7 +32,7 @@ def _has_residuals(result: Result) -> bool:
 def _has_quantiles(result: Result) -> bool:
     """Whether the outcome has an order, so that each observation has a place in its distribution."""
     family = result.family
-    return family.takes_labels != "always" or (family.name == "ordinal" and not family.form.counts)
+    return family.takes_labels != "always" or (family.ordered and not family.form.counts)
 
 
 def _is_count(result: Result) -> bool:

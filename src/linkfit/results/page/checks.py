@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.errors import FitError, OptionError, listing
+from linkfit.errors import FitError, OptionError, SeparationWarning, listing
+from linkfit.families import with_likelihood
 from linkfit.inference import diagnostics
 from linkfit.report.page import Check
 from linkfit.report.summary import label, pvalue
@@ -31,9 +32,7 @@ def _p(value: float) -> str:
 def of_estimation(result: Any) -> Iterator[Check]:
     """The checks that need no rows."""
     if intervals.is_sampled(result):
-        verdict = result._verdict()
-        parts = (verdict.removeprefix("The checks pass: "), "") if result.converged else _finding_and_advice(verdict)
-        yield _check("Convergence", not result.converged, *parts)
+        yield _check("Convergence", not result.converged, *result._convergence())
     else:
         yield from _of_maximum(result)
     if result.aliased:
@@ -42,28 +41,29 @@ def of_estimation(result: Any) -> Iterator[Check]:
 
 
 def _of_maximum(fit: Any) -> Iterator[Check]:
-    values = dict(zip(fit._model.layout.names, fit.coef, strict=True))
-    infinite = {name: values[name] for name in fit.separated}
-    if is_separated := bool(infinite) and not fit.family.boundary(infinite):
-        yield Check("Finite estimates", "failed", *_finding_and_advice(fit._remarks[0]))
-    for remark in fit._remarks[is_separated:]:
+    others = fit._remarks
+    if fit.separated:
+        separation, category = notes.separation(fit._estimate)
+        if category is SeparationWarning:
+            yield Check("Finite estimates", "failed", *separation)
+            others = others[1:]  # the summary's remarks start with that one
+    for remark in others:
         yield Check("Estimation", "note", remark)
     if not fit._remarks:
         yield Check("Estimation", "passed", "The fit converged, with finite estimates and none on a boundary.")
     if remarks := notes.dispersion_remarks(fit.family, fit._statistics):
-        finding, advice = _finding_and_advice(" ".join(remarks))
-        if not remarks[1:]:
-            yield Check("Dispersion", "passed", remarks[0])
-        elif fit._options.cov != "model" or fit._model.spec.roles.cluster:
-            yield Check("Dispersion", "note", f"{remarks[0]} The sandwich standard errors do not rest on it.")
-        else:  # too little spread only makes the intervals cautious
-            yield Check("Dispersion", "failed" if fit.overdispersion().ratio > 1 else "note", finding, advice)
+        yield _dispersion(fit, *remarks)
 
 
-def _finding_and_advice(message: str) -> tuple[str, str]:
-    """The summary's remarks end with their way out."""
-    finding, _, advice = message.rpartition(". ")
-    return f"{finding}.", advice
+def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
+    if departure is None:
+        return Check("Dispersion", "passed", ratio.finding)
+    if fit._options.cov != "model" or fit._model.spec.roles.cluster:
+        return Check("Dispersion", "note", f"{ratio.finding} The sandwich standard errors do not rest on it.")
+    is_over = fit.overdispersion().ratio > 1  # too little spread only makes the intervals cautious
+    return Check(
+        "Dispersion", "failed" if is_over else "note", f"{ratio.finding} {departure.finding}", departure.advice
+    )
 
 
 def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
@@ -76,7 +76,7 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
         yield _shape(Cases(result, SCATTERED))
     if "leverage" in kinds:
         yield from _influence(result)
-    if result.family.name == "ordinal" and not intervals.is_sampled(result):
+    if result.family.ordered and not intervals.is_sampled(result):
         yield from _parallel_slopes(result)
     if intervals.is_sampled(result):
         yield _leave_one_out(result)
@@ -85,17 +85,18 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
 def _simulated(result: Any) -> Iterator[Check]:
     family, table = result.family, result.check(400 if result.nobs <= SCATTERED else 100)
     for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
-        wider = [f"family={each!r}" for each in family.wider or () if "quasi" not in each]
+        wider = [f"family={each!r}" for each in with_likelihood(family.wider or ())]
         if name == "dispersion" and intervals.is_sampled(result):
             more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
             advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
             finding = f"The dispersion is {figure(observed)}, and in simulations {figure(expected)} ({_p(p)})."
             yield _check("Dispersion", p < 0.05, finding, advice)
         elif name == "zeros" and (observed or upper):
-            if observed > expected:
-                wider += ["lf.ZeroInflated(...)"] * (family.takes_labels == "never" and not family.side_formulas)
-            else:
-                wider = ["lf.Hurdle(...)"] * (family.takes_labels == "never")
+            is_count = family.takes_labels == "never"
+            if observed <= expected:
+                wider = ["lf.Hurdle(...)"] if is_count else []
+            elif is_count and not family.side_formulas:
+                wider.append("lf.ZeroInflated(...)")
             advice = (
                 f"Try {' or '.join(wider or ['more terms'])}, and see whether zeros were recorded as other rows were."
             )

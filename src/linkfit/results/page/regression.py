@@ -47,6 +47,7 @@ def _words(result: Result) -> Iterator[str]:
 
 def _symbols(model: Model) -> Iterator[str]:
     family, y = model.family, naming.outcome_name(model)
+    reference = family.compared_with
     counters = {"β": count(1), "γ": count(1)}
 
     def linear(predictor: int, letter: str = "β", suffix: str = "") -> list[str]:
@@ -66,16 +67,14 @@ def _symbols(model: Model) -> Iterator[str]:
     extras += [
         f"u[{g.name}]" if effect == "Intercept" else f"u[{g.name}, {effect}] · {effect}"
         for g in model.groupings
-        for effect in dict.fromkeys(
-            name.rpartition(" / ")[2] if family.name == "multinomial" else name for name in g.effects
-        )
+        for effect in dict.fromkeys(name.rpartition(" / ")[2] if reference is not None else name for name in g.effects)
     ]
     link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
-    if family.name == "ordinal":
+    if family.ordered:
         terms = [*linear(0, suffix="ₖ"), *linear(-1), *extras]
         yield f"{link.format(f'P({y} ≤ k)')} = cₖ" + f" − ({' + '.join(terms)})" * bool(terms)
-    elif family.name == "multinomial":
-        reference, terms = getattr(family, "reference", None), [*linear(0, suffix="ₖ"), *extras]
+    elif reference is not None:
+        terms = [*linear(0, suffix="ₖ"), *extras]
         if family.curve.name == "logit":
             yield f"log(P(k) / P({reference})) = {' + '.join(terms) or 0}, for each other category k"
         else:

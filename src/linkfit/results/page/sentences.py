@@ -82,7 +82,7 @@ class Narrator:
     def _quantity(self) -> str | None:
         """What a coefficient adds to or multiplies, with its verb, if that is something that people know."""
         link, family = self.family.curve.name, self.family
-        if link == "logit" and family.name == "ordinal":
+        if link == "logit" and family.ordered:
             named = "" if family.form.counts else f" of {naming.outcome_name(self.model)}"
             return f"the odds of a higher category{named} are"
         if len(family.linear) > 1:
