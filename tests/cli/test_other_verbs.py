@@ -122,7 +122,7 @@ def test_a_hierarchical_posterior_exponentiates_its_coefficients(shell):
 
 
 def test_a_league_too_large_for_errors_has_null_ones_in_json(shell, monkeypatch):
-    league(players=1_200, games=60_000).to_csv("games.csv", index=False)
+    league(players=2_500, games=100_000).to_csv("games.csv", index=False)
     expected = np.exp(rate("games.csv").coef)
     monkeypatch.setattr("linkfit.limits.DENSE_COEFFICIENTS", 1_000)
     line = "paired games.csv --first home --second away --result result --exponentiate"

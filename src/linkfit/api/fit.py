@@ -1,5 +1,6 @@
 """`lf.fit`."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from linkfit.data.partitions import Whole
@@ -94,7 +95,7 @@ def fit(
     return result
 
 
-def solve(kind: type[SomeFit], problem: Problem, options: Options) -> SomeFit:
+def solve(kind: Callable[..., SomeFit], problem: Problem, options: Options) -> SomeFit:
     """Maximise, give whatever warnings are due, and wrap the result."""
     solution = (Multilevel if problem.model.groupings else SingleLevel)(problem, options)
     notes.check_curves(solution)

@@ -1,6 +1,7 @@
 """`lf.meta_analysis`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,14 +82,10 @@ def meta_analysis(
     if method == "reml" and model == "bivariate":
         raise OptionError("method='reml' is for model='normal'. For the bivariate model, use method='ml'.")
     settings = Settings(priors, chains, draws, warmup, sampler, seed, target_accept)
-    stated = [
-        name for name, value, default in zip(Settings._fields, settings, Settings(), strict=True) if value != default
-    ]
-    for name in ["quadrature"] * (quadrature is not None) if method == "bayes" else stated:
-        raise OptionError(f"{name}= is no option of lf.meta_analysis with method={method!r}.")
+    _check_options(method, quadrature, settings)
     source, rng = open_data(data), generator(seed)
     with using_threads(threads):
-        problem, studies, omitted = read_studies(
+        problem, studies = read_studies(
             source, Columns(control, treated, estimate, se, study), moderators, model == "bivariate"
         )
         result: MetaPosterior | MetaFit
@@ -97,16 +94,26 @@ def meta_analysis(
                 _check_informative(problem)
 
             def posterior(sampled: Sampled, *parts: Any) -> MetaPosterior:
-                return MetaPosterior(sampled, *parts, studies, study_draws(sampled, problem, studies, rng))  # type: ignore[call-arg]
+                derived = study_draws(sampled, problem, studies, rng)
+                return MetaPosterior(sampled, *parts, studies=studies, derived=derived)
 
             result = draw(posterior, problem, settings._replace(priors=_priors(priors, problem, studies), seed=rng))
         else:
             options = Options(method, quadrature=quadrature)
             options.check(multilevel=True, clustered=False)
-            result = solve(MetaFit, problem, options)
-            result._studies = studies
-    result.threads, result._inputs, result._omitted = threads, source.paths, omitted
+            result = solve(partial(MetaFit, studies=studies), problem, options)
+    result.threads, result._inputs = threads, source.paths
     return result
+
+
+def _check_options(method: str, quadrature: int | None, settings: Settings) -> None:
+    """Refuse an option that belongs to another method."""
+    if method == "bayes":
+        misplaced = [] if quadrature is None else ["quadrature"]
+    else:
+        misplaced = [name for name, value in settings._asdict().items() if value != getattr(Settings(), name)]
+    if misplaced:
+        raise OptionError(f"{misplaced[0]}= is no option of lf.meta_analysis with method={method!r}.")
 
 
 def _priors(stated: Priors, problem: Problem, studies: Studies) -> Priors:
@@ -118,10 +125,9 @@ def _priors(stated: Priors, problem: Problem, studies: Studies) -> Priors:
     size = spread = 1.0
     if not studies.from_counts:
         raw = raw_estimates(problem, studies)
-        size, spread = (
-            2 * float(np.sqrt(each + (raw["se"] ** 2).mean()))
-            for each in ((raw["effect"] ** 2).mean(), raw["effect"].var())
-        )
+        noise = (raw["se"] ** 2).mean()
+        size = 2 * float(np.sqrt((raw["effect"] ** 2).mean() + noise))
+        spread = 2 * float(np.sqrt(raw["effect"].var() + noise))
     defaults = {
         "mean_level": (("Intercept", "coef"), Normal(0, 5)),
         "mean_effect": (("coef", "Intercept"), Normal(0, 2.5 * size)),

@@ -2,40 +2,24 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from linkfit.api.fit import solve
+from linkfit.api.paired_columns import read_pairing, specification_of
+from linkfit.api.paired_methods import fit_hierarchy, fit_league, sample_league
 from linkfit.data.columns import Label, as_label
 from linkfit.data.pgn import PgnSource
-from linkfit.data.sources import Source, open_data
-from linkfit.data.table import check_columns
-from linkfit.engines.league import League
+from linkfit.data.sources import open_data
 from linkfit.errors import (
-    FormulaError,
     OptionError,
-    SeparationWarning,
     check_choice,
-    listing,
-    suggestion,
-    warn,
 )
 from linkfit.families.categories import find_category
-from linkfit.families.games import Game
-from linkfit.formula.terms import read_formula
-from linkfit.inference import abilities
-from linkfit.inference.estimate import Sampled
-from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options
-from linkfit.model.comparison_graph import ComparisonGraph
-from linkfit.model.pairing import ADVANTAGE, Games, Pairing, linked_graph, players_of, tabulated
+from linkfit.model.pairing import Games, linked_graph, players_of
 from linkfit.model.problem import Problem
-from linkfit.model.specification import Roles, Specification
+from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
-from linkfit.results.paired import PairedFit
 
 
 def paired(
@@ -108,10 +92,10 @@ def paired(
     elif encoding is not None:
         raise OptionError("encoding= is for a PGN file. For a table, pass lf.read(path, encoding=...) as the data.")
     source = open_data(data)
-    pairing = _pairing(source, first, second, result, counts, advantage)
+    pairing = read_pairing(source, first, second, result, counts, advantage)
     pairing = pairing._replace(covariates=covariates, hierarchical=bool(hierarchical))
     games = Games(source, pairing)
-    spec = _specification(games, Roles(None, weights, frequencies, cluster))
+    spec = specification_of(games, Roles(None, weights, frequencies, cluster))
     with using_threads(threads):
         problem = Problem.read(spec, games.tables(spec.columns()))
         players, graph = players_of(problem.model), linked_graph(problem)
@@ -121,100 +105,13 @@ def paired(
         pairing = pairing._replace(reference=reference, unfinished=games.unfinished)
         found: Any
         if method == "bayes":
-            found = _sample(problem, graph, pairing, sampling)
+            found = sample_league(problem, graph, pairing, sampling)
         else:
             options = Options(method, cov)
             options.check(bool(spec.formula.bars), cluster is not None)
-            found = (
-                _fit_hierarchy(problem, pairing, options) if hierarchical else _fit(problem, graph, pairing, options)
-            )
+            if hierarchical:
+                found = fit_hierarchy(problem, pairing, options)
+            else:
+                found = fit_league(problem, graph, pairing, options)
     found.threads, found._inputs = threads, source.paths
     return found
-
-
-def _pairing(source: Source, first: Any, second: Any, result: Any, counts: Any, advantage: Any) -> Pairing:
-    if (result is None) == (counts is None):
-        raise OptionError("Give either result=, a column of results, or counts=, the columns of wins and losses.")
-    if counts is not None and not (isinstance(counts, list | tuple) and len(counts) in (2, 3)):
-        raise OptionError(
-            f"counts= takes two or three columns, (wins, losses) or (wins, losses, draws), not {counts!r}."
-        )
-    if not isinstance(advantage, bool | np.bool_ | str):
-        raise OptionError(f"advantage= takes True, False or the name of a column, not {type(advantage).__name__}.")
-    if first is None or second is None:
-        raise OptionError(f"Give first= and second=, the players' columns among {listing(source.columns, 12)}.")
-    names = [first, second, *([result] if counts is None else counts)]
-    if not all(isinstance(name, str | int | float) for name in names):
-        raise OptionError("first=, second=, result= and counts= take the names of columns, not the columns themselves.")
-    first, second, *outcome = names = [str(name) for name in names]
-    check_columns([*names, advantage] if isinstance(advantage, str) else names, source.columns)
-    if len(set(names)) < len(names):
-        raise OptionError(f"The players and results need different columns, but these are {listing(names)}.")
-    return Pairing(first, second, tuple(outcome), advantage if isinstance(advantage, str) else bool(advantage))
-
-
-def _specification(games: Games, roles: Roles) -> Specification:
-    pairing, given = games.pairing, games.source.columns
-    used = [pairing.first, pairing.second, *pairing.outcome, *roles.given()]
-    used = [name for name in used if isinstance(name, str)]
-    check_columns(used, given)
-    mentioned: Sequence[str] = ()
-    if pairing.covariates is not None:  # read apart first, so that a message shows only what the user wrote
-        mentioned = read_formula(pairing.covariates, given, [*used, str(pairing.advantage)], sides=1).mentioned
-    for name in mentioned:
-        if name in pairing.outcome:
-            raise FormulaError(f"{name!r} is the outcome, so it cannot also be a covariate.")
-        if name != pairing.alias(name):
-            raise FormulaError(f"A covariate cannot be called {name!r}. Rename the column.")
-    roles = Roles(*(pairing.alias(name) if isinstance(name, str) else name for name in roles))
-    columns = dict.fromkeys([*map(pairing.alias, used), *mentioned, *[ADVANTAGE] * bool(pairing.advantage)])
-    return Specification.read(pairing.formula(), Game(), roles, list(columns))
-
-
-def _fit(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: Options) -> PairedFit:
-    players, reference = players_of(problem.model), pairing.reference
-    if reference is not None and players[graph.anchor(players.index(reference))] != reference:
-        warn(
-            f"The reference player {reference!r} has no finite ability (separation), so the finite abilities "
-            "sum to 0 instead. Choose another reference, or use hierarchical=True.",
-            SeparationWarning,
-        )
-        pairing = pairing._replace(reference=None)
-    league = League.of(problem, graph, pairing.reference)
-    fit = solve(PairedFit, league, options)
-    fit._estimate = fit._findings = abilities.anchored(fit._estimate, len(players), league.centred)
-    fit._pairing = pairing
-    return fit
-
-
-def _fit_hierarchy(problem: Problem, pairing: Pairing, options: Options) -> PairedFit:
-    fit = solve(PairedFit, problem, options._replace(quadrature=1))
-    if pairing.reference is not None:
-        solution = fit._stored_solution
-        assert isinstance(solution, Multilevel)
-        variances = abilities.variances_from(solution, fit._group, fit.players.get_loc(pairing.reference))
-        pairing = pairing._replace(variances=tuple(variances.tolist()))
-    fit._estimate = fit._findings = abilities.centred_effects(fit._estimate, fit._group)
-    fit._pairing = pairing
-    return fit
-
-
-def _sample(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: dict[str, Any]) -> Any:
-    from linkfit.api.sample import Settings, draw
-    from linkfit.results.paired_posterior import PairedPosterior
-
-    for name in options.keys() - Settings._fields:
-        raise OptionError(f"{name}= is no option of lf.paired. {suggestion(name, Settings._fields)}")
-    players = players_of(problem.model)
-    reference = None if pairing.reference is None else players.index(pairing.reference)
-    short = problem if pairing.covariates else tabulated(problem)
-    if not pairing.hierarchical:
-        short = League.of(short, graph, pairing.reference)
-
-    def posterior(sampled: Sampled, sampling: Any, *_: Any) -> PairedPosterior:
-        sampled = abilities.anchored_draws(replace(sampled, model=problem.model), len(players), reference)
-        found = PairedPosterior(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)
-        found._pairing = pairing
-        return found
-
-    return draw(posterior, short, Settings(**options))

@@ -63,6 +63,11 @@ def players_of(model: Model) -> Sequence[Label]:
     return next(grouping.levels for grouping in model.groupings if grouping.players)
 
 
+def group_of_players(model: Model) -> int:
+    """Which grouping holds hierarchical abilities."""
+    return [grouping.players for grouping in model.groupings].index(True)
+
+
 def opponents(problem: Problem) -> tuple[Array, Array]:
     """The codes of the first and second players in the rows that are used."""
     assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)

@@ -5,7 +5,7 @@ in the treated. The normal model has one row, an estimate with its precision.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -65,14 +65,18 @@ class Studies:
     typical_variance: float  # of a study's estimate, by Higgins and Thompson's formula, for I²
     moderators: tuple[str, ...]  # their columns
 
+    def i_squared(self, sd_effect: Array) -> Array:
+        """The share of a typical study's variance that lies between studies."""
+        return sd_effect**2 / (sd_effect**2 + self.typical_variance)
 
-def read_studies(
-    source: Source, columns: Columns, moderators: str | None, bivariate: bool
-) -> tuple[Problem, Studies, Omissions]:
-    numeric, named = columns.numeric(bivariate), [columns.study] * (columns.study is not None)
-    check_columns([*numeric, *named], source.columns)  # type: ignore[list-item]
-    extra = _moderator_columns(moderators, source, [*numeric, *named])  # type: ignore[list-item]
-    table = source.table(list(dict.fromkeys([*numeric, *named, *extra])))  # type: ignore[list-item]
+
+def read_studies(source: Source, columns: Columns, moderators: str | None, bivariate: bool) -> tuple[Problem, Studies]:
+    """The problem's omissions count whole studies."""
+    numeric = columns.numeric(bivariate)
+    given = numeric if columns.study is None else [*numeric, columns.study]
+    check_columns(given, source.columns)
+    extra = _moderator_columns(moderators, source, given)
+    table = source.table(list(dict.fromkeys([*given, *extra])))
     labels = table.factor(columns.study) if columns.study else Factor(np.arange(table.rows), range(1, table.rows + 1))
     table, labels, omitted = _complete(table, labels)
     values = [Evaluator(table, {}).numbers(name_node(name)) for name in numeric]
@@ -84,7 +88,7 @@ def read_studies(
     else:
         require(values[1] > 0, values[1], table.locate, f"The standard errors {numeric[1]!r} must be above 0")
         estimates, variances, corrected = values[0], values[1] ** 2, 0
-    arms = 1 + bivariate
+    arms = 2 if bivariate else 1
     long = table.take(np.tile(np.arange(table.rows), arms))
     own = {
         "study": pd.Categorical.from_codes(
@@ -109,7 +113,8 @@ def read_studies(
     weights = 1 / variances
     typical = (table.rows - 1) * weights.sum() / (weights.sum() ** 2 - weights @ weights)
     studies = Studies(bivariate, len(values) == 4, 0 if bivariate else corrected, float(typical), tuple(extra))
-    return Problem.read(spec, Whole(Table(series, long.index, locate=long.locate))), studies, omitted
+    problem = Problem.read(spec, Whole(Table(series, long.index, locate=long.locate)))
+    return replace(problem, census=replace(problem.census, omitted=omitted)), studies
 
 
 def _moderator_columns(moderators: str | None, source: Source, reserved: Sequence[str]) -> list[str]:
@@ -118,8 +123,8 @@ def _moderator_columns(moderators: str | None, source: Source, reserved: Sequenc
     formula = read_formula(moderators, source.columns, reserved, sides=1)
     if formula.bars or formula.offsets or not formula.fixed.intercept or "." in moderators.split():
         raise FormulaError(f"moderators= takes plain terms, such as 'dose + region', not {moderators!r}.")
-    for name in set(formula.predictor_columns).intersection(_OWN_COLUMNS):
-        raise DataError(f"A moderator cannot be called {name!r}, which the model uses itself. Rename the column.")
+    if taken := [name for name in formula.predictor_columns if name in _OWN_COLUMNS]:
+        raise DataError(f"A moderator cannot be called {taken[0]!r}, which the model uses itself. Rename the column.")
     return list(formula.predictor_columns)
 
 

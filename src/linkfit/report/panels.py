@@ -41,7 +41,8 @@ class Intervals(Panel):
     def size(self) -> tuple[float, float]:
         rows, several = len(self._named), len(self.series) > 1
         longest = max(len(shown(name)) for name in self._names[self._named])
-        return 4.6 + 0.07 * longest + 1.3 * several, 1.5 + rows * (0.17 if rows > 25 else 0.26) * (1 + 0.3 * several)
+        legend, spacing = (1.3, 1.3) if several else (0.0, 1.0)
+        return 4.6 + 0.07 * longest + legend, 1.5 + rows * (0.17 if rows > 25 else 0.26) * spacing
 
     def draw(self, ax: Axes) -> None:
         count, handles = len(self._names), []
@@ -92,7 +93,7 @@ class Curves(Panel):
 
     @property
     def size(self) -> tuple[float, float]:
-        return 5.0 + 1.0 * (len(self.series) > 1), 3.6
+        return (6.0 if len(self.series) > 1 else 5.0), 3.6
 
     def draw(self, ax: Axes) -> None:
         handles = []
@@ -130,7 +131,7 @@ class Points(Panel):
 
     @property
     def size(self) -> tuple[float, float]:
-        return 5.0 + 1.0 * (len(self.series) > 1), 3.6
+        return (6.0 if len(self.series) > 1 else 5.0), 3.6
 
     def draw(self, ax: Axes) -> None:
         handles = []

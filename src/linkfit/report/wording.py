@@ -35,7 +35,8 @@ def _bounds(interval: Interval) -> str:
 
 
 def with_bounds(interval: Interval, unit: str = "") -> str:
-    return f"{figure(interval.estimate)}{unit}" + f" ({_bounds(interval)})" * (not math.isnan(interval.lower))
+    estimate = f"{figure(interval.estimate)}{unit}"
+    return estimate if math.isnan(interval.lower) else f"{estimate} ({_bounds(interval)})"
 
 
 def difference(interval: Interval, unit: str = "", mark: str = "", digits: int = 3) -> tuple[str, str]:

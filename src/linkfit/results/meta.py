@@ -1,6 +1,7 @@
 """The results of `lf.meta_analysis`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from linkfit.model.studies import Studies, raw_estimates
 from linkfit.numerics.types import Array
 from linkfit.report import wording
 from linkfit.report.summary import Section, Summary, number
-from linkfit.results.base import Result
+from linkfit.results import summaries
+from linkfit.results.base import Result, threaded
 from linkfit.results.fit import Fit, exponentiated
 from linkfit.results.posterior import Posterior, Sampling
 
@@ -43,7 +45,7 @@ def study_draws(findings: Findings, problem: Problem, studies: Studies, rng: np.
     """All the draws of each study's level and effect, moderators included, and of the effect in a new study."""
     model, draws = findings.model, findings.draws()
     named: dict[str, Array] = {}
-    for part in ("level", "effect")[not studies.bivariate :]:
+    for part in ("level", "effect") if studies.bivariate else ("effect",):
         values = Forecast.of(findings, model.rows(_asking(part, _by_study(problem)), outcome=False)).eta(draws)[0]
         named |= {f"{part}[{study}]": own for study, own in zip(model.groupings[0].levels, values.T, strict=True)}
     mean = findings.basis.reported(draws.parameters.T)[model.layout.positions[model.layout.find("mean_effect")]]
@@ -53,7 +55,10 @@ def study_draws(findings: Findings, problem: Problem, studies: Studies, rng: np.
 class Meta(Result):
     """What the fit and the posterior of a meta-analysis share. `nobs` counts the model's rows: arms, or studies."""
 
-    _studies: Studies
+    def __init__(self, *parts: Any, studies: Studies):
+        """`parts` are those of a fit or of a posterior."""
+        super().__init__(*parts)
+        self._studies = studies
 
     def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
         """The effect in each study or, for new data, the mean effect at their moderators."""
@@ -131,19 +136,19 @@ class MetaFit(Meta, Fit):
     @property
     def i_squared(self) -> float:
         """The share of a typical study's variance that lies between studies."""
-        between = self.varcomp["sd_effect"] ** 2
-        return float(between / (between + self._studies.typical_variance))
+        return float(self._studies.i_squared(self.varcomp["sd_effect"]))
 
     def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
         """The mean effect as an odds ratio: `estimate`, `lower`, `upper`."""
         self._check_odds()
         return exponentiated(self.tidy(level=level)).loc[["mean_effect"], ["estimate", "lower", "upper"]]
 
+    @threaded
     def summary(self) -> Summary:
         """The means, the spreads and I²."""
-        heading, *tables = super().summary().sections[:4]
+        heading, measures = self._heading(summaries.method_of(self)), Section(lines=summaries.measures(self))
         lines = [f"I²: {self.i_squared:.0%}", *self._reading(), *self._remarks]
-        return Summary([self._heading(heading.lines[2].removeprefix("Method: ")), *tables, Section(lines=lines)])
+        return Summary([heading, *summaries.estimates(self), measures, Section(lines=lines)])
 
 
 class MetaPosterior(Meta, Posterior):
@@ -156,12 +161,14 @@ class MetaPosterior(Meta, Posterior):
         nobs: float,
         omitted: Omissions,
         problem: Problem | None,
+        *,
         studies: Studies,
         derived: Mapping[str, Array],
     ):
         """`derived` is what `study_draws` gives."""
-        super().__init__(sampled, sampling, nobs, omitted, problem)
-        self._studies, self._derived = studies, derived
+        priors = [(SPREADS.get(name, name), prior) for name, prior in sampling.priors]
+        super().__init__(sampled, replace(sampling, priors=priors), nobs, omitted, problem, studies=studies)
+        self._derived = derived
 
     def _spreads(self) -> dict[Name, Array]:
         return {SPREADS.get(str(name), name): draws for name, draws in super()._spreads().items()}
@@ -169,7 +176,7 @@ class MetaPosterior(Meta, Posterior):
     def _parameters(self) -> dict[Name, Array]:
         named = super()._parameters()
         if not self._studies.bivariate:
-            named["I2"] = 1 / (1 + self._studies.typical_variance / named["sd_effect"] ** 2)
+            named["I2"] = self._studies.i_squared(named["sd_effect"])
         return named | dict(self._derived)
 
     def _is_logarithm(self, name: Name) -> bool:
@@ -181,7 +188,7 @@ class MetaPosterior(Meta, Posterior):
     @property
     def i_squared(self) -> float:
         """The posterior median of the share of a typical study's variance that lies between studies."""
-        return float(np.median(1 / (1 + self._studies.typical_variance / self.draws["sd_effect"] ** 2)))
+        return float(np.median(self._studies.i_squared(self.draws["sd_effect"])))
 
     def probability_of_benefit(self, lower_is_better: bool = True) -> pd.Series:
         """That `mean_effect`, and `new_effect`, favour treatment. By default the events are bad, such as deaths."""
@@ -207,16 +214,13 @@ class MetaPosterior(Meta, Posterior):
                 lines.append(
                     f"{words} odds ratio: {number(middle, 3)}, 95% interval {number(low, 3)} to {number(high, 3)}."
                 )
-        priors = self._prior_section()
-        for own, name in SPREADS.items():
-            priors = priors._replace(lines=[line.replace(own, name) for line in priors.lines])
         overall = table.drop([name for name in self._derived if name != "new_effect"])
         return Summary(
             [
                 self._heading(self._method()),
                 Section("Posterior", self._table(overall), ["Each study's values are in studies() and tidy()."]),
                 Section(lines=lines),
-                priors,
+                self._prior_section(),
                 Section(lines=[*self._reading(), self._verdict()]),
             ]
         )

@@ -13,10 +13,10 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.families.games import RESULTS
-from linkfit.inference.abilities import normal_draws, rank_limits
+from linkfit.inference.abilities import hierarchical_draws, normal_draws, rank_limits
 from linkfit.inference.estimate import tail_of
 from linkfit.model.layout import Name
-from linkfit.model.pairing import Games, Pairing, players_of
+from linkfit.model.pairing import Games, Pairing, group_of_players, players_of
 from linkfit.numerics.types import Array
 from linkfit.report.summary import Summary
 from linkfit.results import paired_summary, paired_tables
@@ -35,9 +35,12 @@ def _with_no_draws(chances: pd.DataFrame) -> pd.DataFrame:
 
 
 class Paired(Result):
-    """What fits and posteriors of games share. Whoever builds one sets `_pairing`."""
+    """What fits and posteriors of games share."""
 
-    _pairing: Pairing
+    def __init__(self, *parts: Any, pairing: Pairing):
+        """`parts` are those of a fit or of a posterior."""
+        super().__init__(*parts)
+        self._pairing = pairing
 
     def _abilities(self) -> Array:
         raise NotImplementedError
@@ -71,8 +74,7 @@ class Paired(Result):
 
     @property
     def _group(self) -> int:
-        """Which grouping holds hierarchical abilities."""
-        return [grouping.players for grouping in self._model.groupings].index(True)
+        return group_of_players(self._model)
 
     @property
     def abilities(self) -> pd.Series:
@@ -179,7 +181,7 @@ class PairedFit(Paired, Fit):
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
         if self._pairing.hierarchical:
-            return normal_draws(self._abilities(), self._estimate.groups[self._group].variances[0, 0])
+            return hierarchical_draws(self._estimate, self._group)
         chosen = np.flatnonzero(finite)
         return normal_draws(self._abilities()[chosen], self._estimate.coefficient_covariance()[np.ix_(chosen, chosen)])
 

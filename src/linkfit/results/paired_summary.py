@@ -33,11 +33,13 @@ def _heading(result: "Paired", method: str) -> Section:
     roles = result._model.spec.roles
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
     unit = "Games" if len(result._pairing.outcome) == 1 else "Rows of counts"
-    model = "Bradley-Terry" + ", with Davidson's draws" * bool(result.family.auxiliary)
+    model = "Bradley-Terry, with Davidson's draws" if result.family.auxiliary else "Bradley-Terry"
+    if result._pairing.hierarchical:
+        model += ", hierarchical abilities"
     return Section(
         lines=[
             f"Paired comparison: {result.formula}",
-            f"Model: {model}{', hierarchical abilities' * result._pairing.hierarchical}",
+            f"Model: {model}",
             f"Method: {method}",
             ", ".join([f"{unit}: {result.nobs:,}", f"players: {len(result.players):,}", *given]),
         ]
@@ -69,7 +71,7 @@ def _rank(rank: object) -> str:
 def _reading(result: "Paired") -> list[str]:
     pairing, omitted, lines = result._pairing, result._omitted, []
     if pairing.advantage:
-        ground = f", times {pairing.advantage!r}" * isinstance(pairing.advantage, str)
+        ground = f", times {pairing.advantage!r}" if isinstance(pairing.advantage, str) else ""
         lines.append(f"The advantage is added to the ability of {pairing.first!r}{ground}.")
     if unfinished := pairing.unfinished:
         lines.append(f"{unfinished:,} unfinished {'game was' if unfinished == 1 else 'games were'} left out.")

@@ -118,4 +118,6 @@ def _cell(interval: list[float], digits: int) -> str:
     estimate, lower, upper = interval
     if np.isnan(estimate):
         return "not determined"
-    return number(estimate, digits) + f" ({number(lower, digits)}, {number(upper, digits)})" * (not np.isnan(lower))
+    if np.isnan(lower):
+        return number(estimate, digits)
+    return f"{number(estimate, digits)} ({number(lower, digits)}, {number(upper, digits)})"

@@ -45,7 +45,8 @@ def residuals(result: Result, x: str | None = None) -> list[Panel]:
         means = cases.baseline if varies else cases.fitted
         along = means[0] if len(means) == 1 else np.arange(1, len(means) + 1) @ means
         name = name if len(means) == 1 else "Expected category, counted from 1"
-        name += ", without group effects" * bool(varies and result._model.groupings)
+        if varies and result._model.groupings:
+            name += ", without group effects"
     if result.family.instead:
         with np.errstate(invalid="ignore"):
             values, kind = cases.gaps[0] / np.sqrt(cases.variances[0]), "Scaled Pearson residual"
@@ -124,7 +125,7 @@ def leverage(result: Any) -> list[Panel]:
             title="Influence",
             xlabel="Leverage",
             ylabel="Cook's distance",
-            note=f"{len(drawn):,} of {total:,} rows, chosen to include the extremes" * (len(drawn) < total),
+            note=f"{len(drawn):,} of {total:,} rows, chosen to include the extremes" if len(drawn) < total else "",
         )
     ]
 

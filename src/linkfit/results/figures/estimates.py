@@ -33,7 +33,7 @@ def interval_note(level: float, *remarks: str) -> str:
 def thinned(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Evenly spaced rows, if all would be too many, and a remark that says so."""
     if len(table) <= _MOST_ROWS:
-        return table, "not every row is named" * (len(table) > NAMED_ROWS)
+        return table, "not every row is named" if len(table) > NAMED_ROWS else ""
     chosen = np.linspace(0, len(table) - 1, _MOST_ROWS).round().astype(int)
     return table.iloc[chosen], f"{_MOST_ROWS} of {len(table):,}, evenly spaced"
 
@@ -77,7 +77,7 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
             log=True,
             title=_subject(result),
             xlabel=naming.sentence_case(scale),
-            note=interval_note(level, remark, "curves are in the plot of effects" * int(drops_bases)),
+            note=interval_note(level, remark, "curves are in the plot of effects" if drops_bases else ""),
         )
     ]
 
@@ -106,7 +106,7 @@ def groups(result: Result, group: str | None = None, effect: str | None = None, 
             Intervals(
                 series={"": table},
                 title=f"{grouping.effects[a]}, by {grouping.name}",
-                xlabel="Departure from the average" + f", on the {link} scale" * (link != "identity"),
+                xlabel="Departure from the average" + ("" if link == "identity" else f", on the {link} scale"),
                 ylabel=grouping.name,
                 note=interval_note(level, remark),
             )
@@ -119,7 +119,7 @@ def ranking(result: Any, top: int = 30, scale: str = "logit", level: float = 0.9
     players = len(result.players)
     table = ranked(result, scale, level)
     table, remark = thinned(table.head(top))
-    remarks = [f"the best {top:,} of {players:,}" * (top < players), remark]
+    remarks = [f"the best {top:,} of {players:,}" if top < players else "", remark]
     return [
         Intervals(
             series={"": table},

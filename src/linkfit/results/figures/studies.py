@@ -39,7 +39,7 @@ def _panel(result: Meta, series: dict[Any, pd.DataFrame], **contents: Any) -> li
 def forest(result: Meta, level: float = 0.95) -> list[Panel]:
     totals = pooled(result, level).rename(index={"mean_effect": "Mean", "new_effect": "A new study"})
     table = pd.concat([_raw(result.studies(level), level), totals])
-    note = interval_note(level, "the mean is for moderators of 0" * bool(result._studies.moderators))
+    note = interval_note(level, "the mean is for moderators of 0" if result._studies.moderators else "")
     return _panel(result, {"": table}, totals=len(totals), title="Each study alone, and all together", note=note)
 
 

@@ -42,7 +42,7 @@ def page_of(result: Result) -> Page:
         check_pictures=[picture for kind, picture in pictures.items() if kind not in _OF_ESTIMATES],
         summary=result.summary().sections,
         is_posterior=intervals.is_sampled(result),
-        left_out=_LEFT_OUT * (kinds != suited),
+        left_out="" if kinds == suited else _LEFT_OUT,
     )
 
 

@@ -26,9 +26,11 @@ def story(result: Any) -> Story:
         words = ["Each study has its own level of risk and its own effect, and the two may go together."]
     else:
         words = ["Each study has its own effect, which its estimate measures with a known standard error."]
-    words += ["An effect is a log odds ratio, treated against control."] * studies.from_counts
-    moderators = wording.joined(list(studies.moderators))
-    symbols = (_BIVARIATE if studies.bivariate else _NORMAL) + [f"the means move with {moderators}"] * bool(moderators)
+    if studies.from_counts:
+        words.append("An effect is a log odds ratio, treated against control.")
+    symbols = list(_BIVARIATE if studies.bivariate else _NORMAL)
+    if studies.moderators:
+        symbols.append(f"the means move with {wording.joined(list(studies.moderators))}")
     return Story(
         f"Meta-analysis of {count:,} studies",
         "Bivariate model" if studies.bivariate else "Normal approximation",
@@ -42,7 +44,7 @@ def story(result: Any) -> Story:
 def _sentences(result: Any) -> Iterator[str]:
     studies, layout = result._studies, result._model.layout
     where = {"mean_effect": "On average", "new_effect": "In a study yet to be run"}
-    baseline = " with moderators of 0" * bool(studies.moderators)
+    baseline = " with moderators of 0" if studies.moderators else ""
     for name, *values in pooled(result, 0.95).itertuples():
         if not np.isfinite(values[0]):
             yield "The mean effect has no finite estimate. See the checks."

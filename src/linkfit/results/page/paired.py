@@ -18,16 +18,19 @@ from linkfit.results.fit import exponentiated
 def story(result: Any) -> Story:
     pairing, has_draws = result._pairing, bool(result.family.auxiliary)
     lead = f"lead = ability[{pairing.first}] − ability[{pairing.second}]"
-    lead += " + advantage" * bool(pairing.advantage) + f" · {pairing.advantage}" * isinstance(pairing.advantage, str)
-    lead += f" + β · ({pairing.covariates})" * bool(pairing.covariates)
+    if pairing.advantage:
+        lead += " + advantage" if pairing.advantage is True else f" + advantage · {pairing.advantage}"
+    if pairing.covariates:
+        lead += f" + β · ({pairing.covariates})"
     chances = "P(win) : P(loss) : P(draw) = exp(lead / 2) : exp(−lead / 2) : exp(draw)"
     symbols = [lead, chances if has_draws else "logit(P(win)) = lead"]
-    symbols += ["ability ~ Normal(0, sd), for each player"] * pairing.hierarchical
     words = [
         f"Each of the {len(result.players):,} players has one ability, and the chances in a game follow from the "
         f"difference. Wins and losses are those of {pairing.first}."
     ]
-    words += ["The abilities are drawn toward their average, most for players with few games."] * pairing.hierarchical
+    if pairing.hierarchical:
+        symbols.append("ability ~ Normal(0, sd), for each player")
+        words.append("The abilities are drawn toward their average, most for players with few games.")
     return Story(
         f"Ranking of {len(result.players):,} players",
         result.formula,
@@ -43,7 +46,7 @@ def _of_players(result: Any) -> Iterator[str]:
     abilities = table["estimate"]
     for limit, record in ((np.inf, "above"), (-np.inf, "below")):
         if players := list(map(label, abilities.index[abilities == limit])):
-            named = wording.joined(players[:5] + [f"{len(players) - 5:,} more"] * (len(players) > 5))
+            named = wording.joined([*players[:5], f"{len(players) - 5:,} more"] if len(players) > 5 else players)
             yield f"The results put no limit on how far {record} the others to place {named}. See the checks."
     finite = table[np.isfinite(abilities)]
     best = "the highest finite ability" if (abilities == np.inf).any() else "the highest ability"

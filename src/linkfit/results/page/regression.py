@@ -25,7 +25,9 @@ def story(result: Result) -> Story:
 
 def _title(result: Result) -> str:
     model = result._model
-    kind = (model.family.title or model.family.name) + " multilevel" * bool(model.groupings)
+    kind = model.family.title or model.family.name
+    if model.groupings:
+        kind += " multilevel"
     is_table = model.family.takes_labels == "always" and model.family.form.counts
     return f"{kind} regression of {model.spec.outcome.text if is_table else naming.outcome_name(model)}"
 
@@ -36,7 +38,9 @@ def _words(result: Result) -> Iterator[str]:
         columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
     subject = naming.mean_name(model, model.family.curve.name == "log")
     if model.family.takes_labels == "always":
-        subject += " of each category" + f" of {naming.outcome_name(model)}" * (not model.family.form.counts)
+        subject += " of each category"
+        if not model.family.form.counts:
+            subject += f" of {naming.outcome_name(model)}"
     action = f"relates the {subject} to {wording.joined(columns)}" if columns else f"estimates the {subject}"
     yield f"From {result.nobs:,} observations, the model {action}."
     for grouping in model.groupings:
@@ -60,10 +64,11 @@ def _symbols(model: Model) -> Iterator[str]:
         ]
         named = [*named[:_MOST_TERMS], "…"] if len(named) > _MOST_TERMS else named
         has_intercept = family.linear[predictor].role != "cutpoint" and any(not term.term for term in terms)
-        return [f"{letter}₀{suffix}"] * has_intercept + named
+        return [f"{letter}₀{suffix}", *named] if has_intercept else named
 
     extras = [node.text for node in model.spec.formula.offsets]
-    extras += [f"log({name})" for name in [model.spec.roles.exposure] if name]
+    if exposure := model.spec.roles.exposure:
+        extras.append(f"log({exposure})")
     extras += [
         f"u[{g.name}]" if effect == "Intercept" else f"u[{g.name}, {effect}] · {effect}"
         for g in model.groupings
@@ -72,7 +77,8 @@ def _symbols(model: Model) -> Iterator[str]:
     link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
     if family.ordered:
         terms = [*linear(0, suffix="ₖ"), *linear(-1), *extras]
-        yield f"{link.format(f'P({y} ≤ k)')} = cₖ" + f" − ({' + '.join(terms)})" * bool(terms)
+        shift = f" − ({' + '.join(terms)})" if terms else ""
+        yield f"{link.format(f'P({y} ≤ k)')} = cₖ{shift}"
     elif reference is not None:
         terms = [*linear(0, suffix="ₖ"), *extras]
         if family.curve.name == "logit":
@@ -94,4 +100,5 @@ def _distribution(model: Model) -> str:
     if family.takes_labels == "two" and not family.form.counts:
         return f"P({naming.event_name(model)}) = p"
     is_share = family.takes_labels == "two" and not model.spec.outcome.calls("cbind")
-    return f"{'n · ' * is_share}{y} {family.notation.format(family)}"
+    outcome = f"n · {y}" if is_share else y
+    return f"{outcome} {family.notation.format(family)}"

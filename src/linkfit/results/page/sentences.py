@@ -42,7 +42,9 @@ class Narrator:
         return Cases(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000)
 
     def preamble(self) -> str:
-        lines = ["Each comparison holds the model's other variables fixed."] * (len(self.partners) > 1)
+        lines = []
+        if len(self.partners) > 1:
+            lines.append("Each comparison holds the model's other variables fixed.")
         if self.model.groupings:
             lines.append(f"The effects of {wording.joined([g.name for g in self.model.groupings])} are held fixed.")
         if self.has_rows and self.cases.note:
@@ -194,7 +196,8 @@ class Narrator:
             versus, reference = f"for {change.name} = 1", 0
         else:
             versus, reference = _per(step := self._step(change.name), change.name), None
-            versus += ", in days" * (self.cases.frame[change.name].dtype.kind in "Mm")
+            if self.cases.frame[change.name].dtype.kind in "Mm":
+                versus += ", in days"
             if self._is_bent(change.name):
                 caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
         if np.isnan(rows[:, 0]).any():
@@ -204,9 +207,11 @@ class Narrator:
         if not categories:
             mean = self._mean if as_ratio else naming.mean_name(self.model, per_exposure=False)
             size, limits = sizes[0]
-            versus += f" {wording.than(size)} for {reference}" * (reference is not None)
+            if reference is not None:
+                versus += f" {wording.than(size)} for {reference}"
             return f"{opening}, the {mean} is {size} {versus} ({limits}).{caveat}"
-        versus += f" against {reference}" * (reference is not None)
+        if reference is not None:
+            versus += f" against {reference}"
         told = range(len(rows)) if len(rows) <= _MOST_CATEGORIES else [rows[:, 0].argmax(), rows[:, 0].argmin()]
         clauses = wording.joined([f"of {categories[k]} is {sizes[k][0]} ({sizes[k][1]})" for k in told])
         return f"{opening}, {versus}, the probability {clauses}.{caveat}"

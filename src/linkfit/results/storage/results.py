@@ -71,17 +71,16 @@ def store_result(result: Result, arrays: Writer, with_rows: bool) -> Manifest:
 def restore_result(manifest: Manifest, arrays: Reader) -> Result:
     kind, model = KINDS[manifest.kind], models.restore_model(manifest.model)
     found = findings.restore_findings(model, manifest.separating_directions, arrays)
-    result = (_restore_fit if issubclass(kind, Fit) else _restore_posterior)(kind, manifest, found, arrays)
-    pairing = None
-    if isinstance(result, MetaFit):
-        result._studies = fronts.restore_studies(_part(manifest.studies, "studies"), model)
-    elif isinstance(result, Paired):
-        record = _part(manifest.pairing, "pairing")
-        result._pairing = pairing = fronts.restore_pairing(record, found, isinstance(result, Fit))
+    own: dict[str, Any] = {}
+    if issubclass(kind, Meta):
+        own["studies"] = fronts.restore_studies(_part(manifest.studies, "studies"), model)
+    elif issubclass(kind, Paired):
+        own["pairing"] = fronts.restore_pairing(_part(manifest.pairing, "pairing"), found, issubclass(kind, Fit))
+    result = (_restore_fit if issubclass(kind, Fit) else _restore_posterior)(kind, manifest, found, arrays, **own)
     if manifest.rows is not None:
         problem = rows.restore_problem(manifest.rows, arrays, result)
-        if pairing is not None and not pairing.hierarchical:
-            problem = League.of(problem, graph_of(problem), pairing.reference)
+        if isinstance(result, Paired) and not result._pairing.hierarchical:
+            problem = League.of(problem, graph_of(problem), result._pairing.reference)
         result._problem = problem
     return result
 
@@ -123,13 +122,15 @@ def _store_fit(fit: Fit, arrays: Writer, with_rows: bool) -> FitRecord:
     )
 
 
-def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, arrays: Reader) -> Fit:
+def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, arrays: Reader, **own: Any) -> Fit:
     record, model, omitted = _part(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     options = Options(record.method, record.cov, record.quadrature)
     options.check(bool(model.groupings), model.spec.roles.cluster is not None)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
     covariance = covariances.restore_covariance(record.covariance, arrays, model.layout.size)
-    fit = kind(findings.restore_estimate(found, covariance, record.df, arrays), options, manifest.nobs, omitted, None)
+    fit = kind(
+        findings.restore_estimate(found, covariance, record.df, arrays), options, manifest.nobs, omitted, None, **own
+    )
     fit._statistics = Statistics(**record.statistics.model_dump())
     fit._remarks, fit.null_deviance = record.remarks, record.null_deviance
     return fit
@@ -152,17 +153,15 @@ def _store_posterior(posterior: Posterior, arrays: Writer) -> PosteriorRecord:
     )
 
 
-def _restore_posterior(kind: type[Posterior], manifest: Manifest, found: Findings, arrays: Reader) -> Posterior:
+def _restore_posterior(
+    kind: type[Posterior], manifest: Manifest, found: Findings, arrays: Reader, **own: Any
+) -> Posterior:
     record = _part(manifest.posterior, "posterior")
     require(record.statistics.get("diverging") == TRUTH, "it has no record of divergences")
     shape = [record.chains, record.draws]
     statistics = {name: arrays.array(f"sampler/{name}", shape, dtype) for name, dtype in record.statistics.items()}
     sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics)
     sampled = findings.restore_draws(found, record.chains, record.draws, arrays)
-    common = (sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None)
-    if kind is not MetaPosterior:
-        return kind(*common)
-    studies = _part(manifest.studies, "studies")
-    return MetaPosterior(
-        *common, fronts.restore_studies(studies, found.model), fronts.restore_study_draws(studies, sampled, arrays)
-    )
+    if kind is MetaPosterior:
+        own["derived"] = fronts.restore_study_draws(_part(manifest.studies, "studies"), sampled, arrays)
+    return kind(sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None, **own)
