@@ -83,6 +83,9 @@ def test_separated_and_aliased_coefficients_get_no_number():
     assert "g = b against a has no finite estimate" in told(fit)
     assert "twice cannot be told apart" in told(fit)
     assert "firth" in failures(fit)["Finite estimates"]
+    (picture,) = (picture for picture in page_of(fit).estimate_pictures if picture.name == "effects")
+    assert "blank where the model has no estimate" in picture.panels[-1].note
+    assert picture.source
 
 
 @pytest.mark.parametrize("case", [*EVERY_FAMILY, CASES["ordinal-probit"], CASES["gamma-inverse"]], ids=str)

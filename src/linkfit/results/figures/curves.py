@@ -1,12 +1,13 @@
 """Predictions along one predictor, with the others held at typical values."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkfit.errors import OptionError, check_choice
+from linkfit.errors import LinkfitWarning, OptionError, check_choice
 from linkfit.report.canvas import Panel
 from linkfit.report.panels import Curves
 from linkfit.report.wording import figure
@@ -101,7 +102,11 @@ class _Grid:
     def predicted(self, column: str, setting: Mapping[str, Any], level: float) -> Any:
         along = self.many(column)
         rows = pd.DataFrame({**self.typical, **setting, column: along})
-        return self.result.predict(rows, interval="confidence", level=level, groups="zero").set_axis(pd.Index(along))
+        with warnings.catch_warnings():
+            if self.result.aliased:  # these rows are not the user's, and the panel's note explains any gap
+                warnings.simplefilter("ignore", LinkfitWarning)
+            table = self.result.predict(rows, interval="confidence", level=level, groups="zero")
+        return table.set_axis(pd.Index(along))
 
     def panel(self, column: str, by: str | None, level: float, **contents: Any) -> Curves:
         offsets = [name for formula in self.model.spec.formulas for node in formula.offsets for name in node.names()]
@@ -110,9 +115,12 @@ class _Grid:
         held = [*held[:4], f"{len(held) - 4} more at typical values"] if len(held) > 5 else held
         held += [f"an average {grouping.name}" for grouping in self.model.groupings]
         discrete, values = bool(self.levels(column)), self.frame[column]
+        note = f"{100 * level:g}% intervals" + (f", for {', '.join(held)}" if held else "")
+        if any(table["estimate"].isna().any() for table in contents["series"].values()):
+            note += "; blank where the model has no estimate"
         return Curves(
             xlabel=column,
-            note=f"{100 * level:g}% intervals" + (f", for {', '.join(held)}" if held else ""),
+            note=note,
             discrete=discrete,
             rug=None if discrete else values.iloc[:: len(values) // 300 + 1].to_numpy(),
             **contents,
