@@ -87,6 +87,10 @@ def _on_any(kind):
         "marginal_effects": on(lambda result: result.marginal_effects()),
         "simulate": on(lambda result: result.simulate(2, seed=1)),
         "check": on(lambda result: result.check(20)),
+        **{
+            f"{name} residuals": on(lambda result, name=name: result.residuals(name))
+            for name in ("deviance", "pearson", "response", "quantile")
+        },
         "plot": on(_plotted),
         "report": lambda study: getattr(study, kind).report(study.folder / "report.html").stat().st_size,
         "save, load": lambda study: study.reloaded(getattr(study, kind)),
@@ -101,10 +105,6 @@ def _on_fits(kind, smaller):
         "profile": on(lambda fit: fit.confint(method="profile", names=fit.coef.index[-1:])),
         "drop1": on(lambda fit: fit.drop1()),
         "anova": lambda study: lf.anova(study.fitted(smaller), getattr(study, kind)).pvalue,
-        **{
-            f"{name} residuals": on(lambda fit, name=name: fit.residuals(name))
-            for name in ("deviance", "pearson", "response", "quantile")
-        },
         "influence": on(lambda fit: fit.influence()),
         "overdispersion": on(lambda fit: fit.overdispersion().pvalue),
     }

@@ -11,8 +11,8 @@ from linkfit.api.sample import Settings, draw
 from linkfit.data.sources import open_data
 from linkfit.engines.mcmc.assignment import Priors
 from linkfit.errors import FitError, OptionError, check_choice
+from linkfit.inference.arguments import generator
 from linkfit.inference.estimate import Sampled
-from linkfit.inference.simulation import generator
 from linkfit.inference.solution import Options
 from linkfit.model.layout import Name
 from linkfit.model.priors import HalfNormal, Normal, Prior

@@ -15,9 +15,10 @@ from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_
 from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
+from linkfit.inference.arguments import check_count, generator
+from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Draws, Sampled
 from linkfit.inference.mixing import LEAST_ESS
-from linkfit.inference.simulation import check_count, generator
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
@@ -115,9 +116,7 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
     settings.check()
     model, family, rng = problem.model, problem.family, generator(settings.seed)
     if family.instead:
-        raise OptionError(
-            f"The {family.name} family has no likelihood, so no posterior. Use family={family.instead!r}."
-        )
+        raise OptionError(f"The {family.name} family has no likelihood, so no posterior. {family.way_out}")
     effects = sum(
         len(grouping.effects) * (len(grouping.levels) + len(grouping.effects)) for grouping in model.groupings
     )
@@ -151,7 +150,8 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
             chains.warm_up(length, acceptance, tick)
             run = chains.sample(settings.draws, thin, tick)
         values = Draws(*wiring.split(run.draws.reshape(-1, wiring.recorded)))
-        sampled = Sampled(model, problem.identified.basis, problem.identified.free, None, values, settings.chains)
+        common = (model, problem.identified.basis, problem.identified.free, None)
+        sampled = Sampled(*common, values, settings.chains, unseen=unseen_direction(problem))
         sampling = Sampling(settings.sampler, length, thin, priors, statistics_of(run.reports))
         result = kind(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)
         # So few draws would fail the checks however well they were made.

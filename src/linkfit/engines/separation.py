@@ -53,7 +53,8 @@ class Separation:
         if count == 1:
             return []
         weights = np.eye(count) if count <= 24 else 10 ** np.random.default_rng(0).uniform(-4, 0, (12, count))
-        edges = self.edges / abs(self.edges).max(axis=0).toarray() * abs(self.direction).max()
+        edges = self.edges.copy()  # SciPy sorts the indices in place, and these may be read-only
+        edges = edges / abs(edges).max(axis=0).toarray() * abs(self.direction).max()
         return [self.direction + 1e3 * (edges @ each) for each in weights]
 
 

@@ -11,6 +11,7 @@ import scipy
 from linkfit import limits
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Picker
+from linkfit.errors import FitError
 from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics import blocks
 from linkfit.numerics.factorizations import bilinear_rows, dense
@@ -105,7 +106,9 @@ class ImplicitCovariance(Covariance):
     @cached_property
     def _whole(self) -> Covariance:
         assert isinstance(self.solver, IterativeSolver)
-        return inverse_of(self.solver.information.whole.factorize(self.solver.free), self.scale, self.meat)
+        if (solver := self.solver.information.whole.factorize(self.solver.free)) is None:
+            raise FitError("The information is singular, so there are no standard errors. Fit the model again.")
+        return inverse_of(solver, self.scale, self.meat)
 
     def _sandwich_diagonal(self, solver: BorderedSolver) -> Array:
         """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""

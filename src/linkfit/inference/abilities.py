@@ -101,17 +101,21 @@ def variances_from(solution: Multilevel, group: int, reference: int) -> Array:
 
 
 def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:
-    """Blocks of (draws, players), from a covariance that may be singular, or from variances alone."""
-    rng = np.random.default_rng(0)
-    if covariance.ndim == 2:
-        ridge = 1e-9 * covariance.diagonal().max(initial=0.0) + 1e-300
-        try:
-            root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
-        except np.linalg.LinAlgError:
-            raise FitError("The abilities' covariance is not valid. Use ranking(intervals=False).") from None
+    """Blocks of (draws, players), from a covariance that may be singular."""
+    rng, ridge = np.random.default_rng(0), 1e-9 * covariance.diagonal().max(initial=0.0) + 1e-300
+    try:
+        root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
+    except np.linalg.LinAlgError:
+        raise FitError("The abilities' covariance is not valid. Use ranking(intervals=False).") from None
     for _ in range(_RANK_DRAWS // _BLOCK):
-        noise = rng.standard_normal((_BLOCK, len(centre)))
-        yield centre + (noise @ root if covariance.ndim == 2 else noise * np.sqrt(covariance))
+        yield centre + rng.standard_normal((_BLOCK, len(centre))) @ root
+
+
+def hierarchical_draws(estimate: Estimate, group: int) -> Iterator[Array]:
+    """Blocks of (draws, players), of abilities that are the effects of this grouping."""
+    rng = np.random.default_rng(0)
+    for _ in range(_RANK_DRAWS // _BLOCK):
+        yield estimate.draws(_BLOCK, rng).effects[group][:, 0]
 
 
 def rank_limits(blocks: Iterable[Array], tail: float) -> Array:

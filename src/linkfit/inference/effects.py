@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from linkfit.data.columns import Dates, Factor, Label, as_label, from_series
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table, check_columns
 from linkfit.design.matrix import Column
-from linkfit.errors import DataError, FitError, check_choice
+from linkfit.errors import DataError, FitError, OptionError, check_choice, listing, warn
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import name_node
 from linkfit.inference.estimate import Estimate, Findings, tail_of
@@ -21,7 +22,7 @@ from linkfit.inference.forecast import Forecast
 from linkfit.model.layout import name_index
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
-from linkfit.numerics.types import Array
+from linkfit.numerics.types import AnyMatrix, Array
 
 _STEP = 1e-4  # of a central difference, in standard deviations
 
@@ -41,7 +42,7 @@ class Totals:
 
     weight: float
     values: Array  # (changes, 2, columns, draws)
-    gradients: Array  # (changes, 2, columns, positions); empty for a posterior
+    gradients: AnyMatrix  # a sparse row for each of (changes, 2, columns); empty for a posterior
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(self.weight + other.weight, self.values + other.values, self.gradients + other.gradients)
@@ -72,7 +73,12 @@ def marginal_effects(
     """`tables` holds the rows to average over, with no missing value."""
     check_choice("kind", kind, ("difference", "ratio"))
     model = findings.model
+    if not isinstance(at, Mapping):
+        raise OptionError(f"at takes a dict of columns and their values, such as {{'age': 60}}, not {at!r}.")
     check_columns(at, model.spec.columns(outcome=False))
+    for name, values in at.items():
+        if not np.size(values) or np.ndim(values) > 1 or np.any(pd.isna(values)):
+            raise OptionError(f"at must give {name!r} a value or a list of values, with none missing, not {values!r}.")
     changes = list_changes(model)
     if variables is not None:
         check_columns(variables, list(dict.fromkeys(name for c in changes for name in (c.column, c.variable) if name)))
@@ -83,15 +89,23 @@ def marginal_effects(
         raise FitError("The model has no predictor, so it has no effects.")
     grid = {name: list(values) if np.ndim(values) else [values] for name, values in at.items()}
     varied = [name for name, values in at.items() if np.ndim(values)]
-    frames = {}
+    frames, lost = {}, np.zeros(len(changes), bool)
     for values in product(*grid.values()):
         setting = dict(zip(grid, values, strict=True))
         work = partial(_by_group, findings, changes, discrete if kind == "ratio" else None, setting, by, groups)
         totals = tables.reduce(work, lambda a, b: a | b | {key: a[key] + b[key] for key in a.keys() & b.keys()})
         for key in sorted(totals, key=lambda key: [(isinstance(each, str), each) for each in key]):
             frames[(*(setting[name] for name in varied), *key)] = _table(findings, changes, totals[key], kind, level)
+            lost |= np.isnan(totals[key].values).any(axis=(1, 2, 3))
     if not frames:
         raise DataError("No rows are left to average over: each has a missing value or no weight.")
+    if findings.unseen is not None and (
+        names := [change.name for change in compress(changes, lost) if not _is_aliased(findings, change)]
+    ):
+        warn(
+            f"The effects of {listing(names)} are NaN: they need combinations of the predictors that the data never "
+            "had (see aliased). Use at= or by= to keep to those that occur, or drop the aliased terms."
+        )
     return pd.concat(frames, names=[*varied, *by]) if varied or by else frames[()]
 
 
@@ -153,7 +167,9 @@ def _totals(
     at_reference: dict[str, tuple[Array, Array | None]] = {}
 
     def total(rows: Rows, scale: Column = 1.0) -> tuple[Array, Array | None]:
-        return Forecast.of(findings, rows, groups).average(weights * scale)
+        forecast = Forecast.of(findings, rows, groups)
+        values, gradients = forecast.average(weights * scale)
+        return values * np.nan if forecast.undetermined_means().any() else values, gradients
 
     def with_number(column: str, values: Array) -> Rows:
         changed = table.replaced({column: Dates(values) if isinstance(table[column], Dates) else values})
@@ -190,9 +206,11 @@ def _totals(
         return [total(with_number(column, values), 1 / (high - low)) for values in (high, low)]
 
     pairs = [pair(change) for change in changes]
-    gradients = [[each[1] for each in both] for both in pairs] if isinstance(findings, Estimate) else []
+    gradients = np.empty(0)
+    if isinstance(findings, Estimate):  # sparse, since each of many groups in `by` touches few effects
+        gradients = scipy.sparse.csr_array(np.concatenate([each[1] for both in pairs for each in both]))
     weight = float(np.broadcast_to(weights, base.count).sum())
-    return Totals(weight, np.array([[each[0] for each in both] for both in pairs]), np.array(gradients))
+    return Totals(weight, np.array([[each[0] for each in both] for both in pairs]), gradients)
 
 
 def _step(x: Array, is_plain: bool) -> Column:
@@ -210,10 +228,10 @@ def _table(findings: Findings, changes: Sequence[Change], totals: Totals, kind: 
         values = after / before if kind == "ratio" else (after - before) / totals.weight
         values = values.swapaxes(0, 1).reshape(-1, values.shape[-1])
         if isinstance(findings, Estimate):
-            high, low = totals.gradients.swapaxes(0, 1)
+            high, low = totals.gradients.toarray().reshape(*totals.values.shape[:3], -1).swapaxes(0, 1)
             gradients = high / after - low / before if kind == "ratio" else (high - low) / totals.weight
             gradients, centre = gradients.swapaxes(0, 1).reshape(len(values), -1), values[:, 0]
-            se = np.sqrt(abs(np.einsum("ij,ji->i", gradients, findings.covariance.times(gradients.T))))
+            se = np.sqrt(abs(findings.variances(gradients)))
             reach = np.multiply.outer([-1, 1], findings.reach(level) * se)
             columns = (
                 [centre, centre * se, *(centre * np.exp(reach))] if kind == "ratio" else [centre, se, *(centre + reach)]

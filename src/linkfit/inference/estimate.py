@@ -1,7 +1,7 @@
 """What a fit or a sampler found. Neither form holds any rows, so both can be saved."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from linkfit.errors import OptionError
 from linkfit.model.grouping import Grouping
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
-from linkfit.numerics.types import Array
+from linkfit.numerics.factorizations import Factorization
+from linkfit.numerics.types import AnyMatrix, Array
 
 
 class Draws(NamedTuple):
@@ -50,6 +51,8 @@ class Findings:
     basis: Basis
     estimated: Array
     separation: Separation | None
+    # With aliased columns, a move of the parameters that no fitted row feels. A row that does has no estimate.
+    unseen: Array | None = field(default=None, kw_only=True)
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         """Without a generator, the values to predict from. With one, this many that reflect the uncertainty."""
@@ -81,11 +84,44 @@ class GroupEstimate(NamedTuple):
 
 
 @dataclass(frozen=True)
+class JointEffects:
+    """The covariance ΛH⁻¹Λ' of all the group effects, given the parameters.
+
+    Effects are listed factor by factor, each as its flattened (effects, levels).
+    """
+
+    curvature: Factorization  # of H
+    places: Array  # of each effect in H
+    groups: Sequence[GroupEstimate]
+
+    @cached_property
+    def loadings(self) -> AnyMatrix:
+        """Λ, from H's order."""
+        own = [scipy.sparse.kron(g.root, scipy.sparse.eye_array(g.modes.shape[1]), "coo") for g in self.groups]
+        return scipy.sparse.block_diag(own, "csr") @ scipy.sparse.eye_array(len(self.places), format="csr")[self.places]
+
+    @cached_property
+    def response(self) -> Array:
+        return np.concatenate([g.response.reshape(g.modes.size, -1) for g in self.groups])
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """The covariance of the two weighted sums of effects that each row of these sparse matrices gives."""
+        return self.curvature.between(left @ self.loadings, right @ self.loadings)
+
+    def draws(self, moves: Array, rng: np.random.Generator) -> list[Array]:
+        """(draws, effects, levels) for each factor, where the parameters have made these moves."""
+        noise = self.loadings @ self.curvature.scatter(rng.standard_normal((len(self.places), len(moves))))
+        parts = np.split(noise - self.response @ moves.T, np.cumsum([g.modes.size for g in self.groups]))
+        return [g.modes + part.T.reshape(-1, *g.modes.shape) for g, part in zip(self.groups, parts, strict=False)]
+
+
+@dataclass(frozen=True)
 class Estimate(Findings):
     parameters: Array
     covariance: Covariance
     groups: Sequence[GroupEstimate] = ()
     df: float = np.inf  # of Wald tests and intervals
+    joint: JointEffects | None = None
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         if rng is None:
@@ -96,15 +132,19 @@ class Estimate(Findings):
         if isinstance(self.covariance, DenseCovariance):
             moves = rng.standard_normal(moves.shape) @ _root(np.nan_to_num(self.covariance.matrix)).T
             moves[:, self.model.layout.own] = 0  # far from normal where they matter
-        effects = [
-            g.modes
-            - np.einsum("alp,sp->sal", g.response, moves)
-            + np.einsum("lab,sbl->sal", _root(g.variances.T), rng.standard_normal((count, *g.modes.shape)))
-            for g in self.groups
-        ]
+        effects = self.joint.draws(moves, rng) if self.joint else []
         return Draws(
             self.parameters + moves, effects, [np.broadcast_to(g.root, (count, *g.root.shape)) for g in self.groups]
         )
+
+    def variances(self, gradients: Array) -> Array:
+        """Of quantities with these gradients (rows): in the parameters, and then in any group effects."""
+        gradients, by_effects = np.split(gradients, [len(self.parameters)], axis=1)
+        own: Array | float = 0.0
+        if self.joint and by_effects.size:
+            gradients, weights = gradients - by_effects @ self.joint.response, scipy.sparse.csr_array(by_effects)
+            own = self.joint.between(weights, weights)
+        return own + np.einsum("ij,ji->i", gradients, self.covariance.times(gradients.T))
 
     def limits(self, weights: Array | None = None) -> Array:
         """For each coefficient, or each weighted sum of them (columns): 0 if finite, else its infinite limit or NaN."""

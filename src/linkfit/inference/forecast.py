@@ -12,6 +12,7 @@ from linkfit.design.matrix import Column, Matrix, Picker
 from linkfit.engines.multilevel.quadrature import normal_rule
 from linkfit.errors import check_choice
 from linkfit.families.base import Family
+from linkfit.inference.estimability import undetermined
 from linkfit.inference.estimate import Draws, Estimate, Findings
 from linkfit.model.grouping import Grouped
 from linkfit.model.likelihood import pairs
@@ -20,7 +21,7 @@ from linkfit.numerics.calculus import jacobian
 from linkfit.numerics.covariances import cholesky, dot
 from linkfit.numerics.expressions import Value, inputs
 from linkfit.numerics.tape import Tape
-from linkfit.numerics.types import Array
+from linkfit.numerics.types import AnyMatrix, Array
 
 GROUPS = ("conditional", "zero", "average")
 _BLOCK_NUMBERS = 250_000
@@ -124,7 +125,10 @@ class Forecast:
         return np.array(self.evaluate(mean_tape(self.family), self.eta(draws), draws))
 
     def average(self, weights: Column) -> tuple[Array, Array | None]:
-        """The weighted total of each column's means by draw and, for a point estimate, its gradient."""
+        """The weighted total of each column's means by draw and, for a point estimate, its gradient.
+
+        That is in the parameters and then, if the groups are conditional, in their effects.
+        """
         findings, draws = self.findings, self.findings.draws()
         if not isinstance(findings, Estimate):
             draws = draws.thinned(max(400, 40_000_000 // max(self.rows, 1)))
@@ -144,7 +148,24 @@ class Forecast:
             for c, kernel in enumerate(kernels):
                 sums = self.design.sums(kernel, findings.parameters, [weights], moved)
                 totals[c], gradients[c] = totals[c] + weight * sums.totals, gradients[c] + weight * sums.vector
+        if self.groups == "conditional" and self.grouped:
+            slopes = self.slopes(self.eta(draws), draws) * weights
+            gradients = np.hstack([gradients, sum(slopes[:, j] @ own for j, own in self._effect_matrices.items())])
         return totals, gradients
+
+    @cached_property
+    def undetermined(self) -> Array:
+        """Marks the (predictors, rows) that aliased coefficients leave without an estimate."""
+        if self.findings.unseen is None:
+            return np.zeros((len(self.family.predictors), self.rows), bool)
+        return undetermined(self.family, self.unshifted, self.findings.unseen)
+
+    def undetermined_means(self) -> Array:
+        """The same for each row's means. Where a zero is certain, the count part does not matter."""
+        marked = np.logical_or.reduce(self.undetermined)
+        if marked.any() and self.family.side_formulas:
+            marked &= self.undetermined[1] | (self.means(self.findings.draws().thinned(1))[0, 0] != 0)
+        return marked
 
     def slopes(self, eta: Sequence[Value], draws: Draws) -> Array:
         """Of the means in the predictors: (columns, predictors, rows)."""
@@ -168,13 +189,27 @@ class Forecast:
         if self.groups != "conditional" or not self.grouped:
             return estimate.covariance.between(self.design, first, second)
         variance = np.einsum("ij,ji->i", self._gradients[first], estimate.covariance.times(self._gradients[second].T))
-        for group, found in zip(self.grouped, estimate.groups, strict=True):
-            for a, b in np.ndindex(found.root.shape):
-                if (group.predictors[a], group.predictors[b]) == (first, second):
-                    for codes, _ in _sides(group):
-                        own = found.variances[a, b].take(codes, mode="clip") * (codes >= 0)
-                        variance += own * group.values[a] * group.values[b]
+        if estimate.joint and {first, second} <= self._effect_matrices.keys():
+            variance += estimate.joint.between(self._effect_matrices[first], self._effect_matrices[second])
         return variance
+
+    @cached_property
+    def _effect_matrices(self) -> dict[int, AnyMatrix]:
+        """For each predictor that has group effects, a sparse column for every one of them."""
+        entries: dict[int, list[Array]] = {}
+        start = 0
+        for group in self.grouped:
+            for j, values in zip(group.predictors, group.values, strict=True):
+                for codes, sign in _sides(group):
+                    known = np.flatnonzero(codes >= 0)
+                    weights = sign * np.broadcast_to(values, self.rows)[known]
+                    entries.setdefault(j, []).append(np.array([weights, known, start + codes[known]]))
+                start += group.levels
+        joined = {j: np.hstack(parts) for j, parts in entries.items()}
+        return {
+            j: scipy.sparse.csr_array((own[0], tuple(own[1:].astype(np.int64))), shape=(self.rows, start))
+            for j, own in joined.items()
+        }
 
     @cached_property
     def _gradients(self) -> list[Array]:

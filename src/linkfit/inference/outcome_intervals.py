@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
+from linkfit.data.table import Table
 from linkfit.design.matrix import Column, Picker
 from linkfit.engines.multilevel.quadrature import normal_rule
 from linkfit.errors import DataError, FitError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
-from linkfit.inference.estimate import Draws, Estimate
+from linkfit.inference.estimate import Draws, Estimate, Findings
 from linkfit.inference.forecast import Forecast
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
@@ -23,8 +24,16 @@ _NODES = 21
 
 def check_distribution(family: Family, purpose: str) -> None:
     if family.instead:
+        raise FitError(f"The {family.name} family has no distribution, which {purpose} need. {family.way_out}")
+
+
+def check_spread(findings: Findings, purpose: str) -> None:
+    """Refuse a fit so exact that its dispersion is 0 or unknown."""
+    own = findings.draws().parameters[0, findings.model.layout.own]
+    if findings.model.family.estimates_dispersion and not np.isfinite(own).all():
         raise FitError(
-            f"The {family.name} family has no distribution, which {purpose} need. Use family={family.instead!r}."
+            f"The model fits every row exactly, so it has no estimate of the spread, which {purpose} need. "
+            "Use fewer terms or more rows."
         )
 
 
@@ -44,15 +53,31 @@ def trials_and_weights(model: Model, rows: Rows) -> tuple[Column, Column]:
         return 1.0, 1.0 if weights is None else weights
     trials = 0.0 if weights is None else weights
     if spec.outcome_parts:
-        # In cbind(events, size - events) the events cancel, so any value serves for them.
-        absent = [column for column in spec.formula.outcome_columns if column not in table.series]
-        evaluator = Evaluator(table.replaced(dict.fromkeys(absent, np.zeros(table.rows))), model.states)
-        trials = rows.keep(sum(evaluator.numbers(part) for _, part in spec.outcome_parts))
+        trials = rows.keep(_trials(model, table))
     if rows.count and not np.any(trials > 0):
         raise DataError(
             f"A prediction interval needs each row's number of trials. Add the columns of {name or spec.outcome.text}."
         )
     return np.where(trials > 0, trials, np.nan), 1.0
+
+
+def _trials(model: Model, table: Table) -> Array:
+    """In cbind(k, n - k) the events cancel, so they may be unknown. NaN where an unknown does not cancel."""
+    known = {
+        name: Evaluator(table, {}).numbers(name_node(name)) if name in table.series else np.full(table.rows, np.nan)
+        for name in model.spec.formula.outcome_columns
+        if name not in table.series or table.missing(name) is not None
+    }
+
+    def total(stand_ins: Array) -> Array:
+        filled = {
+            name: np.where(np.isnan(x), value, x) for (name, x), value in zip(known.items(), stand_ins, strict=True)
+        }
+        evaluator = Evaluator(table.replaced(filled), model.states)
+        return np.sum([evaluator.numbers(part) for _, part in model.spec.outcome_parts], axis=0)
+
+    at_zero, *at_one = map(total, np.eye(len(known) + 1, len(known), -1))
+    return np.where(np.all([np.isclose(each, at_zero, rtol=1e-12) for each in at_one], axis=0), at_zero, np.nan)
 
 
 def outcome_limits(forecast: Forecast, draws: Draws, tail: float, trials: Column, weights: Column) -> Array:

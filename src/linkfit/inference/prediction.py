@@ -7,13 +7,15 @@ import pandas as pd
 
 from linkfit.data.columns import Label
 from linkfit.data.table import Table
-from linkfit.design.matrix import Picker
+from linkfit.design.design import Design
+from linkfit.design.matrix import Matrix, Picker, Piece
 from linkfit.engines.separation import FAR
 from linkfit.errors import OptionError, check_choice, warn
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Draws, Estimate, Findings, tail_of
 from linkfit.inference.forecast import Forecast, mean_tape
 from linkfit.inference.outcome_intervals import outcome_limits, trials_and_weights
+from linkfit.model.likelihood import pairs
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -31,6 +33,13 @@ def predict(
     known = model.shapes if fitted else None
     rows = Rows(model.spec, model.states, table, outcome=False, groups=groups == "conditional", known=known)
     forecast = Forecast.of(findings, rows, groups)
+    if kind == "response":
+        unknown = forecast.undetermined_means()[None]
+    else:
+        unknown = forecast.undetermined[[column[0] for column in _link_columns(model.family)]]
+        if len(model.family.equations[0]) > 1:
+            design = findings.basis.applied(_without_cutpoints(model.design(rows)))
+            forecast = Forecast(findings, design, forecast.grouped, groups)
     draws = findings.draws()
     count = len(draws.parameters) * (1 if interval is None else 4)
     sizes = trials_and_weights(model, rows) if interval == "prediction" else (1.0, 1.0)
@@ -41,6 +50,8 @@ def predict(
         if interval == "prediction":
             parts[-1][1:] = outcome_limits(part, draws, tail, *map(Picker(span), sizes))
     values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+    if unknown.any():
+        values = _void_undetermined(values, unknown, rows)
     if kind == "response" and len(model.family.equations[0]) > 1:
         _void_crossed(values, rows)
     if rows.kept is not None:
@@ -49,14 +60,22 @@ def predict(
     return _framed(values, _labels(model.family, kind), table.index, model.spec.outcome.text)
 
 
-def _link_predictors(family: Family) -> list[int]:
-    return [j for j, part in enumerate(family.linear) if part.role != "cutpoint"]
+def _link_columns(family: Family) -> Sequence[tuple[int, ...]]:
+    """The predictors that each column sums. With freed terms, each cutpoint has its own Xβ."""
+    if family.freed:
+        return family.equations
+    return [(j,) for j, part in enumerate(family.linear) if part.role != "cutpoint"]
+
+
+def _without_cutpoints(design: Design) -> Design:
+    *cuts, location = design.matrices
+    return Design([*[Matrix(design.rows, [Piece(0.0), *cuts[0].pieces[1:]])] * len(cuts), location], design.offsets)
 
 
 def _labels(family: Family, kind: str) -> Sequence[Label] | None:
     if kind == "response":
         return family.form.categories if family.takes_labels == "always" else None
-    labels = [family.linear[j].label for j in _link_predictors(family)]
+    labels = [family.linear[column[0]].label for column in _link_columns(family)]
     return None if labels == [None] else labels
 
 
@@ -78,19 +97,24 @@ def _summarised(draws: Array, interval: str | None, level: float) -> Array:
 
 
 def _link(forecast: Forecast, draws: Draws, interval: str | None, level: float) -> Array:
-    chosen, eta = _link_predictors(forecast.family), forecast.eta(draws)
-    values = np.array([np.broadcast_to(eta[j], (len(draws.parameters), forecast.rows)) for j in chosen])
+    columns = _link_columns(forecast.family)
+
+    def summed(predictors: Sequence[Value], shape: tuple[int, ...]) -> Array:
+        return np.array([np.broadcast_to(sum(predictors[j] for j in column), shape) for column in columns])
+
+    values = summed(forecast.eta(draws), (len(draws.parameters), forecast.rows))
     if not isinstance(estimate := forecast.findings, Estimate):
         return _summarised(values, interval, level)
     centre = values[:, 0]
     if (separation := estimate.separation) is not None:
         shifts = (separation.shifts(forecast.unshifted, each) for each in (separation.direction, *separation.probes()))
-        signs = np.sign([[np.broadcast_to(shift[j], forecast.rows) for j in chosen] for shift in shifts])
+        signs = np.sign([summed(shift, (forecast.rows,)) for shift in shifts])
         centre = np.where(signs[0] == 0, centre, np.copysign(np.inf, signs[0]))
         centre[(signs != signs[0]).any(axis=0)] = np.nan
     if interval is None:
         return centre[None]
-    reach = estimate.reach(level) * np.sqrt(np.maximum([forecast.covariance(j, j) for j in chosen], 0))
+    variances = [sum((1 + (j != k)) * forecast.covariance(j, k) for j, k in pairs(column)) for column in columns]
+    reach = estimate.reach(level) * np.sqrt(np.maximum(np.array(variances), 0))
     reach[~np.isfinite(centre)] = np.nan
     return np.array([centre, centre - reach, centre + reach])
 
@@ -129,6 +153,16 @@ def _determined(forecast: Forecast, draws: Draws, eta: Sequence[Value], centre: 
         base.design = forecast.unshifted.shifted(separation.shifts(forecast.unshifted, direction))
         centre = np.where(np.isclose(base.means(draws)[:, 0], centre, rtol=1e-6, atol=1e-9).all(axis=0), centre, np.nan)
     return np.where(abs(centre) < 1e-25, 0.0, centre)
+
+
+def _void_undetermined(values: Array, unknown: Array, rows: Rows) -> Array:
+    marked = unknown.any(axis=0)
+    warn(
+        f"The fit has no estimate for {marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}: the "
+        "data never had such a combination of the predictors (see aliased). They are NaN. To predict them, drop "
+        "the aliased terms."
+    )
+    return np.where(unknown, np.nan, values)
 
 
 def _void_crossed(values: Array, rows: Rows) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit import limits
 from linkfit.design.matrix import Picker
 from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import Draws, Findings
@@ -17,24 +16,6 @@ from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 
 _CHECKED_ROWS = 20_000
-
-
-def check_count(option: str, count: Any, each: int = 1, least: int = 1) -> None:
-    """Refuse a bad number of draws, or more than fit in memory when each holds this many numbers."""
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
-        raise OptionError(f"{option} must be a whole number of at least {least}, not {count!r}.")
-    if int(count) * each > limits.DRAWN_NUMBERS:
-        raise OptionError(
-            f"{option}={count:,} would hold {int(count) * each:,} numbers, and the limit is {limits.DRAWN_NUMBERS:,}. "
-            f"Ask for at most {limits.DRAWN_NUMBERS // each:,}."
-        )
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise OptionError(f"seed must be a whole number of 0 or more, not {seed!r}.") from None
 
 
 def some_observations(rows: Rows, most: int, rng: np.random.Generator) -> Array:

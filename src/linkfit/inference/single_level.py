@@ -26,6 +26,7 @@ from linkfit.engines.variances import (
     leverages,
 )
 from linkfit.errors import DataError, FitError
+from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import Options, Solution, check_identified, null_problem
 from linkfit.model.census import Levels
@@ -67,9 +68,8 @@ class SingleLevel(Solution):
             parameters = self._with_dispersion(self.dispersion)
         df = self.counted[1] if family.estimates_dispersion else math.inf
         identified = problem.identified
-        return Estimate(
-            problem.model, identified.basis, identified.free, self.maximum.separation, parameters, covariance, df=df
-        )
+        found = (problem.model, identified.basis, identified.free, self.maximum.separation)
+        return Estimate(*found, parameters, covariance, df=df, unseen=unseen_direction(problem))
 
     @cached_property
     def _free(self) -> Array:

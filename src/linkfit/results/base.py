@@ -14,11 +14,13 @@ import scipy
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
 from linkfit.data.table import Table, stacked
+from linkfit.design.design import Batch
 from linkfit.errors import DataError, FitError, check_choice
 from linkfit.families.base import Family
-from linkfit.inference import effects, prediction, simulation
+from linkfit.inference import diagnostics, effects, prediction, simulation
+from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimate import Findings
-from linkfit.inference.outcome_intervals import check_distribution
+from linkfit.inference.outcome_intervals import check_distribution, check_spread
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem
@@ -142,7 +144,8 @@ class Result:
             Any data that `lf.fit` takes. Offsets and exposure come from it.
         type
             "response": the mean, a probability, or a column of probabilities for each category.
-            "link" (for ordinal models also "latent"): the linear predictor.
+            "link" (for ordinal models also "latent"): the linear predictor. An ordinal model's leaves out the
+            cutpoints, and has a column for each if some terms are not parallel.
         interval
             "confidence" for the mean, or "prediction" for a new outcome. The result then has the columns
             `estimate`, `lower` and `upper`, each with a column for each category if there are several.
@@ -162,7 +165,18 @@ class Result:
         groups: str = "conditional",
     ) -> Iterator[pd.Series | pd.DataFrame]:
         """What `predict` gives, a block of rows at a time, for predictions that are too many to hold."""
-        return iter(self._predictions(data, type, interval, level, groups))
+        with using_threads(self.threads):
+            blocks = iter(self._predictions(data, type, interval, level, groups))
+        return self._on_own_threads(blocks)
+
+    def _on_own_threads(self, blocks: Iterator[Any]) -> Iterator[Any]:
+        """The caller's own code, between the blocks, keeps its own setting."""
+        while True:
+            with using_threads(self.threads):
+                block = next(blocks, None)
+            if block is None:
+                return
+            yield block
 
     @threaded
     def marginal_effects(
@@ -208,6 +222,35 @@ class Result:
             )
         return effects.marginal_effects(self._findings, tables, at or {}, by, kind, groups, level, chosen)
 
+    def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
+        """The point estimate of the parameters, and the rows with the group effects among their offsets."""
+        raise NotImplementedError
+
+    def _by_row(self, problem: Problem, parts: Any, columns: Sequence[Any] | None, name: str) -> Any:
+        frames = zip(problem.rows.map(_index_of), parts, strict=True)
+        table = joined(
+            [pd.DataFrame(values.T, index, columns if len(values) > 1 else [name]) for index, values in frames]
+        )
+        return table[name] if table.shape[1] == 1 else table
+
+    @threaded
+    def residuals(self, type: str = "deviance", *, seed: Any = 0) -> pd.Series | pd.DataFrame:
+        """For the rows used: "deviance", "pearson", "response", or "quantile" (randomized, by `seed`).
+
+        Pearson and response residuals of a categorical outcome have a column for each category.
+        A posterior's are taken at the means of its coefficients and group effects.
+        """
+        check_choice("type", type, diagnostics.RESIDUALS)
+        problem, (parameters, batches) = self._rows_for("residuals()"), self._at_estimates("residuals()")
+        if type == "quantile":
+            check_spread(self._findings, "quantile residuals")
+            rng = generator(seed)
+            rows = ((batch.design.predictors(parameters), batch.data) for batch in batches)
+            parts: Any = [diagnostics.quantile_residuals(self.family, eta, data, rng)[None] for eta, data in rows]
+        else:
+            parts = batches.map(partial(diagnostics.by_row, problem.likelihood, type, parameters))
+        return self._by_row(problem, parts, list(self.family.form.categories), type)
+
     def _simulation_draws(self, count: int, rng: np.random.Generator) -> Any:
         return self._findings.draws(count, rng)
 
@@ -221,9 +264,9 @@ class Result:
         `groups` is "new" to draw fresh group effects (a fit's default, as in R) or "conditional" to keep
         the estimated ones (a posterior's default).
         """
-        problem, rng = self._rows_for("simulate()"), simulation.generator(seed)
+        problem, rng = self._rows_for("simulate()"), generator(seed)
         check_choice("groups", groups := groups or self._simulated_groups, ("new", "conditional"))
-        simulation.check_count("n", n, problem.census.rows * self._model.outcome_columns)
+        check_count("n", n, problem.census.rows * self._model.outcome_columns)
         draws = self._simulation_draws(n, rng)
         draws = simulation.with_new_groups(draws, rng) if groups == "new" else draws
         return joined([simulation.simulate(self._findings, draws, rng, rows) for rows in problem.rows])
@@ -236,10 +279,8 @@ class Result:
         `observed`, `expected`, the replicates' central 95% (`lower`, `upper`) and a two-sided `pvalue`.
         Of more than 20,000 rows, a random 20,000 are used.
         """
-        simulation.check_count("n", n, 20_000, least=20)
-        return simulation.predictive_checks(
-            self._findings, self._some_rows("check()"), n, simulation.generator(seed), statistics
-        )
+        check_count("n", n, 20_000, least=20)
+        return simulation.predictive_checks(self._findings, self._some_rows("check()"), n, generator(seed), statistics)
 
     def _some_rows(self, purpose: str) -> Rows:
         """All the rows if they are in memory, and otherwise an even sample."""
@@ -285,6 +326,10 @@ class Result:
 def joined(parts: Any) -> Any:
     first, *others = parts
     return pd.concat([first, *others]) if others else first
+
+
+def _index_of(rows: Rows) -> pd.Index:
+    return rows.index
 
 
 def _table_of(rows: Rows) -> Table:

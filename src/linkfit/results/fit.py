@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkfit.data.partitions import Partitions
+from linkfit.design.design import Batch
 from linkfit.engines.maximum import INFINITE
 from linkfit.errors import FitError, check_choice
-from linkfit.inference import comparisons, diagnostics, hypotheses, profiles, simulation
+from linkfit.inference import comparisons, diagnostics, hypotheses, profiles
 from linkfit.inference.estimate import Draws, Estimate, spreads
 from linkfit.inference.hypotheses import Combination, Test
 from linkfit.inference.multilevel import Multilevel
@@ -21,7 +23,7 @@ from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
 from linkfit.report.summary import Summary
 from linkfit.results import notes, summaries
-from linkfit.results.base import Result, joined, threaded
+from linkfit.results.base import Result, threaded
 from linkfit.results.long_tables import long_table
 
 
@@ -109,10 +111,7 @@ class Fit(Result):
         """
         check_choice("method", method, ("wald", "profile"))
         layout, estimate = self._model.layout, self._estimate
-        names = [names] if isinstance(names, str) else names
-        numbers = (
-            np.arange(len(layout.names)) if names is None else np.array([layout.find(name) for name in names], int)
-        )
+        numbers = hypotheses.chosen_numbers(layout, names)
         if method == "profile":
             limits = profiles.profile_limits(self._solution("A profile"), numbers.tolist(), level)
         else:
@@ -246,7 +245,10 @@ class Fit(Result):
         return diagnostics.overdispersion_test(self.family, self._statistics)
 
     def wald(self, hypothesis: Combination | Sequence[Combination]) -> Test:
-        """Test `"a = b"`, `"a = b = 0"` or a list of such: χ² if the dispersion is known, else F."""
+        """Test `"a = b"`, `"a = b = 0"` or a list of such: χ² if the dispersion is known, else F.
+
+        A vector of weights, or a matrix with one in each row, tests that those sums of the coefficients are 0.
+        """
         return hypotheses.wald_test(
             self._estimate, *hypotheses.read_combinations(hypothesis, self._model.layout.names)[1:]
         )
@@ -266,28 +268,8 @@ class Fit(Result):
 
     # Rows
 
-    def _by_row(self, solution: Solution, parts: Any, columns: Sequence[Any] | None, name: str) -> Any:
-        frames = zip(solution.problem.rows.map(_index_of), parts, strict=True)
-        table = joined(
-            [pd.DataFrame(values.T, index, columns if len(values) > 1 else [name]) for index, values in frames]
-        )
-        return table[name] if table.shape[1] == 1 else table
-
-    @threaded
-    def residuals(self, type: str = "deviance", *, seed: Any = 0) -> pd.Series | pd.DataFrame:
-        """For the rows used: "deviance", "pearson", "response", or "quantile" (randomized, by `seed`).
-
-        Pearson and response residuals of a categorical outcome have a column for each category.
-        """
-        check_choice("type", type, diagnostics.RESIDUALS)
-        solution, parameters = self._solution("residuals()"), self._estimate.parameters
-        if type == "quantile":
-            rng = simulation.generator(seed)
-            batches = ((batch.design.predictors(parameters), batch.data) for batch in solution.batches)
-            parts: Any = [diagnostics.quantile_residuals(self.family, eta, data, rng)[None] for eta, data in batches]
-        else:
-            parts = solution.batches.map(partial(diagnostics.by_row, solution.problem.likelihood, type, parameters))
-        return self._by_row(solution, parts, list(self.family.form.categories), type)
+    def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
+        return self._estimate.parameters, self._solution(purpose).batches
 
     @property
     def robust_weights(self) -> pd.Series:
@@ -296,7 +278,7 @@ class Fit(Result):
             raise FitError("Only family='student_t' and link=lf.Robit() discount rows. See influence() for the others.")
         solution = self._solution("robust_weights")
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self._estimate.parameters)
-        return self._by_row(solution, solution.batches.map(weights), None, "weight")
+        return self._by_row(solution.problem, solution.batches.map(weights), None, "weight")
 
     def _influence_measures(self) -> "partial[Array]":
         """From a batch of the rows, their leverages and Cook's distances."""
@@ -313,7 +295,7 @@ class Fit(Result):
     def influence(self) -> pd.DataFrame:
         """`leverage` and `cooks_distance` for the rows used, and a robust fit's `weight`."""
         solution, measures = self._solution("influence()"), self._influence_measures()
-        table = self._by_row(solution, solution.batches.map(measures), ["leverage", "cooks_distance"], "")
+        table = self._by_row(solution.problem, solution.batches.map(measures), ["leverage", "cooks_distance"], "")
         return table.assign(weight=self.robust_weights.to_numpy()) if diagnostics.is_robust(self.family) else table
 
     def poisson_table(self) -> pd.DataFrame:
@@ -334,7 +316,3 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
 def _tabulated(tests: dict[Name, Test]) -> pd.DataFrame:
     columns = {name: [getattr(test, name) for test in tests.values()] for name in ("statistic", "df", "pvalue")}
     return pd.DataFrame(columns, name_index(list(tests)))
-
-
-def _index_of(rows: Any) -> pd.Index:
-    return rows.index

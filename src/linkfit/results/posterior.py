@@ -12,6 +12,7 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch
 from linkfit.errors import LinkfitError
 from linkfit.inference import hypotheses, simulation
+from linkfit.inference.arguments import check_count
 from linkfit.inference.estimate import Sampled, spreads, tail_of
 from linkfit.inference.forecast import Forecast
 from linkfit.inference.hypotheses import Combination
@@ -245,7 +246,7 @@ class Posterior(Result):
     def loo(self) -> Loo:
         """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
         problem, draws = self._rows_for("loo()"), self._sampled.values
-        simulation.check_count("draws (over all chains)", len(draws.parameters), least=25)
+        check_count("draws (over all chains)", len(draws.parameters), least=25)
         assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
         rows, data = problem.rows.part, problem.raw.part.data
         forecast = Forecast.of(self._sampled, rows)
@@ -278,7 +279,7 @@ class Posterior(Result):
         groups = {"posterior": posterior, "sample_stats": dict(self._sampling.statistics)}
         if log_likelihood:
             problem, draws = self._rows_for("to_arviz(log_likelihood=True)"), self._sampled.values
-            simulation.check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
+            check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
             parts = simulation.pointwise_logliks(self._sampled, draws, self._some_rows(""), problem.likelihood)
             groups["log_likelihood"] = {"outcome": self._by_chain(np.concatenate([values for values, _ in parts]).T)}
         return arviz_base.from_dict(groups, dims=dims, coords=coords)

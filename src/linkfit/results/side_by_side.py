@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import OptionError
-from linkfit.inference.simulation import check_count
+from linkfit.inference.arguments import check_count
 from linkfit.report import tables
 from linkfit.report.summary import Section, Summary, label, number
 from linkfit.results import intervals

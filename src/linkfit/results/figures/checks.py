@@ -9,7 +9,7 @@ import scipy
 from linkfit.data.columns import Factor
 from linkfit.data.partitions import Whole
 from linkfit.errors import OptionError, check_choice
-from linkfit.inference.simulation import check_count
+from linkfit.inference.arguments import check_count
 from linkfit.numerics.types import Array
 from linkfit.report.canvas import Panel
 from linkfit.report.panels import Histogram, Points

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import OptionError, check_choice
-from linkfit.inference.simulation import check_count
+from linkfit.inference.arguments import check_count
 from linkfit.model.layout import Name
 from linkfit.numerics.types import Array
 from linkfit.report.canvas import Panel

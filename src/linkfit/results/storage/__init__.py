@@ -29,6 +29,8 @@ class _LoadedFrom(list[Path]):
 
 
 def save(result: Result, path: PathLike, data: bool = False) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"save takes the path of the file to write, not {path!r}.")
     if not isinstance(data, bool):
         raise OptionError(f"data= is True, to keep the fitted rows in the file, or False; not {type(data).__name__}.")
     inputs = () if isinstance(result._inputs, _LoadedFrom) else result._inputs

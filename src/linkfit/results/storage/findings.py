@@ -5,9 +5,10 @@ import scipy
 
 from linkfit.engines.separation import Separation
 from linkfit.engines.variances import Covariance
-from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, Sampled
+from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, JointEffects, Sampled
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
+from linkfit.numerics.factorizations import Cholesky, Elimination, Factorization
 from linkfit.results.storage.archive import INTEGER, TRUTH, Reader, Writer, require
 
 
@@ -17,6 +18,8 @@ def store_findings(findings: Findings, arrays: Writer) -> int:
     arrays.put("positions", findings.model.layout.positions, INTEGER)
     arrays.put("basis/replaced", findings.basis.replaced, INTEGER)
     arrays.put("basis/changes", findings.basis.changes)
+    if findings.unseen is not None:
+        arrays.put("unseen", findings.unseen)
     if findings.separation is None:
         return 0
     arrays.put("separation/direction", findings.separation.direction)
@@ -36,7 +39,8 @@ def restore_findings(model: Model, directions: int, arrays: Reader) -> Findings:
         edges = arrays.sparse("separation/edges", size, directions)
         require(directions <= edges.nnz + size, "it has more separating directions than it holds")
         separation = Separation(arrays.finite("separation/direction", [size]), edges)
-    return Findings(model, basis, arrays.mask("estimated", size), separation)
+    unseen = arrays.finite("unseen", [size]) if arrays.has("unseen") else None
+    return Findings(model, basis, arrays.mask("estimated", size), separation, unseen=unseen)
 
 
 def store_estimate(estimate: Estimate, arrays: Writer) -> None:
@@ -44,6 +48,38 @@ def store_estimate(estimate: Estimate, arrays: Writer) -> None:
     for f, group in enumerate(estimate.groups):
         for name in ("root", "modes", "variances", "response", "spread_se"):
             arrays.put(f"groups/{f}/{name}", getattr(group, name))
+    if estimate.joint:
+        _store_joint(estimate.joint, arrays)
+
+
+def _store_joint(joint: JointEffects, arrays: Writer) -> None:
+    arrays.put("joint/places", joint.places, INTEGER)
+    factor, stage = joint.curvature, 0
+    while isinstance(factor, Elimination):
+        arrays.put(f"joint/{stage}/leading_root", factor.root)
+        arrays.put(f"joint/{stage}/border", factor.half)
+        factor, stage = factor.rest, stage + 1
+    assert isinstance(factor, Cholesky)
+    arrays.put("joint/rest_root", factor.lower)
+
+
+def _restore_joint(groups: list[GroupEstimate], arrays: Reader) -> JointEffects:
+    size = sum(group.modes.size for group in groups)
+    places = arrays.indices("joint/places", size, size)
+    require(np.bincount(places, minlength=size).all(), "joint/places lists an effect twice")
+
+    def factor(stage: int, size: int) -> Factorization:
+        if stage and (stage == len(groups) or not arrays.has(f"joint/{stage}/leading_root")):
+            lower = arrays.finite("joint/rest_root", [size, size])
+            require((lower.diagonal() > 0).all(), "joint/rest_root is singular")
+            return Cholesky(lower)
+        root = arrays.finite(f"joint/{stage}/leading_root", [None] * 3)
+        edge = len(root) * root.shape[2]
+        require(0 < len(root) == root.shape[1] <= size and edge <= size, f"joint/{stage} does not suit the model")
+        border = arrays.matrix(f"joint/{stage}/border", edge, size - edge)
+        return Elimination(root, border, factor(stage + 1, size - edge))
+
+    return JointEffects(factor(0, size), places, groups)
 
 
 def restore_estimate(found: Findings, covariance: Covariance, df: float, arrays: Reader) -> Estimate:
@@ -60,7 +96,8 @@ def restore_estimate(found: Findings, covariance: Covariance, df: float, arrays:
             )
         )
     parameters = arrays.array("parameters", [size])
-    return Estimate(found.model, found.basis, found.estimated, found.separation, parameters, covariance, groups, df)
+    joint = _restore_joint(groups, arrays) if groups else None
+    return Estimate(**vars(found), parameters=parameters, covariance=covariance, groups=groups, df=df, joint=joint)
 
 
 def store_draws(draws: Draws, arrays: Writer) -> None:
@@ -77,6 +114,4 @@ def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> S
         count = len(grouping.effects)
         effects.append(arrays.array(f"draws/{f}/effects", [total, count, len(grouping.levels)]))
         roots.append(arrays.array(f"draws/{f}/roots", [total, count, count]))
-    return Sampled(
-        found.model, found.basis, found.estimated, found.separation, Draws(parameters, effects, roots), chains
-    )
+    return Sampled(**vars(found), values=Draws(parameters, effects, roots), chains=chains)
