@@ -39,7 +39,8 @@ def test_a_separated_level_leaves_the_fit_of_the_other_rows(case, level):
     assert_allclose(fit.predict()[~rows], rest.predict(), rtol=1e-5)
     assert_allclose(fit.residuals()[rows], 0, atol=1e-5)  # the root of the probit integral's error
     assert_allclose(fit.influence()["leverage"][~rows], rest.influence()["leverage"], atol=1e-6)
-    assert fit.drop1()["pvalue"].min() < 1e-4
+    with pytest.warns(lf.LinkfitWarning, match="takes no account"):
+        assert fit.drop1()["pvalue"].min() < 1e-4
     limits = fit.confint(method="profile", names=fit.separated[:1]).iloc[0]
     assert np.isfinite(limits).sum() == np.isinf(limits).sum() == 1
 

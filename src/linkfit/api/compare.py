@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import FitError, OptionError
-from linkfit.inference.comparisons import nested_test
+from linkfit.inference.comparisons import check_same_rows, nested_test
 from linkfit.inference.hypotheses import Test
 from linkfit.results.base import Result
 from linkfit.results.fit import Fit
@@ -62,19 +62,12 @@ def _check_comparable(results: Sequence[Result]) -> None:
         raise FitError("A probability of a count and a density of a measurement cannot be compared.")
     problems = [result._problem for result in results if result._problem is not None]
     for problem in problems[1:]:
-        for one, other in zip(problems[0].raw, problem.raw, strict=False):
-            if not _same_outcome(one.data[:-2], other.data[:-2], problem.family.takes_labels != "never"):
-                raise FitError("The models have different rows or outcomes, so their likelihoods cannot be compared.")
-
-
-def _same_outcome(first: Sequence[Any], second: Sequence[Any], are_labels: bool) -> bool:
-    """Categories may be coded in another order, and a count may come with its trials or without."""
-    if are_labels and len(first) == len(second) == 1 and len(first[0]) == len(second[0]):
-        return len(pd.unique(first[0] + 1j * second[0])) == len(pd.unique(first[0]))
-    return any(
-        np.shape(first[0]) == np.shape(column) and np.allclose(first[0], column, atol=1e-3 * are_labels)
-        for column in second
-    )
+        check_same_rows(problems[0], problem, recoded=True)
+    # Of a model that was saved without its rows, only this much is known.
+    weighted = {bool(each._model.spec.roles.weights) and not each.family.form.counts for each in results}
+    categories = {len(each.family.form.categories) for each in results} - {0}
+    if len(problems) < len(results) and (len(weighted) > 1 or len(categories) > 1):
+        raise FitError("The models have different outcomes or weights, so their likelihoods cannot be compared.")
 
 
 def _by_information(fits: Sequence[Any]) -> pd.DataFrame:

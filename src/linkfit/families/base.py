@@ -136,6 +136,16 @@ class Family:
         return None
 
     @property
+    def way_out(self) -> str:
+        """Of a quasi-likelihood: what to do where a likelihood is needed."""
+        return f"Use family={self.instead!r}."
+
+    @property
+    def wider_form(self) -> str:
+        """A family for overdispersed counts that has no name to list in `wider`, as it is written in Python."""
+        return ""
+
+    @property
     def freed(self) -> tuple[str, ...] | bool:
         return ()
 

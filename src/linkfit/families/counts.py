@@ -160,6 +160,12 @@ class Tweedie(Counted):
     def fixed_parameters(self) -> dict[str, float]:
         return {"power": float(self.power)}
 
+    @property
+    def way_out(self) -> str:
+        if self.power > 2:
+            return super().way_out
+        return "Use two models: family='binomial' for whether an amount is above 0, and 'gamma' for those that are."
+
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         (y,), weights = super().encode(outcome)
         if self.power > 2:

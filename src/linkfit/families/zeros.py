@@ -57,6 +57,11 @@ class ZeroModel(Family):
     def auxiliary(self) -> tuple[Auxiliary, ...]:
         return self.count.auxiliary
 
+    @property
+    def wider_form(self) -> str:
+        zero = f", zero={self.zero!r}" if self.zero != "1" else ""
+        return f"lf.{type(self).__name__}('negbin'{zero})" if isinstance(self.count, Poisson) else ""
+
     def _inner(self, eta: Values) -> Values:
         return [eta[0], *eta[2:]]
 

@@ -1,30 +1,39 @@
 """Likelihood-ratio and F tests between models of the same rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linkfit.data.fingerprints import Fingerprint
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Outputs, Sums
 from linkfit.errors import FitError, OptionError, listing, warn
+from linkfit.families.base import Family
 from linkfit.families.ordinal import Ordinal
+from linkfit.formula.terms import term_name
 from linkfit.inference.diagnostics import crossed_rows
 from linkfit.inference.hypotheses import Test, chi_squared, f_test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options, Solution
+from linkfit.model.grouping import Grouping
 from linkfit.model.layout import Name, Stretch
 from linkfit.model.likelihood import pairs
 from linkfit.model.problem import Problem
 from linkfit.model.two_models import sum_over_pairs
+from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 
 
 def single_deletions(solution: Solution) -> dict[Name, Test]:
     """Drop each term that no other term contains."""
     problem = solution.problem
+    _warn_of_sandwich("drop1()", solution)
     if solution.options.method == "reml":
         solution = Multilevel(problem, Options(quadrature=1))
     terms: dict[Name, list[Stretch]] = {}
@@ -38,6 +47,14 @@ def single_deletions(solution: Solution) -> dict[Name, Test]:
         return any(own < set(other.term.term) for other in siblings)
 
     return {key: _deletion(solution, problem.layout.mask(terms[key])) for key in terms if not is_contained(key)}
+
+
+def _warn_of_sandwich(verb: str, *solutions: Solution) -> None:
+    if any(each.problem.model.spec.roles.cluster or each.options.cov != "model" for each in solutions):
+        warn(
+            f"{verb} rests on the model's likelihood, so it takes no account of cov= or cluster=, and its p-values "
+            "may be far too small. For a test that does, use wald()."
+        )
 
 
 def _deletion(solution: Solution, coefficients: Array) -> Test:
@@ -110,6 +127,7 @@ def nested_test(first: Solution, second: Solution) -> Test:
             "they have the same number of parameters" if df == 0 else "the smaller is not a special case of the larger"
         )
         raise FitError(f"These fits are not nested: {reason}. Compare them by AIC, with lf.compare.")
+    _warn_of_sandwich("lf.anova", small, large)
     if large.problem.family.estimates_dispersion and not large.points and small.problem.family.estimates_dispersion:
         return f_test("F test", small.totals[0] - large.totals[0], df, large.dispersion, large.counted[1])
     small, large = like_with_like(small, large)
@@ -140,7 +158,8 @@ def _is_settled(solution: Solution) -> bool:
     return solution.options.quadrature is None and effects == 1
 
 
-def check_same_rows(first: Problem, second: Problem) -> None:
+def check_same_rows(first: Problem, second: Problem, recoded: bool = False) -> None:
+    """Refuse other rows, outcomes or weights. If `recoded`, the two families may each code the outcome their way."""
     if (first.census.rows, first.census.nobs) != (second.census.rows, second.census.nobs):
         raise FitError(
             f"The fits are on different rows: {first.census.nobs:,.0f} and {second.census.nobs:,.0f}. "
@@ -151,8 +170,34 @@ def check_same_rows(first: Problem, second: Problem) -> None:
         same = len(one) == len(other) and all(np.all(a == b) for a, b in zip(one, other, strict=True))
     else:  # the two may be split differently, and their rows must stay where they are
         same = first.raw.reduce(_fingerprint) == second.raw.reduce(_fingerprint)
+    if not same and recoded:
+        matches = sum_over_pairs(partial(_matches, first.family, second.family), first, second)
+        same = all(each is not None for each in matches) and _is_one_to_one(np.concatenate(matches))
     if not same:
         raise FitError("The fits are on different rows, outcomes or weights, so their likelihoods cannot be compared.")
+
+
+def _matches(first: Family, second: Family, one: Batch, other: Batch) -> list[Any]:
+    """One item: None if the rows differ, and otherwise the pairs of category codes that meet, as complex numbers."""
+    mine, theirs = ([np.broadcast_to(column, one.design.rows) for column in batch.data] for batch in (one, other))
+    if not all(np.array_equal(a, b) for a, b in zip(mine[-2:], theirs[-2:], strict=True)):
+        return [None]
+    fewer, more = sorted((mine[:-2], theirs[:-2]), key=len)
+    have_categories = "never" not in (first.takes_labels, second.takes_labels)
+    if have_categories and len(more) == 1:
+        return [pd.unique(fewer[0] + 1j * more[0])]
+    if have_categories and len(fewer) == 1:  # labels, against counts that must then be of one trial each
+        are_single = np.allclose(np.max(more, axis=0), 1) and np.allclose(sum(more), 1)
+        return [pd.unique(fewer[0] + 1j * np.argmax(more, axis=0)) if are_single else None]
+    # Counts may come in another order, and one count with its trials or without.
+    tolerance = 1e-3 * (len(more) > 1)  # of counts made from rounded proportions
+    found = all(any(np.allclose(column, each, atol=tolerance) for each in more) for column in fewer)
+    same_trials = not have_categories or np.allclose(sum(fewer), sum(more), atol=tolerance)
+    return [np.empty(0) if found and same_trials else None]
+
+
+def _is_one_to_one(matches: Array) -> bool:
+    return len(np.unique(matches)) == len(np.unique(matches.real)) == len(np.unique(matches.imag))
 
 
 def _fingerprint(batch: Batch) -> Fingerprint:
@@ -161,9 +206,9 @@ def _fingerprint(batch: Batch) -> Fingerprint:
 
 
 def is_nested(small: Solution, large: Solution) -> bool:
-    groupings = {grouping.name: grouping for grouping in large.problem.model.groupings}
-    for own in small.problem.model.groupings:
-        if (other := groupings.get(own.name)) is None or not set(own.effects) <= set(other.effects):
+    groupings = _groupings_by_factors(large.problem)
+    for factors, own in _groupings_by_factors(small.problem).items():
+        if (other := groupings.get(factors)) is None or not set(own.effects) <= set(other.effects):
             return False
         block = dict(zip(other.effects, other.blocks, strict=True))
         if any(block[own.effects[a]] != block[own.effects[b]] for a, b in own.correlations()):
@@ -171,36 +216,49 @@ def is_nested(small: Solution, large: Solution) -> bool:
     return large.problem.family.contains(small.problem.family) and _spans(large.problem, small.problem)
 
 
+def _groupings_by_factors(problem: Problem) -> dict[frozenset[str], Grouping]:
+    factors = {term_name(bar.group): frozenset(bar.group) for bar in problem.model.spec.formula.bars}
+    return {factors[grouping.name]: grouping for grouping in problem.model.groupings}
+
+
 def _spans(large: Problem, small: Problem) -> bool:
     """Whether the larger design reproduces the smaller's predictors, offsets included, at random coefficients."""
-    count = sum(min(equation) < len(small.family.linear) for equation in small.family.equations)
-    equations, size = large.family.equations[:count], len(large.family.predictors)
-    identified, targeted = small.identified, small.family.equations[:count]
-    coefficients = (
-        np.random.default_rng(0).uniform(1, 2, small.layout.size)
-        * identified.free
-        / (identified.norms + ~identified.free)
-    )
-    coefficients *= math.sqrt(small.census.rows)
+    equations = [equation for equation in small.family.equations if min(equation) < len(small.family.linear)]
+    kernel = _least_squares(large.family, len(equations))
+    misfit = partial(_misfit, kernel, equations, _random_coefficients(small))
+    normal = sum_over_pairs(partial(misfit, np.zeros(large.layout.size)), large, small)
+    closest = normal.matrix.factorize(large.identified.free).solve(normal.vector[:, None])[:, 0]
+    return bool(sum_over_pairs(partial(misfit, closest), large, small).totals[0] < 1e-12 * small.census.rows)
 
-    def outputs(eta: list[Array], targets: list[Array]) -> Outputs:
-        gaps = [target - sum(eta[j] for j in equation) for equation, target in zip(equations, targets, strict=True)]
-        vector = {
-            j: sum(gap for equation, gap in zip(equations, gaps, strict=True) if j in equation) for j in range(size)
-        }
-        matrix = {
-            (j, k): float(sum(j in each and k in each for each in large.family.equations))
-            for j, k in pairs(range(size))
-        }
-        return Outputs([sum(gap * gap for gap in gaps)], vector, matrix)
 
-    def regress(parameters: Array) -> tuple[float, Array]:
-        def sums(outer: Batch, inner: Batch) -> Sums:
-            eta = inner.design.predictors(coefficients)
-            return outer.design.sums(kernel, parameters, [sum(eta[j] for j in each) for each in targeted])
+def _random_coefficients(problem: Problem) -> Array:
+    """Each moves its predictor by about 1 in a typical row."""
+    free, norms = problem.identified.free, problem.identified.norms
+    sizes = np.random.default_rng(0).uniform(1, 2, len(free)) * math.sqrt(problem.census.rows)
+    return np.divide(sizes, norms, out=np.zeros(len(free)), where=free)
 
-        totals, vector, matrix, _ = sum_over_pairs(sums, large, small)
-        return totals[0], matrix.factorize(large.identified.free).solve(vector[:, None])[:, 0]
 
-    kernel = Kernel(outputs, size, count)  # type: ignore[arg-type]
-    return regress(regress(np.zeros(large.layout.size))[1])[0] < 1e-12 * small.census.rows
+def _misfit(
+    kernel: Kernel,
+    equations: Sequence[tuple[int, ...]],
+    coefficients: Array,
+    parameters: Array,
+    large: Batch,
+    small: Batch,
+) -> Sums:
+    """Of the larger design at `parameters`, against the smaller's equations at `coefficients`."""
+    eta = small.design.predictors(coefficients)
+    return large.design.sums(kernel, parameters, [sum(eta[j] for j in equation) for equation in equations])
+
+
+def _least_squares(family: Family, count: int) -> Kernel:
+    """The sum of squares and normal equations that fit the family's first `count` equations to a column each."""
+    equations, predictors = family.equations[:count], range(len(family.predictors))
+    gram = {(j, k): float(sum(j in each and k in each for each in family.equations)) for j, k in pairs(predictors)}
+
+    def outputs(eta: Sequence[Value], targets: Sequence[Value]) -> Outputs:
+        gaps = {each: target - sum(eta[j] for j in each) for each, target in zip(equations, targets, strict=True)}
+        slopes = {j: sum(gap for each, gap in gaps.items() if j in each) for j in predictors}
+        return Outputs([sum(gap * gap for gap in gaps.values())], slopes, gram)
+
+    return Kernel(outputs, len(predictors), count)

@@ -5,16 +5,19 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Real
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy
 
-from linkfit.errors import FitError, FormulaError, suggestion
+from linkfit.errors import FitError, FormulaError, OptionError, suggestion
 from linkfit.inference.estimate import Estimate
-from linkfit.model.layout import Name
+from linkfit.model.layout import Layout, Name, spelled
 from linkfit.numerics.types import Array
 
-Combination = str | Mapping[Name, float]
+Combination = str | Mapping[Name, float] | Sequence[float] | Array
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -60,17 +63,13 @@ def _whole(number: float) -> float:
     return int(number) if float(number).is_integer() else number
 
 
-def spelled(name: Name) -> str:
-    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
-
-
 def read_combinations(
     given: Combination | Sequence[Combination], names: Sequence[Name]
 ) -> tuple[list[str], Array, Array]:
     """Labels, weights (a column for each) and constants. `a = b` stands for a - b, and `a = b = c` for two."""
     labels, columns = [], []
     reader = _Reader(names)
-    for each in [given] if isinstance(given, str | Mapping) else given:
+    for each in _listed(given, names):
         if isinstance(each, Mapping):
             labels.append(" + ".join(f"{weight:g} * {spelled(name)}" for name, weight in each.items()))
             terms = (weight * reader.unit(name) for name, weight in each.items())
@@ -85,6 +84,25 @@ def read_combinations(
     return labels, table[:-1], table[-1]
 
 
+def _listed(given: Any, names: Sequence[Name]) -> list[str | Mapping[Name, float]]:
+    """Each combination as text, or as weights by name."""
+    if isinstance(given, str):
+        return [given]
+    if isinstance(given, Mapping | pd.Series):
+        for name, weight in given.items():
+            if not (isinstance(weight, Real) and math.isfinite(weight)):
+                raise OptionError(f"The weight of {name!r} must be a finite number, not {weight!r}.")
+        return [dict(given.items())]
+    if isinstance(given, pd.DataFrame) or not np.iterable(given):
+        raise OptionError(f"Give text such as 'a - b', a dict or vector of weights, or a list of such; not {given!r}.")
+    items = list(given)
+    if not items or not all(isinstance(item, Real) for item in items):
+        return [combination for item in items for combination in _listed(item, names)]
+    if len(items) != len(names):
+        raise OptionError(f"A vector needs a weight for each of the {len(names)} parameters, not {len(items)}.")
+    return _listed({name: weight for name, weight in zip(names, items, strict=True) if weight}, names)
+
+
 class _Reader:
     """A linear expression is a vector: a weight for each name, then a constant.
 
@@ -93,12 +111,13 @@ class _Reader:
 
     def __init__(self, names: Sequence[Name]):
         self.names = names
-        self.numbers: dict[str, int] = {}
+        self.numbers: dict[str, dict[str, int]] = {}  # by a form without its spaces, then with them
         for i, name in enumerate(names):
             forms = [spelled(name), f"`{spelled(name)}`"]
             if isinstance(name, tuple):
                 forms += [repr(name), repr(name).replace("'", '"'), f"{name[0]}:{name[1]}", f"({name[0]},{name[1]})"]
-            self.numbers.update({"".join(form.split()): i for form in forms})
+            for form in forms:
+                self.numbers.setdefault("".join(form.split()), {})[form] = i
         self.lengths = sorted({len(form) for form in self.numbers}, reverse=True)
 
     def unit(self, name: Name) -> Array:
@@ -107,10 +126,17 @@ class _Reader:
             raise FormulaError(
                 f"There is no coefficient {name!r}. {suggestion(spelled(name), map(spelled, self.names))}"
             )
-        return np.eye(1, len(self.names) + 1, self.numbers[key])[0]
+        alike = set(self.numbers[key].values())
+        if spelled(name) in self.numbers[key]:
+            alike = {self.numbers[key][spelled(name)]}
+        if len(alike) > 1:
+            choices = " or ".join(repr(self.names[i]) for i in sorted(alike))
+            raise FormulaError(f"{name!r} could be {choices}. Write it with its own spaces.")
+        return np.eye(1, len(self.names) + 1, alike.pop())[0]
 
     def read(self, text: str) -> list[Array]:
         self.text, self.rest, self.depth = text, "".join(text.split()), 0
+        self.places = [i for i, character in enumerate(text) if not character.isspace()]
         found: list[Array] = []
         while not found or self.take(",") or self.take(";"):
             sides = [self.sum()]
@@ -147,8 +173,9 @@ class _Reader:
         for length in self.lengths:
             name, after = self.rest[:length], self.rest[length : length + 1]
             if name in self.numbers and not re.match(r"[\w.\[:|]", after):
+                places = self.places[-len(self.rest) :][: len(name)]
                 self.rest = self.rest[length:]
-                return self.unit(self.names[self.numbers[name]])
+                return self.unit(self.text[places[0] : places[-1] + 1])
         self.depth += 1
         if self.depth > 200:
             raise FormulaError("The expression has too many numbers, signs and brackets. Give a dict of weights.")
@@ -163,6 +190,15 @@ class _Reader:
             self.rest = self.rest[number.end() :]
             return np.append(np.zeros(len(self.names)), float(number[0]))
         return self.unit(re.split(r"[-+*=,;](?![^\[]*\])", self.rest)[0])
+
+
+def chosen_numbers(layout: Layout, names: Sequence[Name] | Name | None) -> Array:
+    """Of all the coefficients, of one (whose name may be a pair), or of several."""
+    if names is None:
+        return np.arange(len(layout.names))
+    is_one = isinstance(names, str) or (isinstance(names, tuple) and names in layout.numbers)
+    several: Any = [names] if is_one or not np.iterable(names) else names
+    return np.array([layout.find(name) for name in several], int)
 
 
 def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tuple[Array, Array]:

@@ -29,6 +29,8 @@ class Options(NamedTuple):
         check_choice("cov", self.cov, ("model", "HC0", "HC1", "HC3"))
         if self.quadrature is not None and not (isinstance(self.quadrature, int | np.integer) and self.quadrature >= 1):
             raise OptionError(f"quadrature must be a whole number of points, 1 for Laplace, not {self.quadrature!r}.")
+        if self.quadrature is not None and not multilevel:
+            raise OptionError("quadrature= is for a model with a group-level term such as (1 | group). Leave it out.")
         if clustered and self.cov not in ("model", "HC0"):
             raise OptionError(f"cluster= gives HC0 with the factor G / (G - 1), so it cannot go with cov={self.cov!r}.")
         if multilevel and (clustered or self.cov != "model"):

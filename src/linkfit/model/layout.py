@@ -111,6 +111,11 @@ class Layout:
         return marked
 
 
+def spelled(name: Name) -> str:
+    """A coefficient's name, or any other label, as one piece of text."""
+    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
 def name_index(names: Sequence[Name]) -> pd.Index:
     """A MultiIndex if every name is a pair, so that `coef["general"]` works."""
     if names and all(isinstance(name, tuple) for name in names):

@@ -3,11 +3,12 @@
 import html
 import math
 import textwrap
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from linkfit.model.layout import spelled
 from linkfit.report.printable import printable
 
 _WIDTH = 100
@@ -41,9 +42,7 @@ class Summary(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_as_html, self.sections))}</div>'
 
 
-def label(name: Hashable) -> str:
-    """A coefficient's name, or any other label, as one piece of text."""
-    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+label = spelled
 
 
 def number(value: float, digits: int = 4) -> str:

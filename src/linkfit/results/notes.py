@@ -104,7 +104,8 @@ def dispersion_remarks(family: Family, statistics: Statistics) -> list[Remark]:
     ratio = Remark(f"Dispersion ratio (Pearson's X² / df): {test.ratio:.3g}, p = {test.pvalue:.3g} for overdispersion.")
     if test.pvalue < 0.05 and test.ratio > 1:
         wider = with_likelihood(family.wider or ()) if statistics.points else family.wider or ()
-        cures = " or ".join([f"family={name!r}" for name in wider] or ["cov='HC0'", "more terms"])
+        families = [*map(repr, wider), *filter(None, [family.wider_form])]
+        cures = " or ".join([f"family={each}" for each in families] or ["cov='HC0'", "more terms"])
         finding = (
             "Overdispersion: the counts vary more than this model allows, so its standard errors may be too small."
         )

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkfit.data.partitions import Whole
-from linkfit.design.kernel import Outputs
+from linkfit.design.kernel import Outputs, Sums
 from linkfit.engines.multilevel.marginal import whitened
 from linkfit.errors import OptionError, suggestion
 from linkfit.model.grouping import Grouped
-from linkfit.model.layout import Name, Stretch
+from linkfit.model.layout import Name, Stretch, spelled
+from linkfit.model.likelihood import Row
 from linkfit.model.priors import (
     LKJ,
     Exponential,
@@ -24,7 +25,7 @@ from linkfit.model.priors import (
     Normal,
     Prior,
 )
-from linkfit.model.problem import Problem
+from linkfit.model.problem import Problem, run_kernel
 from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
 
@@ -81,7 +82,7 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
         (coefficients if kind == "coefficient" else own).append(assigned)
     spreads = []
     for grouping, group in zip(problem.model.groupings, groups, strict=True):
-        names, scales = grouping.spread_names(), np.linalg.norm(whitened(group)[1], axis=1)
+        names, scales = grouping.spread_names(), defaults.effect_scales(group)
         sds = [
             Assigned(name, stated.find(name, "sd", positive=True) or HalfStudentT(3, 1.5 * scale * defaults.scale(j)))
             for name, scale, j in zip(names, scales, group.predictors, strict=False)
@@ -111,7 +112,9 @@ class _Stated:
             raise OptionError(
                 f"priors takes None, 'flat' or a dict such as {{'coef': lf.Normal(0, 1)}}, not {priors!r}."
             )
-        self.priors = _FLAT if isinstance(priors, str) else {_spelled(name): p for name, p in (priors or {}).items()}
+        self.priors: Mapping[Any, Prior] = (
+            _FLAT if isinstance(priors, str) else {spelled(name): p for name, p in (priors or {}).items()}
+        )
         self.seen: list[Name] = list(_CLASSES)
         for name, prior in self.priors.items():
             if not isinstance(prior, Prior):
@@ -121,7 +124,7 @@ class _Stated:
                 )
 
     def find(self, name: Name, *kinds: str, positive: bool = False) -> Prior | None:
-        self.seen.append(_spelled(name))
+        self.seen.append(spelled(name))
         prior = next((self.priors[key] for key in (self.seen[-1], *kinds) if key in self.priors), None)
         if prior is not None and prior.positive and not positive:
             raise OptionError(f"{name!r} can be negative, so {prior} cannot be its prior. Use lf.Normal.")
@@ -134,17 +137,38 @@ class _Stated:
             raise OptionError(f"The model has no parameter {name!r} to put a prior on. {suggestion(name, self.seen)}")
 
 
-def _spelled(name: Name) -> Name:
-    return " / ".join(map(str, name)) if isinstance(name, tuple) else name
-
-
 class _Defaults:
     """Weakly informative: a predictor's typical change may move the linear predictor by a few of its own units."""
 
     def __init__(self, problem: Problem):
         assert isinstance(problem.raw, Whole)
-        self.problem, self.batch, self.rows = problem, problem.raw.part, problem.census.rows
-        self.guess = problem.identified.basis.reported(problem.identified.solution)
+        self.problem, self.batch, self.rows = problem, problem.raw.part, problem.census.nobs
+        self.frequencies = self.batch.data[-1]
+        identified, solution = problem.identified, problem.identified.solution
+        if problem.likelihood.repeated:
+            solution = self._normal_equations.matrix.factorize(identified.free).solve(self._normal_equations.vector)
+        self.guess = identified.basis.reported(solution)
+
+    @cached_property
+    def _normal_equations(self) -> Sums:
+        """Of the rows as often as they occurred, which identifying the columns had no need of."""
+        problem, likelihood = self.problem, self.problem.likelihood
+        if not likelihood.repeated:
+            return problem.batches.reduce(problem.normal_equations())
+
+        def repeated(row: Row) -> Outputs:
+            once = likelihood.least_squares.__wrapped__(likelihood, row, False)  # type: ignore[attr-defined]
+            vector = {j: row.frequency * value for j, value in once.vector.items()}
+            return Outputs(vector=vector, matrix={pair: row.frequency * value for pair, value in once.matrix.items()})
+
+        averages = problem.moments[1]
+        kernel = likelihood.trace(repeated, len(averages))
+        return problem.batches.reduce(partial(run_kernel, kernel, np.zeros(problem.layout.size), averages))
+
+    def effect_scales(self, group: Grouped) -> Array:
+        """For each effect, 1 over the spread of what the others leave unexplained of its column."""
+        roots = np.sqrt(self.frequencies / np.mean(self.frequencies))
+        return np.linalg.norm(whitened(group._replace(values=[roots * each for each in group.values]))[1], axis=1)
 
     def scale(self, predictor: int) -> float:
         """1 for a logarithm or log odds; otherwise the outcome's spread on the link's scale."""
@@ -155,17 +179,17 @@ class _Defaults:
         likelihood, averages = self.problem.likelihood, self.problem.moments[1]
         kernel = likelihood.trace(lambda row: Outputs(rows=likelihood.family.guess(row.y, averages)[:1]))
         guesses = self.batch.sums(kernel, np.zeros(self.batch.design.size)).rows[0]
-        return float(guesses.std() or abs(guesses[0]) or 1.0)
+        spread = np.sqrt(np.cov(guesses, aweights=np.broadcast_to(self.frequencies, len(guesses)), ddof=0))
+        return float((spread if np.ptp(guesses) else 0.0) or abs(guesses[0]) or 1.0)
 
     @cached_property
     def means(self) -> Array:
-        return self.batch.design.transposed([1.0] * len(self.batch.design.matrices)) / self.rows
+        return self.batch.design.transposed([self.frequencies] * len(self.batch.design.matrices)) / self.rows
 
     @cached_property
     def precisions(self) -> Array:
         """For each column, 1 over the mean square of what the other columns leave unexplained."""
-        problem, identified = self.problem, self.problem.identified
-        gram = problem.batches.reduce(problem.normal_equations()).matrix
+        identified, gram = self.problem.identified, self._normal_equations.matrix
         solver = Dense(gram @ np.eye(len(self.guess))).factorize(identified.free)
         assert solver is not None
         return self.rows * identified.basis.reported(identified.basis.reported(solver.inverse()).T).diagonal()

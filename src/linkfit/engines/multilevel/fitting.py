@@ -64,8 +64,8 @@ def groups_of(problem: Problem) -> list[Grouped]:
     model, family = problem.model, problem.family
     if family.instead:
         raise OptionError(
-            f"The {family.name} family has no likelihood, which group-level terms need. Use family={family.instead!r}, "
-            "or keep this family without the group-level term and give cluster= for robust standard errors."
+            f"The {family.name} family has no likelihood, which group-level terms need. {family.way_out} "
+            "Or keep this family without the group-level term and give cluster= for robust standard errors."
         )
     assert isinstance(problem.rows, Whole)
     groups = model.grouped(problem.rows.part)
