@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from linkfit.engines.multilevel.fitting import first_roots
+from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
 from linkfit.inference.estimate import tail_of
 from linkfit.inference.multilevel import Multilevel
@@ -27,57 +29,108 @@ def profile_limits(solution: Solution, numbers: Sequence[int], level: float) -> 
 
 def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
     """Newton's method on the root of the deviance, which is nearly straight, inside a shrinking bracket."""
-    estimate, problem, scale = solution.estimate, solution.problem, solution.dispersion
-    position, coefficient = problem.layout.positions[number], estimate.coefficients[number]
-    if not estimate.estimated[position] or not scale > 0:
+    estimate = solution.estimate
+    if not estimate.estimated[solution.problem.layout.positions[number]] or not solution.dispersion > 0:
         return math.nan
+    coefficient = estimate.coefficients[number]
     separated = not math.isfinite(coefficient)
     if separated and not side * coefficient < 0:
         return side * math.inf
-    normal = np.zeros(len(solution.parameters))
-    normal[: problem.layout.size] = side * estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
-    base = solution.parameters.copy()
-    if separated:  # start afresh, from coefficients that separate nothing
-        base[problem.layout.positions] = problem.identified.solution[problem.layout.positions]
-        along = normal / (normal @ normal)
-        stride = float(math.sqrt(problem.census.rows) / problem.identified.norms[position])
-        inside, trial = -math.inf, float(normal @ base)
-    else:
-        response = solution.response(normal)
-        stride, along = math.sqrt(scale * (normal @ response)), response / (normal @ response)
-        inside = float(normal @ base)
-        trial = inside + cutoff * stride
-    outside, impossible = math.inf, False
+    path = _Path(solution, number, side, separated)
+    bracket = _Bracket(-math.inf if separated else path.start, path.stride, solution.on_edge)
+    trial = path.start if separated else path.start + cutoff * path.stride
+    tolerance = 1e-7 if separated or solution.on_edge else 1e-3
     for _ in range(_STEPS):
-        ascent = solution.constrained(base + along * (trial - normal @ base), normal, separated)
-        proposal = math.nan
+        ascent, proposal = path.maximum_at(trial), math.nan
         if not ascent.decrement < 1e-3:
-            outside, impossible = trial, True
+            bracket.move_outside(trial, impossible=True)
         else:
-            root = math.sqrt(max(2 * (solution.value - ascent.value) / scale, 1e-12))
-            if separated and ascent.solver is not None:  # follow the profile's own path, which stays possible
-                response = ascent.solver.solve(normal)
-                base, along = ascent.parameters, response / (normal @ response)
-            slope = -float(ascent.point.gradient @ along) / scale / root
+            root, slope = path.root_and_slope(ascent)
             proposal = trial + (cutoff - root) / slope if slope > 0 else math.nan
-            if abs(root - cutoff) < (1e-7 if separated or solution.on_edge else 1e-3) and slope > 0:
+            if abs(root - cutoff) < tolerance and slope > 0:
                 return side * proposal
             if root < cutoff:
-                inside, base = trial, ascent.parameters
-                if impossible and not solution.on_edge and outside - inside < 0.05 * stride:
-                    outside, impossible = math.inf, False  # that point may only have lacked a possible start
+                path.base = ascent.parameters
+                bracket.move_inside(trial)
             else:
-                outside, impossible = trial, False
-        if outside - inside < 1e-6 * stride:
-            return side * inside
-        if inside < proposal < outside and abs(proposal - trial) < 4 * stride:
-            trial = proposal
-        elif math.isfinite(outside - inside):
-            trial = 0.5 * (inside + outside)
+                bracket.move_outside(trial)
+        if bracket.is_closed:
+            return side * bracket.inside
+        trial = bracket.next_trial(trial, proposal)
+    is_endless = bracket.outside == math.inf and bracket.stride > 1e6 * estimate.standard_errors[number]
+    return side * math.inf if is_endless else math.nan
+
+
+class _Path:
+    """The maxima with one coefficient held. It is signed, as `normal @ parameters`, so that it grows to the limit.
+
+    Each search starts on the line through `base` in the direction `along`. `stride` is a typical step.
+    """
+
+    def __init__(self, solution: Solution, number: int, side: int, separated: bool):
+        estimate, problem = solution.estimate, solution.problem
+        self.solution, self.separated, self.base = solution, separated, solution.parameters.copy()
+        self.normal = normal = np.zeros(len(solution.parameters))
+        normal[: problem.layout.size] = side * estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
+        if separated:  # start afresh, from coefficients that separate nothing
+            positions = problem.layout.positions
+            self.base[positions] = problem.identified.solution[positions]
+            self.stride = float(math.sqrt(problem.census.rows) / problem.identified.norms[positions[number]])
+            self._head(normal)
         else:
-            stride *= 1.5
-            trial = inside + stride if outside == math.inf else outside - stride
-    return side * math.inf if outside == math.inf and stride > 1e6 * estimate.standard_errors[number] else math.nan
+            response = solution.response(normal)
+            self.stride = math.sqrt(solution.dispersion * (normal @ response))
+            self._head(response)
+        self.start = float(normal @ self.base)
+
+    def _head(self, direction: Array) -> None:
+        self.along = direction / (self.normal @ direction)
+
+    def maximum_at(self, value: float) -> Ascent:
+        start = self.base + self.along * (value - self.normal @ self.base)
+        ascent = self.solution.constrained(start, self.normal, self.separated)
+        if self.separated and ascent.decrement < 1e-3 and ascent.solver is not None:
+            self.base = ascent.parameters  # follow the profile's own path, which stays possible
+            self._head(ascent.solver.solve(self.normal))
+        return ascent
+
+    def root_and_slope(self, ascent: Ascent) -> tuple[float, float]:
+        """The root of the scaled deviance at this maximum, and its derivative in the held value."""
+        scale = self.solution.dispersion
+        root = math.sqrt(max(2 * (self.solution.value - ascent.value) / scale, 1e-12))
+        return root, -float(ascent.point.gradient @ self.along) / scale / root
+
+
+@dataclass
+class _Bracket:
+    """The nearest values known to be inside the interval and outside it."""
+
+    inside: float
+    stride: float
+    on_edge: bool
+    outside: float = math.inf
+    impossible: bool = False  # no maximum was found at `outside`
+
+    @property
+    def is_closed(self) -> bool:
+        return self.outside - self.inside < 1e-6 * self.stride
+
+    def move_outside(self, value: float, impossible: bool = False) -> None:
+        self.outside, self.impossible = value, impossible
+
+    def move_inside(self, value: float) -> None:
+        self.inside = value
+        if self.impossible and not self.on_edge and self.outside - value < 0.05 * self.stride:
+            self.move_outside(math.inf)  # that point may only have lacked a possible start
+
+    def next_trial(self, last: float, proposal: float) -> float:
+        """The proposal if it is modest; else the middle or, with an open end, a growing stride toward it."""
+        if self.inside < proposal < self.outside and abs(proposal - last) < 4 * self.stride:
+            return proposal
+        if math.isfinite(self.outside - self.inside):
+            return 0.5 * (self.inside + self.outside)
+        self.stride *= 1.5
+        return self.inside + self.stride if self.outside == math.inf else self.outside - self.stride
 
 
 def spread_limits(solution: Multilevel, factor: int, number: int, level: float) -> tuple[float, float]:
