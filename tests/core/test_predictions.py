@@ -82,7 +82,7 @@ def test_an_empty_cell_has_no_prediction_and_spoils_the_effects_that_need_it(ver
         with pytest.warns(lf.LinkfitWarning, match="no estimate for"):
             assert each.predict(data).dropna().index.equals(fitted.index)
     with pytest.warns(lf.LinkfitWarning, match="are NaN"):
-        assert list(result.marginal_effects().dropna().index) == ["x", "g[T.b]"]
+        assert list(result.marginal_effects().dropna(how="all").index) == ["x", "g[T.b]"]
 
 
 @pytest.mark.filterwarnings("ignore::linkfit.SeparationWarning")

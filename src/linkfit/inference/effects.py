@@ -241,6 +241,7 @@ def _table(findings: Findings, changes: Sequence[Change], totals: Totals, kind: 
             columns = [values.mean(axis=1), values.std(axis=1, ddof=1), *np.quantile(values, [tail, 1 - tail], axis=1)]
     names: list[Any] = [change.name for change in changes]
     unknown = np.tile([_is_aliased(findings, change) for change in changes], len(values) // len(changes))
+    unknown |= np.isnan(values[:, 0])
     if family.takes_labels == "always":
         names = list(product(family.form.categories, names))
     table = np.where(unknown[:, None], np.nan, np.column_stack(columns))
