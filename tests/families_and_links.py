@@ -52,7 +52,7 @@ class Case:
 
     @property
     def is_categorical(self):
-        return self.family.takes_labels == "always"
+        return self.family.is_categorical
 
     @property
     def slope(self):
@@ -67,7 +67,7 @@ class Case:
 
     @property
     def _link(self):
-        return (_MEANS if self.family.takes_labels == "never" else _CHANCES)[self.family.curve.name]
+        return (_CHANCES if self.family.has_trials else _MEANS)[self.family.curve.name]
 
     def fit(self, data, terms="x + f", **options):
         return lf.fit(f"{self.outcome} ~ {terms}", data, self.family, **options)
@@ -89,7 +89,7 @@ class Case:
             drawn = np.array([self._categories(eta, rng) for _ in range(4)])
             return {f"y{k}": (drawn == k).sum(axis=0) for k in range(3)}
         mean = self._link[0](eta)
-        if self.family.takes_labels == "two":
+        if self.family.is_binomial:
             trials = 1 if self.outcome == "y" else rng.integers(4, 13, rows)
             chance = rng.beta(5 * mean, 5 * (1 - mean)) if name == "betabinomial" else np.clip(mean, 0, 1)
             return {"y": rng.binomial(trials, chance), "n": trials}

@@ -89,7 +89,7 @@ def members_of(kind):
 
 
 def words_in_code(name):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", prose_of(ROOT / "docs" / name)))))
+    return set(re.findall(r"as\.\w+|\w+", " ".join(re.findall(r"`([^`\n]+)`", prose_of(ROOT / "docs" / name)))))
 
 
 def test_the_api_page_has_every_public_name_and_every_option_of_the_verbs():

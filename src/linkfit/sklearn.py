@@ -80,7 +80,7 @@ class Regressor(RegressorMixin, _Estimator):
         self.formula, self.family, self.link, self.exposure, self.method = formula, family, link, exposure, method
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if find_family(self.family).takes_labels == "always":
+        if find_family(self.family).is_categorical:
             raise OptionError(f"family={self.family!r} predicts categories. Use linkfit.sklearn.Classifier.")
         return self._fit(X, column_or_1d(y, dtype=float, warn=True), sample_weight, self.family, self.exposure)
 
@@ -111,7 +111,7 @@ class Classifier(ClassifierMixin, _Estimator):
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
         family = self.family or ("binomial" if len(self.classes_) == 2 else "multinomial")
-        if find_family(family).takes_labels == "never":
+        if not find_family(family).has_trials:
             raise OptionError(f"family={family!r} does not predict categories. Use linkfit.sklearn.Regressor.")
         is_ordered = getattr(getattr(y, "dtype", None), "ordered", False)
         return self._fit(X, pd.Categorical(y if is_ordered else labels), sample_weight, family)

@@ -19,11 +19,11 @@ from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Draws, Sampled
 from linkfit.inference.mixing import LEAST_ESS
+from linkfit.model.layout import spelled
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
 from linkfit.progress import progress
-from linkfit.report.summary import label
 from linkfit.results.posterior import Posterior, Sampling
 
 SomePosterior = TypeVar("SomePosterior", bound=Posterior)
@@ -137,10 +137,9 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
     from linkfit.engines.mcmc.chains import Chains, statistics_of
     from linkfit.engines.mcmc.wiring import Wiring
 
-    assert isinstance(problem.batches, Whole)
     wiring = Wiring(problem.likelihood, problem.batches.part, groups, space, found)
     chains = Chains(wiring, rng, settings.chains, walks, walled=problem.likelihood.softens or bool(family.freed))
-    priors = [(label(name), prior) for name, prior in assignment.describe()]
+    priors = [(spelled(name), prior) for name, prior in assignment.describe()]
     attempts = [(settings.target_accept or (0.85 if groups else 0.8), 1)]
     if not walks and settings.target_accept is None:
         attempts += _RETRIES

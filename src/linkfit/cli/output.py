@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.report.summary import Section, Summary, label, number
+from linkfit.model.layout import spelled
+from linkfit.report.summary import Section, Summary, number
 from linkfit.results.fit import Fit
 from linkfit.results.paired import PairedFit
 
@@ -35,10 +36,10 @@ def as_json(result: Any, exponentiate: bool) -> str:
         "converged": result.converged,
         "exponentiated": exponentiate,
         "coefficients": _records(_estimates(result, exponentiate), "term"),
-        "aliased": list(map(label, result.aliased)),
+        "aliased": list(map(spelled, result.aliased)),
     }
     if isinstance(result, Fit):
-        fields |= {"separated": list(map(label, result.separated)), "aux": result.aux}
+        fields |= {"separated": list(map(spelled, result.separated)), "aux": result.aux}
         fields |= {"varcomp": result.varcomp.to_dict(), **{name: getattr(result, name) for name in _MEASURES}}
     else:
         fields["divergences"] = result.divergences
@@ -56,7 +57,7 @@ def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
 
 
 def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
-    return [{key: label(name), **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
+    return [{key: spelled(name), **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
 
 
 def _strict(value: Any) -> Any:

@@ -15,9 +15,9 @@ import pyarrow.csv
 import linkfit as lf
 from linkfit.cli.inputs import open_input
 from linkfit.cli.parser import Command, UsageError
+from linkfit.model.layout import spelled
 from linkfit.numerics.threads import using_threads
 from linkfit.report.printable import printable
-from linkfit.report.summary import label
 from linkfit.report.tables import spreadsheet_text
 from linkfit.results.writing import check_output, replacing
 
@@ -56,7 +56,7 @@ def _writer_for(output: str) -> Writer:
 def _as_table(predictions: pd.Series | pd.DataFrame) -> pa.Table:
     frame = predictions.to_frame("estimate") if isinstance(predictions, pd.Series) else predictions
     columns = [pa.array(values, pa.float64(), from_pandas=True) for _, values in frame.items()]
-    return pa.table(columns, names=list(map(label, frame.columns)))
+    return pa.table(columns, names=list(map(spelled, frame.columns)))
 
 
 def _write_csv(blocks: Iterator[pa.Table], file: BinaryIO) -> None:

@@ -12,6 +12,8 @@ Steps = tuple[Callable[[Any], Any], ...]
 
 
 class Partitions(ABC, Generic[Part]):
+    part: Part  # all the rows, which only `Whole` has; the models that ask for it always load theirs
+
     @abstractmethod
     def __iter__(self) -> Iterator[Part]: ...
 

@@ -129,7 +129,15 @@ class Batch:
     """Some rows: their design, and the data columns that a likelihood's kernels read."""
 
     design: Design
-    data: tuple[Column, ...]
+    data: tuple[Column, ...]  # the outcome's columns, then the prior weight, then the frequency
+
+    @property
+    def outcome(self) -> tuple[Column, ...]:
+        return self.data[:-2]
+
+    @property
+    def frequencies(self) -> Column:
+        return self.data[-1]
 
     def sums(self, kernel: Kernel, parameters: Array) -> Sums:
         return self.design.sums(kernel, parameters, self.data)

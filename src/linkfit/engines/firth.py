@@ -69,7 +69,7 @@ def _adjusted(problem: Problem, covariance: Covariance, held: Array, parameters:
     likelihood = problem.likelihood  # `sums` may go to a worker, so it must not hold the problem's rows
 
     def sums(batch: Batch) -> Sums:
-        hats = leverages(likelihood, batch, held, covariance) * batch.data[-1]
+        hats = leverages(likelihood, batch, held, covariance) * batch.frequencies
         return run_kernel(likelihood.firth(), parameters, (hats,), batch)
 
     totals, gradient, information, _ = problem.batches.reduce(sums)

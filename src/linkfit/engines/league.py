@@ -47,8 +47,8 @@ class League(Problem):
     def sample(self) -> None:
         """A sample of the games has a graph of its own, with its own unbeaten players."""
 
-    def normal_equations(self, flat: bool = False) -> Callable[[Batch], Sums]:
-        summed = super().normal_equations(flat)
+    def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
+        summed = super().normal_equations(flat, repeated)
         return lambda batch: (sums := summed(batch))._replace(matrix=self._linked(sums.matrix))
 
     def _linked(self, information: Information) -> Information:

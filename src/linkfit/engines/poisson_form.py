@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from linkfit.data.partitions import Streamed, Whole
+from linkfit.data.partitions import Streamed
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Matrix, Picker, Piece
 from linkfit.engines.maximum import Maximum, maximize
@@ -75,7 +75,6 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
             "method='poisson' is for the multinomial logit and paired comparisons, without group terms. "
             "Use method='ml'; for counts, the option is family='poisson'."
         )
-    assert isinstance(problem.batches, Whole)
     design, (*outcome, weights, frequencies) = problem.batches.part.design, problem.batches.part.data
     counts = family.counts(outcome)
     log_games: Array | float = 0.0

@@ -124,7 +124,7 @@ def _loose_bounds(likelihood: Likelihood, parameters: Array, space: AnyMatrix, w
         batch = whole.take(block)
         eta, rows = batch.design.predictors(parameters), batch.design.rows
         matrices = [batch.design.sparse(j) for j in range(len(eta))]
-        for bound in likelihood.family.bounds(batch.data[: likelihood.columns], eta):
+        for bound in likelihood.family.bounds(batch.outcome, eta):
             chosen = np.flatnonzero(np.broadcast_to(bound.rows * is_loose(bound, eta), rows))
             if len(chosen):
                 combined = sum(sign * matrices[j][chosen] for j, sign in bound.signs.items())

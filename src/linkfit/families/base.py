@@ -68,7 +68,8 @@ class Family:
     classical: ClassVar[bool] = False
     estimates_dispersion: ClassVar[bool] = False  # from Pearson's statistic, with t and F tests
     instead: ClassVar[str] = ""  # for a quasi-likelihood, the family to use where a likelihood is needed
-    takes_labels: ClassVar[Literal["never", "two", "always"]] = "never"
+    is_binomial: ClassVar[bool] = False  # the outcome is an event or not, or counts of both
+    is_categorical: ClassVar[bool] = False  # it is one of several categories, or counts of each
     ordered: ClassVar[bool] = False  # the categories lie between cutpoints
     # For counts: the families to try if they vary more than this one allows, and the one if less.
     wider: ClassVar[tuple[str, ...] | None] = None
@@ -93,6 +94,11 @@ class Family:
         return self.link if isinstance(self.link, Link) else LINKS[self.link or self.links[0]]
 
     # Reading the outcome
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether the model is of probabilities, so that its outcome may be labels."""
+        return self.is_binomial or self.is_categorical
 
     def settled(self, survey: Survey) -> Self:
         """This family, knowing the form of its outcome."""

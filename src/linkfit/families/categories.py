@@ -18,7 +18,7 @@ from linkfit.numerics.types import Array
 
 @dataclass(frozen=True)
 class Categorical(Family):
-    takes_labels = "always"
+    is_categorical = True
     discrete = True
     wider = ()
 

@@ -28,7 +28,7 @@ class Binomial(Family):
     links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "cauchit", "log", "identity", "robit")
     canonical = "logit"
     classical = discrete = True
-    takes_labels = "two"
+    is_binomial = True
     wider: ClassVar[tuple[str, ...]] = ("betabinomial", "quasibinomial")
     narrower = "quasibinomial"
     ratios = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}

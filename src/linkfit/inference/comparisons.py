@@ -183,7 +183,7 @@ def _matches(first: Family, second: Family, one: Batch, other: Batch) -> list[An
     if not all(np.array_equal(a, b) for a, b in zip(mine[-2:], theirs[-2:], strict=True)):
         return [None]
     fewer, more = sorted((mine[:-2], theirs[:-2]), key=len)
-    have_categories = "never" not in (first.takes_labels, second.takes_labels)
+    have_categories = first.has_trials and second.has_trials
     if have_categories and len(more) == 1:
         return [pd.unique(fewer[0] + 1j * more[0])]
     if have_categories and len(fewer) == 1:  # labels, against counts that must then be of one trial each

@@ -54,7 +54,7 @@ def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Valu
     """Normal scores of each outcome's place in its own distribution, spread at random over a discrete one's step."""
     check_distribution(family, "quantile residuals")
     *y, weight, _ = data
-    if family.takes_labels == "always" and family.form.counts:
+    if family.is_categorical and family.form.counts:
         raise FitError("Counts in several categories have no single quantile. Use type='pearson'.")
     distribution = family.distribution(eta, family.trials(y), weight)
     outcome = np.rint(y[0]) if family.discrete else y[0]
@@ -74,7 +74,7 @@ def influences(likelihood: Likelihood, parameters: Array, inverse: Covariance, s
     )
     with np.errstate(all="ignore"):
         return np.array(
-            [hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * batch.data[-1] ** 2), np.nan)]
+            [hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * batch.frequencies**2), np.nan)]
         )
 
 
@@ -107,6 +107,6 @@ def overdispersion_test(family: Family, statistics: Statistics) -> Test:
 
 
 def shows_spread(family: Family, statistics: Statistics) -> bool:
-    if family.wider is None or family.takes_labels == "never":
+    if family.wider is None or not family.has_trials:
         return family.wider is not None
     return family.form.counts and (statistics.grouped_trials or family.estimates_dispersion)

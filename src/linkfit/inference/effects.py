@@ -242,7 +242,7 @@ def _table(findings: Findings, changes: Sequence[Change], totals: Totals, kind: 
     names: list[Any] = [change.name for change in changes]
     unknown = np.tile([_is_aliased(findings, change) for change in changes], len(values) // len(changes))
     unknown |= np.isnan(values[:, 0])
-    if family.takes_labels == "always":
+    if family.is_categorical:
         names = list(product(family.form.categories, names))
     table = np.where(unknown[:, None], np.nan, np.column_stack(columns))
     return pd.DataFrame(table, name_index(names), ["estimate", "se", "lower", "upper"])

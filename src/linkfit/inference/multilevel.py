@@ -99,7 +99,6 @@ class Multilevel(Solution):
         start = np.where(abs(start) < 0.1 * nudge, nudge, start)
         if not separated:
             return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
-        assert isinstance(self.problem.batches, Whole)
         free, positions = search.free.copy(), self.problem.layout.positions
         free[positions] = self.problem.identified.free[positions]
         marginal = self.marginal.on(self.problem.batches.part)

@@ -41,7 +41,7 @@ def trials_and_weights(model: Model, rows: Rows) -> tuple[Column, Column]:
     """The trials and prior weights of rows whose outcome may be unknown."""
     family, spec, table = model.family, model.spec, rows.table
     check_distribution(family, "prediction intervals")
-    if family.takes_labels == "always":
+    if family.is_categorical:
         raise FitError(
             "A category has no prediction interval: its probabilities are the whole predictive distribution. "
             "For their uncertainty, use interval='confidence'."

@@ -74,7 +74,7 @@ def _without_cutpoints(design: Design) -> Design:
 
 def _labels(family: Family, kind: str) -> Sequence[Label] | None:
     if kind == "response":
-        return family.form.categories if family.takes_labels == "always" else None
+        return family.form.categories if family.is_categorical else None
     labels = [family.linear[column[0]].label for column in _link_columns(family)]
     return None if labels == [None] else labels
 

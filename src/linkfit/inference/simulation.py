@@ -72,7 +72,7 @@ def predictive_checks(
         if not callable(statistic):
             raise OptionError(f"{name}= must be a function of the outcome, such as np.max, not {statistic!r}.")
     family, data = findings.model.family, findings.model.batch(rows).data
-    has_spread = family.takes_labels == "never" or family.form.counts
+    has_spread = not family.has_trials or family.form.counts
     if not (has_spread or statistics):
         raise FitError(
             "Rows of one trial each have no dispersion or excess of zeros to check. "
@@ -100,7 +100,7 @@ def predictive_checks(
     pairs = {}
     if has_spread:
         pairs["dispersion"] = totals[0] / (forecast.rows * max(len(family.form.categories) - 1, 1))
-        if family.discrete and family.takes_labels != "always":
+        if family.discrete and not family.is_categorical:
             pairs["zeros"] = totals[1] * (repeats.sum() / forecast.rows)
     for name, statistic in statistics.items():
         replicated = [statistic(each) for each in np.concatenate(drawn, axis=1)]

@@ -104,7 +104,7 @@ class Solution(ABC):
         own = sum(own.kind != "coefficient" for own in family.auxiliary)
         coefficients = int(np.count_nonzero(free)) - own
         count = coefficients + own + len(self.parameters) - len(free)
-        columns = len(family.form.categories) - 1 if family.takes_labels == "always" and family.form.counts else 1
+        columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
         return count, problem.census.nobs * columns - (coefficients if family.classical and not self.points else count)
 
     @cached_property

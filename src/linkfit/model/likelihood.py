@@ -170,11 +170,12 @@ class Likelihood:
         """The total weight, then the weighted totals of the family's moments."""
         return Outputs([row.frequency * row.weight * value for value in (1.0, *self.family.moments(row.y))])
 
-    @kernel(extra=lambda self, _: len(self.family.moments([1.0] * self.columns)))
-    def least_squares(self, row: Row, flat: bool) -> Outputs:
+    @kernel(extra=lambda self, *_: len(self.family.moments([1.0] * self.columns)))
+    def least_squares(self, row: Row, flat: bool, repeated: bool) -> Outputs:
         """At parameters of 0: the normal equations that fit the family's guesses, and so the design's Gram matrix.
 
         The extra columns are the averages of the moments. With `flat`, the target is just 1 in every row.
+        With `repeated`, a row counts as often as it occurred.
         """
         family = self.family
         vector: dict[int, Value] = dict.fromkeys(self.everything, 0.0)
@@ -182,6 +183,7 @@ class Likelihood:
         for equation, guess, weight in zip(
             family.equations, family.guess(row.y, row.extra), family.informs(row.y), strict=True
         ):
+            weight = weight * row.frequency if repeated else weight
             gap = 1.0 if flat else guess - total([row.eta[j] for j in equation])
             vector.update({j: vector[j] + weight * gap for j in equation})
             matrix.update({pair: matrix.get(pair, 0.0) + weight for pair in pairs(equation)})

@@ -69,7 +69,6 @@ class Model:
         return Design(matrices + [Matrix(rows.count, [Piece()])] * own if own else matrices, offsets + [0.0] * own)
 
     def batch(self, rows: Rows) -> Batch:
-        """The data are the outcome's columns, then the prior weight, then the frequency."""
         y, weights = self.family.encode(rows.outcome) if rows.count else ([np.empty(0)] * self.outcome_columns, None)
         return Batch(self.design(rows), (*y, *(1.0 if each is None else each for each in (weights, rows.frequencies))))
 

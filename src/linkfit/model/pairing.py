@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -70,13 +70,12 @@ def group_of_players(model: Model) -> int:
 
 def opponents(problem: Problem) -> tuple[Array, Array]:
     """The codes of the first and second players in the rows that are used."""
-    assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
-    pieces = [*problem.raw.part.design.matrices[0].pieces, *problem.model.grouped(problem.rows.part)]
+    pieces: list[Any] = [*problem.raw.part.design.matrices[0].pieces, *problem.model.grouped(problem.rows.part)]
     return next((piece.codes, piece.against) for piece in pieces if piece.against is not None)
 
 
 def graph_of(problem: Problem) -> ComparisonGraph:
-    outcome = [np.asarray(column) for column in next(iter(problem.raw)).data[:-2]]
+    outcome = [np.asarray(column) for column in problem.raw.part.outcome]
     return ComparisonGraph.of(*opponents(problem), len(players_of(problem.model)), outcome)
 
 
@@ -102,7 +101,6 @@ def linked_graph(problem: Problem) -> ComparisonGraph:
 
 def tabulated(problem: Problem) -> Problem:
     """The same likelihood from one row, with its frequency, for each kind of game."""
-    assert isinstance(problem.rows, Whole)
     rows, spec = problem.rows.part, problem.model.spec
     times = "+".join(columns := spec.columns())  # a name that no column has
     games = rows.table.frame()[columns].iloc[slice(None) if rows.kept is None else rows.kept]

@@ -158,9 +158,10 @@ class Problem:
         ]
         return np.concatenate([positions, own]) if own else positions
 
-    def normal_equations(self, flat: bool = False) -> Callable[[Batch], Sums]:
+    def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
         """A function of a batch. It holds no rows, so it can be sent to a worker."""
-        return partial(run_kernel, self.likelihood.least_squares(flat), np.zeros(self.layout.size), self.moments[1])
+        kernel = self.likelihood.least_squares(flat, repeated)
+        return partial(run_kernel, kernel, np.zeros(self.layout.size), self.moments[1])
 
     @cached_property
     def identified(self) -> Identified:

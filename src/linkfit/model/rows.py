@@ -101,7 +101,7 @@ class Rows:
     def may_be_shares(self) -> bool:
         """Whether one column of outcomes might be proportions rather than 0 and 1."""
         family = self._spec.family
-        return family.takes_labels == "two" and (self.outcome.weights is not None or bool(family.instead))
+        return family.is_binomial and (self.outcome.weights is not None or bool(family.instead))
 
     def used_table(self) -> Table:
         return self.table if self.kept is None else self.table.take(self.kept)
@@ -196,10 +196,10 @@ class Rows:
             if len(columns) < len(parts):
                 raise FormulaError(f"{node.text} names the same column twice.")
             return Outcome(node.text, columns, None, weights, self.locate)
-        values, takes_labels = self._variable(node), self._spec.family.takes_labels
-        if takes_labels == "always" and not isinstance(values, Factor):
+        values, family = self._variable(node), self._spec.family
+        if family.is_categorical and not isinstance(values, Factor):
             values = self.factor(node)
-        if isinstance(values, Factor) and takes_labels != "never":
+        if isinstance(values, Factor) and family.has_trials:
             return Outcome(node.text, {}, values, weights, self.locate)
         if isinstance(values, Factor) or values.ndim > 1:
             values = self._numeric_outcome(node, values)

@@ -171,7 +171,7 @@ def log_odds_ratios(events: Array, totals: Array) -> tuple[Array, Array, int]:
 
 def arms_of(problem: Problem) -> tuple[Array, Array]:
     """A bivariate problem's events and totals, each as (control and treated, studies)."""
-    events, others = (np.reshape(column, (2, -1)) for column in next(iter(problem.raw)).data[:2])
+    events, others = (np.reshape(column, (2, -1)) for column in problem.raw.part.outcome)
     return events, events + others
 
 

@@ -13,8 +13,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from linkfit.model.layout import spelled
 from linkfit.report.printable import printable
-from linkfit.report.summary import label
 
 # Okabe and Ito's palette. Markers and dashes differ too, so that no reading rests on colour alone.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -54,7 +54,7 @@ class ShownOnce(Figure):
 
 def shown(name: Hashable, most: int = 44) -> str:
     """A label that fits. The middle goes, since names often differ only at their end."""
-    text = printable(label(name))
+    text = printable(spelled(name))
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 import jinja2
 
+from linkfit.model.layout import spelled
 from linkfit.report.canvas import Panel, as_svg
 from linkfit.report.printable import printable
-from linkfit.report.summary import Section, label
+from linkfit.report.summary import Section
 
 
 class Check(NamedTuple):
@@ -55,7 +56,7 @@ class Page:
             loader=jinja2.PackageLoader("linkfit.report", "."),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
-            finalize=lambda value: value if hasattr(value, "__html__") else printable(label(value)),
+            finalize=lambda value: value if hasattr(value, "__html__") else printable(spelled(value)),
             trim_blocks=True,
         )
         return environment.get_template("page.html").render(vars(self) | self.story._asdict())

@@ -42,9 +42,6 @@ class Summary(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_as_html, self.sections))}</div>'
 
 
-label = spelled
-
-
 def number(value: float, digits: int = 4) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else f"{value}"
@@ -61,7 +58,7 @@ def pvalue(value: float) -> str:
 def _as_text(section: Section) -> str:
     lines = [printable(section.title) + ":"] if section.title else []
     if (table := section.table) is not None:
-        rows = [["", *table.columns], *([printable(label(name)), *cells] for name, *cells in table.itertuples())]
+        rows = [["", *table.columns], *([printable(spelled(name)), *cells] for name, *cells in table.itertuples())]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for name, *cells in rows:
             padded = (
@@ -78,7 +75,9 @@ def _as_text(section: Section) -> str:
 def _as_html(section: Section) -> str:
     title = f"<h4>{html.escape(section.title)}</h4>" if section.title else ""
     table = (
-        "" if section.table is None else section.table.set_axis(list(map(label, section.table.index))).to_html(border=0)
+        ""
+        if section.table is None
+        else section.table.set_axis(list(map(spelled, section.table.index))).to_html(border=0)
     )
     lines = "<br>".join(map(html.escape, section.lines))
     return title + table + (f"<p>{lines}</p>" if lines else "")

@@ -42,6 +42,10 @@ class Cases:
         """The outcome's columns, the prior weight and the frequency."""
         return [self._full(column) for column in self.result._model.batch(self.rows).data]
 
+    @property
+    def outcome(self) -> list[Array]:
+        return self.data[:-2]
+
     @cached_property
     def eta(self) -> list[Array]:
         return self._eta_of(self._forecast)
@@ -73,18 +77,19 @@ class Cases:
     @cached_property
     def gaps(self) -> Array:
         """The observed less the fitted."""
-        return np.array(self.family.observed(self.data[:-2])) - self.fitted
+        return np.array(self.family.observed(self.outcome)) - self.fitted
 
     @cached_property
     def weights(self) -> Array:
         """Trials times prior weights."""
-        return self.data[-2] * self.family.trials(self.data[:-2])
+        *y, weight, _ = self.data
+        return weight * self.family.trials(y)
 
     @cached_property
     def variances(self) -> Array:
         """Of the gaps, by the model."""
         family, (*y, weight, _) = self.family, self.data
-        if family.takes_labels == "always":
+        if family.is_categorical:
             return self.fitted * (1 - self.fitted) / self.weights
         with np.errstate(all="ignore"):
             variances = np.array(family.variance(self.eta, family.trials(y)), ndmin=2).reshape(1, -1) / weight

@@ -13,7 +13,7 @@ def long_table(problem: Problem) -> pd.DataFrame:
     assert isinstance(family, Categorical)
     wide = pd.concat([rows.used_table().frame() for rows in problem.rows])
     wide = wide[[name for name in spec.columns() if name not in spec.formula.outcome_columns]]
-    counts = np.concatenate([np.column_stack(family.counts(batch.data[:-2])) for batch in problem.raw])
+    counts = np.concatenate([np.column_stack(family.counts(batch.outcome)) for batch in problem.raw])
     return lengthened(wide, pd.DataFrame(counts.astype(int), columns=list(family.form.categories)), "row", "category")
 
 

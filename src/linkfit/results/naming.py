@@ -5,16 +5,15 @@ from itertools import product
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node
 from linkfit.model.coding import INTERCEPT, CodedTerm
-from linkfit.model.layout import Name
+from linkfit.model.layout import Name, spelled
 from linkfit.model.model import Model
-from linkfit.report.summary import label
 
 
 def outcome_name(model: Model) -> str:
     """The successes of a binomial `cbind`, or else the outcome as it was written."""
     family = model.family
     if family.form.counts:
-        return str(family.form.categories[1]) if family.takes_labels == "two" else "the category"
+        return str(family.form.categories[1]) if family.is_binomial else "the category"
     return plain_name(model.spec.outcome)
 
 
@@ -26,9 +25,9 @@ def event_name(model: Model) -> str:
 
 def mean_name(model: Model, per_exposure: bool = True) -> str:
     """What the model predicts."""
-    if model.family.takes_labels == "always":
+    if model.family.is_categorical:
         return "probability"
-    if model.family.takes_labels == "two":
+    if model.family.is_binomial:
         return f"probability of {event_name(model)}"
     if per_exposure and (exposure := model.spec.roles.exposure):
         return f"rate of {outcome_name(model)} per unit of {exposure}"
@@ -47,7 +46,7 @@ def plain_name(node: Node) -> str:
 
 def coefficient_label(model: Model, name: Name) -> str:
     """Such as "period = 2" for `C(period)[T.2]`."""
-    text = label(name)
+    text = spelled(name)
     for variable, levels in model.shapes.items():
         if isinstance(levels, tuple) and f"{variable}[" in text:
             plain = plain_name(model.spec.variables[variable])

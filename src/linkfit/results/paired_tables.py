@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from linkfit.data.partitions import Whole
 from linkfit.families.games import RESULTS
 from linkfit.model.pairing import opponents
 from linkfit.model.problem import Problem
@@ -13,7 +12,6 @@ from linkfit.results.long_tables import lengthened
 
 def result_counts(problem: Problem) -> Array:
     """(rows, results): each row's wins, losses and draws, times its weight and frequency."""
-    assert isinstance(problem.raw, Whole)
     *outcome, weights, frequencies = problem.raw.part.data
     counts = np.zeros((problem.census.rows, len(RESULTS)))
     for column, count in zip(counts.T, problem.family.counts(outcome), strict=False):  # type: ignore[attr-defined]
@@ -23,7 +21,6 @@ def result_counts(problem: Problem) -> Array:
 
 def crosstable(problem: Problem, players: pd.Index, chances: Array, ordered: bool) -> pd.DataFrame:
     """`chances` has a row for each of the data's, used or not."""
-    assert isinstance(problem.rows, Whole)
     (first, second), counts = opponents(problem), result_counts(problem)
     games = counts.sum(axis=1, keepdims=True)
     values = np.hstack([games, counts, games * problem.rows.part.keep(chances.T).T])
@@ -39,7 +36,6 @@ def crosstable(problem: Problem, players: pd.Index, chances: Array, ordered: boo
 
 def poisson_table(problem: Problem) -> pd.DataFrame:
     """Games that differ in a covariate or in the advantage count as different pairs."""
-    assert isinstance(problem.rows, Whole)
     rows, results = problem.rows.part, problem.family.form.categories
     columns = problem.model.spec.columns(outcome=False)
     wide = rows.used_table().frame()[columns]

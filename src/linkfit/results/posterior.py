@@ -18,12 +18,12 @@ from linkfit.inference.forecast import Forecast
 from linkfit.inference.hypotheses import Combination
 from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
-from linkfit.model.layout import Name, name_index
+from linkfit.model.layout import Name, name_index, spelled
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
-from linkfit.report.summary import Section, Summary, label, number
+from linkfit.report.summary import Section, Summary, number
 from linkfit.results import summaries
 from linkfit.results.base import Result, threaded
 from linkfit.results.notes import Remark
@@ -200,7 +200,6 @@ class Posterior(Result):
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
         problem, draws = self._rows_for(purpose), self._sampled.values
-        assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
         forecast, effects = Forecast.of(self._sampled, problem.rows.part), [e.mean(axis=0)[None] for e in draws.effects]
         shifts = forecast.with_effects([0.0] * len(self.family.predictors), effects)
         design = forecast.design.shifted([shift[0] if np.ndim(shift) else shift for shift in shifts])
@@ -219,9 +218,11 @@ class Posterior(Result):
         table, failures = self._mixing.drop(self.aliased) if self.aliased else self._mixing, []
         rhat, ess = table["rhat"].to_numpy(), table.to_numpy()[:, 1:].min(axis=1)
         if not (rhat <= LARGEST_RHAT).all():
-            failures.append(f"R-hat is {rhat.max():.3f} for {label(table.index[rhat.argmax()])}, above {LARGEST_RHAT}")
+            failures.append(
+                f"R-hat is {rhat.max():.3f} for {spelled(table.index[rhat.argmax()])}, above {LARGEST_RHAT}"
+            )
         if not (ess >= LEAST_ESS).all():
-            name = label(table.index[ess.argmin()])
+            name = spelled(table.index[ess.argmin()])
             failures.append(f"the effective sample size is {ess.min():.0f} for {name}, below {LEAST_ESS}")
         if self._diverges:
             failures.append(f"{self.divergences:,} draws diverged")
@@ -247,7 +248,6 @@ class Posterior(Result):
         """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
         problem, draws = self._rows_for("loo()"), self._sampled.values
         check_count("draws (over all chains)", len(draws.parameters), least=25)
-        assert isinstance(problem.rows, Whole) and isinstance(problem.raw, Whole)
         rows, data = problem.rows.part, problem.raw.part.data
         forecast = Forecast.of(self._sampled, rows)
 
@@ -266,7 +266,7 @@ class Posterior(Result):
         except ImportError:
             raise LinkfitError("to_arviz() needs the arviz extra: pip install 'linkfit[arviz]'") from None
         # A slash would make a path in a DataTree.
-        posterior = {label(name).replace("/", "∕"): self._by_chain(values) for name, values in self._listed.items()}
+        posterior = {spelled(name).replace("/", "∕"): self._by_chain(values) for name, values in self._listed.items()}
         coords: dict[str, list[Any]] = {}
         dims = {}
         for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
@@ -301,7 +301,7 @@ class Posterior(Result):
         )
 
     def _prior_section(self, hidden: Sequence[Name] = ()) -> Section:
-        left_out, by_prior = set(map(label, hidden)), dict[str, list[str]]()
+        left_out, by_prior = set(map(spelled, hidden)), dict[str, list[str]]()
         for name, prior in self._sampling.priors:
             by_prior.setdefault(prior, []).append(name)
         lines = [

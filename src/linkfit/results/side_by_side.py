@@ -8,8 +8,9 @@ import pandas as pd
 
 from linkfit.errors import OptionError
 from linkfit.inference.arguments import check_count
+from linkfit.model.layout import spelled
 from linkfit.report import tables
-from linkfit.report.summary import Section, Summary, label, number
+from linkfit.report.summary import Section, Summary, number
 from linkfit.results import intervals
 from linkfit.results.base import Result
 from linkfit.results.fit import exponentiated
@@ -96,7 +97,7 @@ def _parameters(result: Result, exponentiate: bool, level: float) -> list[pd.Dat
     """The coefficients, and the other parameters."""
     coefficients = intervals.coefficients(result, np.flatnonzero(folded(result)[0]), level)
     parts = [exponentiated(coefficients) if exponentiate else coefficients, intervals.spreads(result, level)]
-    parts = [part.set_axis(list(map(label, part.index))) for part in parts]
+    parts = [part.set_axis(list(map(spelled, part.index))) for part in parts]
     # A column may be called sigma or theta too.
     return [parts[0], parts[1].rename(index={name: f"{name} (family)" for name in parts[0].index})]
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from linkfit.errors import listing
 from linkfit.model.census import describe_omissions
+from linkfit.model.layout import spelled
 from linkfit.model.rows import Omissions
-from linkfit.report.summary import Section, Summary, label, number, pvalue
+from linkfit.report.summary import Section, Summary, number, pvalue
 from linkfit.results.base import Result
 from linkfit.results.notes import dispersion_remarks
 
@@ -49,7 +50,7 @@ def reading(result: Result, omitted: Omissions | None = None) -> list[str]:
         lines.append(f"Reference levels: {', '.join(f'{name} = {level!r}' for name, level in references.items())}.")
     if result.aliased:
         lines.append(
-            f"Not estimated, because the columns before them explain them: {listing(map(label, result.aliased))}."
+            f"Not estimated, because the columns before them explain them: {listing(map(spelled, result.aliased))}."
         )
     return lines + describe_omissions(omitted or result._omitted)
 
@@ -62,8 +63,8 @@ def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]
     large = [stretch for stretch in listed if stretch.coefficients.stop - stretch.coefficients.start >= FOLDED_FROM]
     counts: dict[str, int] = {}
     for stretch in large:
-        counts[label(stretch.key)] = (
-            counts.get(label(stretch.key), 0) + stretch.coefficients.stop - stretch.coefficients.start
+        counts[spelled(stretch.key)] = (
+            counts.get(spelled(stretch.key), 0) + stretch.coefficients.stop - stretch.coefficients.start
         )
     return ~layout.mask(large + hidden), [
         f"{name}: {count:,} coefficients, not listed; see tidy()." for name, count in counts.items()

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.data.partitions import Whole
 from linkfit.engines.maximum import feasible_start
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
@@ -38,7 +37,6 @@ class Surface:
     """The log posterior of the unconstrained parameters, with any group effects integrated out."""
 
     def __init__(self, problem: Problem, groups: Sequence[Grouped], space: Unconstrained):
-        assert isinstance(problem.batches, Whole)
         self.problem, self.space = problem, space
         self.marginal = Marginal(problem.likelihood, problem.batches.part, groups) if groups else None
         self.plain = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkfit.data.partitions import Whole
 from linkfit.design.kernel import Outputs, Sums
 from linkfit.engines.multilevel.marginal import whitened
 from linkfit.errors import OptionError, suggestion
 from linkfit.model.grouping import Grouped
 from linkfit.model.layout import Name, Stretch, spelled
-from linkfit.model.likelihood import Row
 from linkfit.model.priors import (
     LKJ,
     Exponential,
@@ -25,7 +23,7 @@ from linkfit.model.priors import (
     Normal,
     Prior,
 )
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem
 from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
 
@@ -141,9 +139,8 @@ class _Defaults:
     """Weakly informative: a predictor's typical change may move the linear predictor by a few of its own units."""
 
     def __init__(self, problem: Problem):
-        assert isinstance(problem.raw, Whole)
         self.problem, self.batch, self.rows = problem, problem.raw.part, problem.census.nobs
-        self.frequencies = self.batch.data[-1]
+        self.frequencies = self.batch.frequencies
         identified, solution = problem.identified, problem.identified.solution
         if problem.likelihood.repeated:
             solution = self._normal_equations.matrix.factorize(identified.free).solve(self._normal_equations.vector)
@@ -152,18 +149,7 @@ class _Defaults:
     @cached_property
     def _normal_equations(self) -> Sums:
         """Of the rows as often as they occurred, which identifying the columns had no need of."""
-        problem, likelihood = self.problem, self.problem.likelihood
-        if not likelihood.repeated:
-            return problem.batches.reduce(problem.normal_equations())
-
-        def repeated(row: Row) -> Outputs:
-            once = likelihood.least_squares.__wrapped__(likelihood, row, False)  # type: ignore[attr-defined]
-            vector = {j: row.frequency * value for j, value in once.vector.items()}
-            return Outputs(vector=vector, matrix={pair: row.frequency * value for pair, value in once.matrix.items()})
-
-        averages = problem.moments[1]
-        kernel = likelihood.trace(repeated, len(averages))
-        return problem.batches.reduce(partial(run_kernel, kernel, np.zeros(problem.layout.size), averages))
+        return self.problem.batches.reduce(self.problem.normal_equations(repeated=True))
 
     def effect_scales(self, group: Grouped) -> Array:
         """For each effect, 1 over the spread of what the others leave unexplained of its column."""

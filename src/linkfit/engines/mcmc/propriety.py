@@ -72,9 +72,7 @@ def _informative(marginal: Marginal, group: Grouped, effect: int) -> int:
     """The levels whose likelihood vanishes as this effect goes to either infinity."""
     batch, likelihood, j = marginal.batch, marginal.likelihood, group.predictors[effect]
     blocked = np.zeros((2, group.levels), bool)
-    for bound in likelihood.family.bounds(
-        batch.data[: likelihood.columns], [np.float64(0)] * len(likelihood.everything)
-    ):
+    for bound in likelihood.family.bounds(batch.outcome, [np.float64(0)] * len(likelihood.everything)):
         pull = np.broadcast_to(bound.signs.get(j, 0) * bound.rows * group.values[effect], batch.design.rows)
         for codes, sign in ((group.codes, 1), (group.against, -1)):
             if codes is not None:

@@ -67,7 +67,6 @@ def groups_of(problem: Problem) -> list[Grouped]:
             f"The {family.name} family has no likelihood, which group-level terms need. {family.way_out} "
             "Or keep this family without the group-level term and give cluster= for robust standard errors."
         )
-    assert isinstance(problem.rows, Whole)
     groups = model.grouped(problem.rows.part)
     for grouping, group in zip(model.groupings, groups, strict=True):
         if group.levels < 2:
@@ -86,7 +85,7 @@ def check_separable(problem: Problem, groups: list[Grouped]) -> None:
     family, groupings, rows = problem.family, problem.model.groupings, problem.census.nobs
     has_scale = any(own.is_dispersion or own.kind == "scale" for own in family.auxiliary)
     has_own_spread = any(own.kind != "coefficient" for own in family.auxiliary)
-    one_trial = family.takes_labels != "never" and not family.form.counts
+    one_trial = family.has_trials and not family.form.counts
     for grouping, group in zip(groupings, groups, strict=True):
         each = len(group.values) if has_scale else 1
         if (has_own_spread or one_trial) and group.against is None and each * group.levels >= rows:
@@ -126,7 +125,6 @@ def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
 
 
 def _at_limit(problem: Problem, separation: Separation | None) -> Batch:
-    assert isinstance(problem.batches, Whole)
     return problem.batches.part if separation is None else separation.limit(problem.batches.part)
 
 

@@ -32,12 +32,12 @@ def _has_residuals(result: Result) -> bool:
 def _has_quantiles(result: Result) -> bool:
     """Whether the outcome has an order, so that each observation has a place in its distribution."""
     family = result.family
-    return family.takes_labels != "always" or (family.ordered and not family.form.counts)
+    return not family.is_categorical or (family.ordered and not family.form.counts)
 
 
 def _is_count(result: Result) -> bool:
     family = result.family
-    is_tally = family.takes_labels == "never" or (family.takes_labels == "two" and family.form.counts)
+    is_tally = not family.has_trials or (family.is_binomial and family.form.counts)
     return is_tally and family.discrete
 
 
@@ -51,14 +51,14 @@ _EFFECTS = Scope(
     "regressions with a number, or a factor of up to 30 levels, as a predictor",
 )
 _CATEGORIES = Scope(
-    lambda r: _EFFECTS.holds(r) and r.family.takes_labels == "always", "ordinal and multinomial models with predictors"
+    lambda r: _EFFECTS.holds(r) and r.family.is_categorical, "ordinal and multinomial models with predictors"
 )
 _NOISY = Scope(_has_residuals, "regressions and paired comparisons that do not fit every row exactly")
 _ORDERED = Scope(lambda r: _has_residuals(r) and _has_quantiles(r), "the residuals of an outcome that has an order")
 _SIMULATED = Scope(lambda r: _has_residuals(r) and not r.family.instead, "regressions and games with a distribution")
 _QUANTILES = Scope(lambda r: _SIMULATED.holds(r) and _has_quantiles(r), "ordered outcomes with a distribution")
 _COUNTS = Scope(lambda r: _SIMULATED.holds(r) and _is_count(r), "regressions of counts with a distribution")
-_CHANCES = Scope(lambda r: _has_residuals(r) and r.family.takes_labels != "never", "models of probabilities")
+_CHANCES = Scope(lambda r: _has_residuals(r) and r.family.has_trials, "models of probabilities")
 _FLAT = Scope(
     lambda r: _ANY.holds(r) and _has_residuals(r) and not is_sampled(r) and not r._model.groupings,
     "fits without group-level terms",

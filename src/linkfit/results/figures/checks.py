@@ -86,7 +86,7 @@ def _bins(cases: Cases, x: str | None, bins: int | None) -> dict[Any, pd.DataFra
     if bins is not None:
         check_count("bins", bins)
     family = cases.family
-    names = family.form.categories if family.takes_labels == "always" else [""]
+    names = family.form.categories if family.is_categorical else [""]
     bins = bins or int(np.clip(cases.count**0.5, 1, 40 if len(names) == 1 else 15))
     along = None if x is None else _along(cases, x)[0]
     return {name: cases.binned(column, along, bins) for column, name in enumerate(names)}
@@ -158,7 +158,7 @@ def _extremes_and_some(measures: list[Array], each: int) -> Array:
 
 def _frequencies(cases: Cases) -> tuple[pd.DataFrame, float | None]:
     """How often each outcome, or each bin of outcomes, occurs in the data and in replicates; and the bins' width."""
-    family, y, replicates = cases.family, cases.data[:-2], cases.replicates()
+    family, y, replicates = cases.family, cases.outcome, cases.replicates()
     index: Any = list(family.form.categories)
     width: float | None = None
     if replicates.ndim == 3:

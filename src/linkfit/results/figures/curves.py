@@ -55,7 +55,7 @@ def effects(
     for column in chosen:
         partners = [c for c in naming.predictors(model)[column] if c in columns and c not in (at or {})]
         split = by or next((c for c in partners if len(grid.few(c)) <= _MOST_CURVES), None)
-        is_categorical = result.family.takes_labels == "always"
+        is_categorical = result.family.is_categorical
         panels += _by_category(grid, column, by, level) if is_categorical else [_of_mean(grid, column, split, level)]
     return panels
 

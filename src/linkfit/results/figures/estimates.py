@@ -9,11 +9,10 @@ import scipy
 
 from linkfit.errors import OptionError, check_choice
 from linkfit.inference.arguments import check_count
-from linkfit.model.layout import Name
+from linkfit.model.layout import Name, spelled
 from linkfit.numerics.types import Array
 from linkfit.report.canvas import Panel
 from linkfit.report.panels import NAMED_ROWS, Chains, Intervals
-from linkfit.report.summary import label
 from linkfit.results import intervals, naming
 from linkfit.results.base import Result
 from linkfit.results.figures.curves import MOST_PANELS
@@ -85,7 +84,7 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
 def _subject(result: Result) -> str:
     if isinstance(result, Paired):
         return "A win against a loss"
-    if result.family.takes_labels == "two":
+    if result.family.is_binomial:
         return naming.event_name(result._model)
     return "" if result.family.form.counts else naming.outcome_name(result._model)
 
@@ -141,13 +140,13 @@ def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, Arr
     """By default the first parameters, the spreads, and whichever mixed worst."""
     if names is None:
         table = posterior.tidy().dropna(subset="ess_bulk")
-        spreads = [name for name in table.index if label(name).startswith("sd")][:2]
+        spreads = [name for name in table.index if spelled(name).startswith("sd")][:2]
         wanted = [table["ess_bulk"].idxmin(), *spreads, *table.index[:MOST_PANELS]]
         kept = list(dict.fromkeys(wanted))[:6]
         names = [name for name in table.index if name in kept]
     for name in _listed(names):
         check_choice("names", name, posterior.draws)
-    return {label(name): posterior.draws[name] for name in _listed(names)}
+    return {spelled(name): posterior.draws[name] for name in _listed(names)}
 
 
 def trace(result: Result, names: Sequence[Name] | str | None = None) -> list[Panel]:

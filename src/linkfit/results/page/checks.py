@@ -9,8 +9,9 @@ import scipy
 from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
 from linkfit.inference import diagnostics
+from linkfit.model.layout import spelled
 from linkfit.report.page import Check
-from linkfit.report.summary import label, pvalue
+from linkfit.report.summary import pvalue
 from linkfit.report.wording import figure
 from linkfit.results import intervals, notes
 from linkfit.results.cases import Cases
@@ -36,7 +37,7 @@ def of_estimation(result: Any) -> Iterator[Check]:
     else:
         yield from _of_maximum(result)
     if result.aliased:
-        finding = f"Earlier columns explain {listing(map(label, result.aliased))} entirely."
+        finding = f"Earlier columns explain {listing(map(spelled, result.aliased))} entirely."
         yield Check("Collinearity", "note", finding, "Drop the term, or put it first if it is the one of interest.")
 
 
@@ -86,13 +87,14 @@ def _simulated(result: Any) -> Iterator[Check]:
     family, table = result.family, result.check(400 if result.nobs <= SCATTERED else 100)
     for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
         wider = [f"family={each!r}" for each in with_likelihood(family.wider or ())]
+        wider += [family.wider_form] if family.wider_form else []
         if name == "dispersion" and intervals.is_sampled(result):
             more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
             advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
             finding = f"The dispersion is {figure(observed)}, and in simulations {figure(expected)} ({_p(p)})."
             yield _check("Dispersion", p < 0.05, finding, advice)
         elif name == "zeros" and (observed or upper):
-            is_count = family.takes_labels == "never"
+            is_count = not family.has_trials
             if observed <= expected:
                 wider = ["lf.Hurdle(...)"] if is_count else []
             elif is_count and not family.side_formulas:

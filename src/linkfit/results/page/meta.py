@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.model.layout import spelled
 from linkfit.report import wording
 from linkfit.report.page import Story
-from linkfit.report.summary import label
 from linkfit.report.wording import Interval
 from linkfit.results import intervals
 from linkfit.results.figures.studies import pooled
@@ -65,6 +65,6 @@ def _sentences(result: Any) -> Iterator[str]:
     yield f"The standard deviation of the studies' true {effects} is {spread}."
     if not studies.bivariate:
         yield f"Of the variance in a typical study's estimate, {result.i_squared:.0%} lies between studies (I²)."
-    moderating = np.flatnonzero([label(name).startswith("mean_effect:") for name in layout.names])
+    moderating = np.flatnonzero([spelled(name).startswith("mean_effect:") for name in layout.names])
     for name, *values in intervals.coefficients(result, moderating, 0.95).dropna(subset="estimate").itertuples():
         yield f"In the effect, {name.partition(':')[2]} has a coefficient of {wording.with_bounds(Interval(*values))}."

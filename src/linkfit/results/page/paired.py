@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.model.layout import spelled
 from linkfit.model.pairing import ADVANTAGE
 from linkfit.report import wording
 from linkfit.report.page import Story
-from linkfit.report.summary import label
 from linkfit.report.wording import Interval
 from linkfit.results import intervals
 from linkfit.results.figures.estimates import ranked, slopes
@@ -45,7 +45,7 @@ def _of_players(result: Any) -> Iterator[str]:
     table = ranked(result)
     abilities = table["estimate"]
     for limit, record in ((np.inf, "above"), (-np.inf, "below")):
-        if players := list(map(label, abilities.index[abilities == limit])):
+        if players := list(map(spelled, abilities.index[abilities == limit])):
             named = wording.joined([*players[:5], f"{len(players) - 5:,} more"] if len(players) > 5 else players)
             yield f"The results put no limit on how far {record} the others to place {named}. See the checks."
     finite = table[np.isfinite(abilities)]

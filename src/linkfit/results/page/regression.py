@@ -28,7 +28,7 @@ def _title(result: Result) -> str:
     kind = model.family.title or model.family.name
     if model.groupings:
         kind += " multilevel"
-    is_table = model.family.takes_labels == "always" and model.family.form.counts
+    is_table = model.family.is_categorical and model.family.form.counts
     return f"{kind} regression of {model.spec.outcome.text if is_table else naming.outcome_name(model)}"
 
 
@@ -37,7 +37,7 @@ def _words(result: Result) -> Iterator[str]:
     if len(columns) > _MOST_TERMS:
         columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
     subject = naming.mean_name(model, model.family.curve.name == "log")
-    if model.family.takes_labels == "always":
+    if model.family.is_categorical:
         subject += " of each category"
         if not model.family.form.counts:
             subject += f" of {naming.outcome_name(model)}"
@@ -88,7 +88,7 @@ def _symbols(model: Model) -> Iterator[str]:
             yield "ε is multivariate normal, and the category of highest utility is chosen"
     else:
         yield _distribution(model)
-        yield f"{link.format('p' if family.takes_labels == 'two' else 'μ')} = {' + '.join(linear(0) + extras) or 0}"
+        yield f"{link.format('p' if family.is_binomial else 'μ')} = {' + '.join(linear(0) + extras) or 0}"
         for side in model.spec.sides.values():
             yield f"logit(π) = {' + '.join(linear(1, 'γ') + [node.text for node in side.offsets]) or 0}"
     for grouping in model.groupings:
@@ -97,8 +97,8 @@ def _symbols(model: Model) -> Iterator[str]:
 
 def _distribution(model: Model) -> str:
     family, y = model.family, naming.outcome_name(model)
-    if family.takes_labels == "two" and not family.form.counts:
+    if family.is_binomial and not family.form.counts:
         return f"P({naming.event_name(model)}) = p"
-    is_share = family.takes_labels == "two" and not model.spec.outcome.calls("cbind")
+    is_share = family.is_binomial and not model.spec.outcome.calls("cbind")
     outcome = f"n · {y}" if is_share else y
     return f"{outcome} {family.notation.format(family)}"

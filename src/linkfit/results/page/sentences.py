@@ -5,6 +5,7 @@ Every other variable gets its average marginal effect.
 """
 
 import math
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -12,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkfit.errors import LinkfitWarning
 from linkfit.inference.effects import Change, list_changes
 from linkfit.inference.estimate import Estimate
-from linkfit.model.layout import Stretch
+from linkfit.model.layout import Stretch, spelled
 from linkfit.report import wording
-from linkfit.report.summary import label
 from linkfit.report.wording import Interval
 from linkfit.results import intervals, naming
 from linkfit.results.base import Result
@@ -69,14 +70,12 @@ class Narrator:
         elif self.aliased[own].all():
             yield _inseparable(column)
         elif self.separated[own].any():
-            names = wording.joined([label(self.layout.names[i]) for i in np.flatnonzero(own & self.separated)[:4]])
+            names = wording.joined([spelled(self.layout.names[i]) for i in np.flatnonzero(own & self.separated)[:4]])
             yield f"The effect of {column} is not read out, because there is no finite estimate of {names}."
         elif not self.has_rows:
             yield f"No single coefficient gives the effect of {column}, and its average effect needs the rows."
         else:
             yield from self._averages(column)
-            if self.aliased[own].any():
-                yield f"The data leave some terms in {column} undetermined, and these averages take them to be 0."
 
     # Coefficients
 
@@ -96,7 +95,7 @@ class Narrator:
     @property
     def _mean(self) -> str:
         is_rate = self.family.curve.name == "log" and self.model.spec.roles.exposure and self.family.discrete
-        is_rate = is_rate and self.family.takes_labels == "never"
+        is_rate = is_rate and not self.family.has_trials
         return f"rate of {naming.outcome_name(self.model)}" if is_rate else naming.mean_name(self.model, False)
 
     def _is_whole_effect(self, column: str, stretches: list[Stretch]) -> bool:
@@ -135,7 +134,7 @@ class Narrator:
             return wording.ratio(Interval(*np.exp(interval)))
 
     def _difference(self, interval: Interval) -> tuple[str, str]:
-        if self.family.takes_labels == "never":
+        if not self.family.has_trials:
             return wording.difference(interval)
         return wording.difference(interval.times(100), " percentage points", digits=2)
 
@@ -169,12 +168,13 @@ class Narrator:
         for change_group in _by_variable(changes[:_MOST_LEVELS]):
             first = change_group[0]
             as_ratio = self.family.curve.name == "log" and bool(first.variable or self._is_binary(column))
-            table = self.result.marginal_effects(
-                by=by,
-                kind="ratio" if as_ratio else "difference",
-                variables=first.variable or column,
-                data=self.cases.frame,
-            )
+            with warnings.catch_warnings(action="ignore", category=LinkfitWarning):  # the sentence says what is NaN
+                table = self.result.marginal_effects(
+                    by=by,
+                    kind="ratio" if as_ratio else "difference",
+                    variables=first.variable or column,
+                    data=self.cases.frame,
+                )
             parts = {f"{by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
             for where, part in parts.items():
                 for change in change_group:
@@ -185,7 +185,7 @@ class Narrator:
         return self.model.spec.variables[change.variable].names()[:1] if change.variable else [str(change.column)]
 
     def _average(self, change: Change, table: pd.DataFrame, as_ratio: bool, where: str, partners: list[str]) -> str:
-        categories = self.family.form.categories if self.family.takes_labels == "always" else ()
+        categories = self.family.form.categories if self.family.is_categorical else ()
         keys: list[Any] = [(category, change.name) for category in categories] or [change.name]
         rows = table[intervals.COLUMNS].to_numpy()[[list(table.index).index(key) for key in keys]]
         step, caveat = 1.0, f" The model lets this vary with {wording.joined(partners)}." if partners else ""
@@ -201,7 +201,7 @@ class Narrator:
             if self._is_bent(change.name):
                 caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
         if np.isnan(rows[:, 0]).any():
-            return _inseparable(change.name)
+            return f"The data do not determine the average effect of {change.name}{f' where {where}' if where else ''}."
         sizes = [wording.ratio(Interval(*r)) if as_ratio else self._difference(Interval(*r).times(step)) for r in rows]
         opening = f"On average where {where}" if where else "On average"
         if not categories:

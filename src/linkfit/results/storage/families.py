@@ -53,11 +53,11 @@ def store_outcome(form: Form) -> OutcomeRecord:
 def with_outcome(family: Family, record: OutcomeRecord) -> Family:
     categories = tuple(record.categories)
     require(len(set(categories)) == len(categories), "a category is listed twice")
-    if family.takes_labels == "always":
+    if family.is_categorical:
         survey = Survey("the outcome", labels=categories, declared=categories, ordered=True)
         family = family.settled(survey)
         require(family.form.categories == categories, "the categories do not suit the family")
     else:
-        is_binary = family.takes_labels == "two"
+        is_binary = family.is_binomial
         require(len(categories) == 2 * is_binary and record.counts <= is_binary, "the outcome does not suit the family")
     return replace(family, form=Form(categories, record.counts, tuple(record.unused)))
