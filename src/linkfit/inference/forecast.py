@@ -122,6 +122,8 @@ class Forecast:
 
     def means(self, draws: Draws) -> Array:
         """(columns, draws, rows)."""
+        if len(draws.parameters) == 1 and not self.grouped:  # then one pass does it all
+            return np.array(self.design.sums(_mean_kernel(self.family), draws.parameters[0]).rows)[:, None]
         return np.array(self.evaluate(mean_tape(self.family), self.eta(draws), draws))
 
     def average(self, weights: Column) -> tuple[Array, Array | None]:
@@ -247,6 +249,11 @@ def _averaging_rule(dimensions: int) -> tuple[Array, Array]:
         nodes = scipy.stats.qmc.MultivariateNormalQMC(np.zeros(dimensions), rng=0).random(2048)
         return nodes, np.full(len(nodes), 1 / len(nodes))
     return normal_rule({1: 61, 2: 21, 3: 11}[dimensions], dimensions)
+
+
+@lru_cache(maxsize=64)
+def _mean_kernel(family: Family) -> Kernel:
+    return Kernel(lambda eta, _: Outputs(rows=family.mean(eta)), len(family.predictors))
 
 
 @lru_cache(maxsize=64)
