@@ -65,7 +65,7 @@ class Binomial(Family):
         trials = 1.0 if outcome.weights is None else outcome.weights
         counts = np.stack([y * trials, (1 - y) * trials])
         if not self.instead:
-            whole = (abs(counts - np.rint(counts)) <= 1e-3).all(axis=0)
+            whole = abs(counts - np.rint(counts)).max(axis=0) <= 1e-3
             advice = "Give the exact counts as cbind(successes, failures), or use family='quasibinomial'."
             outcome.require(whole, y, f"{outcome.name!r} times its weight must be a whole count", advice)
         return list(counts), None

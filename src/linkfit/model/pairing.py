@@ -88,7 +88,7 @@ def linked_graph(problem: Problem) -> ComparisonGraph:
     # The small groups come first, since they are the likely mistakes.
     *smaller, largest = np.argsort(sizes, kind="stable")
     groups = [
-        f"{sizes[g]:,} players ({listing((players[i] for i in np.flatnonzero(islands == g)), 4)})"
+        f"{sizes[g]:,} players ({listing((players[i] for i in np.flatnonzero(islands == g).tolist()), 4)})"
         for g in [*smaller[: _GROUPS_NAMED - 1], largest]
     ]
     if len(sizes) > len(groups):

@@ -12,8 +12,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy
 
+from linkfit.numerics.types import Array
+
 # A number, an array or an Expr.
 Value: TypeAlias = Any
+
+
+def _choose(condition: Array, x: Array, y: Array) -> Array:
+    return np.where(condition, x, y)[()]  # scalars give a scalar
+
 
 # Every step that a tape can hold. NumPy passes each one on to CuPy for arrays on a GPU.
 OPERATIONS: dict[str, Callable[..., Value]] = {
@@ -26,7 +33,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "maximum": np.maximum,
     "less": operator.lt,
     "equal": operator.eq,
-    "where": lambda condition, x, y: np.where(condition, x, y)[()],  # scalars give a scalar
+    "where": _choose,
     "exp": np.exp,
     "expm1": np.expm1,
     "log": np.log,

@@ -87,8 +87,8 @@ class Fit(Result):
     @property
     def aux(self) -> dict[str, float]:
         """The family's own parameters, such as `theta` or `sigma`."""
-        own = self._estimate.parameters[self._model.layout.own]
-        own = [math.inf if value == INFINITE else value for value in own]
+        found = self._estimate.parameters[self._model.layout.own]
+        own = [math.inf if value == INFINITE else value for value in found]
         reported = self.family.own_parameters([0.0] * len(self.family.linear) + own)
         return {name: float(value) for name, value in reported.items()}
 
