@@ -171,3 +171,15 @@ def test_a_posteriors_report_gives_its_loo(herds):
 def test_a_row_that_sways_a_posterior_fails_the_loo_check():
     data = pd.DataFrame({"y": [3, 4, 2, 5, 3, 4, 2, 3, 4, 90]})
     assert "pareto_k" in failures(lf.sample("y ~ 1", data, "poisson", seed=1))["Leave-one-out"]
+
+
+def test_a_meta_analysis_does_not_read_out_its_mean_in_the_year_0(tmp_path):
+    trials = lf.datasets.load("betablockers").assign(year=range(1970, 1992))
+    arms = {arm: (f"{arm}_deaths", f"{arm}_total") for arm in ("control", "treated")}
+
+    def page(data):
+        fit = lf.meta_analysis(data, **arms, method="ml", model="normal", moderators="year")
+        return fit.report(tmp_path / "report.html").read_text("utf-8")
+
+    assert "outside their range" in page(trials)
+    assert "On average with moderators of 0" in page(trials.assign(year=trials["year"] - 1980))

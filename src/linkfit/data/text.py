@@ -1,14 +1,23 @@
 """Catch text columns that were meant as something else, before they become factors."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal, InvalidOperation
 
 from linkfit.data.columns import Label
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d[\d,]*\.?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 # Numbers as spreadsheets dress them: 1 234,5, 12%, $5, (1.25), 1.25-.
 _DRESSED = re.compile(r"\s*\(?[-+−]?[$€£¥]?\s?[-+−]?\d+([ \u00a0\u202f.,']\d{3})*([.,]\d+)?\s?[%$€£¥]?[-)]?\s*")
-_DATE = re.compile(r"\s*(\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d{1,2}[-/.]\d{1,2})([ T]\d{1,2}:\d\d.*)?\s*")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
+_DAYS = (
+    r"\d\d?[-/.]\d\d?[-/.]\d{2,4}",
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    rf"\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}",  # 05-Mar-22, 05Mar2022
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+)
+_DATE = re.compile(rf"\s*({'|'.join(_DAYS)})([ T:]\d\d?:\d\d.*)?\s*")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN = re.compile(r"[-+]?[0-9]{1,15}")
 _AMBIGUOUS = re.compile(r"\s*[-+]?\d{1,3},\d{3}\s*")
 _BAND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|[-–]\s*\d+|to \d+|or (more|less|fewer|over)))\s*")
@@ -55,3 +64,28 @@ def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
         if (other := first.setdefault(level.strip().casefold(), level)) != level:
             return other, level
     return None
+
+
+class Spellings:
+    """Finds the label that another stands for: 90 for "090", "Site" for "site ", or a date in another notation."""
+
+    def __init__(self, labels: Iterable[Label]):
+        self._labels = {_meaning(str(label)): label for label in labels}
+
+    def twin_of(self, label: Label) -> Label | None:
+        twin = self._labels.get(_meaning(text := str(label)))
+        # Within one notation, the order of day and month tells two dates apart.
+        if _DATE.fullmatch(text) and bool(_ISO_DATE.match(text)) == bool(_ISO_DATE.match(str(twin))):
+            return None
+        return twin
+
+
+def _meaning(text: str) -> Hashable:
+    if _DATE.fullmatch(text):
+        return tuple(sorted(map(int, re.findall(r"\d+", text))))
+    if ":" in text:  # the levels of two crossed factors
+        return tuple(map(_meaning, text.split(":")))
+    try:
+        return Decimal(text) if _NUMBER.fullmatch(text) else text.strip().casefold()
+    except InvalidOperation:
+        return text

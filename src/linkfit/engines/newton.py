@@ -126,7 +126,7 @@ def _line_search(
 ) -> tuple[Array, Point] | None:
     slope, length = float(point.gradient @ step), 1.0
     if search.logarithms is not None and len(search.logarithms):
-        length = _LONGEST_LOG_STEP / max(abs(step[search.logarithms]).max(), _LONGEST_LOG_STEP)
+        length = _LONGEST_LOG_STEP / max(float(abs(step[search.logarithms]).max()), _LONGEST_LOG_STEP)
     # A sum of many terms cannot show a gain below its own rounding error.
     noise = 1e-13 * abs(point.value) + 1e-7 * search.unit * (slope < 1e-6 * search.unit)
     for attempt in range(40):

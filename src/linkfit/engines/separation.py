@@ -34,7 +34,7 @@ class Separation:
     def shifts(self, design: Design, direction: Array | None = None) -> list[Column]:
         """What to add to each predictor to take the rows to their limit."""
         direction = self.direction if direction is None else direction
-        noise = _NOISE * max(abs(direction).max() / abs(self.direction).max(), 1.0)
+        noise = _NOISE * max(float(abs(direction).max() / abs(self.direction).max()), 1.0)
         moves = design.predictors(direction, offsets=False)
         moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > noise)]
         shifts: list[Column] = [0.0] * len(moves)

@@ -83,7 +83,7 @@ def marginal_effects(
     if variables is not None:
         check_columns(variables, list(dict.fromkeys(name for c in changes for name in (c.column, c.variable) if name)))
         changes = [change for change in changes if change.column in variables or change.variable in variables]
-    discrete = tables.reduce(partial(_kinds, changes), lambda a, b: {name: a[name] and b[name] for name in a})
+    discrete = tables.reduce(partial(_kinds, model, changes), lambda a, b: {name: a[name] and b[name] for name in a})
     changes = [change for change in changes if change.variable or change.column in discrete]
     if not changes:
         raise FitError("The model has no predictor, so it has no effects.")
@@ -109,17 +109,22 @@ def marginal_effects(
     return pd.concat(frames, names=[*varied, *by]) if varied or by else frames[()]
 
 
-def _kinds(changes: Sequence[Change], table: Table) -> dict[str, bool]:
+def _kinds(model: Model, changes: Sequence[Change], table: Table) -> dict[str, bool]:
     """The columns that have a slope, and whether each holds only 0 and 1."""
     columns = {
         change.column: _numbers(table, change.column) for change in changes if change.column and not change.variable
     }
+    if any(x is None for x in columns.values()):
+        model.rows(table, outcome=False, groups=False)  # which refuses text where the model takes numbers
     return {name: bool(((x == 0) | (x == 1)).all()) for name, x in columns.items() if x is not None}
 
 
 def _numbers(table: Table, name: str) -> Array | None:
     column = table[name]
-    return None if isinstance(column, Factor) else column.days if isinstance(column, Dates) else column
+    if isinstance(column, Factor):
+        are_numbers = all(type(level) in (int, float) for level in column.levels)
+        return np.array(column.levels, float)[column.codes] if are_numbers else None
+    return column.days if isinstance(column, Dates) else column
 
 
 def _by_group(
@@ -196,8 +201,8 @@ def _totals(
                 at_reference[change.variable] = total(with_level(change, levels[0]))
             return [total(with_level(change, change.level)), at_reference[change.variable]]
         column = str(change.column)
-        x = _numbers(table, column)
-        assert x is not None
+        if (x := _numbers(table, column)) is None:
+            raise OptionError(f"at must give {column!r} numbers, since the model takes it as a number.")
         if binary is not None:
             low = np.zeros_like(x) if binary[column] else x
             return [total(with_number(column, values)) for values in (low + 1, low)]

@@ -38,6 +38,7 @@ class Levels(NamedTuple):
 
 # A factor's levels, or a basis's number of columns (0 for plain numbers).
 Seen = Levels | int
+_CLUSTER = "cluster="  # what messages call that column
 
 
 @dataclass
@@ -92,6 +93,9 @@ class Census:
         for name, seen in [*self.variables.items(), (outcome, self.special["outcome"])]:
             if isinstance(seen, Levels) and seen.text:
                 _check_text(name, seen.used, rows)
+        for name, seen in [*self.groups.items(), (_CLUSTER, self.special.get("cluster", 0))]:
+            if isinstance(seen, Levels) and seen.text:
+                _check_spelling(name, seen.used, rows, "If they really differ, make the column categorical.")
 
 
 def _seen(variable: Variable) -> Seen:
@@ -130,6 +134,10 @@ def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> Non
             f"{name!r} is mostly numbers, but {_find(name, stray, rows)} holds the text {stray!r}. "
             f"Correct that value or mark it as missing. {way_out}"
         )
+    _check_spelling(name, levels, rows, way_out)
+
+
+def _check_spelling(name: str, levels: Sequence[str], rows: Partitions[Rows], way_out: str) -> None:
     if pair := text.lookalikes(levels):
         places = [f"{level!r} ({_find(name, level, rows)})" for level in pair]
         raise DataError(
@@ -140,7 +148,7 @@ def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> Non
 
 def _find(name: str, level: str, parts: Partitions[Rows]) -> str:
     def first_place(rows: Rows) -> str:
-        factor = rows.variables.get(name, rows.outcome.labels)
+        factor = {_CLUSTER: rows.cluster, **rows.groups, **rows.variables}.get(name, rows.outcome.labels)
         if not isinstance(factor, Factor) or level not in factor.used():
             return ""
         return rows.locate(int(np.argmax(factor.codes == factor.levels.index(level))))

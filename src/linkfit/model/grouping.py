@@ -1,15 +1,17 @@
 """Group-level terms: which effects vary by which factor, and which of them are correlated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from linkfit import limits
 from linkfit.data.columns import Factor, Label
+from linkfit.data.text import Spellings
 from linkfit.design.matrix import Column, Matrix, Piece
-from linkfit.errors import FormulaError
+from linkfit.errors import DataError, FormulaError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import Variable
 from linkfit.formula.terms import Formula, term_name
@@ -69,6 +71,19 @@ class Grouping:
         columns, factor = dense_columns(self.terms, variables), factor.recoded(self.levels)
         values = [columns[c] for c in self.columns]
         return Grouped(factor.codes, len(self.levels), self.predictors, values, self.blocks, factor.against)
+
+    def check_new(self, given: Factor, is_new: Array, locate: Callable[[int], str]) -> None:
+        """Refuse a level that would count as a new group, but is a known one spelled otherwise."""
+        for code in np.unique(given.codes[is_new]).tolist():
+            if (twin := self._spellings.twin_of(given.levels[code])) is not None:
+                raise DataError(
+                    f"{self.name!r} holds {given.levels[code]!r} in {locate(int(np.argmax(given.codes == code)))}, "
+                    f"where the fit had {twin!r}. Write it as the fit did or, for a new group, give it another name."
+                )
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.levels)
 
     def correlations(self) -> list[tuple[int, int]]:
         return [(b, a) for a, b in zip(*map(np.ndarray.tolist, lower_entries(self.blocks)), strict=True) if b < a]

@@ -79,7 +79,11 @@ class Model:
     def grouped(self, rows: Rows) -> list[Grouped]:
         """Rows that were read without their groups are all in new ones."""
         values = self.variables(rows)
-        return [grouping.grouped(rows.groups.get(grouping.name), values, rows.count) for grouping in self.groupings]
+        groups = [grouping.grouped(rows.groups.get(grouping.name), values, rows.count) for grouping in self.groupings]
+        for grouping, group in zip(self.groupings, groups, strict=True):
+            if (given := rows.groups.get(grouping.name)) is not None and group.codes.min(initial=0) < 0:
+                grouping.check_new(given, group.codes < 0, rows.locate)
+        return groups
 
     def variables(self, rows: Rows) -> dict[str, Variable]:
         """The rows' variables in the model's own levels."""

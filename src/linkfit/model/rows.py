@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -80,13 +80,13 @@ class Rows:
         if (exposure := self._amounts(spec.roles.exposure, "Exposure")) is not None:
             with np.errstate(divide="ignore"):
                 self.offsets[0] = self.offsets[0] + np.log(exposure)
-        factors = {name: self.factor(node) for name, node in spec.formula.groups.items()} if groups else {}
+        factors = {name: self._identifiers(node) for name, node in spec.formula.groups.items()} if groups else {}
         bars = spec.formula.bars if groups else ()
         self.groups = {term_name(bar.group): reduce(_crossed, [factors[name] for name in bar.group]) for bar in bars}
         if outcome:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
             self.frequencies = self._frequencies()
-            self.cluster = self.factor(name_node(spec.roles.cluster)) if spec.roles.cluster else None
+            self.cluster = self._identifiers(name_node(spec.roles.cluster)) if spec.roles.cluster else None
 
     @property
     def locate(self) -> Callable[[int], str]:
@@ -176,6 +176,12 @@ class Rows:
     def factor(self, node: Node) -> Factor:
         return self._checked(self.keep(self._evaluator.factor(node)), node)
 
+    def _identifiers(self, node: Node) -> Factor:
+        """Groups or clusters, which count as text if they are a plain column of words."""
+        factor = self.factor(node)
+        is_text = node.kind == "name" and not factor.declared and any(isinstance(x, str) for x in factor.levels[:1])
+        return replace(factor, text=True) if is_text else factor
+
     def _checked(self, values: Any, node: Node) -> Any:
         """Missing rows are gone by now, so whatever is not a finite value came from the data or a transform."""
         if isinstance(values, Factor):
@@ -220,7 +226,7 @@ def _crossed(first: Factor, second: Factor) -> Factor:
     pairs = categorized(first.codes.astype(np.int64) * len(second.levels) + second.codes)
     outer, inner = np.divmod(np.array(pairs.levels, np.int64), len(second.levels))
     names = [f"{first.levels[a]}:{second.levels[b]}" for a, b in zip(outer.tolist(), inner.tolist(), strict=True)]
-    return Factor(pairs.codes, names, declared=True, complete=True)
+    return Factor(pairs.codes, names, declared=True, text=first.text and second.text, complete=True)
 
 
 def row_counts(roles: Roles, table: Table) -> Array | None:

@@ -87,6 +87,13 @@ class Meta(Result):
         model = "bivariate" if self._studies.bivariate else "normal"
         return f"<{type(self).__name__} of {len(self._model.groupings[0].levels):,} studies, {model} model>"
 
+    def _reaches_zero(self) -> bool:
+        """Whether moderators of 0, at which the means are given, lie among the studies'."""
+        if self._problem is None:
+            return True
+        numbers = _by_study(self._problem).frame()[list(self._studies.moderators)].select_dtypes("number")
+        return bool(((numbers.min() <= 0) & (numbers.max() >= 0)).all())
+
     def _shrunken(self, level: float) -> pd.DataFrame:
         return pd.DataFrame(self.predict(interval="confidence", level=level))
 

@@ -37,8 +37,11 @@ def _panel(result: Meta, series: dict[Any, pd.DataFrame], **contents: Any) -> li
 
 
 def forest(result: Meta, level: float = 0.95) -> list[Panel]:
+    studies = _raw(result.studies(level), level)
+    if not result._reaches_zero():
+        return _panel(result, {"": studies}, title="Each study alone", note=interval_note(level))
     totals = pooled(result, level).rename(index={"mean_effect": "Mean", "new_effect": "A new study"})
-    table = pd.concat([_raw(result.studies(level), level), totals])
+    table = pd.concat([studies, totals])
     note = interval_note(level, "the mean is for moderators of 0" if result._studies.moderators else "")
     return _panel(result, {"": table}, totals=len(totals), title="Each study alone, and all together", note=note)
 

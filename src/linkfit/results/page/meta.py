@@ -41,8 +41,14 @@ def story(result: Any) -> Story:
     )
 
 
-def _sentences(result: Any) -> Iterator[str]:
-    studies, layout = result._studies, result._model.layout
+def _mean_effect(result: Any) -> Iterator[str]:
+    studies = result._studies
+    if not result._reaches_zero():
+        yield (
+            "The mean effect is that at moderators of 0, which is outside their range in these studies. "
+            "To have it read out, subtract a typical value from each."
+        )
+        return
     where = {"mean_effect": "On average", "new_effect": "In a study yet to be run"}
     baseline = " with moderators of 0" if studies.moderators else ""
     for name, *values in pooled(result, 0.95).itertuples():
@@ -60,6 +66,11 @@ def _sentences(result: Any) -> Iterator[str]:
         mean, new = (wording.chance(each) for each in result.probability_of_benefit())
         claim = "treatment makes the event rarer" if studies.from_counts else "the effect is below 0"
         yield f"The probability that {claim} is {mean} on average, and {new} in a new study."
+
+
+def _sentences(result: Any) -> Iterator[str]:
+    studies, layout = result._studies, result._model.layout
+    yield from _mean_effect(result)
     spread = wording.with_bounds(Interval(*intervals.spreads(result, 0.95).loc["sd_effect"]))
     effects = "log odds ratios" if studies.from_counts else "effects"
     yield f"The standard deviation of the studies' true {effects} is {spread}."

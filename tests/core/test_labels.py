@@ -1,0 +1,66 @@
+"""Labels that were written or read in two ways are never taken for two things in silence."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import linkfit as lf
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, g = np.random.default_rng(0), np.arange(240) % 12 + 1
+    x = rng.integers(1, 9, 240)
+    return pd.DataFrame({"g": g, "x": x, "y": x + rng.normal(size=13)[g] + rng.normal(size=240)})
+
+
+def dates(g):
+    return pd.Timestamp("2024-02-29") + pd.to_timedelta(g, "D")
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (lambda g: g.map("{:03d}".format), lambda g: g),
+        (lambda g: g, lambda g: g.map("{:.1f}".format)),
+        (lambda g: g.map("Site{}".format), lambda g: g.map("site{} ".format)),
+        (dates, lambda g: dates(g).dt.strftime("%d/%m/%Y")),
+    ],
+    ids=["zeros", "decimals", "case", "dates"],
+)
+def test_a_known_group_in_another_spelling_is_not_predicted_as_new(data, fitted, given):
+    fit = lf.fit("y ~ x + (1 | g)", data.assign(g=fitted(data["g"])))
+    with pytest.raises(lf.DataError, match=r"'g' holds .* in row \d+, where the fit had"):
+        fit.predict(data.assign(g=given(data["g"])))
+
+
+def test_a_date_with_day_and_month_swapped_is_a_new_group(data):
+    fit = lf.fit("y ~ x + (1 | g)", data.assign(g=dates(data["g"])))
+    new = pd.DataFrame({"x": [2], "g": [pd.Timestamp("2024-01-03")]})
+    assert_allclose(fit.predict(new), fit.predict(new, groups="zero"))
+
+
+@pytest.mark.parametrize(("formula", "options"), [("y ~ x + (1 | g)", {}), ("y ~ x", {"cluster": "g"})])
+def test_groups_and_clusters_that_differ_in_case_are_refused_unless_categorical(data, formula, options):
+    sites = data["g"].map("Site{}".format)
+    sites = sites.where(data.index < 120, sites.str.lower())
+    with pytest.raises(lf.DataError, match=r"'Site1' \(row 0\) and 'site1' \(row 120\), which differ only in case"):
+        lf.fit(formula, data.assign(g=sites), **options)
+    assert lf.fit(formula, data.assign(g=sites.astype("category")), **options).nobs == 240
+
+
+@pytest.mark.parametrize("notation", ["%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%d %B %Y"])
+def test_dates_that_name_their_month_do_not_become_a_factor(data, notation):
+    with pytest.raises(lf.DataError, match="holds dates as text"):
+        lf.fit("y ~ day", data.assign(day=dates(data["g"]).dt.strftime(notation)))
+
+
+def test_effects_take_a_number_from_categories_but_not_from_text(data):
+    fit = lf.fit("y ~ log(x)", data)
+    assert_allclose(fit.marginal_effects(data=data.astype({"x": "category"})), fit.marginal_effects())
+    with pytest.raises(lf.DataError, match=r"1\.2x"):
+        fit.marginal_effects(data=data.assign(x=data["x"].astype(object).where(data.index != 3, "1.2x")))
+    for value in ("1.5", "a", True):
+        with pytest.raises(lf.LinkfitError, match="'x'"):
+            fit.marginal_effects(at={"x": value})
