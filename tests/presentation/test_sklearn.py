@@ -14,6 +14,7 @@ import linkfit as lf
 from linkfit.sklearn import Classifier, Regressor
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # older releases of scikit-learn lack its successor
 def test_weighted_arrays_agree_with_scikit_learns_own_models():
     rng = np.random.default_rng(1)
     X, weights = rng.normal(size=(300, 2)), rng.uniform(0.5, 2, 300)
