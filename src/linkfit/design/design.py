@@ -56,6 +56,9 @@ class Design:
             self._prepared[key] = Prepared(products, runner(kernel, self.working, products), places)
         return self._prepared[key]
 
+    def _for_sums(self, kernel: Kernel) -> Prepared:
+        return self.prepared(kernel, kernel.has_matrix and self._assembler.is_sparse)
+
     def _runner(self, kernel: Kernel) -> Any:
         per_row = kernel.tape.registers + max(matrix.panel.size for matrix in self.working)
         if self.rows < COMPILED_ROWS and self.rows * per_row < _COMPILED_NUMBERS:
@@ -66,7 +69,7 @@ class Design:
 
     def cost(self, kernel: Kernel) -> float:
         """A rough figure for a compiled pass, in nanoseconds a row, by which to choose between kernels."""
-        parts = [(product.left.part, product.right.part, product.cells) for product in self.prepared(kernel).products]
+        parts = [(product.left.part, product.right.part, product.cells) for product in self._for_sums(kernel).products]
         dense = sum(left.size * (right.size + 8) for left, right, _ in parts if isinstance(left, Panel))
         scatters = sum(3 if cells else right.size for left, right, cells in parts if isinstance(left, Slot))
         reading = sum(0.2 * matrix.panel.size + 0.5 * len(matrix.slots) for matrix in self.matrices)
@@ -75,7 +78,7 @@ class Design:
     def sums(
         self, kernel: Kernel, parameters: Array, data: Sequence[Column] = (), offsets: Sequence[Column] = ()
     ) -> Sums:
-        products, run, places = self.prepared(kernel, kernel.has_matrix and self._assembler.is_sparse)
+        products, run, places = self._for_sums(kernel)
         values, rows = run(parameters, offsets or self.offsets, data)
         vector = np.zeros(self.size)
         for at, value in zip(places, values[kernel.totals :], strict=False):
