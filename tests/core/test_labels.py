@@ -35,9 +35,10 @@ def test_a_known_group_in_another_spelling_is_not_predicted_as_new(data, fitted,
         fit.predict(data.assign(g=given(data["g"])))
 
 
-def test_a_date_with_day_and_month_swapped_is_a_new_group(data):
-    fit = lf.fit("y ~ x + (1 | g)", data.assign(g=dates(data["g"])))
-    new = pd.DataFrame({"x": [2], "g": [pd.Timestamp("2024-01-03")]})
+@pytest.mark.parametrize("group", ["g", "site:g"])
+def test_a_date_with_day_and_month_swapped_is_a_new_group(data, group):
+    fit = lf.fit(f"y ~ x + (1 | {group})", data.assign(g=dates(data["g"]), site="north"))
+    new = pd.DataFrame({"x": [2], "g": [pd.Timestamp("2024-01-03")], "site": ["north"]})
     assert_allclose(fit.predict(new), fit.predict(new, groups="zero"))
 
 

@@ -75,7 +75,7 @@ class Spellings:
     def twin_of(self, label: Label) -> Label | None:
         twin = self._labels.get(_meaning(text := str(label)))
         # Within one notation, the order of day and month tells two dates apart.
-        if _DATE.fullmatch(text) and bool(_ISO_DATE.match(text)) == bool(_ISO_DATE.match(str(twin))):
+        if _DATE.search(text) and bool(_ISO_DATE.search(text)) == bool(_ISO_DATE.search(str(twin))):
             return None
         return twin
 
