@@ -150,11 +150,7 @@ class Gamma(Family):
         return (Auxiliary("shape", is_dispersion=True),)
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
-        (y,), weights = super().encode(outcome)
-        outcome.require(
-            y > 0, y, f"{outcome.name!r} must be above 0", "For amounts that can be 0, use family='tweedie'."
-        )
-        return [y], weights
+        return [outcome.positive()], outcome.weights
 
     def loglik(self, y: Values, eta: Values) -> Value:
         shape = exp(eta[1])

@@ -37,11 +37,7 @@ class InverseGaussian(Family):
         return "as the mean grows" if self.curve.name in ("log", "identity") else ""
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
-        (y,), weights = super().encode(outcome)
-        outcome.require(
-            y > 0, y, f"{outcome.name!r} must be above 0", "For amounts that can be 0, use family='tweedie'."
-        )
-        return [y], weights
+        return [outcome.positive()], outcome.weights
 
     def loglik(self, y: Values, eta: Values) -> Value:
         return -0.5 * exp(-2 * eta[1]) * self.deviance(y, eta) - eta[1] + self.curve.barrier(eta[0])

@@ -53,6 +53,13 @@ class Outcome:
             raise DataError(f"{self.name!r} holds {label!r} in {self.locate(row)}, a category that the model lacks.")
         return codes.astype(np.float64)
 
+    def positive(self) -> Array:
+        """The one column, which must hold amounts above 0."""
+        (values,) = self.columns.values()
+        advice = "For amounts that can be 0, use family='tweedie'."
+        self.require(values > 0, values, f"{self.name!r} must be above 0", advice)
+        return values
+
     def counts(self, name: str, whole: bool = True, advice: str = "") -> Array:
         """A column that must hold counts. Rounding error is forgiven, and removed."""
         values = self.columns[name]

@@ -120,15 +120,16 @@ def _link(forecast: Forecast, draws: Draws, interval: str | None, level: float) 
 
 
 def _response(forecast: Forecast, draws: Draws, interval: str | None, level: float) -> Array:
-    family, means = forecast.family, forecast.means(draws)
     if not isinstance(estimate := forecast.findings, Estimate):
-        return _summarised(means, interval, level)
-    centre = means[:, 0]
+        return _summarised(forecast.means(draws), interval, level)
+    if interval is None and estimate.separation is None:
+        return forecast.means(draws).swapaxes(0, 1)
+    family, eta = forecast.family, forecast.eta(draws)
+    centre = np.array(forecast.evaluate(mean_tape(family), eta, draws))[:, 0]
     if estimate.separation is not None:
-        centre = _determined(forecast, draws, forecast.eta(draws), centre)
+        centre = _determined(forecast, draws, eta, centre)
     if interval != "confidence":
         return centre[None] if interval is None else np.array([centre] * 3)
-    eta = forecast.eta(draws)
     if len(centre) == len(family.linear) == 1:
         reach = estimate.reach(level) * np.sqrt(np.maximum(forecast.covariance(0, 0), 0))
         ends = [forecast.evaluate(mean_tape(family), [eta[0] + side * reach, *eta[1:]], draws)[0] for side in (-1, 1)]
