@@ -53,11 +53,11 @@ _HOMES = {
         "StudentTPrior",
     ),
     "results.fit": ("Fit",),
-    "results.side_by_side": ("table",),
-    "results.paired": ("PairedFit",),
-    "results.paired_posterior": ("PairedPosterior",),
+    "present.side_by_side": ("table",),
+    "ratings.results": ("PairedFit",),
+    "ratings.posterior": ("PairedPosterior",),
     "results.posterior": ("Posterior",),
-    "results.storage": ("load",),
+    "storage": ("load",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 
@@ -92,12 +92,12 @@ if TYPE_CHECKING:
         Normal,
         StudentTPrior,
     )
+    from linkfit.present.side_by_side import table
+    from linkfit.ratings.posterior import PairedPosterior
+    from linkfit.ratings.results import PairedFit
     from linkfit.results.fit import Fit
-    from linkfit.results.paired import PairedFit
-    from linkfit.results.paired_posterior import PairedPosterior
     from linkfit.results.posterior import Posterior
-    from linkfit.results.side_by_side import table
-    from linkfit.results.storage import load
+    from linkfit.storage import load
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,7 @@ from saved_results import (
 
 import linkfit as lf
 from linkfit.families import FAMILIES
-from linkfit.results.storage.schema import FamilyRecord
+from linkfit.storage.schema import FamilyRecord
 
 CLUSTERED = ("huge_few_clusters", "huge_many_clusters")
 # A file holds the sums of these kinds' terms by cluster or by game, so they are added in another order.

@@ -5,7 +5,7 @@ import pytest
 from saved_results import people
 
 import linkfit as lf
-from linkfit.results.writing import check_output, replacing
+from linkfit.data.writing import check_output, replacing
 
 
 @pytest.fixture

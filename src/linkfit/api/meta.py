@@ -14,12 +14,12 @@ from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.arguments import generator
 from linkfit.inference.estimate import Sampled
 from linkfit.inference.solution import Options
+from linkfit.meta.results import SPREADS, MetaFit, MetaPosterior, study_draws
+from linkfit.meta.studies import Columns, Studies, arms_of, raw_estimates, read_studies
 from linkfit.model.layout import Name
 from linkfit.model.priors import HalfNormal, Normal, Prior
 from linkfit.model.problem import Problem
-from linkfit.model.studies import Columns, Studies, arms_of, raw_estimates, read_studies
 from linkfit.numerics.threads import using_threads
-from linkfit.results.meta import SPREADS, MetaFit, MetaPosterior, study_draws
 
 
 def meta_analysis(

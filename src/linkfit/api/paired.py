@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from linkfit.api.paired_columns import read_pairing, specification_of
-from linkfit.api.paired_methods import fit_hierarchy, fit_league, sample_league
 from linkfit.data.columns import Label, as_label
 from linkfit.data.pgn import PgnSource
 from linkfit.data.sources import open_data
@@ -16,10 +14,12 @@ from linkfit.errors import (
 )
 from linkfit.families.categories import find_category
 from linkfit.inference.solution import Options
-from linkfit.model.pairing import Games, linked_graph, players_of
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
+from linkfit.ratings.columns import read_pairing, specification_of
+from linkfit.ratings.methods import fit_hierarchy, fit_league, sample_league
+from linkfit.ratings.pairing import Games, linked_graph, players_of
 
 
 def paired(

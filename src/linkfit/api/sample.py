@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
+from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.mcmc.approximation import Surface, approximate
 from linkfit.engines.mcmc.assignment import Priors, assign_priors
 from linkfit.engines.mcmc.propriety import check_proper
 from linkfit.engines.mcmc.unconstrained import Unconstrained
-from linkfit.engines.multilevel.fitting import groups_of
 from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
 from linkfit.families import find_family
 from linkfit.families.base import Family

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from linkfit.cli.parser import UsageError, parse
 from linkfit.errors import LinkfitError
-from linkfit.report.printable import printable
+from linkfit.present.printable import printable
 
 # As a shell reports an end by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

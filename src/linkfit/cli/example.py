@@ -10,8 +10,8 @@ from linkfit import datasets
 from linkfit.cli.examples import EXAMPLES, Model
 from linkfit.cli.fitting import estimate
 from linkfit.cli.parser import Command, parse
-from linkfit.report.summary import Section, Summary, number
-from linkfit.results.writing import check_output
+from linkfit.data.writing import check_output
+from linkfit.present.summary import Section, Summary, number
 
 _MAIN = "vadeaths"
 

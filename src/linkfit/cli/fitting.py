@@ -9,7 +9,7 @@ from linkfit.cli.families import build_family
 from linkfit.cli.inputs import is_pgn, open_input
 from linkfit.cli.output import as_json, as_text
 from linkfit.cli.parser import Command, Options, UsageError
-from linkfit.results.writing import check_output
+from linkfit.data.writing import check_output
 
 _VERBS = {"fit": "fit", "sample": "sample", "meta": "meta_analysis", "paired": "paired"}
 

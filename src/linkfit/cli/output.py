@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from linkfit.model.layout import spelled
-from linkfit.report.summary import Section, Summary, number
+from linkfit.present.summary import Section, Summary, number
+from linkfit.ratings.results import PairedFit
 from linkfit.results.fit import Fit
-from linkfit.results.paired import PairedFit
 
 _MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
 _UNCERTAINTY = ("se", "statistic", "pvalue", "lower", "upper")

@@ -15,11 +15,11 @@ import pyarrow.csv
 import linkfit as lf
 from linkfit.cli.inputs import open_input
 from linkfit.cli.parser import Command, UsageError
+from linkfit.data.writing import check_output, replacing
 from linkfit.model.layout import spelled
 from linkfit.numerics.threads import using_threads
-from linkfit.report.printable import printable
-from linkfit.report.tables import spreadsheet_text
-from linkfit.results.writing import check_output, replacing
+from linkfit.present.printable import printable
+from linkfit.present.tables import spreadsheet_text
 
 Writer = Callable[[Iterator[pa.Table], BinaryIO], None]
 

@@ -8,7 +8,7 @@ import scipy
 
 from linkfit.design.matrix import Matrix, Piece, Slot
 from linkfit.design.products import Product, Side
-from linkfit.numerics.information import Bordered, Dense, Information, Sparse
+from linkfit.linalg.information import Bordered, Dense, Information, Sparse
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_UP_TO = 2_000  # coefficients; up to here aliasing follows the formula's order, as in R

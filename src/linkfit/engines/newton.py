@@ -12,8 +12,8 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column
+from linkfit.linalg.information import Dense, Solver
 from linkfit.model.problem import run_kernel
-from linkfit.numerics.information import Dense, Solver
 from linkfit.numerics.types import Array
 
 _RIDGES = (1e-10, 1e-7, 1e-4, 1e-2, 0.3, 1.5, 10.0, 1e3, 1e6)

@@ -15,10 +15,10 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column
 from linkfit.engines import cones
+from linkfit.linalg.information import Dense, null_space
 from linkfit.model.identification import Identified
 from linkfit.model.likelihood import Likelihood, is_loose
 from linkfit.model.problem import run_kernel
-from linkfit.numerics.information import Dense, null_space
 from linkfit.numerics.types import AnyMatrix, Array
 
 # How far a row is pushed for its limit. If several predictors move, their finite differences must survive.

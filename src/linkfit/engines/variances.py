@@ -12,10 +12,10 @@ from linkfit import limits
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Picker
 from linkfit.errors import FitError
+from linkfit.linalg import blocks
+from linkfit.linalg.factorizations import bilinear_rows, dense
+from linkfit.linalg.information import BorderedSolver, DenseSolver, IterativeSolver
 from linkfit.model.likelihood import Likelihood, pairs
-from linkfit.numerics import blocks
-from linkfit.numerics.factorizations import bilinear_rows, dense
-from linkfit.numerics.information import BorderedSolver, DenseSolver, IterativeSolver
 from linkfit.numerics.types import AnyMatrix, Array
 
 _COLUMNS = 64  # solved for at a time

@@ -10,8 +10,8 @@ from dataclasses import replace
 from linkfit.data.partitions import Whole
 from linkfit.design.design import COMPILED_ROWS, Batch
 from linkfit.engines.newton import Objective, Point, Search, newton, objective_of
+from linkfit.linalg.information import Solver
 from linkfit.model.problem import Problem
-from linkfit.numerics.information import Solver
 from linkfit.numerics.types import Array
 
 _WORTH_SKIPPING = 3.5  # gradient passes to one with the information

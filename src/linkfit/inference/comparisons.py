@@ -21,13 +21,13 @@ from linkfit.inference.diagnostics import crossed_rows
 from linkfit.inference.hypotheses import Test, chi_squared, f_test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options, Solution
-from linkfit.model.grouping import Grouping
 from linkfit.model.layout import Name, Stretch
 from linkfit.model.likelihood import pairs
 from linkfit.model.problem import Problem
 from linkfit.model.two_models import sum_over_pairs
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouping
 
 
 def single_deletions(solution: Solution) -> dict[Name, Test]:

@@ -12,11 +12,11 @@ from linkfit import limits
 from linkfit.engines.separation import Separation, cancelled, signs
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
-from linkfit.model.grouping import Grouping
+from linkfit.linalg.factorizations import Factorization
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
-from linkfit.numerics.factorizations import Factorization
 from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.terms.grouping import Grouping
 
 
 class Draws(NamedTuple):

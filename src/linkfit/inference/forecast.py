@@ -9,12 +9,11 @@ import scipy
 from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.design.matrix import Column, Matrix, Picker
-from linkfit.engines.multilevel.quadrature import normal_rule
+from linkfit.engines.laplace.quadrature import normal_rule
 from linkfit.errors import check_choice
 from linkfit.families.base import Family
 from linkfit.inference.estimability import undetermined
 from linkfit.inference.estimate import Draws, Estimate, Findings
-from linkfit.model.grouping import Grouped
 from linkfit.model.likelihood import pairs
 from linkfit.model.rows import Rows
 from linkfit.numerics.calculus import jacobian
@@ -22,6 +21,7 @@ from linkfit.numerics.covariances import cholesky, dot
 from linkfit.numerics.expressions import Value, inputs
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.terms.grouping import Grouped
 
 GROUPS = ("conditional", "zero", "average")
 _BLOCK_NUMBERS = 250_000

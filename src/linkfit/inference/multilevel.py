@@ -7,17 +7,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from linkfit.data.partitions import Whole
-from linkfit.engines.multilevel.fitting import maximize_multilevel
-from linkfit.engines.multilevel.search import approach, secant_ascent
-from linkfit.engines.multilevel.system import sandwiched
+from linkfit.engines.laplace.fitting import maximize_multilevel
+from linkfit.engines.laplace.search import approach, secant_ascent
+from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import DenseCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects, spreads
 from linkfit.inference.solution import Options, Solution, check_identified
+from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
-from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
 
 

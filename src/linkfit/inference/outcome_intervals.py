@@ -7,7 +7,7 @@ import scipy
 
 from linkfit.data.table import Table
 from linkfit.design.matrix import Column, Picker
-from linkfit.engines.multilevel.quadrature import normal_rule
+from linkfit.engines.laplace.quadrature import normal_rule
 from linkfit.errors import DataError, FitError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import Evaluator

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from linkfit.engines.multilevel.fitting import first_roots
+from linkfit.engines.laplace.fitting import first_roots
 from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
 from linkfit.inference.estimate import tail_of

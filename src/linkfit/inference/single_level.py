@@ -29,13 +29,13 @@ from linkfit.errors import DataError, FitError
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import Options, Solution, check_identified, null_problem
+from linkfit.linalg.information import Dense, Information
 from linkfit.model.census import Levels
 from linkfit.model.identification import Basis
 from linkfit.model.likelihood import Likelihood
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.model.rows import Rows
-from linkfit.numerics.information import Dense, Information
 from linkfit.numerics.types import AnyMatrix, Array
 
 _SECANT_FROM = 20_000  # rows; a profile then steers by the fit's information rather than summing it again

@@ -17,7 +17,7 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Sums
 from linkfit.design.matrix import Matrix, Piece
 from linkfit.errors import DataError
-from linkfit.numerics.information import Information
+from linkfit.linalg.information import Information
 from linkfit.numerics.types import AnyMatrix, Array
 
 # Shares of a column's sum of squares that the earlier columns leave unexplained.

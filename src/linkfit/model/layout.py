@@ -12,9 +12,9 @@ from linkfit.design.assembly import is_huge
 from linkfit.errors import FormulaError, suggestion
 from linkfit.families.base import Family, Linear
 from linkfit.formula.terms import Formula
-from linkfit.model.coding import INTERCEPT, CodedTerm, Shape, code_terms
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
+from linkfit.terms.coding import INTERCEPT, CodedTerm, Shape, code_terms
 
 Name = Hashable  # text, or a pair such as ("general", "write")
 

@@ -17,11 +17,11 @@ from linkfit.formula.evaluation import Variable, stated_reference
 from linkfit.formula.terms import Term
 from linkfit.formula.transforms import State
 from linkfit.model.census import Census, Levels
-from linkfit.model.coding import Shape
-from linkfit.model.grouping import Grouped, Grouping, list_groupings
 from linkfit.model.layout import Layout
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Specification
+from linkfit.terms.coding import Shape
+from linkfit.terms.grouping import Grouped, Grouping, list_groupings
 
 
 @dataclass(frozen=True)

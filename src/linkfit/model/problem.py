@@ -15,6 +15,7 @@ from linkfit.design.matrix import Column
 from linkfit.errors import DataError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import learn_states
+from linkfit.linalg.information import Information
 from linkfit.model.census import Census
 from linkfit.model.first_pass import Drawn, first_pass
 from linkfit.model.identification import Basis, Identified, identify
@@ -23,7 +24,6 @@ from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
-from linkfit.numerics.information import Information
 from linkfit.numerics.types import AnyMatrix, Array
 
 _SAMPLE_ROWS = 51_200  # enough for the compiled pass

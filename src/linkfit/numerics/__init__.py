@@ -1,1 +1,1 @@
-"""Traced row functions, special functions and factorizations."""
+"""Traced row functions, special functions and threads."""

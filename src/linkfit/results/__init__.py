@@ -1,1 +1,1 @@
-"""What users get back, and how it is saved."""
+"""The numbers of a fit or a posterior, under their names."""

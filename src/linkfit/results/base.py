@@ -28,7 +28,7 @@ from linkfit.model.rows import Omissions, Rows
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
 from linkfit.numerics.types import Array
-from linkfit.report.summary import Summary
+from linkfit.present.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -306,19 +306,19 @@ class Result:
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
         """A Matplotlib figure; without `kind`, the most useful one for this model."""
-        from linkfit.results.figures import plot
+        from linkfit.present.figures import plot
 
         return plot(self, kind, ax, **options)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one self-contained HTML page: the model in words, its estimates, checks and plots."""
-        from linkfit.results.page import write_report
+        from linkfit.present.report import write_report
 
         return write_report(self, path)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
         """Write a file for `lf.load`. It holds no rows of the data unless `data` is True."""
-        from linkfit.results.storage import save
+        from linkfit.storage import save
 
         return save(self, path, data)
 

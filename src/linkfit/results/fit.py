@@ -21,8 +21,9 @@ from linkfit.inference.solution import Options, Solution, Statistics
 from linkfit.model.layout import Name, name_index
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
-from linkfit.report.summary import Summary
-from linkfit.results import notes, summaries
+from linkfit.present import summaries
+from linkfit.present.summary import Summary
+from linkfit.results import notes
 from linkfit.results.base import Result, threaded
 from linkfit.results.long_tables import long_table
 
@@ -43,7 +44,7 @@ class Fit(Result):
     def _solution(self, purpose: str) -> Solution:
         problem = self._rows_for(purpose)
         if self._stored_solution is None:  # loaded from a file, with its rows
-            from linkfit.results.storage.rows import solve_again
+            from linkfit.storage.rows import solve_again
 
             self._stored_solution = solve_again(self, problem)
         return self._stored_solution

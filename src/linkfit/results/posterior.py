@@ -23,8 +23,8 @@ from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
-from linkfit.report.summary import Section, Summary, number
-from linkfit.results import summaries
+from linkfit.present import summaries
+from linkfit.present.summary import Section, Summary, number
 from linkfit.results.base import Result, threaded
 from linkfit.results.notes import Remark
 

@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linkfit.engines.laplace.fitting import first_roots
+from linkfit.engines.laplace.marginal import Marginal, whitened
+from linkfit.engines.laplace.search import measured_information, positive, secant_ascent
 from linkfit.engines.maximum import feasible_start
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
-from linkfit.engines.multilevel.fitting import first_roots
-from linkfit.engines.multilevel.marginal import Marginal, whitened
-from linkfit.engines.multilevel.search import measured_information, positive, secant_ascent
 from linkfit.engines.newton import Point, Search, newton, objective_of
 from linkfit.errors import FitError
-from linkfit.model.grouping import Grouped
+from linkfit.linalg.factorizations import Cholesky
+from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
-from linkfit.numerics.factorizations import Cholesky
-from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
 
 
 class Approximation(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.design.kernel import Outputs, Sums
-from linkfit.engines.multilevel.marginal import whitened
+from linkfit.engines.laplace.marginal import whitened
 from linkfit.errors import OptionError, suggestion
-from linkfit.model.grouping import Grouped
+from linkfit.linalg.information import Dense
 from linkfit.model.layout import Name, Stretch, spelled
 from linkfit.model.priors import (
     LKJ,
@@ -24,8 +24,8 @@ from linkfit.model.priors import (
     Prior,
 )
 from linkfit.model.problem import Problem
-from linkfit.numerics.information import Dense
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
 
 Priors = Mapping[Name, Prior] | str | None
 

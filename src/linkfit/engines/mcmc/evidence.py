@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.engines.multilevel.marginal import Marginal, Mode
-from linkfit.engines.multilevel.system import sandwiched
-from linkfit.numerics import blocks
+from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.system import sandwiched
+from linkfit.linalg import blocks
 from linkfit.numerics.types import Array
 
 _DENSE_UP_TO = 400  # effects of the smaller factors

@@ -5,15 +5,15 @@ from itertools import chain
 
 import numpy as np
 
+from linkfit.engines.laplace.marginal import Marginal, Mode
 from linkfit.engines.maximum import maximize
 from linkfit.engines.mcmc.approximation import Surface
 from linkfit.engines.mcmc.assignment import Assignment
-from linkfit.engines.multilevel.marginal import Marginal, Mode
 from linkfit.engines.separation import signs
 from linkfit.errors import FitError, listing
-from linkfit.model.grouping import Grouped
 from linkfit.model.priors import Flat, FlatVariance
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
 
 _WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.HalfNormal."
 

@@ -11,7 +11,6 @@ from itertools import pairwise
 import numpy as np
 
 from linkfit.engines.mcmc.assignment import Assigned, Assignment
-from linkfit.model.grouping import Grouped, lower_entries
 from linkfit.model.priors import LKJ
 from linkfit.model.problem import Problem
 from linkfit.numerics.calculus import gradient, sparse_jacobian
@@ -19,6 +18,7 @@ from linkfit.numerics.covariances import correlation_root, dot, log_sech_squared
 from linkfit.numerics.expressions import Expr, Value, exp, inputs, total
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped, lower_entries
 
 
 class Unconstrained:

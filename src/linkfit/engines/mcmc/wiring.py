@@ -9,18 +9,18 @@ import scipy
 from linkfit.design.compiled.plan import CompiledPass, pinned
 from linkfit.design.compiled.sweep import workspace
 from linkfit.design.design import Batch, Design
+from linkfit.engines.laplace.kernels import joint_slopes
 from linkfit.engines.mcmc.approximation import Approximation
 from linkfit.engines.mcmc.compiled.density import ADD, COPY, SPREAD, Density
 from linkfit.engines.mcmc.stages import Move, Stage, link
 from linkfit.engines.mcmc.unconstrained import Unconstrained
-from linkfit.engines.multilevel.kernels import joint_slopes
-from linkfit.model.grouping import Grouped, group_matrices, lower_entries
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.calculus import gradient
 from linkfit.numerics.covariances import cholesky, dot, outer, solve_lower, solve_transposed, transposed
 from linkfit.numerics.expressions import Value, inputs, log, product
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped, group_matrices, lower_entries
 
 
 @lru_cache(maxsize=32)

@@ -1,0 +1,1 @@
+"""Factorizations and solvers of symmetric matrices: dense, block-eliminated and sparse."""

@@ -1,0 +1,217 @@
+"""Factorizations of positive definite matrices: dense, and with block-diagonal parts eliminated first."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import scipy
+
+from linkfit.linalg import blocks
+from linkfit.numerics.threads import blas_threads_for
+from linkfit.numerics.types import AnyMatrix, Array
+
+_FEW_COLUMNS = 50  # up to here a dense product beats loading the compiled sparse one
+_DENSE_NUMBERS = 4_000_000
+
+
+class Factorization(Protocol):
+    def solve(self, right: Array) -> Array: ...
+
+    def logdet(self) -> float: ...
+
+    def scatter(self, noise: Array) -> Array:
+        """Turn columns of standard normals into draws whose covariance is the inverse."""
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """The diagonal of `left @ inverse @ right.T`, with the whole inverse."""
+
+    @property
+    def inverse(self) -> AnyMatrix:
+        """The inverse; a sparse factorization gives only its entries on the matrix's own pattern."""
+
+
+class Cholesky:
+    def __init__(self, lower: Array):
+        self.lower = lower
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Cholesky | None":
+        """The factorization, or None if the matrix is not positive definite."""
+        if not matrix.size:
+            return cls(matrix)
+        with blas_threads_for(len(matrix)):
+            lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True)
+        # LAPACK lets a NaN through, but it always reaches the last pivot.
+        return None if failed or not lower[-1, -1] > 0 else cls(lower)
+
+    def solve(self, right: Array) -> Array:
+        return scipy.linalg.lapack.dpotrs(self.lower, right, lower=True)[0] if right.size else right
+
+    def logdet(self) -> float:
+        return 2 * float(np.log(self.lower.diagonal()).sum())
+
+    def scatter(self, noise: Array) -> Array:
+        return scipy.linalg.solve_triangular(self.lower, noise, trans="T", lower=True) if noise.size else noise
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        if len(self.lower) <= _FEW_COLUMNS:
+            left, right = dense(left), dense(right)
+        return bilinear_rows(left, self.inverse, right)
+
+    @cached_property
+    def inverse(self) -> Array:
+        if not self.lower.size:
+            return self.lower
+        with blas_threads_for(len(self.lower)):
+            half = scipy.linalg.lapack.dpotri(self.lower, lower=True)[0]
+        whole = half + half.T
+        whole.flat[:: len(whole) + 1] = half.diagonal()
+        return whole
+
+
+class Elimination:
+    """A factorization of [[A, B], [B', C]] in which A is block diagonal.
+
+    With R A R' = I and H = R B, all that is left to factorize is the Schur complement C - H'H.
+    """
+
+    def __init__(self, root: Array, half: AnyMatrix, rest: Factorization):
+        self.root, self.half, self.rest = root, half, rest
+
+    @classmethod
+    def of(
+        cls, leading: Array, border: AnyMatrix, rest: AnyMatrix, later: Sequence[tuple[int, int]] = ()
+    ) -> "Elimination | None":
+        """Factorize, or give None if the matrix is not positive definite.
+
+        `later` lists the (size, count) of further stacks that lead the Schur complement in turn,
+        as those of nested factors do.
+        """
+        if (root := blocks.inverse_root(leading)) is None:
+            return None
+        half = blocks.times_matrix(root, border)
+        inner: Factorization | None
+        if later:
+            schur = scipy.sparse.csr_array(rest - half.T @ half)
+            size, count = later[0]
+            at, edge = np.arange(size * count).reshape(size, count), size * count
+            stack = np.array([[schur[a, b] for b in at] for a in at])
+            inner = cls.of(stack, schur[:edge, edge:], schur[edge:, edge:], later[1:])
+        else:
+            inner = Cholesky.of(dense(rest) - gram(half))
+        return None if inner is None else cls(root, half, inner)
+
+    def solve(self, right: Array) -> Array:
+        edge = self.half.shape[0]
+        first = blocks.times_matrix(self.root, right[:edge])
+        second = self.rest.solve(right[edge:] - self.half.T @ first)
+        return np.concatenate([blocks.times_matrix(blocks.transpose(self.root), first - self.half @ second), second])
+
+    def logdet(self) -> float:
+        return self.rest.logdet() - 2 * float(np.log(self.root.diagonal()).sum())
+
+    def scatter(self, noise: Array) -> Array:
+        edge = self.half.shape[0]
+        second = self.rest.scatter(noise[edge:])
+        first = blocks.times_matrix(blocks.transpose(self.root), noise[:edge] - self.half @ second)
+        return np.concatenate([first, second])
+
+    def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """Both are sparse."""
+        edge, width = self.half.shape
+        turn = blocks.as_sparse(self.root).T
+        sides = [(side[:, :edge] @ turn, side[:, edge:]) for side in (left, right)]
+        products = (sides[0][0] * sides[1][0]).sum(axis=1)
+        step = max(_DENSE_NUMBERS // (width + 1) if isinstance(self.half, np.ndarray) else len(products), 1)
+        for start in range(0, len(products), step) if width else ():
+            run = slice(start, start + step)
+            products[run] += self.rest.between(*(second[run] - first[run] @ self.half for first, second in sides))
+        return products
+
+    @cached_property
+    def gain(self) -> AnyMatrix:
+        """A^-1 B."""
+        return blocks.times_matrix(blocks.transpose(self.root), self.half)
+
+    @cached_property
+    def own_inverse(self) -> Array:
+        """A^-1, as a stack."""
+        return blocks.multiply(blocks.transpose(self.root), self.root)
+
+    @cached_property
+    def border_inverse(self) -> AnyMatrix:
+        """The part of the whole inverse that lies where B does; if B is sparse, at least on its pattern."""
+        if isinstance(self.half, np.ndarray) or not isinstance(self.rest, Cholesky):
+            return -(self.gain @ self.rest.inverse)
+        return -sampled_product(self.gain, self.rest.inverse, self.pattern)
+
+    @cached_property
+    def leading_inverse(self) -> Array:
+        """The blocks of the whole inverse that lie where A's do."""
+        size, _, count = self.root.shape
+        if not self.half.shape[1]:
+            return self.own_inverse
+        parts = [slice(a * count, (a + 1) * count) for a in range(size)]
+        spread = [[(self.border_inverse[a] * self.gain[b]).sum(axis=1) for b in parts] for a in parts]
+        return self.own_inverse - np.array(spread)
+
+    @cached_property
+    def inverse(self) -> AnyMatrix:
+        leading, border = blocks.as_sparse(self.leading_inverse), self.border_inverse
+        if not self.half.shape[1]:
+            return leading
+        return scipy.sparse.block_array([[leading, border], [border.T, self.rest.inverse]], format="csr")
+
+    @property
+    def pattern(self) -> AnyMatrix:
+        """Where a sparse B has entries, in any row of the same block."""
+        size, _, count = self.root.shape
+        return self.gain if size == 1 else blocks.as_sparse(np.ones((size, size, count))) @ abs(self.gain)
+
+
+def dense(matrix: AnyMatrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def gram(matrix: AnyMatrix) -> Array:
+    """M'M as a dense array."""
+    if isinstance(matrix, np.ndarray) or not matrix.nnz:
+        return dense(matrix.T @ matrix)
+    from linkfit.linalg.compiled.sparse import sparse_gram
+
+    return sparse_gram(matrix)
+
+
+def sampled_product(left: AnyMatrix, symmetric: Array, pattern: AnyMatrix) -> AnyMatrix:
+    """The entries of `left @ symmetric` on a sparse pattern."""
+    if not pattern.nnz:
+        return pattern.copy()
+    from linkfit.linalg.compiled.sparse import sparse_sampled_product
+
+    return sparse_sampled_product(left, symmetric, pattern)
+
+
+def bilinear_rows(left: AnyMatrix, symmetric: Array, right: AnyMatrix) -> Array:
+    """The diagonal of `left @ symmetric @ right.T`."""
+    if isinstance(left, np.ndarray):
+        return np.einsum("ij,ij->i", left @ symmetric, right)
+    product = sampled_product(left, symmetric, right)
+    product.data *= right.data
+    return product.sum(axis=1)
+
+
+def dependent_columns(matrix: Array, floors: Array) -> Array:
+    """Mark the columns of a Gram matrix whose pivot, given the earlier unmarked ones, is not above its floor."""
+    whole = Cholesky.of(matrix)
+    dependent = np.zeros(len(matrix), bool)
+    if whole is not None and (whole.lower.diagonal() ** 2 > floors).all():
+        return dependent
+    lower = np.zeros_like(matrix)
+    for j in range(len(matrix)):
+        column = matrix[j:, j] - lower[j:, :j] @ lower[j, :j]
+        if column[0] > floors[j]:
+            lower[j:, j] = column / np.sqrt(column[0])
+        else:
+            dependent[j] = True
+    return dependent

@@ -1,0 +1,315 @@
+"""Information matrices in three forms: dense, bordered by one huge factor, and sparse.
+
+Each can be factorized over the coordinates marked free. The solver that results works in all the
+coordinates, and gives 0 for those that are held. `factorize` gives None unless the matrix is positive definite
+once its diagonal is raised by `ridge` times its size.
+"""
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Protocol, Self
+
+import numpy as np
+import scipy
+
+from linkfit import limits
+from linkfit.linalg import blocks
+from linkfit.linalg.factorizations import Cholesky, Elimination, bilinear_rows, dense, dependent_columns, gram
+from linkfit.numerics.threads import in_parallel
+from linkfit.numerics.types import AnyMatrix, Array
+
+_THREADED_GAMES = 200_000
+
+
+class Solver(Protocol):
+    def solve(self, right: Array) -> Array: ...
+
+
+def raised(diagonal: Array, ridge: float) -> Array:
+    """What a ridge adds to a diagonal. An entry that has underflowed to 0 still gets something."""
+    return ridge * np.where(diagonal == 0, 1.0, np.abs(diagonal))
+
+
+@dataclass(frozen=True)
+class Dense:
+    matrix: Array
+    levels: slice | None = None  # a large factor's coordinates, whose diagonal block is cheap to eliminate
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, matrix=self.matrix + other.matrix)
+
+    def __matmul__(self, right: Array) -> Array:
+        return self.matrix @ right
+
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> "DenseSolver | None":
+        at = free.nonzero()[0]
+        if self.levels is not None and not ridge:
+            is_level = (at >= self.levels.start) & (at < self.levels.stop)
+            first, second = at[is_level], at[~is_level]
+            columns = self.matrix.take(second, 1)
+            eliminated = Elimination.of(self.diagonal()[first][None, None], columns[first], columns[second])
+            return None if eliminated is None else DenseSolver(eliminated, np.append(first, second), len(free))
+        part = self.matrix if len(at) == len(free) else self.matrix.take(at, 0).take(at, 1)
+        factor = Cholesky.of(part + np.diag(raised(part.diagonal(), ridge)) if ridge else part)
+        return None if factor is None else DenseSolver(factor, at, len(free))
+
+    def reflected(self, free: Array) -> "Dense":
+        """The nearest thing to this matrix that is positive definite: negative curvature is turned round."""
+        at = np.ix_(free, free)
+        scale = np.sqrt(raised(self.diagonal()[free], 1.0))
+        values, vectors = np.linalg.eigh(self.matrix[at] / scale / scale[:, None])
+        root = scale[:, None] * vectors * np.sqrt(np.maximum(abs(values), 1e-13 * abs(values).max(initial=1.0)))
+        matrix = np.zeros_like(self.matrix)
+        matrix[at] = root @ root.T
+        return Dense(matrix)
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        """Those of the columns in `order` that the ones before them explain, but for a relative tolerance."""
+        part = self.matrix.take(order, 0).take(order, 1)
+        return order[dependent_columns(part, part.diagonal() * tolerances[order])]
+
+
+@dataclass(frozen=True)
+class DenseSolver:
+    factor: Cholesky | Elimination
+    at: Array
+    size: int
+
+    def solve(self, right: Array) -> Array:
+        solution = np.zeros(right.shape)
+        solution[self.at] = self.factor.solve(right[self.at])
+        return solution
+
+    def logdet(self) -> float:
+        return self.factor.logdet()
+
+    def inverse(self) -> Array:
+        whole, factor = np.zeros((self.size, self.size)), self.factor
+        if isinstance(factor, Cholesky):
+            whole[self.at[:, None], self.at] = factor.inverse
+            return whole
+        # With F = [-gain; I], the inverse is F S⁻¹ F' plus that of the levels' own block.
+        first, second = np.split(self.at, [len(factor.gain)])
+        through = np.zeros((self.size, len(second)))
+        through[first], through[second] = -factor.gain, np.eye(len(second))
+        np.matmul(through @ factor.rest.inverse, through.T, out=whole)
+        whole[first, first] += factor.own_inverse[0, 0]
+        return whole
+
+
+@dataclass(frozen=True)
+class Bordered:
+    """One factor's levels never share a row, so their part is block diagonal and is never stored whole."""
+
+    leading: Array  # a stack: one block for each level
+    border: AnyMatrix
+    rest: Array
+    first: Array  # the coordinates of the leading part, then those of the rest
+    second: Array
+
+    def __add__(self, other: Self) -> Self:
+        return replace(
+            self, leading=self.leading + other.leading, border=self.border + other.border, rest=self.rest + other.rest
+        )
+
+    def __matmul__(self, right: Array) -> Array:
+        product = np.empty(right.shape)
+        product[self.first] = blocks.times_matrix(self.leading, right[self.first]) + self.border @ right[self.second]
+        product[self.second] = self.border.T @ right[self.first] + self.rest @ right[self.second]
+        return product
+
+    def diagonal(self) -> Array:
+        diagonal = np.empty(len(self.first) + len(self.second))
+        diagonal[self.first], diagonal[self.second] = self.leading.diagonal().T.ravel(), self.rest.diagonal()
+        return diagonal
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> "BorderedSolver | None":
+        leading, border, rest = self._pinned(free, ridge)
+        factor = Elimination.of(leading, border, rest)
+        return None if factor is None else BorderedSolver(factor, self.first, self.second, free)
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        """As for the dense form, but the huge factor counts as coming before every other column."""
+        free = np.zeros(len(tolerances), bool)
+        free[order] = True
+        floors = self.diagonal() * tolerances
+        levels = self.first.reshape(len(self.leading), -1)
+        for size in range(1, len(levels) + 1):
+            stack = self._pinned_leading(free)[:size, :size]
+            row = blocks.apply(blocks.inverse_root(stack[:-1, :-1]), stack[:-1, -1])  # type: ignore[arg-type]
+            free[levels[size - 1]] &= stack[-1, -1] - (row * row).sum(axis=0) > floors[levels[size - 1]]
+        leading, border, rest = self._pinned(free, 0.0)
+        schur = rest - gram(blocks.times_matrix(blocks.inverse_root(leading), border))  # type: ignore[arg-type]
+        later = order[np.isin(order, self.second)]
+        at = np.searchsorted(self.second, later)
+        free[later[dependent_columns(schur[np.ix_(at, at)], floors[later])]] = False
+        return order[~free[order]]
+
+    def _pinned_leading(self, free: Array) -> Array:
+        mask = free[self.first].reshape(len(self.leading), -1)
+        return np.where(mask[:, None] & mask, self.leading, np.eye(len(mask))[:, :, None])
+
+    def _pinned(self, free: Array, ridge: float) -> tuple[Array, AnyMatrix, Array]:
+        """The three parts, with the rows and columns of held coordinates made those of the identity."""
+        rows, columns = free[self.first], free[self.second]
+        leading = self._pinned_leading(free)
+        rest = np.where(columns[:, None] & columns, self.rest, np.eye(len(columns)))
+        if ridge:
+            leading[np.diag_indices(len(leading))] += raised(leading.diagonal().T, ridge)
+            rest += np.diag(raised(rest.diagonal(), ridge))
+        if isinstance(self.border, np.ndarray):
+            return leading, self.border * (rows[:, None] & columns), rest
+        starts, indices = self.border.indptr, self.border.indices
+        kept = self.border.data * (np.repeat(rows, np.diff(starts)) & columns[indices])
+        return leading, scipy.sparse.csr_array((kept, indices, starts), shape=self.border.shape), rest
+
+
+@dataclass(frozen=True)
+class BorderedSolver:
+    factor: Elimination
+    first: Array
+    second: Array
+    free: Array
+
+    def solve(self, right: Array) -> Array:
+        order = np.concatenate([self.first, self.second])
+        solution = np.empty(right.shape)
+        solution[order] = self.factor.solve((right.T * self.free).T[order])
+        return solution
+
+    def logdet(self) -> float:
+        return self.factor.logdet()
+
+    def inverse_diagonal(self) -> Array:
+        diagonal = np.empty(len(self.free))
+        diagonal[self.first] = self.factor.leading_inverse.diagonal().T.ravel()
+        diagonal[self.second] = self.factor.rest.inverse.diagonal()
+        return diagonal * self.free
+
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """The diagonal of `left @ inverse @ right.T`, for sparse rows."""
+        left, right = (scipy.sparse.csr_array(rows * self.free) for rows in (left, right))
+        own = (left[:, self.first] @ blocks.as_sparse(self.factor.own_inverse) * right[:, self.first]).sum(axis=1)
+        reduced = [rows[:, self.second] - rows[:, self.first] @ self.factor.gain for rows in (left, right)]
+        return own + bilinear_rows(reduced[0], self.factor.rest.inverse, reduced[1])
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Half of a matrix, which is `half + half.T`. Thousands of players who meet at random fill any factorization."""
+
+    summed: AnyMatrix
+    _: KW_ONLY
+    games: tuple[AnyMatrix, ...] = ()  # the rest of the half, off the diagonal: an entry for each row, unsorted
+    players: slice = field(default_factory=lambda: slice(0))  # coordinates whose common level no row feels
+    first: Array | tuple[()] = ()  # coordinates that the caller knows to be independent of one another
+
+    @cached_property
+    def half(self) -> AnyMatrix:
+        return sum((part.tocsr() for part in self.games), self.summed)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, summed=self.half + other.half, games=())
+
+    @cached_property
+    def _parts(self) -> list[AnyMatrix]:
+        return [each for part in (*self.games, self.summed) for each in (part, part.T)]
+
+    def __matmul__(self, right: Array) -> Array:
+        if sum(part.nnz for part in self.games) < _THREADED_GAMES:
+            return reduce(np.add, (part @ right for part in self._parts))
+        return reduce(np.add, in_parallel(lambda part: part @ right, self._parts))
+
+    def diagonal(self) -> Array:
+        return 2 * self.summed.diagonal()
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> "IterativeSolver | None":
+        diagonal = self.diagonal()
+        extra = raised(diagonal, ridge)
+        return IterativeSolver(self, free, extra, diagonal + extra) if ((diagonal + extra)[free] > 0).all() else None
+
+    @cached_property
+    def whole(self) -> Dense:
+        limits.check_dense(self.summed.shape[0])
+        half = dense(self.half)
+        return Dense(half + half.T)
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        if not len(self.first):
+            return self.whole.dependent(order, tolerances)
+        known = np.isin(order, self.first)
+        if known.all():
+            return order[:0]
+        rest, coordinates = order[~known], np.arange(len(tolerances))
+        solver = self.factorize(np.isin(coordinates, order[known]))
+        assert solver is not None
+        units = 1.0 * (coordinates[:, None] == rest)
+        residuals = units - solver.solve(self @ units)
+        return rest[dependent_columns(residuals.T @ (self @ residuals), (self.diagonal() * tolerances)[rest])]
+
+
+@dataclass(frozen=True)
+class IterativeSolver:
+    """Conjugate gradients, preconditioned by the diagonal and by the players' common level."""
+
+    information: Sparse
+    free: Array
+    extra: Array
+    diagonal: Array
+
+    def solve(self, right: Array, tolerance: float | None = None) -> Array:
+        if right.ndim == 2:
+            return np.column_stack([self.solve(column, 1e-11) for column in right.T])
+        scale = self.free / np.sqrt(np.where(self.free, self.diagonal, 1.0))
+        if tolerance is None:
+            # A Newton step need not be exact: the next one mends it, and a long one is rough anyway.
+            length = np.linalg.norm(scale * right) / np.sqrt(self.diagonal @ self.free + 1e-300)
+            tolerance = float(np.clip(0.02 * length, 1e-5, 3e-3))
+        level = self._level
+
+        def scaled_product(x: Array) -> Array:
+            return scale * (self.information @ (scale * x) + self.extra * scale * x)
+
+        operator, mended = (
+            scipy.sparse.linalg.LinearOperator((len(right),) * 2, product, dtype=float)
+            for product in (scaled_product, lambda x: x + level * (level @ x))
+        )
+        return scale * scipy.sparse.linalg.cg(operator, scale * right, rtol=tolerance, M=mended)[0]
+
+    @cached_property
+    def _level(self) -> Array:
+        """All the free players move together against only the held ones, which is the slowest direction by far."""
+        level, at = np.zeros(len(self.free)), self.information.players
+        free, diagonal = self.free[at], self.diagonal[at]
+        if (stiffness := diagonal[~free].sum() + self.extra[at][free].sum()) > 1e-9 * diagonal.sum():
+            level[at] = np.sqrt(diagonal * free / stiffness)
+        return level
+
+
+Information = Dense | Bordered | Sparse
+
+
+def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, AnyMatrix]:
+    """The dependent columns among those in `order`, and for each a sparse null vector that is 1 there.
+
+    `norms` are the columns' natural sizes, by which an entry is told from rounding error.
+    """
+    size = len(norms)
+    empty = order[gram.diagonal()[order] == 0]
+    order = order[gram.diagonal()[order] > 0]
+    dependent = gram.dependent(order, np.full(size, 1e-10))
+    identity = scipy.sparse.eye_array(size, format="csc")
+    vectors = [identity[:, empty]]
+    sound = np.zeros(size, bool)
+    sound[order], sound[dependent] = True, False
+    solver = gram.factorize(sound) if len(dependent) else None
+    for start in range(0, len(dependent), 64):
+        assert solver is not None
+        units = identity[:, dependent[start : start + 64]].toarray()
+        block = units - solver.solve(gram @ units)
+        sizes = abs(block) * norms[:, None]
+        vectors.append(scipy.sparse.csc_array(np.where(sizes > 1e-8 * sizes.max(axis=0), block, 0.0)))
+    return np.concatenate([empty, dependent]), scipy.sparse.hstack(vectors, format="csr")

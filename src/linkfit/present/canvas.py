@@ -1,0 +1,120 @@
+"""Lay panels out on a figure. Every setting is made on the figure itself, never in Matplotlib's defaults."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from linkfit.model.layout import spelled
+from linkfit.present.printable import printable
+
+# Okabe and Ito's palette. Markers and dashes differ too, so that no reading rests on colour alone.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+DASHES = ("-", "--", "-.", ":")
+GREY = "#777777"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no mathematics
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel:
+    """What one pair of axes shows."""
+
+    title: str = ""
+    xlabel: str = ""
+    ylabel: str = ""
+    note: str = ""  # small print under the title
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """In inches."""
+        return 5.0, 3.6
+
+    def draw(self, ax: Axes) -> None:
+        raise NotImplementedError
+
+
+class ShownOnce(Figure):
+    """A notebook shows a cell's value and then all open figures, so a figure shown as the value closes itself."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        if "inline" in matplotlib.get_backend():
+            from matplotlib import pyplot
+
+            pyplot.close(self)
+
+
+def shown(name: Hashable, most: int = 44) -> str:
+    """A label that fits. The middle goes, since names often differ only at their end."""
+    text = printable(spelled(name))
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def marker(number: int) -> str:
+    return MARKERS[number % len(MARKERS)]
+
+
+def add_legend(ax: Axes, handles: Sequence[Artist], names: Sequence[Hashable], title: str = "") -> None:
+    """Beside the axes, where it hides no data. The texts come last, as Matplotlib skips any that start with _."""
+    legend = ax.legend(handles, ["x"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    legend.set(alignment="left", title=shown(title, 22))
+    legend.get_title().set(fontsize=9, **LITERAL)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=shown(name, 22), **LITERAL)
+
+
+def draw_on(ax: Axes, panel: Panel) -> None:
+    panel.draw(ax)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=9)
+    ax.set_xlabel(_wrapped(panel.xlabel, 48), **LITERAL)
+    ax.set_ylabel(_wrapped(panel.ylabel, 34), **LITERAL)
+    note = _wrapped(panel.note, 62)
+    if note:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "xytext": (0, 5), "textcoords": "offset points"}
+        ax.annotate(note, (0, 1), va="bottom", fontsize=8, color="#555555", **place, **LITERAL)
+    ax.set_title(shown(panel.title, 56), loc="left", fontsize=11, pad=8 + 10 * len(note.splitlines()), **LITERAL)
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
+
+
+def _lay_out(figure: Figure, panels: Sequence[Panel]) -> Figure:
+    columns = min(len(panels), 2)
+    rows = math.ceil(len(panels) / columns)
+    width, height = map(max, zip(*(panel.size for panel in panels), strict=True))
+    figure.set_size_inches(width * columns, height * rows)
+    figure.set_layout_engine("constrained", hspace=0.06, wspace=0.05)
+    for number, panel in enumerate(panels, 1):
+        draw_on(figure.add_subplot(rows, columns, number), panel)
+    return figure
+
+
+def new_figure(panels: Sequence[Panel]) -> Figure:
+    """A figure that pyplot knows of, so that `plt.show()` and notebooks show it."""
+    from matplotlib import pyplot
+
+    return _lay_out(pyplot.figure(FigureClass=ShownOnce), panels)
+
+
+def as_svg(panels: Sequence[Panel]) -> bytes:
+    """Text is left to the browser, whose fonts cover scripts that Matplotlib's lack."""
+    buffer = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linkfit"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        figure = _lay_out(Figure(), panels)
+        figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return buffer.getvalue()

@@ -1,0 +1,203 @@
+"""Plots that set the data beside the model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.data.columns import Factor
+from linkfit.data.partitions import Whole
+from linkfit.errors import OptionError, check_choice
+from linkfit.inference.arguments import check_count
+from linkfit.numerics.types import Array
+from linkfit.present import naming
+from linkfit.present.canvas import Panel
+from linkfit.present.cases import Cases, equal_bins
+from linkfit.present.panels import Histogram, Points
+from linkfit.results.base import Result
+
+SCATTERED, BINNED, SIMULATED = 5_000, 100_000, 10_000  # observations
+_BARS = 40
+
+
+def _along(cases: Cases, x: str | None) -> tuple[Array, str]:
+    """The values on the horizontal axis, and their name."""
+    model = cases.result._model
+    if x is not None:
+        check_choice("x", x, cases.frame.columns)
+        if cases.frame[x].dtype.kind not in "iuf":
+            raise OptionError(f"x={x!r} is not a column of numbers. Leave x out to plot against the fitted values.")
+        return cases.frame[x].to_numpy(float), x
+    return cases.fitted[0], f"Fitted {naming.mean_name(model, per_exposure=False)}"
+
+
+def _is_skewed(x: Array) -> bool:
+    """Whether most of these positive values would crowd the left edge of a plain axis."""
+    return bool(x.min() > 1e-6 * np.median(x) > 0 and x.max() > 12 * np.median(x))
+
+
+def residuals(result: Result, x: str | None = None) -> list[Panel]:
+    cases = Cases(result, SCATTERED)
+    along, name = _along(cases, x)
+    if x is None:
+        varies = np.ptp(cases.baseline, axis=1).any()
+        means = cases.baseline if varies else cases.fitted
+        along = means[0] if len(means) == 1 else np.arange(1, len(means) + 1) @ means
+        name = name if len(means) == 1 else "Expected category, counted from 1"
+        if varies and result._model.groupings:
+            name += ", without group effects"
+    if result.family.instead:
+        with np.errstate(invalid="ignore"):
+            values, kind = cases.gaps[0] / np.sqrt(cases.variances[0]), "Scaled Pearson residual"
+    else:
+        values, kind = cases.quantile_residuals(), "Quantile residual"
+    table = pd.DataFrame({"x": along, "y": values})
+    trend = table.groupby(equal_bins(along, min(cases.count // 20, 12))).mean() if cases.count >= 80 else None
+    labels: dict[str, Any] = {"title": "Residuals", "xlabel": name, "ylabel": kind, "note": cases.note}
+    return [Points(series={"": table}, trend=trend, log=_is_skewed(along), **labels)]
+
+
+def qq(result: Result) -> list[Panel]:
+    cases = Cases(result, SCATTERED)
+    ranks = np.arange(1, cases.count + 1)
+    # The k-th of n uniform values is beta distributed.
+    x, lower, upper = (
+        scipy.special.ndtri(scipy.special.betaincinv(ranks, ranks[::-1], share)) for share in (0.5, 0.025, 0.975)
+    )
+    return [
+        Points(
+            series={"": pd.DataFrame({"x": x, "y": np.sort(cases.quantile_residuals())})},
+            band=pd.DataFrame({"x": x, "lower": lower, "upper": upper}).iloc[_band_points(cases.count)],
+            guide="diagonal",
+            title="Q-Q plot",
+            xlabel="Normal quantile",
+            ylabel="Quantile residual",
+            note=cases.note,
+        )
+    ]
+
+
+def _band_points(count: int) -> Array:
+    return np.unique(np.rint((count - 1) * scipy.special.ndtr(np.linspace(-4, 4, 200))).astype(int))
+
+
+def _bins(cases: Cases, x: str | None, bins: int | None) -> dict[Any, pd.DataFrame]:
+    if bins is not None:
+        check_count("bins", bins)
+    family = cases.family
+    names = family.form.categories if family.is_categorical else [""]
+    bins = bins or int(np.clip(cases.count**0.5, 1, 40 if len(names) == 1 else 15))
+    along = None if x is None else _along(cases, x)[0]
+    return {name: cases.binned(column, along, bins) for column, name in enumerate(names)}
+
+
+def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame({"x": x, "y": y, "lower": y - 1.96 * se, "upper": y + 1.96 * se})
+
+
+def binned(result: Result, x: str | None = None, bins: int | None = None) -> list[Panel]:
+    cases = Cases(result, BINNED)
+    series = {name: _with_bars(t["x"], t["gap"], t["se"]) for name, t in _bins(cases, x, bins).items()}
+    labels: dict[str, Any] = {"xlabel": _along(cases, x)[1], "ylabel": "Observed less fitted", "note": cases.note}
+    skewed = len(series) == 1 and all(_is_skewed(table["x"].to_numpy()) for table in series.values())
+    return [Points(series=series, title="Binned residuals", log=skewed, **labels)]
+
+
+def calibration(result: Result, bins: int = 10) -> list[Panel]:
+    cases = Cases(result, BINNED)
+    series = {
+        name: _with_bars(t["fitted"], t["fitted"] + t["gap"], t["se"]).clip(0, 1)
+        for name, t in _bins(cases, None, bins).items()
+    }
+    labels: dict[str, Any] = {"xlabel": _along(cases, None)[1], "ylabel": "Observed share", "note": cases.note}
+    return [Points(series=series, guide="diagonal", title="Calibration", **labels)]
+
+
+def leverage(result: Any) -> list[Panel]:
+    """The most extreme rows are all drawn, and the crowd is thinned."""
+    table, total = _influence(result).set_axis(["x", "y"], axis=1), result._problem.census.rows
+    drawn = table.iloc[_extremes_and_some([table["x"].to_numpy(), table["y"].to_numpy()], 500)]
+    return [
+        Points(
+            series={"": drawn},
+            named=list(drawn.dropna().nlargest(3, "y").itertuples(name=None)),
+            title="Influence",
+            xlabel="Leverage",
+            ylabel="Cook's distance",
+            note=f"{len(drawn):,} of {total:,} rows, chosen to include the extremes" if len(drawn) < total else "",
+        )
+    ]
+
+
+def _influence(fit: Any) -> pd.DataFrame:
+    """Of large data in memory, only for some rows and those that are unusual in their outcome or a predictor."""
+    batches = fit._solution("influence()").batches
+    if fit._problem.census.rows <= BINNED or not isinstance(batches, Whole):
+        return fit.influence()[["leverage", "cooks_distance"]]
+    rows = fit._problem.rows.part
+    oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
+    chosen = _extremes_and_some(oddities, 200)
+    return pd.DataFrame(fit._influence_measures()(batches.part.take(chosen)).T, rows.index[chosen])
+
+
+def _oddity(variable: Array | Factor) -> Array:
+    """How far a number is from its mean, or how rare a level is."""
+    if isinstance(variable, Factor):
+        return -np.bincount(variable.codes)[variable.codes]
+    columns = np.atleast_2d(variable)
+    return abs(columns - columns.mean(axis=1, keepdims=True)).sum(axis=0)
+
+
+def _extremes_and_some(measures: list[Array], each: int) -> Array:
+    """The positions of each measure's largest values, and of evenly spaced others."""
+    count = len(measures[0])
+    largest = [np.argpartition(-values, min(each, count - 1))[:each] for values in measures]
+    return np.unique(np.concatenate([*largest, np.arange(0, count, count // SCATTERED + 1)]))
+
+
+def _frequencies(cases: Cases) -> tuple[pd.DataFrame, float | None]:
+    """How often each outcome, or each bin of outcomes, occurs in the data and in replicates; and the bins' width."""
+    family, y, replicates = cases.family, cases.outcome, cases.replicates()
+    index: Any = list(family.form.categories)
+    width: float | None = None
+    if replicates.ndim == 3:
+        counts = np.vstack([np.sum(y, axis=1), replicates.sum(axis=1)])
+    else:
+        if family.form.categories and not family.form.counts:
+            edges = np.arange(len(index) + 1) - 0.5
+        else:
+            edges = _edges(y[0], replicates, family.discrete)
+            index, width = (edges[1:] + edges[:-1]) / 2, float(edges[1] - edges[0])
+        counts = np.array([np.histogram(outcomes, edges)[0] for outcomes in (y[0], *replicates)])
+    lower, upper = np.quantile(counts[1:], [0.025, 0.975], axis=0)
+    columns = {"observed": counts[0], "estimate": counts[1:].mean(axis=0), "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, index), width
+
+
+def _edges(observed: Array, replicates: Array, discrete: bool) -> Array:
+    """Bins for nearly all the data and most replicates; a long thin tail would squeeze the rest."""
+    ends = [*np.quantile(observed, [0.005, 0.995], method="nearest"), *np.quantile(replicates, [0.02, 0.98])]
+    low, high = min(ends), max(ends)
+    bars = int(np.clip(1.5 * len(observed) ** 0.5, 8, _BARS))
+    if not discrete:
+        return np.histogram_bin_edges([low, high], bars)
+    width = 1 if high - low < _BARS else np.ceil((high - low + 1) / bars)
+    return np.arange(np.floor(low), np.ceil(high) + width + 1, width) - 0.5
+
+
+def _histogram(result: Result, **labels: Any) -> list[Panel]:
+    cases = Cases(result, SIMULATED)
+    table, width = _frequencies(cases)
+    beyond = cases.count - int(table["observed"].sum()) if width else 0
+    notes = [cases.note, f"{beyond:,} beyond the axis" if beyond else ""]
+    name = naming.outcome_name(result._model)
+    return [Histogram(table=table, width=width, xlabel=name, note="; ".join(filter(None, notes)), **labels)]
+
+
+def rootogram(result: Result) -> list[Panel]:
+    return _histogram(result, hanging=True, title="Rootogram", ylabel="Square root of frequency")
+
+
+def predictive(result: Result) -> list[Panel]:
+    return _histogram(result, title="Data beside simulations", ylabel="Frequency")

@@ -1,0 +1,191 @@
+"""The checks of a model, each with what to do if it fails."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy
+
+from linkfit.errors import FitError, OptionError, SeparationWarning, listing
+from linkfit.families import with_likelihood
+from linkfit.inference import diagnostics
+from linkfit.model.layout import spelled
+from linkfit.present import intervals
+from linkfit.present.cases import Cases
+from linkfit.present.figures.checks import BINNED, SCATTERED
+from linkfit.present.report.page import Check
+from linkfit.present.summary import pvalue
+from linkfit.present.wording import figure
+from linkfit.results import notes
+
+_REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
+_LOO_ROWS = 20_000
+
+
+def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
+    return Check(name, "failed" if failed else "passed", finding, advice)
+
+
+def _p(value: float) -> str:
+    text = pvalue(value)
+    return (f"p {text}" if text.startswith("<") else f"p = {text}").replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def of_estimation(result: Any) -> Iterator[Check]:
+    """The checks that need no rows."""
+    if intervals.is_sampled(result):
+        yield _check("Convergence", not result.converged, *result._convergence())
+    else:
+        yield from _of_maximum(result)
+    if result.aliased:
+        finding = f"Earlier columns explain {listing(map(spelled, result.aliased))} entirely."
+        yield Check("Collinearity", "note", finding, "Drop the term, or put it first if it is the one of interest.")
+
+
+def _of_maximum(fit: Any) -> Iterator[Check]:
+    others = fit._remarks
+    if fit.separated:
+        separation, category = notes.separation(fit._estimate)
+        if category is SeparationWarning:
+            yield Check("Finite estimates", "failed", *separation)
+            others = others[1:]  # the summary's remarks start with that one
+    for remark in others:
+        yield Check("Estimation", "note", remark)
+    if not fit._remarks:
+        yield Check("Estimation", "passed", "The fit converged, with finite estimates and none on a boundary.")
+    if remarks := notes.dispersion_remarks(fit.family, fit._statistics):
+        yield _dispersion(fit, *remarks)
+
+
+def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
+    if departure is None:
+        return Check("Dispersion", "passed", ratio.finding)
+    if fit._options.cov != "model" or fit._model.spec.roles.cluster:
+        return Check("Dispersion", "note", f"{ratio.finding} The sandwich standard errors do not rest on it.")
+    is_over = fit.overdispersion().ratio > 1  # too little spread only makes the intervals cautious
+    return Check(
+        "Dispersion", "failed" if is_over else "note", f"{ratio.finding} {departure.finding}", departure.advice
+    )
+
+
+def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
+    """`kinds` are the plots that suit the model; a check goes with its plot."""
+    if "rootogram" in kinds or ("predictive" in kinds and result.family.form.counts):
+        yield from _simulated(result)
+    if "binned" in kinds:
+        yield from _mean(Cases(result, BINNED))
+    if "qq" in kinds and "calibration" not in kinds:
+        yield _shape(Cases(result, SCATTERED))
+    if "leverage" in kinds:
+        yield from _influence(result)
+    if result.family.ordered and not intervals.is_sampled(result):
+        yield from _parallel_slopes(result)
+    if intervals.is_sampled(result):
+        yield _leave_one_out(result)
+
+
+def _simulated(result: Any) -> Iterator[Check]:
+    family, table = result.family, result.check(400 if result.nobs <= SCATTERED else 100)
+    for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
+        wider = [f"family={each!r}" for each in with_likelihood(family.wider or ())]
+        wider += [family.wider_form] if family.wider_form else []
+        if name == "dispersion" and intervals.is_sampled(result):
+            more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
+            advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
+            finding = f"The dispersion is {figure(observed)}, and in simulations {figure(expected)} ({_p(p)})."
+            yield _check("Dispersion", p < 0.05, finding, advice)
+        elif name == "zeros" and (observed or upper):
+            is_count = not family.has_trials
+            if observed <= expected:
+                wider = ["lf.Hurdle(...)"] if is_count else []
+            elif is_count and not family.side_formulas:
+                wider.append("lf.ZeroInflated(...)")
+            advice = (
+                f"Try {' or '.join(wider or ['more terms'])}, and see whether zeros were recorded as other rows were."
+            )
+            finding = f"The data have {observed:,.0f} zeros, and simulations {lower:,.0f} to {upper:,.0f} ({_p(p)})."
+            yield _check("Zeros", p < 0.05, finding, advice)
+
+
+def _mean(cases: Cases) -> Iterator[Check]:
+    """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
+    columns = len(cases.fitted)
+    # A model with a coefficient for each pattern of predictors matches every bin, whatever the data.
+    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result._model.layout.names) // max(columns - 1, 1)
+    scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(columns))]
+    scores = [each for each in scores if len(each) > 2]
+    if not scores or spare < 1:
+        return
+    p = min(len(scores) * min(scipy.special.chdtrc(min(len(z) - 2, spare), z @ z) for z in scores), 1.0)
+    outside, bins = sum(int((abs(each) > 1.96).sum()) for each in scores), sum(map(len, scores))
+    yield _check(
+        "Binned residuals",
+        p < 0.01,
+        f"The average residual is over two standard errors from 0 in {outside} of {bins} bins ({_p(p)}).",
+        "Mend any failure of dispersion first. Then find the cause with plot('binned', x=...), and add a curve such "
+        "as ns(x, df=3) or an interaction, or change the link.",
+    )
+
+
+def _shape(cases: Cases) -> Check:
+    residuals, family = cases.quantile_residuals(), cases.family
+    # Group effects and many coefficients soak up some of the spread, even of a true model.
+    p = scipy.stats.kstest(residuals / np.clip(residuals.std(), 1e-9, 1), "norm").pvalue
+    # The rarest of n residuals should not be far rarer than 1 in n.
+    extreme = int((abs(residuals) > -scipy.special.ndtri(0.005 / cases.count)).sum())
+    if family.discrete:
+        advice = "Mend any failure of dispersion or zeros first. Then look for errors among the extreme rows."
+    elif diagnostics.is_robust(family):
+        advice = "If the residuals are skewed, transform the outcome or try family='gamma'."
+    else:
+        advice = "For outliers try family='student_t'; for skew, family='gamma' or the logarithm of the outcome."
+    finding = (
+        f"Quantile residuals against the normal distribution: {_p(p)}, with {extreme or 'none'} too extreme for chance."
+    )
+    return _check("Distribution", p < 0.01 or extreme, finding, advice)
+
+
+def _influence(fit: Any) -> Iterator[Check]:
+    if len(distances := fit.influence()["cooks_distance"].dropna()):
+        yield _check(
+            "Influence",
+            distances.max() > 1,
+            f"The largest Cook's distance is {figure(distances.max(), 2)}. One above 1 would sway the estimates.",
+            "Check the rows that are labelled in the plot for errors, and fit without them to see what changes.",
+        )
+
+
+def _leave_one_out(posterior: Any) -> Check:
+    name = "Leave-one-out"
+    if posterior._problem.census.rows > _LOO_ROWS:
+        return Check(name, "note", "Not computed, as that sets every row beside every draw.", "Run loo().")
+    try:
+        loo = posterior.loo()
+    except OptionError as error:  # too few draws
+        return Check(name, "note", f"Not computed: {error}")
+    finding = (
+        f"PSIS-LOO gives an elpd of {loo.elpd:,.1f} (se {loo.se:,.1f}), with {loo.p_loo:,.1f} effective parameters. "
+        f"Pareto k is above 0.7 in {loo.unreliable or 'none'} of {len(loo.pareto_k):,} rows."
+    )
+    if loo.unreliable and posterior._model.groupings:
+        return Check(name, "note", finding, "That is usual where groups have few rows, but do not trust this elpd.")
+    advice = "Those rows sway the fit. Find them in loo().pareto_k and check them, or try a family with heavier tails."
+    return _check(name, loo.unreliable, finding, advice)
+
+
+def _parallel_slopes(fit: Any) -> Iterator[Check]:
+    name, model = "Parallel slopes", fit._model
+    if model.groupings or fit.family.freed or len(fit.family.form.categories) < 3 or not model.layout.slopes.any():
+        return
+    if fit._problem.census.rows > _REFITTED_ROWS:
+        yield Check(name, "note", "Not tested, as that refits the model many times.", "Run proportional_odds().")
+        return
+    try:
+        pvalues = fit.proportional_odds()["pvalue"]
+    except FitError as error:
+        yield Check(name, "note", f"Not tested. {error}")
+        return
+    if not np.isnan(overall := pvalues.iloc[-1]):
+        worst = pvalues.iloc[:-1].fillna(1.0).idxmin()
+        finding = f"The test that each slope is the same at every cutpoint gives {_p(overall)}."
+        yield _check(name, overall < 0.05, finding, f"Refit with lf.Ordinal(nonparallel=[{worst!r}]).")

@@ -1,0 +1,103 @@
+"""A regression model in words and in symbols."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from linkfit.model.model import Model
+from linkfit.present import naming, wording
+from linkfit.present.report.page import Story
+from linkfit.present.report.sentences import Narrator
+from linkfit.present.summaries import reading
+from linkfit.results.base import Result
+
+_MOST_TERMS = 15
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_LINKS = {"identity": "{}", "inverse": "1 / {}", "inverse_squared": "1 / {}²", "sqrt": "√{}"}
+
+
+def story(result: Result) -> Story:
+    narrator, symbols = Narrator(result), list(_symbols(result._model))
+    return Story(
+        _title(result), result.formula, list(_words(result)), symbols, narrator.preamble(), list(narrator.sentences())
+    )
+
+
+def _title(result: Result) -> str:
+    model = result._model
+    kind = model.family.title or model.family.name
+    if model.groupings:
+        kind += " multilevel"
+    is_table = model.family.is_categorical and model.family.form.counts
+    return f"{kind} regression of {model.spec.outcome.text if is_table else naming.outcome_name(model)}"
+
+
+def _words(result: Result) -> Iterator[str]:
+    model, columns = result._model, list(naming.predictors(result._model))
+    if len(columns) > _MOST_TERMS:
+        columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
+    subject = naming.mean_name(model, model.family.curve.name == "log")
+    if model.family.is_categorical:
+        subject += " of each category"
+        if not model.family.form.counts:
+            subject += f" of {naming.outcome_name(model)}"
+    action = f"relates the {subject} to {wording.joined(columns)}" if columns else f"estimates the {subject}"
+    yield f"From {result.nobs:,} observations, the model {action}."
+    for grouping in model.groupings:
+        effects = wording.joined(list(map(naming.effect_name, grouping.effects)))
+        yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
+    yield from reading(result)
+
+
+def _symbols(model: Model) -> Iterator[str]:
+    family, y = model.family, naming.outcome_name(model)
+    reference = family.compared_with
+    counters = {"β": count(1), "γ": count(1)}
+
+    def linear(predictor: int, letter: str = "β", suffix: str = "") -> list[str]:
+        terms = model.layout.terms[predictor]
+        named = [
+            f"{letter}{str(next(counters[letter])).translate(_SUBSCRIPTS)}{suffix}"
+            + (f"[{term.name}]" if all(isinstance(shape, tuple) for shape in term.shapes) else f" · {term.name}")
+            for term in terms
+            if term.term
+        ]
+        named = [*named[:_MOST_TERMS], "…"] if len(named) > _MOST_TERMS else named
+        has_intercept = family.linear[predictor].role != "cutpoint" and any(not term.term for term in terms)
+        return [f"{letter}₀{suffix}", *named] if has_intercept else named
+
+    extras = [node.text for node in model.spec.formula.offsets]
+    if exposure := model.spec.roles.exposure:
+        extras.append(f"log({exposure})")
+    extras += [
+        f"u[{g.name}]" if effect == "Intercept" else f"u[{g.name}, {effect}] · {effect}"
+        for g in model.groupings
+        for effect in dict.fromkeys(name.rpartition(" / ")[2] if reference is not None else name for name in g.effects)
+    ]
+    link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
+    if family.ordered:
+        terms = [*linear(0, suffix="ₖ"), *linear(-1), *extras]
+        shift = f" − ({' + '.join(terms)})" if terms else ""
+        yield f"{link.format(f'P({y} ≤ k)')} = cₖ{shift}"
+    elif reference is not None:
+        terms = [*linear(0, suffix="ₖ"), *extras]
+        if family.curve.name == "logit":
+            yield f"log(P(k) / P({reference})) = {' + '.join(terms) or 0}, for each other category k"
+        else:
+            yield f"utility of k less that of {reference} = {' + '.join([*terms, 'εₖ'])}"
+            yield "ε is multivariate normal, and the category of highest utility is chosen"
+    else:
+        yield _distribution(model)
+        yield f"{link.format('p' if family.is_binomial else 'μ')} = {' + '.join(linear(0) + extras) or 0}"
+        for side in model.spec.sides.values():
+            yield f"logit(π) = {' + '.join(linear(1, 'γ') + [node.text for node in side.offsets]) or 0}"
+    for grouping in model.groupings:
+        yield f"u[{grouping.name}] ~ Normal(0, {'Σ' if len(grouping.effects) > 1 else 'sd'}), for each {grouping.name}"
+
+
+def _distribution(model: Model) -> str:
+    family, y = model.family, naming.outcome_name(model)
+    if family.is_binomial and not family.form.counts:
+        return f"P({naming.event_name(model)}) = p"
+    is_share = family.is_binomial and not model.spec.outcome.calls("cbind")
+    outcome = f"n · {y}" if is_share else y
+    return f"{outcome} {family.notation.format(family)}"

@@ -1,0 +1,261 @@
+"""A regression's estimates in sentences.
+
+A coefficient is read out only where it is the whole effect of its variable, on a scale that people know.
+Every other variable gets its average marginal effect.
+"""
+
+import math
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import LinkfitWarning
+from linkfit.inference.effects import Change, list_changes
+from linkfit.inference.estimate import Estimate
+from linkfit.model.layout import Stretch, spelled
+from linkfit.present import intervals, naming, wording
+from linkfit.present.cases import Cases
+from linkfit.present.wording import Interval
+from linkfit.results.base import Result
+
+_MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
+
+
+class Narrator:
+    def __init__(self, result: Result):
+        self.result, self.model, self.family = result, result._model, result.family
+        self.layout, self.partners = self.model.layout, naming.predictors(self.model)
+        self.stretches = {
+            column: [s for s in self.layout.stretches if column in naming.term_columns(self.model, s.term)]
+            for column in list(self.partners)[:_MOST_COLUMNS]
+        }
+        self.has_rows, findings = result._problem is not None, result._findings
+        self.aliased = ~findings.estimated[self.layout.positions]
+        self.separated = findings.limits() != 0 if isinstance(findings, Estimate) else np.zeros_like(self.aliased)
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000)
+
+    def preamble(self) -> str:
+        lines = []
+        if len(self.partners) > 1:
+            lines.append("Each comparison holds the model's other variables fixed.")
+        if self.model.groupings:
+            lines.append(f"The effects of {wording.joined([g.name for g in self.model.groupings])} are held fixed.")
+        if self.has_rows and self.cases.note:
+            lines.append(f"Any averages are over {self.cases.note.lower()}.")
+        return " ".join([*lines, "An association need not be a cause."])
+
+    def sentences(self) -> Iterator[str]:
+        for column, stretches in self.stretches.items():
+            yield from self._about(column, stretches)
+        if (others := len(self.partners) - len(self.stretches)) > 0:
+            yield f"The other {others:,} predictors are in the table at the end."
+        if not self.partners:
+            yield "The model has no predictors."
+        yield from self._spreads()
+
+    def _about(self, column: str, stretches: list[Stretch]) -> Iterator[str]:
+        own = self.layout.mask(stretches)
+        if len(levels := naming.factor_levels(self.model, column) or ()) > _MOST_LEVELS:
+            yield f"The model allows for {column}, whose {len(levels):,} levels are too many to read out."
+        elif self._is_whole_effect(column, stretches):
+            yield from self._coefficients(stretches[0])
+        elif self.aliased[own].all():
+            yield _inseparable(column)
+        elif self.separated[own].any():
+            names = wording.joined([spelled(self.layout.names[i]) for i in np.flatnonzero(own & self.separated)[:4]])
+            yield f"The effect of {column} is not read out, because there is no finite estimate of {names}."
+        elif not self.has_rows:
+            yield f"No single coefficient gives the effect of {column}, and its average effect needs the rows."
+        else:
+            yield from self._averages(column)
+
+    # Coefficients
+
+    @property
+    def _quantity(self) -> str | None:
+        """What a coefficient adds to or multiplies, with its verb, if that is something that people know."""
+        link, family = self.family.curve.name, self.family
+        if link == "logit" and family.ordered:
+            named = "" if family.form.counts else f" of {naming.outcome_name(self.model)}"
+            return f"the odds of a higher category{named} are"
+        if len(family.linear) > 1:
+            return None
+        if link == "logit":
+            return f"the odds of {naming.event_name(self.model)} are"
+        return f"the {self._mean} is" if link in ("log", "identity") else None
+
+    @property
+    def _mean(self) -> str:
+        is_rate = self.family.curve.name == "log" and self.model.spec.roles.exposure and self.family.discrete
+        is_rate = is_rate and not self.family.has_trials
+        return f"rate of {naming.outcome_name(self.model)}" if is_rate else naming.mean_name(self.model, False)
+
+    def _is_whole_effect(self, column: str, stretches: list[Stretch]) -> bool:
+        term = stretches[0].term
+        is_offset = any(column in node.names() for node in self.model.spec.formula.offsets)
+        is_alone = len(stretches) == len(term.term) == 1 and not self.partners[column] and not is_offset
+        is_simple = term.contrasts[0] if isinstance(term.shapes[0], tuple) else term.shapes[0] == 0
+        is_parallel = self.family.linear[stretches[0].predictor].role == "mean"
+        return is_alone and is_simple and is_parallel and self._quantity is not None
+
+    def _coefficients(self, stretch: Stretch) -> Iterator[str]:
+        node, shape = self.model.spec.variables[stretch.term.term[0]], stretch.term.shapes[0]
+        numbers = np.arange(len(self.layout.names))[stretch.coefficients]
+        name, quantity = naming.plain_name(node), naming.sentence_case(str(self._quantity))
+        for k, values in enumerate(intervals.coefficients(self.result, numbers, 0.95).to_numpy()):
+            subject = f"{name} = {shape[k + 1]}" if isinstance(shape, tuple) else name
+            if self.aliased[numbers[k]]:
+                yield _inseparable(subject)
+            elif self.separated[numbers[k]]:
+                yield _unbounded(subject + (f" against {shape[0]}" if isinstance(shape, tuple) else ""), values[0])
+            elif isinstance(shape, tuple):
+                size, limits = self._sized(Interval(*values))
+                yield f"{quantity} {size} for {subject} {wording.than(size)} for {shape[0]} ({limits})."
+            else:
+                is_logarithm = node.calls("log") and len(node.children) == 1
+                step = math.log(2) if is_logarithm else self._step(name)
+                size, limits = self._sized(Interval(*values).times(step))
+                per = f"for each doubling of {node.children[0].text}" if is_logarithm else _per(step, name)
+                per = f"for {name} = 1 {wording.than(size)} for 0" if self._is_binary(name) else per
+                yield f"{quantity} {size} {per} ({limits})."
+
+    def _sized(self, interval: Interval) -> tuple[str, str]:
+        if self.family.curve.name == "identity":
+            return self._difference(interval)
+        with np.errstate(over="ignore"):
+            return wording.ratio(Interval(*np.exp(interval)))
+
+    def _difference(self, interval: Interval) -> tuple[str, str]:
+        if not self.family.has_trials:
+            return wording.difference(interval)
+        return wording.difference(interval.times(100), " percentage points", digits=2)
+
+    def _numbers(self, name: str) -> pd.Series | None:
+        """The values of a variable such as `log(x)` or of a column, if they are numbers that vary."""
+        if not self.has_rows:
+            return None
+        computed = self.cases.rows.variables.get(name)
+        is_plain = isinstance(computed, np.ndarray) and computed.ndim == 1
+        values = pd.Series(computed) if is_plain else self.cases.frame.get(name)
+        return values if values is not None and values.dtype.kind in "iuf" and values.std() > 0 else None
+
+    def _is_binary(self, name: str) -> bool:
+        return (values := self._numbers(name)) is not None and bool(values.isin([0, 1]).all())
+
+    def _step(self, name: str) -> float:
+        """A round change in a number, of about its usual spread."""
+        if (values := self._numbers(name)) is None:
+            return 1.0
+        step = 10.0 ** math.floor(math.log10(values.std()))
+        return 1.0 if step < 1 and (values.std() > 0.3 or (values % 1 == 0).all()) else step
+
+    # Average marginal effects
+
+    def _averages(self, column: str) -> Iterator[str]:
+        changes = [c for c in list_changes(self.model) if column in self._columns_of(c)]
+        partners = self.partners[column]
+        levels = naming.factor_levels(self.model, partners[0]) if len(partners) == 1 else None
+        is_split = levels and len(levels) <= _MOST_SPLITS and len(levels) * len(changes) <= 2 * _MOST_SPLITS
+        by = partners[0] if is_split else None
+        for change_group in _by_variable(changes[:_MOST_LEVELS]):
+            first = change_group[0]
+            as_ratio = self.family.curve.name == "log" and bool(first.variable or self._is_binary(column))
+            with warnings.catch_warnings(action="ignore", category=LinkfitWarning):  # the sentence says what is NaN
+                table = self.result.marginal_effects(
+                    by=by,
+                    kind="ratio" if as_ratio else "difference",
+                    variables=first.variable or column,
+                    data=self.cases.frame,
+                )
+            parts = {f"{by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
+            for where, part in parts.items():
+                for change in change_group:
+                    yield self._average(change, part, as_ratio, where, partners if by is None else [])
+
+    def _columns_of(self, change: Change) -> list[str]:
+        """A factor made of several columns is told under the first."""
+        return self.model.spec.variables[change.variable].names()[:1] if change.variable else [str(change.column)]
+
+    def _average(self, change: Change, table: pd.DataFrame, as_ratio: bool, where: str, partners: list[str]) -> str:
+        categories = self.family.form.categories if self.family.is_categorical else ()
+        keys: list[Any] = [(category, change.name) for category in categories] or [change.name]
+        rows = table[intervals.COLUMNS].to_numpy()[[list(table.index).index(key) for key in keys]]
+        step, caveat = 1.0, f" The model lets this vary with {wording.joined(partners)}." if partners else ""
+        if change.variable:
+            name = naming.plain_name(self.model.spec.variables[change.variable])
+            versus, reference = f"for {name} = {change.level}", self.model.shapes[change.variable][0]  # type: ignore[index]
+        elif as_ratio:
+            versus, reference = f"for {change.name} = 1", 0
+        else:
+            versus, reference = _per(step := self._step(change.name), change.name), None
+            if self.cases.frame[change.name].dtype.kind in "Mm":
+                versus += ", in days"
+            if self._is_bent(change.name):
+                caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
+        if np.isnan(rows[:, 0]).any():
+            return f"The data do not determine the average effect of {change.name}{f' where {where}' if where else ''}."
+        sizes = [wording.ratio(Interval(*r)) if as_ratio else self._difference(Interval(*r).times(step)) for r in rows]
+        opening = f"On average where {where}" if where else "On average"
+        if not categories:
+            mean = self._mean if as_ratio else naming.mean_name(self.model, per_exposure=False)
+            size, limits = sizes[0]
+            if reference is not None:
+                versus += f" {wording.than(size)} for {reference}"
+            return f"{opening}, the {mean} is {size} {versus} ({limits}).{caveat}"
+        if reference is not None:
+            versus += f" against {reference}"
+        told = range(len(rows)) if len(rows) <= _MOST_CATEGORIES else [rows[:, 0].argmax(), rows[:, 0].argmin()]
+        clauses = wording.joined([f"of {categories[k]} is {sizes[k][0]} ({sizes[k][1]})" for k in told])
+        return f"{opening}, {versus}, the probability {clauses}.{caveat}"
+
+    def _is_bent(self, column: str) -> bool:
+        """Whether the column enters through a basis or in several forms, so that its effect may turn."""
+        estimated = [stretch for stretch in self.stretches[column] if not self.aliased[stretch.coefficients].all()]
+        forms = {name for stretch in estimated for name in stretch.term.term}
+        own = [name for name in forms if column in self.model.spec.variables[name].names()]
+        return len(own) > 1 or self.model.shapes[own[0]] != 0
+
+    # Group-level terms
+
+    def _spreads(self) -> Iterator[str]:
+        if not self.model.groupings:
+            return
+        table, link = intervals.spreads(self.result, 0.95), self.family.curve.name
+        scale = "" if link == "identity" else f" on the {link} scale"
+        for grouping in self.model.groupings:
+            for effect, name in zip(grouping.effects, grouping.spread_names(), strict=False):
+                spread = Interval(*table.loc[name])
+                subject = f"The {naming.effect_name(effect)}"
+                if not spread.estimate:
+                    yield f"{subject} varies by {grouping.name} no more than chance explains: its spread is put at 0."
+                    continue
+                size = wording.with_bounds(spread, scale)
+                sentence = f"{subject} varies by {grouping.name}, with a standard deviation of {size}."
+                if effect == "Intercept" and self._quantity and link != "identity" and len(grouping.effects) == 1:
+                    size, _ = self._sized(Interval(*[spread.estimate] * 3))
+                    sentence += f" One standard deviation above the average, {self._quantity} {size}."
+                yield sentence
+
+
+def _by_variable(changes: list[Change]) -> list[list[Change]]:
+    return [[c for c in changes if c.variable == name] for name in dict.fromkeys(c.variable for c in changes)]
+
+
+def _per(step: float, name: str) -> str:
+    return f"for each increase of {wording.figure(step)} in {name}"
+
+
+def _inseparable(subject: str) -> str:
+    return f"The effect of {subject} cannot be told apart from the terms before it, whose estimates include it."
+
+
+def _unbounded(subject: str, limit: float) -> str:
+    way = "" if math.isnan(limit) else f": the fit only improves as the coefficient {'rises' if limit > 0 else 'falls'}"
+    return f"The effect of {subject} has no finite estimate{way}. See the checks."

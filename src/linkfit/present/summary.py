@@ -1,0 +1,83 @@
+"""A summary: text for a terminal, and HTML for a notebook, from the same sections."""
+
+import html
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from linkfit.model.layout import spelled
+from linkfit.present.printable import printable
+
+_WIDTH = 100
+
+
+class Section(NamedTuple):
+    title: str = ""
+    table: pd.DataFrame | None = None  # of text
+    lines: Sequence[str] = ()
+
+
+class Summary(str):
+    """A string that shows as a table when printed, and as HTML in a notebook."""
+
+    sections: Sequence[Section]
+
+    def __new__(cls, sections: Sequence[Section]) -> "Summary":
+        kept = [section for section in sections if section.table is not None or section.lines]
+        summary = super().__new__(cls, "\n\n".join(map(_as_text, kept)))
+        summary.sections = kept
+        return summary
+
+    def __getnewargs__(self) -> Any:
+        return (self.sections,)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        # These classes tell MathJax that a $ in a name is not mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_as_html, self.sections))}</div>'
+
+
+def number(value: float, digits: int = 4) -> str:
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else f"{value}"
+    size = abs(value)
+    if size and not 1e-4 <= size < 1e9:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:.{max(digits - 1 - math.floor(math.log10(size or 1)), 0)}f}"
+
+
+def pvalue(value: float) -> str:
+    return "< 2e-16" if value < 2e-16 else f"{value:.1e}" if value < 1e-4 else number(value, 3)
+
+
+def _as_text(section: Section) -> str:
+    lines = [printable(section.title) + ":"] if section.title else []
+    if (table := section.table) is not None:
+        rows = [["", *table.columns], *([printable(spelled(name)), *cells] for name, *cells in table.itertuples())]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for name, *cells in rows:
+            padded = (
+                cell.rjust(width) if title else cell
+                for title, cell, width in zip(rows[0][1:], cells, widths[1:], strict=True)
+            )
+            lines.append("  ".join([name.ljust(widths[0]), *padded]).rstrip())
+    lines += [
+        textwrap.fill(printable(line), _WIDTH, subsequent_indent="  ", break_on_hyphens=False) for line in section.lines
+    ]
+    return "\n".join(lines)
+
+
+def _as_html(section: Section) -> str:
+    title = f"<h4>{html.escape(section.title)}</h4>" if section.title else ""
+    table = (
+        ""
+        if section.table is None
+        else section.table.set_axis(list(map(spelled, section.table.index))).to_html(border=0)
+    )
+    lines = "<br>".join(map(html.escape, section.lines))
+    return title + table + (f"<p>{lines}</p>" if lines else "")

@@ -1,0 +1,76 @@
+"""Games among players whose abilities are coefficients. Their graph stands in for the engines' dense searches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from linkfit.data.columns import Label
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Sums
+from linkfit.linalg.information import Information, Sparse
+from linkfit.model.identification import Basis
+from linkfit.model.problem import KnownSeparation, Problem
+from linkfit.numerics.types import Array
+from linkfit.ratings.comparison_graph import ComparisonGraph
+from linkfit.ratings.pairing import players_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class League(Problem):
+    """The abilities are the first parameters, all the players are linked, and the anchor's ability is held at 0."""
+
+    graph: ComparisonGraph
+    anchor: int
+    centred: bool  # the abilities are to be reported less their mean, so priors are on those
+
+    pools_rows = True
+
+    @classmethod
+    def of(cls, problem: Problem, graph: ComparisonGraph, reference: Label) -> "League":
+        """Anchored at the reference or, without one, at a player of the graph's choosing."""
+        anchor = graph.anchor() if reference is None else players_of(problem.model).index(reference)
+        held = np.arange(len(problem.layout.names)) == anchor
+        parts = (problem.model, problem.census, problem.rows, problem.raw, held)
+        return cls(*parts, graph=graph, anchor=anchor, centred=reference is None)
+
+    @property
+    def centring_anchor(self) -> int | None:
+        return self.anchor if self.centred else None
+
+    def adopt_basis(self, basis: Basis, free: Array) -> None:
+        """A fit's basis has been moved to its origin. A league is always in memory, and finds its own again."""
+
+    @cached_property
+    def sample(self) -> None:
+        """A sample of the games has a graph of its own, with its own unbeaten players."""
+
+    def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
+        summed = super().normal_equations(flat, repeated)
+        return lambda batch: (sums := summed(batch))._replace(matrix=self._linked(sums.matrix))
+
+    def _linked(self, information: Information) -> Information:
+        if isinstance(information, Sparse):
+            return replace(information, first=np.arange(len(self.graph.tiers)))
+        return information
+
+    def known_separation(self) -> KnownSeparation | None:
+        """How the tiers move apart, and a mask of the abilities to hold: one in each tier but the anchor's."""
+        tiers, size = self.graph.tiers, self.layout.size
+        if not tiers.any() or self.identified.free[: len(tiers)].sum() != len(tiers) - 1:
+            return None
+        origin, heights = tiers[self.anchor], self.graph.heights()
+        members = scipy.sparse.csr_array(
+            (np.ones(len(tiers)), (np.arange(len(tiers)), tiers)), shape=(size, len(heights))
+        )
+        held = np.isin(np.arange(size), np.delete(np.unique(tiers, return_index=True)[1], origin))
+        direction, edges = members @ (heights - heights[origin]), members @ self.graph.escapes(origin)
+        return KnownSeparation(direction, edges, held, self._determines)
+
+    def _determines(self, information: Information, free: Array) -> bool:
+        """Whether the games within tiers are enough to estimate the advantage, the covariates and the draws."""
+        if not (information.diagonal()[free] > 0).all():
+            return False
+        return not len(self._linked(information).dependent(np.flatnonzero(free), np.full(len(free), 1e-9)))

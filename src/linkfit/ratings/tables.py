@@ -1,0 +1,47 @@
+"""Games counted by the pairs who played them."""
+
+import numpy as np
+import pandas as pd
+
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+from linkfit.ratings.games import RESULTS
+from linkfit.ratings.pairing import opponents
+from linkfit.results.long_tables import lengthened
+
+
+def result_counts(problem: Problem) -> Array:
+    """(rows, results): each row's wins, losses and draws, times its weight and frequency."""
+    *outcome, weights, frequencies = problem.raw.part.data
+    counts = np.zeros((problem.census.rows, len(RESULTS)))
+    for column, count in zip(counts.T, problem.family.counts(outcome), strict=False):  # type: ignore[attr-defined]
+        column[:] = count * weights * frequencies
+    return counts
+
+
+def crosstable(problem: Problem, players: pd.Index, chances: Array, ordered: bool) -> pd.DataFrame:
+    """`chances` has a row for each of the data's, used or not."""
+    (first, second), counts = opponents(problem), result_counts(problem)
+    games = counts.sum(axis=1, keepdims=True)
+    values = np.hstack([games, counts, games * problem.rows.part.keep(chances.T).T])
+    if not ordered:
+        first, second = np.append(first, second), np.append(second, first)
+        values = np.vstack([values, values[:, [0, 2, 1, 3, 5, 4, 6]]])
+    observed, expected = ["games", *RESULTS], [f"expected_{result}" for result in RESULTS]
+    table = pd.DataFrame(values, columns=observed + expected).groupby([first, second]).sum(skipna=False)
+    sides = [players[table.index.get_level_values(side)] for side in (0, 1)]
+    table.index = pd.MultiIndex.from_arrays(sides, names=["player", "opponent"])
+    return table if problem.model.spec.roles.weights else table.astype(dict.fromkeys(observed, int))
+
+
+def poisson_table(problem: Problem) -> pd.DataFrame:
+    """Games that differ in a covariate or in the advantage count as different pairs."""
+    rows, results = problem.rows.part, problem.family.form.categories
+    columns = problem.model.spec.columns(outcome=False)
+    wide = rows.used_table().frame()[columns]
+    pairs = wide.groupby(columns, observed=True).ngroup().to_numpy()
+    counts = pd.DataFrame(result_counts(problem)[:, : len(results)]).groupby(pairs).sum().to_numpy()
+    counts = counts if problem.model.spec.roles.weights else counts.astype(int)
+    first_games = wide.iloc[np.unique(pairs, return_index=True)[1]]
+    by_result = pd.DataFrame(counts, columns=list(results))
+    return lengthened(first_games, by_result, "pair", "result", games=counts.sum(axis=1))

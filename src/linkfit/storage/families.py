@@ -1,0 +1,63 @@
+"""A family, as its name, its options and the form of its outcome."""
+
+from dataclasses import fields, replace
+
+from linkfit.errors import OptionError
+from linkfit.families import FAMILIES
+from linkfit.families.base import Family
+from linkfit.families.links import LINKS, Link, Robit
+from linkfit.families.outcome import Form, Survey
+from linkfit.families.reported import Reported
+from linkfit.ratings.games import Game
+from linkfit.storage.archive import require
+from linkfit.storage.schema import FamilyRecord, OutcomeRecord
+
+_KINDS: dict[str, type[Family]] = {**FAMILIES, Game.name: Game, Reported.name: Reported}
+
+
+def _options(kind: type[Family]) -> list[str]:
+    """The fields that it adds to those of every family. Each has its type in `FamilyRecord`."""
+    common = {field.name for field in fields(Family)}
+    return [field.name for field in fields(kind) if field.name not in common]
+
+
+def store_family(family: Family) -> FamilyRecord:
+    link = family.link
+    is_custom_link = isinstance(link, Link) and type(link) is not type(LINKS.get(link.name))
+    if _KINDS.get(family.name) is not type(family) or is_custom_link:
+        own = type(link if is_custom_link else family).__name__
+        raise OptionError(f"A model file holds no code, so it cannot hold your own {own}. Use pickle for this result.")
+    options = {name: getattr(family, name) for name in _options(type(family))}
+    if isinstance(options.get("family"), Family):
+        options["family"] = store_family(options["family"])
+    return FamilyRecord(
+        name=family.name,
+        link=link.name if isinstance(link, Link) else link,
+        link_df=link.df if isinstance(link, Robit) else None,
+        **options,
+    )
+
+
+def restore_family(record: FamilyRecord) -> Family:
+    require(record.name in _KINDS, f"there is no family {record.name!r}")
+    options = {name: value for name in _options(_KINDS[record.name]) if (value := getattr(record, name)) is not None}
+    if isinstance(record.family, FamilyRecord):
+        options["family"] = restore_family(record.family)
+    return _KINDS[record.name](link=record.link if record.link_df is None else Robit(record.link_df), **options)
+
+
+def store_outcome(form: Form) -> OutcomeRecord:
+    return OutcomeRecord(categories=list(form.categories), counts=form.counts, unused=list(form.unused))
+
+
+def with_outcome(family: Family, record: OutcomeRecord) -> Family:
+    categories = tuple(record.categories)
+    require(len(set(categories)) == len(categories), "a category is listed twice")
+    if family.is_categorical:
+        survey = Survey("the outcome", labels=categories, declared=categories, ordered=True)
+        family = family.settled(survey)
+        require(family.form.categories == categories, "the categories do not suit the family")
+    else:
+        is_binary = family.is_binomial
+        require(len(categories) == 2 * is_binary and record.counts <= is_binary, "the outcome does not suit the family")
+    return replace(family, form=Form(categories, record.counts, tuple(record.unused)))

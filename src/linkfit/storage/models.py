@@ -1,0 +1,111 @@
+"""A model, as its formula's text and what was learned of each variable."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from linkfit import limits
+from linkfit.families.base import Family
+from linkfit.formula.functions import CATEGORICAL
+from linkfit.formula.syntax import Node
+from linkfit.formula.terms import Formula, read_formula, term_name
+from linkfit.formula.transforms import TRANSFORMS, State
+from linkfit.model.model import Model
+from linkfit.model.specification import Roles, Specification
+from linkfit.storage import families
+from linkfit.storage.archive import require
+from linkfit.storage.schema import FormulaRecord, Label, ModelRecord, Polynomial, Scaling, Spline
+from linkfit.terms.coding import Shape
+
+_TRANSFORM_RECORDS: dict[str, type[Scaling | Polynomial | Spline]] = {
+    "center": Scaling,
+    "scale": Scaling,
+    "poly": Polynomial,
+    "bs": Spline,
+    "ns": Spline,
+}
+
+
+def store_model(model: Model) -> ModelRecord:
+    spec = model.spec
+    return ModelRecord(
+        formula=_store_formula(spec.formula),
+        sides=[_store_formula(side) for side in spec.sides.values()],
+        family=families.store_family(model.family),
+        outcome=families.store_outcome(model.family.form),
+        roles={role: name for role, name in spec.roles._asdict().items() if name is not None},  # type: ignore[misc]
+        transforms={text: _TRANSFORM_RECORDS[name](**model.states[text]) for text, name in _transforms(spec).items()},
+        variables={name: shape if isinstance(shape, int) else list(shape) for name, shape in model.shapes.items()},
+        groups={name: list(levels) for name, levels in model.group_levels.items()},
+        coefficients=model.layout.names,  # type: ignore[arg-type]
+    )
+
+
+def restore_model(record: ModelRecord) -> Model:
+    family = families.restore_family(record.family)
+    spec = _restore_specification(record, family)
+    calls = _transforms(spec)
+    require(calls.keys() == record.transforms.keys(), "its transforms are not those of its formula")
+    states = {text: _restore_state(name, record.transforms[text]) for text, name in calls.items()}
+    require(record.variables.keys() == spec.variables.keys(), "its variables are not those of its formula")
+    shapes = {name: _restore_shape(node, record.variables[name], states) for name, node in spec.variables.items()}
+    grouped = dict.fromkeys(term_name(bar.group) for bar in spec.formula.bars)
+    require(record.groups.keys() == grouped.keys(), "its groups are not those of its formula")
+    groups = {name: _distinct(name, record.groups[name]) for name in grouped}
+    model = Model(spec, families.with_outcome(family, record.outcome), states, shapes, groups)
+    require(model.layout.names == record.coefficients, "its coefficients are not those of its formula")
+    return model
+
+
+def _store_formula(formula: Formula) -> FormulaRecord:
+    return FormulaRecord(text=formula.source, columns=list(formula.mentioned))
+
+
+def _restore_specification(record: ModelRecord, family: Family) -> Specification:
+    roles = Roles(**record.roles)
+    formula = read_formula(record.formula.text, record.formula.columns, roles.given())
+    reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
+    sides = {side.text: read_formula(side.text, side.columns, reserved, sides=1) for side in record.sides}
+    require(tuple(sides) == family.side_formulas, "its formulas are not those of its family")
+    require(not any(side.bars for side in sides.values()), "its zero part has a group-level term")
+    return Specification(formula, sides, family, roles)
+
+
+def _transforms(spec: Specification) -> dict[str, str]:
+    """The function of each call that learns from the data, by the call's text."""
+    return {node.text: node.value for root in spec.nodes for node in root.walk() if node.calls(*TRANSFORMS)}
+
+
+def _restore_state(function: str, record: Scaling | Polynomial | Spline) -> State:
+    complaint, state = f"the state of {function}() is not valid", record.model_dump()
+    require(isinstance(record, _TRANSFORM_RECORDS[function]), complaint)
+    if function == "ns":
+        require(state.pop("degree") is None, complaint)
+    require("degree" not in state or 1 <= (state["degree"] or 0) <= limits.BASIS_COLUMNS, complaint)
+    if isinstance(record, Spline):
+        knots = record.knots
+        require(2 <= len(knots) <= limits.BASIS_COLUMNS + 2 and knots == sorted(knots), complaint)
+        require(knots[0] < knots[1] and knots[-2] < knots[-1], complaint)
+    if isinstance(record, Polynomial) and record.centres is not None:
+        require(len(record.centres) == len(record.norms or ()) - 1 == record.degree, complaint)
+    return state
+
+
+def _restore_shape(node: Node, shape: int | list[Label], states: Mapping[str, State]) -> Shape:
+    """A design takes its width from the formula and the parameters take theirs from here, so the two must agree."""
+    if not isinstance(shape, int):
+        return _distinct(node.text, shape)
+    while node.calls("I"):
+        node = node.children[0]
+    require(not node.calls(*CATEGORICAL, "ability"), f"{node.text} has no levels")
+    probe = np.zeros(1)
+    if node.calls(*TRANSFORMS):
+        with np.errstate(all="ignore"):
+            probe = TRANSFORMS[node.value].apply(probe, **states[node.text])
+    require(shape == (len(probe) if probe.ndim == 2 else 0), f"{node.text} has the wrong number of columns")
+    return shape
+
+
+def _distinct(name: str, levels: list[Label]) -> tuple[Label, ...]:
+    require(0 < len(levels) == len(set(levels)), f"the levels of {name} are missing or repeated")
+    return tuple(levels)
