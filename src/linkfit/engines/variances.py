@@ -1,7 +1,7 @@
 """The covariance of the parameters, in a form that suits its size."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import scipy
 from linkfit import limits
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Picker
+from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE, DegreesOfFreedom
 from linkfit.errors import FitError
 from linkfit.linalg import blocks
 from linkfit.linalg.factorizations import bilinear_rows, dense
@@ -21,8 +22,14 @@ from linkfit.numerics.types import AnyMatrix, Array
 _COLUMNS = 64  # solved for at a time
 
 
+@dataclass(frozen=True)
 class Covariance(ABC):
-    """Parameters that are held have rows and columns of 0."""
+    """The covariance of the estimates, with the degrees of freedom of the tests and intervals that rest on it.
+
+    Parameters that are held have rows and columns of 0.
+    """
+
+    df: DegreesOfFreedom = field(default=LARGE_SAMPLE, kw_only=True)
 
     @abstractmethod
     def times(self, columns: Array) -> Array: ...
@@ -48,6 +55,8 @@ class Covariance(ABC):
 
 @dataclass(frozen=True)
 class DenseCovariance(Covariance):
+    """A covariance that is small enough to hold as a matrix."""
+
     matrix: Array
 
     def times(self, columns: Array) -> Array:

@@ -1,17 +1,19 @@
 """What a fit or a sampler found. Neither form holds any rows, so both can be saved."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from linkfit import limits
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.separation import Separation, cancelled, signs
 from linkfit.engines.variances import Covariance, DenseCovariance
-from linkfit.errors import OptionError
+from linkfit.inference.wald import critical_value, two_sided_pvalues
+from linkfit.inference.wald import tail_of as tail_of
 from linkfit.linalg.factorizations import Factorization
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
@@ -123,6 +125,11 @@ class Estimate(Findings):
     df: float = np.inf  # of Wald tests and intervals
     joint: JointEffects | None = None
 
+    def __post_init__(self) -> None:
+        if self.df < np.inf == self.covariance.df.value:
+            object.__setattr__(self, "covariance", replace(self.covariance, df=DegreesOfFreedom(self.df)))
+        object.__setattr__(self, "df", self.covariance.df.value)
+
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         if rng is None:
             return Draws(
@@ -189,21 +196,25 @@ class Estimate(Findings):
         known = np.isfinite(self.coefficients)
         return np.where(known[:, None] & known, gradients.T @ self.covariance.times(gradients), np.nan)
 
-    def reach(self, level: float) -> float:
-        """How many standard errors a Wald interval extends."""
-        tail = tail_of(level)
-        return -float(scipy.special.ndtri(tail) if self.df == np.inf else scipy.special.stdtrit(self.df, tail))
+    def df_of(self, gradients: Array) -> Array:
+        """The degrees of freedom of quantities with these gradients (rows), as `variances` takes them."""
+        gradients, by_effects = np.split(gradients, [len(self.parameters)], axis=1)
+        if self.joint and by_effects.size and self.covariance.df.varies:
+            gradients = gradients - by_effects @ self.joint.response
+        return self.covariance.df.each(gradients.T)
 
-    def pvalues(self, statistics: Array) -> Array:
-        below = -abs(statistics)
-        return 2 * (scipy.special.ndtr(below) if self.df == np.inf else scipy.special.stdtr(self.df, below))
+    @cached_property
+    def coefficient_df(self) -> Array:
+        """The degrees of freedom of each coefficient's test."""
+        df, count = self.covariance.df, len(self.finite)
+        return df.each(self.gradient(np.eye(count))) if df.varies else np.full(count, df.value)
 
+    def reach(self, level: float, df: Array | None = None) -> Any:
+        """How many standard errors a Wald interval extends. `df` is from `df_of` or `coefficient_df`."""
+        return critical_value(level, self.covariance.df.value if df is None else df)
 
-def tail_of(level: float) -> float:
-    """The probability on either side of a central interval."""
-    if not isinstance(level, int | float) or not 0 < level < 1:
-        raise OptionError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    return (1 - level) / 2
+    def pvalues(self, statistics: Array, df: Array | None = None) -> Array:
+        return two_sided_pvalues(statistics, self.covariance.df.value if df is None else df)
 
 
 def _root(covariances: Array) -> Array:

@@ -223,6 +223,8 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array) -> Test:
             "The covariance of that hypothesis is singular, as it is with too few clusters. Test fewer at once."
         )
     statistic = float((((values / scale) @ vectors[:, -df:]) ** 2 / spectrum[-df:]).sum())
-    if estimate.df == math.inf:
+    independent = weights if df == weights.shape[1] else (weights / scale) @ vectors[:, -df:]
+    df_resid = estimate.covariance.df.joint(estimate.gradient(independent))
+    if df_resid == math.inf:
         return chi_squared("Wald test", statistic, df)
-    return f_test("Wald test", statistic, df, 1.0, estimate.df)
+    return f_test("Wald test", statistic, df, 1.0, df_resid)

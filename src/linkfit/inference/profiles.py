@@ -10,9 +10,9 @@ import scipy
 from linkfit.engines.laplace.fitting import first_roots
 from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
-from linkfit.inference.estimate import tail_of
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Solution
+from linkfit.inference.wald import tail_of
 from linkfit.numerics.types import Array
 
 _STEPS = 60

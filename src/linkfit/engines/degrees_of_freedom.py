@@ -1,0 +1,33 @@
+"""The degrees of freedom of the t and F distributions to which Wald statistics are referred."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from linkfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class DegreesOfFreedom:
+    """One number for every test, which is infinite where the tests are z and χ².
+
+    A subclass whose answer depends on what is tested sets `varies` and overrides both methods. Its `value` then
+    serves only quantities that are no combination of the parameters, such as a group's own effect.
+    """
+
+    varies: ClassVar[bool] = False
+
+    value: float = math.inf
+
+    def each(self, gradients: Array) -> Array:
+        """For each combination of the parameters, given as a column of weights."""
+        return np.full(gradients.shape[1], self.value)
+
+    def joint(self, gradients: Array) -> float:
+        """The denominator's, for the F test that all these combinations (independent columns) are 0."""
+        return self.value
+
+
+LARGE_SAMPLE = DegreesOfFreedom()

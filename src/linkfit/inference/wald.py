@@ -1,0 +1,42 @@
+"""Tests and intervals from an estimate, its standard error and its degrees of freedom, which may be infinite."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.errors import OptionError
+from linkfit.numerics.types import Array
+
+
+def tail_of(level: float) -> float:
+    """The probability on either side of a central interval."""
+    if not isinstance(level, int | float) or not 0 < level < 1:
+        raise OptionError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    return (1 - level) / 2
+
+
+def critical_value(level: float, df: Array | float) -> Any:
+    """How many standard errors an interval extends on either side: a number, or an array like `df`."""
+    tail = tail_of(level)
+    distinct, which = np.unique(df, return_inverse=True)  # t's quantile is slow, and `df` mostly repeats itself
+    quantiles = np.where(np.isinf(distinct), scipy.special.ndtri(tail), scipy.special.stdtrit(distinct, tail))
+    return -quantiles[which].reshape(np.shape(df))[()]
+
+
+def two_sided_pvalues(statistics: Array, df: Array | float) -> Array:
+    below = -np.abs(statistics)
+    if np.isinf(df).all():
+        return 2 * scipy.special.ndtr(below)
+    return 2 * scipy.special.stdtr(df, below)
+
+
+def wald_table(values: Array, se: Array, df: Array | float, level: float, index: Any = None) -> pd.DataFrame:
+    """The columns `estimate`, `se`, `df`, `statistic`, `pvalue`, `lower` and `upper`."""
+    reach = critical_value(level, df) * se
+    with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
+        statistics = values / se
+    tests = {"df": np.broadcast_to(df, len(se)), "statistic": statistics, "pvalue": two_sided_pvalues(statistics, df)}
+    limits = {"lower": values - reach, "upper": values + reach}
+    return pd.DataFrame({"estimate": values, "se": se} | tests | limits, index)
