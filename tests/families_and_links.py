@@ -48,7 +48,7 @@ class Case:
 
     @property
     def has_likelihood(self):
-        return not self.family.instead
+        return not self.family.is_quasi
 
     @property
     def is_categorical(self):

@@ -38,7 +38,7 @@ def test_each_derivative_is_the_slope_of_the_one_before(case):
         tapes.append(Tape([*eta, *outcome], chain))
     has_edge = not curve.reaches_zero or fit._problem.likelihood.softens
     reach = 0.01 if has_edge else 4 if curve.name == "cloglog" else SHORTER_TAILS.get(str(case), 30)
-    last_mean = max(j for j, part in enumerate(family.linear) if part.role == "mean")
+    last_mean = max(j for j, part in enumerate(family.modelled) if part.role == "mean")
 
     @settings(max_examples=12, derandomize=True, deadline=None, database=None)
     @given(st.floats(-reach, reach))

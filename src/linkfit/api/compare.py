@@ -56,7 +56,7 @@ def _check_comparable(results: Sequence[Result]) -> None:
             "Drop the rows that have a missing value in any of them, and fit them again."
         )
     for result in results:
-        if result.family.instead:
+        if result.family.is_quasi:
             raise FitError(f"The {result.family.name} family has no likelihood, and so no AIC. Use lf.anova's F test.")
     if len({result.family.discrete for result in results}) > 1:
         raise FitError("A probability of a count and a density of a measurement cannot be compared.")

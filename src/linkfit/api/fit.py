@@ -86,9 +86,9 @@ def fit(
         formula, find_family(family, link), Roles(exposure, weights, frequencies, cluster), source.columns
     )
     options = Options(method, cov, quadrature)
-    options.check(bool(spec.formula.bars), cluster is not None)
+    options.check(bool(spec.bars), cluster is not None)
     with using_threads(threads), using_device(device):
-        in_memory = spec.formula.bars or method == "poisson"
+        in_memory = spec.bars or method == "poisson"
         tables = Whole(source.table(spec.columns())) if in_memory else source.tables(spec.columns(), stream)
         result = solve(Fit, Problem.read(spec, tables), options)
     result.threads, result._inputs = threads, source.paths

@@ -16,7 +16,7 @@ from linkfit.inference.estimate import Sampled
 from linkfit.inference.solution import Options
 from linkfit.meta.results import SPREADS, MetaFit, MetaPosterior, study_draws
 from linkfit.meta.studies import Columns, Studies, arms_of, raw_estimates, read_studies
-from linkfit.model.layout import Name
+from linkfit.model.parameter_table import Name
 from linkfit.model.priors import HalfNormal, Normal, Prior
 from linkfit.model.problem import Problem
 from linkfit.numerics.threads import using_threads

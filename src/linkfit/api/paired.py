@@ -108,7 +108,7 @@ def paired(
             found = sample_league(problem, graph, pairing, sampling)
         else:
             options = Options(method, cov)
-            options.check(bool(spec.formula.bars), cluster is not None)
+            options.check(bool(spec.bars), cluster is not None)
             if hierarchical:
                 found = fit_hierarchy(problem, pairing, options)
             else:

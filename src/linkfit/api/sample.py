@@ -19,7 +19,7 @@ from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Draws, Sampled
 from linkfit.inference.mixing import LEAST_ESS
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
@@ -115,16 +115,16 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
     """Sample, check, try again with smaller steps if need be, and warn if that does not help either."""
     settings.check()
     model, family, rng = problem.model, problem.family, generator(settings.seed)
-    if family.instead:
+    if family.is_quasi:
         raise OptionError(f"The {family.name} family has no likelihood, so no posterior. {family.way_out}")
     effects = sum(
         len(grouping.effects) * (len(grouping.levels) + len(grouping.effects)) for grouping in model.groupings
     )
     walks = settings.sampler == "metropolis"
     warmup = settings.warmup if settings.warmup is not None else settings.draws if walks else _WARMUP
-    check_count("draws", settings.draws, settings.chains * (model.layout.size + effects + 6))
-    check_count("warmup", warmup, settings.chains * (model.layout.size + effects + 6), least=0)
-    limits.check_dense(model.layout.size)
+    check_count("draws", settings.draws, settings.chains * (model.parameter_table.size + effects + 6))
+    check_count("warmup", warmup, settings.chains * (model.parameter_table.size + effects + 6), least=0)
+    limits.check_dense(model.parameter_table.size)
     groups = groups_of(problem) if model.groupings else []
     assignment = assign_priors(problem, groups, settings.priors)
     space = Unconstrained(problem, groups, assignment)
@@ -138,7 +138,9 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
     from linkfit.engines.mcmc.wiring import Wiring
 
     wiring = Wiring(problem.likelihood, problem.batches.part, groups, space, found)
-    chains = Chains(wiring, rng, settings.chains, walks, walled=problem.likelihood.softens or bool(family.freed))
+    chains = Chains(
+        wiring, rng, settings.chains, walks, walled=problem.likelihood.softens or bool(family.nonparallel_terms)
+    )
     priors = [(spelled(name), prior) for name, prior in assignment.describe()]
     attempts = [(settings.target_accept or (0.85 if groups else 0.8), 1)]
     if not walks and settings.target_accept is None:

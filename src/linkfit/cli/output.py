@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number
 from linkfit.ratings.results import PairedFit
 from linkfit.results.fit import Fit

@@ -16,7 +16,7 @@ import linkfit as lf
 from linkfit.cli.inputs import open_input
 from linkfit.cli.parser import Command, UsageError
 from linkfit.data.writing import check_output, replacing
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.numerics.threads import using_threads
 from linkfit.present.printable import printable
 from linkfit.present.tables import spreadsheet_text

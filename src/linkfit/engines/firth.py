@@ -20,7 +20,7 @@ _MEMORY = 6  # of Anderson's acceleration
 
 def reduce_bias(problem: Problem) -> Maximum:
     family = problem.family
-    if not family.classical or family.estimates_dispersion or family.auxiliary:
+    if not family.classical or family.estimates_dispersion or family.constants:
         raise OptionError(
             f"method='firth' is for the binomial and Poisson families, and NegBin with a fixed theta, not "
             f"{family.name}. For finite estimates in any family, use lf.sample with its default priors."

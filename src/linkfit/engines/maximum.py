@@ -40,9 +40,9 @@ class Maximum:
 
 def first_search(problem: Problem) -> tuple[Search, Array]:
     """What to vary and from where. A dispersion is held at 1, since the coefficients do not depend on it."""
-    family, own, identified = problem.family, problem.layout.own, problem.identified
+    family, own, identified = problem.family, problem.parameter_table.constants, problem.identified
     free, start = identified.free.copy(), identified.solution.copy()
-    for position, parameter in zip(own, family.auxiliary, strict=True):
+    for position, parameter in zip(own, family.constants, strict=True):
         if parameter.is_dispersion:
             free[position], start[position] = False, 0.0
     weight, averages = problem.moments
@@ -54,7 +54,7 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     likelihood, batches = problem.likelihood, problem.batches
     search, guess = first_search(problem)
     if own is not None:
-        search.free[problem.layout.own], guess[problem.layout.own] = False, own
+        search.free[problem.parameter_table.constants], guess[problem.parameter_table.constants] = False, own
     kernel = likelihood.ascent(likelihood.searched, 2)
     if separated := _at_known_separation(problem, kernel, search, guess):
         return separated
@@ -63,7 +63,9 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     ascent = newton(
         objective, start, replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else search, point
     )
-    if ascent.converged and not any(search.free[p] and ascent.parameters[p] > _SUSPICIOUS for p in problem.layout.own):
+    if ascent.converged and not any(
+        search.free[p] and ascent.parameters[p] > _SUSPICIOUS for p in problem.parameter_table.constants
+    ):
         return Maximum(ascent, search, batches)
     on_edge = not ascent.decrement < _STALLED and likelihood.softens
     if on_edge:
@@ -97,7 +99,7 @@ def separate(
 ) -> tuple[Separation | None, Array]:
     """Any separation at a point where the ascent stalled, and what is then left to vary."""
     candidates = problem.candidates
-    order = candidates[free[candidates] & np.isin(candidates, problem.layout.positions)]
+    order = candidates[free[candidates] & np.isin(candidates, problem.parameter_table.positions)]
     if (found := find_separation(problem.likelihood, batches, parameters, order, problem.identified)) is None:
         return None, free
     separation, held = found
@@ -131,7 +133,7 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
             return start, point
     sums = problem.batches.reduce(problem.normal_equations(flat=True))
     constant = sums.matrix.factorize(problem.identified.free).solve(sums.vector)
-    family, own = problem.family, problem.layout.own
+    family, own = problem.family, problem.parameter_table.constants
     averages = problem.moments[1]
     level = family.guess(averages[: problem.likelihood.columns], averages)[0]
     for multiple in (1, 2, 0.5, 4, 16, 256):  # an offset may call for a mean further from the edge
@@ -159,7 +161,7 @@ def at_limits(
 ) -> tuple[Array, Array]:
     """Put at infinity, and hold there, each of the family's own parameters `above` this that does no worse for it."""
     parameters, free = ascent.parameters, search.free.copy()
-    for position, parameter in zip(problem.layout.own, problem.family.auxiliary, strict=True):
+    for position, parameter in zip(problem.parameter_table.constants, problem.family.constants, strict=True):
         if parameter.limit and free[position] and parameters[position] > above:
             trial = parameters.copy()
             trial[position] = INFINITE
@@ -176,13 +178,13 @@ def _is_moving(ascent: Ascent, batch: Batch) -> bool:
 
 
 def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
-    layout, family = problem.layout, problem.family
-    names = dict(zip(layout.positions.tolist(), layout.names, strict=True))
-    names |= {position: own.name for position, own in zip(layout.own.tolist(), family.auxiliary, strict=True)}
-    moves = np.nan_to_num(abs(ascent.step[: layout.size]) * problem.identified.norms)
+    table, family = problem.parameter_table, problem.family
+    names = dict(zip(table.positions.tolist(), table.names, strict=True))
+    names |= {position: own.name for position, own in zip(table.constants.tolist(), family.constants, strict=True)}
+    moves = np.nan_to_num(abs(ascent.step[: table.size]) * problem.identified.norms)
     moving = [names[p] for p in np.argsort(-moves)[:4].tolist() if p in names and moves[p] > 0.1 * moves.max()]
-    changes = (ascent.parameters[: layout.size] - problem.identified.solution)[layout.own]
-    own_values = zip(family.auxiliary, changes, strict=True)
+    changes = (ascent.parameters[: table.size] - problem.identified.solution)[table.constants]
+    own_values = zip(family.constants, changes, strict=True)
     particular = (own.vanishing if change < -8 and own.vanishing else own.weak for own, change in own_values)
     general = "The likelihood may have no finite maximum: try fewer terms, another family or link, or lf.sample."
     advice = next(filter(None, particular), general)

@@ -23,8 +23,8 @@ from linkfit.families.base import Family
 from linkfit.families.categories import Categorical
 from linkfit.families.counts import Poisson
 from linkfit.model.identification import Basis, Identified
-from linkfit.model.layout import Layout
 from linkfit.model.likelihood import Likelihood, likelihood_of
+from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
@@ -40,12 +40,12 @@ class LongProblem(Problem):
         return Poisson()
 
     @cached_property
-    def layout(self) -> Layout:
-        layout, rows = copy(self.model.layout), self.census.rows
-        layout.positions = np.append(layout.positions, layout.size + np.arange(rows))
-        layout.names = [*layout.names, *["a row's intercept"] * rows]
-        layout.size, layout.own = layout.size + rows, layout.own[:0]
-        return layout
+    def parameter_table(self) -> ParameterTable:
+        parameter_table, rows = copy(self.model.parameter_table), self.census.rows
+        parameter_table.positions = np.append(parameter_table.positions, parameter_table.size + np.arange(rows))
+        parameter_table.names = [*parameter_table.names, *["a row's intercept"] * rows]
+        parameter_table.size, parameter_table.constants = parameter_table.size + rows, parameter_table.constants[:0]
+        return parameter_table
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -58,18 +58,21 @@ class LongProblem(Problem):
     @cached_property
     def candidates(self) -> Array:
         assert self.free is not None
-        return np.append(np.arange(len(self.free), self.layout.size), np.flatnonzero(self.free))
+        return np.append(np.arange(len(self.free), self.parameter_table.size), np.flatnonzero(self.free))
 
     @cached_property
     def identified(self) -> Identified:
-        sums, free = self.raw.reduce(self.normal_equations()), np.isin(np.arange(self.layout.size), self.candidates)
+        sums, free = (
+            self.raw.reduce(self.normal_equations()),
+            np.isin(np.arange(self.parameter_table.size), self.candidates),
+        )
         basis = Basis.unchanged(len(free), self.family.equations)
         return Identified(free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector))
 
 
 def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     """The Poisson regression's maximum in the multinomial's terms, and its covariance of those parameters."""
-    family, size = problem.family, problem.layout.size
+    family, size = problem.family, problem.parameter_table.size
     if not isinstance(family, Categorical) or (multiples := family.log_linear()) is None or problem.model.groupings:
         raise OptionError(
             "method='poisson' is for the multinomial logit and paired comparisons, without group terms. "
@@ -91,7 +94,9 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     long = LongProblem(problem.model, census, problem.rows, Streamed(batches.__iter__), free=problem.identified.free)
     found = maximize(long)
     assert found.ascent.solver is not None
-    covariance = np.vstack([found.ascent.solver.solve(np.eye(long.layout.size, 1, -j))[:size, 0] for j in range(size)])
+    covariance = np.vstack(
+        [found.ascent.solver.solve(np.eye(long.parameter_table.size, 1, -j))[:size, 0] for j in range(size)]
+    )
     separation, limits = found.separation, problem.batches
     if separation is not None:
         separation = Separation(separation.direction[:size], separation.edges[:size])

@@ -49,7 +49,7 @@ _MEANT = {
 
 def with_likelihood(names: Iterable[str]) -> list[str]:
     """These families but the quasi-likelihoods, which take no group terms and have no posterior."""
-    return [name for name in names if not FAMILIES.get(name, Family).instead]
+    return [name for name in names if not FAMILIES.get(name, Family).is_quasi]
 
 
 def no_such_family(name: object) -> str:

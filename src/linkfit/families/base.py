@@ -2,45 +2,25 @@
 
 A family writes its log-likelihood once, in traceable arithmetic (`numerics.expressions`). Every derivative
 that an engine needs is derived from it. Throughout, `y` is the row's outcome columns as `encode` made them,
-and `eta` its predictors in the order of `predictors`.
+and `eta` its predictors in the order of `parameters`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
-from linkfit.data.columns import Label
 from linkfit.errors import DataError, OptionError, listing
+from linkfit.families.conventions import GlmConventions
 from linkfit.families.links import LINKS, Link
 from linkfit.families.outcome import Form, Outcome, Survey
-from linkfit.numerics.expressions import Value, exp, sqrt, where
+from linkfit.families.parameters import Location, Parameter
+from linkfit.families.wording import Wording
+from linkfit.numerics.expressions import Value, sqrt, where
 from linkfit.numerics.types import Array
 
 Values = Sequence[Value]
-
-
-class Linear(NamedTuple):
-    """A predictor with coefficients. `label` is the first half of their names, if they come in pairs.
-
-    A "mean" takes the formula's terms, offsets and group effects. A "side" has a formula of its own.
-    A "cutpoint" is minus an intercept plus the terms that are `freed`, all of which leave the mean.
-    """
-
-    label: Label = None
-    role: Literal["mean", "side", "cutpoint"] = "mean"
-    formula: str = ""
-
-
-class Auxiliary(NamedTuple):
-    """One of the family's own parameters: a predictor that is the same in every row, usually a logarithm."""
-
-    name: str
-    kind: Literal["scale", "shape", "tails", "real", "coefficient"] = "shape"  # decides its default prior
-    limit: str = ""  # the model that it becomes at infinity, if the maximum may lie there
-    is_dispersion: bool = False  # a single-level fit leaves it out of the search, as R's glm does
-    weak: str = ""  # advice, if a flat likelihood in it must be refused
-    vanishing: str = ""  # advice, if the search runs toward a value of 0
+Auxiliary = Parameter  # TEMPORARY
 
 
 class Bound(NamedTuple):
@@ -56,37 +36,53 @@ class Bound(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Family:
+class Family(GlmConventions, Wording):
     """The base of every family. A subclass of your own can be passed as `family=`; see docs/adding-a-family.md."""
 
     name: ClassVar[str]
-    title: ClassVar[str] = ""  # in a report's heading
-    notation: ClassVar[str] = "has mean μ"  # follows the outcome's name in a report; {0} is the family
     links: ClassVar[tuple[str, ...]]  # the default first
-    canonical: ClassVar[str] = ""  # the link, if any, under which observed and expected information agree
-    # As in R's glm: expected information for the coefficients alone, and a deviance.
-    classical: ClassVar[bool] = False
-    estimates_dispersion: ClassVar[bool] = False  # from Pearson's statistic, with t and F tests
-    instead: ClassVar[str] = ""  # for a quasi-likelihood, the family to use where a likelihood is needed
+    discrete: ClassVar[bool] = False
     is_binomial: ClassVar[bool] = False  # the outcome is an event or not, or counts of both
     is_categorical: ClassVar[bool] = False  # it is one of several categories, or counts of each
     ordered: ClassVar[bool] = False  # the categories lie between cutpoints
-    # For counts: the families to try if they vary more than this one allows, and the one if less.
-    wider: ClassVar[tuple[str, ...] | None] = None
-    narrower: ClassVar[str] = ""
-    separation_cure: ClassVar[str] = ""  # in place of the usual advice
-    discrete: ClassVar[bool] = False
+    precision_weights: ClassVar[bool] = False  # a prior weight divides the variance, rather than repeats the row
     # Whether `bounds` depend on the outcome alone, so that group effects cannot change what is separated.
     has_fixed_bounds: ClassVar[bool] = True
-    ratios: ClassVar[Mapping[str, str]] = {"log": "ratio of means"}  # what exp(coefficient) is, by link
 
     link: str | Link | None = field(default=None, kw_only=True)
     form: Form = field(default=Form(), kw_only=True, repr=False)
+    dispersion: str | None = field(default=None, kw_only=True, repr=False)  # a formula for the first of `auxiliary`
 
     def __post_init__(self) -> None:
         name = self.link.name if isinstance(self.link, Link) else self.link
         if name is not None and name not in self.links:
             raise OptionError(f"The {self.name} family has no link {name!r}. Its links are {listing(self.links, 9)}.")
+        if self.dispersion is not None:  # glm's conventions hold for a constant dispersion only
+            for convention in ("classical", "estimates_dispersion", "reports_weights_as_rows"):
+                object.__setattr__(self, convention, False)
+
+    @property
+    def instead(self) -> str:  # TEMPORARY
+        return self.full_likelihood
+
+    @property
+    def linear(self) -> tuple[Parameter, ...]:  # TEMPORARY
+        return self.modelled
+
+    @property
+    def predictors(self) -> tuple[Parameter, ...]:  # TEMPORARY
+        return self.parameters
+
+    @property
+    def side_formulas(self) -> tuple[str, ...]:  # TEMPORARY
+        return tuple(self.formulas.values())
+
+    @property
+    def freed(self) -> tuple[str, ...] | bool:  # TEMPORARY
+        return self.nonparallel_terms
+
+    def own_parameters(self, eta: Values) -> dict[str, Value]:  # TEMPORARY
+        return self.report_constants(eta[len(self.modelled) :])
 
     @cached_property
     def curve(self) -> Link:
@@ -113,51 +109,59 @@ class Family:
         """The checked columns `y`, and the prior weights unless they have become part of them."""
         return list(outcome.columns.values()), outcome.weights
 
-    # The predictors
+    # The parameters
 
     @property
-    def linear(self) -> tuple[Linear, ...]:
-        return (Linear(),)
+    def main_parameters(self) -> tuple[Parameter, ...]:
+        """Those that always have coefficients."""
+        return (Location(),)
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
+        """The others, such as a spread, which `aux` reports. `dispersion=` gives the first of them a formula."""
         return ()
 
     @cached_property
-    def predictors(self) -> tuple[Linear | Auxiliary, ...]:
-        return self.linear + self.auxiliary
+    def parameters(self) -> tuple[Parameter, ...]:
+        """All of them, in the order of `eta`."""
+        if self.dispersion is None:
+            return self.main_parameters + self.auxiliary
+        first, *others = self.auxiliary
+        return (*self.main_parameters, replace(first, formula=self.dispersion, is_dispersion=False), *others)
+
+    @cached_property
+    def modelled(self) -> tuple[Parameter, ...]:
+        """The parameters that have coefficients. They come before the constants."""
+        return tuple([parameter for parameter in self.parameters if not parameter.is_constant])
+
+    @cached_property
+    def constants(self) -> tuple[Parameter, ...]:
+        return self.parameters[len(self.modelled) :]
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """The formulas beside the main one, by the name of their parameter."""
+        return {str(each.name): each.formula for each in self.parameters if each.formula is not None}
 
     @property
     def equations(self) -> Sequence[tuple[int, ...]]:
         """The sums of predictors through which the coefficients reach the likelihood."""
-        return [(j,) for j in range(len(self.predictors))]
+        return [(j,) for j in range(len(self.parameters))]
 
     @property
-    def side_formulas(self) -> tuple[str, ...]:
+    def nonparallel_terms(self) -> tuple[str, ...] | bool:
+        """The terms that have a slope for each cutpoint, or True for all."""
         return ()
 
-    @property
-    def compared_with(self) -> Label:
-        """The category that each linear predictor sets its own against, if there is one."""
-        return None
+    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
+        """The auxiliary parameters on their own scales, fixed ones included."""
+        pairs = zip(self.auxiliary, eta[len(self.main_parameters) :], strict=True)
+        return {str(parameter.name): parameter.link.mean(value) for parameter, value in pairs}
 
-    @property
-    def way_out(self) -> str:
-        """Of a quasi-likelihood: what to do where a likelihood is needed."""
-        return f"Use family={self.instead!r}."
-
-    @property
-    def wider_form(self) -> str:
-        """A family for overdispersed counts that has no name to list in `wider`, as it is written in Python."""
-        return ""
-
-    @property
-    def freed(self) -> tuple[str, ...] | bool:
-        return ()
-
-    def own_parameters(self, eta: Values) -> dict[str, Value]:
-        """The family's parameters as reported, fixed ones included."""
-        return {own.name: exp(value) for own, value in zip(self.auxiliary, eta[len(self.linear) :], strict=True)}
+    def report_constants(self, constants: Values) -> dict[str, Value]:
+        """The entries of `aux`, from the predictors of the constants."""
+        values = self.auxiliary_values([*[0.0] * len(self.modelled), *constants])
+        return {name: value for name, value in values.items() if name not in self.formulas}
 
     # The likelihood
 
@@ -170,6 +174,7 @@ class Family:
         return 0.0
 
     def weighted(self, y: Values, eta: Values, weight: Value) -> Value:
+        """`loglik` for a row with a prior weight."""
         return weight * self.loglik(y, eta)
 
     def moments(self, y: Values) -> Values:
@@ -200,10 +205,6 @@ class Family:
         """If each category's log odds are a sum of predictors, their multiples: the model has a Poisson form."""
         return None
 
-    def boundary(self, infinite: Mapping[Any, float]) -> str:
-        """If these infinite coefficients mean a simpler model rather than separation, what to tell the user."""
-        return ""
-
     # The fitted distribution
 
     def mean(self, eta: Values) -> Values:
@@ -233,7 +234,7 @@ class Family:
         parts = zip(self.observed(y), self.mean(eta), self.variance(eta, self.trials(y)), strict=True)
         return [where(variance > 0, (seen - mean) / sqrt(variance), 0.0) for seen, mean, variance in parts]
 
-    # What R's glm adds
+    # Deviance and expected information
 
     def deviance(self, y: Values, eta: Values) -> Value:
         """Twice the log-likelihood lost against a perfect fit. A family that has none gives -2 log-likelihood."""
@@ -247,24 +248,12 @@ class Family:
         """The expectation of `y`, which turns the observed information into the expected."""
         return self.mean(eta)
 
-    def dispersion_unit(self, averages: Values) -> float:
-        """The likely size of an estimated dispersion, so that a fit stops alike in any units."""
-        return 1.0
-
-    def dispersion_predictor(self, dispersion: float) -> float:
-        """The value of the `is_dispersion` predictor that goes with a dispersion."""
-        raise NotImplementedError
-
-    def dispersion_from_deviance(self, deviance: float, rows: float, weight: float) -> float:
-        """The dispersion at which R reports the log-likelihood."""
-        return deviance / rows
-
     # How it relates to other families
 
     def contains(self, other: "Family") -> bool:
         """Whether the other family is this one, perhaps with some parameters fixed."""
         fixed, theirs = self.fixed_parameters, other.fixed_parameters
-        is_limit = any(own.limit.lower() == other.name for own in self.auxiliary) and not fixed
+        is_limit = any(parameter.limit.lower() == other.name for parameter in self.auxiliary) and not fixed
         alike = (
             type(self) is type(other)
             and fixed.items() <= theirs.items()
@@ -278,9 +267,9 @@ class Family:
 
     @property
     def fixed_parameters(self) -> dict[str, float]:
-        """Those of its own parameters that the user gave."""
-        names = {own.name for own in self.auxiliary}
-        reported = self.own_parameters([0.0] * len(self.predictors))
+        """The auxiliary parameters whose values the user gave."""
+        names = {parameter.name for parameter in self.auxiliary}
+        reported = self.auxiliary_values([0.0] * len(self.parameters))
         return {name: value for name, value in reported.items() if name not in names}
 
     @property
@@ -291,7 +280,3 @@ class Family:
     @property
     def ratio(self) -> str | None:
         return self.ratios.get(self.curve.name)
-
-    def describe(self) -> list[str]:
-        """Sentences for the summary about how the outcome was read."""
-        return []

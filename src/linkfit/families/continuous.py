@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.families.base import Auxiliary, Family, Values
+from linkfit.families.base import Family, Values
 from linkfit.families.links import Link, check_positive
 from linkfit.families.outcome import Outcome
+from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value, exp, log, maximum, where
 from linkfit.numerics.special import LOG_SQRT_2PI, lgamma, student_t_log_density
 from linkfit.numerics.types import Array
@@ -43,13 +44,13 @@ class Gaussian(Measured):
     notation = "~ Normal(μ, sigma)"
     links = ("identity", "log", "inverse")
     canonical = "identity"
-    classical = estimates_dispersion = True
+    classical = estimates_dispersion = precision_weights = True
 
     link: str | Link | None = None
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return (Auxiliary("sigma", "scale", is_dispersion=True),)
+    def auxiliary(self) -> tuple[Parameter, ...]:
+        return (Parameter("sigma", "scale", is_dispersion=True),)
 
     def loglik(self, y: Values, eta: Values) -> Value:
         return self.weighted(y, eta, 1.0)
@@ -101,12 +102,12 @@ class StudentT(Measured):
             check_positive("StudentT's df", self.df)
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
-        tails = () if self.df else (Auxiliary("df", "tails", limit="Gaussian"),)
+    def auxiliary(self) -> tuple[Parameter, ...]:
+        tails = () if self.df else (Parameter("df", "tails", limit="Gaussian"),)
         advice = "So many rows can be fitted exactly that sigma falls to 0. Use fewer terms, or fix a larger df."
-        return (Auxiliary("sigma", "scale", vanishing=advice), *tails)
+        return (Parameter("sigma", "scale", vanishing=advice), *tails)
 
-    def own_parameters(self, eta: Values) -> dict[str, Value]:
+    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
         return {"sigma": exp(eta[1]), "df": self._df(eta)}
 
     def _df(self, eta: Values) -> Value:
@@ -116,7 +117,7 @@ class StudentT(Measured):
         return student_t_log_density(self._df(eta), (y[0] - eta[0]) * exp(-eta[1])) - eta[1]
 
     def guess(self, y: Values, averages: Values) -> Values:
-        return [*super().guess(y, averages), math.log(5)][: len(self.predictors)]
+        return [*super().guess(y, averages), math.log(5)][: len(self.parameters)]
 
     def variance(self, eta: Values, trials: Value) -> Values:
         return [exp(2 * eta[1])]  # the squared scale, since the variance need not exist
@@ -134,30 +135,40 @@ class StudentT(Measured):
 
 @dataclass(frozen=True)
 class Gamma(Family):
-    """Positive amounts whose standard deviation is in proportion to their mean: variance mu² / shape."""
+    """Positive amounts whose standard deviation is in proportion to their mean: variance mu² / shape.
+
+    Prior weights are precisions: they multiply the shape, as the number of claims behind an average does.
+    """
 
     name = "gamma"
     title = "Gamma"
     notation = "~ Gamma(mean μ, variance μ² / shape)"
     links = ("log", "inverse", "identity")
     canonical = "inverse"
-    classical = estimates_dispersion = True
+    classical = estimates_dispersion = precision_weights = reports_weights_as_rows = True
 
     link: str | Link | None = None
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return (Auxiliary("shape", is_dispersion=True),)
+    def auxiliary(self) -> tuple[Parameter, ...]:
+        return (Parameter("shape", is_dispersion=True),)
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         return [outcome.positive()], outcome.weights
 
     def loglik(self, y: Values, eta: Values) -> Value:
-        shape = exp(eta[1])
-        return shape * (eta[1] - 1 - 0.5 * self.deviance(y, eta)) - lgamma(shape) + self.curve.barrier(eta[0])
+        return self.weighted(y, eta, 1.0)
+
+    def weighted(self, y: Values, eta: Values, weight: Value) -> Value:
+        shape = weight * exp(eta[1])
+        return (
+            shape * (eta[1] + log(weight) - 1 - 0.5 * self.deviance(y, eta))
+            - lgamma(shape)
+            + self.curve.barrier(eta[0])
+        )
 
     def constant(self, y: Values, weight: Value) -> Value:
-        return -weight * log(y[0])
+        return -log(y[0])
 
     def deviance(self, y: Values, eta: Values) -> Value:
         log_mean = self.curve.log_mean(eta[0])
@@ -171,9 +182,6 @@ class Gamma(Family):
 
     def dispersion_predictor(self, dispersion: float) -> float:
         return -np.log(dispersion)
-
-    def dispersion_from_deviance(self, deviance: float, rows: float, weight: float) -> float:
-        return deviance / weight
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         shape = np.exp(eta[1]) * weight

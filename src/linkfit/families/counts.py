@@ -8,9 +8,10 @@ import numpy as np
 import scipy
 
 from linkfit.errors import OptionError
-from linkfit.families.base import Auxiliary, Bound, Family, Values
+from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, check_positive
 from linkfit.families.outcome import Outcome
+from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, log, log1p
 from linkfit.numerics.special import lgamma, log_rising, softplus, times
 from linkfit.numerics.types import Array
@@ -24,7 +25,7 @@ class Counted(Family):
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         advice = "For a rate, give the count and exposure=; for other amounts, use family='quasipoisson'."
-        return [outcome.counts(outcome.name, not self.instead, advice)], outcome.weights
+        return [outcome.counts(outcome.name, not self.is_quasi, advice)], outcome.weights
 
     def constant(self, y: Values, weight: Value) -> Value:
         return -weight * lgamma(y[0] + 1)
@@ -75,7 +76,8 @@ class QuasiPoisson(Poisson):
     title = "Quasi-Poisson"
     notation = "has mean μ and variance φ μ"
     estimates_dispersion = True
-    instead = "negbin"
+    is_quasi = True
+    full_likelihood = "negbin"
     wider = ()
     narrower = ""
 
@@ -102,10 +104,10 @@ class NegBin(Counted):
             check_positive("NegBin's theta", self.theta)
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return () if self.theta else (Auxiliary("theta", limit="Poisson"),)
+    def auxiliary(self) -> tuple[Parameter, ...]:
+        return () if self.theta else (Parameter("theta", limit="Poisson"),)
 
-    def own_parameters(self, eta: Values) -> dict[str, Value]:
+    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
         return {"theta": float(self.theta) if self.theta else exp(eta[1])}
 
     def _log_theta(self, eta: Values) -> Value:
@@ -117,7 +119,7 @@ class NegBin(Counted):
         return log_rising(theta, y[0]) + y[0] * eta[0] - (theta + y[0]) * softplus(eta[0] - log_theta)
 
     def guess(self, y: Values, averages: Values) -> Values:
-        return [*super().guess(y, averages), 0.5][: len(self.predictors)]
+        return [*super().guess(y, averages), 0.5][: len(self.parameters)]
 
     def deviance(self, y: Values, eta: Values) -> Value:
         mean, theta = exp(eta[0]), exp(self._log_theta(eta))
@@ -141,7 +143,8 @@ class Tweedie(Counted):
     notation = "has mean μ and variance φ μ^{0.power}"
     links = ("log",)
     estimates_dispersion = True
-    instead = "gamma"
+    is_quasi = precision_weights = True
+    full_likelihood = "gamma"
     discrete = False
     ratios = {"log": "ratio of means"}
 

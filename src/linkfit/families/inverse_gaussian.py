@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.families.base import Auxiliary, Family, Values
+from linkfit.families.base import Family, Values
 from linkfit.families.links import Link
 from linkfit.families.outcome import Outcome
+from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value, exp, log, maximum
 from linkfit.numerics.special import LOG_SQRT_2PI
 from linkfit.numerics.types import Array
@@ -23,14 +24,14 @@ class InverseGaussian(Family):
     notation = "~ InverseGaussian(mean μ, variance sigma² μ³)"
     links = ("log", "inverse_squared", "inverse", "identity")
     canonical = "inverse_squared"
-    classical = estimates_dispersion = True
+    classical = estimates_dispersion = precision_weights = reports_weights_as_rows = True
 
     link: str | Link | None = None
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
         # Not the usual shape, 1 / sigma²: that has the outcome's units, so its default prior would depend on them.
-        return (Auxiliary("sigma", "scale", is_dispersion=True),)
+        return (Parameter("sigma", "scale", is_dispersion=True),)
 
     @property
     def plateau(self) -> str:
@@ -40,10 +41,13 @@ class InverseGaussian(Family):
         return [outcome.positive()], outcome.weights
 
     def loglik(self, y: Values, eta: Values) -> Value:
-        return -0.5 * exp(-2 * eta[1]) * self.deviance(y, eta) - eta[1] + self.curve.barrier(eta[0])
+        return self.weighted(y, eta, 1.0)
+
+    def weighted(self, y: Values, eta: Values, weight: Value) -> Value:
+        return -0.5 * exp(-2 * eta[1]) * weight * self.deviance(y, eta) - eta[1] + self.curve.barrier(eta[0])
 
     def constant(self, y: Values, weight: Value) -> Value:
-        return -weight * (1.5 * log(y[0]) + LOG_SQRT_2PI)
+        return 0.5 * log(weight) - 1.5 * log(y[0]) - LOG_SQRT_2PI
 
     def deviance(self, y: Values, eta: Values) -> Value:
         gap = y[0] * exp(-self.curve.log_mean(eta[0])) - 1
@@ -65,9 +69,6 @@ class InverseGaussian(Family):
 
     def dispersion_predictor(self, dispersion: float) -> float:
         return 0.5 * np.log(dispersion)
-
-    def dispersion_from_deviance(self, deviance: float, rows: float, weight: float) -> float:
-        return deviance / weight
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         shape = np.exp(-2 * eta[1]) * weight

@@ -11,9 +11,11 @@ import numpy as np
 from linkfit import limits
 from linkfit.data.columns import Label
 from linkfit.errors import DataError, OptionError, check_choice
-from linkfit.families.base import Auxiliary, Bound, Linear, Values
+from linkfit.families.base import Bound, Values
 from linkfit.families.categories import Categorical, find_category
+from linkfit.families.links import LINKS
 from linkfit.families.outcome import Survey
+from linkfit.families.parameters import Location, Parameter
 from linkfit.numerics.covariances import Rows, correlation_root, outer
 from linkfit.numerics.expressions import Value, equal, exp, frozen, indicator, log, maximum, product, total, where
 from linkfit.numerics.orthants import normal_cdf
@@ -63,24 +65,26 @@ class Multinomial(Categorical):
         return replace(family, reference=find_category(wanted, categories, complaint))
 
     @property
-    def linear(self) -> tuple[Linear, ...]:
-        return tuple(Linear(label) for label in self.form.categories if label != self.reference)
+    def main_parameters(self) -> tuple[Parameter, ...]:
+        return tuple(Location(label) for label in self.form.categories if label != self.reference)
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
         if self.covariance == "independent":
             return ()
-        labels = [part.label for part in self.linear]
-        spreads = [Auxiliary(f"sd({label})", "scale", weak=_FLAT) for label in labels[1:]]
+        labels = [part.name for part in self.main_parameters]
+        spreads = [Parameter(f"sd({label})", "scale", weak=_FLAT) for label in labels[1:]]
         pairs = [(labels[b], labels[a]) for a in range(len(labels)) for b in range(a)]
-        return (*spreads, *(Auxiliary(f"cor({a}, {b})", "real", weak=_FLAT) for a, b in pairs))
+        return (*spreads, *(Parameter(f"cor({a}, {b})", "real", weak=_FLAT, link=LINKS["identity"]) for a, b in pairs))
 
-    def own_parameters(self, eta: Values) -> dict[str, Value]:
+    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
         if not self.auxiliary:
             return {}
         spreads, root = self._differences(eta)
         correlations = [row[b] for a, row in enumerate(outer(root, root)) for b in range(a)]
-        return dict(zip((own.name for own in self.auxiliary), [*spreads[1:], *correlations], strict=True))
+        return dict(
+            zip((str(parameter.name) for parameter in self.auxiliary), [*spreads[1:], *correlations], strict=True)
+        )
 
     @property
     def compared_with(self) -> Label:
@@ -126,7 +130,7 @@ class Multinomial(Categorical):
 
     def _differences(self, eta: Values) -> tuple[Values, Rows]:
         """The standard deviations of the utilities less the reference's, and the root of their correlations."""
-        size = len(self.linear)
+        size = len(self.main_parameters)
         return [math.sqrt(2), *map(exp, eta[size : 2 * size - 1])], correlation_root(size, eta[2 * size - 1 :])
 
     def _correlated(self, code: Value, utilities: Values, eta: Values) -> Value:
@@ -146,19 +150,21 @@ class Multinomial(Categorical):
     def guess(self, y: Values, averages: Values) -> Values:
         shares = dict(zip(self.form.categories, averages, strict=True))
         scale = 1.0 if self.curve.name == "logit" else 0.75
-        odds = [scale * log((shares[part.label] + 1e-9) / (shares[self.reference] + 1e-9)) for part in self.linear]
+        odds = [
+            scale * log((shares[part.name] + 1e-9) / (shares[self.reference] + 1e-9)) for part in self.main_parameters
+        ]
         independent = [0.5 * math.log(2)] * (len(odds) - 1)
         independent += [math.atanh(1 / (b + 2)) for a in range(len(odds)) for b in range(a)]
-        return [*odds, *independent][: len(self.predictors)]
+        return [*odds, *independent][: len(self.parameters)]
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
-        signs = self._with_reference([{j: 1.0} for j in range(len(self.linear))], {})
+        signs = self._with_reference([{j: 1.0} for j in range(len(self.main_parameters))], {})
         present = [indicator(count > 0) for count in self.counts(y)]
         pairs = permutations(range(len(signs)), 2)
         return [Bound(signs[k] | dict.fromkeys(signs[rival], -1.0), present[k]) for k, rival in pairs]
 
     def log_linear(self) -> Sequence[Sequence[float]] | None:
-        size = len(self.linear)
+        size = len(self.main_parameters)
         return self._with_reference(np.eye(size).tolist(), [0.0] * size) if self.curve.name == "logit" else None
 
     def describe(self) -> list[str]:

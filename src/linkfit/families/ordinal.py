@@ -6,9 +6,10 @@ from itertools import accumulate, pairwise
 
 from linkfit.data.columns import Label, as_label
 from linkfit.errors import DataError, OptionError, listing
-from linkfit.families.base import Bound, Linear, Values
+from linkfit.families.base import Bound, Values
 from linkfit.families.categories import Categorical, find_category
 from linkfit.families.outcome import Survey
+from linkfit.families.parameters import Cutpoint, Location, Parameter
 from linkfit.numerics.expressions import Value, indicator
 from linkfit.numerics.special import log1mexp
 
@@ -61,8 +62,8 @@ class Ordinal(Categorical):
         return sorted(survey.declared or survey.labels)
 
     @property
-    def linear(self) -> tuple[Linear, ...]:
-        return (*(Linear(f"{low}|{high}", "cutpoint") for low, high in pairwise(self.form.categories)), Linear())
+    def main_parameters(self) -> tuple[Parameter, ...]:
+        return (*(Cutpoint(f"{low}|{high}") for low, high in pairwise(self.form.categories)), Location())
 
     @property
     def equations(self) -> Sequence[tuple[int, ...]]:
@@ -70,7 +71,7 @@ class Ordinal(Categorical):
         return [(k, location) for k in range(location)]
 
     @property
-    def freed(self) -> tuple[str, ...] | bool:
+    def nonparallel_terms(self) -> tuple[str, ...] | bool:
         return self.nonparallel if isinstance(self.nonparallel, bool) else tuple(self.nonparallel or ())
 
     def log_chances(self, eta: Values) -> Values:

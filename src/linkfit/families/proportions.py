@@ -7,9 +7,10 @@ import numpy as np
 import scipy
 
 from linkfit.errors import DataError, listing
-from linkfit.families.base import Auxiliary, Bound, Family, Values
+from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, Robit
 from linkfit.families.outcome import Form, Outcome, Survey
+from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, log, where
 from linkfit.numerics.special import log_multinomial, log_rising, times
 from linkfit.numerics.types import Array
@@ -41,7 +42,7 @@ class Binomial(Family):
         if survey.counts:
             return replace(self, form=Form(survey.counts[::-1], counts=True))
         if not survey.labels:
-            shares = not survey.binary and (survey.weighted or bool(self.instead))
+            shares = not survey.binary and (survey.weighted or self.is_quasi)
             return replace(self, form=Form((f"1 - {survey.name}", survey.name) if shares else (0, 1), counts=shares))
         labels = survey.declared if len(survey.declared) == 2 else survey.labels
         if len(labels) != 2:
@@ -54,7 +55,7 @@ class Binomial(Family):
             return [outcome.codes(self.form.categories)], outcome.weights
         if len(outcome.columns) == 2:
             advice = "For shares that are not counts, use family='quasibinomial'."
-            return [outcome.counts(name, not self.instead, advice) for name in outcome.columns], outcome.weights
+            return [outcome.counts(name, not self.is_quasi, advice) for name in outcome.columns], outcome.weights
         y = outcome.columns[outcome.name]
         if not self.form.counts:
             advice = "For a proportion, give the trials as weights=; for counts, write cbind(successes, failures)."
@@ -64,7 +65,7 @@ class Binomial(Family):
         outcome.require((y >= 0) & (y <= 1), y, rule, "For counts, write cbind(successes, failures).")
         trials = 1.0 if outcome.weights is None else outcome.weights
         counts = np.stack([y * trials, (1 - y) * trials])
-        if not self.instead:
+        if not self.is_quasi:
             whole = abs(counts - np.rint(counts)).max(axis=0) <= 1e-3
             advice = "Give the exact counts as cbind(successes, failures), or use family='quasibinomial'."
             outcome.require(whole, y, f"{outcome.name!r} times its weight must be a whole count", advice)
@@ -146,7 +147,8 @@ class QuasiBinomial(Binomial):
     title = "Quasi-binomial"
     notation = "has mean n p and variance φ n p (1 − p)"
     estimates_dispersion = True
-    instead = "betabinomial"
+    is_quasi = True
+    full_likelihood = "betabinomial"
     wider = ()
     narrower = ""
 
@@ -163,9 +165,9 @@ class BetaBinomial(Binomial):
     wider = ()
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
         advice = "The trials of each row all agree, so phi falls to 0. Count each row once, with family='binomial'."
-        return (Auxiliary("phi", limit="binomial", vanishing=advice),)
+        return (Parameter("phi", limit="binomial", vanishing=advice),)
 
     def settled(self, survey: Survey) -> Self:
         family = super().settled(survey)

@@ -17,6 +17,7 @@ class Reported(Family):
 
     name = "normal"
     links = ("identity",)
+    precision_weights = True
 
     def loglik(self, y: Values, eta: Values) -> Value:
         return -0.5 * self.deviance(y, eta)

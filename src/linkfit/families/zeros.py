@@ -1,17 +1,18 @@
 """Counts with their own model for zeros, as wrappers around the count families."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from linkfit.errors import OptionError
-from linkfit.families.base import Auxiliary, Bound, Family, Linear, Values
+from linkfit.families.base import Bound, Family, Values
 from linkfit.families.counts import NegBin, Poisson
 from linkfit.families.links import LINKS
 from linkfit.families.outcome import Outcome
+from linkfit.families.parameters import Location, Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, maximum, where
 from linkfit.numerics.special import log1mexp, logsumexp, softplus
 from linkfit.numerics.types import Array
@@ -46,15 +47,11 @@ class ZeroModel(Family):
         return _COUNTS[self.family] if isinstance(self.family, str) else self.family
 
     @property
-    def linear(self) -> tuple[Linear, ...]:
-        return Linear("count"), Linear("zero", "side", self.zero)
+    def main_parameters(self) -> tuple[Parameter, ...]:
+        return Location("count"), Parameter("zero", link=LINKS["logit"], formula=self.zero)
 
     @property
-    def side_formulas(self) -> tuple[str, ...]:
-        return (self.zero,)
-
-    @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
         return self.count.auxiliary
 
     @property
@@ -69,8 +66,8 @@ class ZeroModel(Family):
         """The log of the factor by which the count family's chance of any positive count is multiplied."""
         raise NotImplementedError
 
-    def own_parameters(self, eta: Values) -> dict[str, Value]:
-        return self.count.own_parameters(self._inner(eta))
+    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
+        return self.count.auxiliary_values(self._inner(eta))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         return self.count.encode(outcome)
@@ -159,12 +156,12 @@ class Hurdle(ZeroModel):
     notation = "is 0 with probability π, and otherwise {0.count.notation}, given that it is above 0"
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
         advice = (
             "The positive counts have a longer tail than any truncated negative binomial, so theta falls to 0. "
             "Add predictors, fix it with Hurdle(NegBin(theta=...)), or use lf.sample."
         )
-        return tuple(own._replace(vanishing=advice) for own in self.count.auxiliary)
+        return tuple(replace(parameter, vanishing=advice) for parameter in self.count.auxiliary)
 
     def _inner(self, eta: Values) -> Values:
         # Below this every positive count is 1, and the chance of any would underflow.

@@ -21,8 +21,8 @@ from linkfit.inference.diagnostics import crossed_rows
 from linkfit.inference.hypotheses import Test, chi_squared, f_test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Options, Solution
-from linkfit.model.layout import Name, Stretch
 from linkfit.model.likelihood import pairs
+from linkfit.model.parameter_table import Name, TermBlock
 from linkfit.model.problem import Problem
 from linkfit.model.two_models import sum_over_pairs
 from linkfit.numerics.expressions import Value
@@ -36,8 +36,8 @@ def single_deletions(solution: Solution) -> dict[Name, Test]:
     _warn_of_sandwich("drop1()", solution)
     if solution.options.method == "reml":
         solution = Multilevel(problem, Options(quadrature=1))
-    terms: dict[Name, list[Stretch]] = {}
-    for stretch in problem.layout.stretches:
+    terms: dict[Name, list[TermBlock]] = {}
+    for stretch in problem.parameter_table.blocks:
         if stretch.term.term:
             terms.setdefault(stretch.key, []).append(stretch)
 
@@ -46,7 +46,9 @@ def single_deletions(solution: Solution) -> dict[Name, Test]:
         siblings = (each[0] for name, each in terms.items() if isinstance(name, str) or name[0] == key[0])  # type: ignore[index]
         return any(own < set(other.term.term) for other in siblings)
 
-    return {key: _deletion(solution, problem.layout.mask(terms[key])) for key in terms if not is_contained(key)}
+    return {
+        key: _deletion(solution, problem.parameter_table.mask(terms[key])) for key in terms if not is_contained(key)
+    }
 
 
 def _warn_of_sandwich(verb: str, *solutions: Solution) -> None:
@@ -77,7 +79,7 @@ def _penalised_deletion(solution: Solution, coefficients: Array) -> Test:
     problem, estimate = solution.problem, solution.estimate
     if problem.family.curve.name != problem.family.canonical:
         raise OptionError("Under this link Firth's method has no penalised likelihood to compare. Use wald().")
-    chosen = np.flatnonzero(coefficients & estimate.estimated[problem.layout.positions])
+    chosen = np.flatnonzero(coefficients & estimate.estimated[problem.parameter_table.positions])
     normals = estimate.gradient(np.eye(len(coefficients))[:, chosen])
     ascent = solution.constrained(np.zeros(len(normals)), normals)
     return chi_squared(
@@ -91,8 +93,8 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
     problem, family = solution.problem, solution.problem.family
     if not isinstance(family, Ordinal):
         raise FitError(f"The test of proportional odds is for the ordinal family, not {family.name}.")
-    parallel = [term.name for term in problem.layout.terms[-1]]
-    freed = [term.name for term in problem.layout.terms[0][1:]]
+    parallel = [term.name for term in problem.parameter_table.terms[-1]]
+    freed = [term.name for term in problem.parameter_table.terms[0][1:]]
     if not parallel or len(family.form.categories) < 3:
         raise FitError("The test of proportional odds needs three categories and a term with one slope for them all.")
 
@@ -139,7 +141,7 @@ def nested_test(first: Solution, second: Solution) -> Test:
 def like_with_like(small: Solution, large: Solution) -> tuple[Solution, Solution]:
     """Refit as needed, so that both likelihoods are of one kind and one approximation."""
     both = (small, large)
-    same_fixed = small.problem.layout.names == large.problem.layout.names
+    same_fixed = small.problem.parameter_table.names == large.problem.parameter_table.names
     method = "reml" if same_fixed and all(each.options.method == "reml" for each in both) else "ml"
     # Quadrature that was left to settle is exact, like a single-level likelihood.
     stated = [each.points for each in both if each.points and not _is_settled(each)]
@@ -217,16 +219,16 @@ def is_nested(small: Solution, large: Solution) -> bool:
 
 
 def _groupings_by_factors(problem: Problem) -> dict[frozenset[str], Grouping]:
-    factors = {term_name(bar.group): frozenset(bar.group) for bar in problem.model.spec.formula.bars}
+    factors = {term_name(bar.group): frozenset(bar.group) for bar in problem.model.spec.bars}
     return {factors[grouping.name]: grouping for grouping in problem.model.groupings}
 
 
 def _spans(large: Problem, small: Problem) -> bool:
     """Whether the larger design reproduces the smaller's predictors, offsets included, at random coefficients."""
-    equations = [equation for equation in small.family.equations if min(equation) < len(small.family.linear)]
+    equations = [equation for equation in small.family.equations if min(equation) < len(small.family.modelled)]
     kernel = _least_squares(large.family, len(equations))
     misfit = partial(_misfit, kernel, equations, _random_coefficients(small))
-    normal = sum_over_pairs(partial(misfit, np.zeros(large.layout.size)), large, small)
+    normal = sum_over_pairs(partial(misfit, np.zeros(large.parameter_table.size)), large, small)
     closest = normal.matrix.factorize(large.identified.free).solve(normal.vector[:, None])[:, 0]
     return bool(sum_over_pairs(partial(misfit, closest), large, small).totals[0] < 1e-12 * small.census.rows)
 
@@ -253,7 +255,7 @@ def _misfit(
 
 def _least_squares(family: Family, count: int) -> Kernel:
     """The sum of squares and normal equations that fit the family's first `count` equations to a column each."""
-    equations, predictors = family.equations[:count], range(len(family.predictors))
+    equations, predictors = family.equations[:count], range(len(family.parameters))
     gram = {(j, k): float(sum(j in each and k in each for each in family.equations)) for j, k in pairs(predictors)}
 
     def outputs(eta: Sequence[Value], targets: Sequence[Value]) -> Outputs:

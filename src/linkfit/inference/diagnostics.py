@@ -47,7 +47,7 @@ def by_row(likelihood: Likelihood, kind: str, parameters: Array, batch: Batch) -
 
 
 def is_robust(family: Family) -> bool:
-    return family.discount([1.0], [0.0] * len(family.predictors)) is not None
+    return family.discount([1.0], [0.0] * len(family.parameters)) is not None
 
 
 def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Value], rng: np.random.Generator) -> Array:

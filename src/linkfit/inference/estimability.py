@@ -44,7 +44,7 @@ def _over_all_rows(problem: Problem) -> tuple[Any, Array]:
 
 def undetermined(family: Family, design: Design, unseen: Array) -> Array:
     """Marks (predictors, rows) whose values depend on what stands for the aliased coefficients."""
-    moves, marked = design.predictors(unseen, offsets=False), np.zeros((len(family.predictors), design.rows), bool)
+    moves, marked = design.predictors(unseen, offsets=False), np.zeros((len(family.parameters), design.rows), bool)
     for equation in family.equations:
         marked[list(equation)] |= np.abs(sum(moves[j] for j in equation)) > _FELT
     return marked
@@ -56,5 +56,5 @@ def _gram(family: Family, batch: Batch) -> Sums:
 
 @lru_cache(maxsize=64)
 def _gram_kernel(family: Family) -> Kernel:
-    matrix = {(j, j): 1.0 for j in range(len(family.predictors))}
-    return Kernel(lambda eta, _: Outputs(matrix=matrix), len(family.predictors))
+    matrix = {(j, j): 1.0 for j in range(len(family.parameters))}
+    return Kernel(lambda eta, _: Outputs(matrix=matrix), len(family.parameters))

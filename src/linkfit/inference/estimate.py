@@ -62,8 +62,8 @@ class Findings:
 
     def gradient(self, weights: Array) -> Array:
         """From weights on the coefficients (a column for each sum), those on the parameters."""
-        spread = np.zeros((self.model.layout.size, *weights.shape[1:]))
-        spread[self.model.layout.positions] = weights
+        spread = np.zeros((self.model.parameter_table.size, *weights.shape[1:]))
+        spread[self.model.parameter_table.positions] = weights
         return self.basis.internal(spread)
 
 
@@ -138,7 +138,7 @@ class Estimate(Findings):
         moves = np.zeros((count, len(self.parameters)))
         if isinstance(self.covariance, DenseCovariance):
             moves = rng.standard_normal(moves.shape) @ _root(np.nan_to_num(self.covariance.matrix)).T
-            moves[:, self.model.layout.own] = 0  # far from normal where they matter
+            moves[:, self.model.parameter_table.constants] = 0  # far from normal where they matter
         effects = self.joint.draws(moves, rng) if self.joint else []
         return Draws(
             self.parameters + moves, effects, [np.broadcast_to(g.root, (count, *g.root.shape)) for g in self.groups]
@@ -155,24 +155,24 @@ class Estimate(Findings):
 
     def limits(self, weights: Array | None = None) -> Array:
         """For each coefficient, or each weighted sum of them (columns): 0 if finite, else its infinite limit or NaN."""
-        layout = self.model.layout
+        table = self.model.parameter_table
         if self.separation is None:
-            return np.zeros(len(layout.names) if weights is None else weights.shape[1])
+            return np.zeros(len(table.names) if weights is None else weights.shape[1])
         rises = scipy.sparse.csr_array(self.separation.edges)
         if len(self.basis.replaced):
             rises = cancelled(self.basis.matrix(), rises)
-        rises = rises[layout.positions]
+        rises = rises[table.positions]
         return signs(rises if weights is None else cancelled(scipy.sparse.csr_array(weights.T), rises))
 
     @cached_property
     def finite(self) -> Array:
         """The coefficients, with arbitrary finite values for those that have none."""
-        return self.basis.reported(self.parameters)[self.model.layout.positions]
+        return self.basis.reported(self.parameters)[self.model.parameter_table.positions]
 
     @cached_property
     def coefficients(self) -> Array:
         values = self.finite if self.separation is None else self.finite + self.limits()
-        return np.where(self.estimated[self.model.layout.positions], values, np.nan)
+        return np.where(self.estimated[self.model.parameter_table.positions], values, np.nan)
 
     @cached_property
     def standard_errors(self) -> Array:
@@ -180,7 +180,9 @@ class Estimate(Findings):
         if len(replaced):
             columns = self.covariance.times((np.arange(len(variances))[:, None] == replaced) * 1.0)
             variances = variances + ((2 * columns + changes @ columns[replaced]) * changes).sum(axis=1)
-        return np.where(np.isfinite(self.coefficients), np.sqrt(abs(variances[self.model.layout.positions])), np.nan)
+        return np.where(
+            np.isfinite(self.coefficients), np.sqrt(abs(variances[self.model.parameter_table.positions])), np.nan
+        )
 
     def errors_of(self, numbers: Array) -> Array:
         """Some standard errors. With many thousands of players, a few can be had where all cannot."""

@@ -14,7 +14,7 @@ import scipy
 
 from linkfit.errors import FitError, FormulaError, OptionError, suggestion
 from linkfit.inference.estimate import Estimate
-from linkfit.model.layout import Layout, Name, spelled
+from linkfit.model.parameter_table import Name, ParameterTable, spelled
 from linkfit.numerics.types import Array
 
 Combination = str | Mapping[Name, float] | Sequence[float] | Array
@@ -192,20 +192,20 @@ class _Reader:
         return self.unit(re.split(r"[-+*=,;](?![^\[]*\])", self.rest)[0])
 
 
-def chosen_numbers(layout: Layout, names: Sequence[Name] | Name | None) -> Array:
+def chosen_numbers(parameter_table: ParameterTable, names: Sequence[Name] | Name | None) -> Array:
     """Of all the coefficients, of one (whose name may be a pair), or of several."""
     if names is None:
-        return np.arange(len(layout.names))
-    is_one = isinstance(names, str) or (isinstance(names, tuple) and names in layout.numbers)
+        return np.arange(len(parameter_table.names))
+    is_one = isinstance(names, str) or (isinstance(names, tuple) and names in parameter_table.numbers)
     several: Any = [names] if is_one or not np.iterable(names) else names
-    return np.array([layout.find(name) for name in several], int)
+    return np.array([parameter_table.find(name) for name in several], int)
 
 
 def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tuple[Array, Array]:
     """The combinations' values and covariance. One that separation makes infinite has NaN for its variance."""
-    layout = estimate.model.layout
-    for number in np.flatnonzero(weights.any(axis=1) & ~estimate.estimated[layout.positions]):
-        raise FitError(f"{layout.names[number]!r} is aliased with other columns, so it has no estimate.")
+    parameter_table = estimate.model.parameter_table
+    for number in np.flatnonzero(weights.any(axis=1) & ~estimate.estimated[parameter_table.positions]):
+        raise FitError(f"{parameter_table.names[number]!r} is aliased with other columns, so it has no estimate.")
     values, gradients = weights.T @ estimate.finite + constants + estimate.limits(weights), estimate.gradient(weights)
     known = np.isfinite(values)
     return values, np.where(known[:, None] & known, gradients.T @ estimate.covariance.times(gradients), np.nan)

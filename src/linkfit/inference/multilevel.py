@@ -52,12 +52,12 @@ class Multilevel(Solution):
     @cached_property
     def estimate(self) -> Estimate:
         problem, mode, system = self.problem, self.mode, self.marginal.system
-        size = problem.layout.size
+        size = problem.parameter_table.size
         check_identified(problem, self._inverse.diagonal)
         information, _, response = self.marginal.fixed_curvature(mode)
         covariance = self._inverse[:size, :size]
         if self.options.method == "reml":  # generalized least squares, given the variances
-            coefficients = self.summit.free[:size] & ~np.isin(np.arange(size), problem.layout.own)
+            coefficients = self.summit.free[:size] & ~np.isin(np.arange(size), problem.parameter_table.constants)
             solver = Dense(information).factorize(coefficients)
             covariance = solver.inverse() if solver else covariance
         groups = []
@@ -86,11 +86,15 @@ class Multilevel(Solution):
     @cached_property
     def _loosened(self) -> tuple[Search, Array, Array]:
         """A search in which roots may leave their boundary, a nudge that takes them off it, and its information."""
-        size, summit = self.problem.layout.size, self.summit
+        size, summit = self.problem.parameter_table.size, self.summit
         free = np.append(summit.free[:size], np.ones(len(summit.free) - size, bool))
         information = Dense(summit.information).reflected(free).matrix
         nudge = np.where(free & ~summit.free, 0.3 / np.sqrt(information.diagonal() + 1e-6), 0.0)
-        return Search(free, logarithms=self.problem.layout.own, tolerance=1e-7, patient=True), nudge, information
+        return (
+            Search(free, logarithms=self.problem.parameter_table.constants, tolerance=1e-7, patient=True),
+            nudge,
+            information,
+        )
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         if self.options.method == "reml":
@@ -99,7 +103,7 @@ class Multilevel(Solution):
         start = np.where(abs(start) < 0.1 * nudge, nudge, start)
         if not separated:
             return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
-        free, positions = search.free.copy(), self.problem.layout.positions
+        free, positions = search.free.copy(), self.problem.parameter_table.positions
         free[positions] = self.problem.identified.free[positions]
         marginal = self.marginal.on(self.problem.batches.part)
         return approach(marginal, start, replace(search, free=free, normal=normal))
@@ -109,7 +113,9 @@ class Multilevel(Solution):
         search, nudge, information = self._loosened
 
         def slope(at: Array) -> Array:
-            return numerical_gradient(lambda x: np.array([quantity(x)]), at, search.free, self.problem.layout.size)[0]
+            return numerical_gradient(
+                lambda x: np.array([quantity(x)]), at, search.free, self.problem.parameter_table.size
+            )[0]
 
         def penalised(at: Array) -> tuple[float, Array]:
             (value, gradient), gap = self.marginal(at), quantity(at) - target

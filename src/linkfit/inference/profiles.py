@@ -30,7 +30,7 @@ def profile_limits(solution: Solution, numbers: Sequence[int], level: float) -> 
 def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
     """Newton's method on the root of the deviance, which is nearly straight, inside a shrinking bracket."""
     estimate = solution.estimate
-    if not estimate.estimated[solution.problem.layout.positions[number]] or not solution.dispersion > 0:
+    if not estimate.estimated[solution.problem.parameter_table.positions[number]] or not solution.dispersion > 0:
         return math.nan
     coefficient = estimate.coefficients[number]
     separated = not math.isfinite(coefficient)
@@ -71,9 +71,11 @@ class _Path:
         estimate, problem = solution.estimate, solution.problem
         self.solution, self.separated, self.base = solution, separated, solution.parameters.copy()
         self.normal = normal = np.zeros(len(solution.parameters))
-        normal[: problem.layout.size] = side * estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
+        normal[: problem.parameter_table.size] = (
+            side * estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
+        )
         if separated:  # start afresh, from coefficients that separate nothing
-            positions = problem.layout.positions
+            positions = problem.parameter_table.positions
             self.base[positions] = problem.identified.solution[positions]
             self.stride = float(math.sqrt(problem.census.rows) / problem.identified.norms[positions[number]])
             self._head(normal)

@@ -64,7 +64,7 @@ class SingleLevel(Solution):
             covariance = self._sandwich()
         else:
             covariance = self._covariance or inverse_of(self._solver, self.dispersion)
-        if family.estimates_dispersion and not family.instead:
+        if family.estimates_dispersion and not family.is_quasi:
             parameters = self._with_dispersion(self.dispersion)
         df = self.counted[1] if family.estimates_dispersion else math.inf
         identified = problem.identified
@@ -76,7 +76,7 @@ class SingleLevel(Solution):
         """What the covariance covers."""
         free = self.maximum.search.free.copy()
         if self.problem.family.classical:
-            free[self.problem.layout.own] = False
+            free[self.problem.parameter_table.constants] = False
         return free
 
     @cached_property
@@ -97,14 +97,14 @@ class SingleLevel(Solution):
     def _with_dispersion(self, dispersion: float) -> Array:
         parameters = self.parameters.copy()
         with np.errstate(divide="ignore"):
-            parameters[self.problem.layout.own] = self.problem.family.dispersion_predictor(dispersion)
+            parameters[self.problem.parameter_table.constants] = self.problem.family.dispersion_predictor(dispersion)
         return parameters
 
     @cached_property
     def _measures(self) -> Array:
         """From one pass: the fit's statistics, then the log-likelihood unless it has to wait for a dispersion."""
         likelihood, family = self.problem.likelihood, self.problem.family
-        also = [] if family.estimates_dispersion or family.instead else [likelihood.loglik()]
+        also = [] if family.estimates_dispersion or family.is_quasi else [likelihood.loglik()]
         return self.batches.reduce(partial(_totals, [likelihood.fit_statistics(), *also], self.parameters))
 
     @cached_property
@@ -118,7 +118,7 @@ class SingleLevel(Solution):
         if not deviance > 0:
             return math.inf
         dispersion = problem.family.dispersion_from_deviance(deviance, problem.census.nobs, problem.weight)
-        return float(self.total(problem.likelihood.loglik(), self._with_dispersion(dispersion))[0])
+        return float(self.total(problem.likelihood.glm_loglik(), self._with_dispersion(dispersion))[0])
 
     @property
     def maximal_loglik(self) -> float:
@@ -126,7 +126,10 @@ class SingleLevel(Solution):
         if not problem.family.estimates_dispersion or not math.isfinite(self.statistics.loglik):
             return self.statistics.loglik
         objective = objective_of(self.batches, likelihood.ascent(likelihood.everything[-1:], 2))
-        search = Search(np.isin(np.arange(problem.layout.size), problem.layout.own), logarithms=problem.layout.own)
+        search = Search(
+            np.isin(np.arange(problem.parameter_table.size), problem.parameter_table.constants),
+            logarithms=problem.parameter_table.constants,
+        )
         return (
             newton(objective, self._with_dispersion(self.dispersion), search).value
             + self.total(likelihood.constant())[0]
@@ -139,7 +142,9 @@ class SingleLevel(Solution):
             if self.options.method == "firth":
                 maximum = reduce_bias(null)
             else:  # as in R, a negative binomial keeps its theta
-                maximum = maximize(null, self.parameters[self.problem.layout.own] if family.classical else None)
+                maximum = maximize(
+                    null, self.parameters[self.problem.parameter_table.constants] if family.classical else None
+                )
         except FitError:
             return math.nan
         kernel = null.likelihood.fit_statistics()
@@ -190,9 +195,9 @@ class SingleLevel(Solution):
         unit = self.dispersion if problem.family.estimates_dispersion else 1.0
         free = self.maximum.search.free.copy()
         if separated:
-            free[problem.layout.positions] = problem.identified.free[problem.layout.positions]
+            free[problem.parameter_table.positions] = problem.identified.free[problem.parameter_table.positions]
         if problem.family.classical:  # as in R, a negative binomial keeps its theta
-            free[problem.layout.own] = False
+            free[problem.parameter_table.constants] = False
         search = replace(self.maximum.search, free=free, normal=normal, unit=unit, tolerance=1e-6, patient=True)
         if self.options.method == "firth":
             return adjusted_ascent(problem, start, search)

@@ -93,7 +93,7 @@ class Solution(ABC):
         return self.statistics.loglik
 
     def total(self, kernel: Kernel, parameters: Array | None = None) -> Array:
-        at = self.parameters[: self.problem.layout.size] if parameters is None else parameters
+        at = self.parameters[: self.problem.parameter_table.size] if parameters is None else parameters
         return self.batches.reduce(partial(run_kernel, kernel, at, ())).totals
 
     @cached_property
@@ -101,7 +101,7 @@ class Solution(ABC):
         """The number of parameters, and the residual degrees of freedom."""
         problem, family = self.problem, self.problem.family
         free = problem.identified.free
-        own = sum(own.kind != "coefficient" for own in family.auxiliary)
+        own = sum(own.kind != "coefficient" for own in family.constants)
         coefficients = int(np.count_nonzero(free)) - own
         count = coefficients + own + len(self.parameters) - len(free)
         columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
@@ -120,12 +120,14 @@ class Solution(ABC):
     @cached_property
     def statistics(self) -> Statistics:
         family, (deviance, pearson, several) = self.problem.family, self.totals.tolist()
-        loglik = math.nan if family.instead else self.loglik(deviance)
+        loglik = math.nan if family.is_quasi else self.loglik(deviance)
         dispersion = self.dispersion
         if self.points:
             deviance = -2 * loglik
             if family.estimates_dispersion:
-                dispersion = math.exp(self.parameters[self.problem.layout.own[0]] / family.dispersion_predictor(math.e))
+                dispersion = math.exp(
+                    self.parameters[self.problem.parameter_table.constants[0]] / family.dispersion_predictor(math.e)
+                )
         elif family.classical:
             deviance = max(deviance, 0.0)
         return Statistics(
@@ -143,6 +145,6 @@ def null_problem(problem: Problem) -> Problem:
 
 def check_identified(problem: Problem, variances: Callable[[], Array]) -> None:
     """Refuse a fit whose likelihood is all but flat in a parameter that the family marks as weak."""
-    for position, own in zip(problem.layout.own, problem.family.auxiliary, strict=True):
+    for position, own in zip(problem.parameter_table.constants, problem.family.constants, strict=True):
         if own.weak and not variances()[position] < 1:
             raise FitError(f"The likelihood is too flat to estimate {own.name}. {own.weak}")

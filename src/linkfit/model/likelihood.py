@@ -18,6 +18,8 @@ SEPARATING_MARGIN = 2.0
 
 
 class Row(NamedTuple):
+    """The symbols that stand for one row while a kernel is traced."""
+
     eta: list[Expr]
     y: Values
     weight: Value
@@ -47,12 +49,11 @@ class Likelihood:
     def __init__(self, family: Family, columns: int, weighted: bool, repeated: bool):
         self.family, self.columns, self.weighted, self.repeated = family, columns, weighted, repeated
         self.kernels: dict[Any, Kernel] = {}
-        self.everything = tuple(range(len(family.predictors)))
-        own = list(enumerate(family.auxiliary, len(family.linear)))
-        self.searched = tuple(j for j in self.everything if not any(j == k and a.is_dispersion for k, a in own))
-        self.coefficients = tuple(
-            j for j in self.everything if not any(j == k and a.kind != "coefficient" for k, a in own)
-        )
+        # The numbers of all the predictors, of those that a single-level fit varies, and of those with coefficients.
+        self.everything = tuple(range(len(family.parameters)))
+        numbered = list(enumerate(family.parameters))
+        self.searched = tuple([j for j, each in numbered if not each.is_dispersion])
+        self.coefficients = tuple([j for j, each in numbered if not each.is_constant or each.kind == "coefficient"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return likelihood_of, (self.family, self.columns, self.weighted, self.repeated)
@@ -148,6 +149,13 @@ class Likelihood:
 
     @kernel()
     def loglik(self, row: Row) -> Outputs:
+        return Outputs([row.frequency * self.pointwise(row)])
+
+    @kernel()
+    def glm_loglik(self, row: Row) -> Outputs:
+        """The log-likelihood as R's glm reports it."""
+        if self.family.reports_weights_as_rows:
+            return Outputs([row.frequency * row.weight * self.pointwise(row._replace(weight=1.0))])
         return Outputs([row.frequency * self.pointwise(row)])
 
     @kernel()

@@ -9,15 +9,16 @@ import numpy as np
 from linkfit.data.columns import Factor, Label
 from linkfit.data.table import Table
 from linkfit.design.design import Batch, Design
-from linkfit.design.matrix import Matrix, Piece
+from linkfit.design.matrix import Column, Matrix
 from linkfit.errors import DataError, suggestion
 from linkfit.families.base import Family
 from linkfit.families.categories import find_category
 from linkfit.formula.evaluation import Variable, stated_reference
-from linkfit.formula.terms import Term
+from linkfit.formula.terms import Formula, Term
 from linkfit.formula.transforms import State
 from linkfit.model.census import Census, Levels
-from linkfit.model.layout import Layout
+from linkfit.model.parameter_table import ParameterTable
+from linkfit.model.predictors import Predictor, list_predictors
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Specification
 from linkfit.terms.coding import Shape
@@ -26,6 +27,8 @@ from linkfit.terms.grouping import Grouped, Grouping, list_groupings
 
 @dataclass(frozen=True)
 class Model:
+    """A family, and a predictor for each of its parameters."""
+
     spec: Specification
     family: Family  # settled on the outcome's form
     states: Mapping[str, State]
@@ -43,8 +46,16 @@ class Model:
         return cls(spec, spec.family.settled(survey), states, shapes, groups)
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.spec, self.family, self.shapes, self.null)
+    def predictors(self) -> list[Predictor]:
+        return list_predictors(self.spec, self.family, self.shapes, self.null)
+
+    @cached_property
+    def parameter_table(self) -> ParameterTable:
+        return ParameterTable(self.predictors)
+
+    @property
+    def layout(self) -> ParameterTable:  # TEMPORARY
+        return self.parameter_table
 
     @cached_property
     def groupings(self) -> list[Grouping]:
@@ -56,17 +67,13 @@ class Model:
     def design(self, rows: Rows) -> Design:
         values = self.variables(rows)
         cells: dict[Term, object] = {}
-        shared: dict[tuple[str, str], Matrix] = {}
-        matrices, offsets = [], []
-        for part, terms in zip(self.family.linear, self.layout.terms, strict=True):
-            if (key := (part.role, part.formula)) not in shared:
-                pieces = [piece for term in terms for piece in term.pieces(values, cells)]
-                shared[key] = Matrix(rows.count, [Piece(-1.0), *pieces[1:]] if part.role == "cutpoint" else pieces)
-            matrices.append(shared[key])
-            side = 1 + list(self.spec.sides).index(part.formula) if part.role == "side" else 0
-            offsets.append(0.0 if part.role == "cutpoint" else rows.offsets[side])
-        own = len(self.family.auxiliary)
-        return Design(matrices + [Matrix(rows.count, [Piece()])] * own if own else matrices, offsets + [0.0] * own)
+        matrices: list[Matrix] = []
+        for j, predictor in enumerate(self.predictors):
+            # Categories, cutpoints and constants have the same columns as their neighbours, and share them.
+            is_repeat = j and predictor.terms is self.predictors[j - 1].terms
+            matrices.append(matrices[-1] if is_repeat else predictor.matrix(rows.count, values, cells))
+        offsets: dict[Formula | None, Column] = dict(zip(self.spec.formulas, rows.offsets, strict=True))
+        return Design(matrices, [offsets.get(predictor.formula, 0.0) for predictor in self.predictors])
 
     def batch(self, rows: Rows) -> Batch:
         y, weights = self.family.encode(rows.outcome) if rows.count else ([np.empty(0)] * self.outcome_columns, None)
@@ -108,7 +115,7 @@ class Model:
 
     def references(self) -> dict[str, Label]:
         """The reference level of each factor that has one."""
-        terms = [term for terms in self.layout.terms for term in terms]
+        terms = [term for predictor in self.predictors for term in predictor.terms]
         contrasted = (
             name for term in terms for name, contrast in zip(term.term, term.contrasts, strict=True) if contrast
         )

@@ -19,9 +19,9 @@ from linkfit.linalg.information import Information
 from linkfit.model.census import Census
 from linkfit.model.first_pass import Drawn, first_pass
 from linkfit.model.identification import Basis, Identified, identify
-from linkfit.model.layout import Layout
 from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.model import Model
+from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import AnyMatrix, Array
@@ -47,6 +47,8 @@ class KnownSeparation(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
+    """A model, its rows, and which of its parameters those rows determine."""
+
     model: Model
     census: Census
     rows: Partitions[Rows]
@@ -71,8 +73,12 @@ class Problem:
         return self.model.family
 
     @property
-    def layout(self) -> Layout:
-        return self.model.layout
+    def parameter_table(self) -> ParameterTable:
+        return self.model.parameter_table
+
+    @property
+    def layout(self) -> ParameterTable:  # TEMPORARY
+        return self.parameter_table
 
     def without(self, coefficients: Array) -> "Problem":
         return replace(self, excluded=coefficients if self.excluded is None else self.excluded | coefficients)
@@ -115,7 +121,7 @@ class Problem:
         """Some of the rows of a large problem, from which to start."""
         if not isinstance(self.raw, Whole):
             return self._stand_in and self._stand_in[0]
-        wanted = max(_SAMPLE_ROWS, _ROWS_PER_PARAMETER * self.layout.size)
+        wanted = max(_SAMPLE_ROWS, _ROWS_PER_PARAMETER * self.parameter_table.size)
         if self.census.rows < 3 * wanted:
             return None
         runs = np.random.default_rng(0).choice(self.census.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
@@ -124,7 +130,7 @@ class Problem:
     @cached_property
     def _stand_in(self) -> tuple[Partitions[Batch], Array] | None:
         """The rows drawn in the first pass if they are enough, and their estimate of the moments' totals."""
-        if self.drawn is None or self.drawn.size < _ROWS_PER_PARAMETER * self.layout.size:
+        if self.drawn is None or self.drawn.size < _ROWS_PER_PARAMETER * self.parameter_table.size:
             return None
         try:
             batches = self.drawn.rows.map(self.model.batch)
@@ -133,7 +139,9 @@ class Problem:
             return None
 
     def _moment_totals(self, batches: Partitions[Batch]) -> Array:
-        return batches.reduce(partial(run_kernel, self.likelihood.moments(), np.zeros(self.layout.size), ())).totals
+        return batches.reduce(
+            partial(run_kernel, self.likelihood.moments(), np.zeros(self.parameter_table.size), ())
+        ).totals
 
     @cached_property
     def moments(self) -> tuple[float, tuple[float, ...]]:
@@ -151,22 +159,24 @@ class Problem:
     @cached_property
     def candidates(self) -> Array:
         """The positions of the parameters to estimate, in order of precedence."""
-        layout = self.layout
-        positions = layout.positions if self.excluded is None else layout.positions[~self.excluded]
+        table = self.parameter_table
+        positions = table.positions if self.excluded is None else table.positions[~self.excluded]
         own = [
-            p for p, parameter in zip(layout.own, self.family.auxiliary, strict=True) if parameter.kind != "coefficient"
+            p
+            for p, parameter in zip(table.constants, self.family.constants, strict=True)
+            if parameter.kind != "coefficient"
         ]
         return np.concatenate([positions, own]) if own else positions
 
     def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
         """A function of a batch. It holds no rows, so it can be sent to a worker."""
         kernel = self.likelihood.least_squares(flat, repeated)
-        return partial(run_kernel, kernel, np.zeros(self.layout.size), self.moments[1])
+        return partial(run_kernel, kernel, np.zeros(self.parameter_table.size), self.moments[1])
 
     @cached_property
     def identified(self) -> Identified:
-        layout = self.layout
-        arguments = (self.normal_equations(), self.candidates, layout.plain, self.family.equations)
+        table = self.parameter_table
+        arguments = (self.normal_equations(), self.candidates, table.plain, self.family.equations)
         if self.sample is not None:
             # Columns that are independent in some rows are so in all, and then no full pass is needed.
             found = identify(self.sample, *arguments)

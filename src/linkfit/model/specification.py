@@ -9,7 +9,7 @@ from linkfit.data.table import check_columns
 from linkfit.errors import FormulaError, OptionError
 from linkfit.families.base import Family
 from linkfit.formula.syntax import Node
-from linkfit.formula.terms import Formula, read_formula
+from linkfit.formula.terms import Bar, Formula, read_formula
 
 
 class Roles(NamedTuple):
@@ -26,8 +26,10 @@ class Roles(NamedTuple):
 
 @dataclass(frozen=True)
 class Specification:
+    """The formulas, the family and the columns that options name."""
+
     formula: Formula
-    sides: dict[str, Formula]  # the family's own formulas, by their text
+    sides: dict[str, Formula]  # the formulas of other parameters than the location, by the parameter's name
     family: Family
     roles: Roles
 
@@ -39,7 +41,7 @@ class Specification:
         check_columns(roles.given(), columns)
         formula = read_formula(text, columns, roles.given())
         reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
-        sides = {side: read_formula(side, columns, reserved, sides=1) for side in family.side_formulas}
+        sides = {name: read_formula(side, columns, reserved, sides=1) for name, side in family.formulas.items()}
         for side in sides.values():
             if side.bars:
                 raise FormulaError(f"Group-level terms belong in the main formula, not in {side.text!r}.")
@@ -53,11 +55,20 @@ class Specification:
     def variables(self) -> dict[str, Node]:
         return {name: node for formula in self.formulas for name, node in formula.variables.items()}
 
+    @cached_property
+    def bars(self) -> tuple[Bar, ...]:
+        """The group-level terms of every formula."""
+        return tuple([bar for formula in self.formulas for bar in formula.bars])
+
+    @cached_property
+    def groups(self) -> dict[str, Node]:
+        return {name: node for formula in self.formulas for name, node in formula.groups.items()}
+
     @property
     def nodes(self) -> list[Node]:
         """Every expression that is computed from the data."""
         offsets = [node for formula in self.formulas for node in formula.offsets]
-        return [*self.variables.values(), *self.formula.groups.values(), *offsets, self.outcome]
+        return [*self.variables.values(), *self.groups.values(), *offsets, self.outcome]
 
     @property
     def outcome(self) -> Node:
@@ -74,7 +85,7 @@ class Specification:
         """The columns that are needed to fit or, without the outcome, to predict."""
         names = [name for formula in self.formulas for name in formula.predictor_columns]
         if groups:
-            names += self.formula.group_columns
+            names += [name for formula in self.formulas for name in formula.group_columns]
         if outcome:
             return list(dict.fromkeys([*self.formula.outcome_columns, *names, *self.roles.given()]))
         return list(dict.fromkeys([*names, *Roles(self.roles.exposure).given()]))

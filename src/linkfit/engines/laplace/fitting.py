@@ -34,7 +34,7 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     check_separable(problem, groups)
     if points is not None and points > 1:
         _check_points(points, groups)
-    limits.check_dense(problem.layout.size)
+    limits.check_dense(problem.parameter_table.size)
     fixed, free, separation = _single_level(problem)
     batch = _at_limit(problem, separation)
     fixed = _with_dispersion(problem, batch, fixed)
@@ -46,7 +46,7 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     )
     start = marginal.pack(fixed, first_roots(marginal, fixed))
     free = np.append(free, np.ones(len(start) - len(free), bool))
-    search = Search(free, logarithms=problem.layout.own, tolerance=1e-7, patient=True)
+    search = Search(free, logarithms=problem.parameter_table.constants, tolerance=1e-7, patient=True)
     marginal.use_points(points or 1)
     ascent, search = climb(problem, marginal, start, search)
     if points is None and not restricted and len(groups) == len(groups[0].values) == 1 and groups[0].against is None:
@@ -62,7 +62,7 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
 def groups_of(problem: Problem) -> list[Grouped]:
     """The model's grouping factors in its rows."""
     model, family = problem.model, problem.family
-    if family.instead:
+    if family.is_quasi:
         raise OptionError(
             f"The {family.name} family has no likelihood, which group-level terms need. {family.way_out} "
             "Or keep this family without the group-level term and give cluster= for robust standard errors."
@@ -83,8 +83,8 @@ def groups_of(problem: Problem) -> list[Grouped]:
 def check_separable(problem: Problem, groups: list[Grouped]) -> None:
     """Refuse a factor whose spread the likelihood cannot tell from the residual's, or from another factor's."""
     family, groupings, rows = problem.family, problem.model.groupings, problem.census.nobs
-    has_scale = any(own.is_dispersion or own.kind == "scale" for own in family.auxiliary)
-    has_own_spread = any(own.kind != "coefficient" for own in family.auxiliary)
+    has_scale = any(own.is_dispersion or own.kind == "scale" for own in family.constants)
+    has_own_spread = any(own.kind != "coefficient" for own in family.constants)
     one_trial = family.has_trials and not family.form.counts
     for grouping, group in zip(groupings, groups, strict=True):
         each = len(group.values) if has_scale else 1
@@ -110,7 +110,7 @@ def _check_points(points: int, groups: list[Grouped]) -> None:
 
 def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
     """A start, what to vary, and any separation that group effects cannot change, from the fit without them."""
-    own, identified = problem.layout.own, problem.identified
+    own, identified = problem.parameter_table.constants, problem.identified
     fixed, free, separation = identified.solution.copy(), identified.free.copy(), None
     try:
         maximum = maximize(problem)
@@ -130,7 +130,7 @@ def _at_limit(problem: Problem, separation: Separation | None) -> Batch:
 
 def _with_dispersion(problem: Problem, batch: Batch, fixed: Array) -> Array:
     """Bring near its maximum a dispersion, which the single-level search left out."""
-    likelihood, own = problem.likelihood, problem.layout.own
+    likelihood, own = problem.likelihood, problem.parameter_table.constants
     if likelihood.searched == likelihood.everything:
         return fixed
     objective = objective_of(Whole(batch), likelihood.ascent(likelihood.everything[-len(own) :], 2))

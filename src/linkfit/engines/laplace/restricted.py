@@ -38,7 +38,7 @@ class Restricted(Marginal):
             np.einsum("alj,blj->ab", unexplained[place], part)
             for place, part in zip(system.places, system.split(response[:, at]), strict=True)
         ]
-        if self.likelihood.family.auxiliary:
+        if self.likelihood.family.constants:
             # Scaling sigma and every root by c scales the information by 1 / c², which gives sigma's share.
             by_fixed[-1] += len(at) - sum((root * more).sum() for root, more in zip(roots, extra, strict=True))
         value += 0.5 * (len(at) * math.log(2 * math.pi) - factor.logdet())

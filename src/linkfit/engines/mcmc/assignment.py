@@ -11,7 +11,7 @@ from linkfit.design.kernel import Outputs, Sums
 from linkfit.engines.laplace.marginal import whitened
 from linkfit.errors import OptionError, suggestion
 from linkfit.linalg.information import Dense
-from linkfit.model.layout import Name, Stretch, spelled
+from linkfit.model.parameter_table import Name, TermBlock, spelled
 from linkfit.model.priors import (
     LKJ,
     Exponential,
@@ -55,24 +55,22 @@ class Assignment(NamedTuple):
 
 def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -> Assignment:
     stated = _Stated(priors)
-    defaults, layout = _Defaults(problem), problem.layout
+    defaults, table = _Defaults(problem), problem.parameter_table
     coefficients = []
-    for stretch in layout.stretches:
-        is_cutpoint = problem.family.linear[stretch.predictor].role == "cutpoint"
-        kind = "coef" if stretch.term.term else "cutpoints" if is_cutpoint else "Intercept"
-        kinds = ("ability", kind) if stretch.term.players else (kind,)
+    for block in table.blocks:
+        is_cutpoint = problem.family.modelled[block.predictor].role == "cutpoint"
+        kind = "coef" if block.term.term else "cutpoints" if is_cutpoint else "Intercept"
+        kinds = ("ability", kind) if block.term.players else (kind,)
         found = []
         for name, position in zip(
-            layout.names[stretch.coefficients], layout.positions[stretch.coefficients].tolist(), strict=True
+            table.names[block.coefficients], table.positions[block.coefficients].tolist(), strict=True
         ):
             prior = stated.find(name, *kinds)
             if problem.identified.free[position]:
-                found.append(
-                    Assigned(name, prior, position) if prior else defaults.coefficient(name, position, stretch)
-                )
-        coefficients += _centred_abilities(problem, found, stated) if stretch.term.players else found
+                found.append(Assigned(name, prior, position) if prior else defaults.coefficient(name, position, block))
+        coefficients += _centred_abilities(problem, found, stated) if block.term.players else found
     own: list[Assigned] = []
-    for position, parameter in zip(layout.own.tolist(), problem.family.auxiliary, strict=True):
+    for position, parameter in zip(table.constants.tolist(), problem.family.constants, strict=True):
         name, kind = parameter.name, parameter.kind
         prior = stated.find(name, *["coef"] * (kind == "coefficient"), positive=kind not in ("coefficient", "real"))
         remark = " on Fisher's z of the partial correlation" * (kind == "real")
@@ -97,7 +95,7 @@ def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated
     """
     held = None
     if (anchor := problem.centring_anchor) is not None:
-        held = stated.find(problem.layout.names[anchor], "ability", "coef")
+        held = stated.find(problem.parameter_table.names[anchor], "ability", "coef")
     elif not all(each.remark for each in found):
         return found
     shift = dict.fromkeys((each.position for each in found), -1 / (len(found) + 1))
@@ -180,13 +178,13 @@ class _Defaults:
         assert solver is not None
         return self.rows * identified.basis.reported(identified.basis.reported(solver.inverse()).T).diagonal()
 
-    def coefficient(self, name: Name, position: int, stretch: Stretch) -> Assigned:
-        problem, j = self.problem, stretch.predictor
-        if stretch.term.players:
+    def coefficient(self, name: Name, position: int, block: TermBlock) -> Assigned:
+        problem, j = self.problem, block.predictor
+        if block.term.players:
             return Assigned(name, Normal(0, _WIDTH), position, remark=", less the mean ability")
         equations = [equation for equation in problem.family.equations if j in equation]
         starts, scale = self.batch.design.starts, _WIDTH * self.scale(j)
-        if not stretch.term.term:
+        if not block.term.term:
             others = [p for k in equations[0] for p in range(starts[k], starts[k + 1]) if p != position]
             shift = {p: self.means[p] / self.means[position] for p in others if problem.identified.free[p]}
             centre = self.guess[position] + sum(weight * self.guess[p] for p, weight in shift.items())
@@ -195,7 +193,9 @@ class _Defaults:
             own = slice(starts[j], starts[j + 1])
             scale = math.hypot(scale, _WIDTH * self.means[own] @ self.guess[own])  # the terms must carry the level too
         inflation = self.precisions[position] * len(equations)
-        if problem.layout.plain[position]:  # a level differs from the reference by one whole unit, however rare it is
+        if problem.parameter_table.plain[
+            position
+        ]:  # a level differs from the reference by one whole unit, however rare it is
             inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)
         return Assigned(name, Normal(0, scale * np.sqrt(inflation)), position)
 

@@ -20,7 +20,7 @@ _WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.Half
 
 def check_proper(surface: Surface, assignment: Assignment) -> None:
     problem = surface.problem
-    limits = {own.name: own.limit for own in problem.family.auxiliary}
+    limits = {own.name: own.limit for own in problem.family.constants}
     for each in assignment.own:
         if isinstance(each.prior, Flat | FlatVariance) and limits[str(each.name)]:
             raise FitError(
@@ -55,16 +55,16 @@ def check_proper(surface: Surface, assignment: Assignment) -> None:
 
 def _check_separation(surface: Surface, flat: Array) -> None:
     problem = surface.problem
-    proper = ~np.isin(problem.layout.positions, flat)
+    proper = ~np.isin(problem.parameter_table.positions, flat)
     try:
         separation = maximize(problem.without(proper) if proper.any() else problem).separation
     except FitError:
         return  # the search for the posterior's mode will tell
     if separation is not None:
-        names = np.flatnonzero(signs(separation.edges)[problem.layout.positions] != 0)
+        names = np.flatnonzero(signs(separation.edges)[problem.parameter_table.positions] != 0)
         raise FitError(
             f"The posterior is improper: the likelihood does not fall as "
-            f"{listing(problem.layout.names[i] for i in names)} go to infinity (separation). {_WAY_OUT}"
+            f"{listing(problem.parameter_table.names[i] for i in names)} go to infinity (separation). {_WAY_OUT}"
         )
 
 

@@ -1,0 +1,42 @@
+"""What summaries, reports and messages say of a family. Nothing here changes a number."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from linkfit.data.columns import Label
+
+
+class Wording:
+    """The words of a family. Each has a default, so a new family needs none of them."""
+
+    title: ClassVar[str] = ""  # in a report's heading
+    notation: ClassVar[str] = "has mean μ"  # follows the outcome's name in a report; {0} is the family
+    ratios: ClassVar[Mapping[str, str]] = {"log": "ratio of means"}  # what exp(coefficient) is, by link
+    # For counts: the families to try if they vary more than this one allows, and the one if less.
+    wider: ClassVar[tuple[str, ...] | None] = None
+    narrower: ClassVar[str] = ""
+    separation_cure: ClassVar[str] = ""  # in place of the usual advice
+    full_likelihood: ClassVar[str] = ""  # for a quasi-likelihood, the family to use where a likelihood is needed
+
+    @property
+    def way_out(self) -> str:
+        """Of a quasi-likelihood: what to do where a likelihood is needed."""
+        return f"Use family={self.full_likelihood!r}."
+
+    @property
+    def wider_form(self) -> str:
+        """A family for overdispersed counts that has no name to list in `wider`, as it is written in Python."""
+        return ""
+
+    @property
+    def compared_with(self) -> Label:
+        """The category that each linear predictor sets its own against, if there is one."""
+        return None
+
+    def boundary(self, infinite: Mapping[Any, float]) -> str:
+        """If these infinite coefficients mean a simpler model rather than separation, what to tell the user."""
+        return ""
+
+    def describe(self) -> list[str]:
+        """Sentences for the summary about how the outcome was read."""
+        return []

@@ -1,0 +1,192 @@
+"""The table of a model's parameters: what each one is, what it is called, and where the engines keep it."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit import limits
+from linkfit.data.columns import Label
+from linkfit.design.assembly import is_huge
+from linkfit.errors import FormulaError, suggestion
+from linkfit.families.parameters import Cutpoint, Parameter
+from linkfit.model.predictors import Predictor
+from linkfit.numerics.types import Array
+from linkfit.terms.coding import INTERCEPT, CodedTerm
+
+Name = Hashable  # text, or a pair such as ("general", "write")
+Kind = Literal["intercept", "cutpoint", "slope", "constant"]
+
+
+class TermBlock(NamedTuple):
+    """The coefficients of one term in one predictor."""
+
+    predictor: int
+    term: CodedTerm
+    kind: Kind
+    key: Name  # what drop1 calls the term; it spans all the predictors that share a formula
+    coefficients: slice
+
+
+class ParameterEntry(NamedTuple):
+    """One row of the table."""
+
+    name: Name
+    predictor: int
+    term: CodedTerm
+    kind: Kind
+    level: tuple[Label, ...]  # of each factor in the term
+    position: int  # in the engines' vector
+
+
+class ParameterTable:
+    """The engines' vector holds each predictor's columns in turn, reference levels included, with constants last.
+
+    `names` and `positions` list the coefficients in the order in which they are reported. A coefficient's
+    number is its place in those lists.
+    """
+
+    def __init__(self, predictors: Sequence[Predictor]):
+        self.predictors = predictors
+        modelled = [predictor for predictor in predictors if not predictor.parameter.is_constant]
+        self.terms = [predictor.terms for predictor in modelled]
+        _check_size(self.terms)
+        self.blocks: list[TermBlock] = []
+        self.names: list[Name] = []
+        positions: list[int] = []
+        has_several_formulas = any(predictor.parameter.formula is not None for predictor in modelled)
+        for j, term, start in _in_reported_order(modelled):
+            parameter, (columns, places) = predictors[j].parameter, term.coefficients()
+            is_cutpoint = isinstance(parameter, Cutpoint)
+            kind: Kind = "slope" if term.term else "cutpoint" if is_cutpoint else "intercept"
+            is_paired = has_several_formulas and parameter.name is not None and not is_cutpoint
+            key = (parameter.name, term.name) if is_paired else term.name
+            self.blocks.append(TermBlock(j, term, kind, key, slice(len(positions), len(positions) + len(places))))
+            self.names += [parameter.name] if kind == "cutpoint" else _qualified(parameter, columns)
+            positions += [start + place for place in places]
+        columns_end = sum([term.width for terms in self.terms for term in terms])
+        self.size = columns_end + len(predictors) - len(modelled)
+        self.constants = np.arange(columns_end, self.size)  # their positions, in the order of `Family.constants`
+        for position, predictor in enumerate(predictors[len(modelled) :], columns_end):
+            if predictor.parameter.kind == "coefficient":
+                self.names.append(predictor.parameter.name)
+                positions.append(position)
+        self.positions = np.array(positions, np.int64)
+        if len(set(self.names)) < len(self.names):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise FormulaError(f"Two coefficients would both be called {twice!r}. Rename the column.")
+
+    @property
+    def stretches(self) -> list[TermBlock]:  # TEMPORARY
+        return self.blocks
+
+    @property
+    def own(self) -> Array:  # TEMPORARY
+        return self.constants
+
+    def entries(self) -> Iterator[ParameterEntry]:
+        """A row for each coefficient, in the reported order, and then for each constant."""
+        for block in self.blocks:
+            term, numbers = block.term, block.coefficients
+            rows = zip(self.names[numbers], term.coefficients()[1], self.positions[numbers].tolist(), strict=True)
+            for name, place, position in rows:
+                yield ParameterEntry(name, block.predictor, term, block.kind, _levels_at(term, place), position)
+        for j, position in enumerate(self.constants.tolist(), len(self.terms)):
+            predictor = self.predictors[j]
+            yield ParameterEntry(predictor.parameter.name, j, predictor.terms[0], "constant", (), position)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return name_index(self.names)
+
+    def find(self, name: Name) -> int:
+        """A coefficient's number."""
+        if name not in self.numbers:
+            raise FormulaError(f"There is no coefficient {name!r}. {suggestion(name, self.names)}")
+        return self.numbers[name]
+
+    @cached_property
+    def numbers(self) -> dict[Name, int]:
+        return {name: i for i, name in enumerate(self.names)}
+
+    def mask(self, blocks: Sequence[TermBlock]) -> Array:
+        """Marks these blocks' coefficients."""
+        marked = np.zeros(len(self.names), bool)
+        for block in blocks:
+            marked[block.coefficients] = True
+        return marked
+
+    @cached_property
+    def slopes(self) -> Array:
+        """Marks the coefficients that are neither intercepts nor cutpoints."""
+        return self.mask([block for block in self.blocks if block.kind == "slope"])
+
+    @cached_property
+    def plain(self) -> Array:
+        """Marks the positions whose columns hold only 0 and ±1, so that their cross-products are exact."""
+        marked = np.ones(self.size, bool)
+        for block in self.blocks:
+            if any(isinstance(shape, int) for shape in block.term.shapes):
+                marked[self.positions[block.coefficients]] = False
+        return marked
+
+
+def spelled(name: Name) -> str:
+    """A coefficient's name, or any other label, as one piece of text."""
+    return " / ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
+def name_index(names: Sequence[Name]) -> pd.Index:
+    """A MultiIndex if every name is a pair, so that `coef["general"]` works."""
+    if names and all(isinstance(name, tuple) for name in names):
+        first, second = (pd.factorize(np.array(half, object)) for half in zip(*names, strict=True))
+        return pd.MultiIndex([first[1], second[1]], [first[0], second[0]], verify_integrity=False)
+    return pd.Index(np.fromiter(names, object, len(names)), dtype=object, copy=False, tupleize_cols=False)
+
+
+def _qualified(parameter: Parameter, columns: Sequence[str]) -> Sequence[Name]:
+    return columns if parameter.name is None else [(parameter.name, column) for column in columns]
+
+
+def _in_reported_order(predictors: Sequence[Predictor]) -> list[tuple[int, CodedTerm, int]]:
+    """Each term, with its predictor and first position. Cutpoints lead, then each non-parallel term's slopes."""
+    placed, start = [], 0
+    for j, predictor in enumerate(predictors):
+        for term in predictor.terms:
+            placed.append((j, term, start))
+            start += term.width
+    by_cutpoint = [each for each in placed if isinstance(predictors[each[0]].parameter, Cutpoint)]
+    by_cutpoint.sort(key=lambda each: predictors[0].terms.index(each[1]))
+    return by_cutpoint + placed[len(by_cutpoint) :]
+
+
+def _levels_at(term: CodedTerm, place: int) -> tuple[Label, ...]:
+    """The level of each of the term's factors, of which the first changes fastest."""
+    levels, cell = [], place % term.cells
+    for shape in term.shapes:
+        if isinstance(shape, tuple):
+            cell, code = divmod(cell, len(shape))
+            levels.append(shape[code])
+    return tuple(levels)
+
+
+def _check_size(by_predictor: Sequence[Sequence[CodedTerm]]) -> None:
+    terms = [term for terms in by_predictor for term in terms]
+    size = sum([term.width for term in terms])
+    if size <= limits.DENSE_COEFFICIENTS:
+        return
+    largest = max(terms, key=lambda term: term.cells)
+    leading = [term for term in terms if term.cells == largest.cells and is_huge(term.cells, size)]
+    factors = [tuple(n for n, shape in zip(t.term, t.shapes, strict=True) if isinstance(shape, tuple)) for t in leading]
+    absorbed = sum(term.width for term, own in zip(leading, factors, strict=True) if own == factors[0])
+    blocks = absorbed * (absorbed // largest.cells)
+    if size - absorbed > limits.DENSE_COEFFICIENTS or size > limits.COEFFICIENTS or blocks > 20 * limits.COEFFICIENTS:
+        widest = max(terms, key=lambda term: term.width)
+        culprit = "" if widest.name == INTERCEPT else f", {widest.width:,} of them for {widest.name!r}"
+        raise FormulaError(
+            f"The model would have {size:,} columns{culprit}. The limit is {limits.DENSE_COEFFICIENTS:,} beside "
+            f"one huge factor, and {limits.COEFFICIENTS:,} in all. If a column is an identifier, leave it out of "
+            "interactions, or make it a group-level term such as (1 | id)."
+        )

@@ -1,0 +1,63 @@
+"""The linear predictor of each of a family's parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from linkfit.design.matrix import Matrix, Piece
+from linkfit.families.base import Family
+from linkfit.families.links import Link
+from linkfit.families.parameters import Cutpoint, Location, Parameter
+from linkfit.formula.evaluation import Variable
+from linkfit.formula.terms import Formula, Term
+from linkfit.model.specification import Specification
+from linkfit.terms.coding import CodedTerm, Shape, code_terms
+
+_INTERCEPT_ONLY = (CodedTerm((), (), ()),)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """link(parameter) = the sum of some terms, and of the offsets and group-level terms of a formula."""
+
+    parameter: Parameter
+    link: Link
+    terms: tuple[CodedTerm, ...]
+    formula: Formula | None = None  # a cutpoint or a constant has none
+
+    def matrix(self, rows: int, values: Mapping[str, Variable], cells: dict[Term, Any]) -> Matrix:
+        """The terms' columns in some rows. `cells` lets terms with the same factors share their codes."""
+        pieces = [piece for term in self.terms for piece in term.pieces(values, cells)]
+        return Matrix(rows, [Piece(-1.0), *pieces[1:]] if isinstance(self.parameter, Cutpoint) else pieces)
+
+
+def list_predictors(
+    spec: Specification, family: Family, shapes: Mapping[str, Shape], null: bool = False
+) -> list[Predictor]:
+    """One for each of the family's parameters. With `null`, they keep only their intercepts."""
+
+    def coded(formula: Formula, level_is_given: bool) -> tuple[CodedTerm, ...]:
+        """Where other parameters give the level, factors lose their reference whatever the formula says."""
+        fixed = formula.fixed._replace(intercept=True) if level_is_given else formula.fixed
+        terms = code_terms(fixed, shapes, formula.variables | formula.groups)
+        return tuple([term for term in terms if not (null and term.term)])
+
+    main = by_cutpoint = coded(spec.formula, family.ordered)
+    if family.ordered:
+        named = family.nonparallel_terms
+        moved = {(), *(spec.formula.fixed.terms if named is True else map(spec.formula.find_term, named or ()))}
+        by_cutpoint = tuple([term for term in main if term.term in moved])
+        main = tuple([term for term in main if term.term not in moved])
+
+    def predictor_of(parameter: Parameter) -> Predictor:
+        if isinstance(parameter, Location):
+            return Predictor(parameter, family.curve, main, spec.formula)
+        if isinstance(parameter, Cutpoint):
+            return Predictor(parameter, family.curve, by_cutpoint)
+        if parameter.is_constant:
+            return Predictor(parameter, parameter.link, _INTERCEPT_ONLY)
+        formula = spec.sides[str(parameter.name)]
+        terms = coded(formula, not parameter.has_intercept)
+        return Predictor(parameter, parameter.link, terms if parameter.has_intercept else terms[1:], formula)
+
+    return [predictor_of(parameter) for parameter in family.parameters]
