@@ -22,17 +22,21 @@ def dates(g):
 @pytest.mark.parametrize(
     ("fitted", "given"),
     [
-        (lambda g: g.map("{:03d}".format), lambda g: g),
-        (lambda g: g, lambda g: g.map("{:.1f}".format)),
         (lambda g: g.map("Site{}".format), lambda g: g.map("site{} ".format)),
         (dates, lambda g: dates(g).dt.strftime("%d/%m/%Y")),
     ],
-    ids=["zeros", "decimals", "case", "dates"],
+    ids=["case", "dates"],
 )
 def test_a_known_group_in_another_spelling_is_not_predicted_as_new(data, fitted, given):
     fit = lf.fit("y ~ x + (1 | g)", data.assign(g=fitted(data["g"])))
     with pytest.raises(lf.DataError, match=r"'g' holds .* in row \d+, where the fit had"):
         fit.predict(data.assign(g=given(data["g"])))
+
+
+@pytest.mark.parametrize(("fitted", "given"), [("{:03d}".format, int), (int, "{:.1f}".format)])
+def test_a_number_finds_its_group_however_it_is_spelled(data, fitted, given):
+    fit = lf.fit("y ~ x + (1 | g)", data.assign(g=data["g"].map(fitted)))
+    assert_allclose(fit.predict(data.assign(g=data["g"].map(given))), fit.predict())
 
 
 @pytest.mark.parametrize("group", ["g", "site:g"])

@@ -1,23 +1,26 @@
 """The three kinds of column: numbers (a float64 array, NaN where missing), a factor, and dates."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from linkfit.data.labels import Label, Numeral, SortedText, as_label, in_sorted_order, labels, positions_of, sort_key
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
-Label: TypeAlias = Any  # text, a number or a truth value
+__all__ = ["Dates", "Factor", "Label", "as_label", "in_sorted_order", "labels"]
 
 _SCANNED = 65_536  # rows
 
 
 @dataclass(frozen=True)
 class Factor:
+    """A column of categories, as each row's position among the levels."""
+
     codes: Array  # int32; -1 where missing
     levels: Sequence[Label]
     declared: bool = False  # the levels are the column's own list, used or not, rather than its sorted values
@@ -46,15 +49,10 @@ class Factor:
         return [level for level, present in zip(self.levels, seen.tolist(), strict=True) if present]
 
     def recoded(self, levels: Sequence[Label]) -> "Factor":
-        """The same rows in other levels, with -2 for a value that is not among them. 3 and "3" match."""
+        """The same rows in other levels, with -2 for a value that is not among them."""
         if len(levels) == len(self.levels) and list(levels) == list(self.levels):
             return self
-        code = {level: i for i, level in enumerate(levels)}
-        found = [code.get(level, -2) for level in self.levels]
-        if -2 in found:
-            spelled = {str(level): i for i, level in enumerate(levels)}
-            found = [spelled.get(str(level), -2) if i < 0 else i for level, i in zip(self.levels, found, strict=True)]
-        table = np.array([*found, -1], np.int32)
+        table = np.array([*(-2 if at is None else at for at in positions_of(self.levels, levels)), -1], np.int32)
         against = None if self.against is None else table.take(self.against)
         return Factor(table.take(self.codes), levels, against=against)
 
@@ -75,7 +73,10 @@ def from_series(series: pd.Series) -> Array | Factor | Dates:
         return _from_text(series)
     if isinstance(dtype, pd.CategoricalDtype):
         codes = series.array.codes.astype(np.int32)
-        return Factor(codes, labels(dtype.categories), declared=True, ordered=bool(dtype.ordered))
+        levels = labels(dtype.categories)
+        if Numeral in map(type, levels):  # a file's numbers, whose spelling was kept for `as_factor`
+            return np.array([*map(float, levels), np.nan])[codes]
+        return Factor(codes, levels, declared=True, ordered=bool(dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype):
         return from_series(pa.array(series).to_pandas())
     kind = pd.api.types.infer_dtype(series, skipna=True)
@@ -89,7 +90,15 @@ def from_series(series: pd.Series) -> Array | Factor | Dates:
         return Dates((pd.to_timedelta(series) / pd.Timedelta(days=1)).to_numpy(np.float64))
     if kind in ("date", "datetime", "datetime64"):
         return from_series(pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC"))
-    return _from_text(series.astype("str"))
+    return _from_text(series.astype("string[pyarrow]"))
+
+
+def as_factor(series: pd.Series) -> Factor:
+    """A column of numbers or times as categories. Identifiers too long for a float stay apart."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        written = Factor(series.array.codes.astype(np.int32), labels(series.cat.categories))
+        return written.recoded(in_sorted_order(written.levels))
+    return categorized(series)
 
 
 def _from_text(series: pd.Series) -> Factor:
@@ -114,29 +123,22 @@ def categorized(values: Array | pd.Series) -> Factor:
     return Factor(codes.astype(np.int32), labels(distinct), complete=True)
 
 
-def labels(values: Array | pd.Index) -> list[Label]:
-    """Plain Python labels. A whole number is an int whatever its column's type, so that 2.0 reads as 2."""
-    if values.dtype.kind in "iub" or isinstance(values.dtype, pd.StringDtype):
-        return values.tolist()
-    if values.dtype.kind in "Mm":
-        return pd.Index(values).astype(str).tolist()
-    if values.dtype == np.float32:
-        values = np.asarray(values).astype(str).astype(np.float64)
-    return [as_label(value) for value in values.tolist()]
+def crossed(outer: Factor, inner: Factor, spell: Callable[[Label, Label], str]) -> Factor:
+    """A level for each pair that occurs, with `inner` varying fastest."""
+    width = max(len(inner.levels), 1)
+    missing = (outer.codes < 0) | (inner.codes < 0)
+    pairs = categorized(np.where(missing, np.nan, outer.codes * float(width) + inner.codes))
+    keys = [[(at,) if f.declared else sort_key(level) for at, level in enumerate(f.levels)] for f in (outer, inner)]
+    places = (divmod(pair, width) for pair in pairs.levels)
+    levels = [SortedText.of(spell(outer.levels[a], inner.levels[b]), keys[0][a], keys[1][b]) for a, b in places]
+    if len(set(levels)) < len(levels):
+        twice = Counter(levels).most_common(1)[0][0]
+        raise DataError(f"Two combinations of levels would both be called {twice!r}. Rename one of those levels.")
+    return Factor(pairs.codes, levels, complete=True)
 
 
-def as_label(value: object) -> Label:
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 1e15 else value
-    return value if isinstance(value, str | int) else str(value)
-
-
-def united(first: Sequence[Label], second: Sequence[Label]) -> list[Label]:
-    """The categories of two parts of a column: sorted if both are, and otherwise in the order met."""
-    both = list(dict.fromkeys([*first, *second]))
-    return in_sorted_order(both) if all(list(each) == in_sorted_order(each) for each in (first, second)) else both
-
-
-def in_sorted_order(levels: Sequence[Label]) -> list[Label]:
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+def opposed(first: Factor, second: Factor) -> Factor:
+    """Two columns of players as one factor. If either holds words, a name such as 7 is a word in both."""
+    names = [*first.levels, *second.levels]
+    players = in_sorted_order(set(map(str, names) if str in map(type, names) else names))
+    return Factor(first.recoded(players).codes, players, against=second.recoded(players).codes)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkfit.data.columns import Dates, Factor, categorized, from_series, united
+from linkfit.data.columns import Dates, Factor, as_factor, categorized, from_series
+from linkfit.data.labels import united
 from linkfit.errors import DataError, FormulaError, suggestion
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
@@ -67,7 +68,7 @@ class Table:
         if name not in self._factors:
             series = self.series[name]
             own = None if series.dtype.kind in "iufMm" else self[name]
-            self._factors[name] = replace(own, text=False) if isinstance(own, Factor) else categorized(series)
+            self._factors[name] = replace(own, text=False) if isinstance(own, Factor) else as_factor(series)
         return self._factors[name]
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -111,7 +112,7 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def _stacked(parts: Sequence[pd.Series]) -> pd.Series:
     if declared := [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]:
-        categories = reduce(united, (dtype.categories.tolist() for dtype in declared))
+        categories = united([dtype.categories.tolist() for dtype in declared], declared[0].ordered)
         parts = [part.astype("category").cat.set_categories(categories, declared[0].ordered) for part in parts]
     return pd.concat(parts, ignore_index=True)
 

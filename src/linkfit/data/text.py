@@ -1,10 +1,11 @@
 """Catch text columns that were meant as something else, before they become factors."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d[\d,]*\.?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 # Numbers as spreadsheets dress them: 1 234,5, 12%, $5, (1.25), 1.25-.
@@ -33,6 +34,11 @@ def is_plain(level: Label) -> bool:
     return not isinstance(level, str) or bool(_PLAIN.fullmatch(level))
 
 
+def least_numeric(levels: Sequence[Label]) -> int:
+    """The position of the level most to blame for a column not being numbers."""
+    return min(range(len(levels)), key=lambda at: (is_number(levels[at]), bool(_NUMBER.fullmatch(str(levels[at])))))
+
+
 def are_dates(levels: Sequence[str]) -> bool:
     return 2 * sum(bool(_DATE.fullmatch(level)) for level in levels[:100]) > len(levels[:100]) > 1
 
@@ -50,6 +56,9 @@ def misread_number(levels: Sequence[str]) -> str | None:
     others = [level for level in levels if not is_number(level)]
     numbers = len(levels) - len(others)
     if not others:
+        dressed = [level for level in levels if not _NUMBER.fullmatch(level)]
+        if 0 < 2 * len(dressed) < numbers:
+            return dressed[0]
         odd = (level for level in levels if _AMBIGUOUS.fullmatch(level) or (numbers > _FEW and not _is_code(level)))
         return next(odd, None)
     if numbers <= len(others) or (numbers <= _FEW and all(map(_BAND.fullmatch, others))):  # 0, 1, 2, 3+
@@ -58,12 +67,16 @@ def misread_number(levels: Sequence[str]) -> str | None:
 
 
 def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
-    """Two levels that differ only in case or in the spaces around them."""
+    """Two levels that differ only in case, spacing or Unicode form."""
     first: dict[str, str] = {}
     for level in levels:
-        if (other := first.setdefault(level.strip().casefold(), level)) != level:
+        if (other := first.setdefault(_simplified(level), level)) != level:
             return other, level
     return None
+
+
+def _simplified(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 class Spellings:
@@ -86,6 +99,6 @@ def _meaning(text: str) -> Hashable:
     if ":" in text:  # the levels of two crossed factors
         return tuple(map(_meaning, text.split(":")))
     try:
-        return Decimal(text) if _NUMBER.fullmatch(text) else text.strip().casefold()
+        return Decimal(text) if _NUMBER.fullmatch(text) else _simplified(text)
     except InvalidOperation:
         return text

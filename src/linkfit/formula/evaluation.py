@@ -3,16 +3,19 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from linkfit import limits
 from linkfit.data import text
-from linkfit.data.columns import Dates, Factor, as_label, categorized, in_sorted_order, logical
+from linkfit.data.columns import Dates, Factor, categorized, crossed, logical, opposed
+from linkfit.data.labels import as_label, positions_of
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
-from linkfit.errors import DataError, FormulaError, LinkfitError
+from linkfit.errors import DataError, FormulaError, LinkfitError, listing
 from linkfit.formula.functions import CATEGORICAL, ELEMENTWISE, split_arguments
 from linkfit.formula.sample import Sample, Values
 from linkfit.formula.syntax import Node, quoted
@@ -21,6 +24,8 @@ from linkfit.numerics.types import Array
 
 # Numbers, a basis (an array with a row for each of its columns) or a factor.
 Variable = Array | Factor
+
+LARGEST = "largest"  # as a reference, the level with most exposure or weight
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%": np.mod}
 _LOGIC: dict[str, Callable[[Array, Array], Array]] = {
@@ -36,6 +41,8 @@ _LOGIC: dict[str, Callable[[Array, Array], Array]] = {
 
 
 class Evaluator:
+    """Computes expressions on the rows of one table. `states` holds what each transform has learned."""
+
     def __init__(self, table: Table, states: Mapping[str, State]):
         self.table, self.states = table, states
 
@@ -54,6 +61,13 @@ class Evaluator:
             return self.table.factor(node.value)
         value = self._value(node)
         return replace(value, text=False) if isinstance(value, Factor) else categorized(self.numbers(node))
+
+    def condition(self, node: Node) -> Array:
+        """1 where it holds, 0 where it does not, and NaN where a missing value leaves that open."""
+        holds = self.numbers(node)
+        if ((holds != 0) & (holds != 1) & ~np.isnan(holds)).any():
+            raise FormulaError(f"{node.text!r} is not true or false. Write a condition, such as 'age >= 18'.")
+        return holds
 
     def _rows(self, value: Any) -> Array:
         return value if np.ndim(value) else np.full(self.table.rows, value)
@@ -77,7 +91,7 @@ class Evaluator:
         if isinstance(value, Factor):
             if value.against is None and all(map(text.is_plain, value.levels)):
                 return np.array([*map(float, value.levels), np.nan])[value.codes]
-            code = next((i for i, level in enumerate(value.levels) if not text.is_number(level)), 0)
+            code = text.least_numeric(value.levels)
             rows = np.flatnonzero(value.codes == code)
             place = self.table.locate(int(rows[0])) if len(rows) else "it"
             raise DataError(
@@ -95,28 +109,58 @@ class Evaluator:
         if node.kind == "prefix":
             operand = self._operand(node.children[0])
             if node.value == "!":
-                return self._truth(operand == 0, operand)
+                return self._truth(operand == 0, np.isnan(operand))
             return -operand if node.value == "-" else operand
+        if node.value == (":",) and not node.names():
+            return self._whole_numbers(node)
         left = self._value(node.children[0])
-        for symbol, child in zip(node.value, node.children[1:], strict=True):
-            right = self._value(child)
-            if symbol in ("==", "!=") and (isinstance(left, str) or isinstance(right, str)):
-                left = self._matches(left, right, symbol, node)
+        for at, (symbol, child) in enumerate(zip(node.value, node.children[1:], strict=True)):
+            right = constant(child) if symbol == "%in%" else self._value(child)
+            if symbol == "%in%" or (symbol in ("==", "!=") and (isinstance(left, str) or isinstance(right, str))):
+                column, wanted, source = (
+                    (right, left, child) if isinstance(left, str) else (left, right, node.children[0])
+                )
+                left = self._among(self._categories(column, source if not at else node), wanted, symbol != "!=", node)
                 continue
             if symbol not in _ARITHMETIC and symbol not in _LOGIC:
                 raise FormulaError(f"{node.text!r} is arithmetic, in which {symbol!r} has no meaning.")
             x, y = self._as_numbers(left, node.children[0]), self._as_numbers(right, child)
-            left = _ARITHMETIC[symbol](x, y) if symbol in _ARITHMETIC else self._truth(_LOGIC[symbol](x, y), x, y)
+            if symbol in _ARITHMETIC:
+                left = _ARITHMETIC[symbol](x, y)
+            else:
+                left = self._truth(_LOGIC[symbol](x, y), _is_open(symbol, x, y))
         return left
 
-    def _truth(self, holds: Any, *operands: Any) -> Factor:
-        return logical(self._rows(np.where(sum(map(np.isnan, operands)), np.nan, holds)))
+    def _whole_numbers(self, node: Node) -> list[float]:
+        """R's `1:3`."""
+        first, last = sorted(map(self._operand, node.children))
+        if not last - first < limits.FORMULA_TERMS:
+            raise FormulaError(f"{node.text} lists more than {limits.FORMULA_TERMS:,} numbers. Compare with < and >.")
+        return np.arange(first, last + 1).tolist()
 
-    def _matches(self, left: Any, right: Any, symbol: str, node: Node) -> Factor:
-        column, label = (right, left) if isinstance(left, str) else (left, right)
-        if not isinstance(column, Factor):
-            raise FormulaError(f"{node.text!r} compares the text {label!r} with something that is not a text column.")
-        matches = [(str(level) == label) == (symbol == "==") for level in column.levels]
+    def _truth(self, holds: Any, is_open: Any) -> Factor:
+        return logical(self._rows(np.where(is_open, np.nan, holds)))
+
+    def _categories(self, value: Any, node: Node) -> Factor:
+        if isinstance(value, Factor):
+            return value
+        return (
+            self.table.factor(node.value)
+            if node.kind == "name"
+            else categorized(self._rows(self._as_numbers(value, node)))
+        )
+
+    def _among(self, column: Factor, wanted: Any, sense: bool, node: Node) -> Factor:
+        """Whether each row's level is (or, with `sense` False, is not) one of the wanted."""
+        wanted = [as_label(each) for each in (wanted if isinstance(wanted, list) else [wanted])]
+        words = [each for each in wanted if isinstance(each, str) and not text.is_number(each)]
+        if words and column.levels and all(type(level) in (int, float) for level in column.levels):
+            raise FormulaError(f"{node.text!r} compares the text {words[0]!r} with a column of numbers.")
+        spelled = {each for each in wanted if isinstance(each, str)}
+        found = positions_of(column.levels, list(set(wanted) - spelled))
+        matches = [
+            (at is not None or str(level) in spelled) == sense for level, at in zip(column.levels, found, strict=True)
+        ]
         return logical(np.array([*matches, np.nan], np.float64)[column.codes])
 
     def _call(self, node: Node) -> Any:
@@ -135,9 +179,17 @@ class Evaluator:
         if node.value in CATEGORICAL:
             return self.factor(first)
         if node.value == "ability":
-            return _opposed(self.factor(first), self.factor(others[0]))
+            return opposed(self.factor(first), self.factor(others[0]))
+        if node.value == "cut":
+            return _cut(
+                node, self.numbers(first), *map(constant, others), **{k: constant(v) for k, v in keywords.items()}
+            )
+        if node.value == "interaction":
+            spell = partial(_joined, str(constant(keywords["sep"])) if "sep" in keywords else ".")
+            return reduce(lambda inner, outer: crossed(outer, inner, spell), map(self.factor, (first, *others)))
         if node.value == "c":
-            return [self._operand(child) for child in node.children]
+            values = map(self._value, node.children)
+            return [each for value in values for each in (value if isinstance(value, list) else [value])]
         if node.value == "I":
             return self._value(first)
         return self._days(node, self._value(first))
@@ -150,9 +202,31 @@ class Evaluator:
         raise DataError(f"{node.text} needs dates or durations. Convert the column with pandas.to_datetime.")
 
 
-def _opposed(first: Factor, second: Factor) -> Factor:
-    players = in_sorted_order(list({*first.levels, *second.levels}))
-    return Factor(first.recoded(players).codes, players, against=second.recoded(players).codes)
+def _is_open(symbol: str, x: Any, y: Any) -> Any:
+    """Where a missing value leaves a comparison open. As in R, "missing or true" is true."""
+    missing = np.isnan(x) | np.isnan(y)
+    if symbol == "&":
+        return missing & (x != 0) & (y != 0)
+    return missing & ~(abs(x) > 0) & ~(abs(y) > 0) if symbol == "|" else missing
+
+
+def _joined(separator: str, outer: Any, inner: Any) -> str:
+    return f"{inner}{separator}{outer}"
+
+
+def _cut(node: Node, x: Array, breaks: Any, labels: Any = None, right: Any = True) -> Factor:
+    """The band that each value is in. The first and the last are open-ended, so that any new value has one."""
+    if not isinstance(breaks, list) or not all(isinstance(each, float) for each in breaks):
+        raise FormulaError(f"{node.text} needs a list of the numbers at which to cut, such as [20, 35, 50].")
+    inner = np.unique([each for each in breaks if np.isfinite(each)])
+    ends = pairwise(map(as_label, [-np.inf, *inner, np.inf]))
+    levels = [f"({low}, {high}]" if right else f"[{low}, {high})" for low, high in ends]
+    if labels is not None:
+        if not isinstance(labels, list) or not len(set(labels)) == len(labels) == len(levels):
+            raise FormulaError(f"{node.text} needs {len(levels)} different labels, for {listing(levels)}.")
+        levels = list(map(as_label, labels))
+    codes = np.where(np.isnan(x), -1, np.searchsorted(inner, x, "left" if right else "right"))
+    return Factor(codes.astype(np.int32), levels, declared=True, ordered=True)
 
 
 def constant(node: Node) -> Any:

@@ -59,8 +59,28 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(CATEGORICAL, lambda x, reference=None, *, ref=None: None),
     **dict.fromkeys(("I", "offset", "days"), lambda x, /: None),
     "ability": lambda first, second, /, *, reference=None: None,
+    "cut": lambda x, breaks, *, labels=None, right=True: None,
+    "interaction": lambda first, second, /, *others, sep=".", drop=True: None,
     "c": lambda *values: None,
     "cbind": lambda *columns, **named: None,
+}
+_KEYWORDS = {"Boundary.knots": "boundary"}
+# What to write for a function of R or patsy that formulas lack.
+_OUR_SPELLINGS = {
+    **dict.fromkeys(("rcs", "cr"), "ns(x, df=k - 1) is a restricted cubic spline with k knots"),
+    **dict.fromkeys(("as.character", "ordered", "as.ordered", "i"), "C(x) makes a factor"),
+    **dict.fromkeys(("as.integer", "as.double", "float", "int"), "Write as.numeric(x)"),
+    **dict.fromkeys(("cluster", "weights", "exposure"), "Give that column to the option of the same name"),
+    **dict.fromkeys(
+        ("Error", "frailty", "cs", "toep", "us", "diag"), "Write (1 + x | g), or (x || g) for no correlation"
+    ),
+    "pol": "Write poly(x, degree, raw=True)",
+    "lsp": "Write bs(x, knots=[...], degree=1)",
+    "standardize": "Write scale(x)",
+    "Q": "An odd name goes in `backticks`",
+    "Treatment": "Write C(x, reference='b')",
+    "Surv": "For events over time at risk, use family='poisson' with exposure=",
+    "is.na": "Rows with a missing value are left out already",
 }
 
 
@@ -73,14 +93,17 @@ def _signature(name: str) -> inspect.Signature:
 
 
 def split_arguments(call: Node) -> tuple[list[Node], dict[str, Node]]:
-    keywords = {child.value: child.children[0] for child in call.children if child.kind == "keyword"}
+    """A call's positional arguments, and its keywords."""
+    keywords = {_KEYWORDS.get(c.value, c.value): c.children[0] for c in call.children if c.kind == "keyword"}
     return [child for child in call.children if child.kind != "keyword"], keywords
 
 
 def check_call(call: Node) -> None:
+    """Refuse an unknown function, or arguments that it does not take."""
     known = [*_STRUCTURAL, *TRANSFORMS, *ELEMENTWISE]
     if call.value not in known:
-        raise FormulaError(f"Formulas have no function {call.value!r}. {suggestion(call.value, known)}")
+        advice = f"{_OUR_SPELLINGS[call.value]}." if call.value in _OUR_SPELLINGS else suggestion(call.value, known)
+        raise FormulaError(f"Formulas have no function {call.value!r}. {advice}")
     positional, keywords = split_arguments(call)
     try:
         _signature(call.value).bind(*positional, **keywords)

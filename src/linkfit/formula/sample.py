@@ -16,6 +16,8 @@ Values = tuple[Array, Array | None]
 
 
 class Sample:
+    """The values of one variable, from which a transform learns."""
+
     def __init__(self, parts: Partitions[Values]):
         self.parts = parts
 
@@ -34,6 +36,9 @@ class Sample:
     def range(self) -> tuple[float, float]:
         ends = self.parts.reduce(lambda part: [part[0].max(initial=-np.inf), -part[0].min(initial=np.inf)], np.maximum)
         return -float(ends[1]), float(ends[0])
+
+    def between(self, low: float, high: float) -> "Sample":
+        return Sample(self.parts.map(partial(_between, low, high)))
 
     def quantiles(self, probabilities: Array) -> Array:
         """R's default (type 7) quantiles."""
@@ -62,6 +67,11 @@ class Sample:
                     chosen = np.searchsorted(counts.cumsum(), ranks[i], "right")
                     brackets[i], ranks[i] = (-lows[chosen], highs[chosen]), ranks[i] - counts[:chosen].sum()
         return np.array([low for low, _ in brackets])
+
+
+def _between(low: float, high: float, part: Values) -> Values:
+    inside = (part[0] >= low) & (part[0] <= high)
+    return part[0][inside], None if part[1] is None else part[1][inside]
 
 
 def _histograms(brackets: list[tuple[float, float]], part: Values) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from linkfit import limits
@@ -11,7 +11,7 @@ from linkfit.errors import FormulaError
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]))
-    | (?P<name>(?:[^\W\d]|\.)[\w.]*)
+    | (?P<name>(?:[a-z]+::)?(?:[^\W\d]|\.)[\w.]*)
     | `(?P<quoted>[^`]+)`
     | (?P<string>"[^"]*"|'[^']*')
     | (?P<symbol>\*\*|\|\||%%|%in%|[<>=!]=|[-+*/^:|&!<>=~%,()\[\]])
@@ -31,12 +31,16 @@ _LEVELS = [
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols if symbol != "!"}
 _NOT, _SIGN = 2, len(_LEVELS)
 _SPELLINGS = {"**": "^", "%%": "%"}
+_BARS = {"us": "|", "diag": "||"}  # glmmTMB's names for correlated and uncorrelated effects
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 
 
 @dataclass(frozen=True)
 class Node:
-    """`value` is a name, a literal, a function's or keyword's name, or a chain's operators (one for each gap)."""
+    """A piece of a parsed formula.
+
+    `value` is a name, a literal, a function's or keyword's name, or a chain's operators (one for each gap).
+    """
 
     kind: Literal["name", "dot", "literal", "call", "keyword", "chain", "prefix"]
     value: Any
@@ -98,6 +102,8 @@ class _Token(NamedTuple):
 
 
 class _Parser:
+    """A precedence-climbing parser that looks one token ahead."""
+
     def __init__(self, text: str):
         self.text, self.read_to, self.used_to, self.depth = text, 0, 0, 0
         self.token = _Token("start", "", 0)
@@ -164,17 +170,25 @@ class _Parser:
         kind, text, start = self.advance()
         if kind == "symbol" and text == "(":
             inner = self.expression()
+            if self.accept(","):
+                return self.node("call", "c", [inner, *self.arguments(")")], start)
             self.expect(")")
             return inner
         if kind == "symbol":
             return self.node("call", "c", self.arguments("]"), start)
         if kind == "name" and self.accept("("):
-            return self.node("call", re.sub(r"^(np|numpy|math)\.", "", text), self.arguments(")"), start)
+            return self.call(re.sub(r"^(np|numpy|math)\.|^\w+::", "", text), start)
         if kind == "number" or kind == "string":
             return self.node("literal", float(text) if kind == "number" else text[1:-1], [], start)
         if kind == "name" and text in (*_TRUTH, "."):
             return self.node("dot" if text == "." else "literal", _TRUTH.get(text), [], start)
         return name_node(text)
+
+    def call(self, function: str, start: int) -> Node:
+        arguments = self.arguments(")")
+        if function in _BARS and len(arguments) == 1 and arguments[0].kind == "chain" and arguments[0].value == ("|",):
+            return replace(arguments[0], value=(_BARS[function],))
+        return self.node("call", function, arguments, start)
 
     def arguments(self, closing: str) -> list[Node]:
         arguments: list[Node] = []

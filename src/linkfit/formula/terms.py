@@ -7,11 +7,15 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from linkfit import limits
-from linkfit.errors import FormulaError, suggestion
+from linkfit.errors import FormulaError, OptionError, suggestion
 from linkfit.formula.functions import check_call
 from linkfit.formula.syntax import Node, name_node, parse
+from linkfit.formula.transforms import TRANSFORMS
 
 Term = tuple[str, ...]  # the names of its variables
+
+# A column of the same name comes first.
+_CONSTANTS = {"pi": math.pi, "Inf": math.inf, "inf": math.inf, "np.inf": math.inf, "T": True, "F": False}
 
 
 def term_name(term: Term) -> str:
@@ -19,6 +23,8 @@ def term_name(term: Term) -> str:
 
 
 class Terms(NamedTuple):
+    """A sum of terms, with or without an intercept."""
+
     intercept: bool
     terms: tuple[Term, ...]
 
@@ -33,6 +39,8 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """A formula whose operators have been expanded into terms."""
+
     source: str  # exactly as given, since a name in backticks may hold a line break
     outcome: Node | None
     fixed: Terms
@@ -69,6 +77,22 @@ class Formula:
             if {self.variables[name] for name in term} == wanted:
                 return term
         raise FormulaError(f"The formula has no term {text!r}. {suggestion(text, by_name)}")
+
+
+class Condition(NamedTuple):
+    """What `subset=` asks of a row."""
+
+    source: str
+    node: Node
+
+
+def read_condition(text: str, columns: Sequence[str]) -> Condition:
+    if not isinstance(text, str):
+        raise OptionError(f"subset= takes a condition as text, such as 'age >= 18', not {type(text).__name__}.")
+    node = _checked(parse(text, sides=1)[0], columns, set(columns))
+    if learned := [part.text for part in node.walk() if part.calls(*TRANSFORMS)]:
+        raise FormulaError(f"subset= cannot hold {learned[0]}, which depends on the rows that it chooses.")
+    return Condition(text, node)
 
 
 def _columns(nodes: Iterable[Node]) -> tuple[str, ...]:
@@ -122,8 +146,8 @@ def _formula_level(node: Node) -> Iterable[Node]:
 
 def _checked(node: Node, columns: Sequence[str], known: set[str]) -> Node:
     if node.kind == "name" and node.value not in known:
-        if node.value == "pi":
-            return Node("literal", math.pi, text="pi")
+        if node.value in _CONSTANTS:
+            return Node("literal", _CONSTANTS[node.value], text=node.value)
         raise FormulaError(f"The data have no column {node.value!r}. {suggestion(node.value, columns)}")
     if node.kind == "call":
         check_call(node)
@@ -136,6 +160,8 @@ class _Expansion(NamedTuple):
 
 
 class _Expander:
+    """Carries out the formula's operators, and collects the bars and offsets that it meets."""
+
     def __init__(self, others: Sequence[str]):
         self.others = others
         self.bits: dict[Node, int] = {}
@@ -170,7 +196,7 @@ class _Expander:
         if operator in ("+", "-"):
             signs = (operator,) if node.kind == "prefix" else ("+", *node.value)
             return self.sum(signs, node.children, additive)
-        if node.kind == "literal" and node.value in (0, 1):
+        if node.kind == "literal" and node.value in (0, 1) and node.text not in _CONSTANTS:
             return _Expansion({}, bool(node.value))
         if operator == "^":
             return self.power(*node.children)

@@ -77,9 +77,17 @@ def _poly(x: Array, degree: int, centres: Sequence[float] | None, norms: Sequenc
     return np.stack([column / np.sqrt(norm) for column, norm in zip(_monic(x, centres, norms), norms[1:], strict=True)])
 
 
-def _learn_knots(x: Sample, count: int, knots: Any) -> list[float]:
-    """The two ends of the data, with the given knots or `count` quantiles between them."""
-    low, high = x.range()
+def _learn_knots(x: Sample, count: int, knots: Any, boundary: Any) -> list[float]:
+    """The boundary, by default the ends of the data, with the given knots or `count` quantiles inside it."""
+    if boundary is None:
+        low, high = x.range()
+    else:
+        ends = np.sort(np.atleast_1d(np.asarray(boundary, float)))
+        if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
+            raise ValueError("Boundary.knots must be two different numbers")
+        low, high = ends.tolist()
+        if not (x := x.between(low, high)).count:
+            raise ValueError("no value lies between its Boundary.knots")
     if not low < high:
         raise ValueError("its values are all the same")
     if knots is not None:
@@ -96,13 +104,14 @@ def _learn_knots(x: Sample, count: int, knots: Any) -> list[float]:
     return [low, *inner.tolist(), high]
 
 
-def _learn_bs(x: Sample, df: float | None = None, knots: Any = None, degree: float = 3) -> State:
+def _learn_bs(x: Sample, df: float | None = None, knots: Any = None, degree: float = 3, boundary: Any = None) -> State:
     degree = _whole(degree, "the degree", 1)
-    return {"knots": _learn_knots(x, 0 if df is None else _whole(df, "df", degree) - degree, knots), "degree": degree}
+    count = 0 if df is None else _whole(df, "df", degree) - degree
+    return {"knots": _learn_knots(x, count, knots, boundary), "degree": degree}
 
 
-def _learn_ns(x: Sample, df: float = 1, knots: Any = None) -> State:
-    return {"knots": _learn_knots(x, _whole(df, "df", 1) - 1, knots)}
+def _learn_ns(x: Sample, df: float = 1, knots: Any = None, boundary: Any = None) -> State:
+    return {"knots": _learn_knots(x, _whole(df, "df", 1) - 1, knots, boundary)}
 
 
 def _b_splines(knots: Sequence[float], degree: int) -> Any:

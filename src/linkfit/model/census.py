@@ -1,39 +1,66 @@
 """What a first look at all the rows settles: levels, the outcome's form, and what was left out."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from linkfit.data import text
-from linkfit.data.columns import Factor, Label, in_sorted_order, united
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label, in_sorted_order, united
 from linkfit.data.partitions import Partitions
 from linkfit.errors import DataError, listing
 from linkfit.families.outcome import Survey
-from linkfit.formula.evaluation import Variable
+from linkfit.formula.evaluation import LARGEST, Variable, stated_reference
 from linkfit.formula.syntax import quoted
 from linkfit.model.rows import Omissions, Rows
+from linkfit.numerics.types import Array
 
 
-class Levels(NamedTuple):
-    used: list[Label]
-    declared: list[Label] | None = None
+@dataclass(frozen=True)
+class Levels:
+    """The levels of a factor in some rows."""
+
+    present: list[Label]
+    orders: tuple[Sequence[Label], ...] = ()  # the categories that the parts of the data declare
     ordered: bool = False
     text: bool = False
+    sizes: Counter[Label] = field(default_factory=Counter)  # only for `reference="largest"`
 
     @classmethod
-    def of(cls, factor: Factor) -> "Levels":
-        return cls(factor.used(), list(factor.levels) if factor.declared else None, factor.ordered, factor.text)
+    def of(cls, factor: Factor, sizes: Array | None = None) -> "Levels":
+        totals = [] if sizes is None else np.bincount(factor.codes, sizes, len(factor.levels)).tolist()
+        orders = (list(factor.levels),) if factor.declared else ()
+        return cls(
+            factor.used(), orders, factor.ordered, factor.text, Counter(dict(zip(factor.levels, totals, strict=False)))
+        )
+
+    @cached_property
+    def declared(self) -> list[Label] | None:
+        return united(self.orders, self.ordered) if self.orders else None
+
+    @cached_property
+    def used(self) -> list[Label]:
+        """The levels that some row has, in order."""
+        return (
+            self.present if len(self.orders) < 2 else list(filter(set(self.present).__contains__, self.declared or ()))
+        )
+
+    def largest(self) -> Label:
+        return max(self.used, key=self.sizes.__getitem__)
 
     def merged(self, other: "Levels") -> "Levels":
-        if self == other:
-            return self
-        used = {*self.used, *other.used}
-        if self.declared is None or other.declared is None:
-            return Levels(in_sorted_order(list(used)), text=self.text or other.text)
-        declared = united(self.declared, other.declared)
-        return self._replace(used=[level for level in declared if level in used], declared=declared)
+        sizes, present = self.sizes + other.sizes, {*self.present, *other.present}
+        if not (self.orders and other.orders):
+            return Levels(in_sorted_order(present), text=self.text or other.text, sizes=sizes)
+        orders = self.orders + tuple(order for order in other.orders if order not in self.orders)
+        if not self.ordered:  # whereas a later part may be needed to settle the order of a scale
+            orders = (united(orders),)
+        listed = [level for level in dict.fromkeys(chain(*orders)) if level in present]
+        return replace(self, present=listed, orders=orders, sizes=sizes)
 
 
 # A factor's levels, or a basis's number of columns (0 for plain numbers).
@@ -57,14 +84,18 @@ class Census:
         special = {"outcome": 0 if outcome.labels is None else _seen(outcome.labels)}
         if len(outcome.columns) > 1:
             occurring = [name for name, column in outcome.columns.items() if column.any()]
-            special["outcome"] = Levels(occurring, list(outcome.columns))
+            special["outcome"] = Levels(occurring, (list(outcome.columns),))
         if rows.cluster is not None:
             special["cluster"] = _seen(rows.cluster)
+        variables = dict(zip(rows.variables, rows.table.each(_seen, list(rows.variables.values())), strict=True))
+        for name, values in rows.variables.items():
+            if isinstance(values, Factor) and stated_reference(rows.spec.variables[name]) == LARGEST:
+                variables[name] = Levels.of(values, rows.sizes())
         return cls(
             rows.count,
             rows.count if rows.frequencies is None else float(rows.frequencies.sum()),
             rows.omitted,
-            dict(zip(rows.variables, rows.table.each(_seen, list(rows.variables.values())), strict=True)),
+            variables,
             {name: _seen(factor) for name, factor in rows.groups.items()},
             special,
             rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
@@ -141,7 +172,7 @@ def _check_spelling(name: str, levels: Sequence[str], rows: Partitions[Rows], wa
     if pair := text.lookalikes(levels):
         places = [f"{level!r} ({_find(name, level, rows)})" for level in pair]
         raise DataError(
-            f"{name!r} has the levels {places[0]} and {places[1]}, which differ only in case or spacing. "
+            f"{name!r} has the levels {places[0]} and {places[1]}, which differ only in case, spacing or Unicode form. "
             f"Spell them alike. {way_out}"
         )
 
@@ -166,6 +197,7 @@ def describe_omissions(omitted: Omissions) -> list[str]:
 
     columns = [column(name) for name, _ in omitted.columns.most_common(8)] + ["..."] * (len(omitted.columns) > 8)
     sentences = {
+        f"{rows(omitted.outside)} outside the subset.": omitted.outside,
         f"{rows(omitted.missing)} left out for missing values: {', '.join(columns)}.": omitted.missing,
         f"{rows(omitted.unexposed)} left out for having no exposure and no events.": omitted.unexposed,
         f"{rows(omitted.weightless)} left out for having no weight or no trials.": omitted.weightless,

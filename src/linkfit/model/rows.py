@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.data.columns import Factor, categorized
+from linkfit.data.columns import Factor, crossed
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FormulaError
 from linkfit.families.outcome import Outcome, require
@@ -29,6 +29,7 @@ class Omissions:
     marks: Counter[tuple[str, str]] = field(default_factory=Counter)  # by column and the file's mark for it
     unexposed: int = 0
     weightless: int = 0
+    outside: int = 0  # the subset
 
     def count_missing(self, table: Table, columns: Sequence[str]) -> Array | None:
         """Record the rows that lack a value in these columns, and mark them if there are any."""
@@ -65,7 +66,7 @@ class Rows:
         known: Mapping[str, Any] | None = None,
     ):
         self.table, self.omitted = table, Omissions()
-        self._evaluator, self._spec = Evaluator(table, states), spec
+        self._evaluator, self.spec = Evaluator(table, states), spec
         self.kept: Array | None = None  # positions in the table, unless all are kept
         self._leave_out_missing(spec.columns(outcome, groups))
         if outcome:
@@ -82,7 +83,7 @@ class Rows:
                 self.offsets[0] = self.offsets[0] + np.log(exposure)
         factors = {name: self._identifiers(node) for name, node in spec.formula.groups.items()} if groups else {}
         bars = spec.formula.bars if groups else ()
-        self.groups = {term_name(bar.group): reduce(_crossed, [factors[name] for name in bar.group]) for bar in bars}
+        self.groups = {term_name(bar.group): reduce(_nested, [factors[name] for name in bar.group]) for bar in bars}
         if outcome:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
             self.frequencies = self._frequencies()
@@ -100,8 +101,15 @@ class Rows:
     @property
     def may_be_shares(self) -> bool:
         """Whether one column of outcomes might be proportions rather than 0 and 1."""
-        family = self._spec.family
+        family = self.spec.family
         return family.is_binomial and (self.outcome.weights is not None or bool(family.instead))
+
+    def sizes(self) -> Array:
+        """How much each row counts for: its exposure, or else its weight and trials."""
+        exposure = self._amounts(self.spec.roles.exposure, "Exposure")
+        trials = sum(self.outcome.columns.values()) if self.spec.outcome_parts else None
+        amounts = [self.frequencies, *([self.outcome.weights, trials] if exposure is None else [exposure])]
+        return reduce(np.multiply, [each for each in amounts if each is not None], np.ones(self.count))
 
     def used_table(self) -> Table:
         return self.table if self.kept is None else self.table.take(self.kept)
@@ -123,11 +131,11 @@ class Rows:
 
     def _leave_out_empty(self) -> None:
         """Drop the rows that say nothing: of no weight, with no trials, or with no events in no time."""
-        roles, outcome = self._spec.roles, self._spec.outcome
+        roles, outcome = self.spec.roles, self.spec.outcome
         for read in (lambda: self._amounts(roles.weights, "Weights"), self._frequencies):
             if (amounts := read()) is not None:
                 self.omitted.weightless += self._leave_out(amounts == 0)
-        if parts := [part for _, part in self._spec.outcome_parts]:
+        if parts := [part for _, part in self.spec.outcome_parts]:
             empty = reduce(np.logical_and, [self.numbers(part) == 0 for part in parts])
             self.omitted.weightless += self._leave_out(empty)
         exposure = self._amounts(roles.exposure, "Exposure")
@@ -139,8 +147,8 @@ class Rows:
             self.omitted.unexposed = self._leave_out(exposure == 0)
 
     def _leave_out_unknown(self, known: Mapping[str, Any]) -> None:
-        offsets = [("", node) for formula in self._spec.formulas for node in formula.offsets]
-        for name, node in [*self._spec.variables.items(), *offsets]:
+        offsets = [("", node) for formula in self.spec.formulas for node in formula.offsets]
+        for name, node in [*self.spec.variables.items(), *offsets]:
             if isinstance(levels := known.get(name), tuple):
                 factor = self._evaluator.factor(node).recoded(levels)
                 self._leave_out(
@@ -160,7 +168,7 @@ class Rows:
 
     def _frequencies(self) -> Array | None:
         """Rounding error is forgiven, and removed."""
-        name = self._spec.roles.frequencies
+        name = self.spec.roles.frequencies
         if (values := self._amounts(name, "Frequencies")) is None:
             return None
         rule, whole = f"Frequencies {name!r} must be whole numbers", np.rint(values)
@@ -197,12 +205,12 @@ class Rows:
         return values
 
     def _outcome(self, node: Node, weights: Array | None) -> Outcome:
-        if parts := self._spec.outcome_parts:
+        if parts := self.spec.outcome_parts:
             columns = {name: self.numbers(part) for name, part in parts}
             if len(columns) < len(parts):
                 raise FormulaError(f"{node.text} names the same column twice.")
             return Outcome(node.text, columns, None, weights, self.locate)
-        values, family = self._variable(node), self._spec.family
+        values, family = self._variable(node), self.spec.family
         if family.is_categorical and not isinstance(values, Factor):
             values = self.factor(node)
         if isinstance(values, Factor) and family.has_trials:
@@ -221,12 +229,8 @@ class Rows:
             raise
 
 
-def _crossed(first: Factor, second: Factor) -> Factor:
-    """A level for each pair that occurs."""
-    pairs = categorized(first.codes.astype(np.int64) * len(second.levels) + second.codes)
-    outer, inner = np.divmod(np.array(pairs.levels, np.int64), len(second.levels))
-    names = [f"{first.levels[a]}:{second.levels[b]}" for a, b in zip(outer.tolist(), inner.tolist(), strict=True)]
-    return Factor(pairs.codes, names, declared=True, text=first.text and second.text, complete=True)
+def _nested(outer: Factor, inner: Factor) -> Factor:
+    return replace(crossed(outer, inner, "{}:{}".format), text=outer.text and inner.text)
 
 
 def row_counts(roles: Roles, table: Table) -> Array | None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import ipc, parquet
 
-from linkfit.data.columns import united
 from linkfit.data.files.cells import Cells, Conventions, to_pandas, without
 from linkfit.data.files.source import Column, Loaded, ReadOptions, reading
+from linkfit.data.labels import united
 from linkfit.errors import DataError
 
 
@@ -174,7 +174,7 @@ class Columnar:
         elif pa.types.is_dictionary(cells.type) and cells.num_chunks > 1:
             # A fit's reference level must not depend on whether the parts are loaded or streamed.
             parts = (chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks)
-            values = values.cat.reorder_categories(reduce(united, parts))
+            values = values.cat.reorder_categories(united(list(parts), cells.type.ordered))
         if self.na and pa.types.is_dictionary(cells.type):
             marked = values.cat.categories.intersection(self.na)
             marks = {mark: count for mark in marked if (count := int((values == mark).sum()))}

@@ -1,0 +1,141 @@
+"""The labels of a factor's levels: how each is spelled, ordered and matched.
+
+A label depends on its own value alone, never on the rest of its column, so every block of rows spells it alike.
+"""
+
+import datetime
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import DataError, listing
+from linkfit.numerics.types import Array
+
+Label: TypeAlias = Any  # text, a number or a truth value
+
+NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.+Z-]*)?")
+_MIDNIGHT = " 00:00:00"
+
+
+class SortedText(str):
+    """A label that is text, but sorts by something else: a time, or a pair of levels."""
+
+    key: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, text: str, *key: Any) -> "SortedText":
+        label = cls(text)
+        label.key = key
+        return label
+
+
+class Numeral(SortedText):
+    """A number that a file wrote otherwise than Python does, such as 1.10 or 007."""
+
+
+def as_written(number: str) -> Label:
+    """The label of a number in a file. It is the number itself if that prints as it was written."""
+    value = int(number) if number.lstrip("+-").isdecimal() and len(number) < 20 else as_label(float(number))
+    return value if str(value) == number else Numeral.of(number, 0, value, number)
+
+
+def as_label(value: object) -> Label:
+    """A plain Python label. A whole number is an int whatever its type, and midnight is its date."""
+    if isinstance(value, datetime.date | np.datetime64):
+        return _time_label(pd.Timestamp(value))
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return _time_label(pd.Timedelta(value))
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+    return value if isinstance(value, str | int) else str(value)
+
+
+def _time_label(time: pd.Timestamp | pd.Timedelta) -> Label:
+    return SortedText.of(str(time).removesuffix(_MIDNIGHT), 1, "", time.to_numpy())
+
+
+def labels(values: Array | pd.Index) -> list[Label]:
+    """`as_label` of each value."""
+    if values.dtype.kind in "iub" or isinstance(values.dtype, pd.StringDtype):
+        return values.tolist()
+    if values.dtype == np.float32:
+        values = np.asarray(values).astype(str).astype(np.float64)
+    return [as_label(value) for value in (values if values.dtype.kind in "Mm" else values.tolist())]
+
+
+def sort_key(level: Label) -> tuple[Any, ...]:
+    """Numbers come first, and then text by code point."""
+    return level.key if isinstance(level, SortedText) else (int(isinstance(level, str)), level)
+
+
+def in_sorted_order(levels: Iterable[Label]) -> list[Label]:
+    return sorted(levels, key=sort_key)
+
+
+def natural_key(text: object) -> list[str]:
+    """Puts B2 before B10."""
+    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", str(text))]
+
+
+def in_display_order(levels: Sequence[Label]) -> list[Label]:
+    """A model's levels as a table shows them: B1, B2, B10. The reference, and any order that was declared, stay."""
+    others = list(levels[1:])
+    is_plain_text = all(type(level) is str and not NUMBER.fullmatch(level) for level in others)
+    return [*levels[:1], *(sorted(others, key=natural_key) if is_plain_text and others == sorted(others) else others)]
+
+
+def positions_of(given: Sequence[Label], known: Sequence[Label]) -> list[int | None]:
+    """Where each label is among the known ones. 3 is "3"; it is also "3.0" if they spell each number one way."""
+    found: list[int | None] = [None] * len(given)
+    for key in (lambda label: label, str, _value):
+        if None not in found:
+            break
+        position = {key(label): at for at, label in enumerate(known)}
+        if len(position) == len(known) and None not in position:
+            found = [position.get(key(label)) if at is None else at for label, at in zip(given, found, strict=True)]
+    return found
+
+
+def _value(label: Label) -> Hashable:
+    """The number, instant or duration that a label spells, or None."""
+    if NUMBER.fullmatch(text := str(label)):
+        return Decimal(text)
+    if _INSTANT.fullmatch(text):
+        return pd.to_datetime(text, utc=True, errors="coerce")
+    return text.removesuffix(_MIDNIGHT) if re.match(r"-?\d+ days", text) else None
+
+
+def united(orders: Sequence[Sequence[Label]], ordered: bool = False) -> list[Label]:
+    """The categories of a column whose parts each list their own, in an order that agrees with all of them.
+
+    Where the parts leave that open, it is the sorted order or the order met; but `ordered` words are refused.
+    """
+    met = list(dict.fromkeys(chain(*orders)))
+    if all(list(order) == met for order in orders):
+        return met
+    is_scale = ordered and any(isinstance(level, str) for level in met)
+    if not is_scale and all(list(order) == in_sorted_order(order) for order in orders):
+        return in_sorted_order(met)
+    steps = dict.fromkeys(chain(*map(pairwise, orders)))
+    graph: TopologicalSorter[Label] = TopologicalSorter(dict.fromkeys(met, ()))
+    for lower, higher in steps:
+        graph.add(higher, lower)
+    try:
+        met = list(graph.static_order())
+        is_settled = all(step in steps for step in pairwise(met))
+    except CycleError:
+        is_settled = False
+    if ordered and not is_settled:
+        raise DataError(
+            f"The parts of the data do not settle one order for the categories {listing(met)}. "
+            "Write every part with the whole list of categories."
+        )
+    return met
