@@ -43,4 +43,4 @@ def same_fit(found, expected):
 
 def passes(fit):
     """How often a streamed fit has read its data."""
-    return fit._problem.rows.read.passes
+    return fit.problem.rows.read.passes

@@ -19,7 +19,7 @@ import linkfit as lf
 from linkfit.cli import main
 from linkfit.formula.functions import ELEMENTWISE
 from linkfit.formula.transforms import TRANSFORMS
-from linkfit.meta.results import MetaFit, MetaPosterior
+from linkfit.meta.fitted import MetaFit, MetaPosterior
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -27,6 +27,16 @@ def test_weighted_arrays_agree_with_scikit_learns_own_models():
         assert list(ours.predict(X)) == list(theirs.predict(X))
 
 
+@pytest.fixture(scope="module")
+def wells():
+    return lf.datasets.load("wells")
+
+
+@pytest.fixture(scope="module")
+def rates():
+    return lf.fit("Deaths ~ Age + Region + Sex", lf.datasets.load("vadeaths"), "poisson", exposure="Population")
+
+
 def test_a_pipeline_cross_validates_to_the_held_out_log_score(wells):
     X, folds = wells[["dist", "arsenic"]], KFold(3, shuffle=True, random_state=1)
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), Classifier("dist * arsenic"))

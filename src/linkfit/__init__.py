@@ -52,12 +52,10 @@ _HOMES = {
         "Normal",
         "StudentTPrior",
     ),
-    "results.fit": ("Fit",),
+    "fitted": ("Fit", "Posterior"),
     "present.side_by_side": ("table",),
-    "ratings.results": ("PairedFit",),
-    "ratings.posterior": ("PairedPosterior",),
-    "results.posterior": ("Posterior",),
-    "storage": ("load",),
+    "ratings.fitted": ("PairedFit", "PairedPosterior"),
+    "api.load": ("load",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 
@@ -65,6 +63,7 @@ if TYPE_CHECKING:
     from linkfit import datasets
     from linkfit.api.compare import anova, compare
     from linkfit.api.fit import fit
+    from linkfit.api.load import load
     from linkfit.api.meta import meta_analysis
     from linkfit.api.paired import paired
     from linkfit.api.sample import sample
@@ -78,6 +77,7 @@ if TYPE_CHECKING:
     from linkfit.families.ordinal import Ordinal
     from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
     from linkfit.families.zeros import Hurdle, ZeroInflated
+    from linkfit.fitted import Fit, Posterior
     from linkfit.model.priors import (
         LKJ,
         Cauchy,
@@ -93,11 +93,7 @@ if TYPE_CHECKING:
         StudentTPrior,
     )
     from linkfit.present.side_by_side import table
-    from linkfit.ratings.posterior import PairedPosterior
-    from linkfit.ratings.results import PairedFit
-    from linkfit.results.fit import Fit
-    from linkfit.results.posterior import Posterior
-    from linkfit.storage import load
+    from linkfit.ratings.fitted import PairedFit, PairedPosterior
 
 
 def __getattr__(name: str) -> Any:

@@ -26,8 +26,8 @@ WITH_DISTRIBUTION = [case for case in EVERY_FAMILY_AND_LINK if case.has_likeliho
 @pytest.mark.parametrize("case", EVERY_FAMILY_AND_LINK, ids=str)
 def test_each_derivative_is_the_slope_of_the_one_before(case):
     fit = case.fit(case.simulate(rows=100))
-    (batch,) = fit._problem.batches
-    y, fitted = batch.data[:-2], batch.design.predictors(fit._estimate.parameters)
+    (batch,) = fit.problem.batches
+    y, fitted = batch.data[:-2], batch.design.predictors(fit.findings.parameters)
     family, curve = fit.family, fit.family.curve
     eta, outcome = inputs(len(fitted)), inputs(len(y))
     tapes = []
@@ -36,7 +36,7 @@ def test_each_derivative_is_the_slope_of_the_one_before(case):
         for _ in range(3):
             chain.append(derivative(chain[-1], variable))
         tapes.append(Tape([*eta, *outcome], chain))
-    has_edge = not curve.reaches_zero or fit._problem.likelihood.softens
+    has_edge = not curve.reaches_zero or fit.problem.likelihood.softens
     reach = 0.01 if has_edge else 4 if curve.name == "cloglog" else SHORTER_TAILS.get(str(case), 30)
     last_mean = max(j for j, part in enumerate(family.modelled) if part.role == "mean")
 
@@ -60,8 +60,8 @@ def test_each_derivative_is_the_slope_of_the_one_before(case):
 def test_the_log_likelihood_is_that_of_scipys_distribution(case):
     data = case.simulate()
     fit = case.fit(data)
-    (batch,) = fit._problem.batches
-    eta = batch.design.predictors(fit._estimate.parameters)
+    (batch,) = fit.problem.batches
+    eta = batch.design.predictors(fit.findings.parameters)
     own = fit.family.distribution(eta, fit.family.trials(batch.data[:-2]), 1.0)
     y = data["y"].to_numpy()
     logs = np.log(own.cdf(y) - own.cdf(y - 1)) if case.family.discrete else own.logpdf(y)

@@ -40,7 +40,7 @@ def test_compare_accepts_the_same_outcome_coded_another_way(data):
 @pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
 def test_default_priors_are_those_of_the_repeated_rows(family, data):
     def priors(rows, **options):
-        problem = lf.fit("s ~ x + g + (x | h)", rows, family, **options)._problem
+        problem = lf.fit("s ~ x + g + (x | h)", rows, family, **options).problem
         return assign_priors(problem, problem.model.grouped(problem.rows.part), None).describe()
 
     data["w"] = np.where(data["x"] > 1, 20, 1)

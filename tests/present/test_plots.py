@@ -9,7 +9,19 @@ from families_and_links import EVERY_FAMILY
 from numpy.testing import assert_allclose
 
 import linkfit as lf
-from linkfit.present.figures import KINDS, panels_of, suited
+from linkfit.meta.presenter import MetaPresenter
+from linkfit.present.presenter import Presenter
+from linkfit.ratings.presenter import PairedPresenter
+
+KINDS = Presenter.plots | MetaPresenter.plots | PairedPresenter.plots
+
+
+def suited(result):
+    return result.presenter().suited()
+
+
+def panels_of(result, kind, **options):
+    return result.presenter().panels(kind, **options)
 
 
 def only_series(result, kind, **options):

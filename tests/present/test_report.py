@@ -10,8 +10,12 @@ import pytest
 from families_and_links import CASES, EVERY_FAMILY
 
 import linkfit as lf
-from linkfit.present.report import page_of, regression
+from linkfit.present.report import regression
 from linkfit.present.wording import Interval, figure, ratio
+
+
+def page_of(result):
+    return result.presenter().page()
 
 
 def told(result):

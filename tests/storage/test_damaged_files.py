@@ -75,8 +75,8 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    with pytest.raises(lf.ModelFileError, match=r"version 2 .* Upgrade linkfit"):
-        lf.load(with_manifest(path, "rebased", lambda manifest: manifest.update(version=2, model="new")))
+    with pytest.raises(lf.ModelFileError, match=r"version 3 .* Upgrade linkfit"):
+        lf.load(with_manifest(path, "rebased", lambda manifest: manifest.update(version=3, model="new")))
 
 
 def test_a_pickled_array_is_refused_unread(path, tmp_path):

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import FitError, OptionError
+from linkfit.fitted import Fit
 from linkfit.inference.comparisons import check_same_rows, nested_test
 from linkfit.inference.hypotheses import Test
 from linkfit.results.base import Result
-from linkfit.results.fit import Fit
 
 
 def anova(first: Fit, second: Fit) -> Test:
@@ -22,7 +22,7 @@ def anova(first: Fit, second: Fit) -> Test:
     """
     if not (isinstance(first, Fit) and isinstance(second, Fit)):
         raise OptionError("lf.anova takes two results of lf.fit. For posteriors, use lf.compare.")
-    return nested_test(first._solution("lf.anova"), second._solution("lf.anova"))
+    return nested_test(first.solution("lf.anova"), second.solution("lf.anova"))
 
 
 def compare(*fits: Result, **named: Result) -> pd.DataFrame:
@@ -60,33 +60,33 @@ def _check_comparable(results: Sequence[Result]) -> None:
             raise FitError(f"The {result.family.name} family has no likelihood, and so no AIC. Use lf.anova's F test.")
     if len({result.family.discrete for result in results}) > 1:
         raise FitError("A probability of a count and a density of a measurement cannot be compared.")
-    problems = [result._problem for result in results if result._problem is not None]
+    problems = [result.problem for result in results if result.problem is not None]
     for problem in problems[1:]:
         check_same_rows(problems[0], problem, recoded=True)
     # Of a model that was saved without its rows, only this much is known.
-    weighted = {bool(each._model.spec.roles.weights) and not each.family.form.counts for each in results}
+    weighted = {bool(each.model.spec.roles.weights) and not each.family.form.counts for each in results}
     categories = {len(each.family.form.categories) for each in results} - {0}
     if len(problems) < len(results) and (len(weighted) > 1 or len(categories) > 1):
         raise FitError("The models have different outcomes or weights, so their likelihoods cannot be compared.")
 
 
 def _by_information(fits: Sequence[Any]) -> pd.DataFrame:
-    restricted = [fit._options.method == "reml" for fit in fits]
+    restricted = [fit.options.method == "reml" for fit in fits]
     if any(restricted) and (not all(restricted) or len({tuple(fit.coef.index) for fit in fits}) > 1):
         raise FitError("REML likelihoods compare only models with the same coefficients. Fit them with method='ml'.")
     # Beside a multilevel fit, whose dispersion is by maximum likelihood, a single-level one's must be too.
-    multilevel = any(fit._statistics.points for fit in fits)
+    multilevel = any(fit.measures.points for fit in fits)
     logliks = np.array(
         [
-            fit._solution("This comparison").maximal_loglik
+            fit.solution("This comparison").maximal_loglik
             if multilevel
             and fit.family.estimates_dispersion
-            and not (fit.family.is_linear_normal or fit._statistics.points)
+            and not (fit.family.is_linear_normal or fit.measures.points)
             else fit.loglik
             for fit in fits
         ]
     )
-    counts = np.array([fit._statistics.parameters for fit in fits])
+    counts = np.array([fit.measures.parameters for fit in fits])
     aic, bic = 2 * counts - 2 * logliks, np.log(fits[0].nobs) * counts - 2 * logliks
     columns = {"parameters": counts, "loglik": logliks, "aic": aic, "bic": bic}
     with np.errstate(invalid="ignore"):  # a perfect fit's AIC is infinite

@@ -1,25 +1,19 @@
 """`lf.fit`."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.design.cuda import using_device
-from linkfit.errors import warn
 from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.single_level import SingleLevel
+from linkfit.fitted import Fit
 from linkfit.inference.solution import Options
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
-from linkfit.results import notes
-from linkfit.results.fit import Fit
-
-SomeFit = TypeVar("SomeFit", bound=Fit)
+from linkfit.results.fitting import solve
 
 
 def fit(
@@ -91,14 +85,5 @@ def fit(
         in_memory = spec.bars or method == "poisson"
         tables = Whole(source.table(spec.columns())) if in_memory else source.tables(spec.columns(), stream)
         result = solve(Fit, Problem.read(spec, tables), options)
-    result.threads, result._inputs = threads, source.paths
+    result.threads, result.inputs = threads, source.paths
     return result
-
-
-def solve(kind: Callable[..., SomeFit], problem: Problem, options: Options) -> SomeFit:
-    """Maximise, give whatever warnings are due, and wrap the result."""
-    solution = (Multilevel if problem.model.groupings else SingleLevel)(problem, options)
-    notes.check_curves(solution)
-    for message, category in notes.cautions(solution):
-        warn(message, category)
-    return kind(solution.estimate, options, problem.census.nobs, problem.census.omitted, solution)

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.api.fit import solve
-from linkfit.api.sample import Settings, draw
 from linkfit.data.sources import open_data
 from linkfit.engines.mcmc.assignment import Priors
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.arguments import generator
 from linkfit.inference.estimate import Sampled
 from linkfit.inference.solution import Options
-from linkfit.meta.results import SPREADS, MetaFit, MetaPosterior, study_draws
+from linkfit.meta.fitted import MetaFit, MetaPosterior
+from linkfit.meta.results import SPREADS, study_draws
 from linkfit.meta.studies import Columns, Studies, arms_of, raw_estimates, read_studies
 from linkfit.model.parameter_table import Name
 from linkfit.model.priors import HalfNormal, Normal, Prior
 from linkfit.model.problem import Problem
 from linkfit.numerics.threads import using_threads
+from linkfit.results.fitting import solve
+from linkfit.results.sampling import Settings, draw
 
 
 def meta_analysis(
@@ -102,7 +103,7 @@ def meta_analysis(
             options = Options(method, quadrature=quadrature)
             options.check(multilevel=True, clustered=False)
             result = solve(partial(MetaFit, studies=studies), problem, options)
-    result.threads, result._inputs = threads, source.paths
+    result.threads, result.inputs = threads, source.paths
     return result
 
 

@@ -113,5 +113,5 @@ def paired(
                 found = fit_hierarchy(problem, pairing, options)
             else:
                 found = fit_league(problem, graph, pairing, options)
-    found.threads, found._inputs = threads, source.paths
+    found.threads, found.inputs = threads, source.paths
     return found

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkfit.fitted import Fit
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number
-from linkfit.ratings.results import PairedFit
-from linkfit.results.fit import Fit
+from linkfit.ratings.fitted import PairedFit
 
 _MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
 _UNCERTAINTY = ("se", "statistic", "pvalue", "lower", "upper")
@@ -50,7 +50,7 @@ def as_json(result: Any, exponentiate: bool) -> str:
 
 def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
     """`tidy()`, with a posterior's columns named as a fit's are. A league too large for errors has NaN for them."""
-    if isinstance(result, PairedFit) and not result._has_errors:
+    if isinstance(result, PairedFit) and not result.has_errors:
         estimates = np.exp(result.coef) if exponentiate else result.coef
         return pd.DataFrame({"estimate": estimates} | dict.fromkeys(_UNCERTAINTY, np.nan))
     return result.tidy(exponentiate=exponentiate).rename(columns=_POSTERIOR_NAMES)

@@ -20,7 +20,7 @@ def pooled(result: Meta, level: float) -> pd.DataFrame:
     """`mean_effect` and, from a posterior, `new_effect`."""
     if intervals.is_sampled(result):
         return intervals.of_named_draws(result, ["mean_effect", "new_effect"], level)
-    return intervals.coefficients(result, np.array([result._model.layout.find("mean_effect")]), level)
+    return intervals.coefficients(result, np.array([result.model.layout.find("mean_effect")]), level)
 
 
 def _raw(studies: pd.DataFrame, level: float) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def _raw(studies: pd.DataFrame, level: float) -> pd.DataFrame:
 
 
 def _panel(result: Meta, series: dict[Any, pd.DataFrame], **contents: Any) -> list[Panel]:
-    if not result._studies.from_counts:
+    if not result.review.from_counts:
         return [Intervals(series=series, xlabel="Effect", ylabel="Study", **contents)]
     series = {name: exponentiated(table) for name, table in series.items()}
     scale = "Odds ratio, treated against control"
@@ -38,11 +38,11 @@ def _panel(result: Meta, series: dict[Any, pd.DataFrame], **contents: Any) -> li
 
 def forest(result: Meta, level: float = 0.95) -> list[Panel]:
     studies = _raw(result.studies(level), level)
-    if not result._reaches_zero():
+    if not result.reaches_zero():
         return _panel(result, {"": studies}, title="Each study alone", note=interval_note(level))
     totals = pooled(result, level).rename(index={"mean_effect": "Mean", "new_effect": "A new study"})
     table = pd.concat([studies, totals])
-    note = interval_note(level, "the mean is for moderators of 0" if result._studies.moderators else "")
+    note = interval_note(level, "the mean is for moderators of 0" if result.review.moderators else "")
     return _panel(result, {"": table}, totals=len(totals), title="Each study alone, and all together", note=note)
 
 
@@ -53,10 +53,10 @@ def shrinkage(result: Meta, level: float = 0.95) -> list[Panel]:
 
 
 def levels(result: Meta) -> list[Panel]:
-    raw = raw_estimates(result._rows_for("A plot of levels"), result._studies)
+    raw = raw_estimates(result.require_rows("A plot of levels"), result.review)
     series: dict[Any, pd.DataFrame] = {
         "raw": pd.DataFrame({"x": raw["level"], "y": raw["effect"]}),
-        "shrunken": pd.DataFrame({"x": result._shrunken_levels(), "y": result.studies()["estimate"]}),
+        "shrunken": pd.DataFrame({"x": result.shrunken_levels(), "y": result.studies()["estimate"]}),
     }
     labels: dict[str, Any] = {"xlabel": "Level: mean log odds of the two arms", "ylabel": "Effect: log odds ratio"}
     return [Points(series=series, linked=True, title="Effect against level of risk", **labels)]

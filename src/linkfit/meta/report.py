@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.meta.figures import pooled
+from linkfit.meta.summary import reading
 from linkfit.model.layout import spelled
 from linkfit.present import intervals, wording
 from linkfit.present.report.page import Story
@@ -20,7 +21,7 @@ _NORMAL = ["estimate ~ Normal(effect, se)", "effect ~ Normal(mean_effect, sd_eff
 
 
 def story(result: Any) -> Story:
-    studies, count = result._studies, len(result._model.groupings[0].levels)
+    studies, count = result.review, len(result.model.groupings[0].levels)
     if studies.bivariate:
         words = ["Each study has its own level of risk and its own effect, and the two may go together."]
     else:
@@ -33,7 +34,7 @@ def story(result: Any) -> Story:
     return Story(
         f"Meta-analysis of {count:,} studies",
         "Bivariate model" if studies.bivariate else "Normal approximation",
-        [*words, *result._reading()],
+        [*words, *reading(result)],
         symbols,
         "The studies are taken as a fair sample: any that were run and not published may change the picture.",
         list(_sentences(result)),
@@ -41,8 +42,8 @@ def story(result: Any) -> Story:
 
 
 def _mean_effect(result: Any) -> Iterator[str]:
-    studies = result._studies
-    if not result._reaches_zero():
+    studies = result.review
+    if not result.reaches_zero():
         yield (
             "The mean effect is that at moderators of 0, which is outside their range in these studies. "
             "To have it read out, subtract a typical value from each."
@@ -68,7 +69,7 @@ def _mean_effect(result: Any) -> Iterator[str]:
 
 
 def _sentences(result: Any) -> Iterator[str]:
-    studies, layout = result._studies, result._model.layout
+    studies, layout = result.review, result.model.layout
     yield from _mean_effect(result)
     spread = wording.with_bounds(Interval(*intervals.spreads(result, 0.95).loc["sd_effect"]))
     effects = "log odds ratios" if studies.from_counts else "effects"

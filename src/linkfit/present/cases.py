@@ -19,9 +19,9 @@ class Cases:
     """
 
     def __init__(self, result: Result, most: int):
-        self.result, self.family, model = result, result.family, result._model
+        self.result, self.family, model = result, result.family, result.model
         self.rng = np.random.default_rng(0)
-        rows = result._some_rows("This")
+        rows = result.some_rows("This")
         chosen = simulation.some_observations(rows, most, self.rng)
         self.rows = model.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))
         self.count = self.rows.count
@@ -29,18 +29,18 @@ class Cases:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        frequencies = self.result._model.spec.roles.frequencies
-        predictors = self.result._model.spec.columns(outcome=False)
+        frequencies = self.result.model.spec.roles.frequencies
+        predictors = self.result.model.spec.columns(outcome=False)
         return self.rows.table.frame().drop(columns=list({frequencies} - {None, *predictors}))
 
     @cached_property
     def _forecast(self) -> Forecast:
-        return Forecast.of(self.result._findings, self.rows)
+        return Forecast.of(self.result.findings, self.rows)
 
     @cached_property
     def data(self) -> list[Array]:
         """The outcome's columns, the prior weight and the frequency."""
-        return [self._full(column) for column in self.result._model.batch(self.rows).data]
+        return [self._full(column) for column in self.result.model.batch(self.rows).data]
 
     @property
     def outcome(self) -> list[Array]:
@@ -51,7 +51,7 @@ class Cases:
         return self._eta_of(self._forecast)
 
     def _eta_of(self, forecast: Forecast) -> list[Array]:
-        parameters, effects, _ = self.result._findings.draws()
+        parameters, effects, _ = self.result.findings.draws()
         centre = Draws(parameters.mean(axis=0)[None], [each.mean(axis=0)[None] for each in effects])
         return [self._full(column) for column in forecast.eta(centre)]
 
@@ -70,9 +70,9 @@ class Cases:
     @cached_property
     def baseline(self) -> Array:
         """`fitted` without the group effects, whose shrinkage would give the residuals of a true model a slope."""
-        if not self.result._model.groupings:
+        if not self.result.model.groupings:
             return self.fitted
-        return self._means(self._eta_of(Forecast.of(self.result._findings, self.rows, "zero")))
+        return self._means(self._eta_of(Forecast.of(self.result.findings, self.rows, "zero")))
 
     @cached_property
     def gaps(self) -> Array:
@@ -94,7 +94,7 @@ class Cases:
         with np.errstate(all="ignore"):
             variances = np.array(family.variance(self.eta, family.trials(y)), ndmin=2).reshape(1, -1) / weight
             if family.estimates_dispersion or not family.discrete:
-                spare = max(self.count - len(self.result._model.layout.names), 1)
+                spare = max(self.count - len(self.result.model.layout.names), 1)
                 variances = variances * np.nansum(self.gaps**2 / variances) / spare
         return variances
 
@@ -105,7 +105,7 @@ class Cases:
 
     def replicates(self) -> Array:
         """Simulated outcomes: (replicates, cases), and then categories if the outcome is their counts."""
-        draws = self.result._simulation_draws(int(np.clip(400_000 // self.count, 40, 1000)), self.rng)
+        draws = self.result.simulation_draws(int(np.clip(400_000 // self.count, 40, 1000)), self.rng)
         found = simulation.replicates(self._forecast, draws, self.data, self.rng)
         return np.concatenate([outcomes for _, _, outcomes in found], axis=1)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from linkfit.inference.estimate import Estimate, Sampled, tail_of
-from linkfit.meta.results import SPREADS, Meta
 from linkfit.model.layout import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
@@ -16,7 +15,7 @@ COLUMNS = ["estimate", "lower", "upper"]
 
 
 def is_sampled(result: Result) -> bool:
-    return isinstance(result._findings, Sampled)
+    return isinstance(result.findings, Sampled)
 
 
 def of_draws(draws: Array, index: Any, level: float) -> pd.DataFrame:
@@ -32,14 +31,14 @@ def of_normals(centre: Array, reach: Array, index: Any) -> pd.DataFrame:
 def of_named_draws(posterior: Any, names: Sequence[Name], level: float) -> pd.DataFrame:
     """NaN for a name with no draws, such as an aliased coefficient's."""
     draws = posterior.draws
-    absent = np.full(len(posterior._findings.values.parameters), np.nan)
+    absent = np.full(len(posterior.findings.values.parameters), np.nan)
     rows = [np.ravel(draws[name]) if name in draws else absent for name in names]
     return of_draws(np.reshape(rows, (len(names), len(absent))), name_index(names), level)
 
 
 def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
     """Those with these numbers in the model's layout."""
-    findings, names = result._findings, [result._model.layout.names[i] for i in numbers]
+    findings, names = result.findings, [result.model.layout.names[i] for i in numbers]
     if not isinstance(findings, Estimate):
         return of_named_draws(result, names, level)
     reach = findings.reach(level) * findings.errors_of(numbers)
@@ -49,20 +48,15 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
 def spreads(result: Any, level: float) -> pd.DataFrame:
     """The group-level standard deviations and correlations, and then the family's own parameters."""
     if is_sampled(result):
-        names = [
-            SPREADS.get(name, name) if isinstance(result, Meta) else name
-            for grouping in result._model.groupings
-            for name in grouping.spread_names()
-        ]
         own = [each.name for each in result.family.auxiliary if each.kind != "coefficient"]
-        return of_named_draws(result, [*names, *own], level)
+        return of_named_draws(result, [*result.spread_draws(), *own], level)
     groups = result.varcomp_intervals(level, "wald")[COLUMNS]
     return pd.concat([groups, pd.DataFrame({"estimate": result.aux}, columns=COLUMNS, dtype=float)])
 
 
 def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.DataFrame:
     """For each level of one grouping factor. A fit's intervals take its parameters as known."""
-    findings, levels = result._findings, pd.Index(result._model.groupings[factor].levels)
+    findings, levels = result.findings, pd.Index(result.model.groupings[factor].levels)
     if not isinstance(findings, Estimate):
         return of_draws(findings.draws().effects[factor][:, effect].T, levels, level)
     found = findings.groups[factor]

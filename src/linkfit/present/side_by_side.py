@@ -40,7 +40,7 @@ class Table:
     """Shows as text in a terminal and as HTML in a notebook. Each export returns its text, and writes any `path`."""
 
     def __init__(self, models: Mapping[str, Result], exponentiate: bool, level: float, digits: int):
-        self._inputs = [path for result in models.values() for path in result._inputs]
+        self.inputs = [path for result in models.values() for path in result.inputs]
         parts = {name: _parameters(result, exponentiate, level) for name, result in models.items()}
         self._estimates = {name: pd.concat(both) for name, both in parts.items()}
         coefficients, others = zip(*parts.values(), strict=True)
@@ -87,7 +87,7 @@ class Table:
 
     def _written(self, text: str, path: PathLike | None) -> str:
         if path is not None:
-            with replacing(path, self._inputs) as temporary:
+            with replacing(path, self.inputs) as temporary:
                 temporary.write_text(text, encoding="utf-8")
         return text
 

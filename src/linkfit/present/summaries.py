@@ -1,7 +1,6 @@
-"""The sections of a summary."""
+"""The sections of a fit's summary, some of which a posterior's shares."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,8 @@ from linkfit.model.layout import spelled
 from linkfit.model.rows import Omissions
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.base import Result
+from linkfit.results.fit import FitResult
 from linkfit.results.notes import dispersion_remarks
-
-if TYPE_CHECKING:
-    from linkfit.results.fit import Fit
 
 FOLDED_FROM = 200  # coefficients of one term, which then take one line
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
@@ -28,7 +25,7 @@ _METHODS = {
 
 
 def heading(result: Result, method: str) -> Section:
-    model, roles = result._model, result._model.spec.roles
+    model, roles = result.model, result.model.spec.roles
     family = f"Family: {model.family.name}, link: {model.family.curve}"
     family += "".join(f", zero part: ~ {side.text}" for side in model.spec.sides.values())
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
@@ -46,18 +43,18 @@ def heading(result: Result, method: str) -> Section:
 def reading(result: Result, omitted: Omissions | None = None) -> list[str]:
     """How the data were read: the event, the reference levels, and what was left out."""
     lines = result.family.describe()
-    if references := result._model.references():
+    if references := result.model.references():
         lines.append(f"Reference levels: {', '.join(f'{name} = {level!r}' for name, level in references.items())}.")
     if result.aliased:
         lines.append(
             f"Not estimated, because the columns before them explain them: {listing(map(spelled, result.aliased))}."
         )
-    return lines + describe_omissions(omitted or result._omitted)
+    return lines + describe_omissions(omitted or result.omitted)
 
 
 def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]:
     """Which coefficients to list, and a line for each term that has too many."""
-    layout = result._model.layout
+    layout = result.model.layout
     listed = [stretch for stretch in layout.stretches if players or not stretch.term.players]
     hidden = [stretch for stretch in layout.stretches if not players and stretch.term.players]
     large = [stretch for stretch in listed if stretch.coefficients.stop - stretch.coefficients.start >= FOLDED_FROM]
@@ -71,33 +68,33 @@ def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]
     ]
 
 
-def of_fit(fit: "Fit") -> Summary:
+def of_fit(fit: FitResult) -> Summary:
     return Summary(
         [
             heading(fit, method_of(fit)),
             *estimates(fit),
             Section(lines=measures(fit)),
-            Section(lines=[*reading(fit), *map(str, dispersion_remarks(fit.family, fit._statistics)), *fit._remarks]),
+            Section(lines=[*reading(fit), *map(str, dispersion_remarks(fit.family, fit.measures)), *fit.remarks]),
         ]
     )
 
 
-def method_of(fit: "Fit") -> str:
-    points, family = fit._statistics.points, fit.family
-    method = _METHODS[fit._options.method] if not family.instead else "quasi-likelihood"
+def method_of(fit: FitResult) -> str:
+    points, family = fit.measures.points, fit.family
+    method = _METHODS[fit.options.method] if not family.instead else "quasi-likelihood"
     if points and not family.is_linear_normal:
         method += ", by Laplace's approximation" if points == 1 else f", by adaptive quadrature with {points} points"
     return method
 
 
-def estimates(fit: "Fit", players: bool = True) -> list[Section]:
+def estimates(fit: FitResult, players: bool = True) -> list[Section]:
     shown, lines = folded(fit, players)
     coefficients = _coefficients(fit, shown, lines) if players or shown.any() else Section(lines=lines)
-    return [coefficients, Section("Group-level spread", _spreads(fit) if fit._statistics.points else None)]
+    return [coefficients, Section("Group-level spread", _spreads(fit) if fit.measures.points else None)]
 
 
-def _coefficients(fit: "Fit", shown: np.ndarray, lines: list[str]) -> Section:
-    estimate, chosen = fit._estimate, np.flatnonzero(shown)
+def _coefficients(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
+    estimate, chosen = fit.findings, np.flatnonzero(shown)
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):
         statistics = values / errors
@@ -110,27 +107,27 @@ def _coefficients(fit: "Fit", shown: np.ndarray, lines: list[str]) -> Section:
         "": (next((stars for below, stars in _STARS if value < below), "") for value in pvalues),
     }
     table = pd.DataFrame(
-        {name: list(cells) for name, cells in columns.items()}, fit._model.layout.index[chosen], dtype=object
+        {name: list(cells) for name, cells in columns.items()}, fit.model.layout.index[chosen], dtype=object
     )
     lines.append("Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1")
-    if cluster := fit._model.spec.roles.cluster:
+    if cluster := fit.model.spec.roles.cluster:
         lines.append(f"Standard errors are clustered by {cluster!r}.")
-    elif fit._options.cov != "model":
-        lines.append(f"Standard errors are from the {fit._options.cov} sandwich.")
+    elif fit.options.cov != "model":
+        lines.append(f"Standard errors are from the {fit.options.cov} sandwich.")
     return Section("Coefficients", table, lines)
 
 
-def _spreads(fit: "Fit") -> pd.DataFrame:
+def _spreads(fit: FitResult) -> pd.DataFrame:
     table = fit.varcomp_intervals(method="wald")
     return table.map(number).set_axis(["Estimate", "Std. Error", "2.5%", "97.5%"], axis=1)
 
 
-def measures(fit: "Fit") -> list[str]:
-    family, statistics = fit.family, fit._statistics
+def measures(fit: FitResult) -> list[str]:
+    family, statistics = fit.family, fit.measures
     lines = [", ".join(f"{name}: {number(value, 5)}" for name, value in fit.aux.items())] if fit.aux else []
     if family.classical and not statistics.points:
         known = f"estimated as {number(fit.dispersion, 5)}" if family.estimates_dispersion else "taken to be 1"
-        intercepts = int(np.count_nonzero(~fit._model.layout.slopes))
+        intercepts = int(np.count_nonzero(~fit.model.layout.slopes))
         lines += [
             f"Dispersion parameter {known}",
             f"Null deviance: {number(fit.null_deviance, 5)} on {fit.nobs - intercepts:,} degrees of freedom",

@@ -1,51 +1,19 @@
 """Abilities are known only up to a constant. This fixes the constant, and finds the uncertainty of ranks."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
-from linkfit.design.design import Design
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import FitError
+from linkfit.inference.centring import ShiftedCovariance, shifted
 from linkfit.inference.estimate import Estimate, Sampled
 from linkfit.inference.multilevel import Multilevel
 from linkfit.numerics.types import Array
 
 _RANK_DRAWS, _BLOCK = 2_000, 250
-
-
-def shifted(values: Array, players: int, origin: Array) -> Array:
-    """Parameters (rows), with the abilities that lead them measured from `origin @ parameters`."""
-    moved = values.copy()
-    moved[:players] -= origin @ values
-    return moved
-
-
-@dataclass(frozen=True)
-class ShiftedCovariance(Covariance):
-    """That of `shifted` parameters."""
-
-    inner: Covariance
-    players: int
-    origin: Array
-
-    def times(self, columns: Array) -> Array:
-        pulled = columns - np.multiply.outer(self.origin, columns[: self.players].sum(axis=0))
-        return shifted(self.inner.times(pulled), self.players, self.origin)
-
-    def diagonal(self) -> Array:
-        variances, shared = self.inner.diagonal().copy(), self.inner.times(self.origin)
-        variances[: self.players] += self.origin @ shared - 2 * shared[: self.players]
-        return variances
-
-    @property
-    def has_diagonal(self) -> bool:
-        return self.inner.has_diagonal
-
-    def between(self, design: Design, first: int, second: int) -> Array:
-        return self.inner.between(design, first, second)  # no game feels the shift
 
 
 def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:

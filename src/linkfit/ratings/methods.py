@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from linkfit.api.fit import solve
 from linkfit.errors import (
     OptionError,
     SeparationWarning,
@@ -17,9 +16,11 @@ from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.ratings import abilities
 from linkfit.ratings.comparison_graph import ComparisonGraph
+from linkfit.ratings.fitted import PairedFit, PairedPosterior
 from linkfit.ratings.league import League
 from linkfit.ratings.pairing import Pairing, group_of_players, players_of, tabulated
-from linkfit.ratings.results import PairedFit
+from linkfit.results.fitting import solve
+from linkfit.results.sampling import Settings, draw
 
 
 def fit_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: Options) -> PairedFit:
@@ -57,9 +58,6 @@ def fit_hierarchy(problem: Problem, pairing: Pairing, options: Options) -> Paire
 
 
 def sample_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: dict[str, Any]) -> Any:
-    from linkfit.api.sample import Settings, draw
-    from linkfit.ratings.posterior import PairedPosterior
-
     if unknown := [name for name in options if name not in Settings._fields]:
         raise OptionError(f"{unknown[0]}= is no option of lf.paired. {suggestion(unknown[0], Settings._fields)}")
     players = players_of(problem.model)

@@ -8,21 +8,18 @@ import numpy as np
 from linkfit.inference.estimate import tail_of
 from linkfit.model.layout import Name
 from linkfit.numerics.types import Array
-from linkfit.present.summary import Section, Summary
-from linkfit.ratings import summary as paired_summary
 from linkfit.ratings.results import Paired
-from linkfit.results.base import threaded
-from linkfit.results.posterior import Posterior
+from linkfit.results.posterior import PosteriorResult
 
 
-class PairedPosterior(Paired, Posterior):
-    """Draws of the abilities, named `ability[PLAYER]`. `abilities` holds their means."""
+class PairedPosteriorResult(Paired, PosteriorResult):
+    """The draws of a league's abilities and other parameters."""
 
     @cached_property
     def _strengths(self) -> Array:
         """(players, all draws)."""
-        if self._pairing.hierarchical:
-            return self._sampled.values.effects[self._group][:, 0].T
+        if self.pairing.hierarchical:
+            return self.findings.values.effects[self._group][:, 0].T
         return self._coefficients[: len(self.players)]
 
     def _abilities(self) -> Array:
@@ -62,10 +59,3 @@ class PairedPosterior(Paired, Posterior):
         for values in abilities.values():
             values.flags.writeable = False
         return abilities | dict(super().draws)
-
-    @threaded
-    def summary(self) -> Summary:
-        """The ranking, the other parameters, the priors and the sampler's checks."""
-        others = self.tidy().drop(list(self._by_name), errors="ignore")
-        sections = [Section("Posterior", self._table(others) if len(others) else None), self._prior_section()]
-        return paired_summary.assembled(self, self._method(), sections, [self._verdict()])

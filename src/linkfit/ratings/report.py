@@ -7,15 +7,16 @@ import numpy as np
 
 from linkfit.model.layout import spelled
 from linkfit.present import intervals, wording
-from linkfit.present.figures.estimates import ranked, slopes
+from linkfit.present.figures.estimates import slopes
 from linkfit.present.report.page import Story
 from linkfit.present.wording import Interval
+from linkfit.ratings.figures import ranked
 from linkfit.ratings.pairing import ADVANTAGE
 from linkfit.results.fit import exponentiated
 
 
 def story(result: Any) -> Story:
-    pairing, has_draws = result._pairing, bool(result.family.auxiliary)
+    pairing, has_draws = result.pairing, bool(result.family.auxiliary)
     lead = f"lead = ability[{pairing.first}] − ability[{pairing.second}]"
     if pairing.advantage:
         lead += " + advantage" if pairing.advantage is True else f" + advantage · {pairing.advantage}"
@@ -58,7 +59,7 @@ def _of_players(result: Any) -> Iterator[str]:
 
 
 def _of_games(result: Any) -> Iterator[str]:
-    pairing = result._pairing
+    pairing = result.pairing
     table = exponentiated(intervals.coefficients(result, slopes(result), 0.95))
     for name, *values in table.itertuples():
         ratio = Interval(*values)

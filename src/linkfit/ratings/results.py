@@ -15,14 +15,12 @@ from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.estimate import tail_of
 from linkfit.model.layout import Name
 from linkfit.numerics.types import Array
-from linkfit.present.summary import Summary
-from linkfit.ratings import summary as paired_summary
 from linkfit.ratings import tables as paired_tables
 from linkfit.ratings.abilities import hierarchical_draws, normal_draws, rank_limits
 from linkfit.ratings.games import RESULTS
 from linkfit.ratings.pairing import Games, Pairing, group_of_players, players_of
 from linkfit.results.base import Result, threaded
-from linkfit.results.fit import Fit
+from linkfit.results.fit import FitResult
 
 ELO_PER_LOGIT = 400 / math.log(10)
 ELO_ORIGIN = 1500.0
@@ -41,7 +39,7 @@ class Paired(Result):
     def __init__(self, *parts: Any, pairing: Pairing):
         """`parts` are those of a fit or of a posterior."""
         super().__init__(*parts)
-        self._pairing = pairing
+        self.pairing = pairing
 
     def _abilities(self) -> Array:
         raise NotImplementedError
@@ -60,22 +58,22 @@ class Paired(Result):
     @cached_property
     def players(self) -> pd.Index:
         """The players, in the order of `abilities`."""
-        return pd.Index(players_of(self._model), name="player")
+        return pd.Index(players_of(self.model), name="player")
 
     @cached_property
     def _origin(self) -> int | None:
-        return None if self._pairing.reference is None else self.players.get_loc(self._pairing.reference)
+        return None if self.pairing.reference is None else self.players.get_loc(self.pairing.reference)
 
     @property
     def formula(self) -> str:
         """The model in the user's own columns."""
-        pairing = self._pairing
+        pairing = self.pairing
         covariates = f", with {pairing.covariates}" if pairing.covariates else ""
         return f"{', '.join(pairing.outcome)} of {pairing.first} against {pairing.second}{covariates}"
 
     @property
     def _group(self) -> int:
-        return group_of_players(self._model)
+        return group_of_players(self.model)
 
     @property
     def abilities(self) -> pd.Series:
@@ -88,7 +86,8 @@ class Paired(Result):
         return pd.Series(self._ability_errors(), self.players, name="se")
 
     @property
-    def _has_errors(self) -> bool:
+    def has_errors(self) -> bool:
+        """Whether the league is small enough for every player to have a standard error."""
         return True
 
     @threaded
@@ -108,7 +107,7 @@ class Paired(Result):
         # Rounding keeps players with the same record level.
         ranks = abilities.round(7).rank(method="min", ascending=False).astype("Int64")
         table = pd.DataFrame({"rank": ranks, "ability": origin + unit * abilities})
-        if self._has_errors if intervals is None else intervals:
+        if self.has_errors if intervals is None else intervals:
             table["se"] = unit * self.ability_se
             table["lower"], table["upper"] = origin + unit * self._ability_limits(level)
             finite = np.isfinite(abilities.to_numpy())
@@ -118,7 +117,7 @@ class Paired(Result):
         return table.sort_values("rank", kind="stable")
 
     def _games(self, data: Any) -> Games:
-        return data if isinstance(data, Games) else Games(open_data(data), self._pairing, players_of(self._model))
+        return data if isinstance(data, Games) else Games(open_data(data), self.pairing, players_of(self.model))
 
     def _tables(self, data: Any, *arguments: Any, **options: Any) -> Any:
         return super()._tables(self._games(data), *arguments, **options)
@@ -138,7 +137,7 @@ class Paired(Result):
 
         Each pair is listed from both sides. With `ordered`, `player` is always the first player.
         """
-        rows = self._rows_for("crosstable()")
+        rows = self.require_rows("crosstable()")
         chances = self.predict()[list(RESULTS)].to_numpy()
         return paired_tables.crosstable(rows, self.players, chances, ordered)
 
@@ -146,62 +145,55 @@ class Paired(Result):
         return f"<{type(self).__name__} of {len(self.players):,} players, {self.nobs:,} rows>"
 
 
-class PairedFit(Paired, Fit):
-    """Abilities by maximum likelihood. `coef` holds them as `ability[PLAYER]`, unless they are hierarchical.
-
-    `predict` gives the first player's chances of a `win`, a `loss` and a `draw`, or with `type="link"` the lead.
-    """
+class PairedFitResult(Paired, FitResult):
+    """The numbers of a league fitted by maximum likelihood."""
 
     def _abilities(self) -> Array:
-        if not self._pairing.hierarchical:
-            return self._estimate.coefficients[: len(self.players)]
-        modes = self._estimate.groups[self._group].modes[0]
+        if not self.pairing.hierarchical:
+            return self.findings.coefficients[: len(self.players)]
+        modes = self.findings.groups[self._group].modes[0]
         return modes - (modes.mean() if self._origin is None else modes[self._origin])
 
     @property
-    def _has_errors(self) -> bool:
-        return self._model.layout.size <= limits.DENSE_COEFFICIENTS
+    def has_errors(self) -> bool:
+        """Whether the league is small enough for every player to have a standard error."""
+        return self.model.layout.size <= limits.DENSE_COEFFICIENTS
 
     def _ability_errors(self) -> Array:
-        if not self._has_errors:
+        if not self.has_errors:
             raise FitError(
                 f"Standard errors for all {len(self.players):,} players need a dense matrix, and the limit is "
                 f"{limits.DENSE_COEFFICIENTS:,} coefficients. Ask for those that you need, as in "
                 f"contrast('ability[{self.players[0]}] - ability[{self.players[1]}]')."
             )
-        if not self._pairing.hierarchical:
-            return self._estimate.standard_errors[: len(self.players)]
-        own = self._estimate.groups[self._group]
+        if not self.pairing.hierarchical:
+            return self.findings.standard_errors[: len(self.players)]
+        own = self.findings.groups[self._group]
         variances, response = own.variances[0, 0], own.response[0]
         if self._origin is not None:
-            variances, response = np.array(self._pairing.variances), response - response[self._origin]
-        return np.sqrt(variances + np.einsum("ij,ji->i", response, self._estimate.covariance.times(response.T)))
+            variances, response = np.array(self.pairing.variances), response - response[self._origin]
+        return np.sqrt(variances + np.einsum("ij,ji->i", response, self.findings.covariance.times(response.T)))
 
     def _ability_limits(self, level: float) -> Array:
-        return self._abilities() + np.multiply.outer([-1, 1], self._estimate.reach(level) * self._ability_errors())
+        return self._abilities() + np.multiply.outer([-1, 1], self.findings.reach(level) * self._ability_errors())
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
-        if self._pairing.hierarchical:
-            return hierarchical_draws(self._estimate, self._group)
+        if self.pairing.hierarchical:
+            return hierarchical_draws(self.findings, self._group)
         chosen = np.flatnonzero(finite)
-        return normal_draws(self._abilities()[chosen], self._estimate.coefficient_covariance()[np.ix_(chosen, chosen)])
+        return normal_draws(self._abilities()[chosen], self.findings.coefficient_covariance()[np.ix_(chosen, chosen)])
 
     def confint(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[Name] | str | None = None
     ) -> pd.DataFrame:
         """As for any fit. Abilities have profile intervals only if they are measured from a `reference`."""
-        if method == "profile" and self._origin is None and not self._pairing.hierarchical:
-            layout, count = self._model.layout, len(self.players)
+        if method == "profile" and self._origin is None and not self.pairing.hierarchical:
+            layout, count = self.model.layout, len(self.players)
             names = layout.names[count:] if names is None else [names] if isinstance(names, str) else names
             if any(layout.find(name) < count for name in names):
                 raise OptionError("A profile interval for an ability needs a fit with reference=.")
         return super().confint(level, method, names=names)
 
-    @threaded
-    def summary(self) -> Summary:
-        """The ranking, the other coefficients, and how the games were read."""
-        return paired_summary.of_fit(self)
-
     def poisson_table(self) -> pd.DataFrame:
         """Three rows (two without draws) for each ordered pair that met: `pair`, `result`, `count` and `games`."""
-        return paired_tables.poisson_table(self._rows_for("poisson_table()"))
+        return paired_tables.poisson_table(self.require_rows("poisson_table()"))

@@ -3,38 +3,43 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from linkfit.present import summaries
+from linkfit.present import posterior_summary, summaries
 from linkfit.present.summary import Section, Summary
 from linkfit.ratings.pairing import ADVANTAGE
-
-if TYPE_CHECKING:
-    from linkfit.ratings.results import Paired, PairedFit
+from linkfit.ratings.posterior import PairedPosteriorResult
+from linkfit.ratings.results import Paired, PairedFitResult
 
 _LISTED = 40  # players
 _INTERVALS_UP_TO = 2_000  # players; for more, a summary would wait seconds for a matrix's inverse
 
 
-def of_fit(fit: "PairedFit") -> Summary:
+def of_fit(fit: PairedFitResult) -> Summary:
     sections = [*summaries.estimates(fit, players=False), Section(lines=summaries.measures(fit))]
-    return assembled(fit, summaries.method_of(fit), sections, fit._remarks)
+    return _assembled(fit, summaries.method_of(fit), sections, fit.remarks)
 
 
-def assembled(result: "Paired", method: str, sections: Sequence[Section], remarks: Sequence[str]) -> Summary:
+def of_posterior(posterior: PairedPosteriorResult) -> Summary:
+    others = posterior.tidy().drop([f"ability[{player}]" for player in posterior.players], errors="ignore")
+    table = posterior_summary.formatted(others) if len(others) else None
+    sections = [Section("Posterior", table), posterior_summary.priors(posterior)]
+    return _assembled(posterior, posterior_summary.method_of(posterior), sections, [posterior.verdict()])
+
+
+def _assembled(result: Paired, method: str, sections: Sequence[Section], remarks: Sequence[str]) -> Summary:
     return Summary(
         [_heading(result, method), _ranking(result), *sections, Section(lines=[*_reading(result), *remarks])]
     )
 
 
-def _heading(result: "Paired", method: str) -> Section:
-    roles = result._model.spec.roles
+def _heading(result: Paired, method: str) -> Section:
+    roles = result.model.spec.roles
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
-    unit = "Games" if len(result._pairing.outcome) == 1 else "Rows of counts"
+    unit = "Games" if len(result.pairing.outcome) == 1 else "Rows of counts"
     model = "Bradley-Terry, with Davidson's draws" if result.family.auxiliary else "Bradley-Terry"
-    if result._pairing.hierarchical:
+    if result.pairing.hierarchical:
         model += ", hierarchical abilities"
     return Section(
         lines=[
@@ -46,9 +51,9 @@ def _heading(result: "Paired", method: str) -> Section:
     )
 
 
-def _ranking(result: "Paired") -> Section:
-    count, reference = len(result.players), result._pairing.reference
-    table = result.ranking(intervals=count <= _INTERVALS_UP_TO and result._has_errors).head(_LISTED)
+def _ranking(result: Paired) -> Section:
+    count, reference = len(result.players), result.pairing.reference
+    table = result.ranking(intervals=count <= _INTERVALS_UP_TO and result.has_errors).head(_LISTED)
     shown = pd.DataFrame(
         {"Rank": table["rank"].astype(object).map(_rank), "Ability": table["ability"].map("{:.3f}".format)}
     )
@@ -68,8 +73,8 @@ def _rank(rank: object) -> str:
     return "NaN" if rank is pd.NA else str(rank)
 
 
-def _reading(result: "Paired") -> list[str]:
-    pairing, omitted, lines = result._pairing, result._omitted, []
+def _reading(result: Paired) -> list[str]:
+    pairing, omitted, lines = result.pairing, result.omitted, []
     if pairing.advantage:
         ground = f", times {pairing.advantage!r}" if isinstance(pairing.advantage, str) else ""
         lines.append(f"The advantage is added to the ability of {pairing.first!r}{ground}.")

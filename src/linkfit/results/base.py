@@ -1,11 +1,10 @@
 """What fits and posteriors share."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -28,11 +27,6 @@ from linkfit.model.rows import Omissions, Rows
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
 from linkfit.numerics.types import Array
-from linkfit.present.summary import Summary
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -49,80 +43,76 @@ def threaded(method: Method) -> Method:
 
 
 class Result:
-    """A fitted model. One that was loaded from a file may lack its rows, and then so does `_problem`."""
+    """A fitted model's numbers. One that was loaded from a file may lack its rows, and then `problem` is None."""
 
     def __init__(self, findings: Findings, nobs: float, omitted: Omissions, problem: Problem | None):
-        self._findings, self._omitted, self._problem = findings, omitted, problem
-        self._inputs: Sequence[Path] = ()  # the files read, which no output may overwrite
+        self.findings, self.omitted, self.problem = findings, omitted, problem
+        self.inputs: Sequence[Path] = ()  # the files read, which no output may overwrite
         self.nobs = int(nobs)
         self.threads: int | None = None
 
     @property
-    def _model(self) -> Model:
-        return self._findings.model
+    def model(self) -> Model:
+        """The family, terms and levels: all that turns rows into predictors."""
+        return self.findings.model
 
     @property
     def formula(self) -> str:
         """The formula, as it was given."""
-        return self._model.spec.formula.text
+        return self.model.spec.formula.text
 
     @property
     def family(self) -> Family:
         """The family, with its link and options."""
-        return self._model.family
+        return self.model.family
 
     @property
     def n_dropped(self) -> int:
         """The rows left out for a missing value, or for having no exposure and no events."""
-        return self._omitted.missing + self._omitted.unexposed
+        return self.omitted.missing + self.omitted.unexposed
 
     @property
     def aliased(self) -> list[Any]:
         """The coefficients whose columns the earlier ones explain. They are NaN."""
-        layout = self._model.layout
-        return [layout.names[i] for i in np.flatnonzero(~self._findings.estimated[layout.positions])]
-
-    def summary(self) -> Summary:
-        raise NotImplementedError
+        layout = self.model.layout
+        return [layout.names[i] for i in np.flatnonzero(~self.findings.estimated[layout.positions])]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.formula!r}, {self.family.name}, {self.nobs:,} rows>"
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
     def _by_level(self, tables: Sequence[Array]) -> dict[str, pd.DataFrame]:
-        pairs = zip(self._model.groupings, tables, strict=True)
+        pairs = zip(self.model.groupings, tables, strict=True)
         return {
             g.name: pd.DataFrame(table, pd.Index(g.levels, name=g.name), list(g.effects), copy=True)
             for g, table in pairs
         }
 
-    def _rows_for(self, purpose: str) -> Problem:
-        if self._problem is None:
+    def require_rows(self, purpose: str) -> Problem:
+        """The model with its rows, or a refusal that names the purpose if it was saved without them."""
+        if self.problem is None:
             raise FitError(
                 f"{purpose} needs the rows that were fitted, and this model was saved without them. "
                 "Pass data= where the method takes it, or save with save(path, data=True)."
             )
-        return self._problem
+        return self.problem
 
     def _tables(
         self, data: Any, groups: str, extra: Sequence[str] = (), optional: Sequence[str | None] = ()
     ) -> Partitions[Table]:
         """The columns of new data that predictions need, and any of the optional ones that it has."""
         source = open_data(data)
-        wanted = [*self._model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
+        wanted = [*self.model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
         if absent := [name for name in wanted if name not in source.columns]:
             advice = " To predict without group effects, pass groups='zero' or 'average'."
-            is_group = absent[0] in self._model.spec.formula.group_columns
+            is_group = absent[0] in self.model.spec.formula.group_columns
             raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.{advice * is_group}")
         return source.tables(list(dict.fromkeys([*wanted, *(name for name in optional if name in source.columns)])))
 
     def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
-        predict = partial(prediction.predict, self._findings, kind=kind, interval=interval, level=level, groups=groups)
+        predict = partial(prediction.predict, self.findings, kind=kind, interval=interval, level=level, groups=groups)
         if data is None:
-            return self._rows_for("predict() without data").rows.map(_table_of).map(partial(predict, fitted=True))
-        spec = self._model.spec
+            return self.require_rows("predict() without data").rows.map(_table_of).map(partial(predict, fitted=True))
+        spec = self.model.spec
         sizes = [spec.roles.weights, *spec.formula.outcome_columns] if interval == "prediction" else []
         return self._tables(data, groups, optional=sizes).map(predict)
 
@@ -212,15 +202,15 @@ class Result:
         by, chosen = ([each] if isinstance(each, str) else each for each in (by or (), variables))
         assert by is not None
         if data is None:
-            if absent := [name for name in by if name not in self._model.spec.columns()]:
+            if absent := [name for name in by if name not in self.model.spec.columns()]:
                 raise DataError(f"{absent[0]!r} is not in the model, so the fit does not hold it. Pass data= as well.")
-            tables = self._rows_for("marginal_effects() without data").rows.map(Rows.used_table)
+            tables = self.require_rows("marginal_effects() without data").rows.map(Rows.used_table)
         else:
-            tables = self._tables(data, groups, by, [self._model.spec.roles.frequencies])
-            tables = tables.map(partial(self._model.rows, outcome=False, groups=groups == "conditional")).map(
+            tables = self._tables(data, groups, by, [self.model.spec.roles.frequencies])
+            tables = tables.map(partial(self.model.rows, outcome=False, groups=groups == "conditional")).map(
                 Rows.used_table
             )
-        return effects.marginal_effects(self._findings, tables, at or {}, by, kind, groups, level, chosen)
+        return effects.marginal_effects(self.findings, tables, at or {}, by, kind, groups, level, chosen)
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
         """The point estimate of the parameters, and the rows with the group effects among their offsets."""
@@ -241,9 +231,9 @@ class Result:
         A posterior's are taken at the means of its coefficients and group effects.
         """
         check_choice("type", type, diagnostics.RESIDUALS)
-        problem, (parameters, batches) = self._rows_for("residuals()"), self._at_estimates("residuals()")
+        problem, (parameters, batches) = self.require_rows("residuals()"), self._at_estimates("residuals()")
         if type == "quantile":
-            check_spread(self._findings, "quantile residuals")
+            check_spread(self.findings, "quantile residuals")
             rng = generator(seed)
             rows = ((batch.design.predictors(parameters), batch.data) for batch in batches)
             parts: Any = [diagnostics.quantile_residuals(self.family, eta, data, rng)[None] for eta, data in rows]
@@ -251,8 +241,9 @@ class Result:
             parts = batches.map(partial(diagnostics.by_row, problem.likelihood, type, parameters))
         return self._by_row(problem, parts, list(self.family.form.categories), type)
 
-    def _simulation_draws(self, count: int, rng: np.random.Generator) -> Any:
-        return self._findings.draws(count, rng)
+    def simulation_draws(self, count: int, rng: np.random.Generator) -> Any:
+        """The values of the parameters from which `count` data sets are simulated."""
+        return self.findings.draws(count, rng)
 
     _simulated_groups = "conditional"
 
@@ -264,12 +255,12 @@ class Result:
         `groups` is "new" to draw fresh group effects (a fit's default, as in R) or "conditional" to keep
         the estimated ones (a posterior's default).
         """
-        problem, rng = self._rows_for("simulate()"), generator(seed)
+        problem, rng = self.require_rows("simulate()"), generator(seed)
         check_choice("groups", groups := groups or self._simulated_groups, ("new", "conditional"))
-        check_count("n", n, problem.census.rows * self._model.outcome_columns)
-        draws = self._simulation_draws(n, rng)
+        check_count("n", n, problem.census.rows * self.model.outcome_columns)
+        draws = self.simulation_draws(n, rng)
         draws = simulation.with_new_groups(draws, rng) if groups == "new" else draws
-        return joined([simulation.simulate(self._findings, draws, rng, rows) for rows in problem.rows])
+        return joined([simulation.simulate(self.findings, draws, rng, rows) for rows in problem.rows])
 
     @threaded
     def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
@@ -280,47 +271,29 @@ class Result:
         Of more than 20,000 rows, a random 20,000 are used.
         """
         check_count("n", n, 20_000, least=20)
-        return simulation.predictive_checks(self._findings, self._some_rows("check()"), n, generator(seed), statistics)
+        return simulation.predictive_checks(self.findings, self.some_rows("check()"), n, generator(seed), statistics)
 
-    def _some_rows(self, purpose: str) -> Rows:
+    def some_rows(self, purpose: str) -> Rows:
         """All the rows if they are in memory, and otherwise an even sample."""
-        problem = self._rows_for(purpose)
+        problem = self.require_rows(purpose)
         if isinstance(problem.rows, Whole):
             return problem.rows.part
         step = problem.census.rows // 100_000 + 1
         frame = stacked(list(problem.rows.map(partial(_sampled_frame, step))))
-        return self._model.rows(open_data(frame).table(list(frame.columns)))
+        return self.model.rows(open_data(frame).table(list(frame.columns)))
 
     @threaded
     def log_score(self, data: Any) -> float:
         """The mean log-likelihood of held-out rows; higher is better. A posterior averages over its draws first."""
-        model, source = self._model, open_data(data)
+        model, source = self.model, open_data(data)
         check_distribution(model.family, "log scores")
         exposure, *counts, _ = model.spec.roles
         roles = Roles(exposure, *(name if name in source.columns else None for name in counts))
-        findings = replace(self._findings, model=replace(model, spec=replace(model.spec, roles=roles)))
+        findings = replace(self.findings, model=replace(model, spec=replace(model.spec, roles=roles)))
         total, count = source.tables(findings.model.spec.columns()).reduce(partial(_log_score, findings))
         if not count:
             raise DataError("No rows are left to score: each has a missing value or no weight.")
         return float(total / count)
-
-    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
-        """A Matplotlib figure; without `kind`, the most useful one for this model."""
-        from linkfit.present.figures import plot
-
-        return plot(self, kind, ax, **options)
-
-    def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page: the model in words, its estimates, checks and plots."""
-        from linkfit.present.report import write_report
-
-        return write_report(self, path)
-
-    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
-        """Write a file for `lf.load`. It holds no rows of the data unless `data` is True."""
-        from linkfit.storage import save
-
-        return save(self, path, data)
 
 
 def joined(parts: Any) -> Any:

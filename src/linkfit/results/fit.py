@@ -1,4 +1,4 @@
-"""The result of `lf.fit`."""
+"""The numbers of `lf.fit`: estimates, tests and measures of fit."""
 
 import math
 from collections.abc import Sequence
@@ -19,50 +19,49 @@ from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.single_level import SingleLevel
 from linkfit.inference.solution import Options, Solution, Statistics
 from linkfit.model.layout import Name, name_index
+from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
-from linkfit.present import summaries
-from linkfit.present.summary import Summary
 from linkfit.results import notes
 from linkfit.results.base import Result, threaded
 from linkfit.results.long_tables import long_table
 
 
-class Fit(Result):
-    """A model fitted by maximum likelihood. `summary()` shows it; `coef`, `se` and `tidy()` give its numbers."""
+class FitResult(Result):
+    """The numbers of a model fitted by maximum likelihood."""
 
+    findings: Estimate
     converged = True  # a fit that does not converge raises FitError
     _simulated_groups = "new"
 
     def __init__(
         self, estimate: Estimate, options: Options, nobs: float, omitted: Omissions, solution: Solution | None
     ):
-        """Without a solution, the caller sets `_statistics`, `_remarks` and `null_deviance`."""
+        """Without a solution, the caller sets `measures`, `remarks` and `null_deviance`."""
         super().__init__(estimate, nobs, omitted, solution.problem if solution else None)
-        self._estimate, self._options, self._stored_solution = estimate, options, solution
+        self.options, self._stored_solution = options, solution
 
-    def _solution(self, purpose: str) -> Solution:
-        problem = self._rows_for(purpose)
+    def solution(self, purpose: str) -> Solution:
+        """The maximum with its rows, from which to test, profile or refit."""
+        problem = self.require_rows(purpose)
         if self._stored_solution is None:  # loaded from a file, with its rows
-            from linkfit.storage.rows import solve_again
-
-            self._stored_solution = solve_again(self, problem)
+            self._stored_solution = _solve_again(self, problem)
         return self._stored_solution
 
     def _series(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, self._model.layout.index, name=name)
+        return pd.Series(values, self.model.layout.index, name=name)
 
     # Estimates
 
     @property
     def coef(self) -> pd.Series:
         """The coefficients: NaN if aliased, and ±inf (NaN if of either sign) if separated."""
-        return self._series(self._estimate.coefficients, "estimate")
+        return self._series(self.findings.coefficients, "estimate")
 
     @property
     def se(self) -> pd.Series:
         """The standard errors."""
-        return self._series(self._estimate.standard_errors, "se")
+        return self._series(self.findings.standard_errors, "se")
 
     @property
     def statistic(self) -> pd.Series:
@@ -72,23 +71,23 @@ class Fit(Result):
     @property
     def pvalue(self) -> pd.Series:
         """Two-sided p-values of the Wald tests."""
-        return self._series(self._estimate.pvalues(self.statistic.to_numpy()), "pvalue")
+        return self._series(self.findings.pvalues(self.statistic.to_numpy()), "pvalue")
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The coefficients' covariance."""
-        index = self._model.layout.index
-        return pd.DataFrame(self._estimate.coefficient_covariance(), index, index)
+        index = self.model.layout.index
+        return pd.DataFrame(self.findings.coefficient_covariance(), index, index)
 
     @property
     def separated(self) -> list[Name]:
         """The coefficients that have no finite estimate."""
-        return [self._model.layout.names[i] for i in np.flatnonzero(self._estimate.limits() != 0)]
+        return [self.model.layout.names[i] for i in np.flatnonzero(self.findings.limits() != 0)]
 
     @property
     def aux(self) -> dict[str, float]:
         """The family's own parameters, such as `theta` or `sigma`."""
-        found = self._estimate.parameters[self._model.layout.own]
+        found = self.findings.parameters[self.model.layout.own]
         own = [math.inf if value == INFINITE else value for value in found]
         reported = self.family.own_parameters([0.0] * len(self.family.linear) + own)
         return {name: float(value) for name, value in reported.items()}
@@ -111,10 +110,10 @@ class Fit(Result):
         a separated coefficient its one finite limit. It rests on the model, whatever `cov=` was.
         """
         check_choice("method", method, ("wald", "profile"))
-        layout, estimate = self._model.layout, self._estimate
+        layout, estimate = self.model.layout, self.findings
         numbers = hypotheses.chosen_numbers(layout, names)
         if method == "profile":
-            limits = profiles.profile_limits(self._solution("A profile"), numbers.tolist(), level)
+            limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
         else:
             reach = estimate.reach(level) * estimate.standard_errors[numbers]
             limits = estimate.coefficients[numbers, None] + np.multiply.outer(reach, [-1, 1])
@@ -127,13 +126,13 @@ class Fit(Result):
 
         One combination gives a Series, and a list of them a DataFrame. A pair is written `general / write`.
         """
-        labels, weights, constants = hypotheses.read_combinations(expression, self._model.layout.names)
-        values, covariance = hypotheses.linear_estimates(self._estimate, weights, constants)
+        labels, weights, constants = hypotheses.read_combinations(expression, self.model.layout.names)
+        values, covariance = hypotheses.linear_estimates(self.findings, weights, constants)
         se = np.sqrt(covariance.diagonal())
-        reach = self._estimate.reach(level) * se
+        reach = self.findings.reach(level) * se
         with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
             statistic = values / se
-        columns = {"estimate": values, "se": se, "statistic": statistic, "pvalue": self._estimate.pvalues(statistic)}
+        columns = {"estimate": values, "se": se, "statistic": statistic, "pvalue": self.findings.pvalues(statistic)}
         table = pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach}, labels)
         table = exponentiated(table) if exponentiate else table
         return table if isinstance(expression, list | tuple) or len(table) > 1 else table.iloc[0]
@@ -143,7 +142,7 @@ class Fit(Result):
     @property
     def varcomp(self) -> pd.Series:
         """The standard deviations and correlations of the group effects."""
-        pairs = zip(self._model.groupings, self._estimate.groups, strict=True)
+        pairs = zip(self.model.groupings, self.findings.groups, strict=True)
         found = {
             name: value for g, own in pairs for name, value in zip(g.spread_names(), spreads(g, own.root), strict=True)
         }
@@ -153,16 +152,16 @@ class Fit(Result):
     def varcomp_intervals(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
         """`varcomp` with `se`, `lower` and `upper`. "wald" works on log sd and Fisher's z, and needs no rows."""
         check_choice("method", method, ("wald", "profile"))
-        values, groups = self.varcomp, self._estimate.groups
+        values, groups = self.varcomp, self.findings.groups
         se = np.concatenate([[], *(group.spread_se for group in groups)])
         is_sd = np.array([name.startswith("sd") for name in values.index], bool)
         if method == "profile" and groups:
-            solution = self._solution("A profile")
+            solution = self.solution("A profile")
             assert isinstance(solution, Multilevel)
             each = [(f, i) for f, group in enumerate(groups) for i in range(len(group.spread_se))]
             limits = np.array([profiles.spread_limits(solution, f, i, level) for f, i in each]).T
         else:
-            x, reach = values.to_numpy(), np.multiply.outer([-1, 1], self._estimate.reach(level) * se)
+            x, reach = values.to_numpy(), np.multiply.outer([-1, 1], self.findings.reach(level) * se)
             with np.errstate(all="ignore"):
                 limits = np.where(is_sd, x * np.exp(reach / x), np.tanh(np.arctanh(x) + reach / (1 - x * x)))
             limits[:, ~(se > 1e-9 * abs(x))] = np.nan
@@ -178,72 +177,68 @@ class Fit(Result):
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:
         """For each grouping factor, the conditional modes of its effects: levels by terms."""
-        return self._by_level([group.modes.T for group in self._estimate.groups])
+        return self._by_level([group.modes.T for group in self.findings.groups])
 
     @property
     def ranef_sd(self) -> dict[str, pd.DataFrame]:
         """The conditional standard deviations that go with `ranef`."""
-        return self._by_level([np.sqrt(group.variances.diagonal()) for group in self._estimate.groups])
+        return self._by_level([np.sqrt(group.variances.diagonal()) for group in self.findings.groups])
 
     # Measures of fit
 
     @cached_property
     @threaded
-    def _statistics(self) -> Statistics:
-        return self._solution("This").statistics
+    def measures(self) -> Statistics:
+        """The log-likelihood, deviance and other measures of fit, as one record."""
+        return self.solution("This").statistics
 
     @cached_property
     @threaded
-    def _remarks(self) -> list[str]:
+    def remarks(self) -> list[str]:
         """What the summary says that only the rows can tell."""
-        return notes.remarks(self._solution("This"))
+        return notes.remarks(self.solution("This"))
 
     @cached_property
     @threaded
     def null_deviance(self) -> float:
         """The deviance with only the intercepts and offsets. NaN for a multilevel model."""
-        return self._solution("This").null_deviance
+        return self.solution("This").null_deviance
 
     @property
     def loglik(self) -> float:
         """The log-likelihood with all its constants; NaN for a quasi family."""
-        return self._statistics.loglik
+        return self.measures.loglik
 
     @property
     def aic(self) -> float:
         """-2 `loglik`, plus 2 for every estimated parameter. `lf.compare` tabulates it."""
-        return 2 * self._statistics.parameters - 2 * self.loglik
+        return 2 * self.measures.parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
         """-2 `loglik`, plus log(`nobs`) for every estimated parameter."""
-        return math.log(self.nobs) * self._statistics.parameters - 2 * self.loglik
+        return math.log(self.nobs) * self.measures.parameters - 2 * self.loglik
 
     @property
     def deviance(self) -> float:
         """As R's `glm` has it, or else -2 `loglik`."""
-        return self._statistics.deviance
+        return self.measures.deviance
 
     @property
     def df_resid(self) -> int:
         """The residual degrees of freedom."""
-        return int(self._statistics.df_resid)
+        return int(self.measures.df_resid)
 
     @property
     def dispersion(self) -> float:
         """Pearson's estimate where the family has one, and otherwise 1."""
-        return self._statistics.dispersion
-
-    @threaded
-    def summary(self) -> Summary:
-        """The coefficient table and measures of fit, with the event modelled, references and rows left out."""
-        return summaries.of_fit(self)
+        return self.measures.dispersion
 
     # Tests
 
     def overdispersion(self) -> Test:
         """Pearson's X² against the upper tail of χ² on `df_resid`, with `ratio` = X² / df."""
-        return diagnostics.overdispersion_test(self.family, self._statistics)
+        return diagnostics.overdispersion_test(self.family, self.measures)
 
     def wald(self, hypothesis: Combination | Sequence[Combination]) -> Test:
         """Test `"a = b"`, `"a = b = 0"` or a list of such: χ² if the dispersion is known, else F.
@@ -251,13 +246,13 @@ class Fit(Result):
         A vector of weights, or a matrix with one in each row, tests that those sums of the coefficients are 0.
         """
         return hypotheses.wald_test(
-            self._estimate, *hypotheses.read_combinations(hypothesis, self._model.layout.names)[1:]
+            self.findings, *hypotheses.read_combinations(hypothesis, self.model.layout.names)[1:]
         )
 
     @threaded
     def drop1(self) -> pd.DataFrame:
         """For each term that no interaction contains, the test of dropping it: likelihood ratio, or F."""
-        return _tabulated(comparisons.single_deletions(self._solution("drop1()")))
+        return _tabulated(comparisons.single_deletions(self.solution("drop1()")))
 
     @threaded
     def proportional_odds(self) -> pd.DataFrame:
@@ -265,25 +260,25 @@ class Fit(Result):
 
         For a term that fails, refit with `Ordinal(nonparallel=[term])`.
         """
-        return _tabulated(comparisons.proportional_odds_tests(self._solution("proportional_odds()")))
+        return _tabulated(comparisons.proportional_odds_tests(self.solution("proportional_odds()")))
 
     # Rows
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
-        return self._estimate.parameters, self._solution(purpose).batches
+        return self.findings.parameters, self.solution(purpose).batches
 
     @property
     def robust_weights(self) -> pd.Series:
         """How much each row counted in a Student t or robit fit. An ordinary row is near 1, an outlier near 0."""
         if not diagnostics.is_robust(self.family):
             raise FitError("Only family='student_t' and link=lf.Robit() discount rows. See influence() for the others.")
-        solution = self._solution("robust_weights")
-        weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self._estimate.parameters)
+        solution = self.solution("robust_weights")
+        weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self.findings.parameters)
         return self._by_row(solution.problem, solution.batches.map(weights), None, "weight")
 
-    def _influence_measures(self) -> "partial[Array]":
+    def influence_measures(self) -> "partial[Array]":
         """From a batch of the rows, their leverages and Cook's distances."""
-        solution = self._solution("influence()")
+        solution = self.solution("influence()")
         if not isinstance(solution, SingleLevel):
             raise FitError("influence() is for models without group-level terms. See residuals() and ranef instead.")
         likelihood = solution.problem.likelihood
@@ -295,7 +290,7 @@ class Fit(Result):
     @threaded
     def influence(self) -> pd.DataFrame:
         """`leverage` and `cooks_distance` for the rows used, and a robust fit's `weight`."""
-        solution, measures = self._solution("influence()"), self._influence_measures()
+        solution, measures = self.solution("influence()"), self.influence_measures()
         table = self._by_row(solution.problem, solution.batches.map(measures), ["leverage", "cooks_distance"], "")
         return table.assign(weight=self.robust_weights.to_numpy()) if diagnostics.is_robust(self.family) else table
 
@@ -303,10 +298,23 @@ class Fit(Result):
         """The long table of the Poisson form: each `row` and `category`, its `count`, and the predictors."""
         if self.family.log_linear() is None:
             raise FitError("Only the multinomial logit and paired comparisons have a Poisson form.")
-        return long_table(self._rows_for("poisson_table()"))
+        return long_table(self.require_rows("poisson_table()"))
 
-    def _simulation_draws(self, count: int, rng: np.random.Generator) -> Draws:
-        return self._estimate.draws().take(np.zeros(count, int))
+    def simulation_draws(self, count: int, rng: np.random.Generator) -> Draws:
+        return self.findings.draws().take(np.zeros(count, int))
+
+
+def _solve_again(fit: FitResult, problem: Problem) -> Solution:
+    """The engine's state, which a file does not hold. The fit's own numbers stay the saved ones."""
+    saved = fit.findings
+    problem.adopt_basis(saved.basis, saved.estimated)
+    solution = (Multilevel if saved.groups else SingleLevel)(problem, fit.options)
+    if not np.isclose(solution.statistics.deviance, fit.deviance, rtol=1e-5, atol=1e-5, equal_nan=True):
+        raise FitError(
+            f"The rows saved with this model now give a deviance of {solution.statistics.deviance:.8g}, not the saved "
+            f"{fit.deviance:.8g}. Fit the model again."
+        )
+    return solution
 
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The result of `lf.sample`."""
+"""The numbers of `lf.sample`: draws, their summaries and their checks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,8 +23,6 @@ from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
-from linkfit.present import summaries
-from linkfit.present.summary import Section, Summary, number
 from linkfit.results.base import Result, threaded
 from linkfit.results.notes import Remark
 
@@ -43,47 +41,50 @@ class Sampling:
     statistics: Mapping[str, Array]  # (chains, draws) for "diverging", "acceptance_rate", "lp" and others
 
 
-class Posterior(Result):
-    """Draws from a model's posterior. `summary()` shows them; `tidy()` and `draws[name]` give their numbers."""
+class PosteriorResult(Result):
+    """The draws from a model's posterior, and their checks."""
+
+    findings: Sampled
 
     def __init__(self, sampled: Sampled, sampling: Sampling, nobs: float, omitted: Omissions, problem: Problem | None):
         super().__init__(sampled, nobs, omitted, problem)
-        self._sampled, self._sampling = sampled, sampling
+        self.sampling = sampling
 
     # Draws
 
     def _by_chain(self, values: Array) -> Array:
-        return values.reshape(self._sampled.chains, -1, *values.shape[1:])
+        return values.reshape(self.findings.chains, -1, *values.shape[1:])
 
     @cached_property
     def _coefficients(self) -> Array:
         """(coefficients, all draws)."""
-        sampled, positions = self._sampled, self._model.layout.positions
+        sampled, positions = self.findings, self.model.layout.positions
         values = sampled.basis.reported(sampled.values.parameters.T)[positions]
         values[~sampled.estimated[positions]] = np.nan
         return values
 
     def _parameters(self) -> dict[Name, Array]:
         """All the draws of each parameter that `tidy` lists."""
-        named: dict[Name, Array] = dict(zip(self._model.layout.names, self._coefficients, strict=True))
+        named: dict[Name, Array] = dict(zip(self.model.layout.names, self._coefficients, strict=True))
         named |= {name: draws for name, draws in self._own_parameters().items() if np.ndim(draws)}
-        return named | self._spreads()
+        return named | self.spread_draws()
 
     def _own_parameters(self) -> dict[str, Any]:
         """Draws, or one number for a parameter that the user fixed."""
-        own = self._sampled.values.parameters.T[self._model.layout.own]
+        own = self.findings.values.parameters.T[self.model.layout.own]
         return self.family.own_parameters([0.0] * len(self.family.linear) + list(own))
 
-    def _spreads(self) -> dict[Name, Array]:
+    def spread_draws(self) -> dict[Name, Array]:
+        """By name, all the draws of the standard deviations and correlations of the group effects."""
         named: dict[Name, Array] = {}
-        for grouping, roots in zip(self._model.groupings, self._sampled.values.roots, strict=True):
+        for grouping, roots in zip(self.model.groupings, self.findings.values.roots, strict=True):
             named |= zip(grouping.spread_names(), spreads(grouping, roots).T, strict=True)
         return named
 
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
         """The group effects, as `herd[3]` or `Subject[308]: Days`."""
         named: dict[Name, Array] = {}
-        for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
+        for grouping, effects in zip(self.model.groupings, self.findings.values.effects, strict=True):
             name, chosen = "ability" if grouping.players else grouping.name, list(enumerate(grouping.levels))
             for a, effect in enumerate(grouping.effects):
                 suffix = f": {effect}" if grouping.effects != ("Intercept",) else ""
@@ -105,7 +106,7 @@ class Posterior(Result):
         return shaped
 
     def _mixing_of(self, named: Mapping[Name, Array]) -> pd.DataFrame:
-        values = np.array(list(named.values())).reshape(len(named), self._sampled.chains, -1)
+        values = np.array(list(named.values())).reshape(len(named), self.findings.chains, -1)
         return pd.DataFrame(mixing(values), name_index(list(named)), ["rhat", "ess_bulk", "ess_tail"])
 
     @cached_property
@@ -118,7 +119,7 @@ class Posterior(Result):
         return {name: values for name, values in self._effects(_CHECKED_EFFECTS).items() if name not in self._listed}
 
     def _is_logarithm(self, name: Name) -> bool:
-        return name in self._model.layout.numbers
+        return name in self.model.layout.numbers
 
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
         """By parameter: `mean`, `sd`, five quantiles, `rhat`, `ess_bulk` and `ess_tail`.
@@ -139,23 +140,23 @@ class Posterior(Result):
     @property
     def coef(self) -> pd.Series:
         """The coefficients' posterior means."""
-        return pd.Series(self._coefficients.mean(axis=1), self._model.layout.index, name="estimate")
+        return pd.Series(self._coefficients.mean(axis=1), self.model.layout.index, name="estimate")
 
     @property
     def se(self) -> pd.Series:
         """The coefficients' posterior standard deviations."""
-        return pd.Series(self._coefficients.std(axis=1, ddof=1), self._model.layout.index, name="se")
+        return pd.Series(self._coefficients.std(axis=1, ddof=1), self.model.layout.index, name="se")
 
     def confint(self, level: float = 0.95, *, names: Sequence[Name] | str | None = None) -> pd.DataFrame:
         """Central posterior intervals (`lower`, `upper`) for the coefficients, or for those in `names`."""
-        numbers = hypotheses.chosen_numbers(self._model.layout, names)
+        numbers = hypotheses.chosen_numbers(self.model.layout, names)
         limits = np.quantile(self._coefficients[numbers], [tail_of(level), 1 - tail_of(level)], axis=1)
-        return pd.DataFrame(limits.T, self._model.layout.index[numbers], ["lower", "upper"])
+        return pd.DataFrame(limits.T, self.model.layout.index[numbers], ["lower", "upper"])
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The coefficients' posterior covariance."""
-        index = self._model.layout.index
+        index = self.model.layout.index
         return pd.DataFrame(np.atleast_2d(np.cov(self._coefficients)), index, index)
 
     @property
@@ -166,17 +167,19 @@ class Posterior(Result):
     @property
     def varcomp(self) -> pd.Series:
         """The posterior means of the standard deviations and correlations of the group effects."""
-        return pd.Series({name: draws.mean() for name, draws in self._spreads().items()}, name="estimate", dtype=float)
+        return pd.Series(
+            {name: draws.mean() for name, draws in self.spread_draws().items()}, name="estimate", dtype=float
+        )
 
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:
         """For each grouping factor, the posterior means of its effects: levels by terms."""
-        return self._by_level([effects.mean(axis=0).T for effects in self._sampled.values.effects])
+        return self._by_level([effects.mean(axis=0).T for effects in self.findings.values.effects])
 
     @property
     def ranef_sd(self) -> dict[str, pd.DataFrame]:
         """The posterior standard deviations that go with `ranef`."""
-        return self._by_level([effects.std(axis=0, ddof=1).T for effects in self._sampled.values.effects])
+        return self._by_level([effects.std(axis=0, ddof=1).T for effects in self.findings.values.effects])
 
     def contrast(
         self, expression: Combination | Sequence[Combination], *, level: float = 0.95, exponentiate: bool = False
@@ -199,8 +202,8 @@ class Posterior(Result):
     # Checks
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
-        problem, draws = self._rows_for(purpose), self._sampled.values
-        forecast, effects = Forecast.of(self._sampled, problem.rows.part), [e.mean(axis=0)[None] for e in draws.effects]
+        problem, draws = self.require_rows(purpose), self.findings.values
+        forecast, effects = Forecast.of(self.findings, problem.rows.part), [e.mean(axis=0)[None] for e in draws.effects]
         shifts = forecast.with_effects([0.0] * len(self.family.predictors), effects)
         design = forecast.design.shifted([shift[0] if np.ndim(shift) else shift for shift in shifts])
         return draws.parameters.mean(axis=0), Whole(Batch(design, problem.raw.part.data))
@@ -208,11 +211,12 @@ class Posterior(Result):
     @property
     def divergences(self) -> int:
         """How many draws came from a trajectory that diverged."""
-        return int(self._sampling.statistics["diverging"].sum())
+        return int(self.sampling.statistics["diverging"].sum())
 
     @property
-    def _diverges(self) -> bool:
-        return self.divergences > MOST_DIVERGENT * len(self._sampled.values.parameters)
+    def diverges(self) -> bool:
+        """Whether more draws diverged than the checks allow."""
+        return self.divergences > MOST_DIVERGENT * len(self.findings.values.parameters)
 
     def _failures(self) -> list[str]:
         table, failures = self._mixing.drop(self.aliased) if self.aliased else self._mixing, []
@@ -224,7 +228,7 @@ class Posterior(Result):
         if not (ess >= LEAST_ESS).all():
             name = spelled(table.index[ess.argmin()])
             failures.append(f"the effective sample size is {ess.min():.0f} for {name}, below {LEAST_ESS}")
-        if self._diverges:
+        if self.diverges:
             failures.append(f"{self.divergences:,} draws diverged")
         return failures
 
@@ -233,23 +237,25 @@ class Posterior(Result):
         """Whether R-hat is at most 1.01, every effective sample size at least 400, and at most 0.1% diverged."""
         return not self._failures()
 
-    def _convergence(self) -> Remark:
+    def convergence(self) -> Remark:
+        """What the checks of the draws found, and what to do if they failed."""
         if not (failures := self._failures()):
             rhat, ess = self._mixing["rhat"].max(), self._mixing[["ess_bulk", "ess_tail"]].min(axis=None)
             return Remark(f"R-hat ≤ {rhat:.3f}, effective draws ≥ {ess:,.0f}, {self.divergences} divergences.")
-        cure = "Use tighter priors, or a simpler model" if self._diverges else "Take more draws"
+        cure = "Use tighter priors, or a simpler model" if self.diverges else "Take more draws"
         return Remark(f"The draws may not represent the posterior: {'; '.join(failures)}.", f"{cure}.")
 
-    def _verdict(self) -> str:
-        return f"The checks pass: {self._convergence()}" if self.converged else str(self._convergence())
+    def verdict(self) -> str:
+        """The checks of the draws in a sentence or two."""
+        return f"The checks pass: {self.convergence()}" if self.converged else str(self.convergence())
 
     @threaded
     def loo(self) -> Loo:
         """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
-        problem, draws = self._rows_for("loo()"), self._sampled.values
+        problem, draws = self.require_rows("loo()"), self.findings.values
         check_count("draws (over all chains)", len(draws.parameters), least=25)
         rows, data = problem.rows.part, problem.raw.part.data
-        forecast = Forecast.of(self._sampled, rows)
+        forecast = Forecast.of(self.findings, rows)
 
         def block(span: slice) -> Array:
             return smoothed(simulation.logliks(forecast, span, draws, data, problem.likelihood))
@@ -269,62 +275,17 @@ class Posterior(Result):
         posterior = {spelled(name).replace("/", "∕"): self._by_chain(values) for name, values in self._listed.items()}
         coords: dict[str, list[Any]] = {}
         dims = {}
-        for grouping, effects in zip(self._model.groupings, self._sampled.values.effects, strict=True):
+        for grouping, effects in zip(self.model.groupings, self.findings.values.effects, strict=True):
             stem = grouping.name.replace("/", "∕")
             posterior[f"{stem}_effects"], dims[f"{stem}_effects"] = (
                 self._by_chain(effects),
                 [f"{stem}_term", f"{stem}_level"],
             )
             coords |= {f"{stem}_term": list(grouping.effects), f"{stem}_level": list(grouping.levels)}
-        groups = {"posterior": posterior, "sample_stats": dict(self._sampling.statistics)}
+        groups = {"posterior": posterior, "sample_stats": dict(self.sampling.statistics)}
         if log_likelihood:
-            problem, draws = self._rows_for("to_arviz(log_likelihood=True)"), self._sampled.values
+            problem, draws = self.require_rows("to_arviz(log_likelihood=True)"), self.findings.values
             check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
-            parts = simulation.pointwise_logliks(self._sampled, draws, self._some_rows(""), problem.likelihood)
+            parts = simulation.pointwise_logliks(self.findings, draws, self.some_rows(""), problem.likelihood)
             groups["log_likelihood"] = {"outcome": self._by_chain(np.concatenate([values for values, _ in parts]).T)}
         return arviz_base.from_dict(groups, dims=dims, coords=coords)
-
-    # The summary
-
-    def _method(self) -> str:
-        sampling, chains = self._sampling, self._sampled.chains
-        name = "NUTS" if sampling.sampler == "nuts" else "random-walk Metropolis"
-        thinned = f", keeping one in {sampling.thin}" if sampling.thin > 1 else ""
-        count = len(self._sampled.values.parameters) // chains
-        return f"{name}, {chains} chains of {count:,} draws after {sampling.warmup:,} of warm-up{thinned}"
-
-    def _table(self, table: pd.DataFrame) -> pd.DataFrame:
-        shown = table[["mean", "sd", "q2.5", "q50", "q97.5"]].map(number)
-        return shown.assign(
-            rhat=table["rhat"].map("{:.3f}".format),
-            **{n: table[n].map("{:.0f}".format) for n in ("ess_bulk", "ess_tail")},
-        )
-
-    def _prior_section(self, hidden: Sequence[Name] = ()) -> Section:
-        left_out, by_prior = set(map(spelled, hidden)), dict[str, list[str]]()
-        for name, prior in self._sampling.priors:
-            by_prior.setdefault(prior, []).append(name)
-        lines = [
-            f"{', '.join(names[:4])}{f' and {len(names) - 4:,} more' * (len(names) > 4)}: {prior}"
-            for prior, names in by_prior.items()
-            if len(names) > 4 or not left_out.issuperset(names)
-        ]
-        return Section("Priors", lines=lines)
-
-    @threaded
-    def summary(self) -> Summary:
-        """The posterior's table and checks, with the priors, the event modelled, references and rows left out."""
-        shown, lines = summaries.folded(self)
-        hidden = [name for name, keep in zip(self._model.layout.names, shown, strict=True) if not keep]
-        return Summary(
-            [
-                summaries.heading(self, self._method()),
-                Section(
-                    "Posterior",
-                    self._table(self.tidy().drop(hidden, errors="ignore") if hidden else self.tidy()),
-                    lines,
-                ),
-                self._prior_section(hidden),
-                Section(lines=[*summaries.reading(self), self._verdict()]),
-            ]
-        )

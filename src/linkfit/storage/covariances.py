@@ -9,10 +9,10 @@ import scipy
 from linkfit import limits
 from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, inverse_of
 from linkfit.errors import OptionError
+from linkfit.inference.centring import ShiftedCovariance
 from linkfit.linalg.factorizations import Cholesky, Elimination, dense
 from linkfit.linalg.information import Bordered, BorderedSolver, IterativeSolver, Sparse
 from linkfit.numerics.types import AnyMatrix, Array
-from linkfit.ratings.abilities import ShiftedCovariance
 from linkfit.storage.archive import INTEGER, TRUTH, Reader, Writer, check_size, require
 from linkfit.storage.schema import CovarianceRecord
 
@@ -32,7 +32,7 @@ class SparseMeat(Sparse):
 def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) -> CovarianceRecord:
     if isinstance(covariance, ShiftedCovariance):
         arrays.put("covariance/origin", covariance.origin)
-        return store_covariance(covariance.inner, arrays, with_rows).model_copy(update={"centred": covariance.players})
+        return store_covariance(covariance.inner, arrays, with_rows).model_copy(update={"centred": covariance.count})
     if isinstance(covariance, DenseCovariance):
         arrays.put("covariance/matrix", covariance.matrix)
         return CovarianceRecord(form="dense")

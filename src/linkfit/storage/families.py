@@ -1,5 +1,6 @@
 """A family, as its name, its options and the form of its outcome."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from linkfit.errors import OptionError
@@ -7,12 +8,12 @@ from linkfit.families import FAMILIES
 from linkfit.families.base import Family
 from linkfit.families.links import LINKS, Link, Robit
 from linkfit.families.outcome import Form, Survey
-from linkfit.families.reported import Reported
-from linkfit.ratings.games import Game
 from linkfit.storage.archive import require
 from linkfit.storage.schema import FamilyRecord, OutcomeRecord
 
-_KINDS: dict[str, type[Family]] = {**FAMILIES, Game.name: Game, Reported.name: Reported}
+
+def _known(more: Sequence[type[Family]]) -> dict[str, type[Family]]:
+    return FAMILIES | {kind.name: kind for kind in more}
 
 
 def _options(kind: type[Family]) -> list[str]:
@@ -21,10 +22,10 @@ def _options(kind: type[Family]) -> list[str]:
     return [field.name for field in fields(kind) if field.name not in common]
 
 
-def store_family(family: Family) -> FamilyRecord:
+def store_family(family: Family, more: Sequence[type[Family]] = ()) -> FamilyRecord:
     link = family.link
     is_custom_link = isinstance(link, Link) and type(link) is not type(LINKS.get(link.name))
-    if _KINDS.get(family.name) is not type(family) or is_custom_link:
+    if _known(more).get(family.name) is not type(family) or is_custom_link:
         own = type(link if is_custom_link else family).__name__
         raise OptionError(f"A model file holds no code, so it cannot hold your own {own}. Use pickle for this result.")
     options = {name: getattr(family, name) for name in _options(type(family))}
@@ -38,12 +39,13 @@ def store_family(family: Family) -> FamilyRecord:
     )
 
 
-def restore_family(record: FamilyRecord) -> Family:
-    require(record.name in _KINDS, f"there is no family {record.name!r}")
-    options = {name: value for name in _options(_KINDS[record.name]) if (value := getattr(record, name)) is not None}
+def restore_family(record: FamilyRecord, more: Sequence[type[Family]] = ()) -> Family:
+    kinds = _known(more)
+    require(record.name in kinds, f"there is no family {record.name!r}")
+    options = {name: value for name in _options(kinds[record.name]) if (value := getattr(record, name)) is not None}
     if isinstance(record.family, FamilyRecord):
         options["family"] = restore_family(record.family)
-    return _KINDS[record.name](link=record.link if record.link_df is None else Robit(record.link_df), **options)
+    return kinds[record.name](link=record.link if record.link_df is None else Robit(record.link_df), **options)
 
 
 def store_outcome(form: Form) -> OutcomeRecord:

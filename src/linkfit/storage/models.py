@@ -1,6 +1,6 @@
 """A model, as its formula's text and what was learned of each variable."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,12 +26,12 @@ _TRANSFORM_RECORDS: dict[str, type[Scaling | Polynomial | Spline]] = {
 }
 
 
-def store_model(model: Model) -> ModelRecord:
+def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRecord:
     spec = model.spec
     return ModelRecord(
         formula=_store_formula(spec.formula),
         sides=[_store_formula(side) for side in spec.sides.values()],
-        family=families.store_family(model.family),
+        family=families.store_family(model.family, more_families),
         outcome=families.store_outcome(model.family.form),
         roles={role: name for role, name in spec.roles._asdict().items() if name is not None},  # type: ignore[misc]
         transforms={text: _TRANSFORM_RECORDS[name](**model.states[text]) for text, name in _transforms(spec).items()},
@@ -41,8 +41,8 @@ def store_model(model: Model) -> ModelRecord:
     )
 
 
-def restore_model(record: ModelRecord) -> Model:
-    family = families.restore_family(record.family)
+def restore_model(record: ModelRecord, more_families: Sequence[type[Family]]) -> Model:
+    family = families.restore_family(record.family, more_families)
     spec = _restore_specification(record, family)
     calls = _transforms(spec)
     require(calls.keys() == record.transforms.keys(), "its transforms are not those of its formula")

@@ -1,22 +1,19 @@
 """Each kind of result, to and from a manifest and its arrays."""
 
 from collections import Counter
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from linkfit.errors import OptionError
+from linkfit.families.base import Family
 from linkfit.inference.estimate import Findings
 from linkfit.inference.solution import Options, Statistics
-from linkfit.meta.results import Meta, MetaFit, MetaPosterior
+from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
-from linkfit.ratings.league import League
-from linkfit.ratings.pairing import graph_of
-from linkfit.ratings.posterior import PairedPosterior
-from linkfit.ratings.results import Paired, PairedFit
 from linkfit.results.base import Result
-from linkfit.results.fit import Fit
-from linkfit.results.posterior import Posterior, Sampling
-from linkfit.storage import covariances, findings, fronts, models, rows
+from linkfit.results.fit import FitResult
+from linkfit.results.posterior import PosteriorResult, Sampling
+from linkfit.storage import covariances, findings, models, rows
 from linkfit.storage.archive import FLOAT, INTEGER, TRUTH, Reader, Writer, require
 from linkfit.storage.schema import (
     FORMAT,
@@ -30,62 +27,70 @@ from linkfit.storage.schema import (
 
 Part = TypeVar("Part")
 
-KINDS: dict[Any, Any] = {
-    "fit": Fit,
-    "posterior": Posterior,
-    "meta_fit": MetaFit,
-    "meta_posterior": MetaPosterior,
-    "paired_fit": PairedFit,
-    "paired_posterior": PairedPosterior,
-}
 _STATISTIC_TYPES = {"f": FLOAT, "i": INTEGER, "b": TRUTH}
 
 
-def store_result(result: Result, arrays: Writer, with_rows: bool) -> Manifest:
-    kind = next((name for name, known in KINDS.items() if type(result) is known), None)
-    if kind is None:
-        raise OptionError(f"A model file cannot hold a {type(result).__name__}. Use pickle for this result.")
-    parts: dict[str, Any] = {"model": models.store_model(result._model)}
+class Codec:
+    """Writes and reads what one kind of analysis holds beyond its model and estimates. A regression has no more."""
+
+    prefix = ""  # of the manifest's `kind`
+    families: tuple[type[Family], ...] = ()  # those that only this kind of analysis uses
+
+    def kind(self, result: type[Result]) -> str:
+        """The manifest's `kind` for a class of results."""
+        return self.prefix + ("fit" if issubclass(result, FitResult) else "posterior")
+
+    def store(self, result: Any, arrays: Writer) -> dict[str, Any]:
+        """Further fields of the manifest."""
+        return {}
+
+    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+        """Further arguments of the result's class."""
+        return {}
+
+    def rejoin(self, result: Any, problem: Problem) -> Problem:
+        """The problem that the result keeps, from that of its saved rows."""
+        return problem
+
+
+# For each `kind` of manifest, the class of its results and their codec.
+Kinds = Mapping[str, tuple[Any, Codec]]
+
+
+def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) -> Manifest:
+    parts: dict[str, Any] = {"model": models.store_model(result.model, codec.families)}
     if with_rows:
-        parts["rows"] = rows.store_rows(result._rows_for("save(data=True)"), arrays)
-    if isinstance(result, Fit):
+        parts["rows"] = rows.store_rows(result.require_rows("save(data=True)"), arrays)
+    if isinstance(result, FitResult):
         parts["fit"] = _store_fit(result, arrays, with_rows)
-    elif isinstance(result, Posterior):
+    elif isinstance(result, PosteriorResult):
         parts["posterior"] = _store_posterior(result, arrays)
-    if isinstance(result, Meta):
-        parts["studies"] = fronts.store_studies(result, arrays)
-    elif isinstance(result, Paired):
-        parts["pairing"] = fronts.store_pairing(result._pairing)
     return Manifest(
         format=FORMAT,
         version=VERSION,
         linkfit=version("linkfit"),
-        kind=kind,
+        kind=codec.kind(type(result)),  # type: ignore[arg-type]
         nobs=result.nobs,
-        omitted=_store_omitted(result._omitted),
-        separating_directions=findings.store_findings(result._findings, arrays),
+        omitted=_store_omitted(result.omitted),
+        separating_directions=findings.store_findings(result.findings, arrays),
         **parts,
+        **codec.store(result, arrays),
     )
 
 
-def restore_result(manifest: Manifest, arrays: Reader) -> Result:
-    kind, model = KINDS[manifest.kind], models.restore_model(manifest.model)
+def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
+    kind, codec = kinds[manifest.kind]
+    model = models.restore_model(manifest.model, codec.families)
     found = findings.restore_findings(model, manifest.separating_directions, arrays)
-    own: dict[str, Any] = {}
-    if issubclass(kind, Meta):
-        own["studies"] = fronts.restore_studies(_part(manifest.studies, "studies"), model)
-    elif issubclass(kind, Paired):
-        own["pairing"] = fronts.restore_pairing(_part(manifest.pairing, "pairing"), found, issubclass(kind, Fit))
-    result = (_restore_fit if issubclass(kind, Fit) else _restore_posterior)(kind, manifest, found, arrays, **own)
+    restore = _restore_fit if issubclass(kind, FitResult) else _restore_posterior
+    result = restore(kind, manifest, found, arrays, **codec.restore(manifest, found, arrays))
     if manifest.rows is not None:
-        problem = rows.restore_problem(manifest.rows, arrays, result)
-        if isinstance(result, Paired) and not result._pairing.hierarchical:
-            problem = League.of(problem, graph_of(problem), result._pairing.reference)
-        result._problem = problem
+        result.problem = codec.rejoin(result, rows.restore_problem(manifest.rows, arrays, result))
     return result
 
 
-def _part(record: Part | None, name: str) -> Part:
+def required(record: Part | None, name: str) -> Part:
+    """A part of the manifest that this kind of result must have."""
     if record is None:
         raise ValueError(f"its manifest has no {name}")
     return record
@@ -106,10 +111,10 @@ def _restore_omitted(record: OmittedRecord) -> Omissions:
     return Omissions(record.missing, Counter(record.columns), marks, record.unexposed, record.weightless)
 
 
-def _store_fit(fit: Fit, arrays: Writer, with_rows: bool) -> FitRecord:
-    estimate, options = fit._estimate, fit._options
+def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
+    estimate, options = fit.findings, fit.options
     findings.store_estimate(estimate, arrays)
-    statistics = {name: getattr(fit._statistics, name) for name in StatisticsRecord.model_fields}
+    statistics = {name: getattr(fit.measures, name) for name in StatisticsRecord.model_fields}
     return FitRecord(
         method=options.method,  # type: ignore[arg-type]
         cov=options.cov,  # type: ignore[arg-type]
@@ -118,12 +123,12 @@ def _store_fit(fit: Fit, arrays: Writer, with_rows: bool) -> FitRecord:
         covariance=covariances.store_covariance(estimate.covariance, arrays, with_rows),
         statistics=StatisticsRecord(**statistics),
         null_deviance=fit.null_deviance,
-        remarks=fit._remarks,
+        remarks=fit.remarks,
     )
 
 
-def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, arrays: Reader, **own: Any) -> Fit:
-    record, model, omitted = _part(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
+def _restore_fit(kind: type[FitResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any) -> FitResult:
+    record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     options = Options(record.method, record.cov, record.quadrature)
     options.check(bool(model.groupings), model.spec.roles.cluster is not None)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
@@ -131,13 +136,13 @@ def _restore_fit(kind: type[Fit], manifest: Manifest, found: Findings, arrays: R
     fit = kind(
         findings.restore_estimate(found, covariance, record.df, arrays), options, manifest.nobs, omitted, None, **own
     )
-    fit._statistics = Statistics(**record.statistics.model_dump())
-    fit._remarks, fit.null_deviance = record.remarks, record.null_deviance
+    fit.measures = Statistics(**record.statistics.model_dump())
+    fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
     return fit
 
 
-def _store_posterior(posterior: Posterior, arrays: Writer) -> PosteriorRecord:
-    sampled, sampling = posterior._sampled, posterior._sampling
+def _store_posterior(posterior: PosteriorResult, arrays: Writer) -> PosteriorRecord:
+    sampled, sampling = posterior.findings, posterior.sampling
     findings.store_draws(sampled.values, arrays)
     types = {name: _STATISTIC_TYPES[values.dtype.kind] for name, values in sampling.statistics.items()}
     for name, dtype in types.items():
@@ -154,14 +159,12 @@ def _store_posterior(posterior: Posterior, arrays: Writer) -> PosteriorRecord:
 
 
 def _restore_posterior(
-    kind: type[Posterior], manifest: Manifest, found: Findings, arrays: Reader, **own: Any
-) -> Posterior:
-    record = _part(manifest.posterior, "posterior")
+    kind: type[PosteriorResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any
+) -> PosteriorResult:
+    record = required(manifest.posterior, "posterior")
     require(record.statistics.get("diverging") == TRUTH, "it has no record of divergences")
     shape = [record.chains, record.draws]
     statistics = {name: arrays.array(f"sampler/{name}", shape, dtype) for name, dtype in record.statistics.items()}
     sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics)
     sampled = findings.restore_draws(found, record.chains, record.draws, arrays)
-    if kind is MetaPosterior:
-        own["derived"] = fronts.restore_study_draws(_part(manifest.studies, "studies"), sampled, arrays)
     return kind(sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None, **own)

@@ -2,18 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from linkfit.data.partitions import Whole
 from linkfit.data.table import from_frame, stacked
-from linkfit.errors import FitError
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.single_level import SingleLevel
-from linkfit.inference.solution import Solution
 from linkfit.model.census import Census
 from linkfit.model.problem import Problem
 from linkfit.results.base import Result
-from linkfit.results.fit import Fit
 from linkfit.storage.archive import Reader, Writer, require
 from linkfit.storage.frames import restore_frame, store_frame
 from linkfit.storage.schema import RowsRecord
@@ -27,23 +20,10 @@ def store_rows(problem: Problem, arrays: Writer) -> RowsRecord:
 
 def restore_problem(record: RowsRecord, arrays: Reader, result: Result) -> Problem:
     """The model is the saved one: nothing is learned from the rows again."""
-    model = result._model
+    model = result.model
     rows = Whole(model.rows(from_frame(restore_frame(record, arrays), model.spec.columns())))
-    census = replace(Census.of(rows.part), omitted=result._omitted)
+    census = replace(Census.of(rows.part), omitted=result.omitted)
     require(int(census.nobs) == result.nobs, "its rows are not as many as were fitted")
     for name, factor in rows.part.groups.items():
         require(set(factor.used()) == set(model.group_levels[name]), f"its rows are not in the groups of {name}")
     return Problem(model, census, rows, rows.map(model.batch))
-
-
-def solve_again(fit: Fit, problem: Problem) -> Solution:
-    """The engine's state, which a file does not hold. The fit's own numbers stay the saved ones."""
-    saved = fit._estimate
-    problem.adopt_basis(saved.basis, saved.estimated)
-    solution = (Multilevel if saved.groups else SingleLevel)(problem, fit._options)
-    if not np.isclose(solution.statistics.deviance, fit.deviance, rtol=1e-5, atol=1e-5, equal_nan=True):
-        raise FitError(
-            f"The rows saved with this model now give a deviance of {solution.statistics.deviance:.8g}, not the saved "
-            f"{fit.deviance:.8g}. Fit the model again."
-        )
-    return solution

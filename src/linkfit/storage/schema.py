@@ -1,7 +1,7 @@
-"""The manifest of a model file, version 1.
+"""The manifest of a model file.
 
-These records are the format, and docs/saving.md describes them. Files of this version must always open,
-so a change here that an old file would fail needs a new version.
+These records are the format, and docs/saving.md describes them. Files of every version must always open,
+so a field that version 1 lacks is optional, and its absence means what version 1 meant.
 """
 
 from typing import Annotated, Final, Literal
@@ -9,7 +9,7 @@ from typing import Annotated, Final, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT: Final = "linkfit-model"
-VERSION: Final = 1
+VERSION: Final = 2
 
 Label = bool | int | float | str
 Name = str | tuple[Label, str]
@@ -184,7 +184,7 @@ class RowsRecord(Record):
 
 class Manifest(Record):
     format: Literal["linkfit-model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     linkfit: str
     kind: Literal["fit", "posterior", "meta_fit", "meta_posterior", "paired_fit", "paired_posterior"]
     nobs: Annotated[int, Field(ge=1, lt=2**62)]

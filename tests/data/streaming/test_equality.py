@@ -21,7 +21,7 @@ POISSON, LOGIT = CASES["poisson-log"], CASES["binomial-logit"]
 
 def both(case, frame, data, *arguments, **options):
     found = case.fit(data, *arguments, stream=True, **options)
-    assert not isinstance(found._problem.rows, Whole)
+    assert not isinstance(found.problem.rows, Whole)
     return found, case.fit(frame, *arguments, **options)
 
 
@@ -174,7 +174,7 @@ def test_a_huge_factor_across_files_gives_the_dense_fit(name, options, tmp_path,
     expected = case.fit(frame, terms, **options)
     monkeypatch.setattr(assembly, "_DENSE_UP_TO", 200)
     found = case.fit(as_parquet(tmp_path, frame, [0, 10, 2_333]), terms, stream=True, **options)
-    assert isinstance(found._solution("").maximum.ascent.point.information, Bordered)
+    assert isinstance(found.solution("").maximum.ascent.point.information, Bordered)
     same_fit(found, expected)
 
 

@@ -23,7 +23,7 @@ _BARS = 40
 
 def _along(cases: Cases, x: str | None) -> tuple[Array, str]:
     """The values on the horizontal axis, and their name."""
-    model = cases.result._model
+    model = cases.result.model
     if x is not None:
         check_choice("x", x, cases.frame.columns)
         if cases.frame[x].dtype.kind not in "iuf":
@@ -45,7 +45,7 @@ def residuals(result: Result, x: str | None = None) -> list[Panel]:
         means = cases.baseline if varies else cases.fitted
         along = means[0] if len(means) == 1 else np.arange(1, len(means) + 1) @ means
         name = name if len(means) == 1 else "Expected category, counted from 1"
-        if varies and result._model.groupings:
+        if varies and result.model.groupings:
             name += ", without group effects"
     if result.family.instead:
         with np.errstate(invalid="ignore"):
@@ -116,7 +116,7 @@ def calibration(result: Result, bins: int = 10) -> list[Panel]:
 
 def leverage(result: Any) -> list[Panel]:
     """The most extreme rows are all drawn, and the crowd is thinned."""
-    table, total = _influence(result).set_axis(["x", "y"], axis=1), result._problem.census.rows
+    table, total = _influence(result).set_axis(["x", "y"], axis=1), result.problem.census.rows
     drawn = table.iloc[_extremes_and_some([table["x"].to_numpy(), table["y"].to_numpy()], 500)]
     return [
         Points(
@@ -132,13 +132,13 @@ def leverage(result: Any) -> list[Panel]:
 
 def _influence(fit: Any) -> pd.DataFrame:
     """Of large data in memory, only for some rows and those that are unusual in their outcome or a predictor."""
-    batches = fit._solution("influence()").batches
-    if fit._problem.census.rows <= BINNED or not isinstance(batches, Whole):
+    batches = fit.solution("influence()").batches
+    if fit.problem.census.rows <= BINNED or not isinstance(batches, Whole):
         return fit.influence()[["leverage", "cooks_distance"]]
-    rows = fit._problem.rows.part
+    rows = fit.problem.rows.part
     oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
     chosen = _extremes_and_some(oddities, 200)
-    return pd.DataFrame(fit._influence_measures()(batches.part.take(chosen)).T, rows.index[chosen])
+    return pd.DataFrame(fit.influence_measures()(batches.part.take(chosen)).T, rows.index[chosen])
 
 
 def _oddity(variable: Array | Factor) -> Array:
@@ -191,7 +191,7 @@ def _histogram(result: Result, **labels: Any) -> list[Panel]:
     table, width = _frequencies(cases)
     beyond = cases.count - int(table["observed"].sum()) if width else 0
     notes = [cases.note, f"{beyond:,} beyond the axis" if beyond else ""]
-    name = naming.outcome_name(result._model)
+    name = naming.outcome_name(result.model)
     return [Histogram(table=table, width=width, xlabel=name, note="; ".join(filter(None, notes)), **labels)]
 
 

@@ -21,8 +21,8 @@ _MOST_LEVELS, _MOST_CURVES, _POINTS = 30, 6, 60
 
 def drawable(result: Result) -> list[str]:
     """The predictors whose effect the data determine, and whose levels are few enough to show."""
-    model, layout = result._model, result._model.layout
-    estimated = result._findings.estimated[layout.positions]
+    model, layout = result.model, result.model.layout
+    estimated = result.findings.estimated[layout.positions]
     known = {c for s in layout.stretches if estimated[s.coefficients].any() for c in naming.term_columns(model, s.term)}
     few = (
         column for column in naming.predictors(model) if len(naming.factor_levels(model, column) or ()) <= _MOST_LEVELS
@@ -38,7 +38,7 @@ def effects(
     level: float = 0.95,
 ) -> list[Panel]:
     """A panel for each of `x`. Without `by`, there is a curve for each level of the first column it interacts with."""
-    model, columns = result._model, drawable(result)
+    model, columns = result.model, drawable(result)
     chosen = [c for c in columns if c != by][:MOST_PANELS] if x is None else [x] if isinstance(x, str) else list(x)
     if not chosen:
         raise OptionError("No predictor is left for the horizontal axis. Name one with x=, and another with by=.")
@@ -64,7 +64,7 @@ class _Grid:
     """Rows to predict: medians and commonest levels, an exposure of 1, and no group effects."""
 
     def __init__(self, result: Result, at: Mapping[str, Any]):
-        self.result, self.model, self.at = result, result._model, at
+        self.result, self.model, self.at = result, result.model, at
         self.frame = Cases(result, 20_000).frame
         columns = self.model.spec.columns(outcome=False, groups=False)
         self.typical = {column: self._typical(column) for column in columns}

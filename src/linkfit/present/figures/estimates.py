@@ -8,7 +8,6 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import OptionError, check_choice
-from linkfit.inference.arguments import check_count
 from linkfit.model.layout import Name, spelled
 from linkfit.numerics.types import Array
 from linkfit.present import intervals, naming
@@ -16,12 +15,10 @@ from linkfit.present.canvas import Panel
 from linkfit.present.figures.curves import MOST_PANELS
 from linkfit.present.panels import NAMED_ROWS, Chains, Intervals
 from linkfit.present.summaries import folded
-from linkfit.ratings.results import Paired
 from linkfit.results.base import Result
 from linkfit.results.fit import exponentiated
 
 _MOST_ROWS = 400
-_PLAYERS_WITH_INTERVALS = 2_000
 _RANK_BINS = 20
 
 
@@ -39,15 +36,15 @@ def thinned(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def slopes(result: Result) -> Array:
     """The numbers of the coefficients worth plotting: no intercepts, players, or terms with hundreds of levels."""
-    return np.flatnonzero(result._model.layout.slopes & folded(result, players=False)[0])
+    return np.flatnonzero(result.model.layout.slopes & folded(result, players=False)[0])
 
 
 def _chosen(result: Result, names: Sequence[Name] | str | None, level: float, usual: Array) -> tuple[pd.DataFrame, str]:
-    layout = result._model.layout
+    layout = result.model.layout
     numbers = usual if names is None else np.array([layout.find(name) for name in _listed(names)])
     numbers = numbers if len(numbers) else np.arange(min(len(layout.names), NAMED_ROWS))
     table, remark = thinned(intervals.coefficients(result, numbers, level))
-    return table.set_axis([naming.coefficient_label(result._model, name) for name in table.index]), remark
+    return table.set_axis([naming.coefficient_label(result.model, name) for name in table.index]), remark
 
 
 def _listed(names: Any) -> list[Any]:
@@ -64,11 +61,11 @@ def coefficients(result: Result, names: Sequence[Name] | str | None = None, leve
 
 
 def ratios(result: Result, names: Sequence[Name] | str | None = None, level: float = 0.95) -> list[Panel]:
-    layout, usual = result._model.layout, slopes(result)
+    layout, usual = result.model.layout, slopes(result)
     bases = layout.mask([s for s in layout.stretches if any(isinstance(n, int) and n > 1 for n in s.term.shapes)])
     drops_bases = names is None and bases[usual].any() and not bases[usual].all()  # their ratios mean nothing alone
     table, remark = _chosen(result, names, level, usual[~bases[usual]] if drops_bases else usual)
-    scale = "Ratio of means (count), or of odds (zero)" if result._model.spec.sides else str(result.family.ratio)
+    scale = "Ratio of means (count), or of odds (zero)" if result.model.spec.sides else str(result.family.ratio)
     return [
         Intervals(
             series={"": exponentiated(table)},
@@ -82,16 +79,14 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
 
 
 def _subject(result: Result) -> str:
-    if isinstance(result, Paired):
-        return "A win against a loss"
     if result.family.is_binomial:
-        return naming.event_name(result._model)
-    return "" if result.family.form.counts else naming.outcome_name(result._model)
+        return naming.event_name(result.model)
+    return "" if result.family.form.counts else naming.outcome_name(result.model)
 
 
 def groups(result: Result, group: str | None = None, effect: str | None = None, level: float = 0.95) -> list[Panel]:
     """A panel for each effect of each grouping factor, with the levels in order of their estimates."""
-    groupings = result._model.groupings
+    groupings = result.model.groupings
     if group is not None:
         check_choice("group", group, [grouping.name for grouping in groupings])
     chosen = [(f, g, a) for f, g in enumerate(groupings) if group in (None, g.name) for a in range(len(g.effects))]
@@ -111,29 +106,6 @@ def groups(result: Result, group: str | None = None, effect: str | None = None, 
             )
         )
     return list(panels)
-
-
-def ranking(result: Any, top: int = 30, scale: str = "logit", level: float = 0.95) -> list[Panel]:
-    check_count("top", top)
-    players = len(result.players)
-    table = ranked(result, scale, level)
-    table, remark = thinned(table.head(top))
-    remarks = [f"the best {top:,} of {players:,}" if top < players else "", remark]
-    return [
-        Intervals(
-            series={"": table},
-            reference=None,
-            title="Ranking",
-            xlabel="Elo rating" if scale == "elo" else "Ability, in log odds",
-            note=interval_note(level, *remarks) if table["lower"].notna().any() else "; ".join(filter(None, remarks)),
-        )
-    ]
-
-
-def ranked(result: Any, scale: str = "logit", level: float = 0.95) -> pd.DataFrame:
-    """The players, best first. Thousands of them have no intervals, which would take seconds."""
-    table = result.ranking(scale, level=level, intervals=len(result.players) <= _PLAYERS_WITH_INTERVALS)
-    return table.rename(columns={"ability": "estimate"}).reindex(columns=intervals.COLUMNS)
 
 
 def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, Array]:

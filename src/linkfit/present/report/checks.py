@@ -34,7 +34,7 @@ def _p(value: float) -> str:
 def of_estimation(result: Any) -> Iterator[Check]:
     """The checks that need no rows."""
     if intervals.is_sampled(result):
-        yield _check("Convergence", not result.converged, *result._convergence())
+        yield _check("Convergence", not result.converged, *result.convergence())
     else:
         yield from _of_maximum(result)
     if result.aliased:
@@ -43,24 +43,24 @@ def of_estimation(result: Any) -> Iterator[Check]:
 
 
 def _of_maximum(fit: Any) -> Iterator[Check]:
-    others = fit._remarks
+    others = fit.remarks
     if fit.separated:
-        separation, category = notes.separation(fit._estimate)
+        separation, category = notes.separation(fit.findings)
         if category is SeparationWarning:
             yield Check("Finite estimates", "failed", *separation)
             others = others[1:]  # the summary's remarks start with that one
     for remark in others:
         yield Check("Estimation", "note", remark)
-    if not fit._remarks:
+    if not fit.remarks:
         yield Check("Estimation", "passed", "The fit converged, with finite estimates and none on a boundary.")
-    if remarks := notes.dispersion_remarks(fit.family, fit._statistics):
+    if remarks := notes.dispersion_remarks(fit.family, fit.measures):
         yield _dispersion(fit, *remarks)
 
 
 def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
     if departure is None:
         return Check("Dispersion", "passed", ratio.finding)
-    if fit._options.cov != "model" or fit._model.spec.roles.cluster:
+    if fit.options.cov != "model" or fit.model.spec.roles.cluster:
         return Check("Dispersion", "note", f"{ratio.finding} The sandwich standard errors do not rest on it.")
     is_over = fit.overdispersion().ratio > 1  # too little spread only makes the intervals cautious
     return Check(
@@ -111,7 +111,7 @@ def _mean(cases: Cases) -> Iterator[Check]:
     """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
     columns = len(cases.fitted)
     # A model with a coefficient for each pattern of predictors matches every bin, whatever the data.
-    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result._model.layout.names) // max(columns - 1, 1)
+    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result.model.layout.names) // max(columns - 1, 1)
     scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(columns))]
     scores = [each for each in scores if len(each) > 2]
     if not scores or spare < 1:
@@ -157,7 +157,7 @@ def _influence(fit: Any) -> Iterator[Check]:
 
 def _leave_one_out(posterior: Any) -> Check:
     name = "Leave-one-out"
-    if posterior._problem.census.rows > _LOO_ROWS:
+    if posterior.problem.census.rows > _LOO_ROWS:
         return Check(name, "note", "Not computed, as that sets every row beside every draw.", "Run loo().")
     try:
         loo = posterior.loo()
@@ -167,17 +167,17 @@ def _leave_one_out(posterior: Any) -> Check:
         f"PSIS-LOO gives an elpd of {loo.elpd:,.1f} (se {loo.se:,.1f}), with {loo.p_loo:,.1f} effective parameters. "
         f"Pareto k is above 0.7 in {loo.unreliable or 'none'} of {len(loo.pareto_k):,} rows."
     )
-    if loo.unreliable and posterior._model.groupings:
+    if loo.unreliable and posterior.model.groupings:
         return Check(name, "note", finding, "That is usual where groups have few rows, but do not trust this elpd.")
     advice = "Those rows sway the fit. Find them in loo().pareto_k and check them, or try a family with heavier tails."
     return _check(name, loo.unreliable, finding, advice)
 
 
 def _parallel_slopes(fit: Any) -> Iterator[Check]:
-    name, model = "Parallel slopes", fit._model
+    name, model = "Parallel slopes", fit.model
     if model.groupings or fit.family.freed or len(fit.family.form.categories) < 3 or not model.layout.slopes.any():
         return
-    if fit._problem.census.rows > _REFITTED_ROWS:
+    if fit.problem.census.rows > _REFITTED_ROWS:
         yield Check(name, "note", "Not tested, as that refits the model many times.", "Run proportional_odds().")
         return
     try:

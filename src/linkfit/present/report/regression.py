@@ -16,14 +16,14 @@ _LINKS = {"identity": "{}", "inverse": "1 / {}", "inverse_squared": "1 / {}²", 
 
 
 def story(result: Result) -> Story:
-    narrator, symbols = Narrator(result), list(_symbols(result._model))
+    narrator, symbols = Narrator(result), list(_symbols(result.model))
     return Story(
         _title(result), result.formula, list(_words(result)), symbols, narrator.preamble(), list(narrator.sentences())
     )
 
 
 def _title(result: Result) -> str:
-    model = result._model
+    model = result.model
     kind = model.family.title or model.family.name
     if model.groupings:
         kind += " multilevel"
@@ -32,7 +32,7 @@ def _title(result: Result) -> str:
 
 
 def _words(result: Result) -> Iterator[str]:
-    model, columns = result._model, list(naming.predictors(result._model))
+    model, columns = result.model, list(naming.predictors(result.model))
     if len(columns) > _MOST_TERMS:
         columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
     subject = naming.mean_name(model, model.family.curve.name == "log")

@@ -27,13 +27,13 @@ _MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
 
 class Narrator:
     def __init__(self, result: Result):
-        self.result, self.model, self.family = result, result._model, result.family
+        self.result, self.model, self.family = result, result.model, result.family
         self.layout, self.partners = self.model.layout, naming.predictors(self.model)
         self.stretches = {
             column: [s for s in self.layout.stretches if column in naming.term_columns(self.model, s.term)]
             for column in list(self.partners)[:_MOST_COLUMNS]
         }
-        self.has_rows, findings = result._problem is not None, result._findings
+        self.has_rows, findings = result.problem is not None, result.findings
         self.aliased = ~findings.estimated[self.layout.positions]
         self.separated = findings.limits() != 0 if isinstance(findings, Estimate) else np.zeros_like(self.aliased)
 
@@ -58,7 +58,7 @@ class Narrator:
             yield f"The other {others:,} predictors are in the table at the end."
         if not self.partners:
             yield "The model has no predictors."
-        yield from self._spreads()
+        yield from self.spread_draws()
 
     def _about(self, column: str, stretches: list[Stretch]) -> Iterator[str]:
         own = self.layout.mask(stretches)
@@ -224,7 +224,7 @@ class Narrator:
 
     # Group-level terms
 
-    def _spreads(self) -> Iterator[str]:
+    def spread_draws(self) -> Iterator[str]:
         if not self.model.groupings:
             return
         table, link = intervals.spreads(self.result, 0.95), self.family.curve.name

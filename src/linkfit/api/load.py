@@ -1,0 +1,20 @@
+"""`lf.load`."""
+
+from typing import Any
+
+from linkfit.data.writing import PathLike
+from linkfit.fitted import Fit, Posterior
+from linkfit.meta.fitted import MetaFit, MetaPosterior
+from linkfit.ratings.fitted import PairedFit, PairedPosterior
+from linkfit.storage import files
+
+_CLASSES = (Fit, Posterior, MetaFit, MetaPosterior, PairedFit, PairedPosterior)
+
+
+def load(path: PathLike) -> Any:
+    """The fit or posterior that `save` wrote. Loading runs no code from the file.
+
+    >>> fit.save("model.lf")
+    >>> lf.load("model.lf").predict(new_rows)
+    """
+    return files.load(path, {each.codec().kind(each): (each, each.codec()) for each in _CLASSES})

@@ -1,0 +1,76 @@
+"""The classes that users get: a result's numbers, joined to its summary, plots, report and file.
+
+Matplotlib and Pydantic take longer to load than a fit takes, so what needs them is imported on first use.
+"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from linkfit.present import posterior_summary, summaries
+from linkfit.present.summary import Summary
+from linkfit.results.base import Result, threaded
+from linkfit.results.fit import FitResult
+from linkfit.results.posterior import PosteriorResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from linkfit.present.presenter import Presenter
+    from linkfit.storage.results import Codec
+
+
+class Presentable(Result):
+    """A result that can be shown and saved. Each kind of analysis has its own presenter and codec."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.present.presenter import Presenter
+
+        return Presenter(self, self.summary)
+
+    @staticmethod
+    def codec() -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.storage.results import Codec
+
+        return Codec()
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
+        """A Matplotlib figure; without `kind`, the most useful one for this model."""
+        return self.presenter().plot(kind, ax, **options)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one self-contained HTML page: the model in words, its estimates, checks and plots."""
+        return self.presenter().write_report(path)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
+        """Write a file for `lf.load`. It holds no rows of the data unless `data` is True."""
+        from linkfit.storage.files import save
+
+        return save(self, self.codec(), path, data)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+class Fit(Presentable, FitResult):
+    """A model fitted by maximum likelihood. `summary()` shows it; `coef`, `se` and `tidy()` give its numbers."""
+
+    @threaded
+    def summary(self) -> Summary:
+        """The coefficient table and measures of fit, with the event modelled, references and rows left out."""
+        return summaries.of_fit(self)
+
+
+class Posterior(Presentable, PosteriorResult):
+    """Draws from a model's posterior. `summary()` shows them; `tidy()` and `draws[name]` give their numbers."""
+
+    @threaded
+    def summary(self) -> Summary:
+        """The posterior's table and checks, with the priors, the event modelled, references and rows left out."""
+        return posterior_summary.of_posterior(self)

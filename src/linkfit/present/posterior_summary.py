@@ -1,0 +1,55 @@
+"""The sections of a posterior's summary."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from linkfit.model.parameter_table import Name, spelled
+from linkfit.present import summaries
+from linkfit.present.summary import Section, Summary, number
+from linkfit.results.posterior import PosteriorResult
+
+
+def of_posterior(posterior: PosteriorResult) -> Summary:
+    shown, lines = summaries.folded(posterior)
+    hidden = [name for name, keep in zip(posterior.model.parameter_table.names, shown, strict=True) if not keep]
+    table = posterior.tidy().drop(hidden, errors="ignore") if hidden else posterior.tidy()
+    return Summary(
+        [
+            summaries.heading(posterior, method_of(posterior)),
+            Section("Posterior", formatted(table), lines),
+            priors(posterior, hidden),
+            Section(lines=[*summaries.reading(posterior), posterior.verdict()]),
+        ]
+    )
+
+
+def method_of(posterior: PosteriorResult) -> str:
+    """The sampler and the length of its run, in words."""
+    sampling, chains = posterior.sampling, posterior.findings.chains
+    name = "NUTS" if sampling.sampler == "nuts" else "random-walk Metropolis"
+    thinned = f", keeping one in {sampling.thin}" if sampling.thin > 1 else ""
+    count = len(posterior.findings.values.parameters) // chains
+    return f"{name}, {chains} chains of {count:,} draws after {sampling.warmup:,} of warm-up{thinned}"
+
+
+def formatted(table: pd.DataFrame) -> pd.DataFrame:
+    """The main columns of a posterior's `tidy()`, as text."""
+    shown = table[["mean", "sd", "q2.5", "q50", "q97.5"]].map(number)
+    return shown.assign(
+        rhat=table["rhat"].map("{:.3f}".format),
+        **{name: table[name].map("{:.0f}".format) for name in ("ess_bulk", "ess_tail")},
+    )
+
+
+def priors(posterior: PosteriorResult, hidden: Sequence[Name] = ()) -> Section:
+    """A line for each prior, with the parameters that have it."""
+    left_out, by_prior = set(map(spelled, hidden)), dict[str, list[str]]()
+    for name, prior in posterior.sampling.priors:
+        by_prior.setdefault(prior, []).append(name)
+    lines = [
+        f"{', '.join(names[:4])}{f' and {len(names) - 4:,} more' * (len(names) > 4)}: {prior}"
+        for prior, names in by_prior.items()
+        if len(names) > 4 or not left_out.issuperset(names)
+    ]
+    return Section("Priors", lines=lines)

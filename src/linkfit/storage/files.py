@@ -1,0 +1,93 @@
+"""Save a result as one file that holds no code, and load it again."""
+
+import os
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+import pydantic
+
+from linkfit.data.writing import PathLike, check_output, replacing
+from linkfit.errors import LinkfitError, ModelFileError, OptionError
+from linkfit.numerics.threads import using_threads
+from linkfit.results.base import Result
+from linkfit.storage.archive import MANIFEST, Reader, Writer
+from linkfit.storage.results import Codec, Kinds, restore_result, store_result
+from linkfit.storage.schema import FORMAT, VERSION, Header, Manifest
+
+# What zipfile, NumPy's header parser and our own checks raise for bytes that are not what they should be.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError),
+    *(tokenize.TokenError, SyntaxError, TypeError, LookupError, ValueError, LinkfitError),
+)
+
+
+class _LoadedFrom(list[Path]):
+    """The input of a loaded result: a report may not overwrite it, but the same model may."""
+
+
+def save(result: Result, codec: Codec, path: PathLike, data: bool = False) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"save takes the path of the file to write, not {path!r}.")
+    if not isinstance(data, bool):
+        raise OptionError(f"data= is True, to keep the fitted rows in the file, or False; not {type(data).__name__}.")
+    inputs = () if isinstance(result.inputs, _LoadedFrom) else result.inputs
+    check_output(path, inputs)
+    arrays = Writer()
+    with using_threads(result.threads):
+        manifest = store_result(result, codec, arrays, data)
+    with replacing(path, inputs) as temporary:
+        arrays.write(temporary, manifest.model_dump_json(exclude_none=True).encode())
+    return Path(path)
+
+
+def load(path: PathLike, kinds: Kinds) -> Result:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"lf.load takes the path of a model file, not {type(path).__name__}.")
+    name = os.fspath(path)
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            result = _read(file, name, kinds)
+    except OSError as error:
+        raise ModelFileError(f"Cannot read {name!r}: {error.strerror}.") from error
+    result.inputs = _LoadedFrom([Path(path).expanduser().absolute()])
+    return result
+
+
+def _read(file: BinaryIO, name: str, kinds: Kinds) -> Result:
+    foreign = ModelFileError(f"{name!r} is not a linkfit model file. Such a file comes from save() or --save.")
+    if file.read(2) != b"PK":
+        raise foreign
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if MANIFEST not in archive.namelist():
+                raise foreign
+            arrays = Reader(archive)
+            if FORMAT.encode() not in (text := arrays.manifest()):
+                raise foreign
+            header = Header.model_validate_json(text)
+            if header.version > VERSION:
+                raise ModelFileError(
+                    f"{name!r} is in version {header.version} of the model format, from linkfit "
+                    f"{header.linkfit[:20]!r}, and this release reads up to version {VERSION}. Upgrade linkfit."
+                )
+            return restore_result(Manifest.model_validate_json(text, strict=True), arrays, kinds)
+    except ModelFileError:
+        raise
+    except _DAMAGE as error:
+        raise ModelFileError(
+            f"{name!r} is damaged or cut short ({_cause(error)}). Copy it again, or save the model again."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    """One printable line, since the text may come from the file."""
+    text = str(error)
+    if isinstance(error, pydantic.ValidationError):
+        first = error.errors()[0]
+        text = f"{'.'.join(map(str, (MANIFEST, *first['loc'])))}: {first['msg']}"
+    elif isinstance(error, zipfile.BadZipFile) and "not a zip" in text:
+        text = "its end is missing"
+    return "".join(letter if letter.isprintable() else " " for letter in text[:200]).rstrip(".")
