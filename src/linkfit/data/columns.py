@@ -14,6 +14,7 @@ from linkfit.numerics.types import Array
 
 __all__ = ["Dates", "Factor", "Label", "as_label", "in_sorted_order", "labels"]
 
+UNKNOWN = -2  # the code of a value that is not among the levels
 _SCANNED = 65_536  # rows
 
 
@@ -49,10 +50,10 @@ class Factor:
         return [level for level, present in zip(self.levels, seen.tolist(), strict=True) if present]
 
     def recoded(self, levels: Sequence[Label]) -> "Factor":
-        """The same rows in other levels, with -2 for a value that is not among them."""
+        """The same rows in other levels, with `UNKNOWN` for a value that is not among them."""
         if len(levels) == len(self.levels) and list(levels) == list(self.levels):
             return self
-        table = np.array([*(-2 if at is None else at for at in positions_of(self.levels, levels)), -1], np.int32)
+        table = np.array([*(UNKNOWN if at is None else at for at in positions_of(self.levels, levels)), -1], np.int32)
         against = None if self.against is None else table.take(self.against)
         return Factor(table.take(self.codes), levels, against=against)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from linkfit import limits
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label, positions_of
 from linkfit.errors import DataError, listing, suggestion
 from linkfit.families.base import Family, Values
 from linkfit.families.outcome import Form, Outcome, Survey
@@ -94,9 +94,8 @@ class Categorical(Family):
 
 def find_category(label: Label, known: Sequence[Label], complaint: str) -> Label:
     """The known category that a label means. On the command line, 3 is "3"."""
-    for category in known:
-        if category == label or str(category) == str(label):
-            return category
+    if (position := positions_of([label], known)[0]) is not None:
+        return known[position]
     raise DataError(f"{complaint} {suggestion(label, known)}")
 
 

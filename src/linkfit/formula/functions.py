@@ -1,7 +1,7 @@
 """The functions that a formula may call."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -54,6 +54,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name
 }
 
 CATEGORICAL = ("C", "factor", "as.factor", "relevel")
+_OF_CATEGORIES = (*CATEGORICAL, "ability", "interaction", "strata")
 # These act on a column's kind rather than its numbers, so `evaluation` carries them out.
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(CATEGORICAL, lambda x, reference=None, *, ref=None: None),
@@ -96,6 +97,18 @@ def split_arguments(call: Node) -> tuple[list[Node], dict[str, Node]]:
     """A call's positional arguments, and its keywords."""
     keywords = {_KEYWORDS.get(c.value, c.value): c.children[0] for c in call.children if c.kind == "keyword"}
     return [child for child in call.children if child.kind != "keyword"], keywords
+
+
+def label_arguments(root: Node) -> Iterator[Node]:
+    """The parts of an expression that it takes as categories, or compares with text."""
+    for node in root.walk():
+        is_match = node.kind == "chain" and node.value[0] in ("==", "!=", "%in%")
+        if node.calls(*_OF_CATEGORIES) or (is_match and any(_is_text(part) for part in node.walk())):
+            yield from node.children
+
+
+def _is_text(node: Node) -> bool:
+    return node.kind == "literal" and isinstance(node.value, str)
 
 
 def check_call(call: Node) -> None:

@@ -13,7 +13,7 @@ from linkfit.design.matrix import Column, Matrix
 from linkfit.errors import DataError, suggestion
 from linkfit.families.base import Family
 from linkfit.families.categories import find_category
-from linkfit.formula.evaluation import Variable, stated_reference
+from linkfit.formula.evaluation import LARGEST, Variable, stated_reference
 from linkfit.formula.terms import Formula, Term
 from linkfit.formula.transforms import State
 from linkfit.model.census import Census, Levels
@@ -41,7 +41,7 @@ class Model:
         survey = census.survey(spec.outcome.text, spec.outcome.calls("cbind"), spec.roles.weights is not None)
         shapes: dict[str, Shape] = {}
         for name, seen in census.variables.items():
-            shapes[name] = _reference_first(spec, name, seen.used) if isinstance(seen, Levels) else seen
+            shapes[name] = _reference_first(spec, name, seen) if isinstance(seen, Levels) else seen
         groups = {name: tuple(seen.used) for name, seen in census.groups.items() if isinstance(seen, Levels)}
         return cls(spec, spec.family.settled(survey), states, shapes, groups)
 
@@ -60,6 +60,12 @@ class Model:
     @cached_property
     def groupings(self) -> list[Grouping]:
         return list_groupings(self.spec.formula, self.family, self.shapes, self.group_levels)
+
+    @cached_property
+    def label_columns(self) -> frozenset[str]:
+        """The columns that new data must give as labels, though they may hold only numbers there."""
+        factors = (node for name, node in self.spec.variables.items() if isinstance(self.shapes[name], tuple))
+        return self.spec.label_columns.union(node.value for node in factors if node.kind == "name")
 
     def rows(self, table: Table, outcome: bool = True, groups: bool = True) -> Rows:
         return Rows(self.spec, self.states, table, outcome, groups)
@@ -109,7 +115,7 @@ class Model:
                     level = given.levels[original[row]]
                     raise DataError(
                         f"{name!r} holds {level!r} in {rows.locate(row)}, which the fit never saw. "
-                        f"{suggestion(level, shape)}"
+                        f"{suggestion(level, shape)} To predict the other rows, give unknown='missing' or 'reference'."
                     )
         return factor
 
@@ -122,9 +128,11 @@ class Model:
         return {name: levels[0] for name in contrasted if isinstance(levels := self.shapes[name], tuple)}
 
 
-def _reference_first(spec: Specification, name: str, levels: list[Label]) -> tuple[Label, ...]:
-    wanted = stated_reference(spec.variables[name])
+def _reference_first(spec: Specification, name: str, seen: Levels) -> tuple[Label, ...]:
+    wanted, levels = stated_reference(spec.variables[name]), seen.used
     if wanted is None:
         return tuple(levels)
+    if wanted == LARGEST and wanted not in levels:
+        wanted = seen.largest()
     reference = find_category(wanted, levels, f"No row of {name} has the reference level {wanted!r}.")
     return (reference, *(level for level in levels if level != reference))

@@ -59,7 +59,7 @@ class Problem:
 
     @classmethod
     def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
-        states = learn_states(spec.nodes, tables, partial(row_counts, spec.roles))
+        states = learn_states(spec.nodes, tables, partial(row_counts, spec))
         rows = tables.map(partial(Rows, spec, states))
         census, drawn = (
             (rows.reduce(Census.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.data.columns import Factor, crossed
+from linkfit.data.columns import UNKNOWN, Factor, crossed
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FormulaError
 from linkfit.families.outcome import Outcome, require
@@ -16,7 +16,7 @@ from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.formula.syntax import Node, name_node
 from linkfit.formula.terms import term_name
 from linkfit.formula.transforms import State
-from linkfit.model.specification import Roles, Specification
+from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 
 
@@ -31,16 +31,17 @@ class Omissions:
     weightless: int = 0
     outside: int = 0  # the subset
 
-    def count_missing(self, table: Table, columns: Sequence[str]) -> Array | None:
-        """Record the rows that lack a value in these columns, and mark them if there are any."""
+    def count_missing(self, table: Table, columns: Sequence[str], among: Array | None = None) -> Array | None:
+        """Record the rows that lack a value in these columns, and mark them. `among` gives the positions to look at."""
         masks = zip(columns, table.each(table.missing, columns), strict=True)
-        if not (found := {name: mask for name, mask in masks if mask is not None}):
+        found = {name: mask if among is None else mask[among] for name, mask in masks if mask is not None}
+        if not (found := {name: mask for name, mask in found.items() if mask.any()}):
             return None
         for name, mask in found.items():
-            self.columns[name] = int(np.count_nonzero(mask))
+            self.columns[name] += int(np.count_nonzero(mask))
             self.marks.update({(name, mark): n for mark, n in table.marks.get(name, {}).items()})
         incomplete = reduce(np.logical_or, found.values())
-        self.missing = int(np.count_nonzero(incomplete))
+        self.missing += int(np.count_nonzero(incomplete))
         return incomplete
 
     def __add__(self, other: "Omissions") -> "Omissions":
@@ -50,10 +51,11 @@ class Omissions:
 
 
 class Rows:
-    """With `outcome=False`, the rows that can be predicted; otherwise those that can be fitted.
+    """The rows of a table that can be fitted or, with `outcome=False`, predicted, and their variables.
 
-    `known` gives the levels of a fit to this same table. Its dropped rows may hold other levels, or values that
-    no transform can take, and then they are left out rather than refused.
+    `known` gives a fit's levels, and `unknown` says what becomes of any other: its row is "missing", or it is taken
+    for the "reference". With `known` alone the table is the one fitted. Rows that the fit dropped may hold other
+    levels, or values that no transform can take, and are left out rather than refused.
     """
 
     def __init__(
@@ -64,19 +66,26 @@ class Rows:
         outcome: bool = True,
         groups: bool = True,
         known: Mapping[str, Any] | None = None,
+        unknown: str | None = None,
     ):
         self.table, self.omitted = table, Omissions()
         self._evaluator, self.spec = Evaluator(table, states), spec
         self.kept: Array | None = None  # positions in the table, unless all are kept
-        self._leave_out_missing(spec.columns(outcome, groups))
+        if outcome and spec.subset:
+            self._keep_subset(spec.subset.node)
+        self._leave_out_missing(spec.required_columns(outcome, groups))
         if outcome:
             self._leave_out_empty()
-        if known is not None:
-            self._leave_out_unknown(known)
+        factors = {} if known is None else self._in_known_levels(known)
+        self.unknown_rows = self._settle_unknown(factors, unknown) if factors else 0
+        if known is not None and unknown is None:
+            self._leave_out_undefined(factors)
         self.count = table.rows if self.kept is None else len(self.kept)
-        self.variables = dict(
-            zip(spec.variables, table.each(self._variable, list(spec.variables.values())), strict=True)
+        computed = table.each(
+            lambda name: self.keep(factors[name]) if name in factors else self._variable(spec.variables[name]),
+            list(spec.variables),
         )
+        self.variables: dict[str, Variable] = dict(zip(spec.variables, computed, strict=True))
         self.offsets = [sum([self.numbers(node) for node in formula.offsets], 0.0) for formula in spec.formulas]
         if (exposure := self._amounts(spec.roles.exposure, "Exposure")) is not None:
             with np.errstate(divide="ignore"):
@@ -125,8 +134,14 @@ class Rows:
             self.kept = np.flatnonzero(~rows) if self.kept is None else self.kept[~rows]
         return count
 
+    def _keep_subset(self, condition: Node) -> None:
+        holds = self._evaluator.condition(condition)
+        if len(open_rows := np.flatnonzero(np.isnan(holds))):
+            self.omitted.count_missing(self.table, list(dict.fromkeys(condition.names())), open_rows)
+        self.omitted.outside = self._leave_out(holds != 1) - self.omitted.missing
+
     def _leave_out_missing(self, columns: Sequence[str]) -> None:
-        if (incomplete := self.omitted.count_missing(self.table, columns)) is not None:
+        if (incomplete := self.omitted.count_missing(self.table, columns, self.kept)) is not None:
             self._leave_out(incomplete)
 
     def _leave_out_empty(self) -> None:
@@ -146,15 +161,26 @@ class Rows:
             require(valid, exposure, self.locate, rule, "Events cannot occur in no time: correct or drop those rows.")
             self.omitted.unexposed = self._leave_out(exposure == 0)
 
-    def _leave_out_unknown(self, known: Mapping[str, Any]) -> None:
-        offsets = [("", node) for formula in self.spec.formulas for node in formula.offsets]
-        for name, node in [*self.spec.variables.items(), *offsets]:
-            if isinstance(levels := known.get(name), tuple):
-                factor = self._evaluator.factor(node).recoded(levels)
-                self._leave_out(
-                    self.keep(np.minimum(factor.codes, 0 if factor.against is None else factor.against)) < 0
-                )
-            elif node.kind != "name" or not self.table.is_finite(node.value):
+    def _in_known_levels(self, known: Mapping[str, Any]) -> dict[str, Factor]:
+        nodes = {name: node for name, node in self.spec.variables.items() if isinstance(known.get(name), tuple)}
+        return {name: self._evaluator.factor(node).recoded(known[name]) for name, node in nodes.items()}
+
+    def _settle_unknown(self, factors: dict[str, Factor], unknown: str | None) -> int:
+        """Leave out the rows with an unknown level, or put them in the first. Return how many there are."""
+        sides = [codes for f in factors.values() for codes in (f.codes, f.against) if codes is not None]
+        marked = self.keep(reduce(np.minimum, sides)) < 0
+        if unknown != "reference":
+            return self._leave_out(marked)
+        for name, factor in factors.items():
+            if factor.against is None:
+                factors[name] = replace(factor, codes=np.where(factor.codes == UNKNOWN, np.int32(0), factor.codes))
+        self._settle_unknown(factors, "missing")  # a player has no reference to stand in
+        return int(np.count_nonzero(marked))
+
+    def _leave_out_undefined(self, factors: Mapping[str, Factor]) -> None:
+        numeric = [node for name, node in self.spec.variables.items() if name not in factors]
+        for node in [*numeric, *(node for formula in self.spec.formulas for node in formula.offsets)]:
+            if node.kind != "name" or not self.table.is_finite(node.value):
                 self._leave_out(~np.isfinite(np.atleast_2d(self.keep(self._evaluator.variable(node)))).all(axis=0))
 
     def _amounts(self, name: str | None, role: str) -> Array | None:
@@ -233,12 +259,14 @@ def _nested(outer: Factor, inner: Factor) -> Factor:
     return replace(crossed(outer, inner, "{}:{}".format), text=outer.text and inner.text)
 
 
-def row_counts(roles: Roles, table: Table) -> Array | None:
+def row_counts(spec: Specification, table: Table) -> Array | None:
     """How often each row counts toward a transform's means and knots."""
-    evaluator = Evaluator(table, {})
+    evaluator, roles = Evaluator(table, {}), spec.roles
     counts = None
     if roles.frequencies:  # those that are not valid count for nothing here, and are refused with their row later
         counts = np.rint(np.nan_to_num(evaluator.numbers(name_node(roles.frequencies)), posinf=0.0, neginf=0.0))
-    if roles.weights and (weightless := evaluator.numbers(name_node(roles.weights)) == 0).any():
-        return np.where(weightless, 0.0, 1.0 if counts is None else counts)
+    ignored = [evaluator.numbers(name_node(roles.weights)) == 0] if roles.weights else []
+    ignored += [evaluator.condition(spec.subset.node) != 1] if spec.subset else []
+    if any(map(np.any, ignored)):
+        return np.where(reduce(np.logical_or, ignored), 0.0, 1.0 if counts is None else counts)
     return counts

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from linkfit.data.table import check_columns
 from linkfit.errors import FormulaError, OptionError
 from linkfit.families.base import Family
+from linkfit.formula.functions import label_arguments
 from linkfit.formula.syntax import Node
-from linkfit.formula.terms import Bar, Formula, read_formula
+from linkfit.formula.terms import Bar, Condition, Formula, read_condition, read_formula
 
 
 class Roles(NamedTuple):
@@ -32,9 +33,12 @@ class Specification:
     sides: dict[str, Formula]  # the formulas of other parameters than the location, by the parameter's name
     family: Family
     roles: Roles
+    subset: Condition | None = None
 
     @classmethod
-    def read(cls, text: str, family: Family, roles: Roles, columns: Sequence[str]) -> "Specification":
+    def read(
+        cls, text: str, family: Family, roles: Roles, columns: Sequence[str], subset: str | None = None
+    ) -> "Specification":
         for option, name in zip(roles._fields, roles, strict=True):
             if name is not None and not isinstance(name, str):
                 raise OptionError(f"{option}= takes the name of a column of the data, not {type(name).__name__}.")
@@ -45,7 +49,7 @@ class Specification:
         for side in sides.values():
             if side.bars:
                 raise FormulaError(f"Group-level terms belong in the main formula, not in {side.text!r}.")
-        return cls(formula, sides, family, roles)
+        return cls(formula, sides, family, roles, None if subset is None else read_condition(subset, columns))
 
     @property
     def formulas(self) -> list[Formula]:
@@ -81,8 +85,25 @@ class Specification:
         parts = self.outcome.children if self.outcome.calls("cbind") else ()
         return [(part.value, part.children[0]) if part.kind == "keyword" else (part.text, part) for part in parts]
 
+    @cached_property
+    def label_columns(self) -> frozenset[str]:
+        """The columns whose values name something, and so are taken from a file as they were written."""
+        named = [
+            *self.groups.values(),
+            *([self.outcome] if self.family.is_categorical and not self.family.ordered else []),
+        ]
+        for root in [*self.nodes, *([self.subset.node] if self.subset else [])]:
+            named += label_arguments(root)
+        identifiers = Roles(cluster=self.roles.cluster).given()
+        return frozenset([*identifiers, *(node.value for node in named if node.kind == "name")])
+
     def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
         """The columns that are needed to fit or, without the outcome, to predict."""
+        choosing = self.subset.node.names() if outcome and self.subset else []
+        return list(dict.fromkeys([*self.required_columns(outcome, groups), *choosing]))
+
+    def required_columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
+        """Those of the columns in which a row must have a value."""
         names = [name for formula in self.formulas for name in formula.predictor_columns]
         if groups:
             names += [name for formula in self.formulas for name in formula.group_columns]
