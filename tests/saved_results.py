@@ -98,7 +98,7 @@ KINDS = {
 
 def huge_from_few():
     """Makes 200 levels count as huge, so that the forms for huge models can be tested on small ones."""
-    return mock.patch.multiple(assembly, _DENSE_UP_TO=200, _DENSE_PLAYERS=200)
+    return mock.patch.multiple(assembly, _DENSE_UP_TO=200, _DENSE_SIGNED_LEVELS=200)
 
 
 @cache

@@ -41,18 +41,18 @@ class ArrayPass:
         predictor: Value
         start = 0
         for matrix, offset, is_read in zip(self.matrices, offsets, self.kernel.tape.reads, strict=False):
-            own, panel = parameters[start : start + matrix.width], matrix.panel
+            coefficients, panel = parameters[start : start + matrix.width], matrix.panel
             start += matrix.width
             if not is_read:
                 predictor, offset = 0.0, 0.0
             elif matrix.is_uniform:
-                predictor = sum([own[j] * value for j, value in enumerate(panel.columns)], np.float64(0))
+                predictor = sum([coefficients[j] * value for j, value in enumerate(panel.columns)], np.float64(0))
             elif not matrix.slots:
-                predictor = self.fetch(own).dot(self.stacked(panel))
+                predictor = self.fetch(coefficients).dot(self.stacked(panel))
             else:
-                predictor = self.fetch(own[panel.positions]).dot(self.stacked(panel)) if panel.size else 0.0
+                predictor = self.fetch(coefficients[panel.positions]).dot(self.stacked(panel)) if panel.size else 0.0
                 for slot in matrix.slots:
-                    effects = self.fetch(own[slot.start : slot.start + slot.size]).take(self.fetch(slot.codes))
+                    effects = self.fetch(coefficients[slot.start : slot.start + slot.size]).take(self.fetch(slot.codes))
                     predictor = predictor + self._scaled(effects, slot.values)
             predictors.append(predictor if isinstance(offset, float) and not offset else predictor + self.fetch(offset))
         return predictors

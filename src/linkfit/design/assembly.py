@@ -12,7 +12,7 @@ from linkfit.linalg.information import Bordered, Dense, Information, Sparse
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_UP_TO = 2_000  # coefficients; up to here aliasing follows the formula's order, as in R
-_DENSE_PLAYERS = 300
+_DENSE_SIGNED_LEVELS = 300
 _WORTH_ELIMINATING = 150  # levels
 
 
@@ -92,37 +92,41 @@ class Assembler:
         self.starts, self.size = starts, starts[-1]
         pieces = [piece for matrix in matrices for piece in matrix.pieces if piece.codes is not None]
         largest = max(pieces, key=lambda piece: piece.size, default=Piece())
-        self.is_sparse = largest.against is not None and largest.size > _DENSE_PLAYERS
+        self.is_sparse = largest.against is not None and largest.size > _DENSE_SIGNED_LEVELS
         self.leading: list[Side] = []
-        self.players = slice(0)
+        self.shiftable = slice(0)
         for start, matrix in zip(starts, matrices, strict=False):
-            for slot in (slot for slot in matrix.slots if slot.codes is largest.against):
-                self.players = slice(start + slot.start, start + slot.start + slot.size)
+            for piece in matrix.pieces:
+                if piece is largest and self.is_sparse:
+                    self.shiftable = slice(start, start + piece.size)
+                start += piece.size
         self._levels = None
         if largest.against is None and largest.size >= _WORTH_ELIMINATING:
-            own = [Side(j, s) for j, matrix in enumerate(matrices) for s in matrix.slots if s.codes is largest.codes]
-            first = int(coordinates(own[0], starts)[0])
+            slots = [Side(j, slot) for j, matrix in enumerate(matrices) for slot in matrix.slots]
+            factor = max((slot for matrix in matrices for slot in matrix.slots), key=lambda slot: slot.size).factor
+            sides = [side for side in slots if isinstance(side.part, Slot) and side.part.factor == factor]
+            first = int(coordinates(sides[0], starts)[0])
             self._levels = slice(first, first + largest.size)
-            self.leading = own if is_huge(largest.size, self.size) else []
+            self.leading = sides if is_huge(largest.size, self.size) else []
 
     def __call__(self, products: Sequence[Product], values: Sequence[Array]) -> Information:
         if len(values) == 1 and values[0].shape == (self.size, self.size):
             return Dense(values[0])
         if self.leading:
             return self._bordered(products, values)
-        blocks, games, shape = [], [], (self.size, self.size)
+        blocks, by_row, shape = [], [], (self.size, self.size)
         for product, value in zip(products, values, strict=True):
             rows, columns = (coordinates(side, self.starts) for side in (product.left, product.right))
             if product.cells and product.cells.is_by_row:
                 sides = zip(product.cells.levels, (int(rows[0]), int(columns[0])), strict=True)
                 at = tuple(codes + start if start else codes for codes, start in sides)
-                games.append(scipy.sparse.coo_array((value, at), shape=shape))
+                by_row.append(scipy.sparse.coo_array((value, at), shape=shape))
             else:
                 blocks.append(block_of(product, value, rows, columns))
         if self.is_sparse:
             crowded = self.size**2 <= 8 * sum(block.values.size for block in blocks)
             summed = (dense_from if crowded else sparse_from)(blocks, shape)
-            return Sparse(summed, games=tuple(games), players=self.players)
+            return Sparse(summed, by_row=tuple(by_row), players=self.shiftable)
         half = dense_from(blocks, shape)
         return Dense(half + half.T, self._levels)
 

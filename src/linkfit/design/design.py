@@ -1,6 +1,6 @@
 """A design maps parameters to each row's predictors, and sums a kernel's outputs back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
@@ -23,13 +23,15 @@ _COMPILED_NUMBERS = 4_000_000
 
 
 class Prepared(NamedTuple):
+    """A kernel made ready for one design: the products to sum, and the pass that sums them."""
+
     products: list[Product]
     run: Callable[[Array, Sequence[Column], Sequence[Column]], tuple[list[Array], list[Array]]]
     places: list[Array]  # where each of the vector's products goes
 
 
 class Design:
-    """Predictor j is `matrices[j] @ (its own stretch of the parameters) + offsets[j]`."""
+    """Predictor j is `matrices[j] @ parameters[starts[j] : starts[j + 1]] + offsets[j]`."""
 
     def __init__(self, matrices: Sequence[Matrix], offsets: Sequence[Column] = (), expand: bool = True):
         self.matrices = tuple(matrices)
@@ -41,7 +43,7 @@ class Design:
         small = expand and self.size <= 200 and self.rows * self.size <= 40_000
         self.working = [matrix.expanded for matrix in matrices] if small else self.matrices
         self._prepared: dict[tuple[Kernel, bool, bool], Prepared] = {}
-        self._cells: dict[tuple[int, int, bool], Cells] = {}
+        self._cells: dict[Hashable, Cells] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Design, (self.matrices, self.offsets, self.working is not self.matrices)
@@ -78,6 +80,7 @@ class Design:
     def sums(
         self, kernel: Kernel, parameters: Array, data: Sequence[Column] = (), offsets: Sequence[Column] = ()
     ) -> Sums:
+        """One pass over the rows. `offsets` stand in for the design's."""
         products, run, places = self._for_sums(kernel)
         values, rows = run(parameters, offsets or self.offsets, data)
         vector = np.zeros(self.size)
@@ -107,8 +110,8 @@ class Design:
 
     def sparse(self, predictor: int) -> AnyMatrix:
         """A predictor's matrix, with a column for every parameter."""
-        own = self.matrices[predictor].sparse()
-        shifted = (own.data, own.indices + self.starts[predictor], own.indptr)
+        matrix = self.matrices[predictor].sparse()
+        shifted = (matrix.data, matrix.indices + self.starts[predictor], matrix.indptr)
         return scipy.sparse.csr_array(shifted, shape=(self.rows, self.size))
 
     def take(self, pick: Picker) -> "Design":
@@ -116,6 +119,7 @@ class Design:
         return Design([taken[id(matrix)] for matrix in self.matrices], [pick(offset) for offset in self.offsets])
 
     def shifted(self, shifts: Sequence[Column]) -> "Design":
+        """The same matrices, with these amounts added to the offsets."""
         design = Design(self.matrices, [offset + shift for offset, shift in zip(self.offsets, shifts, strict=True)])
         design._prepared, design._cells, design.working = self._prepared, self._cells, self.working
         return design

@@ -1,6 +1,6 @@
 """A design matrix as its pieces. Numeric columns stay where they are, and a factor stays as its codes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, overload
 
@@ -15,12 +15,17 @@ Column: TypeAlias = Array | float
 
 
 class Piece(NamedTuple):
-    """One column of values or, with codes, `size` columns among which each row's code picks one."""
+    """One column of values or, with codes, `size` columns among which each row's code picks one.
+
+    Within a design, pieces with the same `factor` have the same codes, so two different levels of it never
+    share a row. That makes their block of the information diagonal.
+    """
 
     values: Column = 1.0
     codes: Array | None = None
     size: int = 1
-    against: Array | None = None  # a second code, which gets minus the value: a paired comparison's opponent
+    against: Array | None = None  # a second code, whose column gets minus the value
+    factor: Hashable = None  # the id of the factor that the codes belong to
 
 
 class Slot(NamedTuple):
@@ -30,6 +35,7 @@ class Slot(NamedTuple):
     size: int
     codes: Array
     values: Column
+    factor: Hashable
 
 
 class Panel:
@@ -76,23 +82,27 @@ class Picker:
             in_parallel(self, arrays)
 
     def count(self, rows: int) -> int:
+        """How many of this many rows are taken."""
         return len(range(rows)[self.rows] if isinstance(self.rows, slice) else self.rows)
 
 
 class Matrix:
+    """One predictor's columns: a panel of the dense ones, and a slot for each set of codes."""
+
     def __init__(self, rows: int, pieces: Iterable[Piece] = ()):
         self.rows, self.pieces = rows, tuple(pieces)
         self.slots: list[Slot] = []
         self.width = 0
         columns, positions = [], []
-        for values, codes, size, against in self.pieces:
+        for values, codes, size, against, factor in self.pieces:
+            factor = id(codes) if factor is None else factor
             if codes is None:
                 columns.append(values)
                 positions.append(self.width)
             else:
-                self.slots.append(Slot(self.width, size, codes, values))
+                self.slots.append(Slot(self.width, size, codes, values, factor))
             if against is not None:
-                self.slots.append(Slot(self.width, size, against, -values))
+                self.slots.append(Slot(self.width, size, against, -values, (factor, "against")))
             self.width += size
         self.panel = Panel(rows, columns, positions)
         self.is_uniform = not self.slots and all(isinstance(column, float) for column in columns)
@@ -103,10 +113,11 @@ class Matrix:
 
     def take(self, pick: Picker) -> "Matrix":
         pick.prepare(self.panel.columns)
-        pieces = [Piece(pick(p.values), pick(p.codes), p.size, pick(p.against)) for p in self.pieces]
+        pieces = [p._replace(values=pick(p.values), codes=pick(p.codes), against=pick(p.against)) for p in self.pieces]
         return Matrix(pick.count(self.rows), pieces)
 
     def times(self, vector: Array) -> Array:
+        """`self @ vector`. Entries of the vector beyond the width are ignored."""
         product = np.zeros(self.rows)
         for position, column in zip(self.panel.positions, self.panel.columns, strict=True):
             if vector[position]:
@@ -130,6 +141,7 @@ class Matrix:
         return matrix
 
     def sparse(self) -> AnyMatrix:
+        """The same matrix in compressed rows."""
         count = self.panel.size + len(self.slots)
         values, columns = np.empty((self.rows, count)), np.empty((self.rows, count), np.int64)
         values[:, : self.panel.size], columns[:, : self.panel.size] = self.panel.array.T, self.panel.positions

@@ -7,7 +7,7 @@ With w one of a kernel's outputs, the three kinds are
 A gradient is a product with a column of ones, and a total is the product of two such columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Cells:
 
     def __init__(self, left: Slot, right: Slot, by_row: bool = False):
         self.shape = (left.size, right.size)
-        self.is_diagonal = left.codes is right.codes
+        self.is_diagonal = left.factor == right.factor
         self.is_grid = not self.is_diagonal and left.size * right.size <= min(
             _LARGEST_GRID, max(4 * len(left.codes), 2**16)
         )
@@ -39,6 +39,7 @@ class Cells:
 
     @cached_property
     def codes(self) -> Array:
+        """Each row's cell."""
         if self.is_diagonal:
             return self._left
         if self.is_by_row:
@@ -56,6 +57,7 @@ class Cells:
 
     @cached_property
     def _met(self) -> tuple[Array, Array]:
+        """The pairs that occur, as sorted keys, and each row's place among them."""
         keys = self._left.astype(np.int64) * self.shape[1] + self._right
         if (keys[1:] > keys[:-1]).all():
             return keys, np.arange(len(keys), dtype=np.int32)
@@ -64,11 +66,15 @@ class Cells:
 
 
 class Side(NamedTuple):
+    """One operand of a product: a part of one predictor's matrix."""
+
     predictor: int  # -1 for the column of ones
     part: Panel | Slot
 
 
 class Product(NamedTuple):
+    """left' diag(w) right, where w is this output of the kernel. Two slots are multiplied over their `cells`."""
+
     output: int
     left: Side
     right: Side
@@ -83,7 +89,7 @@ UNIT = Side(-1, ONES)
 
 
 def list_products(
-    kernel: Kernel, matrices: Sequence[Matrix], known: dict[tuple[int, int, bool], Cells], by_row: bool = False
+    kernel: Kernel, matrices: Sequence[Matrix], known: dict[Hashable, Cells], by_row: bool = False
 ) -> list[Product]:
     """The totals, then the vector's products, then the matrix's. `known` keeps cells from kernel to kernel."""
     sides = [[Side(j, part) for part in matrix.parts] for j, matrix in enumerate(matrices)]
@@ -96,7 +102,7 @@ def list_products(
                 left, right = (second, first) if _rank(second.part) > _rank(first.part) else (first, second)
                 cells = None
                 if isinstance(left.part, Slot) and isinstance(right.part, Slot):
-                    key = (id(left.part.codes), id(right.part.codes), by_row)
+                    key = (left.part.factor, right.part.factor, by_row)
                     cells = known.get(key) or known.setdefault(key, Cells(left.part, right.part, by_row))
                 products.append(Product(output, left, right, cells))
     return products

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,21 +13,40 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column
+from linkfit.linalg.conjugate_gradients import IndefiniteError
 from linkfit.linalg.information import Dense, Solver
 from linkfit.model.problem import run_kernel
 from linkfit.numerics.types import Array
 
+# Levenberg and Marquardt's damping: multiples of its diagonal that are added to an indefinite information, in turn.
 _RIDGES = (1e-10, 1e-7, 1e-4, 1e-2, 0.3, 1.5, 10.0, 1e3, 1e6)
 _REFLECTED_UP_TO = 600  # coordinates; an eigendecomposition of more costs too much
 _LONGEST_LOG_STEP = 2.0
 _NEGLIGIBLE = 1e-9  # a decrement below which the search may stop before its tolerance
-_LINEAR = 0.02  # a ratio of decrements above which convergence is not quadratic
+
+# Ratios of a decrement to the one before.
+_QUADRATIC = 1e-8  # below this, one more step would change no digit of the information that matters
+_LINEAR = 0.02  # above this, convergence is not quadratic
+_STAGNANT = 0.95  # above this, what is left is rounding error
+
+# The backtracking line search.
+_ARMIJO = 1e-4  # the share of the gain that the slope promises which a step must deliver
+_RELATIVE_ROUNDING = 1e-13  # of a sum over the rows, against its size
+_FLAT_SLOPE, _FLAT_ROUNDING = 1e-6, 1e-7  # in units: where the slope is below the first, the second is forgiven too
+_SHORTEST, _LONGEST = 0.1, 0.5  # what one backtrack may multiply the length by
+_INTERPOLATIONS, _BACKTRACKS = 8, 40
+
+# BFGS updates.
+_POWELL = 0.2  # the least share of the assumed curvature that an update keeps
+_NO_WORSE = 1e-11  # a loss, against the value, that still counts as progress
 
 
 class Point(NamedTuple):
+    """An objective's value, its gradient, and its information, which is minus the Hessian."""
+
     value: float  # not finite where the parameters are impossible
     gradient: Array
-    information: Any  # with `factorize(free, ridge)` and `diagonal()`, as in numerics.information
+    information: Any  # with `factorize(free, ridge)` and `diagonal()`, as in linalg.information
 
 
 Objective = Callable[[Array], Point]
@@ -34,7 +54,7 @@ Objective = Callable[[Array], Point]
 
 @dataclass(frozen=True)
 class Search:
-    """What to vary, and when to stop. Tolerances are on the decrement: twice the gain that a step promises."""
+    """What to vary, and when to stop. Tolerances are on Newton's decrement g'H⁻¹g: twice a step's promised gain."""
 
     free: Array
     unit: float = 1.0  # of the objective: its dispersion, times the typical weight
@@ -47,6 +67,8 @@ class Search:
 
 
 class Ascent(NamedTuple):
+    """Where Newton's method stopped, and how it was converging there."""
+
     parameters: Array
     value: float
     point: Point  # the last one evaluated, a negligible step before `parameters`
@@ -68,6 +90,7 @@ def objective_of(batches: Partitions[Batch], kernel: Kernel, *extra: Column) -> 
 
 
 def newton(objective: Objective, start: Array, search: Search, point: Point | None = None) -> Ascent:
+    """Maximise from `start`, where the objective is `point` if that is known already."""
     parameters, point = start, point or objective(start)
     step, decrement, solver, linear = np.zeros_like(start), math.inf, None, False
     for _ in range(search.iterations):
@@ -94,13 +117,14 @@ def _is_finished(decrement: float, previous: float, search: Search) -> bool:
     if not (decrement < _NEGLIGIBLE and previous < math.inf):
         return False
     # The ratio of two decrements is about the share by which the information would change in the next step.
-    is_settled = decrement < 1e-8 * previous
-    is_rounding_error = decrement > 0.95 * previous
+    is_settled = decrement < _QUADRATIC * previous
+    is_rounding_error = decrement > _STAGNANT * previous
     is_drifting = decrement > _LINEAR * previous and not search.patient
     return is_settled or is_rounding_error or is_drifting
 
 
 def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | None:
+    """Newton's step, damped if need be, and the information's solver if it needed no damping."""
     information, free = point.information, search.free
     exact = solver = information.factorize(free)
     if solver is None and not np.isfinite(information.diagonal()[free]).all():
@@ -111,7 +135,13 @@ def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | No
         solver = solver or information.factorize(free, ridge)
     if solver is None:
         return None
-    step = solver.solve(point.gradient)
+    try:
+        step = solver.solve(point.gradient)
+    except IndefiniteError:  # an iterative solver finds out only as it solves
+        exact = None
+        if (damped := _damped_iterative_step(point, free)) is None:
+            return None
+        step, solver = damped
     if search.normal is not None:
         normals = search.normal.reshape(len(step), -1)
         across = solver.solve(normals)
@@ -121,21 +151,33 @@ def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | No
     return step, exact
 
 
+def _damped_iterative_step(point: Point, free: Array) -> tuple[Array, Solver] | None:
+    for ridge in _RIDGES:
+        with suppress(IndefiniteError):
+            if (solver := point.information.factorize(free, ridge)) is not None:
+                return solver.solve(point.gradient), solver
+    return None
+
+
 def _line_search(
     objective: Objective, parameters: Array, point: Point, step: Array, search: Search
 ) -> tuple[Array, Point] | None:
+    """Backtrack along the step until Armijo's condition holds. None if no point on it is measurably higher."""
     slope, length = float(point.gradient @ step), 1.0
     if search.logarithms is not None and len(search.logarithms):
         length = _LONGEST_LOG_STEP / max(float(abs(step[search.logarithms]).max()), _LONGEST_LOG_STEP)
     # A sum of many terms cannot show a gain below its own rounding error.
-    noise = 1e-13 * abs(point.value) + 1e-7 * search.unit * (slope < 1e-6 * search.unit)
-    for attempt in range(40):
+    rounding = _RELATIVE_ROUNDING * abs(point.value)
+    if slope < _FLAT_SLOPE * search.unit:
+        rounding += _FLAT_ROUNDING * search.unit
+    for attempt in range(_BACKTRACKS):
         trial = objective(moved := parameters + length * step)
         gain = trial.value - point.value
-        if math.isfinite(gain) and gain >= 1e-4 * length * slope - noise and np.isfinite(trial.gradient).all():
-            return (moved, trial) if attempt == 0 or gain > noise else None
-        parabola = 0.5 * slope * length / (slope * length - gain) if math.isfinite(gain) and gain < 0 else 0.5
-        length *= min(max(parabola, 0.1), 0.5) if attempt < 8 else 0.1
+        if math.isfinite(gain) and gain >= _ARMIJO * length * slope - rounding and np.isfinite(trial.gradient).all():
+            return (moved, trial) if attempt == 0 or gain > rounding else None
+        # The top of the parabola through the two values and the slope, as a share of the length tried.
+        vertex = 0.5 * slope * length / (slope * length - gain) if math.isfinite(gain) and gain < 0 else _LONGEST
+        length *= min(max(vertex, _SHORTEST), _LONGEST) if attempt < _INTERPOLATIONS else _SHORTEST
     return None
 
 
@@ -150,13 +192,14 @@ class Secant:
         return self.noted(parameters, *self.function(parameters))
 
     def noted(self, parameters: Array, value: float, gradient: Array) -> Point:
+        """Learn from a value and gradient, and give them with the updated information."""
         if not math.isfinite(value):
             return Point(value, gradient, None)
         if not np.isfinite(gradient[self.free]).all():
             return Point(-math.inf, gradient, None)
         if self._best is None:
             self._best = value, parameters, gradient
-        elif value >= self._best[0] - 1e-11 * abs(value):
+        elif value >= self._best[0] - _NO_WORSE * abs(value):
             self._update(parameters - self._best[1], (self._best[2] - gradient) * self.free)
             self._best = value, parameters, gradient
         return Point(value, gradient, Dense(self.matrix))
@@ -166,6 +209,6 @@ class Secant:
         assumed, seen = step @ expected, step @ change
         if not assumed > 0:
             return
-        if seen < 0.2 * assumed:  # Powell's damping keeps the matrix positive definite
-            change = expected + (change - expected) * 0.8 * assumed / (assumed - seen)
+        if seen < _POWELL * assumed:  # Powell's damping keeps the matrix positive definite
+            change = expected + (change - expected) * (1 - _POWELL) * assumed / (assumed - seen)
         self.matrix = self.matrix + np.outer(change, change) / (step @ change) - np.outer(expected, expected) / assumed

@@ -122,7 +122,7 @@ class ImplicitCovariance(Covariance):
     def _sandwich_diagonal(self, solver: BorderedSolver) -> Array:
         """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
         first, second, factor = solver.first, solver.second, solver.factor
-        own = factor.own_inverse * solver.free[first].reshape(len(factor.root), -1)
+        own = factor.block_inverse * solver.free[first].reshape(len(factor.root), -1)
         if isinstance(self.meat, OuterProducts):
             reached = self.meat.scores[:, first] @ blocks.as_sparse(own).T
             leading = (reached * reached).sum(axis=0)

@@ -15,6 +15,8 @@ from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
 _WORTH_SKIPPING = 3.5  # gradient passes to one with the information
+_SAMPLE_TOLERANCE = 0.1  # a decrement far below the sample's sampling error
+_ROUNDING = 1e-11  # of the log-likelihood, against its size
 _CLOSE = 1e-13  # a decrement from which one more step leaves Newton's method nothing to do
 
 
@@ -27,16 +29,16 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     start, steering = None, None
     if problem.sample is not None:
         sample = problem.sample.map(problem.identified.basis.batch)
-        ascent = newton(objective_of(sample, exact), guess, replace(search, tolerance=0.1, iterations=12))
+        ascent = newton(objective_of(sample, exact), guess, replace(search, tolerance=_SAMPLE_TOLERANCE, iterations=12))
         if ascent.converged and ascent.solver is not None:
-            start, steering = ascent.parameters, Kept(ascent.solver, sample.reduce(_rows) / rows)
+            start, steering = ascent.parameters, StaleInformation(ascent.solver, sample.reduce(_rows) / rows)
     if not isinstance(batches, Whole):  # then a pass costs its reading, whatever it sums
         return start
     ratio = batches.part.design.cost(exact) / batches.part.design.cost(cheap)
     if ratio < _WORTH_SKIPPING or likelihood.softens:
         return start
     # A stale information is kept while, pass for pass, it gains as much as a fresh one would.
-    objective = Reusing(
+    objective = ChordObjective(
         objective_of(batches, cheap), objective_of(batches, exact), search.free, steering, math.exp(-12 / ratio)
     )
     return newton(
@@ -48,14 +50,14 @@ def _rows(batch: Batch) -> int:
     return batch.design.rows
 
 
-class Kept:
+class StaleInformation:
     """An information that is already factorized, and is this share of the one that it stands for."""
 
     def __init__(self, solver: Solver, share: float = 1.0):
         self._solver, self._share = solver, share
         self._last: tuple[Array, Array] | None = None
 
-    def factorize(self, free: Array, ridge: float = 0.0) -> "Kept":
+    def factorize(self, free: Array, ridge: float = 0.0) -> "StaleInformation":
         return self
 
     def solve(self, right: Array) -> Array:
@@ -64,26 +66,26 @@ class Kept:
         return self._last[1]
 
 
-class Reusing:
-    """An objective that sums the information again only when the decrement has fallen by less than `rate`."""
+class ChordObjective:
+    """An objective for the chord method: the information is summed again only if the decrement falls too slowly."""
 
-    def __init__(self, cheap: Objective, exact: Objective, free: Array, kept: Kept | None, rate: float):
-        self.cheap, self.exact, self.free, self.kept, self.rate = cheap, exact, free, kept, rate
+    def __init__(self, cheap: Objective, exact: Objective, free: Array, stale: StaleInformation | None, rate: float):
+        self.cheap, self.exact, self.free, self.stale, self.rate = cheap, exact, free, stale, rate
         self._value, self._decrement = -math.inf, math.inf
 
     def __call__(self, parameters: Array) -> Point:
-        if self.kept is not None:
-            point = self.cheap(parameters)._replace(information=self.kept)
-            if not point.value >= self._value - 1e-11 * abs(self._value):
+        if self.stale is not None:
+            point = self.cheap(parameters)._replace(information=self.stale)
+            if not point.value >= self._value - _ROUNDING * abs(self._value):
                 return point  # the line search will refuse it
-            decrement = float(point.gradient @ self.kept.solve(point.gradient))
+            decrement = float(point.gradient @ self.stale.solve(point.gradient))
             if decrement < self.rate * self._decrement:
                 self._value, self._decrement = point.value, decrement
                 return point
         point = self.exact(parameters)
         solver = point.information.factorize(self.free) if math.isfinite(point.value) else None
-        self.kept = solver and Kept(solver)
-        if self.kept is None:
+        self.stale = solver and StaleInformation(solver)
+        if self.stale is None:
             return point
-        self._value, self._decrement = point.value, float(point.gradient @ self.kept.solve(point.gradient))
-        return point._replace(information=self.kept)
+        self._value, self._decrement = point.value, float(point.gradient @ self.stale.solve(point.gradient))
+        return point._replace(information=self.stale)

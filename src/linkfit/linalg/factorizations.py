@@ -16,6 +16,8 @@ _DENSE_NUMBERS = 4_000_000
 
 
 class Factorization(Protocol):
+    """A positive definite matrix, in a form that can be solved with."""
+
     def solve(self, right: Array) -> Array: ...
 
     def logdet(self) -> float: ...
@@ -32,6 +34,8 @@ class Factorization(Protocol):
 
 
 class Cholesky:
+    """The lower triangular L for which L L' is a dense matrix."""
+
     def __init__(self, lower: Array):
         self.lower = lower
 
@@ -118,7 +122,7 @@ class Elimination:
         return np.concatenate([first, second])
 
     def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
-        """Both are sparse."""
+        """As for any factorization, but both matrices must be sparse."""
         edge, width = self.half.shape
         turn = blocks.as_sparse(self.root).T
         sides = [(side[:, :edge] @ turn, side[:, edge:]) for side in (left, right)]
@@ -135,7 +139,7 @@ class Elimination:
         return blocks.times_matrix(blocks.transpose(self.root), self.half)
 
     @cached_property
-    def own_inverse(self) -> Array:
+    def block_inverse(self) -> Array:
         """A^-1, as a stack."""
         return blocks.multiply(blocks.transpose(self.root), self.root)
 
@@ -151,10 +155,10 @@ class Elimination:
         """The blocks of the whole inverse that lie where A's do."""
         size, _, count = self.root.shape
         if not self.half.shape[1]:
-            return self.own_inverse
+            return self.block_inverse
         parts = [slice(a * count, (a + 1) * count) for a in range(size)]
         spread = [[(self.border_inverse[a] * self.gain[b]).sum(axis=1) for b in parts] for a in parts]
-        return self.own_inverse - np.array(spread)
+        return self.block_inverse - np.array(spread)
 
     @cached_property
     def inverse(self) -> AnyMatrix:

@@ -14,15 +14,33 @@ import scipy
 
 from linkfit import limits
 from linkfit.linalg import blocks
+from linkfit.linalg.conjugate_gradients import TIGHT, conjugate_gradients
 from linkfit.linalg.factorizations import Cholesky, Elimination, bilinear_rows, dense, dependent_columns, gram
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
 
-_THREADED_GAMES = 200_000
+_THREADED_ENTRIES = 200_000
+_SMALLEST_CURVATURE = 1e-13  # of a reflected matrix, against its largest
+_DEPENDENT = 1e-10  # the share of a column's sum of squares that is left if the others explain it
+_ROUNDING = 1e-8  # an entry of a null vector, against its largest
+_COLUMNS = 64  # solved for at a time
+_LOOSEST, _TIGHTEST = 3e-3, 1e-5  # relative residuals of an inexact Newton step
 
 
 class Solver(Protocol):
-    def solve(self, right: Array) -> Array: ...
+    """The inverse of an information matrix, over its free coordinates."""
+
+    def solve(self, right: Array) -> Array:
+        """The columns of a matrix are solved for exactly. A vector is a Newton step, which may be inexact."""
+
+
+def forcing_term(gradient: Array, diagonal: Array) -> float:
+    """The relative residual to which a Newton step is solved. The next step mends it, and a long one is rough anyway.
+
+    Both arrays are over the free coordinates alone.
+    """
+    length = np.sqrt(gradient @ (gradient / diagonal) / (diagonal.sum() + 1e-300))
+    return float(np.clip(0.02 * length, _TIGHTEST, _LOOSEST))
 
 
 def raised(diagonal: Array, ridge: float) -> Array:
@@ -32,6 +50,8 @@ def raised(diagonal: Array, ridge: float) -> Array:
 
 @dataclass(frozen=True)
 class Dense:
+    """An information matrix held whole."""
+
     matrix: Array
     levels: slice | None = None  # a large factor's coordinates, whose diagonal block is cheap to eliminate
 
@@ -61,7 +81,11 @@ class Dense:
         at = np.ix_(free, free)
         scale = np.sqrt(raised(self.diagonal()[free], 1.0))
         values, vectors = np.linalg.eigh(self.matrix[at] / scale / scale[:, None])
-        root = scale[:, None] * vectors * np.sqrt(np.maximum(abs(values), 1e-13 * abs(values).max(initial=1.0)))
+        root = (
+            scale[:, None]
+            * vectors
+            * np.sqrt(np.maximum(abs(values), _SMALLEST_CURVATURE * abs(values).max(initial=1.0)))
+        )
         matrix = np.zeros_like(self.matrix)
         matrix[at] = root @ root.T
         return Dense(matrix)
@@ -74,6 +98,8 @@ class Dense:
 
 @dataclass(frozen=True)
 class DenseSolver:
+    """A factorization of the rows and columns `at` of a dense matrix of this size."""
+
     factor: Cholesky | Elimination
     at: Array
     size: int
@@ -91,12 +117,12 @@ class DenseSolver:
         if isinstance(factor, Cholesky):
             whole[self.at[:, None], self.at] = factor.inverse
             return whole
-        # With F = [-gain; I], the inverse is F S⁻¹ F' plus that of the levels' own block.
+        # With F = [-gain; I], the inverse is F S⁻¹ F' plus that of the levels' block.
         first, second = np.split(self.at, [len(factor.gain)])
         through = np.zeros((self.size, len(second)))
         through[first], through[second] = -factor.gain, np.eye(len(second))
         np.matmul(through @ factor.rest.inverse, through.T, out=whole)
-        whole[first, first] += factor.own_inverse[0, 0]
+        whole[first, first] += factor.block_inverse[0, 0]
         return whole
 
 
@@ -169,6 +195,8 @@ class Bordered:
 
 @dataclass(frozen=True)
 class BorderedSolver:
+    """A bordered matrix with its leading part eliminated."""
+
     factor: Elimination
     first: Array
     second: Array
@@ -192,34 +220,34 @@ class BorderedSolver:
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """The diagonal of `left @ inverse @ right.T`, for sparse rows."""
         left, right = (scipy.sparse.csr_array(rows * self.free) for rows in (left, right))
-        own = (left[:, self.first] @ blocks.as_sparse(self.factor.own_inverse) * right[:, self.first]).sum(axis=1)
+        within = (left[:, self.first] @ blocks.as_sparse(self.factor.block_inverse) * right[:, self.first]).sum(axis=1)
         reduced = [rows[:, self.second] - rows[:, self.first] @ self.factor.gain for rows in (left, right)]
-        return own + bilinear_rows(reduced[0], self.factor.rest.inverse, reduced[1])
+        return within + bilinear_rows(reduced[0], self.factor.rest.inverse, reduced[1])
 
 
 @dataclass(frozen=True)
 class Sparse:
-    """Half of a matrix, which is `half + half.T`. Thousands of players who meet at random fill any factorization."""
+    """The matrix `half + half.T`, whose entries lie so much at random that any factorization would fill in."""
 
     summed: AnyMatrix
     _: KW_ONLY
-    games: tuple[AnyMatrix, ...] = ()  # the rest of the half, off the diagonal: an entry for each row, unsorted
-    players: slice = field(default_factory=lambda: slice(0))  # coordinates whose common level no row feels
+    by_row: tuple[AnyMatrix, ...] = ()  # the rest of the half, off the diagonal: an entry for each row, unsorted
+    players: slice = field(default_factory=lambda: slice(0))  # coordinates whose common shift changes no row
     first: Array | tuple[()] = ()  # coordinates that the caller knows to be independent of one another
 
     @cached_property
     def half(self) -> AnyMatrix:
-        return sum((part.tocsr() for part in self.games), self.summed)
+        return sum((part.tocsr() for part in self.by_row), self.summed)
 
     def __add__(self, other: Self) -> Self:
-        return replace(self, summed=self.half + other.half, games=())
+        return replace(self, summed=self.half + other.half, by_row=())
 
     @cached_property
     def _parts(self) -> list[AnyMatrix]:
-        return [each for part in (*self.games, self.summed) for each in (part, part.T)]
+        return [each for part in (*self.by_row, self.summed) for each in (part, part.T)]
 
     def __matmul__(self, right: Array) -> Array:
-        if sum(part.nnz for part in self.games) < _THREADED_GAMES:
+        if sum(part.nnz for part in self.by_row) < _THREADED_ENTRIES:
             return reduce(np.add, (part @ right for part in self._parts))
         return reduce(np.add, in_parallel(lambda part: part @ right, self._parts))
 
@@ -253,40 +281,35 @@ class Sparse:
 
 @dataclass(frozen=True)
 class IterativeSolver:
-    """Conjugate gradients, preconditioned by the diagonal and by the players' common level."""
+    """Conjugate gradients, preconditioned by the diagonal and by the common shift of the shiftable coordinates."""
 
     information: Sparse
     free: Array
     extra: Array
     diagonal: Array
 
-    def solve(self, right: Array, tolerance: float | None = None) -> Array:
-        if right.ndim == 2:
-            return np.column_stack([self.solve(column, 1e-11) for column in right.T])
-        scale = self.free / np.sqrt(np.where(self.free, self.diagonal, 1.0))
-        if tolerance is None:
-            # A Newton step need not be exact: the next one mends it, and a long one is rough anyway.
-            length = np.linalg.norm(scale * right) / np.sqrt(self.diagonal @ self.free + 1e-300)
-            tolerance = float(np.clip(0.02 * length, 1e-5, 3e-3))
-        level = self._level
+    def solve(self, right: Array) -> Array:
+        free, shift = self.free, self._shift
+        tolerance = TIGHT if right.ndim == 2 else forcing_term(right[free], self.diagonal[free])
+        reciprocal = free / np.where(free, self.diagonal, 1.0)
 
-        def scaled_product(x: Array) -> Array:
-            return scale * (self.information @ (scale * x) + self.extra * scale * x)
+        def product(rows: Array) -> Array:
+            return free * (np.array([self.information @ row for row in rows]) + self.extra * rows)
 
-        operator, mended = (
-            scipy.sparse.linalg.LinearOperator((len(right),) * 2, product, dtype=float)
-            for product in (scaled_product, lambda x: x + level * (level @ x))
-        )
-        return scale * scipy.sparse.linalg.cg(operator, scale * right, rtol=tolerance, M=mended)[0]
+        def precondition(rows: Array) -> Array:
+            return reciprocal * rows + np.outer(rows @ shift, shift)
+
+        systems = np.where(free, np.atleast_2d(right.T), 0.0)
+        return conjugate_gradients(product, precondition, systems, tolerance).T.reshape(right.shape)
 
     @cached_property
-    def _level(self) -> Array:
-        """All the free players move together against only the held ones, which is the slowest direction by far."""
-        level, at = np.zeros(len(self.free)), self.information.players
+    def _shift(self) -> Array:
+        """The free coordinates shift together against only the held ones, which is the slowest direction by far."""
+        shift, at = np.zeros(len(self.free)), self.information.players
         free, diagonal = self.free[at], self.diagonal[at]
         if (stiffness := diagonal[~free].sum() + self.extra[at][free].sum()) > 1e-9 * diagonal.sum():
-            level[at] = np.sqrt(diagonal * free / stiffness)
-        return level
+            shift[at] = free / np.sqrt(stiffness)
+        return shift
 
 
 Information = Dense | Bordered | Sparse
@@ -300,16 +323,16 @@ def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, An
     size = len(norms)
     empty = order[gram.diagonal()[order] == 0]
     order = order[gram.diagonal()[order] > 0]
-    dependent = gram.dependent(order, np.full(size, 1e-10))
+    dependent = gram.dependent(order, np.full(size, _DEPENDENT))
     identity = scipy.sparse.eye_array(size, format="csc")
     vectors = [identity[:, empty]]
     sound = np.zeros(size, bool)
     sound[order], sound[dependent] = True, False
     solver = gram.factorize(sound) if len(dependent) else None
-    for start in range(0, len(dependent), 64):
+    for start in range(0, len(dependent), _COLUMNS):
         assert solver is not None
-        units = identity[:, dependent[start : start + 64]].toarray()
+        units = identity[:, dependent[start : start + _COLUMNS]].toarray()
         block = units - solver.solve(gram @ units)
         sizes = abs(block) * norms[:, None]
-        vectors.append(scipy.sparse.csc_array(np.where(sizes > 1e-8 * sizes.max(axis=0), block, 0.0)))
+        vectors.append(scipy.sparse.csc_array(np.where(sizes > _ROUNDING * sizes.max(axis=0), block, 0.0)))
     return np.concatenate([empty, dependent]), scipy.sparse.hstack(vectors, format="csr")

@@ -78,7 +78,7 @@ class CodedTerm:
             cells[key], stride = first.codes, len(first.levels)
             for factor in others:
                 cells[key], stride = cells[key] + stride * factor.codes, stride * len(factor.levels)
-        return [Piece(column, cells[key], self.cells, first.against) for column in columns]
+        return [Piece(column, cells[key], self.cells, first.against, key) for column in columns]
 
 
 def code_terms(terms: Terms, shapes: Mapping[str, Shape], nodes: Mapping[str, Node]) -> list[CodedTerm]:

@@ -11,6 +11,7 @@ from linkfit.design.compiled.sweep import BLOCK, CELLS, PANELS, SLOT_PANEL, Plan
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Panel, Slot
 from linkfit.design.products import ONES, Product
+from linkfit.numerics.compiled.jit import CHECKS_BOUNDS
 from linkfit.numerics.threads import in_parallel, thread_count
 from linkfit.numerics.types import Array
 
@@ -20,6 +21,8 @@ _MOST_CHUNKS = 64
 
 
 class CompiledPass:
+    """A kernel's pass over a design, run by the compiled sweep."""
+
     def __init__(self, kernel: Kernel, matrices: Sequence[Matrix], products: Sequence[Product]):
         self.kernel, self.rows = kernel, matrices[0].rows
         self._uniform = [matrix.is_uniform for matrix in matrices]
@@ -33,34 +36,37 @@ class CompiledPass:
             predictors.append((start, panel, matrix.panel.size, len(slots), len(slots) + len(matrix.slots)))
             slots += [(self._register(slot), slot.start) for slot in matrix.slots]
             start += matrix.width
+        self._size = start
         self._shapes = [(p.left.part.size,) if p.right.part is ONES else p.shape for p in products]
         self._shapes[: kernel.totals] = [()] * kernel.totals
         self.edges = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
         table = [self._describe(product, edge) for product, edge in zip(products, self.edges, strict=False)]
         self._symmetric = [p for p, row in enumerate(table) if row[0] == PANELS and row[3] == row[5] and row[6] > 1]
         self._tables = (_table(predictors, 5), _table(slots, 2), _table(table, 7))
-        self._fixed = _table([_locate(column) for column in self._columns], 2)
+        self._fixed = self._addresses(self._columns)
         self._placed = np.array([self._positions.get(c, 0) for c in range(len(self._columns))], np.int64)
 
     def __call__(
         self, parameters: Array, offsets: Sequence[Column], data: Sequence[Column]
     ) -> tuple[list[Array], list[Array]]:
         """Each product's value, and the outputs that are kept by row."""
-        given = [pinned(column) for column in (*offsets, *data)]
         kept = [np.empty(self.rows) for _ in self.kernel.tape.outputs[self.kernel.summed :]]
-        plan = self.plan(given, kept)
+        plan = self.plan([*offsets, *data], kept)
         parameters = np.array(parameters, np.float64)
+        if len(parameters) < self._size:
+            raise IndexError(f"The design has {self._size} columns, but there are {len(parameters)} parameters.")
         # Chunks depend on the data alone and are added in order, so threads never change a result.
         affordable = self.rows * len(self._columns) // (16 * self.edges[-1] + 1)
         chunks = 2 ** int(math.log2(max(2, min(_MOST_CHUNKS, self.rows // _CHUNK_ROWS, affordable))))
         sums = np.zeros((chunks, self.edges[-1] + 8))  # the gap keeps threads off each other's cache lines
         threads = min(thread_count(), chunks)
 
-        # The defaults keep what the plan points to alive for a thread that outlasts a Ctrl-C.
-        def share(first: int, _alive: object = (self, given, kept)) -> None:
+        def share(first: int) -> None:
             sweep_chunks(plan, parameters, sums, first, threads, *workspace(plan))
 
         in_parallel(share, range(threads))
+        if CHECKS_BOUNDS and sums[:, self.edges[-1] :].any():
+            raise IndexError("A pass wrote beyond its sums.")
         flat = sums[0]
         for more in sums[1:]:
             flat += more
@@ -71,30 +77,42 @@ class CompiledPass:
         return values, kept
 
     def plan(self, given: Sequence[Column], kept: Sequence[Array] = ()) -> Plan:
-        """`given` is the offsets and then the data. The plan holds bare addresses: keep them all alive."""
+        """`given` is the offsets and then the data, and `kept` receives the outputs that are not summed."""
+        given = [pinned(column) for column in given]
         constant = [not isinstance(column, np.ndarray) for column in given]
         uniform = [a and b for a, b in zip(self._uniform, constant, strict=False)] + constant[len(self._uniform) :]
         uniform = [same or not read for same, read in zip(uniform, self.kernel.tape.reads, strict=True)]
         program = self.kernel.tape.program(uniform)
-        columns = np.concatenate([self._fixed, _table([_locate(column) for column in (*given, *kept)], 2)])
+        columns = np.concatenate([self._fixed, self._addresses([*given, *kept])])
         # A wide panel cannot stay in cache whatever the block, and its products want long ones.
         block = _CACHED_NUMBERS // (program.registers + min(len(self._columns), STRIP)) // 32 * 32
         block = min(max(block, 32), BLOCK, -(-max(self.rows, 1) // 8) * 8)
         sizes = (self.rows, block, len(self._fixed), len(kept))
-        return Plan(columns, self._placed, *self._tables, np.array(uniform), program, *sizes)
+        plan = Plan(columns, self._placed, *self._tables, np.array(uniform), program, *sizes)
+        plan.buffers = tuple(map(_buffer, (*self._columns, *given, *kept)))
+        return plan
+
+    def _addresses(self, columns: Sequence[Column]) -> Array:
+        """Each column's address, and the bytes from one row to the next, which are 0 for a constant."""
+        for column in columns:
+            if isinstance(column, np.ndarray) and column.shape != (self.rows,):
+                raise IndexError(f"A column of shape {column.shape} was given for a design of {self.rows} rows.")
+        steps = [column.itemsize if isinstance(column, np.ndarray) else 0 for column in columns]
+        return _table([(_buffer(column).ctypes.data, step) for column, step in zip(columns, steps, strict=True)], 2)
 
     def _register(self, part: Panel | Slot) -> int:
         """The index of a part's first column. A slot's two are its codes and its values."""
         if id(part) not in self._first_column:
             first = self._first_column[id(part)] = len(self._columns)
             if isinstance(part, Slot):
-                self._columns += [np.ascontiguousarray(part.codes, np.int32), pinned(part.values)]
+                self._columns += [_codes(part.codes, part.size), pinned(part.values)]
             else:
                 self._columns += map(pinned, part.columns)
                 self._positions.update(enumerate(part.positions.tolist(), first))
         return self._first_column[id(part)]
 
     def _describe(self, product: Product, start: int) -> tuple[int, ...]:
+        """A product's row in the plan's table."""
         left, right = product.left.part, product.right.part
         first, second = self._register(left), self._register(right)
         if product.cells is None:
@@ -102,12 +120,19 @@ class CompiledPass:
             return kind, product.output, start, first, left.size, second, right.size
         if product.cells.is_grid:
             return CELLS, product.output, start, first, first, second, right.size
-        self._columns.append(np.ascontiguousarray(product.cells.codes, np.int32))
+        self._columns.append(_codes(product.cells.codes, product.cells.count))
         return CELLS, product.output, start, first, len(self._columns) - 1, second, 0
 
 
 def _table(rows: Sequence[Sequence[int]], width: int) -> Array:
     return np.array(rows, np.int64).reshape(-1, width)
+
+
+def _codes(codes: Array, size: int) -> Array:
+    """Codes as the sweep reads them. It uses them as offsets from an address, where Numba can check nothing."""
+    if CHECKS_BOUNDS and len(codes) and not 0 <= codes.min() <= codes.max() < size:
+        raise IndexError(f"Codes run from {codes.min()} to {codes.max()}, in a factor of {size} levels.")
+    return np.ascontiguousarray(codes, np.int32)
 
 
 def pinned(column: Column) -> Column:
@@ -118,6 +143,8 @@ def pinned(column: Column) -> Column:
 
 
 class _Constant(float):
+    """A number, with a block of rows that is filled with it."""
+
     __slots__ = ("block",)
 
     def __init__(self, value: Column):
@@ -129,9 +156,9 @@ def _filled(value: float) -> Array:
     return np.full(BLOCK, value)
 
 
-def _locate(column: Column) -> tuple[int, int]:
-    """A column's address, and the bytes from one row to the next."""
+def _buffer(column: Column) -> Array:
+    """The array that a pinned column is read from."""
     if isinstance(column, np.ndarray):
-        return column.ctypes.data, column.itemsize
+        return column
     assert isinstance(column, _Constant)
-    return column.block.ctypes.data, 0
+    return column.block

@@ -23,7 +23,9 @@ BLOCK = 512  # rows, at most
 PANELS, SLOT_PANEL, CELLS = range(3)
 
 
-class Plan(NamedTuple):
+class Tables(NamedTuple):
+    """A pass, described in integers for the compiled sweep."""
+
     columns: Array  # (address, bytes per row): the design's, then offsets, data and the outputs kept by row
     positions: Array  # of each dense column in its matrix
     predictors: Array  # (first parameter, first dense column, dense columns, first slot, last slot + 1)
@@ -39,6 +41,12 @@ class Plan(NamedTuple):
     kept: int
 
 
+class Plan(Tables):
+    """The tables, together with every array whose address they hold. Those live as long as the plan does."""
+
+    buffers: tuple[Array, ...]
+
+
 def workspace(plan: Plan) -> tuple[Array, Array]:
     """What one thread needs: room for numbers, and for the addresses of the registers and columns."""
     numbers = (plan.program.registers + STRIP) * plan.block + 8
@@ -49,6 +57,7 @@ def workspace(plan: Plan) -> tuple[Array, Array]:
 def sweep_chunks(
     plan: Plan, parameters: Array, sums: Array, first: int, step: int, numbers: Array, addresses: Array
 ) -> None:
+    """Sweep every `step`th chunk of the rows from `first`, each into its row of `sums`."""
     for chunk in range(first, len(sums), step):
         start, stop = plan.rows * chunk // len(sums), plan.rows * (chunk + 1) // len(sums)
         sweep(plan, parameters, start, stop, sums[chunk], numbers, addresses)
@@ -81,12 +90,12 @@ def sweep(plan: Plan, parameters: Array, start: int, stop: int, sums: Array, num
 @inner
 def _predict(plan: Plan, j: int, parameters: Array, here: Array, out: int, rows: int) -> None:
     row = plan.predictors[j]
-    own, first, last = parameters[row[0] :], row[1], row[1] + row[2]
+    coefficients, first, last = parameters[row[0] :], row[1], row[1] + row[2]
     copy(here[plan.given + j], out, rows)
-    add_columns(here[first:last], own, plan.positions[first:last], out, rows)
+    add_columns(here[first:last], coefficients, plan.positions[first:last], out, rows)
     for s in range(row[3], row[4]):
         column = plan.slots[s, 0]
-        add_slot(here[column], here[column + 1], address(own) + 8 * plan.slots[s, 1], out, rows)
+        add_slot(here[column], here[column + 1], address(coefficients) + 8 * plan.slots[s, 1], out, rows)
 
 
 @inner

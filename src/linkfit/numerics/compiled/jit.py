@@ -13,15 +13,17 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# With NUMBA_BOUNDSCHECK=1, Numba checks every index, and a pass checks what it will reach by address.
+CHECKS_BOUNDS = bool(numba.core.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+
 
 @cache
 def _digest(folder: Path) -> str:
-    """Of a folder of compiled code, and of those that it may call."""
+    """A hash of a folder of compiled code, of the folders that it may call, and of whether bounds are checked."""
     package = Path(__file__).parents[2]
     folders = sorted({package / "numerics" / "compiled", package / "design" / "compiled", folder})
-    return hashlib.sha256(b"".join(p.read_bytes() for each in folders for p in sorted(each.glob("*.py")))).hexdigest()[
-        :8
-    ]
+    source = b"".join(path.read_bytes() for each in folders for path in sorted(each.glob("*.py")))
+    return hashlib.sha256(source + bytes([CHECKS_BOUNDS])).hexdigest()[:8]
 
 
 def _compiler(cached: bool, **options: Any) -> Callable[[Function], Function]:
@@ -66,4 +68,5 @@ from_bits = _cast(types.int64, types.float64, "bitcast")
 
 @inlined
 def address(array: Any) -> int:
+    """Where an array's first number lies."""
     return numba.int64(array.ctypes.data)
