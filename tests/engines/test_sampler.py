@@ -151,3 +151,22 @@ lf.sample("prog ~ write + (1 | ses)", lf.datasets.load("hsb"), "multinomial", se
 print(len(advance.stats.cache_hits), len(advance.stats.cache_misses))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1", "0"]
+
+
+def test_metropolis_stays_put_when_it_rejects_and_follows_no_gradient():
+    walk = lf.sample("switch ~ dist", lf.datasets.load("wells"), "binomial", sampler="metropolis", draws=4000, seed=1)
+    moved, statistics = np.diff(walk.draws["dist"]) != 0, walk.sampling.statistics
+    assert_array_equal(moved, statistics["acceptance_rate"][:, 1:] == 1)
+    assert 0.25 < moved.mean() < 0.45
+    assert not statistics["n_steps"].any()
+
+
+def test_metropolis_passes_its_checks_at_its_own_defaults(cattle):
+    deaths = lf.datasets.load("vadeaths")
+    walks = [
+        lf.sample(HERDS, cattle, "binomial", sampler="metropolis", seed=1),
+        lf.sample(
+            "Deaths ~ Age + Region + Sex", deaths, "poisson", exposure="Population", sampler="metropolis", seed=1
+        ),
+    ]
+    assert all(walk.converged for walk in walks)

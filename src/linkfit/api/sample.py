@@ -23,11 +23,12 @@ def sample(
     *,
     priors: Priors = None,
     chains: int = 4,
-    draws: int = 1000,
+    draws: int | None = None,
     warmup: int | None = None,
     sampler: str = "nuts",
     seed: Any = None,
     target_accept: float | None = None,
+    prior_only: bool = False,
     exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -41,18 +42,21 @@ def sample(
         As in `lf.fit`.
     priors
         None for weakly informative ones scaled to the data, which `summary()` prints. "flat" for uniform on
-        coefficients, group-level variances and correlations. Or a dict by parameter name or by class ("coef",
+        coefficients, group-level variances and correlations. Or a dict by parameter, by term or by class ("coef",
         "Intercept", "cutpoints", "sd", "cor"), which applies to the parameters as reported.
     chains, draws
-        `draws` counts the kept draws of each chain.
+        `draws` counts the kept draws of each chain, by default 1000.
     warmup
-        Discarded draws of each chain: by default 250 for NUTS, and as many as `draws` for Metropolis.
+        Discarded steps of each chain: by default 250 for NUTS.
     sampler
-        "nuts", or "metropolis" for a random walk scaled by the normal approximation.
+        "nuts", or "metropolis" for a random walk scaled by the normal approximation. By default that is thinned until
+        it passes the checks. Given `draws`, it keeps every step, after as many again of warm-up.
     seed
         The same seed gives the same draws, whatever the number of threads.
     target_accept
         The acceptance rate that NUTS aims for. By default it is raised, and the run repeated, if the checks fail.
+    prior_only
+        Draw from the prior alone, to see with `simulate`, `check` and plots what data it expects.
 
     Examples
     --------
@@ -64,6 +68,8 @@ def sample(
     spec = Specification.read(formula, find_family(family, link), Roles(exposure, weights, frequencies), source.columns)
     with using_threads(threads):
         problem = Problem.read(spec, Whole(source.table(spec.columns())))
-        result = draw(Posterior, problem, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+        result = draw(
+            Posterior, problem, Settings(priors, chains, draws, warmup, sampler, seed, target_accept, prior_only)
+        )
     result.threads, result.inputs = threads, source.paths
     return result

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from linkfit.engines.mcmc.samplers import SAMPLERS
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.present import summaries
 from linkfit.present.summary import Section, Summary, number
@@ -17,7 +18,7 @@ def of_posterior(posterior: PosteriorResult) -> Summary:
     return Summary(
         [
             summaries.heading(posterior, method_of(posterior)),
-            Section("Posterior", formatted(table), lines),
+            Section("Prior" if posterior.sampling.prior_only else "Posterior", formatted(table), lines),
             priors(posterior, hidden),
             Section(lines=[*summaries.reading(posterior), posterior.verdict()]),
         ]
@@ -27,7 +28,7 @@ def of_posterior(posterior: PosteriorResult) -> Summary:
 def method_of(posterior: PosteriorResult) -> str:
     """The sampler and the length of its run, in words."""
     sampling, chains = posterior.sampling, posterior.findings.chains
-    name = "NUTS" if sampling.sampler == "nuts" else "random-walk Metropolis"
+    name = SAMPLERS[sampling.sampler].title + " on the prior alone" * sampling.prior_only
     thinned = f", keeping one in {sampling.thin}" if sampling.thin > 1 else ""
     count = len(posterior.findings.values.parameters) // chains
     return f"{name}, {chains} chains of {count:,} draws after {sampling.warmup:,} of warm-up{thinned}"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch
-from linkfit.errors import LinkfitError
+from linkfit.errors import FitError, LinkfitError
 from linkfit.inference import hypotheses, simulation
 from linkfit.inference.arguments import check_count
 from linkfit.inference.estimate import Sampled, spreads, tail_of
@@ -39,6 +39,7 @@ class Sampling:
     thin: int
     priors: Sequence[tuple[str, str]]  # each parameter's name and its prior, as text
     statistics: Mapping[str, Array]  # (chains, draws) for "diverging", "acceptance_rate", "lp" and others
+    prior_only: bool = False
 
 
 class PosteriorResult(Result):
@@ -252,6 +253,10 @@ class PosteriorResult(Result):
     @threaded
     def loo(self) -> Loo:
         """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
+        if self.sampling.prior_only:
+            raise FitError(
+                "These draws are from the prior, so there is no row to leave out. Sample without prior_only."
+            )
         problem, draws = self.require_rows("loo()"), self.findings.values
         check_count("draws (over all chains)", len(draws.parameters), least=25)
         rows, data = problem.rows.part, problem.raw.part.data

@@ -35,6 +35,8 @@ _WIDTH = 2.5  # of a default prior, in units of the link's scale
 
 
 class Assigned(NamedTuple):
+    """One parameter's prior."""
+
     name: Name
     prior: Prior
     position: int = -1  # for a coefficient or one of the family's own parameters
@@ -44,13 +46,18 @@ class Assigned(NamedTuple):
 
 
 class Assignment(NamedTuple):
+    """The priors of all of a model's parameters."""
+
     coefficients: list[Assigned]
     own: list[Assigned]  # the family's parameters that are not coefficients
     spreads: list[list[Assigned]]  # for each grouping factor, in the order of its `spread_names`
 
+    @property
+    def every(self) -> list[Assigned]:
+        return [*self.coefficients, *self.own, *(each for factor in self.spreads for each in factor)]
+
     def describe(self) -> list[tuple[Name, str]]:
-        every = [*self.coefficients, *self.own, *(each for factor in self.spreads for each in factor)]
-        return [(each.name, f"{each.prior}{each.remark}") for each in every if each.name is not None]
+        return [(each.name, f"{each.prior}{each.remark}") for each in self.every if each.name is not None]
 
 
 def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -> Assignment:
@@ -61,6 +68,7 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
         is_cutpoint = problem.family.modelled[block.predictor].role == "cutpoint"
         kind = "coef" if block.term.term else "cutpoints" if is_cutpoint else "Intercept"
         kinds = ("ability", kind) if block.term.players else (kind,)
+        kinds = (*stated.term_keys(block), *kinds)
         found = []
         for name, position in zip(
             table.names[block.coefficients], table.positions[block.coefficients].tolist(), strict=True
@@ -103,6 +111,8 @@ def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated
 
 
 class _Stated:
+    """The user's priors, by name, term or class, with a record of the keys that the model has."""
+
     def __init__(self, priors: Priors):
         if not (priors is None or isinstance(priors, Mapping) or priors == "flat"):
             raise OptionError(
@@ -127,6 +137,12 @@ class _Stated:
         if isinstance(prior, LKJ) and "cor" not in kinds:
             raise OptionError(f"lf.LKJ is a prior for group-level correlations, not for {name!r}.")
         return prior
+
+    def term_keys(self, block: TermBlock) -> list[str]:
+        """The keys that stand for all of a term's coefficients: in one predictor, and then in all."""
+        keys = [spelled(block.key), block.term.name] if block.term.term else []
+        self.seen += keys
+        return keys
 
     def check_all_used(self) -> None:
         for name in self.priors.keys() - set(self.seen):
@@ -188,6 +204,8 @@ class _Defaults:
             others = [p for k in equations[0] for p in range(starts[k], starts[k + 1]) if p != position]
             shift = {p: self.means[p] / self.means[position] for p in others if problem.identified.free[p]}
             centre = self.guess[position] + sum(weight * self.guess[p] for p, weight in shift.items())
+            if problem.family.modelled[j].is_dispersion:
+                centre += self._weights_shift
             return Assigned(name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift))
         if not problem.model.spec.formula.fixed.intercept and len(equations[0]) == 1:
             own = slice(starts[j], starts[j + 1])
@@ -199,9 +217,19 @@ class _Defaults:
             inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)
         return Assigned(name, Normal(0, scale * np.sqrt(inflation)), position)
 
+    @property
+    def _weights_shift(self) -> float:
+        """How far the dispersion's predictor for a weight of 1 lies from that for a row of average weight."""
+        family = self.problem.family
+        if not (family.precision_weights and self.problem.likelihood.weighted):
+            return 0.0
+        return family.dispersion_predictor(self.problem.weight / self.rows) - family.dispersion_predictor(1.0)
+
     def own(self, kind: str, position: int) -> Prior:
         if kind == "scale":
-            return Exponential(np.exp(-self.guess[position]))
-        return {"shape": LogNormal(2, 2.5), "tails": GammaPrior(2, 0.1), "real": Normal(0.5, 0.7)}.get(
-            kind, Normal(0, _WIDTH)
-        )
+            return Exponential(np.exp(-self.guess[position] - self._weights_shift))
+        return {
+            "shape": LogNormal(2 + self._weights_shift, 2.5),
+            "tails": GammaPrior(2, 0.1),
+            "real": Normal(0.5, 0.7),
+        }.get(kind, Normal(0, _WIDTH))

@@ -31,17 +31,22 @@ from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 _WINDOWS = (0.1, 0.25, 0.4, 0.25)  # shares of the warm-up; the metric is learned after the middle two
+_UNTUNED_STEPS = 50_000  # of a random walk's warm-up at a time, since each step leaves a report
 _PAUSE = 0.1  # seconds between returns to Python, for Ctrl-C and the progress bar
 _PROPOSALS = 200  # for each chain's starting point, under importance resampling
 _NO_ROWS, _NO_POINTS = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 class Run(NamedTuple):
+    """The draws that were kept, and what the sampler reported of each."""
+
     draws: Array  # (chains, draws, recorded numbers)
     reports: Array  # (chains, draws, statistics); where draws were thinned, a divergence is that of any skipped too
 
 
 class Chains:
+    """Markov chains on one posterior, which keep their states from run to run."""
+
     def __init__(self, wiring: Wiring, rng: np.random.Generator, count: int, walks: bool, walled: bool):
         self.wiring, self.walks, self.size = wiring, walks, wiring.size
         self.rngs = rng.spawn(count)
@@ -98,7 +103,7 @@ class Chains:
         reports = np.zeros((len(self.chains), count, LOG_STEP + 1))
 
         def work(c: int) -> None:
-            done, batch = 0, 1 + 200_000 // (self.densities[c].plan.rows + 20 * self.size)
+            done, batch = 0, 1 + 200_000 // (thin * (self.densities[c].plan.rows + 20 * self.size))
             while done < count and not self._stop.is_set():
                 began, span = time.perf_counter(), slice(done, min(done + batch, count))
                 taken = span.stop - done
@@ -113,7 +118,7 @@ class Chains:
                     draws[c, span] = kept[thin - 1 :: thin]
                 reports[c, span] = own[thin - 1 :: thin]
                 reports[c, span, DIVERGED] = own[:, DIVERGED].reshape(taken, thin).max(axis=1)
-                tick(taken)
+                tick(taken * thin)
                 rate = taken / max(time.perf_counter() - began, 1e-6)
                 done, batch = span.stop, max(1, min(int(_PAUSE * rate), 2_000_000 // (self.size * thin)))
 
@@ -129,7 +134,8 @@ class Chains:
 
     def warm_up(self, count: int, acceptance: float, tick: Callable[[float], None]) -> None:
         if self.walks:
-            self._advance(count, 1, tick, None, None)
+            for start in range(0, count, _UNTUNED_STEPS):
+                self._advance(min(_UNTUNED_STEPS, count - start), 1, tick, None, None)
             return
         edges = np.rint(np.cumsum(_WINDOWS) * count).astype(int)
         for window, length in enumerate(np.diff(edges, prepend=0).tolist()):

@@ -37,6 +37,9 @@ def of_estimation(result: Any) -> Iterator[Check]:
         yield _check("Convergence", not result.converged, *result.convergence())
     else:
         yield from _of_maximum(result)
+    if intervals.is_sampled(result) and result.sampling.prior_only:
+        finding = "These draws are from the prior alone, so every estimate and check describes the prior."
+        yield Check("Prior only", "note", finding, "For what the data say, sample without prior_only.")
     if result.aliased:
         finding = f"Earlier columns explain {listing(map(spelled, result.aliased))} entirely."
         yield Check("Collinearity", "note", finding, "Drop the term, or put it first if it is the one of interest.")
@@ -80,7 +83,7 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
         yield from _influence(result)
     if result.family.ordered and not intervals.is_sampled(result):
         yield from _parallel_slopes(result)
-    if intervals.is_sampled(result):
+    if intervals.is_sampled(result) and not result.sampling.prior_only:
         yield _leave_one_out(result)
 
 
