@@ -16,10 +16,14 @@ State = dict[str, Any]
 
 
 class Transform(NamedTuple):
-    """`learn` raises ValueError for what it cannot do. `apply` gives a column, or a row for each column of a basis."""
+    """A function that learns from the data. `learn` raises ValueError for what it cannot do.
+
+    `apply` gives a column, or a row for each column of a basis. `slope` gives their derivatives in the argument.
+    """
 
     learn: Callable[..., State]
     apply: Callable[..., Array]
+    slope: Callable[..., Array | float]
 
 
 def _learn_center(x: Sample) -> State:
@@ -77,6 +81,15 @@ def _poly(x: Array, degree: int, centres: Sequence[float] | None, norms: Sequenc
     return np.stack([column / np.sqrt(norm) for column, norm in zip(_monic(x, centres, norms), norms[1:], strict=True)])
 
 
+def _poly_slope(x: Array, degree: int, centres: Sequence[float] | None, norms: Sequence[float]) -> Array:
+    if centres is None:
+        return np.stack([power * x ** (power - 1) for power in range(1, degree + 1)])
+    slopes = [np.zeros_like(x), np.ones_like(x)]
+    for k, column in enumerate(_monic(x, centres, norms)[:-1], 1):
+        slopes.append(column + (x - centres[k]) * slopes[k] - norms[k] / norms[k - 1] * slopes[k - 1])
+    return np.stack(slopes[1:]) / np.sqrt(norms[1:])[:, None]
+
+
 def _learn_knots(x: Sample, count: int, knots: Any, boundary: Any) -> list[float]:
     """The boundary, by default the ends of the data, with the given knots or `count` quantiles inside it."""
     if boundary is None:
@@ -124,21 +137,34 @@ def _bs(x: Array, knots: Sequence[float], degree: int) -> Array:
     return np.ascontiguousarray(_b_splines(knots, degree)(x).T)
 
 
-def _ns(x: Array, knots: Sequence[float]) -> Array:
-    """Cubic B-splines combined to have no curvature at the ends, and continued from there as straight lines."""
+def _bs_slope(x: Array, knots: Sequence[float], degree: int) -> Array:
+    basis = _b_splines(knots, degree)
+    return (basis(x, nu=1) + basis(np.nextafter(x, -np.inf), nu=1)).T / 2  # a linear spline has a kink at each knot
+
+
+def _natural_splines(knots: Sequence[float]) -> Any:
+    """Cubic B-splines combined to have no curvature at the ends."""
     basis = _b_splines(knots, 3)
     rotation = np.linalg.qr(basis([knots[0], knots[-1]], nu=2).T, mode="complete").Q[:, 2:]
-    natural = scipy.interpolate.BSpline(basis.t, basis.c @ rotation, 3)
-    inside = np.clip(x, knots[0], knots[-1])
+    return scipy.interpolate.BSpline(basis.t, basis.c @ rotation, 3)
+
+
+def _ns(x: Array, knots: Sequence[float]) -> Array:
+    """Beyond the ends, natural splines continue as straight lines."""
+    natural, inside = _natural_splines(knots), np.clip(x, knots[0], knots[-1])
     values, beyond = natural(inside), np.flatnonzero(x != inside)
     values[beyond] += natural(inside[beyond], nu=1) * (x - inside)[beyond, None]
     return np.ascontiguousarray(values.T)
 
 
+def _ns_slope(x: Array, knots: Sequence[float]) -> Array:
+    return _natural_splines(knots)(np.clip(x, knots[0], knots[-1]), nu=1).T
+
+
 TRANSFORMS = {
-    "center": Transform(_learn_center, _standardize),
-    "scale": Transform(_learn_scale, _standardize),
-    "poly": Transform(_learn_poly, _poly),
-    "bs": Transform(_learn_bs, _bs),
-    "ns": Transform(_learn_ns, _ns),
+    "center": Transform(_learn_center, _standardize, lambda x, mean, sd: 1.0),
+    "scale": Transform(_learn_scale, _standardize, lambda x, mean, sd: 1 / sd),
+    "poly": Transform(_learn_poly, _poly, _poly_slope),
+    "bs": Transform(_learn_bs, _bs, _bs_slope),
+    "ns": Transform(_learn_ns, _ns, _ns_slope),
 }
