@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from linkfit.api.options import checks_options
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.design.cuda import using_device
@@ -16,6 +17,7 @@ from linkfit.numerics.threads import using_threads
 from linkfit.results.fitting import solve
 
 
+@checks_options
 def fit(
     formula: str,
     data: Any,
@@ -25,6 +27,7 @@ def fit(
     exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    subset: str | None = None,
     cov: str = "model",
     cluster: str | None = None,
     method: str = "ml",
@@ -53,6 +56,8 @@ def fit(
         A column of prior weights, as in R's `glm`. With a proportion as the outcome, the numbers of trials.
     frequencies
         A column that says how many times each row occurred.
+    subset
+        A condition that the rows to fit must meet, such as "age >= 18 & sex == 'F'".
     cov
         "model", or a sandwich: "HC0", "HC1" or "HC3".
     cluster
@@ -77,13 +82,14 @@ def fit(
     """
     source = open_data(data)
     spec = Specification.read(
-        formula, find_family(family, link), Roles(exposure, weights, frequencies, cluster), source.columns
+        formula, find_family(family, link), Roles(exposure, weights, frequencies, cluster), source.columns, subset
     )
     options = Options(method, cov, quadrature)
     options.check(bool(spec.bars), cluster is not None)
     with using_threads(threads), using_device(device):
+        wanted, labels = spec.columns(), spec.label_columns
         in_memory = spec.bars or method == "poisson"
-        tables = Whole(source.table(spec.columns())) if in_memory else source.tables(spec.columns(), stream)
+        tables = Whole(source.table(wanted, labels)) if in_memory else source.tables(wanted, labels, stream)
         result = solve(Fit, Problem.read(spec, tables), options)
     result.threads, result.inputs = threads, source.paths
     return result

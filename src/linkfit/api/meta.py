@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.api.options import checks_options
 from linkfit.data.sources import open_data
 from linkfit.engines.mcmc.assignment import Priors
 from linkfit.errors import FitError, OptionError, check_choice
@@ -23,6 +24,7 @@ from linkfit.results.fitting import solve
 from linkfit.results.sampling import Settings, draw
 
 
+@checks_options
 def meta_analysis(
     data: Any,
     control: Sequence[str] | None = None,

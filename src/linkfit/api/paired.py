@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from linkfit.api.options import checks_options
 from linkfit.data.columns import Label, as_label
 from linkfit.data.pgn import PgnSource
 from linkfit.data.sources import open_data
@@ -22,6 +23,7 @@ from linkfit.ratings.methods import fit_hierarchy, fit_league, sample_league
 from linkfit.ratings.pairing import Games, linked_graph, players_of
 
 
+@checks_options
 def paired(
     data: Any,
     first: str | None = None,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from linkfit.api.options import checks_options
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.engines.mcmc.assignment import Priors
@@ -15,6 +16,7 @@ from linkfit.numerics.threads import using_threads
 from linkfit.results.sampling import Settings, draw
 
 
+@checks_options
 def sample(
     formula: str,
     data: Any,
@@ -32,13 +34,14 @@ def sample(
     exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
+    subset: str | None = None,
     threads: int | None = None,
 ) -> Posterior:
     """Draw from the posterior of any model that `lf.fit` takes and that has a likelihood.
 
     Parameters
     ----------
-    formula, data, family, link, exposure, weights, frequencies, threads
+    formula, data, family, link, exposure, weights, frequencies, subset, threads
         As in `lf.fit`.
     priors
         None for weakly informative ones scaled to the data, which `summary()` prints. "flat" for uniform on
@@ -65,9 +68,11 @@ def sample(
     >>> lf.sample(formula, cattle, "binomial", priors={"sd": lf.HalfNormal(1)}, seed=1).summary()
     """
     source = open_data(data)
-    spec = Specification.read(formula, find_family(family, link), Roles(exposure, weights, frequencies), source.columns)
+    spec = Specification.read(
+        formula, find_family(family, link), Roles(exposure, weights, frequencies), source.columns, subset
+    )
     with using_threads(threads):
-        problem = Problem.read(spec, Whole(source.table(spec.columns())))
+        problem = Problem.read(spec, Whole(source.table(spec.columns(), spec.label_columns)))
         result = draw(
             Posterior, problem, Settings(priors, chains, draws, warmup, sampler, seed, target_accept, prior_only)
         )

@@ -173,9 +173,12 @@ def _predict(parser: _Parser) -> None:
     flag("--interval", "NAME", "confidence or prediction")
     flag("--level", "P", "of the interval; by default 0.95", type=float)
     flag("--groups", "NAME", "for group effects: conditional (default), zero or average")
+    flag("--unknown", "NAME", "for a level that the fit never saw: error (default), missing or reference")
     _threads(flag)
     _reading(parser)
-    parser.flags("output", "output")("--output", "FILE", ".csv or .parquet; by default CSV is printed")
+    flag = parser.flags("output", "output")
+    flag("--keep", "COLUMN", "copy these columns to the output, as they were written", action=Words)
+    flag("--output", "FILE", ".csv or .parquet; by default CSV is printed")
 
 
 def _example(parser: _Parser) -> None:
@@ -200,6 +203,7 @@ def _regression(parser: _Parser) -> Callable[..., None]:
     _positionals(parser, "FORMULA FILE", formula="in quotes, such as 'y ~ x + (1 | school)'", data=_FILE)
     flag = parser.flags("model", "verb")
     flag("--exposure", "COLUMN", "its logarithm is added to the offset")
+    flag("--subset", "CONDITION", "fit only the rows that meet it, such as 'age >= 18'")
     _weights(flag)
     _threads(flag)
     return flag

@@ -26,7 +26,7 @@ Writer = Callable[[Iterator[pa.Table], BinaryIO], None]
 
 def run(command: Command) -> None:
     given = command.verb
-    options = {name: given[name] for name in ("type", "interval", "level", "groups") if name in given}
+    options = {name: given[name] for name in ("type", "interval", "level", "groups", "unknown") if name in given}
     result, output = lf.load(given["model"]), command.output.get("output", "-")
     data, inputs = open_input(command)
     inputs = [*inputs, Path(given["model"])]

@@ -1,6 +1,6 @@
 """Chess games in Portable Game Notation. Only their tags are read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,7 @@ class PgnSource(Source):
         super().__init__(_read_tags(path, ReadOptions(encoding=encoding).encoding))
         self.paths = [path]
 
-    def table(self, wanted: Sequence[str]) -> Table:
+    def table(self, wanted: Sequence[str], labels: Collection[str] = ()) -> Table:
         return from_frame(self.data, wanted, partial(_place, self.paths[0].name))
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,11 +25,13 @@ class Source:
         self.data, self.columns = data, self._names(data)
         self.paths: list[Path] = []
 
-    def table(self, wanted: Sequence[str]) -> Table:
+    def table(self, wanted: Sequence[str], labels: Collection[str] = ()) -> Table:
         """These columns, whole."""
         return self._load(self._checked(wanted))
 
-    def tables(self, wanted: Sequence[str], stream: bool | None = None) -> Partitions[Table]:
+    def tables(
+        self, wanted: Sequence[str], labels: Collection[str] = (), stream: bool | None = None, every_row: bool = False
+    ) -> Partitions[Table]:
         """These columns, in partitions if the source is too large to load or `stream` asks for that."""
         check_choice("stream", stream, (None, True, False))
         wanted = self._checked(wanted)

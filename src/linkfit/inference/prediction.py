@@ -22,7 +22,14 @@ from linkfit.numerics.types import Array
 
 
 def predict(
-    findings: Findings, table: Table, kind: str, interval: str | None, level: float, groups: str, fitted: bool = False
+    findings: Findings,
+    table: Table,
+    kind: str,
+    interval: str | None,
+    level: float,
+    groups: str,
+    fitted: bool = False,
+    unknown: str = "error",
 ) -> pd.Series | pd.DataFrame:
     """One row for each of the table's. In the `fitted` table, a level that only dropped rows had gives NaN."""
     check_choice("type", kind, ("response", "link", "latent"))
@@ -30,13 +37,13 @@ def predict(
     if interval == "prediction" and kind != "response":
         raise OptionError("A prediction interval is for the outcome itself, so it needs type='response'.")
     model, tail = findings.model, tail_of(level)
-    known = model.shapes if fitted else None
-    rows = Rows(model.spec, model.states, table, outcome=False, groups=groups == "conditional", known=known)
+    known, policy = (model.shapes if fitted else None, None) if unknown == "error" else (model.shapes, unknown)
+    rows = Rows(model.spec, model.states, table, False, groups == "conditional", known, policy)
     forecast = Forecast.of(findings, rows, groups)
     if kind == "response":
-        unknown = forecast.undetermined_means()[None]
+        undetermined = forecast.undetermined_means()[None]
     else:
-        unknown = forecast.undetermined[[column[0] for column in _link_columns(model.family)]]
+        undetermined = forecast.undetermined[[column[0] for column in _link_columns(model.family)]]
         if len(model.family.equations[0]) > 1:
             design = findings.basis.applied(_without_cutpoints(model.design(rows)))
             forecast = Forecast(findings, design, forecast.grouped, groups)
@@ -50,14 +57,17 @@ def predict(
         if interval == "prediction":
             parts[-1][1:] = outcome_limits(part, draws, tail, *map(Picker(span), sizes))
     values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
-    if unknown.any():
-        values = _void_undetermined(values, unknown, rows)
+    if undetermined.any():
+        values = _void_undetermined(values, undetermined, rows)
     if kind == "response" and len(model.family.equations[0]) > 1:
         _void_crossed(values, rows)
     if rows.kept is not None:
         values, predicted = np.full((*values.shape[:2], table.rows), np.nan), values
         values[:, :, rows.kept] = predicted
-    return _framed(values, _labels(model.family, kind), table.index, model.spec.outcome.text)
+    predictions = _framed(values, _labels(model.family, kind), table.index, model.spec.outcome.text)
+    if policy:
+        predictions.attrs["unknown_rows"] = rows.unknown_rows
+    return predictions
 
 
 def _link_columns(family: Family) -> Sequence[tuple[int, ...]]:

@@ -29,6 +29,7 @@ def heading(result: Result, method: str) -> Section:
     family = f"Family: {model.family.name}, link: {model.family.curve}"
     family += "".join(f", zero part: ~ {side.text}" for side in model.spec.sides.values())
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
+    given += [f"subset: {subset.source}"] if (subset := model.spec.subset) else []
     groups = [f"{grouping.name}: {len(grouping.levels):,} levels" for grouping in model.groupings]
     return Section(
         lines=[

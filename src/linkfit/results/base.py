@@ -106,15 +106,19 @@ class Result:
             advice = " To predict without group effects, pass groups='zero' or 'average'."
             is_group = absent[0] in self.model.spec.formula.group_columns
             raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.{advice * is_group}")
-        return source.tables(list(dict.fromkeys([*wanted, *(name for name in optional if name in source.columns)])))
+        wanted += [name for name in optional if name is not None and name in source.columns]
+        return source.tables(wanted, self.model.label_columns.union(extra), every_row=True)
 
-    def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
+    def _predictions(
+        self, data: Any, kind: str, interval: str | None, level: float, groups: str, unknown: str
+    ) -> Partitions[Any]:
+        check_choice("unknown", unknown, ("error", "missing", "reference"))
         predict = partial(prediction.predict, self.findings, kind=kind, interval=interval, level=level, groups=groups)
         if data is None:
             return self.require_rows("predict() without data").rows.map(_table_of).map(partial(predict, fitted=True))
         spec = self.model.spec
         sizes = [spec.roles.weights, *spec.formula.outcome_columns] if interval == "prediction" else []
-        return self._tables(data, groups, optional=sizes).map(predict)
+        return self._tables(data, groups, optional=sizes).map(partial(predict, unknown=unknown))
 
     @threaded
     def predict(
@@ -125,6 +129,7 @@ class Result:
         interval: str | None = None,
         level: float = 0.95,
         groups: str = "conditional",
+        unknown: str = "error",
     ) -> pd.Series | pd.DataFrame:
         """One prediction for each row of `data` (by default the data fitted), NaN where a predictor is missing.
 
@@ -142,8 +147,11 @@ class Result:
         groups
             What stands for group effects: "conditional" (their estimates, and 0 for a new group),
             "zero", or "average" over their distribution.
+        unknown
+            What a factor's level that the fit never saw gives: an "error", a "missing" prediction, or that of
+            the "reference" level.
         """
-        return joined(self._predictions(data, type, interval, level, groups))
+        return joined(self._predictions(data, type, interval, level, groups, unknown))
 
     def predict_blocks(
         self,
@@ -153,10 +161,11 @@ class Result:
         interval: str | None = None,
         level: float = 0.95,
         groups: str = "conditional",
+        unknown: str = "error",
     ) -> Iterator[pd.Series | pd.DataFrame]:
         """What `predict` gives, a block of rows at a time, for predictions that are too many to hold."""
         with using_threads(self.threads):
-            blocks = iter(self._predictions(data, type, interval, level, groups))
+            blocks = iter(self._predictions(data, type, interval, level, groups, unknown))
         return self._on_own_threads(blocks)
 
     def _on_own_threads(self, blocks: Iterator[Any]) -> Iterator[Any]:
@@ -290,7 +299,9 @@ class Result:
         exposure, *counts, _ = model.spec.roles
         roles = Roles(exposure, *(name if name in source.columns else None for name in counts))
         findings = replace(self.findings, model=replace(model, spec=replace(model.spec, roles=roles)))
-        total, count = source.tables(findings.model.spec.columns()).reduce(partial(_log_score, findings))
+        total, count = source.tables(findings.model.spec.columns(), model.label_columns).reduce(
+            partial(_log_score, findings)
+        )
         if not count:
             raise DataError("No rows are left to score: each has a missing value or no weight.")
         return float(total / count)

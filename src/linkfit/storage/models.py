@@ -8,7 +8,7 @@ from linkfit import limits
 from linkfit.families.base import Family
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node
-from linkfit.formula.terms import Formula, read_formula, term_name
+from linkfit.formula.terms import Formula, read_condition, read_formula, term_name
 from linkfit.formula.transforms import TRANSFORMS, State
 from linkfit.model.model import Model
 from linkfit.model.specification import Roles, Specification
@@ -34,6 +34,7 @@ def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRec
         family=families.store_family(model.family, more_families),
         outcome=families.store_outcome(model.family.form),
         roles={role: name for role, name in spec.roles._asdict().items() if name is not None},  # type: ignore[misc]
+        subset=FormulaRecord(text=spec.subset.source, columns=spec.subset.node.names()) if spec.subset else None,
         transforms={text: _TRANSFORM_RECORDS[name](**model.states[text]) for text, name in _transforms(spec).items()},
         variables={name: shape if isinstance(shape, int) else list(shape) for name, shape in model.shapes.items()},
         groups={name: list(levels) for name, levels in model.group_levels.items()},
@@ -68,7 +69,8 @@ def _restore_specification(record: ModelRecord, family: Family) -> Specification
     sides = {side.text: read_formula(side.text, side.columns, reserved, sides=1) for side in record.sides}
     require(tuple(sides) == family.side_formulas, "its formulas are not those of its family")
     require(not any(side.bars for side in sides.values()), "its zero part has a group-level term")
-    return Specification(formula, sides, family, roles)
+    subset = read_condition(record.subset.text, record.subset.columns) if record.subset else None
+    return Specification(formula, sides, family, roles, subset)
 
 
 def _transforms(spec: Specification) -> dict[str, str]:

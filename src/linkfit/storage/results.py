@@ -103,12 +103,15 @@ def _store_omitted(omitted: Omissions) -> OmittedRecord:
         marks=[(*key, count) for key, count in omitted.marks.items()],
         unexposed=omitted.unexposed,
         weightless=omitted.weightless,
+        outside=omitted.outside,
     )
 
 
 def _restore_omitted(record: OmittedRecord) -> Omissions:
     marks = Counter({(column, mark): count for column, mark, count in record.marks})
-    return Omissions(record.missing, Counter(record.columns), marks, record.unexposed, record.weightless)
+    return Omissions(
+        record.missing, Counter(record.columns), marks, record.unexposed, record.weightless, record.outside
+    )
 
 
 def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:

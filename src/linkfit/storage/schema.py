@@ -84,6 +84,7 @@ class ModelRecord(Record):
     family: FamilyRecord
     outcome: OutcomeRecord
     roles: dict[Literal["exposure", "weights", "frequencies", "cluster"], str]
+    subset: FormulaRecord | None = None
     transforms: dict[str, Scaling | Spline | Polynomial]
     variables: dict[str, Count | list[Label]]
     groups: dict[str, list[Label]]
@@ -99,6 +100,7 @@ class OmittedRecord(Record):
     marks: list[tuple[str, str, Count]]
     unexposed: Count
     weightless: Count
+    outside: Count = 0  # the subset
 
 
 class CovarianceRecord(Record):

@@ -29,7 +29,7 @@ def folder(tmp_path, frame):
 
 def test_only_large_files_stream_unless_asked(folder, monkeypatch):
     def kind(columns, stream=None):
-        return type(sources.open_data(folder / "*.parquet").tables(columns, stream))
+        return type(sources.open_data(folder / "*.parquet").tables(columns, stream=stream))
 
     monkeypatch.setattr(sources, "LARGE_BYTES", 200 * 8 * 2)
     assert [kind(["x"]), kind(["x"], True)] == [Whole, Streamed]
