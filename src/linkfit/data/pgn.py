@@ -21,7 +21,7 @@ class PgnSource(Source):
         super().__init__(_read_tags(path, ReadOptions(encoding=encoding).encoding))
         self.paths = [path]
 
-    def table(self, wanted: Sequence[str], labels: Collection[str] = ()) -> Table:
+    def table(self, wanted: Sequence[str], labels: Collection[str] = (), every_row: bool = False) -> Table:
         return from_frame(self.data, wanted, partial(_place, self.paths[0].name))
 
 

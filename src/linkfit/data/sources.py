@@ -25,7 +25,7 @@ class Source:
         self.data, self.columns = data, self._names(data)
         self.paths: list[Path] = []
 
-    def table(self, wanted: Sequence[str], labels: Collection[str] = ()) -> Table:
+    def table(self, wanted: Sequence[str], labels: Collection[str] = (), every_row: bool = False) -> Table:
         """These columns, whole."""
         return self._load(self._checked(wanted))
 

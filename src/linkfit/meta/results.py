@@ -56,7 +56,9 @@ class Meta(Result):
         super().__init__(*parts)
         self.review = studies
 
-    def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
+    def _predictions(
+        self, data: Any, kind: str, interval: str | None, level: float, groups: str, unknown: str
+    ) -> Partitions[Any]:
         """The effect in each study or, for new data, the mean effect at their moderators."""
         check_choice("type", kind, ("response", "link"))
         check_choice("groups", groups, ("conditional", "zero", "average"))
@@ -66,7 +68,11 @@ class Meta(Result):
             table = _by_study(self.require_rows("predict() without data"))
         else:
             table, groups = open_data(data).table(self.review.moderators), "zero"
-        return Whole(prediction.predict(self.findings, _asking("effect", table), "link", interval, level, groups))
+        return Whole(
+            prediction.predict(
+                self.findings, _asking("effect", table), "link", interval, level, groups, unknown=unknown
+            )
+        )
 
     def marginal_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         """Not for a meta-analysis: see `studies`, `odds_ratios` and `predict`."""

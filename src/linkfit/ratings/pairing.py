@@ -1,6 +1,6 @@
 """From a user's table of games to the formula and the columns that the engines read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -121,16 +121,20 @@ class Games(Source):
         self.columns = [*self.originals, ADVANTAGE] if pairing.advantage is True else list(self.originals)
         self.unfinished = 0
 
-    def tables(self, wanted: Sequence[str], stream: bool | None = None) -> Partitions[Table]:
-        return Whole(self.table(wanted))
+    def tables(
+        self, wanted: Sequence[str], labels: Collection[str] = (), stream: bool | None = None, every_row: bool = False
+    ) -> Partitions[Table]:
+        return Whole(self.table(wanted, labels, every_row))
 
-    def table(self, wanted: Sequence[str]) -> Table:
+    def table(self, wanted: Sequence[str], labels: Collection[str] = (), every_row: bool = False) -> Table:
         pairing, sides = self.pairing, (self.pairing.first, self.pairing.second)
         originals = {name: self.originals[name] for name in wanted if name in self.originals}
         names = list(dict.fromkeys([*sides, *originals.values()]))
         if self.known is not None and (absent := [name for name in names if name not in self.source.columns]):
             raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.")
-        given = self.source.table(names)
+        given = self.source.table(
+            names, {*sides, *(originals[name] for name in labels if name in originals)}, every_row
+        )
         players = self._players(given)
         assert players.against is not None
         made: dict[str, Array | Factor] = {

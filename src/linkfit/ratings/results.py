@@ -126,9 +126,11 @@ class Paired(Result):
         """The mean log probability of the results of held-out games; higher is better."""
         return super().log_score(self._games(data))
 
-    def _predictions(self, data: Any, kind: str, interval: str | None, level: float, groups: str) -> Partitions[Any]:
+    def _predictions(
+        self, data: Any, kind: str, interval: str | None, level: float, groups: str, unknown: str
+    ) -> Partitions[Any]:
         """The first player's chances of a `win`, a `loss` and a `draw`, even in a league that has had no draws."""
-        blocks = super()._predictions(data, kind, interval, level, groups)
+        blocks = super()._predictions(data, kind, interval, level, groups, unknown)
         return blocks.map(_with_no_draws) if kind == "response" and not self.family.auxiliary else blocks
 
     @threaded
