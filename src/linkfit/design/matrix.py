@@ -126,6 +126,24 @@ class Matrix:
             product += vector[slot.start : slot.start + slot.size][slot.codes] * slot.values
         return product
 
+    def times_each(self, vectors: Array) -> Array:
+        """`vectors @ self.T`, for a vector in each row. Where all our rows are alike, one column stands for them."""
+        panel = self.panel
+        is_uniform = all(np.ndim(column) == 0 for column in panel.columns)
+        product = vectors[:, panel.positions] @ (np.reshape(panel.columns, (-1, 1)) if is_uniform else panel.array)
+        for slot in self.slots:
+            product = product + vectors[:, slot.start : slot.start + slot.size].take(slot.codes, axis=1) * slot.values
+        return product
+
+    def totals(self, weights: Array) -> Array:
+        """`weights @ self`: each column's total, under each row of weights."""
+        totals = np.zeros((len(weights), self.width))
+        totals[:, self.panel.positions] = weights @ self.panel.array.T
+        for slot in self.slots:
+            for total, row in zip(totals[:, slot.start : slot.start + slot.size], weights, strict=True):
+                total += np.bincount(slot.codes, row * slot.values, slot.size)
+        return totals
+
     @cached_property
     def expanded(self) -> "Matrix":
         """The same matrix with every column dense, for when it is small or only part of it is wanted."""

@@ -5,6 +5,7 @@ moves some, is separating. At the point where Newton's method stalled, most boun
 those moved, and their Gram matrix (one pass) leaves only a small space for a linear program to search.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,7 +24,7 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 # How far a row is pushed for its limit. If several predictors move, their finite differences must survive.
 FAR, _FAR_TOGETHER = 1e30, 1e5
-_NOISE = 1e-7
+NO_MOVE = 1e-7  # rounding error in a move along a separating direction
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,8 @@ class Separation:
     def shifts(self, design: Design, direction: Array | None = None) -> list[Column]:
         """What to add to each predictor to take the rows to their limit."""
         direction = self.direction if direction is None else direction
-        noise = _NOISE * max(float(abs(direction).max() / abs(self.direction).max()), 1.0)
-        moves = design.predictors(direction, offsets=False)
-        moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > noise)]
-        shifts: list[Column] = [0.0] * len(moves)
-        if moving:
-            pushed = _pushed(np.array([np.broadcast_to(moves[j], design.rows) for j in moving]), noise)
-            for j, shift in zip(moving, pushed, strict=True):
-                shifts[j] = shift
-        return shifts
+        noise = NO_MOVE * max(float(abs(direction).max() / abs(self.direction).max()), 1.0)
+        return limit_shifts(design.predictors(direction, offsets=False), design.rows, noise)
 
     def limit(self, batch: Batch) -> Batch:
         return Batch(batch.design.shifted(self.shifts(batch.design)), batch.data)
@@ -56,6 +50,17 @@ class Separation:
         edges = self.edges.copy()  # SciPy sorts the indices in place, and these may be read-only
         edges = edges / abs(edges).max(axis=0).toarray() * abs(self.direction).max()
         return [self.direction + 1e3 * (edges @ each) for each in weights]
+
+
+def limit_shifts(moves: Sequence[Column], rows: int, noise: float = NO_MOVE) -> list[Column]:
+    """What takes each predictor to its limit, in rows that a separating direction moves by this much."""
+    moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > noise)]
+    shifts: list[Column] = [0.0] * len(moves)
+    if moving:
+        pushed = _pushed(np.array([np.broadcast_to(moves[j], rows) for j in moving]), noise)
+        for j, shift in zip(moving, pushed, strict=True):
+            shifts[j] = shift
+    return shifts
 
 
 def _pushed(moves: Array, noise: float) -> Array:

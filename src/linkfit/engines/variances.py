@@ -48,8 +48,11 @@ class Covariance(ABC):
         return np.concatenate(parts)
 
     def _between(self, design: Design, first: int, second: int) -> Array:
-        left, right = design.sparse(first), design.sparse(second)
-        spans = [slice(start, start + _COLUMNS) for start in range(0, max(design.rows, 1), _COLUMNS)]
+        return self.bilinear(design.sparse(first), design.sparse(second))
+
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        """The covariance of the two weighted sums of parameters that each row of these sparse matrices gives."""
+        spans = [slice(start, start + _COLUMNS) for start in range(0, max(left.shape[0], 1), _COLUMNS)]
         return np.concatenate([(left[at] * self.times(right[at].T.toarray()).T).sum(axis=1) for at in spans])
 
 
@@ -68,6 +71,9 @@ class DenseCovariance(Covariance):
     def _between(self, design: Design, first: int, second: int) -> Array:
         rows, columns = (slice(design.starts[j], design.starts[j + 1]) for j in (first, second))
         return design.matrices[first].bilinear(self.matrix[rows, columns], design.matrices[second])
+
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        return bilinear_rows(left, self.matrix, right)
 
 
 @dataclass(frozen=True)
@@ -105,9 +111,12 @@ class ImplicitCovariance(Covariance):
             self.solver.inverse_diagonal() if self.meat is None else self._sandwich_diagonal(self.solver)
         )
 
-    def _between(self, design: Design, first: int, second: int) -> Array:
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         if isinstance(self.solver, BorderedSolver) and self.meat is None:
-            return self.scale * self.solver.bilinear(design.sparse(first), design.sparse(second))
+            return self.scale * self.solver.bilinear(left, right)
+        return super().bilinear(left, right)
+
+    def _between(self, design: Design, first: int, second: int) -> Array:
         if isinstance(self.solver, IterativeSolver) and design.size <= limits.DENSE_COEFFICIENTS:
             return self._whole._between(design, first, second)
         return super()._between(design, first, second)
