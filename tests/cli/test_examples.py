@@ -10,10 +10,16 @@ import linkfit as lf
 from linkfit.cli.example import fitted
 from linkfit.cli.examples import EXAMPLES
 
+# The textbook's Metropolis run is too short for today's checks, as its example says. The shell still shows warnings.
+pytestmark = pytest.mark.filterwarnings("ignore::linkfit.ConvergenceWarning")
+
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_python_that_an_example_shows_gives_what_it_prints(shell, name):
-    printed, example, names = shell.output(f"example {name}"), EXAMPLES[name], {}
+    run, example, names = shell(f"example {name}"), EXAMPLES[name], {}
+    printed = run.out
+    assert run.status == 0
+    assert ("may not represent" in run.err) == bool(run.err) == (name == "betablockers")
     exec("\n".join(line[4:] for line in printed.splitlines() if line.startswith(">>> ")), names)
     results = [names[model.name] for model in example.models]
     assert all(result.summary() in printed for result in results)

@@ -39,7 +39,7 @@ def meta_analysis(
     quadrature: int | None = None,
     priors: Priors = None,
     chains: int = 4,
-    draws: int = 1000,
+    draws: int | None = None,
     warmup: int | None = None,
     sampler: str = "nuts",
     seed: Any = None,

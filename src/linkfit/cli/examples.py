@@ -116,6 +116,14 @@ EXAMPLES = {
         "a meta-analysis: the exact model beside the normal approximation",
         [
             Model(
+                "textbook",
+                f'lf.meta_analysis(data, {_ARMS}, priors="flat", sampler="metropolis", chains=10, warmup=20000, '
+                "draws=20000, seed=1)",
+                f"{_META} --priors flat --sampler metropolis --chains 10 --warmup 20000 --draws 20000 --seed 1",
+            )
+        ]
+        + [
+            Model(
                 model,
                 f'lf.meta_analysis(data, {_ARMS}, model="{model}", seed=1)',
                 f"{_META} --model {model} --seed 1",
@@ -123,14 +131,19 @@ EXAMPLES = {
             for model in ("normal", "bivariate")
         ],
         Closing(
-            f'pd.concat({{"bivariate": bivariate.tidy(), "normal": normal.tidy()}}).swaplevel().loc[{_POOLED}]',
-            lambda normal, bivariate: (
-                pd.concat({"bivariate": bivariate.tidy(), "normal": normal.tidy()}).swaplevel().loc[_POOLED]
+            'pd.concat({"normal": normal.tidy(), "bivariate": bivariate.tidy(), "textbook": textbook.tidy()})'
+            f".swaplevel().loc[{_POOLED}]",
+            lambda textbook, normal, bivariate: (
+                pd.concat({"normal": normal.tidy(), "bivariate": bivariate.tidy(), "textbook": textbook.tidy()})
+                .swaplevel()
+                .loc[_POOLED]
             ),
         ),
         "Both models find that beta-blockers cut the odds of death by about a fifth. The bivariate one takes the "
         "counts as they are, and lets a trial's effect go with its level of risk. The interval for new_effect, the "
-        "effect in a trial yet to be run, is much wider than that for the mean.",
+        "effect in a trial yet to be run, is much wider than that for the mean. The first run is the textbook's: flat "
+        "priors, and ten Metropolis chains of 40,000 steps whose second halves are kept. It meets the book's "
+        "check, an R-hat below 1.1, and warns because it falls short of today's stricter ones.",
     ),
     "football": Example(
         "a league with draws and a home advantage",

@@ -257,6 +257,7 @@ def _sampling(parser: _Parser) -> None:
     flag("--warmup", "N", "steps of each chain that tune the sampler", type=int)
     flag("--sampler", "NAME", "nuts (default) or metropolis")
     flag("--target-accept", "P", "the acceptance rate that NUTS aims for", type=float)
+    flag("--prior-only", None, "draw from the prior alone")
     flag("--seed", "N", "makes the draws repeatable", type=int)
 
 

@@ -29,7 +29,7 @@ class Settings(NamedTuple):
 
     priors: Priors = None
     chains: int = 4
-    draws: int | None = DRAWS
+    draws: int | None = None
     warmup: int | None = None
     sampler: str = "nuts"
     seed: Any = None

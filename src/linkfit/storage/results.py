@@ -156,6 +156,7 @@ def _store_posterior(posterior: PosteriorResult, arrays: Writer) -> PosteriorRec
         draws=len(sampled.values.parameters) // sampled.chains,
         warmup=sampling.warmup,
         thin=sampling.thin,
+        prior_only=sampling.prior_only,
         priors=list(sampling.priors),
         statistics=types,  # type: ignore[arg-type]
     )
@@ -168,6 +169,6 @@ def _restore_posterior(
     require(record.statistics.get("diverging") == TRUTH, "it has no record of divergences")
     shape = [record.chains, record.draws]
     statistics = {name: arrays.array(f"sampler/{name}", shape, dtype) for name, dtype in record.statistics.items()}
-    sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics)
+    sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics, record.prior_only)
     sampled = findings.restore_draws(found, record.chains, record.draws, arrays)
     return kind(sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None, **own)

@@ -143,6 +143,7 @@ class PosteriorRecord(Record):
     thin: Count
     priors: list[tuple[str, str]]
     statistics: dict[str, Literal["<f8", "<i8", "|b1"]]  # the type of each array in sampler/
+    prior_only: bool = False
 
 
 class StudiesRecord(Record):
