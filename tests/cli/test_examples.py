@@ -68,7 +68,7 @@ def test_a_data_set_is_the_same_loaded_read_or_printed(shell, name, rows):
         ("wells", "about 1.6 times", lambda logit, probit: (logit.coef / probit.coef).mean(), 1.55, 1.65),
         ("wells", "about 15 points", lambda logit, _: -1e4 * logit.marginal_effects()["estimate"].item(), 14.5, 15.5),
         ("gradschool", "exp(1.05), nearly 3", lambda fit: fit.coef["pared"], 1.045, 1.055),
-        ("betablockers", "about a fifth", lambda _, exact: 1 - np.exp(exact.coef["mean_effect"]), 0.175, 0.225),
+        ("betablockers", "about a fifth", lambda *fits: 1 - np.exp(fits[-1].coef["mean_effect"]), 0.175, 0.225),
         ("football", "nearly twice", lambda fit: np.exp(fit.coef["advantage"]), 1.9, 2),
     ],
 )
