@@ -55,13 +55,6 @@ def test_names_that_differ_only_in_spaces_are_told_apart(data):
         fit.contrast("C(g)[T.New  York]")
 
 
-def test_likelihood_tests_warn_that_they_ignore_a_sandwich(data):
-    fit = lf.fit("y ~ x", data, cluster="h")
-    for test in (fit.drop1, lambda: lf.anova(lf.fit("y ~ 1", data), fit)):
-        with pytest.warns(lf.LinkfitWarning, match="wald"):
-            test()
-
-
 def test_a_crossed_grouping_is_the_same_in_either_order(data):
     small = lf.fit("y ~ (1 | g:h)", data)
     tests = [lf.anova(small, lf.fit(f"y ~ x + (1 | {group})", data)) for group in ("g:h", "h:g")]

@@ -8,8 +8,9 @@ import pandas as pd
 
 from linkfit.errors import FitError, OptionError
 from linkfit.fitted import Fit
-from linkfit.inference.comparisons import check_same_rows, nested_test
+from linkfit.inference.comparisons import nested_test
 from linkfit.inference.hypotheses import Test
+from linkfit.inference.same_rows import check_same_rows
 from linkfit.results.base import Result
 
 
@@ -71,7 +72,7 @@ def _check_comparable(results: Sequence[Result]) -> None:
 
 
 def _by_information(fits: Sequence[Any]) -> pd.DataFrame:
-    restricted = [fit.options.method == "reml" for fit in fits]
+    restricted = [fit.estimator.method.is_restricted for fit in fits]
     if any(restricted) and (not all(restricted) or len({tuple(fit.coef.index) for fit in fits}) > 1):
         raise FitError("REML likelihoods compare only models with the same coefficients. Fit them with method='ml'.")
     # Beside a multilevel fit, whose dispersion is by maximum likelihood, a single-level one's must be too.

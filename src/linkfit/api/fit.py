@@ -10,7 +10,7 @@ from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
 from linkfit.fitted import Fit
-from linkfit.inference.solution import Options
+from linkfit.inference.methods import choose_estimator, find_errors, find_method
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
@@ -28,7 +28,7 @@ def fit(
     weights: str | None = None,
     frequencies: str | None = None,
     subset: str | None = None,
-    cov: str = "model",
+    cov: str | None = None,
     cluster: str | None = None,
     method: str = "ml",
     quadrature: int | None = None,
@@ -59,7 +59,8 @@ def fit(
     subset
         A condition that the rows to fit must meet, such as "age >= 18 & sex == 'F'".
     cov
-        "model", or a sandwich: "HC0", "HC1" or "HC3".
+        "model", or a sandwich: "HC0", "HC1" or "HC3". The default is "model", but "HC0" for fractional weights on
+        single binary or categorical responses.
     cluster
         A column by which to cluster the standard errors.
     method
@@ -84,12 +85,13 @@ def fit(
     spec = Specification.read(
         formula, find_family(family, link), Roles(exposure, weights, frequencies, cluster), source.columns, subset
     )
-    options = Options(method, cov, quadrature)
-    options.check(bool(spec.bars), cluster is not None)
+    chosen = find_method(spec, method, quadrature)
+    find_errors(spec, cov)  # refuse a bad option before the rows are read
     with using_threads(threads), using_device(device):
         wanted, labels = spec.columns(), spec.label_columns
-        in_memory = spec.bars or method == "poisson"
+        in_memory = chosen.needs_all_rows
         tables = Whole(source.table(wanted, labels)) if in_memory else source.tables(wanted, labels, stream)
-        result = solve(Fit, Problem.read(spec, tables), options)
+        problem = Problem.read(spec, tables)
+        result = solve(Fit, problem, choose_estimator(problem, chosen, cov))
     result.threads, result.inputs = threads, source.paths
     return result

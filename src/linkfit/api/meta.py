@@ -12,7 +12,8 @@ from linkfit.engines.mcmc.assignment import Priors
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.arguments import generator
 from linkfit.inference.estimate import Sampled
-from linkfit.inference.solution import Options
+from linkfit.inference.methods import find_method
+from linkfit.inference.solution import Estimator
 from linkfit.meta.fitted import MetaFit, MetaPosterior
 from linkfit.meta.results import SPREADS, study_draws
 from linkfit.meta.studies import Columns, Studies, arms_of, raw_estimates, read_studies
@@ -102,9 +103,8 @@ def meta_analysis(
 
             result = draw(posterior, problem, settings._replace(priors=_priors(priors, problem, studies), seed=rng))
         else:
-            options = Options(method, quadrature=quadrature)
-            options.check(multilevel=True, clustered=False)
-            result = solve(partial(MetaFit, studies=studies), problem, options)
+            estimator = Estimator(find_method(problem.model.spec, method, quadrature))
+            result = solve(partial(MetaFit, studies=studies), problem, estimator)
     result.threads, result.inputs = threads, source.paths
     return result
 

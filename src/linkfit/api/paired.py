@@ -14,7 +14,7 @@ from linkfit.errors import (
     check_choice,
 )
 from linkfit.families.categories import find_category
-from linkfit.inference.solution import Options
+from linkfit.inference.methods import choose_estimator, find_method
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
@@ -38,7 +38,7 @@ def paired(
     method: str = "ml",
     weights: str | None = None,
     frequencies: str | None = None,
-    cov: str = "model",
+    cov: str | None = None,
     cluster: str | None = None,
     threads: int | None = None,
     encoding: str | None = None,
@@ -86,7 +86,7 @@ def paired(
         raise OptionError(f"{next(iter(sampling))}= is no option of lf.paired with method={method!r}.")
     if hierarchical and method == "poisson":
         raise OptionError("method='poisson' has no hierarchical form. Use method='ml' or 'bayes'.")
-    if (hierarchical or method == "bayes") and (cluster is not None or cov != "model"):
+    if (hierarchical or method == "bayes") and (cluster is not None or cov not in (None, "model")):
         raise OptionError("cov= and cluster= go with neither hierarchical=True nor method='bayes'.")
     if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".pgn":
         data = PgnSource(Path(data), encoding or "utf-8")
@@ -108,12 +108,9 @@ def paired(
         found: Any
         if method == "bayes":
             found = sample_league(problem, graph, pairing, sampling)
+        elif hierarchical:
+            found = fit_hierarchy(problem, pairing)
         else:
-            options = Options(method, cov)
-            options.check(bool(spec.bars), cluster is not None)
-            if hierarchical:
-                found = fit_hierarchy(problem, pairing, options)
-            else:
-                found = fit_league(problem, graph, pairing, options)
+            found = fit_league(problem, graph, pairing, choose_estimator(problem, find_method(spec, method), cov))
     found.threads, found.inputs = threads, source.paths
     return found

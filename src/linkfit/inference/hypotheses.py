@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from linkfit.errors import FitError, FormulaError, OptionError, suggestion
+from linkfit.errors import FitError, FormulaError, OptionError, suggestion, warn
 from linkfit.inference.estimate import Estimate
-from linkfit.model.parameter_table import Name, ParameterTable, spelled
+from linkfit.model.parameter_table import Name, ParameterTable, name_index, spelled
 from linkfit.numerics.types import Array
 
 Combination = str | Mapping[Name, float] | Sequence[float] | Array
 
+_SINGULAR = 1e-13  # an eigenvalue of a correlation matrix below which it has no inverse
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -82,6 +83,11 @@ def read_combinations(
         raise FormulaError(f"{given!r} involves no coefficient.")
     table = np.column_stack(columns)
     return labels, table[:-1], table[-1]
+
+
+def is_several(given: Any) -> bool:
+    """Whether this is a list of combinations, and not one vector of weights."""
+    return isinstance(given, list | tuple) and not all(isinstance(item, Real) for item in given)
 
 
 def _listed(given: Any, names: Sequence[Name]) -> list[str | Mapping[Name, float]]:
@@ -211,20 +217,47 @@ def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tu
     return values, np.where(known[:, None] & known, gradients.T @ estimate.covariance.times(gradients), np.nan)
 
 
-def wald_test(estimate: Estimate, weights: Array, constants: Array) -> Test:
-    values, covariance = linear_estimates(estimate, weights, constants)
+def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None) -> Test:
+    """Test that these sums of the coefficients (a column of weights and a constant for each) are all 0."""
+    if not weights.shape[1]:
+        return _referred(math.nan, 0, estimate.covariance.df.value)
+    values, covariance = linear_estimates(
+        estimate, weights, np.zeros(weights.shape[1]) if constants is None else constants
+    )
     if not np.isfinite(covariance).all():
-        raise FitError("That hypothesis has no finite estimate and variance, so no Wald test. Use drop1() or lf.anova.")
-    scale = np.sqrt(covariance.diagonal()) + 1e-300
+        raise FitError(
+            "That hypothesis has no finite estimate and variance, so no Wald test. "
+            "Without a sandwich, drop1() and lf.anova can test it."
+        )
+    scale = np.sqrt(abs(covariance.diagonal())) + 1e-300
     spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     df = int(np.linalg.matrix_rank(weights / scale))
-    if spectrum[-df] < 1e-13:
+    if spectrum[-df] < _SINGULAR:
         raise FitError(
             "The covariance of that hypothesis is singular, as it is with too few clusters. Test fewer at once."
         )
     statistic = float((((values / scale) @ vectors[:, -df:]) ** 2 / spectrum[-df:]).sum())
     independent = weights if df == weights.shape[1] else (weights / scale) @ vectors[:, -df:]
-    df_resid = estimate.covariance.df.joint(estimate.gradient(independent))
+    return _referred(statistic, df, estimate.covariance.df.joint(estimate.gradient(independent)))
+
+
+def _referred(statistic: float, df: int, df_resid: float) -> Test:
+    """Wald's statistic against χ² or, divided by `df`, against F."""
     if df_resid == math.inf:
         return chi_squared("Wald test", statistic, df)
     return f_test("Wald test", statistic, df, 1.0, df_resid)
+
+
+def wald_test_or_nan(term: Name, test: Callable[[], Test]) -> Test:
+    """For one row of a table of tests: where there is no test, a warning says why and the other rows stand."""
+    try:
+        return test()
+    except FitError as error:
+        warn(f"The test of {spelled(term)!r} is NaN. {error}")
+        return Test("Wald test", math.nan, math.nan, math.nan, math.nan)
+
+
+def tabulate_tests(tests: Mapping[Name, Test]) -> pd.DataFrame:
+    """A row for each: `statistic`, `df`, `df_resid` (infinite for χ²) and `pvalue`."""
+    rows = [(t.statistic, t.df, math.inf if t.df_resid is None else t.df_resid, t.pvalue) for t in tests.values()]
+    return pd.DataFrame(rows, name_index(list(tests)), ["statistic", "df", "df_resid", "pvalue"])

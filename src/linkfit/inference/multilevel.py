@@ -1,33 +1,65 @@
-"""The solution of a model with group-level terms."""
+"""The methods for a model with group-level terms, and their solution."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from linkfit.data.partitions import Whole
-from linkfit.engines.laplace.fitting import maximize_multilevel
+from linkfit.engines.laplace.fitting import MultilevelMaximum, maximize_multilevel
 from linkfit.engines.laplace.search import approach, secant_ascent
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
-from linkfit.engines.variances import DenseCovariance
+from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects, spreads
-from linkfit.inference.solution import Options, Solution, check_identified
+from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
 
-class Multilevel(Solution):
-    def __init__(self, problem: Problem, options: Options):
-        if options.method == "reml" and not problem.family.is_linear_normal:
+@dataclass(frozen=True)
+class MarginalLikelihood(Method):
+    """Maximum likelihood with the group effects integrated out. Without `quadrature`, the points are chosen."""
+
+    name, title = "ml", "maximum likelihood"
+    needs_all_rows = True
+
+    quadrature: int | None = None
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        return Multilevel(problem, self, errors, maximize_multilevel(problem, self.quadrature))
+
+
+class RestrictedLikelihood(MarginalLikelihood):
+    """REML: the coefficients are integrated out too."""
+
+    name, title = "reml", "restricted maximum likelihood"
+    is_restricted = True
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        if not problem.family.is_linear_normal:
             raise OptionError("method='reml' is for the Gaussian family with the identity link. Use method='ml'.")
-        self.problem, self.options = problem, options
-        points = 1 if options.method == "reml" else options.quadrature
-        self.found = maximize_multilevel(problem, points, restricted=options.method == "reml")
+        return Multilevel(problem, self, errors, maximize_multilevel(problem, 1, restricted=True))
+
+    def check_profile(self, problem: Problem) -> None:
+        raise OptionError("A REML fit has no likelihood for its coefficients. Profile them with method='ml'.")
+
+
+@dataclass(eq=False)
+class Multilevel(Solution):
+    """The maximum of a model with group-level terms."""
+
+    problem: Problem
+    method: MarginalLikelihood
+    errors: CovarianceEstimator
+    found: MultilevelMaximum
+
+    def __post_init__(self) -> None:
         self.marginal, self.summit = self.found.marginal, self.found.summit
         self.parameters, self.value = self.summit.parameters, self.summit.value
         self.mode = self.summit.mode
@@ -38,7 +70,11 @@ class Multilevel(Solution):
         return self.marginal.points
 
     def refit(self, problem: Problem) -> Solution:
-        return Multilevel(problem, Options(quadrature=self.points))
+        return replace(self.method, quadrature=self.points).solve(problem, self.errors)
+
+    @cached_property
+    def at_maximum_likelihood(self) -> Solution:
+        return MarginalLikelihood(self.points).solve(self.problem, self.errors) if self.method.is_restricted else self
 
     def loglik(self, deviance: float) -> float:
         return self.value + float(self.total(self.problem.likelihood.constant())[0])
@@ -50,16 +86,23 @@ class Multilevel(Solution):
         return solver.inverse()
 
     @cached_property
+    def _fixed_curvature(self) -> tuple[Array, Any, Array]:
+        return self.marginal.fixed_curvature(self.mode)
+
+    @cached_property
+    def model_covariance(self) -> Covariance:
+        table = self.problem.parameter_table
+        if self.method.is_restricted:  # generalized least squares, given the variances
+            coefficients = self.summit.free[: table.size] & ~np.isin(np.arange(table.size), table.constants)
+            if solver := Dense(self._fixed_curvature[0]).factorize(coefficients):
+                return DenseCovariance(solver.inverse())
+        return DenseCovariance(self._inverse[: table.size, : table.size])
+
+    @cached_property
     def estimate(self) -> Estimate:
         problem, mode, system = self.problem, self.mode, self.marginal.system
-        size = problem.parameter_table.size
+        size, response = problem.parameter_table.size, self._fixed_curvature[2]
         check_identified(problem, self._inverse.diagonal)
-        information, _, response = self.marginal.fixed_curvature(mode)
-        covariance = self._inverse[:size, :size]
-        if self.options.method == "reml":  # generalized least squares, given the variances
-            coefficients = self.summit.free[:size] & ~np.isin(np.arange(size), problem.parameter_table.constants)
-            solver = Dense(information).factorize(coefficients)
-            covariance = solver.inverse() if solver else covariance
         groups = []
         by_factor = zip(self.found.changes, mode.roots, system.split(mode.u), system.split(response), strict=True)
         for f, (change, white, u, moved) in enumerate(by_factor):
@@ -72,7 +115,7 @@ class Multilevel(Solution):
         found = (problem.model, identified.basis, identified.free, self.found.separation)
         joint = JointEffects(mode.factor, np.r_[tuple(system.spans)], groups)
         parameters, unseen = self.parameters[:size], unseen_direction(problem)
-        return Estimate(*found, parameters, DenseCovariance(covariance), groups, joint=joint, unseen=unseen)
+        return Estimate(*found, parameters, self.errors.covariance(self), groups, joint=joint, unseen=unseen)
 
     def spreads(self, factor: int, parameters: Array) -> Array:
         root = self.found.changes[factor] @ self.marginal.unpack(parameters)[1][factor]
@@ -97,8 +140,6 @@ class Multilevel(Solution):
         )
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
-        if self.options.method == "reml":
-            raise OptionError("A REML fit has no likelihood for its coefficients. Profile them with method='ml'.")
         search, nudge, information = self._loosened
         start = np.where(abs(start) < 0.1 * nudge, nudge, start)
         if not separated:

@@ -20,9 +20,12 @@ _STEPS = 60
 
 def profile_limits(solution: Solution, numbers: Sequence[int], level: float) -> Array:
     """A row of (lower, upper) for each of these coefficients; NaN where the profile could not be followed."""
-    family = solution.problem.family
-    if solution.options.method == "firth" and family.curve.name != family.canonical:
-        raise OptionError("Under this link Firth's method has no penalised likelihood to profile. Use method='wald'.")
+    if not solution.errors.uses_likelihood:
+        raise OptionError(
+            f"A profile interval rests on the model's likelihood, which this fit's errors do not. "
+            f"{solution.errors.describe()} Use method='wald'."
+        )
+    solution.method.check_profile(solution.problem)
     cutoff = -float(scipy.special.ndtri(tail_of(level)))
     return np.array([[_limit(solution, number, side, cutoff) for side in (-1, 1)] for number in numbers]).reshape(-1, 2)
 

@@ -1,98 +1,146 @@
-"""The solution of a model without group-level terms, and its covariance."""
+"""The methods for a model without group-level terms, and their solutions."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from linkfit.data.columns import Factor, Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.edges import follow_barrier, softest, walk_inside
 from linkfit.engines.firth import adjusted_ascent, reduce_bias
-from linkfit.engines.maximum import feasible_start, first_search, maximize
+from linkfit.engines.maximum import Maximum, feasible_start, first_search, maximize
 from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton, objective_of
 from linkfit.engines.poisson_form import maximize_poisson_form
 from linkfit.engines.separation import Separation
 from linkfit.engines.variances import (
     Covariance,
     DenseCovariance,
-    OuterProducts,
-    cluster_scores,
     inverse_of,
-    leverages,
 )
-from linkfit.errors import DataError, FitError
+from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.solution import Options, Solution, check_identified, null_problem
+from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified, null_problem
 from linkfit.linalg.information import Dense, Information
-from linkfit.model.census import Levels
 from linkfit.model.identification import Basis
-from linkfit.model.likelihood import Likelihood
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.model.rows import Rows
-from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.numerics.types import Array
 
+_RIDGE = 1e-14  # the share by which the diagonal is raised if rounding has left the information singular
 _SECANT_FROM = 20_000  # rows; a profile then steers by the fit's information rather than summing it again
 
 
+class MaximumLikelihood(Method):
+    """Newton's method on the log-likelihood."""
+
+    name, title = "ml", "maximum likelihood"
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        return SingleLevel(problem, self, errors, maximize(problem))
+
+
+class Firth(Method):
+    """The root of the score equations that are adjusted to remove the first-order bias."""
+
+    name, title = "firth", "Firth's mean bias reduction"
+    is_penalized = True
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        return FirthSolution(problem, self, errors, reduce_bias(problem))
+
+    def check_profile(self, problem: Problem) -> None:
+        if problem.family.curve.name != problem.family.canonical:
+            raise OptionError(
+                "Under this link Firth's method has no penalised likelihood to profile or compare. "
+                "Use confint(method='wald') and wald()."
+            )
+
+
+class PoissonForm(Method):
+    """A multinomial logit fitted as a Poisson regression with an intercept for each row."""
+
+    name, title = "poisson", "maximum likelihood, through the Poisson form"
+    needs_all_rows = True
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        return PoissonFormSolution(problem, self, errors, *maximize_poisson_form(problem))
+
+
+@dataclass(eq=False)
 class SingleLevel(Solution):
-    def __init__(self, problem: Problem, options: Options):
-        self.problem, self.options = problem, options
-        self._covariance: Covariance | None = None
-        if options.method == "poisson":
-            self.maximum, matrix = maximize_poisson_form(problem)
-            self._covariance = DenseCovariance(matrix)
-        else:
-            self.maximum = reduce_bias(problem) if options.method == "firth" else maximize(problem)
+    """The maximum of a model without group-level terms."""
+
+    problem: Problem
+    method: Method
+    errors: CovarianceEstimator
+    maximum: Maximum
+
+    def __post_init__(self) -> None:
         self.parameters, self.value = self.maximum.parameters, self.maximum.ascent.value
         self.batches, self.on_edge = self.maximum.batches, self.maximum.on_edge
-
-    def refit(self, problem: Problem) -> Solution:
-        return SingleLevel(problem, Options("firth" if self.options.method == "firth" else "ml"))
 
     @cached_property
     def estimate(self) -> Estimate:
         problem, family, parameters = self.problem, self.problem.family, self.parameters
         check_identified(problem, lambda: self.inverse.diagonal())
-        if problem.model.spec.roles.cluster or self.options.cov != "model":
-            covariance = self._sandwich()
-        else:
-            covariance = self._covariance or inverse_of(self._solver, self.dispersion)
+        covariance = self.errors.covariance(self)
         if family.estimates_dispersion and not family.is_quasi:
             parameters = self._with_dispersion(self.dispersion)
-        df = self.counted[1] if family.estimates_dispersion else math.inf
         identified = problem.identified
         found = (problem.model, identified.basis, identified.free, self.maximum.separation)
-        return Estimate(*found, parameters, covariance, df=df, unseen=unseen_direction(problem))
+        return Estimate(*found, parameters, covariance, unseen=unseen_direction(problem))
 
     @cached_property
-    def _free(self) -> Array:
-        """What the covariance covers."""
+    def model_covariance(self) -> Covariance:
+        return replace(inverse_of(self.solver, self.dispersion), df=self.residual_df)
+
+    @property
+    def residual_df(self) -> DegreesOfFreedom:
+        """Those of tests on independent rows: finite only if a dispersion is estimated."""
+        return DegreesOfFreedom(self.counted[1] if self.problem.family.estimates_dispersion else math.inf)
+
+    @property
+    def covered(self) -> int:
+        """How many parameters the covariance covers."""
+        likelihood = self.problem.likelihood
+        return self.counted[0] - len(likelihood.everything) + len(likelihood.inferred)
+
+    @property
+    def _reuses_last_step(self) -> bool:
+        """Whether the information that the search last factorized is the one that the covariance needs."""
+        return self.problem.likelihood.expects_observed and not self.on_edge
+
+    @cached_property
+    def information(self) -> Information:
+        """At the maximum, with any dispersion at 1."""
+        if self._reuses_last_step:
+            return self.maximum.ascent.point.information
+        kernel = self.problem.likelihood.information()
+        return self.batches.reduce(partial(run_kernel, kernel, self.parameters, ())).matrix
+
+    @cached_property
+    def solver(self) -> Any:
+        """The factorized `information`."""
+        if self._reuses_last_step:
+            return self.maximum.ascent.solver
         free = self.maximum.search.free.copy()
         if self.problem.family.classical:
             free[self.problem.parameter_table.constants] = False
-        return free
-
-    @cached_property
-    def _solver(self) -> Any:
-        likelihood = self.problem.likelihood
-        if likelihood.expects_observed and self.options.method != "firth" and not self.on_edge:
-            return self.maximum.ascent.solver
-        information = self.batches.reduce(partial(run_kernel, likelihood.information(), self.parameters, ())).matrix
-        if (solver := information.factorize(self._free) or information.factorize(self._free, 1e-14)) is None:
+        if (solver := self.information.factorize(free) or self.information.factorize(free, _RIDGE)) is None:
             raise FitError("The information is singular at the maximum, so there are no standard errors. Drop a term.")
         return solver
 
     @cached_property
     def inverse(self) -> Covariance:
         """Of the information, with any dispersion at 1."""
-        return inverse_of(self._solver)
+        return inverse_of(self.solver)
 
     def _with_dispersion(self, dispersion: float) -> Array:
         parameters = self.parameters.copy()
@@ -137,39 +185,18 @@ class SingleLevel(Solution):
 
     @cached_property
     def null_deviance(self) -> float:
-        null, family = null_problem(self.problem), self.problem.family
+        null = null_problem(self.problem)
         try:
-            if self.options.method == "firth":
-                maximum = reduce_bias(null)
-            else:  # as in R, a negative binomial keeps its theta
-                maximum = maximize(
-                    null, self.parameters[self.problem.parameter_table.constants] if family.classical else None
-                )
+            maximum = self._null_maximum(null)
         except FitError:
             return math.nan
         kernel = null.likelihood.fit_statistics()
         return float(maximum.batches.reduce(partial(run_kernel, kernel, maximum.parameters, ())).totals[0])
 
-    # Sandwiches
-
-    def _sandwich(self) -> Covariance:
-        problem, census = self.problem, self.problem.census
-        if isinstance(clusters := census.special.get("cluster"), Levels):
-            if (count := len(clusters.used)) < 2:
-                raise DataError(
-                    f"cluster={problem.model.spec.roles.cluster!r} has only one level, and needs at least two."
-                )
-            scores = problem.rows.reduce(
-                partial(_cluster_scores, self.rebuild, problem.likelihood, self.parameters, clusters.used)
-            )
-            return inverse_of(self._solver, count / (count - 1), OuterProducts(scores))
-        inverse = self.inverse if self.options.cov == "HC3" else None
-        meat = self.batches.reduce(partial(_meat, problem.likelihood, self.parameters, inverse))
-        if not np.isfinite(meat.diagonal()).all():
-            raise FitError("HC3 is not defined when a row has leverage 1, as a level's only row does. Use cov='HC1'.")
-        used = self.counted[0] - len(problem.likelihood.everything) + len(problem.likelihood.inferred)
-        scale = census.nobs / (census.nobs - used) if census.nobs > used else math.nan
-        return inverse_of(self._solver, scale if self.options.cov == "HC1" else 1.0, meat)
+    def _null_maximum(self, null: Problem) -> Maximum:
+        """As in R, a negative binomial keeps its theta."""
+        constants = self.parameters[self.problem.parameter_table.constants]
+        return maximize(null, constants if self.problem.family.classical else None)
 
     @property
     def rebuild(self) -> Callable[[Rows], Batch]:
@@ -190,23 +217,25 @@ class SingleLevel(Solution):
         start, point = feasible_start(self.problem, objective, iter([self.problem.identified.solution]))
         return newton(objective, start, replace(first_search(self.problem)[0], tolerance=1e-2, finishes=False), point)
 
-    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
-        problem, likelihood = self.problem, self.problem.likelihood
+    def _constrained_search(self, normal: Array, separated: bool) -> Search:
+        problem = self.problem
         unit = self.dispersion if problem.family.estimates_dispersion else 1.0
         free = self.maximum.search.free.copy()
         if separated:
             free[problem.parameter_table.positions] = problem.identified.free[problem.parameter_table.positions]
         if problem.family.classical:  # as in R, a negative binomial keeps its theta
             free[problem.parameter_table.constants] = False
-        search = replace(self.maximum.search, free=free, normal=normal, unit=unit, tolerance=1e-6, patient=True)
-        if self.options.method == "firth":
-            return adjusted_ascent(problem, start, search)
+        return replace(self.maximum.search, free=free, normal=normal, unit=unit, tolerance=1e-6, patient=True)
+
+    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
+        problem, likelihood = self.problem, self.problem.likelihood
+        search = self._constrained_search(normal, separated)
         batches = problem.batches if separated else self.batches
         objective: Objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
         information = self.maximum.ascent.point.information
         if problem.census.rows >= _SECANT_FROM and isinstance(information, Dense) and not (separated or self.on_edge):
             slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
-            secant = Secant(lambda at: slopes(at)[:2], information.matrix, free)
+            secant = Secant(lambda at: slopes(at)[:2], information.matrix, search.free)
             ascent = newton(secant, start, replace(search, tolerance=1e-4, iterations=10))
             if ascent.converged:
                 return ascent
@@ -221,6 +250,34 @@ class SingleLevel(Solution):
         return follow_barrier(likelihood, batches, start, search)
 
 
+class FirthSolution(SingleLevel):
+    """A solution whose profiles and null model take Firth's adjustment too."""
+
+    @property
+    def _reuses_last_step(self) -> bool:
+        return False
+
+    def _null_maximum(self, null: Problem) -> Maximum:
+        return reduce_bias(null)
+
+    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
+        return adjusted_ascent(self.problem, start, self._constrained_search(normal, separated))
+
+
+@dataclass(eq=False)
+class PoissonFormSolution(SingleLevel):
+    """A solution with the covariance that the Poisson regression gave."""
+
+    poisson_covariance: Array
+
+    @cached_property
+    def model_covariance(self) -> Covariance:
+        return DenseCovariance(self.poisson_covariance)
+
+    def refit(self, problem: Problem) -> Solution:
+        return MaximumLikelihood().solve(problem, self.errors)
+
+
 def batch_of(model: Model, basis: Basis, separation: Separation | None, rows: Rows) -> Batch:
     batch = basis.batch(model.batch(rows))
     return batch if separation is None else separation.limit(batch)
@@ -228,18 +285,3 @@ def batch_of(model: Model, basis: Basis, separation: Separation | None, rows: Ro
 
 def _totals(kernels: list[Kernel], parameters: Array, batch: Batch) -> Array:
     return np.concatenate([batch.sums(kernel, parameters).totals for kernel in kernels])
-
-
-def _cluster_scores(
-    rebuild: Callable[[Rows], Batch], likelihood: Likelihood, parameters: Array, clusters: list[Label], rows: Rows
-) -> AnyMatrix:
-    assert isinstance(rows.cluster, Factor)
-    return cluster_scores(likelihood, rebuild(rows), parameters, rows.cluster.recoded(clusters).codes, len(clusters))
-
-
-def _meat(likelihood: Likelihood, parameters: Array, inverse: Covariance | None, batch: Batch) -> Information:
-    scale: Array | float = 1.0
-    if inverse is not None:
-        left = 1 - leverages(likelihood, batch, parameters, inverse)
-        scale = 1 / np.where(abs(left) > 1e-8, left, np.nan) ** 2
-    return run_kernel(likelihood.score_products(), parameters, (scale,), batch).matrix

@@ -1,11 +1,11 @@
-"""A maximum joined to its rows: what is needed to test, profile or refit it."""
+"""The contracts of estimation: a method finds a `Solution`, and a `CovarianceEstimator` says how uncertain it is."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,38 +13,69 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.newton import Ascent
-from linkfit.errors import FitError, OptionError, check_choice
+from linkfit.engines.variances import Covariance
+from linkfit.errors import FitError
 from linkfit.inference.estimate import Estimate
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.numerics.types import Array
 
 
-class Options(NamedTuple):
-    method: str = "ml"
-    cov: str = "model"
-    quadrature: int | None = None
+@dataclass(frozen=True)
+class Method(ABC):
+    """A way to estimate the parameters, such as maximum likelihood."""
 
-    def check(self, multilevel: bool, clustered: bool) -> None:
-        check_choice("method", self.method, ("ml", "firth", "poisson", "reml"))
-        check_choice("cov", self.cov, ("model", "HC0", "HC1", "HC3"))
-        if self.quadrature is not None and not (isinstance(self.quadrature, int | np.integer) and self.quadrature >= 1):
-            raise OptionError(f"quadrature must be a whole number of points, 1 for Laplace, not {self.quadrature!r}.")
-        if self.quadrature is not None and not multilevel:
-            raise OptionError("quadrature= is for a model with a group-level term such as (1 | group). Leave it out.")
-        if clustered and self.cov not in ("model", "HC0"):
-            raise OptionError(f"cluster= gives HC0 with the factor G / (G - 1), so it cannot go with cov={self.cov!r}.")
-        if multilevel and (clustered or self.cov != "model"):
-            raise OptionError(
-                "Group-level terms model the clustering themselves. Use them or cov= and cluster=, not both."
-            )
-        if multilevel and self.method in ("firth", "poisson"):
-            raise OptionError(f"method={self.method!r} takes no group-level terms. For shrinkage, use lf.sample.")
-        if not multilevel and self.method == "reml":
-            raise OptionError("method='reml' is for a Gaussian model with a group-level term such as (1 | group).")
+    name: ClassVar[str]  # as `method=` and a model file spell it
+    title: ClassVar[str]  # as a summary does
+    is_restricted: ClassVar[bool] = False  # what it maximises has the coefficients integrated out
+    needs_all_rows: ClassVar[bool] = False  # in memory at once, so they cannot be streamed
+    is_penalized: ClassVar[bool] = False  # what it maximises has a penalty, so two fits cannot be compared
+
+    @abstractmethod
+    def solve(self, problem: Problem, errors: "CovarianceEstimator") -> "Solution": ...
+
+    def check_profile(self, problem: Problem) -> None:
+        """Refuse if the method has no likelihood in which to hold a coefficient."""
+        return
+
+
+@dataclass(frozen=True)
+class CovarianceEstimator:
+    """A way to get the covariance and its degrees of freedom. This one, the default, trusts the model."""
+
+    # If False, the likelihood misstates the uncertainty, and every test is Wald's from this covariance.
+    uses_likelihood: ClassVar[bool] = True
+
+    @property
+    def name(self) -> str:
+        """As `cov=` and a model file spell it."""
+        return "model"
+
+    def counted(self, problem: Problem) -> Self:
+        """This estimator with what it must learn from the rows before a fit, such as the number of clusters."""
+        return self
+
+    def covariance(self, solution: "Solution") -> Covariance:
+        return solution.model_covariance
+
+    def describe(self) -> str:
+        """A sentence for the summary, if one is needed."""
+        return ""
+
+
+class Estimator(NamedTuple):
+    """How a fit is made: the method for its estimates, and the estimator of their covariance."""
+
+    method: Method
+    errors: CovarianceEstimator = CovarianceEstimator()
+
+    def solve(self, problem: Problem) -> "Solution":
+        return self.method.solve(problem, self.errors)
 
 
 @dataclass(frozen=True)
 class Statistics:
+    """The measures of fit that a summary shows and a model file keeps."""
+
     nobs: float
     parameters: int  # all that were estimated
     df_resid: float
@@ -57,8 +88,11 @@ class Statistics:
 
 
 class Solution(ABC):
+    """A maximum joined to its rows: what is needed to test, profile or refit it."""
+
     problem: Problem
-    options: Options
+    method: Method
+    errors: CovarianceEstimator
     parameters: Array  # the engine's, which for a multilevel model go on to the roots' entries
     value: float  # of what the engine maximised
     batches: Partitions[Batch]  # with separated rows at their limit, and group effects at their modes
@@ -66,7 +100,13 @@ class Solution(ABC):
 
     @cached_property
     @abstractmethod
-    def estimate(self) -> Estimate: ...
+    def estimate(self) -> Estimate:
+        """What was found, without the rows. Its covariance is `errors.covariance(self)`."""
+
+    @cached_property
+    @abstractmethod
+    def model_covariance(self) -> Covariance:
+        """The covariance and degrees of freedom that hold if the model is right."""
 
     @abstractmethod
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
@@ -79,12 +119,18 @@ class Solution(ABC):
     @abstractmethod
     def loglik(self, deviance: float) -> float: ...
 
-    @abstractmethod
     def refit(self, problem: Problem) -> "Solution":
-        """The same method on another model of these rows, without a sandwich."""
+        """The same estimator on another model of these rows."""
+        return self.method.solve(problem, self.errors)
+
+    @property
+    def at_maximum_likelihood(self) -> "Solution":
+        """The fit whose likelihood can be compared with that of other models: this one, unless it is by REML."""
+        return self
 
     @property
     def points(self) -> int:
+        """Of quadrature: 1 for Laplace's approximation, and 0 without group-level terms."""
         return 0
 
     @property
@@ -101,14 +147,15 @@ class Solution(ABC):
         """The number of parameters, and the residual degrees of freedom."""
         problem, family = self.problem, self.problem.family
         free = problem.identified.free
-        own = sum(own.kind != "coefficient" for own in family.constants)
-        coefficients = int(np.count_nonzero(free)) - own
-        count = coefficients + own + len(self.parameters) - len(free)
+        constants = sum(each.kind != "coefficient" for each in family.constants)
+        coefficients = int(np.count_nonzero(free)) - constants
+        count = coefficients + constants + len(self.parameters) - len(free)
         columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
         return count, problem.census.nobs * columns - (coefficients if family.classical and not self.points else count)
 
     @cached_property
     def totals(self) -> Array:
+        """The deviance, Pearson's statistic, and the number of rows that have more than one trial."""
         return self.total(self.problem.likelihood.fit_statistics())
 
     @property
@@ -145,6 +192,6 @@ def null_problem(problem: Problem) -> Problem:
 
 def check_identified(problem: Problem, variances: Callable[[], Array]) -> None:
     """Refuse a fit whose likelihood is all but flat in a parameter that the family marks as weak."""
-    for position, own in zip(problem.parameter_table.constants, problem.family.constants, strict=True):
-        if own.weak and not variances()[position] < 1:
-            raise FitError(f"The likelihood is too flat to estimate {own.name}. {own.weak}")
+    for position, parameter in zip(problem.parameter_table.constants, problem.family.constants, strict=True):
+        if parameter.weak and not variances()[position] < 1:
+            raise FitError(f"The likelihood is too flat to estimate {parameter.name}. {parameter.weak}")

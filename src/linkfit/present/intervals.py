@@ -41,7 +41,7 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
     findings, names = result.findings, [result.model.layout.names[i] for i in numbers]
     if not isinstance(findings, Estimate):
         return of_named_draws(result, names, level)
-    reach = findings.reach(level) * findings.errors_of(numbers)
+    reach = findings.reach(level, findings.coefficient_df[numbers]) * findings.errors_of(numbers)
     return of_normals(findings.coefficients[numbers], reach, name_index(names))
 
 

@@ -1,7 +1,5 @@
 """The sections of a fit's summary, some of which a posterior's shares."""
 
-import math
-
 import numpy as np
 import pandas as pd
 
@@ -16,12 +14,6 @@ from linkfit.results.notes import dispersion_remarks
 
 FOLDED_FROM = 200  # coefficients of one term, which then take one line
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
-_METHODS = {
-    "ml": "maximum likelihood",
-    "firth": "Firth's mean bias reduction",
-    "poisson": "maximum likelihood, through the Poisson form",
-    "reml": "restricted maximum likelihood",
-}
 
 
 def heading(result: Result, method: str) -> Section:
@@ -82,7 +74,7 @@ def of_fit(fit: FitResult) -> Summary:
 
 def method_of(fit: FitResult) -> str:
     points, family = fit.measures.points, fit.family
-    method = _METHODS[fit.options.method] if not family.instead else "quasi-likelihood"
+    method = fit.estimator.method.title if not family.instead else "quasi-likelihood"
     if points and not family.is_linear_normal:
         method += ", by Laplace's approximation" if points == 1 else f", by adaptive quadrature with {points} points"
     return method
@@ -99,10 +91,12 @@ def _coefficients(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Sectio
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):
         statistics = values / errors
-    pvalues, letter = estimate.pvalues(statistics), "z" if estimate.df == math.inf else "t"
+    df = estimate.coefficient_df[chosen]
+    pvalues, letter = estimate.pvalues(statistics, df), "t" if np.isfinite(df).any() else "z"
     columns = {
         "Estimate": map(number, values),
         "Std. Error": map(number, errors),
+        **({"df": (f"{value:.1f}" for value in df)} if estimate.covariance.df.varies else {}),
         f"{letter} value": (f"{value:.3f}".replace("nan", "NaN") for value in statistics),
         f"Pr(>|{letter}|)": map(pvalue, pvalues),
         "": (next((stars for below, stars in _STARS if value < below), "") for value in pvalues),
@@ -111,10 +105,8 @@ def _coefficients(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Sectio
         {name: list(cells) for name, cells in columns.items()}, fit.model.layout.index[chosen], dtype=object
     )
     lines.append("Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1")
-    if cluster := fit.model.spec.roles.cluster:
-        lines.append(f"Standard errors are clustered by {cluster!r}.")
-    elif fit.options.cov != "model":
-        lines.append(f"Standard errors are from the {fit.options.cov} sandwich.")
+    if source := fit.estimator.errors.describe():
+        lines.append(source)
     return Section("Coefficients", table, lines)
 
 

@@ -28,6 +28,7 @@ def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:
     covariance: Covariance = ShiftedCovariance(estimate.covariance, players, origin)
     if isinstance(estimate.covariance, DenseCovariance):
         covariance = DenseCovariance(shifted(shifted(estimate.covariance.matrix, players, origin).T, players, origin))
+    covariance = replace(covariance, df=estimate.covariance.df)
     basis = replace(estimate.basis, changes=shifted(estimate.basis.changes, players, origin))
     return replace(
         estimate, parameters=shifted(estimate.parameters, players, origin), covariance=covariance, basis=basis

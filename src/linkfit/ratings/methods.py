@@ -10,8 +10,8 @@ from linkfit.errors import (
     warn,
 )
 from linkfit.inference.estimate import Estimate, Sampled
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.solution import Options
+from linkfit.inference.multilevel import MarginalLikelihood, Multilevel
+from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.ratings import abilities
@@ -23,7 +23,7 @@ from linkfit.results.fitting import solve
 from linkfit.results.sampling import Settings, draw
 
 
-def fit_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: Options) -> PairedFit:
+def fit_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, estimator: Estimator) -> PairedFit:
     players, reference = players_of(problem.model), pairing.reference
     if reference is not None and players[graph.anchor(players.index(reference))] != reference:
         warn(
@@ -37,24 +37,24 @@ def fit_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, optio
     def anchored_fit(estimate: Estimate, *parts: Any) -> PairedFit:
         return PairedFit(abilities.anchored(estimate, len(players), league.centred), *parts, pairing=pairing)
 
-    return solve(anchored_fit, league, options)
+    return solve(anchored_fit, league, estimator)
 
 
-def fit_hierarchy(problem: Problem, pairing: Pairing, options: Options) -> PairedFit:
+def fit_hierarchy(problem: Problem, pairing: Pairing) -> PairedFit:
     players, group = players_of(problem.model), group_of_players(problem.model)
 
     def centred_fit(
-        estimate: Estimate, options: Options, nobs: float, omitted: Omissions, solution: Multilevel
+        estimate: Estimate, estimator: Estimator, nobs: float, omitted: Omissions, solution: Multilevel
     ) -> PairedFit:
         variances = []
         if pairing.reference is not None:
             variances = abilities.variances_from(solution, group, players.index(pairing.reference)).tolist()
         estimate = abilities.centred_effects(estimate, group)
         return PairedFit(
-            estimate, options, nobs, omitted, solution, pairing=pairing._replace(variances=tuple(variances))
+            estimate, estimator, nobs, omitted, solution, pairing=pairing._replace(variances=tuple(variances))
         )
 
-    return solve(centred_fit, problem, options._replace(quadrature=1))
+    return solve(centred_fit, problem, Estimator(MarginalLikelihood(quadrature=1)))
 
 
 def sample_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: dict[str, Any]) -> Any:

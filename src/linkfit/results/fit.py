@@ -17,8 +17,9 @@ from linkfit.inference.estimate import Draws, Estimate, spreads
 from linkfit.inference.hypotheses import Combination, Test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.single_level import SingleLevel
-from linkfit.inference.solution import Options, Solution, Statistics
-from linkfit.model.layout import Name, name_index
+from linkfit.inference.solution import Estimator, Solution, Statistics
+from linkfit.inference.wald import two_sided_pvalues, wald_table
+from linkfit.model.layout import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
@@ -35,11 +36,11 @@ class FitResult(Result):
     _simulated_groups = "new"
 
     def __init__(
-        self, estimate: Estimate, options: Options, nobs: float, omitted: Omissions, solution: Solution | None
+        self, estimate: Estimate, estimator: Estimator, nobs: float, omitted: Omissions, solution: Solution | None
     ):
         """Without a solution, the caller sets `measures`, `remarks` and `null_deviance`."""
         super().__init__(estimate, nobs, omitted, solution.problem if solution else None)
-        self.options, self._stored_solution = options, solution
+        self.estimator, self._stored_solution = estimator, solution
 
     def solution(self, purpose: str) -> Solution:
         """The maximum with its rows, from which to test, profile or refit."""
@@ -65,13 +66,18 @@ class FitResult(Result):
 
     @property
     def statistic(self) -> pd.Series:
-        """Each coefficient over its standard error: t if the dispersion is estimated, else z."""
+        """Each coefficient over its standard error: t, or z where `df` is infinite."""
         return (self.coef / self.se).rename("statistic")
+
+    @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each coefficient's test and interval: infinite where they use z."""
+        return self._series(self.findings.coefficient_df, "df")
 
     @property
     def pvalue(self) -> pd.Series:
         """Two-sided p-values of the Wald tests."""
-        return self._series(self.findings.pvalues(self.statistic.to_numpy()), "pvalue")
+        return self._series(two_sided_pvalues(self.statistic.to_numpy(), self.findings.coefficient_df), "pvalue")
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -93,11 +99,18 @@ class FitResult(Result):
         return {name: float(value) for name, value in reported.items()}
 
     def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """The coefficient table: `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.
+        """The coefficient table: `estimate`, `se`, `df`, `statistic`, `pvalue`, `lower`, `upper`.
 
         With `exponentiate`, the estimate and its limits become odds or rate ratios; `se` stays on the log scale.
         """
-        table = pd.concat([self.coef, self.se, self.statistic, self.pvalue, self.confint(level)], axis=1)
+        estimate = self.findings
+        table = wald_table(
+            estimate.coefficients,
+            estimate.standard_errors,
+            estimate.coefficient_df,
+            level,
+            self.model.parameter_table.index,
+        )
         return exponentiated(table) if exponentiate else table
 
     @threaded
@@ -107,7 +120,7 @@ class FitResult(Result):
         """Intervals (`lower`, `upper`) for the coefficients, or for those in `names`.
 
         `method="profile"` inverts the likelihood-ratio test. It is better in small samples, and gives
-        a separated coefficient its one finite limit. It rests on the model, whatever `cov=` was.
+        a separated coefficient its one finite limit. It rests on the likelihood, so a fit with a sandwich has none.
         """
         check_choice("method", method, ("wald", "profile"))
         layout, estimate = self.model.layout, self.findings
@@ -115,7 +128,7 @@ class FitResult(Result):
         if method == "profile":
             limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
         else:
-            reach = estimate.reach(level) * estimate.standard_errors[numbers]
+            reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.standard_errors[numbers]
             limits = estimate.coefficients[numbers, None] + np.multiply.outer(reach, [-1, 1])
         return pd.DataFrame(limits, layout.index[numbers], ["lower", "upper"])
 
@@ -128,14 +141,10 @@ class FitResult(Result):
         """
         labels, weights, constants = hypotheses.read_combinations(expression, self.model.layout.names)
         values, covariance = hypotheses.linear_estimates(self.findings, weights, constants)
-        se = np.sqrt(covariance.diagonal())
-        reach = self.findings.reach(level) * se
-        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
-            statistic = values / se
-        columns = {"estimate": values, "se": se, "statistic": statistic, "pvalue": self.findings.pvalues(statistic)}
-        table = pd.DataFrame(columns | {"lower": values - reach, "upper": values + reach}, labels)
+        df = self.findings.covariance.df.each(self.findings.gradient(weights))
+        table = wald_table(values, np.sqrt(covariance.diagonal()), df, level, labels)
         table = exponentiated(table) if exponentiate else table
-        return table if isinstance(expression, list | tuple) or len(table) > 1 else table.iloc[0]
+        return table if hypotheses.is_several(expression) or len(table) > 1 else table.iloc[0]
 
     # Group-level terms
 
@@ -241,7 +250,7 @@ class FitResult(Result):
         return diagnostics.overdispersion_test(self.family, self.measures)
 
     def wald(self, hypothesis: Combination | Sequence[Combination]) -> Test:
-        """Test `"a = b"`, `"a = b = 0"` or a list of such: χ² if the dispersion is known, else F.
+        """Test `"a = b"`, `"a = b = 0"` or a list of such: F where the coefficients have t, else χ².
 
         A vector of weights, or a matrix with one in each row, tests that those sums of the coefficients are 0.
         """
@@ -251,16 +260,20 @@ class FitResult(Result):
 
     @threaded
     def drop1(self) -> pd.DataFrame:
-        """For each term that no interaction contains, the test of dropping it: likelihood ratio, or F."""
-        return _tabulated(comparisons.single_deletions(self.solution("drop1()")))
+        """For each term that no interaction contains, the test of dropping it.
+
+        It is by likelihood ratio (of maximum-likelihood fits), or F. Under a sandwich it is Wald's.
+        """
+        return hypotheses.tabulate_tests(comparisons.single_deletions(self.solution("drop1()")))
 
     @threaded
     def proportional_odds(self) -> pd.DataFrame:
-        """Likelihood-ratio tests that free each term's slope alone, and all of them ("overall").
+        """Tests that free each term's slope alone, and all of them ("overall").
 
-        For a term that fails, refit with `Ordinal(nonparallel=[term])`.
+        They are by likelihood ratio or, under a sandwich, Wald's. For a term that fails, refit
+        with `Ordinal(nonparallel=[term])`.
         """
-        return _tabulated(comparisons.proportional_odds_tests(self.solution("proportional_odds()")))
+        return hypotheses.tabulate_tests(comparisons.proportional_odds_tests(self.solution("proportional_odds()")))
 
     # Rows
 
@@ -282,9 +295,12 @@ class FitResult(Result):
         if not isinstance(solution, SingleLevel):
             raise FitError("influence() is for models without group-level terms. See residuals() and ranef instead.")
         likelihood = solution.problem.likelihood
-        count = solution.counted[0] - len(likelihood.everything) + len(likelihood.inferred)
         return partial(
-            diagnostics.influences, likelihood, solution.parameters, solution.inverse, solution.dispersion * count
+            diagnostics.influences,
+            likelihood,
+            solution.parameters,
+            solution.inverse,
+            solution.dispersion * solution.covered,
         )
 
     @threaded
@@ -308,7 +324,7 @@ def _solve_again(fit: FitResult, problem: Problem) -> Solution:
     """The engine's state, which a file does not hold. The fit's own numbers stay the saved ones."""
     saved = fit.findings
     problem.adopt_basis(saved.basis, saved.estimated)
-    solution = (Multilevel if saved.groups else SingleLevel)(problem, fit.options)
+    solution = fit.estimator.solve(problem)
     if not np.isclose(solution.statistics.deviance, fit.deviance, rtol=1e-5, atol=1e-5, equal_nan=True):
         raise FitError(
             f"The rows saved with this model now give a deviance of {solution.statistics.deviance:.8g}, not the saved "
@@ -320,8 +336,3 @@ def _solve_again(fit: FitResult, problem: Problem) -> Solution:
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         return table.assign(**{name: np.exp(table[name]) for name in ("estimate", "lower", "upper")})
-
-
-def _tabulated(tests: dict[Name, Test]) -> pd.DataFrame:
-    columns = {name: [getattr(test, name) for test in tests.values()] for name in ("statistic", "df", "pvalue")}
-    return pd.DataFrame(columns, name_index(list(tests)))

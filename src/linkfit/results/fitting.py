@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from linkfit.errors import warn
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.single_level import SingleLevel
-from linkfit.inference.solution import Options
+from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.results import notes
 from linkfit.results.fit import FitResult
@@ -14,10 +12,10 @@ from linkfit.results.fit import FitResult
 SomeFit = TypeVar("SomeFit", bound=FitResult)
 
 
-def solve(kind: Callable[..., SomeFit], problem: Problem, options: Options) -> SomeFit:
+def solve(kind: Callable[..., SomeFit], problem: Problem, estimator: Estimator) -> SomeFit:
     """Maximise, give whatever warnings are due, and wrap the result."""
-    solution = (Multilevel if problem.model.groupings else SingleLevel)(problem, options)
+    solution = estimator.solve(problem)
     notes.check_curves(solution)
     for message, category in notes.cautions(solution):
         warn(message, category)
-    return kind(solution.estimate, options, problem.census.nobs, problem.census.omitted, solution)
+    return kind(solution.estimate, estimator, problem.census.nobs, problem.census.omitted, solution)

@@ -82,7 +82,7 @@ def _restore_joint(groups: list[GroupEstimate], arrays: Reader) -> JointEffects:
     return JointEffects(factor(0, size), places, groups)
 
 
-def restore_estimate(found: Findings, covariance: Covariance, df: float, arrays: Reader) -> Estimate:
+def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) -> Estimate:
     size, groups = found.model.layout.size, []
     for f, grouping in enumerate(found.model.groupings):
         effects, levels = len(grouping.effects), len(grouping.levels)
@@ -97,7 +97,7 @@ def restore_estimate(found: Findings, covariance: Covariance, df: float, arrays:
         )
     parameters = arrays.array("parameters", [size])
     joint = _restore_joint(groups, arrays) if groups else None
-    return Estimate(**vars(found), parameters=parameters, covariance=covariance, groups=groups, df=df, joint=joint)
+    return Estimate(**vars(found), parameters=parameters, covariance=covariance, groups=groups, joint=joint)
 
 
 def store_draws(draws: Draws, arrays: Writer) -> None:

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Findings
-from linkfit.inference.solution import Options, Statistics
+from linkfit.inference.solution import Statistics
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
 from linkfit.results.posterior import PosteriorResult, Sampling
-from linkfit.storage import covariances, findings, models, rows
+from linkfit.storage import covariances, estimators, findings, models, rows
 from linkfit.storage.archive import FLOAT, INTEGER, TRUTH, Reader, Writer, require
 from linkfit.storage.schema import (
     FORMAT,
@@ -115,14 +117,12 @@ def _restore_omitted(record: OmittedRecord) -> Omissions:
 
 
 def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
-    estimate, options = fit.findings, fit.options
+    estimate = fit.findings
     findings.store_estimate(estimate, arrays)
     statistics = {name: getattr(fit.measures, name) for name in StatisticsRecord.model_fields}
     return FitRecord(
-        method=options.method,  # type: ignore[arg-type]
-        cov=options.cov,  # type: ignore[arg-type]
-        quadrature=options.quadrature,
-        df=estimate.df,
+        **estimators.store_estimator(fit.estimator),
+        df=estimate.covariance.df.value,
         covariance=covariances.store_covariance(estimate.covariance, arrays, with_rows),
         statistics=StatisticsRecord(**statistics),
         null_deviance=fit.null_deviance,
@@ -132,13 +132,11 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
 
 def _restore_fit(kind: type[FitResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any) -> FitResult:
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
-    options = Options(record.method, record.cov, record.quadrature)
-    options.check(bool(model.groupings), model.spec.roles.cluster is not None)
+    estimator = estimators.restore_estimator(record, model.spec)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
     covariance = covariances.restore_covariance(record.covariance, arrays, model.layout.size)
-    fit = kind(
-        findings.restore_estimate(found, covariance, record.df, arrays), options, manifest.nobs, omitted, None, **own
-    )
+    estimate = findings.restore_estimate(found, replace(covariance, df=DegreesOfFreedom(record.df)), arrays)
+    fit = kind(estimate, estimator, manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
     return fit

@@ -128,6 +128,8 @@ class FitRecord(Record):
     method: Literal["ml", "firth", "poisson", "reml"]
     cov: Literal["model", "HC0", "HC1", "HC3"]
     quadrature: Count | None = None
+    clusters: list[Count] = []  # how many each clustering column has
+    fractional_weights: bool = False  # they chose the sandwich
     df: float
     covariance: CovarianceRecord
     statistics: StatisticsRecord

@@ -63,7 +63,7 @@ def _of_maximum(fit: Any) -> Iterator[Check]:
 def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
     if departure is None:
         return Check("Dispersion", "passed", ratio.finding)
-    if fit.options.cov != "model" or fit.model.spec.roles.cluster:
+    if not fit.estimator.errors.uses_likelihood:
         return Check("Dispersion", "note", f"{ratio.finding} The sandwich standard errors do not rest on it.")
     is_over = fit.overdispersion().ratio > 1  # too little spread only makes the intervals cautious
     return Check(

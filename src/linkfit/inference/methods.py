@@ -1,0 +1,58 @@
+"""From the options `method=`, `cov=` and `cluster=` to the objects that they name. No other file reads that text."""
+
+import numpy as np
+
+from linkfit.errors import OptionError, check_choice
+from linkfit.inference.multilevel import MarginalLikelihood, RestrictedLikelihood
+from linkfit.inference.sandwiches import Clustered, RowSandwich, has_fractional_weights
+from linkfit.inference.single_level import Firth, MaximumLikelihood, PoissonForm
+from linkfit.inference.solution import CovarianceEstimator, Estimator, Method
+from linkfit.model.problem import Problem
+from linkfit.model.specification import Specification
+
+_SINGLE_LEVEL: dict[str, Method] = {method.name: method for method in (MaximumLikelihood(), Firth(), PoissonForm())}
+_MULTILEVEL = {kind.name: kind for kind in (MarginalLikelihood, RestrictedLikelihood)}
+_COVARIANCES = (None, "model", "HC0", "HC1", "HC3")
+
+
+def find_method(spec: Specification, name: str = "ml", quadrature: int | None = None) -> Method:
+    """The method of this name for such a model. It needs no rows, so a bad option is refused before they are read."""
+    check_choice("method", name, _SINGLE_LEVEL | _MULTILEVEL)
+    if quadrature is not None and not (isinstance(quadrature, int | np.integer) and quadrature >= 1):
+        raise OptionError(f"quadrature must be a whole number of points, 1 for Laplace, not {quadrature!r}.")
+    if spec.bars:
+        if name not in _MULTILEVEL:
+            raise OptionError(f"method={name!r} takes no group-level terms. For shrinkage, use lf.sample.")
+        return _MULTILEVEL[name](quadrature)
+    if quadrature is not None:
+        raise OptionError("quadrature= is for a model with a group-level term such as (1 | group). Leave it out.")
+    if name not in _SINGLE_LEVEL:
+        raise OptionError(f"method={name!r} is for a Gaussian model with a group-level term such as (1 | group).")
+    return _SINGLE_LEVEL[name]
+
+
+def find_errors(spec: Specification, cov: str | None = None) -> CovarianceEstimator:
+    """The estimator of the covariance that `cov=` and the columns in `spec.roles` ask for."""
+    check_choice("cov", cov, _COVARIANCES)
+    cluster, is_sandwich = spec.roles.cluster, cov not in (None, "model")
+    if spec.bars and (cluster or is_sandwich):
+        raise OptionError("Group-level terms model the clustering themselves. Use them or cov= and cluster=, not both.")
+    if cluster:
+        if is_sandwich and cov != "HC0":
+            raise OptionError(f"cluster= gives HC0 with the factor G / (G - 1), so it cannot go with cov={cov!r}.")
+        return Clustered((cluster,))
+    return RowSandwich(str(cov)) if is_sandwich else CovarianceEstimator()
+
+
+def choose_estimator(problem: Problem, method: Method, cov: str | None = None) -> Estimator:
+    """The method, with the errors that were asked for or, if none were, those that the rows call for."""
+    errors = find_errors(problem.model.spec, cov)
+    if cov is None and errors.uses_likelihood and has_fractional_weights(problem):
+        if problem.model.groupings:
+            raise OptionError(
+                f"weights={problem.model.spec.roles.weights!r} holds fractions, which for single binary or categorical "
+                "responses can be neither counts nor precisions, so the errors would depend on their scale. Use "
+                "cluster= in place of the group-level terms, or pass cov='model' to count each row by its weight."
+            )
+        errors = RowSandwich("HC0", for_fractional_weights=True)
+    return Estimator(method, errors.counted(problem))
