@@ -23,6 +23,7 @@ _CHANCES = {
     "logit": (scipy.special.expit, 0.0, 1.5),
     "probit": (scipy.special.ndtr, 0.0, 1.0),
     "cloglog": (lambda eta: -np.expm1(-np.exp(eta)), -0.3, 1.0),
+    "loglog": (lambda eta: np.exp(-np.exp(-eta)), 0.3, 1.0),
     "cauchit": (scipy.stats.cauchy.cdf, 0.0, 1.5),
     "robit": (scipy.stats.t(4).cdf, 0.0, 1.0),
     "log": (np.exp, -1.3, 0.4),
@@ -38,7 +39,7 @@ class Case:
     outcome: str = "y"
 
     def __str__(self):
-        count = getattr(self.family, "count", None)
+        count = getattr(self.family, "inner", None)
         parts = [self.family.name, count.name if count else self.family.curve.name]
         return "-".join(parts + ["counts"] * (self.outcome != "y"))
 
@@ -94,7 +95,7 @@ class Case:
             chance = rng.beta(5 * mean, 5 * (1 - mean)) if name == "betabinomial" else np.clip(mean, 0, 1)
             return {"y": rng.binomial(trials, chance), "n": trials}
         if name in ("zero_inflated", "hurdle"):
-            counts = _counts(self.family.count.name, mean)
+            counts = _counts(self.family.inner.name, mean)
             lowest = counts.cdf(0) if name == "hurdle" else 0.0
             return {"y": counts.ppf(rng.uniform(lowest, 1, rows)) * (rng.random(rows) > 0.3)}
         simulators = {

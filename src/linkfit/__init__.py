@@ -31,7 +31,10 @@ _HOMES = {
     "data.files": ("read",),
     "families.base": ("Family",),
     "families.continuous": ("Gamma", "Gaussian", "StudentT"),
-    "families.counts": ("NegBin", "Poisson", "QuasiPoisson", "Tweedie"),
+    "families.beta": ("Beta",),
+    "families.negative_binomial": ("NegBin", "NegBin1"),
+    "families.truncated": ("Truncated",),
+    "families.counts": ("Poisson", "QuasiPoisson", "Tweedie"),
     "families.inverse_gaussian": ("InverseGaussian",),
     "families.links": ("Robit",),
     "families.multinomial": ("Multinomial",),
@@ -69,13 +72,16 @@ if TYPE_CHECKING:
     from linkfit.api.sample import sample
     from linkfit.data.files import read
     from linkfit.families.base import Family
+    from linkfit.families.beta import Beta
     from linkfit.families.continuous import Gamma, Gaussian, StudentT
-    from linkfit.families.counts import NegBin, Poisson, QuasiPoisson, Tweedie
+    from linkfit.families.counts import Poisson, QuasiPoisson, Tweedie
     from linkfit.families.inverse_gaussian import InverseGaussian
     from linkfit.families.links import Robit
     from linkfit.families.multinomial import Multinomial
+    from linkfit.families.negative_binomial import NegBin, NegBin1
     from linkfit.families.ordinal import Ordinal
     from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
+    from linkfit.families.truncated import Truncated
     from linkfit.families.zeros import Hurdle, ZeroInflated
     from linkfit.fitted import Fit, Posterior
     from linkfit.model.priors import (

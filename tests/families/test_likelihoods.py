@@ -13,6 +13,7 @@ from linkfit.data.sources import open_data
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.restricted import Restricted
+from linkfit.families.parameters import Location
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.calculus import derivative
@@ -37,8 +38,8 @@ def test_each_derivative_is_the_slope_of_the_one_before(case):
             chain.append(derivative(chain[-1], variable))
         tapes.append(Tape([*eta, *outcome], chain))
     has_edge = not curve.reaches_zero or fit.problem.likelihood.softens
-    reach = 0.01 if has_edge else 4 if curve.name == "cloglog" else SHORTER_TAILS.get(str(case), 30)
-    last_mean = max(j for j, part in enumerate(family.modelled) if part.role == "mean")
+    reach = 0.01 if has_edge else 4 if "loglog" in curve.name else SHORTER_TAILS.get(str(case), 30)
+    last_mean = max(j for j, part in enumerate(family.modelled) if isinstance(part, Location))
 
     @settings(max_examples=12, derandomize=True, deadline=None, database=None)
     @given(st.floats(-reach, reach))
@@ -63,8 +64,13 @@ def test_the_log_likelihood_is_that_of_scipys_distribution(case):
     (batch,) = fit.problem.batches
     eta = batch.design.predictors(fit.findings.parameters)
     own = fit.family.distribution(eta, fit.family.trials(batch.data[:-2]), 1.0)
-    y = data["y"].to_numpy()
-    logs = np.log(own.cdf(y) - own.cdf(y - 1)) if case.family.discrete else own.logpdf(y)
+    y, family = data["y"].to_numpy(), fit.family
+    if family.has_zero_mass:
+        logs = np.log(
+            np.where(y > 0, (own.cdf(y * (1 + 1e-5)) - own.cdf(y * (1 - 1e-5))) / (2e-5 * y + (y == 0)), own.cdf(y))
+        )
+    else:
+        logs = np.log(own.cdf(y) - own.cdf(y - 1)) if family.discrete else own.logpdf(y)
     assert fit.log_score(data) == pytest.approx(logs.mean(), rel=1e-7)
 
 

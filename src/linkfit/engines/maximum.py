@@ -15,12 +15,11 @@ from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, obj
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.engines.warm_start import warm_start
 from linkfit.errors import FitError, listing
+from linkfit.families.base import SATURATED
+from linkfit.families.parameters import INFINITE
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
-# The logarithm at which a parameter such as theta stands for infinity, to the last digit.
-INFINITE = math.log(1e18)
-_SUSPICIOUS = 12.0  # a logarithm so large that its parameter may be on the way there
 _STALLED = 1e-6  # a decrement below which the likelihood is at its supremum, attained or not
 _JAMMED_AFTER = 30  # iterations, where the means have an edge to jam against
 
@@ -46,7 +45,12 @@ def first_search(problem: Problem) -> tuple[Search, Array]:
         if parameter.is_dispersion:
             free[position], start[position] = False, 0.0
     weight, averages = problem.moments
-    return Search(free, weight / problem.census.rows * float(family.dispersion_unit(averages)), own), start
+    unit = weight / problem.census.rows
+    if family.estimates_dispersion:
+        unit *= float(family.dispersion_unit(averages))
+    elif family.precision_weights:  # the spread that is fitted makes up for their size
+        unit = 1.0
+    return Search(free, unit, own), start
 
 
 def maximize(problem: Problem, own: Array | None = None) -> Maximum:
@@ -63,9 +67,7 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     ascent = newton(
         objective, start, replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else search, point
     )
-    if ascent.converged and not any(
-        search.free[p] and ascent.parameters[p] > _SUSPICIOUS for p in problem.parameter_table.constants
-    ):
+    if ascent.converged and not _nearing_limits(problem, ascent.parameters, search.free, SATURATED):
         return Maximum(ascent, search, batches)
     on_edge = not ascent.decrement < _STALLED and likelihood.softens
     if on_edge:
@@ -99,7 +101,9 @@ def separate(
 ) -> tuple[Separation | None, Array]:
     """Any separation at a point where the ascent stalled, and what is then left to vary."""
     candidates = problem.candidates
-    order = candidates[free[candidates] & np.isin(candidates, problem.parameter_table.positions)]
+    constants = enumerate(problem.parameter_table.constants, len(problem.family.modelled))
+    unbounded = [position for j, position in constants if j not in problem.likelihood.bounded]
+    order = candidates[free[candidates] & ~np.isin(candidates, unbounded)]
     if (found := find_separation(problem.likelihood, batches, parameters, order, problem.identified)) is None:
         return None, free
     separation, held = found
@@ -159,15 +163,25 @@ def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tupl
 def at_limits(
     problem: Problem, objective: Objective, ascent: Ascent, search: Search, above: float = 5.0
 ) -> tuple[Array, Array]:
-    """Put at infinity, and hold there, each of the family's own parameters `above` this that does no worse for it."""
+    """Put at its limit, and hold there, each constant that has gone `above` this toward it and does no worse there."""
     parameters, free = ascent.parameters, search.free.copy()
-    for position, parameter in zip(problem.parameter_table.constants, problem.family.constants, strict=True):
-        if parameter.limit and free[position] and parameters[position] > above:
-            trial = parameters.copy()
-            trial[position] = INFINITE
-            if objective(trial).value >= ascent.value - 1e-8 * search.unit - 1e-14 * abs(ascent.value):
-                parameters, free[position] = trial, False
+    for position, side in _nearing_limits(problem, parameters, search.free, above):
+        trial = parameters.copy()
+        trial[position] = side * INFINITE
+        if free[position] and objective(trial).value >= ascent.value - 1e-8 * search.unit - 1e-14 * abs(ascent.value):
+            parameters, free[position] = trial, False
     return parameters, free
+
+
+def _nearing_limits(problem: Problem, parameters: Array, free: Array, above: float) -> list[tuple[int, int]]:
+    """The position and side of each free constant whose predictor has gone further than this toward a limit."""
+    constants = zip(problem.parameter_table.constants.tolist(), problem.family.constants, strict=True)
+    return [
+        (position, limit.side)
+        for position, parameter in constants
+        for limit in parameter.limits
+        if free[position] and limit.side * parameters[position] > above
+    ]
 
 
 def _is_moving(ascent: Ascent, batch: Batch) -> bool:

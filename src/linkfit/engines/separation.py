@@ -1,6 +1,6 @@
 """Separation: directions along which the likelihood rises for ever, found exactly once a fit gives cause.
 
-A family states bounds on each row's predictors (`Family.bounds`). A direction that breaks none of them, and
+A family states bounds on each row's predictors (`Family.all_bounds`). A direction that breaks none of them, and
 moves some, is separating. At the point where Newton's method stalled, most bounds are plainly not among
 those moved, and their Gram matrix (one pass) leaves only a small space for a linear program to search.
 """
@@ -129,7 +129,7 @@ def _loose_bounds(likelihood: Likelihood, parameters: Array, space: AnyMatrix, w
         batch = whole.take(block)
         eta, rows = batch.design.predictors(parameters), batch.design.rows
         matrices = [batch.design.sparse(j) for j in range(len(eta))]
-        for bound in likelihood.family.bounds(batch.outcome, eta):
+        for bound in likelihood.family.all_bounds(batch.outcome, eta):
             chosen = np.flatnonzero(np.broadcast_to(bound.rows * is_loose(bound, eta), rows))
             if len(chosen):
                 combined = sum(sign * matrices[j][chosen] for j, sign in bound.signs.items())

@@ -5,6 +5,7 @@ that an engine needs is derived from it. Throughout, `y` is the row's outcome co
 and `eta` its predictors in the order of `parameters`.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,13 +15,16 @@ from linkfit.errors import DataError, OptionError, listing
 from linkfit.families.conventions import GlmConventions
 from linkfit.families.links import LINKS, Link
 from linkfit.families.outcome import Form, Outcome, Survey
-from linkfit.families.parameters import Location, Parameter
+from linkfit.families.parameters import INFINITE, Location, Parameter
 from linkfit.families.wording import Wording
-from linkfit.numerics.expressions import Value, sqrt, where
+from linkfit.numerics.expressions import Value, exp, indicator, maximum, sqrt, where
+from linkfit.numerics.special import minimum
 from linkfit.numerics.types import Array
 
 Values = Sequence[Value]
 Auxiliary = Parameter  # TEMPORARY
+
+SATURATED = 12.0  # a logarithm or log odds past which a fit has all but reached the end of the range
 
 
 class Bound(NamedTuple):
@@ -34,6 +38,9 @@ class Bound(NamedTuple):
     rows: Value = 1.0
     margin: Value = None
 
+    def only_in(self, rows: Value) -> "Bound":
+        return self._replace(rows=self.rows * rows)
+
 
 @dataclass(frozen=True)
 class Family(GlmConventions, Wording):
@@ -42,9 +49,11 @@ class Family(GlmConventions, Wording):
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]  # the default first
     discrete: ClassVar[bool] = False
+    has_zero_mass: ClassVar[bool] = False  # the outcome is continuous, but can be exactly 0
     is_binomial: ClassVar[bool] = False  # the outcome is an event or not, or counts of both
     is_categorical: ClassVar[bool] = False  # it is one of several categories, or counts of each
     ordered: ClassVar[bool] = False  # the categories lie between cutpoints
+    has_rising_cutpoints: ClassVar[bool] = False  # and a category's chance is the gap between two of them
     precision_weights: ClassVar[bool] = False  # a prior weight divides the variance, rather than repeats the row
     # Whether `bounds` depend on the outcome alone, so that group effects cannot change what is separated.
     has_fixed_bounds: ClassVar[bool] = True
@@ -57,9 +66,37 @@ class Family(GlmConventions, Wording):
         name = self.link.name if isinstance(self.link, Link) else self.link
         if name is not None and name not in self.links:
             raise OptionError(f"The {self.name} family has no link {name!r}. Its links are {listing(self.links, 9)}.")
-        if self.dispersion is not None:  # glm's conventions hold for a constant dispersion only
-            for convention in ("classical", "estimates_dispersion", "reports_weights_as_rows"):
-                object.__setattr__(self, convention, False)
+        if self.dispersion is not None:
+            self._check_has_spread()
+            self._override(classical=False, estimates_dispersion=False, reports_weights_as_rows=False)
+            if self.auxiliary[0].limits:
+                self._override(has_fixed_bounds=False)
+
+    def _override(self, **traits: Any) -> None:
+        """Set, for this one family, traits of the class that its options change."""
+        for name, value in traits.items():
+            object.__setattr__(self, name, value)
+
+    def _check_has_spread(self) -> None:
+        if not isinstance(self.dispersion, str):
+            raise OptionError(
+                f"dispersion= takes the right side of a formula, such as 'x + g', not {self.dispersion!r}."
+            )
+        if self.is_quasi:
+            raise OptionError(f"The {self.name} family has no likelihood, which dispersion= needs. {self.way_out}")
+        if not self.auxiliary or (self.is_categorical and not self.ordered):
+            wider = next(iter(self.wider or ()), "")
+            cure = "Leave it free" if self.fixed_parameters else f"Use family={wider!r}" if wider else "Leave it out"
+            raise OptionError(f"The {self.name} family here has no spread for dispersion= to model. {cure}.")
+
+    def with_link(self, link: str | Link | None) -> Self:
+        """This family with a link that was given apart from it."""
+        if link is None:
+            return self
+        linked = replace(self, link=link)
+        if self.link is not None and linked.curve != self.curve:
+            raise OptionError(f"The link is given twice: {self.curve} in the family, and {linked.curve} as link=.")
+        return linked
 
     @property
     def instead(self) -> str:  # TEMPORARY
@@ -163,6 +200,11 @@ class Family(GlmConventions, Wording):
         values = self.auxiliary_values([*[0.0] * len(self.modelled), *constants])
         return {name: value for name, value in values.items() if name not in self.formulas}
 
+    def log_spread(self, eta: Values) -> Value:
+        """The first auxiliary predictor. One with coefficients can run off to a limit, and is stopped there."""
+        value = eta[len(self.main_parameters)]
+        return value if self.dispersion is None else maximum(minimum(value, INFINITE), -INFINITE)
+
     # The likelihood
 
     def loglik(self, y: Values, eta: Values) -> Value:
@@ -190,7 +232,29 @@ class Family(GlmConventions, Wording):
         return [1.0] * len(self.equations)
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
+        """Those on the main parameters."""
         return [Bound({0: 1}), Bound({0: -1})]
+
+    def spread_bounds(self, y: Values, eta: Values, uncertain: Value) -> list[Bound]:
+        """Those on the first auxiliary predictor, which a row lifts once it has all but reached a limit.
+
+        Only the rows marked `uncertain` resist more spread: the others lose nothing by it.
+        """
+        j, limits = len(self.main_parameters), self.auxiliary[0].limits if self.dispersion else ()
+        reached = {1: 0.0, -1: 0.0} | {limit.side: indicator(limit.side * eta[j] > SATURATED) for limit in limits}
+        if limits:
+            wider = -limits[0].side
+            reached[wider] = maximum(reached[wider], 1 - uncertain)
+            reached[-wider] = reached[-wider] * uncertain
+        return [Bound({j: side}, 1 - reached[-side], SATURATED * reached[side]) for side in (1, -1)]
+
+    def all_bounds(self, y: Values, eta: Values) -> list[Bound]:
+        """Those on every predictor that can run off to infinity."""
+        if self.dispersion is None:
+            return self.bounds(y, eta)
+        log_chance = self.loglik(y, eta) + self.constant(y, 1.0)
+        uncertain = indicator(log_chance < -math.exp(-SATURATED)) if self.discrete else 1.0
+        return [*self.bounds(y, eta), *self.spread_bounds(y, eta, uncertain)]
 
     @property
     def plateau(self) -> str:
@@ -222,6 +286,15 @@ class Family(GlmConventions, Wording):
         """The variance of `observed`, before any dispersion and weight."""
         raise NotImplementedError
 
+    def full_variance(self, eta: Values, trials: Value) -> Values:
+        """`variance` times any dispersion."""
+        return [variance * self._dispersion_at(eta) for variance in self.variance(eta, trials)]
+
+    def _dispersion_at(self, eta: Values) -> Value:
+        if not (self.auxiliary and self.auxiliary[0].is_dispersion):
+            return 1.0
+        return exp(eta[len(self.main_parameters)] / self.dispersion_predictor(math.e))
+
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         """The outcome's distribution, for arrays of predictors, with SciPy's `rvs`, `cdf` and `ppf`."""
         raise NotImplementedError
@@ -231,7 +304,9 @@ class Family(GlmConventions, Wording):
         return None
 
     def pearson_residuals(self, y: Values, eta: Values) -> Values:
-        parts = zip(self.observed(y), self.mean(eta), self.variance(eta, self.trials(y)), strict=True)
+        """As in R, a dispersion that is the same in every row is left out."""
+        variances = (self.variance if self.dispersion is None else self.full_variance)(eta, self.trials(y))
+        parts = zip(self.observed(y), self.mean(eta), variances, strict=True)
         return [where(variance > 0, (seen - mean) / sqrt(variance), 0.0) for seen, mean, variance in parts]
 
     # Deviance and expected information
@@ -240,9 +315,19 @@ class Family(GlmConventions, Wording):
         """Twice the log-likelihood lost against a perfect fit. A family that has none gives -2 log-likelihood."""
         return -2 * (self.loglik(y, eta) + self.constant(y, 1.0))
 
+    def weighted_deviance(self, y: Values, eta: Values, weight: Value) -> Value:
+        """A row's share of the fit's deviance. Deviances at different spreads do not add, so then it is -2 loglik."""
+        if self.dispersion is None or self.is_categorical:
+            return weight * self.deviance(y, eta)
+        return -2 * (self.weighted(y, eta, weight) + self.constant(y, weight))
+
     def misfit(self, y: Values, eta: Values) -> Value:
-        """The square of the deviance residual."""
+        """The square of the deviance residual, before any dispersion and weight."""
         return self.deviance(y, eta)
+
+    def full_misfit(self, y: Values, eta: Values) -> Value:
+        """`misfit` over any dispersion."""
+        return self.misfit(y, eta) / self._dispersion_at(eta)
 
     def expected(self, y: Values, eta: Values) -> Values:
         """The expectation of `y`, which turns the observed information into the expected."""
@@ -253,13 +338,13 @@ class Family(GlmConventions, Wording):
     def contains(self, other: "Family") -> bool:
         """Whether the other family is this one, perhaps with some parameters fixed."""
         fixed, theirs = self.fixed_parameters, other.fixed_parameters
-        is_limit = any(parameter.limit.lower() == other.name for parameter in self.auxiliary) and not fixed
+        is_limit = any(limit.family.lower() == other.name for each in self.auxiliary for limit in each.limits)
         alike = (
             type(self) is type(other)
             and fixed.items() <= theirs.items()
             and len(self.auxiliary) >= len(other.auxiliary)
         )
-        return self.curve == other.curve and (is_limit or alike)
+        return self.curve == other.curve and ((is_limit and not fixed) or alike)
 
     def borders(self, other: "Family") -> bool:
         """Whether a family that this one contains lies on the boundary of its parameters."""

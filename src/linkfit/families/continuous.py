@@ -10,10 +10,12 @@ import scipy
 from linkfit.families.base import Family, Values
 from linkfit.families.links import Link, check_positive
 from linkfit.families.outcome import Outcome
-from linkfit.families.parameters import Parameter
+from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.expressions import Value, exp, log, maximum, where
 from linkfit.numerics.special import LOG_SQRT_2PI, lgamma, student_t_log_density
 from linkfit.numerics.types import Array
+
+_LIGHT_TAILS = "The tails are no heavier than the Gaussian family allows"
 
 
 class Measured(Family):
@@ -72,7 +74,7 @@ class Gaussian(Measured):
 
     @property
     def is_linear_normal(self) -> bool:
-        return self.curve.name == "identity"
+        return self.curve.name == "identity" and self.dispersion is None
 
     def dispersion_predictor(self, dispersion: float) -> float:
         return 0.5 * np.log(dispersion)
@@ -103,7 +105,7 @@ class StudentT(Measured):
 
     @property
     def auxiliary(self) -> tuple[Parameter, ...]:
-        tails = () if self.df else (Parameter("df", "tails", limit="Gaussian"),)
+        tails = () if self.df else (Parameter("df", "tails", limits=(Limit(1, "Gaussian", _LIGHT_TAILS),)),)
         advice = "So many rows can be fitted exactly that sigma falls to 0. Use fewer terms, or fix a larger df."
         return (Parameter("sigma", "scale", vanishing=advice), *tails)
 

@@ -1,19 +1,16 @@
-"""Families for counts and for amounts with exact zeros: Poisson, negative binomial and Tweedie."""
+"""The Poisson family, and the quasi-likelihoods for counts and for amounts with exact zeros."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import scipy
 
 from linkfit.errors import OptionError
 from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, check_positive
 from linkfit.families.outcome import Outcome
-from linkfit.families.parameters import Parameter
-from linkfit.numerics.expressions import Value, exp, indicator, log, log1p
-from linkfit.numerics.special import lgamma, log_rising, softplus, times
+from linkfit.numerics.expressions import Value, exp, indicator, log, maximum
+from linkfit.numerics.special import lgamma, times
 from linkfit.numerics.types import Array
 
 
@@ -36,6 +33,22 @@ class Counted(Family):
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
         return [Bound({0: -1}), Bound({0: 1}, indicator(y[0] > 0) if self.curve.reaches_zero else 1.0)]
 
+    def softened(self, y: Values, amount: Value) -> Values | None:
+        return None if self.curve.reaches_zero else [y[0] + amount]
+
+    # What truncation at zero needs
+
+    def log_chance_of_zero(self, eta: Values) -> Value:
+        return self.loglik([0.0], eta)
+
+    def positive_predictors(self, eta: Values) -> Values:
+        """Predictors that give the positive counts the same chances, but whose chance of any does not underflow."""
+        return [maximum(eta[0], -60.0), *eta[1:]]
+
+    def positive_bounds(self, y: Values, eta: Values) -> list[Bound]:
+        """`all_bounds`, given that the count is above 0. A mean of 0 then makes every count 1."""
+        return [Bound({0: -1}), Bound({0: 1}, indicator(y[0] > 1))]
+
 
 @dataclass(frozen=True)
 class Poisson(Counted):
@@ -54,9 +67,6 @@ class Poisson(Counted):
     def loglik(self, y: Values, eta: Values) -> Value:
         events = y[0] * eta[0] if self.curve.name == "log" else times(y[0], self.curve.log_mean(eta[0]))
         return events - self.curve.mean(eta[0]) + self.curve.barrier(eta[0])
-
-    def softened(self, y: Values, amount: Value) -> Values | None:
-        return None if self.curve.reaches_zero else [y[0] + amount]
 
     def deviance(self, y: Values, eta: Values) -> Value:
         mean = self.curve.mean(eta[0])
@@ -83,55 +93,6 @@ class QuasiPoisson(Poisson):
 
     def dispersion_unit(self, averages: Values) -> float:
         return min(averages[0], 1.0) or 1.0
-
-
-@dataclass(frozen=True)
-class NegBin(Counted):
-    """Overdispersed counts, with variance mu + mu² / theta. `theta` is estimated unless it is given."""
-
-    name = "negbin"
-    title = "Negative binomial"
-    notation = "~ NegativeBinomial(mean μ, variance μ + μ² / theta)"
-    links = ("log",)
-    wider = ()
-    narrower = "quasipoisson"
-
-    theta: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.theta is not None:
-            check_positive("NegBin's theta", self.theta)
-
-    @property
-    def auxiliary(self) -> tuple[Parameter, ...]:
-        return () if self.theta else (Parameter("theta", limit="Poisson"),)
-
-    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
-        return {"theta": float(self.theta) if self.theta else exp(eta[1])}
-
-    def _log_theta(self, eta: Values) -> Value:
-        return math.log(self.theta) if self.theta else eta[1]
-
-    def loglik(self, y: Values, eta: Values) -> Value:
-        log_theta = self._log_theta(eta)
-        theta = exp(log_theta)
-        return log_rising(theta, y[0]) + y[0] * eta[0] - (theta + y[0]) * softplus(eta[0] - log_theta)
-
-    def guess(self, y: Values, averages: Values) -> Values:
-        return [*super().guess(y, averages), 0.5][: len(self.parameters)]
-
-    def deviance(self, y: Values, eta: Values) -> Value:
-        mean, theta = exp(eta[0]), exp(self._log_theta(eta))
-        return 2 * (times(y[0], log(y[0] / mean)) - (y[0] + theta) * log1p((y[0] - mean) / (mean + theta)))
-
-    def variance(self, eta: Values, trials: Value) -> Values:
-        return [exp(eta[0]) + exp(2 * eta[0] - self._log_theta(eta))]
-
-    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        mean, theta = np.exp(eta[0]), np.exp(self._log_theta(eta))
-        theta = np.minimum(theta, 1e8 * mean + 1e-300)  # beyond this SciPy's probability rounds to 1
-        return scipy.stats.nbinom(theta, theta / (theta + mean))
 
 
 @dataclass(frozen=True)
@@ -167,7 +128,7 @@ class Tweedie(Counted):
     def way_out(self) -> str:
         if self.power > 2:
             return super().way_out
-        return "Use two models: family='binomial' for whether an amount is above 0, and 'gamma' for those that are."
+        return "Use family='compound_poisson', which is the same model with its full likelihood."
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         (y,), weights = super().encode(outcome)

@@ -12,6 +12,8 @@ from linkfit.numerics.special import expit, log1mexp, log_ndtr, minimum, ndtr, s
 
 @dataclass(frozen=True)
 class Link:
+    """The map from a linear predictor to a mean. A subclass needs only `mean` and `guess`."""
+
     name: ClassVar[str]
     reaches_zero: ClassVar[bool] = False  # the mean falls to 0 as the predictor falls without limit
     reaches_one: ClassVar[bool] = False
@@ -32,6 +34,10 @@ class Link:
 
     def log_complement(self, eta: Value) -> Value:
         return self.log_mean(-eta) if self.symmetric else log1p(-self.mean(eta))
+
+    def complement(self, eta: Value) -> Value:
+        """1 - mean."""
+        return self.mean(-eta) if self.symmetric else exp(self.log_complement(eta))
 
     def log_slope(self, eta: Value) -> Value:
         """log |d mean / d eta| of a traced predictor, less any constant."""
@@ -184,6 +190,28 @@ class ComplementaryLogLog(Distribution):
         return eta - _hazard(eta)
 
 
+class LogLog(Distribution):
+    """The mirror image of the complementary log-log: the mean is exp(-exp(-η))."""
+
+    name = "loglog"
+    symmetric = False
+
+    def mean(self, eta: Value) -> Value:
+        return exp(-_hazard(-eta))
+
+    def guess(self, mean: Value) -> Value:
+        return -log(-log(mean))
+
+    def log_mean(self, eta: Value) -> Value:
+        return -_hazard(-eta)
+
+    def log_complement(self, eta: Value) -> Value:
+        return _log_cloglog(-eta)
+
+    def log_slope(self, eta: Value) -> Value:
+        return -eta - _hazard(-eta)
+
+
 @with_slope(lambda eta: 1 / (math.pi * (1 + eta * eta)))
 def _cauchy_cdf(eta: Value) -> Value:
     tail = arctan(1 / abs(eta)) / math.pi
@@ -236,5 +264,17 @@ def check_positive(option: str, value: object) -> None:
 
 LINKS: dict[str, Link] = {
     kind.name: kind()
-    for kind in (Identity, Inverse, InverseSquared, SquareRoot, Log, Logit, Probit, ComplementaryLogLog, Cauchit, Robit)
+    for kind in (
+        Identity,
+        Inverse,
+        InverseSquared,
+        SquareRoot,
+        Log,
+        Logit,
+        Probit,
+        ComplementaryLogLog,
+        LogLog,
+        Cauchit,
+        Robit,
+    )
 }

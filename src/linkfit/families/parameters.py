@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from linkfit.data.columns import Label
 from linkfit.families.links import LINKS, Link
@@ -11,21 +11,29 @@ from linkfit.families.links import LINKS, Link
 INFINITE = math.log(1e18)
 
 
+class Limit(NamedTuple):
+    """An end of a parameter's range at which the model becomes a simpler one, so that the maximum may lie there."""
+
+    side: Literal[1, -1]  # whether the predictor rises or falls toward it
+    family: str
+    finding: str  # what it says of the data
+
+
 @dataclass(frozen=True)
 class Parameter:
     """A parameter such as sigma or theta. Without a `formula`, its predictor is the same in every row.
 
     `kind` picks the default prior of such a constant: a "scale" has the outcome's units, a "shape" has none,
-    "tails" are degrees of freedom, a "real" can be negative, and a "coefficient" is reported among the coefficients.
+    "tails" are degrees of freedom, a "power" lies between 1 and 2, a "real" can be negative, and a "coefficient" is
+    reported among the coefficients.
     """
 
     name: Label
-    kind: Literal["scale", "shape", "tails", "real", "coefficient"] = "shape"
-    limit: str = ""  # the family that the model becomes at one end of the range, if the maximum may lie there
+    kind: Literal["scale", "shape", "tails", "power", "real", "coefficient"] = "shape"
+    limits: tuple[Limit, ...] = ()
     is_dispersion: bool = False  # a single-level fit leaves it out of the search, as R's glm does
     weak: str = ""  # advice, if a flat likelihood in it must be refused
     vanishing: str = ""  # advice, if the search runs toward a value of 0
-    limit_side: Literal[1, -1] = 1  # whether the predictor rises or falls toward the `limit`
     link: Link = LINKS["log"]
     formula: str | None = None
     has_intercept: bool = True  # False where other parameters already set its level
@@ -33,6 +41,14 @@ class Parameter:
     @property
     def is_constant(self) -> bool:
         return self.formula is None
+
+    def limit_at(self, predictor: float) -> Limit | None:
+        """The limit that this value of the predictor stands for, if any."""
+        return next((limit for limit in self.limits if predictor == limit.side * INFINITE), None)
+
+    @property
+    def limit(self) -> str:  # TEMPORARY
+        return self.limits[0].family if self.limits else ""
 
     @property
     def role(self) -> str:  # TEMPORARY

@@ -10,7 +10,7 @@ from linkfit.errors import DataError, listing
 from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, Robit
 from linkfit.families.outcome import Form, Outcome, Survey
-from linkfit.families.parameters import Parameter
+from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, log, where
 from linkfit.numerics.special import log_multinomial, log_rising, times
 from linkfit.numerics.types import Array
@@ -26,7 +26,7 @@ class Binomial(Family):
     name = "binomial"
     title = "Binomial"
     notation = "~ Binomial(n, p)"
-    links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "cauchit", "log", "identity", "robit")
+    links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "loglog", "cauchit", "log", "identity", "robit")
     canonical = "logit"
     classical = discrete = True
     is_binomial = True
@@ -166,8 +166,9 @@ class BetaBinomial(Binomial):
 
     @property
     def auxiliary(self) -> tuple[Parameter, ...]:
-        advice = "The trials of each row all agree, so phi falls to 0. Count each row once, with family='binomial'."
-        return (Parameter("phi", limit="binomial", vanishing=advice),)
+        binomial = Limit(1, "binomial", "The counts vary no more than the binomial family allows")
+        single = Limit(-1, "one-trial binomial", "The trials of each row all agree")
+        return (Parameter("phi", limits=(binomial, single)),)
 
     def settled(self, survey: Survey) -> Self:
         family = super().settled(survey)
@@ -179,7 +180,7 @@ class BetaBinomial(Binomial):
         return family
 
     def loglik(self, y: Values, eta: Values) -> Value:
-        phi = exp(eta[1])
+        phi = exp(self.log_spread(eta))
         pairs = zip(y, self._chances(eta), strict=True)
         rising = sum(where(count > 0, log_rising(phi * chance, count), 0.0) for count, chance in pairs)
         return super().loglik(y, eta) + rising - log_rising(phi, self.trials(y))
@@ -188,11 +189,11 @@ class BetaBinomial(Binomial):
         return [*super().guess(y, averages), 2.0]
 
     def variance(self, eta: Values, trials: Value) -> Values:
-        return [super().variance(eta, trials)[0] * (1 + (trials - 1) / (exp(eta[1]) + 1))]
+        return [super().variance(eta, trials)[0] * (1 + (trials - 1) / (exp(self.log_spread(eta)) + 1))]
 
     deviance = Family.deviance
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        phi = np.minimum(np.exp(eta[1]), 1e8)  # beyond this SciPy's beta functions cancel
+        phi = np.exp(np.clip(eta[1], -18, 18))  # beyond these SciPy's beta functions cancel
         shapes = [np.maximum(phi * chance, 1e-300) for chance in self._chances(eta)]
         return scipy.stats.betabinom(np.rint(trials).astype(np.int64), *shapes)

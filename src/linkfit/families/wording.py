@@ -33,8 +33,8 @@ class Wording:
         """The category that each linear predictor sets its own against, if there is one."""
         return None
 
-    def boundary(self, infinite: Mapping[Any, float]) -> str:
-        """If these infinite coefficients mean a simpler model rather than separation, what to tell the user."""
+    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
+        """If these infinite coefficients, beside these constants, mean a simpler model rather than separation: why."""
         return ""
 
     def describe(self) -> list[str]:

@@ -1,211 +1,223 @@
-"""Counts with their own model for zeros, as wrappers around the count families."""
+"""Outcomes with their own model for zeros, as wrappers around other families."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from linkfit.errors import OptionError
-from linkfit.families.base import Bound, Family, Values
-from linkfit.families.counts import NegBin, Poisson
-from linkfit.families.links import LINKS
-from linkfit.families.outcome import Outcome
+from linkfit.errors import DataError, check_choice
+from linkfit.families.base import SATURATED, Bound, Family, Values
+from linkfit.families.beta import Beta
+from linkfit.families.continuous import Gamma
+from linkfit.families.counts import Poisson
+from linkfit.families.distributions import Rescaled, WithZeros
+from linkfit.families.links import LINKS, Link
+from linkfit.families.negative_binomial import NegBin, NegBin1
+from linkfit.families.outcome import Outcome, Survey
 from linkfit.families.parameters import Location, Parameter
-from linkfit.numerics.expressions import Value, exp, indicator, maximum, where
-from linkfit.numerics.special import log1mexp, logsumexp, softplus
+from linkfit.families.proportions import BetaBinomial, Binomial
+from linkfit.families.truncated import Truncated
+from linkfit.families.wrapper import Wrapper
+from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
+from linkfit.numerics.special import logsumexp
 from linkfit.numerics.types import Array
 
-_COUNTS: dict[str, Family] = {"poisson": Poisson(), "negbin": NegBin()}
-_SATURATED = 12.0  # a log odds past which the fit has all but reached a probability of 0 or 1
+ZERO_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
 
 
 @dataclass(frozen=True)
-class ZeroModel(Family):
-    """The predictors are the count's, the log odds of a zero, and then the count family's own."""
+class ZeroModel(Wrapper):
+    """0 with a chance π, and otherwise a draw from `remainder`.
+
+    The predictors are the remainder's location, then π's, and then the remainder's auxiliary parameters.
+    """
 
     links = ("log",)
-    discrete = True
-    wider = ()
-    ratios = {"log": "ratio"}
+    ratios = {"log": "ratio", "logit": "ratio"}
 
-    family: Family | str = "poisson"
     zero: str = "1"
+    zero_link: str = field(default="logit", kw_only=True)
 
     def __post_init__(self) -> None:
+        check_choice("zero_link", self.zero_link, ZERO_LINKS)
         super().__post_init__()
-        if self.family not in _COUNTS and not (
-            type(self.family) in (Poisson, NegBin) and self.count.curve.name == "log"
-        ):
-            raise OptionError(
-                f"{type(self).__name__} takes 'poisson' or 'negbin' with the log link, not {self.family!r}."
-            )
+        if self.zero_link != "logit":  # then the zero part's coefficients are no logarithms of ratios
+            self._override(ratios={})
+
+    @property
+    def remainder(self) -> Family:
+        return self.inner
 
     @cached_property
-    def count(self) -> Family:
-        return _COUNTS[self.family] if isinstance(self.family, str) else self.family
+    def zero_curve(self) -> Link:
+        return LINKS[self.zero_link]
 
     @property
     def main_parameters(self) -> tuple[Parameter, ...]:
-        return Location("count"), Parameter("zero", link=LINKS["logit"], formula=self.zero)
+        return Location("count"), Parameter("zero", link=self.zero_curve, formula=self.zero)
 
-    @property
-    def auxiliary(self) -> tuple[Parameter, ...]:
-        return self.count.auxiliary
+    def mean(self, eta: Values) -> Values:
+        (mean,) = self.remainder.mean(self.inner_predictors(eta))
+        return [exp(self.zero_curve.log_complement(eta[1]) + log(mean))]
+
+    def variance(self, eta: Values, trials: Value) -> Values:
+        inner = self.inner_predictors(eta)
+        (mean,), (variance,) = self.remainder.mean(inner), self.remainder.full_variance(inner, trials)
+        return [self.zero_curve.complement(eta[1]) * (variance + self.zero_curve.mean(eta[1]) * mean * mean)]
+
+    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
+        remainder = self.remainder.distribution(self.inner_predictors(eta), trials, 1.0)
+        return (Rescaled if self.discrete else WithZeros)(remainder, self.zero_curve.complement(eta[1]))
+
+    def _remainder_bounds(self, y: Values, eta: Values, rows: Value) -> list[Bound]:
+        """The remainder's own bounds in these rows, with its predictors numbered as they are here."""
+        bounds = self.remainder.all_bounds(y, self.inner_predictors(eta))
+        return [b._replace(signs={j + (j > 0): sign for j, sign in b.signs.items()}).only_in(rows) for b in bounds]
+
+    def contains(self, other: Family) -> bool:
+        return super().contains(other) and self.zero_link == getattr(other, "zero_link", None)
 
     @property
     def wider_form(self) -> str:
+        wider = {Poisson: "negbin", Binomial: "betabinomial"}.get(type(self.inner))
         zero = f", zero={self.zero!r}" if self.zero != "1" else ""
-        return f"lf.{type(self).__name__}('negbin'{zero})" if isinstance(self.count, Poisson) else ""
+        return f"lf.{type(self).__name__}({wider!r}{zero})" if wider else ""
 
-    def _inner(self, eta: Values) -> Values:
-        return [eta[0], *eta[2:]]
-
-    def _log_share(self, eta: Values) -> Value:
-        """The log of the factor by which the count family's chance of any positive count is multiplied."""
-        raise NotImplementedError
-
-    def auxiliary_values(self, eta: Values) -> dict[str, Value]:
-        return self.count.auxiliary_values(self._inner(eta))
-
-    def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
-        return self.count.encode(outcome)
-
-    def constant(self, y: Values, weight: Value) -> Value:
-        return self.count.constant(y, weight)
-
-    def contains(self, other: Family) -> bool:
-        return isinstance(other, type(self)) and self.count.contains(other.count)
-
-    def borders(self, other: Family) -> bool:
-        return not isinstance(other, ZeroModel) or self.count.borders(other.count)
-
-    def moments(self, y: Values) -> Values:
-        return [y[0], indicator(y[0] > 0)]
-
-    def mean(self, eta: Values) -> Values:
-        return [exp(self._log_share(eta) + self._inner(eta)[0])]
-
-    def variance(self, eta: Values, trials: Value) -> Values:
-        inner, (mean,) = self._inner(eta), self.mean(eta)
-        square = self.count.variance(inner, trials)[0] + exp(2 * inner[0])
-        return [exp(self._log_share(eta)) * square - mean * mean]
-
-    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        with np.errstate(divide="ignore"):  # in the branch of log1mexp that is not taken
-            share = np.exp(self._log_share(eta))
-        return Rescaled(self.count.distribution(self._inner(eta), trials, weight), share)
+    @property
+    def _zero_scale(self) -> str:
+        return "the log odds" if self.zero_link == "logit" else f"the {self.zero_link} of the chance"
 
 
 class ZeroInflated(ZeroModel):
-    """Counts from `family` ("poisson" or "negbin"), mixed with structural zeros.
+    """Counts from `family`, mixed with structural zeros.
 
-    `zero` is the right side of a logit model for the chance of a structural zero.
+    `family` is "poisson", "negbin", "negbin1", "binomial" or "betabinomial". `zero` is the right side of a model
+    for the chance of a structural zero, whose link is `zero_link`.
 
     >>> lf.fit("visits ~ age + chronic", data, lf.ZeroInflated("negbin", zero="insured"))
     """
 
     name = "zero_inflated"
     title = "Zero-inflated"
-    notation = "is 0 with probability π, and otherwise {0.count.notation}"
-    has_fixed_bounds = False
+    notation = "is 0 with probability π, and otherwise {0.inner.notation}"
+    wraps = (Poisson, NegBin, NegBin1, Binomial, BetaBinomial)
 
-    def _log_share(self, eta: Values) -> Value:
-        return -softplus(eta[1])
+    def settled(self, survey: Survey) -> Self:
+        family = super().settled(survey)
+        if self.is_binomial and not family.form.counts:
+            raise DataError(
+                f"{survey.name!r} is one trial a row, which cannot tell a structural zero from a failure. "
+                "Write cbind(successes, failures), or use family='binomial'."
+            )
+        return family
 
     def loglik(self, y: Values, eta: Values) -> Value:
-        counted = self.count.loglik(y, self._inner(eta))
-        return where(y[0] > 0, counted, logsumexp([eta[1], counted])) + self._log_share(eta)
+        counted = self.inner.loglik(y, self.inner_predictors(eta)) + self.zero_curve.log_complement(eta[1])
+        return where(y[0] > 0, counted, logsumexp([self.zero_curve.log_mean(eta[1]), counted]))
+
+    def moments(self, y: Values) -> Values:
+        return [*self.inner.moments(y), indicator(y[0] > 0)]
 
     def guess(self, y: Values, averages: Values) -> Values:
-        first, *own = self.count.guess(y, averages)
-        return [first, LINKS["logit"].guess(0.05 + 0.4 * (1 - averages[1])), *own]
+        location, *others = self.inner.guess(y, averages[:-1])
+        return [location, self.zero_curve.guess(0.05 + 0.4 * (1 - averages[-1])), *others]
 
-    def bounds(self, y: Values, eta: Values) -> list[Bound]:
-        # A zero is certain if either part makes it so, and it survives the loss of the structural zeros.
-        zero, certainty = 1 - indicator(y[0] > 0), maximum(eta[1], -eta[0])
-        certain = zero * indicator(certainty > _SATURATED)
+    def all_bounds(self, y: Values, eta: Values) -> list[Bound]:
+        # A zero is certain if either part makes it so, and it survives the loss of either part while the other stays.
+        inner, zero = self.inner_predictors(eta), 1 - indicator(y[0] > 0)
+        log_odds = self.zero_curve.log_mean(eta[1]) - self.zero_curve.log_complement(eta[1])
+        certainty = maximum(log_odds, -self.curve.log_mean(eta[0]))
+        certain = zero * indicator(certainty > SATURATED)
+        can_fail: Value = 1.0
+        if self.is_binomial:
+            can_fail = indicator(y[1] > 0) * (1 - zero * indicator(self.curve.log_complement(eta[0]) < -SATURATED))
+        spread = self.inner.spread_bounds(y, inner, 1 - certain) if self.dispersion else []
         return [
-            Bound({0: -1}, margin=certain * certainty),
+            Bound({0: -1}, can_fail, certain * certainty),
             Bound({0: 1}, 1 - certain),
-            Bound({1: 1}, zero * indicator(eta[1] > -_SATURATED), certain * certainty),
-            Bound({1: -1}, 1 - certain),
+            Bound({1: 1}, zero * indicator(log_odds > -SATURATED), certain * certainty),
+            Bound({1: -1}, 1 - certain, -log_odds),
+            *(bound._replace(signs={2: bound.signs[1]}) for bound in spread),
         ]
 
     def contains(self, other: Family) -> bool:
-        return super().contains(other) or self.count.contains(other)
+        return super().contains(other) or self.inner.contains(other)
 
-    def boundary(self, infinite: Mapping[Any, float]) -> str:
+    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
         if all(name[0] == "zero" and not value > 0 for name, value in infinite.items()):
-            return f"these rows have no more zeros than the {self.count.name} family gives"
-        return ""
+            return f"these rows have no more zeros than the {self.inner.name} family gives"
+        return super().boundary(infinite, constants)
 
     def describe(self) -> list[str]:
-        return [f"The counts are {self.count.name}; the zero part is the log odds of a structural zero."]
+        parts = f"The counts are {self.inner.name}; the zero part is {self._zero_scale} of a structural zero."
+        return [*self.inner.describe(), parts]
 
 
 class Hurdle(ZeroModel):
-    """A logit model for any zero, and `family` ("poisson" or "negbin") truncated at zero for the positive counts.
+    """One model for whether the outcome is 0, and `family` for the outcomes above 0.
 
-    `zero` is the right side of the logit model. Its signs are opposite to those of R's `pscl::hurdle`.
+    `family` is "poisson", "negbin" or "negbin1", truncated at zero, or "gamma" or "beta". `zero` is the right side of
+    the model for a zero, whose link is `zero_link`. Its signs are opposite to those of R's `pscl::hurdle`.
+
+    >>> lf.fit("cost ~ age + chronic", data, lf.Hurdle("gamma", zero="insured"))
     """
 
     name = "hurdle"
     title = "Hurdle"
-    notation = "is 0 with probability π, and otherwise {0.count.notation}, given that it is above 0"
+    notation = "is 0 with probability π, and otherwise {0.remainder.notation}"
+    wraps = (Poisson, NegBin, NegBin1, Gamma, Beta)
 
-    @property
-    def auxiliary(self) -> tuple[Parameter, ...]:
-        advice = (
-            "The positive counts have a longer tail than any truncated negative binomial, so theta falls to 0. "
-            "Add predictors, fix it with Hurdle(NegBin(theta=...)), or use lf.sample."
-        )
-        return tuple(replace(parameter, vanishing=advice) for parameter in self.count.auxiliary)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._override(has_zero_mass=not self.discrete, has_fixed_bounds=self.remainder.has_fixed_bounds)
 
-    def _inner(self, eta: Values) -> Values:
-        # Below this every positive count is 1, and the chance of any would underflow.
-        return [maximum(eta[0], -60.0), *eta[2:]]
+    @cached_property
+    def remainder(self) -> Family:
+        return Truncated(self.family, link=self.link, dispersion=self.dispersion) if self.discrete else self.inner
 
-    def _log_share(self, eta: Values) -> Value:
-        return -softplus(eta[1]) - log1mexp(self.count.loglik([0.0], self._inner(eta)))
+    def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
+        if self.discrete:
+            return super().encode(outcome)
+        y = outcome.counts(outcome.name, whole=False)
+        self.inner.encode(replace(outcome, columns={outcome.name: np.where(y == 0, 0.5, y)}))  # checks the others
+        return [y], outcome.weights
 
     def loglik(self, y: Values, eta: Values) -> Value:
-        return where(y[0] > 0, self.count.loglik(y, self._inner(eta)) + self._log_share(eta), -softplus(-eta[1]))
+        positive = self.remainder.loglik(y, self.inner_predictors(eta)) + self.zero_curve.log_complement(eta[1])
+        return where(y[0] > 0, positive, self.zero_curve.log_mean(eta[1]))
+
+    def constant(self, y: Values, weight: Value) -> Value:
+        return where(y[0] > 0, super().constant(y, weight), 0.0)
+
+    def moments(self, y: Values) -> Values:
+        return [*self.inner.moments(y), indicator(y[0] > 0)]
 
     def guess(self, y: Values, averages: Values) -> Values:
-        first, *own = self.count.guess(y, averages)
-        return [first, LINKS["logit"].guess(0.999 - 0.998 * averages[1]), *own]
+        *moments, share = averages
+        # Without any outcome above 0, any finite guess will do.
+        among_positive = [where(share > 0, moment / maximum(share, 1e-300), 0.75) for moment in moments]
+        location, *others = self.remainder.guess([where(y[0] > 0, y[0], among_positive[0])], among_positive)
+        return [location, self.zero_curve.guess(0.999 - 0.998 * share), *others]
 
     def informs(self, y: Values) -> Values:
-        return [indicator(y[0] > 0), *super().informs(y)[1:]]
-
-    def bounds(self, y: Values, eta: Values) -> list[Bound]:
         positive = indicator(y[0] > 0)
-        counts = [Bound({0: -1}, positive), Bound({0: 1}, indicator(y[0] > 1))]
-        return [*counts, Bound({1: 1}, 1 - positive), Bound({1: -1}, positive)]
+        return [positive, 1.0, *(1.0 if each.is_constant else positive for each in self.parameters[2:])]
+
+    def all_bounds(self, y: Values, eta: Values) -> list[Bound]:
+        positive = indicator(y[0] > 0)
+        return [*self._remainder_bounds(y, eta, positive), Bound({1: 1}, 1 - positive), Bound({1: -1}, positive)]
+
+    def misfit(self, y: Values, eta: Values) -> Value:
+        positive = self.remainder.full_misfit(y, self.inner_predictors(eta)) - 2 * self.zero_curve.log_complement(
+            eta[1]
+        )
+        return where(y[0] > 0, positive, -2 * self.zero_curve.log_mean(eta[1]))
+
+    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
+        return "" if any(name[0] == "zero" for name in infinite) else self.remainder.boundary(infinite, constants)
 
     def describe(self) -> list[str]:
-        return [f"The positive counts are truncated {self.count.name}; the zero part is the log odds of a zero."]
-
-
-@dataclass(frozen=True)
-class Rescaled:
-    """A count distribution whose positive counts have their chances multiplied by `share`; zero takes the rest."""
-
-    counts: Any
-    share: Array
-
-    def cdf(self, values: Array) -> Array:
-        return np.where(values < 0, 0.0, 1 - self.share * self.counts.sf(values))
-
-    def ppf(self, level: Value) -> Array:
-        with np.errstate(divide="ignore"):
-            tail = np.clip((1 - level) / self.share, 1e-300, 1)
-        # SciPy's isf loses the far tail of a tiny mean, where every positive count is 1.
-        return np.where(tail >= self.counts.sf(1), tail < self.counts.sf(0), self.counts.isf(tail))
-
-    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
-        if np.all(self.share <= 1):
-            return self.counts.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
-        return self.ppf(random_state.random(size)).astype(np.int64)
+        positive = f"counts are truncated {self.inner.name}" if self.discrete else f"amounts are {self.inner.name}"
+        return [f"The positive {positive}; the zero part is {self._zero_scale} of a zero."]

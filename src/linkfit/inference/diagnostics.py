@@ -33,7 +33,8 @@ def _residual_kernel(likelihood: Likelihood, kind: str) -> Kernel:
         gaps = [seen - mean for seen, mean in zip(family.observed(row.y), family.mean(row.eta), strict=True)]
         if kind == "response":
             return Outputs(rows=gaps)
-        size = sqrt(maximum(row.weight * family.misfit(row.y, row.eta), 0.0))
+        misfit = family.misfit if family.dispersion is None else family.full_misfit
+        size = sqrt(maximum(row.weight * misfit(row.y, row.eta), 0.0))
         # A category's residual is negative if it comes before the expected one, in the model's order.
         lean = gaps[0] if len(gaps) == 1 else sum(k * gap for k, gap in enumerate(gaps))
         return Outputs(rows=[where(lean < 0, -size, size)])
@@ -61,6 +62,8 @@ def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Valu
     upper = distribution.cdf(outcome)
     if family.discrete:
         upper = upper + (distribution.cdf(outcome - 1) - upper) * rng.random(np.shape(upper))
+    elif family.has_zero_mass:
+        upper = np.where(outcome > 0, upper, upper * rng.random(np.shape(upper)))
     return scipy.special.ndtri(np.clip(upper, 1e-300, 1 - 2**-53))
 
 

@@ -1,14 +1,14 @@
 """A family's row function and its derivatives, as the kernels that engines run."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, wraps
+from functools import cached_property, lru_cache, wraps
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.families.base import Bound, Family, Values
 from linkfit.numerics.calculus import jacobian
-from linkfit.numerics.expressions import Expr, Value, frozen, indicator, total
+from linkfit.numerics.expressions import Expr, Value, frozen, indicator, inputs, total
 from linkfit.numerics.special import times
 
 Pairs = dict[tuple[int, int], Value]
@@ -170,8 +170,9 @@ class Likelihood:
     def fit_statistics(self, row: Row) -> Outputs:
         """The deviance, Pearson's statistic, and the number of rows that have more than one trial."""
         pearson = total([value * value for value in self.family.pearson_residuals(row.y, row.eta)])
+        deviance = row.frequency * self.family.weighted_deviance(row.y, row.eta, row.weight)
         weight, several = row.frequency * row.weight, indicator(self.family.trials(row.y) > 1.5)
-        return Outputs([weight * self.family.deviance(row.y, row.eta), weight * pearson, row.frequency * several])
+        return Outputs([deviance, weight * pearson, row.frequency * several])
 
     @kernel()
     def moments(self, row: Row) -> Outputs:
@@ -197,11 +198,17 @@ class Likelihood:
             matrix.update({pair: matrix.get(pair, 0.0) + weight for pair in pairs(equation)})
         return Outputs(vector=vector, matrix=matrix)
 
+    @cached_property
+    def bounded(self) -> frozenset[int]:
+        """The predictors that the family's bounds speak of, which alone can be separated."""
+        bounds = self.family.all_bounds(inputs(self.columns), inputs(len(self.everything)))
+        return frozenset(j for bound in bounds for j in bound.signs)
+
     @kernel()
     def firm_bounds(self, row: Row) -> Outputs:
         """The Gram matrix of the bounds that cannot be separating, given that the parameters are at a maximum."""
         parts: dict[tuple[int, int], list[Value]] = {}
-        for bound in self.family.bounds(row.y, row.eta):
+        for bound in self.family.all_bounds(row.y, row.eta):
             firm = bound.rows * (1 - is_loose(bound, row.eta))
             for j, k in pairs(sorted(bound.signs)):
                 parts.setdefault((j, k), []).append(bound.signs[j] * bound.signs[k] * firm)

@@ -137,10 +137,45 @@ def _shift_product(x: Value) -> Value:
     return pair * (pair + 6) * ((pair + 10) * (pair + 12))
 
 
+@cache
+def _reciprocal_powers(power: int) -> Callable[[Value], Value]:
+    """The sum of this power of the reciprocals of `_shift_product`'s four factors, as a function of the first."""
+
+    @with_slope(lambda pair: -power * _reciprocal_powers(power + 1)(pair))
+    def powers(pair: Value) -> Value:
+        return total([math.prod([1 / (pair + offset)] * power) for offset in (0, 6, 10, 12)])
+
+    return powers
+
+
+def _log_shift_slope(x: Value) -> Value:
+    return (2 * x + 7) * _reciprocal_powers(1)(x * (x + 7))
+
+
+@with_slope(_log_shift_slope)
+def _log_shift_product(x: Value) -> Value:
+    return log(_shift_product(x))
+
+
+def _shift_correction(start: Value, count: Value) -> Value:
+    """What lgamma(start + count) - lgamma(start) has beyond the leading terms of Stirling's formula at 8 more."""
+    end = start + count
+    ratio = log(_shift_product(end) / _shift_product(start))
+    ratio = with_partials(ratio, [end, start], lambda end, start: [_log_shift_slope(end), -_log_shift_slope(start)])
+    return _stirling_series(0)(end + _SHIFT) - _stirling_series(0)(start + _SHIFT) - ratio
+
+
 def lgamma(x: Value) -> Value:
     """The logarithm of the gamma function, for x above 0."""
     far = x + _SHIFT
-    return (far - 0.5) * log(far) - far + LOG_SQRT_2PI + _stirling_series(0)(far) - log(_shift_product(x))
+    return (far - 0.5) * log(far) - far + LOG_SQRT_2PI + _stirling_series(0)(far) - _log_shift_product(x)
+
+
+def stirling_error(x: Value) -> Value:
+    """lgamma(x) - ((x - 1/2) log(x) - x + log(2 pi) / 2), for x above 0."""
+    far = x + _SHIFT
+    near = (far - 0.5) * log1p(_SHIFT / x) + _SHIFT * (log(x) - 1) - _log_shift_product(x)
+    return where(x < _SHIFT, near + _stirling_series(0)(far), _stirling_series(0)(x))
 
 
 def log_rising(start: Value, count: Value) -> Value:
@@ -150,8 +185,39 @@ def log_rising(start: Value, count: Value) -> Value:
     """
     far = start + _SHIFT
     stirling = (far + count - 0.5) * log1p(count / far) + count * (log1p(_SHIFT / start) - 1)
-    series = _stirling_series(0)(far + count) - _stirling_series(0)(far)
-    return stirling + series - log(_shift_product(start + count) / _shift_product(start))
+    return stirling + _shift_correction(start, count)
+
+
+def negative_binomial_kernel(count: Value, log_mean: Value, log_size: Value) -> Value:
+    """The log probability of a count with variance mean + mean² / size, less `negative_binomial_constant`.
+
+    Written as lgammas, it is a small difference between terms of the order of count * log(count). Here the large
+    terms are gathered into two ratios that are near 1 when the count is near its mean, so no count is too large.
+    """
+    size, far, log_odds = exp(log_size), count + _SHIFT, log_mean - log_size
+    p, q, total_size = expit(log_odds), expit(-log_odds), size + far
+    excess = p * size / far - q
+    by_count = with_partials(
+        _log_near_one(p * total_size / far, excess), [log_odds, log_size], lambda *_: [q, size / total_size]
+    )
+    by_size = with_partials(
+        _log_near_one(q * total_size / size, -excess * far / size),
+        [log_odds, log_size],
+        lambda *_: [-p, -far / total_size],
+    )
+    rest = (_SHIFT - 0.5) * log1p(count / (size + _SHIFT)) + _shift_correction(size, count)
+    return times(count, by_count) + size * (by_size - log1p(_SHIFT / size)) + rest
+
+
+def negative_binomial_constant(count: Value) -> Value:
+    """count * (log(count + 8) - 1) - log(count!), with the terms that cancel left out."""
+    far = count + _SHIFT
+    return _SHIFT - LOG_SQRT_2PI - (_SHIFT + 0.5) * log(far) - _stirling_series(0)(far) + _log_shift_product(count + 1)
+
+
+def _log_near_one(value: Value, excess: Value) -> Value:
+    """log(value), given also `excess`, which is value - 1 with all its digits."""
+    return log(value) + where(value > 0.5, (excess - (value - 1)) / value, 0.0)
 
 
 def log_multinomial(counts: Sequence[Value]) -> Value:

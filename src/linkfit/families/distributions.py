@@ -1,0 +1,73 @@
+"""Distributions that SciPy lacks, with its `cdf`, `ppf` and `rvs`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linkfit.numerics.expressions import Value
+from linkfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class Rescaled:
+    """A count distribution whose positive counts have their chances multiplied by `share`; zero takes the rest."""
+
+    counts: Any
+    share: Array
+
+    def sf(self, values: Value) -> Array:
+        return np.where(values < 0, 1.0, self.share * self.counts.sf(values))
+
+    def cdf(self, values: Array) -> Array:
+        return 1 - self.sf(values)
+
+    def isf(self, tail: Value) -> Array:
+        with np.errstate(divide="ignore"):
+            tail = np.clip(tail / self.share, 1e-300, 1)
+        if tail.min(initial=1.0) > _RESOLVED_TAIL:
+            return np.maximum(self.counts.isf(tail), 0)
+        return _count_with_tail(self.counts, tail)
+
+    def ppf(self, level: Value) -> Array:
+        return self.isf(1 - level)
+
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
+        if np.all(self.share <= 1):
+            return self.counts.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
+        return self.ppf(random_state.random(size)).astype(np.int64)
+
+
+_RESOLVED_TAIL = 1e-10  # SciPy's quantiles work from 1 minus the tail, and lose a smaller one
+
+
+def _count_with_tail(counts: Any, tail: Array) -> Array:
+    """The least count above which lies no more than this tail: doubled until it is passed, and then bisected."""
+    high = np.ones(np.broadcast(tail, counts.sf(0)).shape)
+    while (short := (counts.sf(high) > tail) & (high < 2.0**53)).any():
+        high = np.where(short, 2 * high, high)
+    low = np.full(high.shape, -1.0)
+    while (high - low > 1).any():
+        middle = np.ceil(0.5 * (low + high))
+        short = counts.sf(middle) > tail
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return high
+
+
+@dataclass(frozen=True)
+class WithZeros:
+    """An amount that comes from `positive` with chance `share`, and is otherwise exactly 0."""
+
+    positive: Any
+    share: Array
+
+    def cdf(self, values: Array) -> Array:
+        return np.where(values < 0, 0.0, 1 - self.share * self.positive.sf(values))
+
+    def ppf(self, level: Value) -> Array:
+        with np.errstate(divide="ignore"):
+            tail = (1 - level) / self.share
+        return np.where(tail < 1, self.positive.isf(np.minimum(tail, 1)), 0.0)
+
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
+        return self.positive.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
