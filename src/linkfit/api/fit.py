@@ -24,6 +24,7 @@ def fit(
     family: Family | str = "gaussian",
     link: Link | str | None = None,
     *,
+    dispersion: str | None = None,
     exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -45,11 +46,15 @@ def fit(
     data
         A pandas, Polars or Dask frame, an Arrow table, a dict of arrays, or a file's path.
     family
-        "gaussian", "student_t", "gamma", "inverse_gaussian", "tweedie", "poisson", "quasipoisson", "negbin",
-        "zero_inflated", "hurdle", "binomial", "quasibinomial", "betabinomial", "ordinal", "multinomial", or an
-        object such as `lf.NegBin(theta=2)` or `lf.ZeroInflated("negbin", zero="x")`.
+        For measurements "gaussian", "student_t", "gamma" or "inverse_gaussian"; for amounts with zeros "tweedie" or
+        "compound_poisson"; for counts "poisson", "quasipoisson", "negbin", "negbin1", "truncated", "zero_inflated" or
+        "hurdle"; for shares "binomial", "quasibinomial", "betabinomial" or "beta"; for categories "ordinal" or
+        "multinomial". Or an object such as `lf.NegBin(theta=2)` or `lf.ZeroInflated("negbin", zero="x")`.
     link
         In place of the family's default, such as "probit" or `lf.Robit(df=4)`.
+    dispersion
+        A right side such as "x + (1 | g)", for the logarithm of the family's spread: `sigma`, `shape`, `theta`,
+        `alpha` or `phi`, or an ordinal model's latent scale.
     exposure
         A column whose logarithm is added to the offset.
     weights
@@ -83,7 +88,11 @@ def fit(
     """
     source = open_data(data)
     spec = Specification.read(
-        formula, find_family(family, link), Roles(exposure, weights, frequencies, cluster), source.columns, subset
+        formula,
+        find_family(family, link, dispersion),
+        Roles(exposure, weights, frequencies, cluster),
+        source.columns,
+        subset,
     )
     chosen = find_method(spec, method, quadrature)
     find_errors(spec, cov)  # refuse a bad option before the rows are read

@@ -31,6 +31,7 @@ def sample(
     seed: Any = None,
     target_accept: float | None = None,
     prior_only: bool = False,
+    dispersion: str | None = None,
     exposure: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -41,7 +42,7 @@ def sample(
 
     Parameters
     ----------
-    formula, data, family, link, exposure, weights, frequencies, subset, threads
+    formula, data, family, link, dispersion, exposure, weights, frequencies, subset, threads
         As in `lf.fit`.
     priors
         None for weakly informative ones scaled to the data, which `summary()` prints. "flat" for uniform on
@@ -69,7 +70,7 @@ def sample(
     """
     source = open_data(data)
     spec = Specification.read(
-        formula, find_family(family, link), Roles(exposure, weights, frequencies), source.columns, subset
+        formula, find_family(family, link, dispersion), Roles(exposure, weights, frequencies), source.columns, subset
     )
     with using_threads(threads):
         problem = Problem.read(spec, Whole(source.table(spec.columns(), spec.label_columns)))

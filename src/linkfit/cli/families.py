@@ -8,7 +8,7 @@ from linkfit.families import COMPOUNDS, FAMILIES, no_such_family
 from linkfit.families.base import Family
 from linkfit.families.links import Robit
 
-# A name's classes, the outermost first: a zero model wraps a count family.
+# A name's classes, the outermost first: a wrapper has a family inside it.
 _NAMES: dict[str, tuple[type[Family], ...]] = {**{name: (kind,) for name, kind in FAMILIES.items()}, **COMPOUNDS}
 
 

@@ -232,20 +232,27 @@ def _family(parser: _Parser) -> None:
     flag(
         "--family",
         "NAME",
-        "gaussian (default), student_t, gamma, inverse_gaussian, tweedie, poisson, quasipoisson, negbin, binomial, "
-        "quasibinomial, betabinomial, ordinal, multinomial, zero_inflated_poisson, zero_inflated_negbin, "
-        "hurdle_poisson or hurdle_negbin",
+        "gaussian (default), student_t, gamma, inverse_gaussian, tweedie, compound_poisson, poisson, quasipoisson, "
+        "negbin, negbin1, binomial, quasibinomial, betabinomial, beta, ordinal or multinomial; or truncated, "
+        "zero_inflated or hurdle around one, as in truncated_negbin, zero_inflated_poisson or hurdle_gamma",
     )
-    flag("--link", "NAME", "identity, log, inverse, inverse_squared, sqrt, logit, probit, cloglog, cauchit or robit")
+    flag(
+        "--link",
+        "NAME",
+        "identity, log, inverse, inverse_squared, sqrt, logit, probit, cloglog, loglog, cauchit or robit",
+    )
+    flag("--dispersion", "TERMS", "the model for the logarithm of the family's spread, such as 'age + (1 | site)'")
+    flag("--kind", "NAME", "ordinal: cumulative (default), sequential or adjacent")
     flag("--order", "LABEL", "ordinal: the categories, lowest first", action=Words)
     flag("--nonparallel", "TERM", "ordinal: terms with a slope for each cutpoint; alone, all of them", action=Terms)
     flag("--reference", "LABEL", "multinomial: the category that the others are compared with")
     flag("--covariance", "NAME", "multinomial probit: independent (default) or free")
     flag("--max-categories", "N", "ordinal, multinomial: raise the limit", type=int)
     flag("--theta", "X", "negbin: fix theta", type=float)
-    flag("--power", "X", "tweedie: of the variance; by default 1.5", type=float)
+    flag("--power", "X", "of the variance; by default 1.5 for tweedie, and estimated for compound_poisson", type=float)
     flag("--df", "X", "student_t, robit: fix the degrees of freedom", type=float)
     flag("--zero", "TERMS", "zero_inflated, hurdle: the model for a zero, such as 'age + sex'")
+    flag("--zero-link", "NAME", "its link: logit (default), probit, cloglog, loglog or cauchit")
 
 
 def _sampling(parser: _Parser) -> None:

@@ -275,6 +275,11 @@ class Family(GlmConventions, Wording):
         """The prediction on the response scale: one column, or one for each category."""
         return [self.curve.mean(eta[0])]
 
+    @property
+    def mean_follows_link(self) -> bool:
+        """Whether the mean is the first predictor through the link, whatever the others are."""
+        return len(self.main_parameters) == 1
+
     def observed(self, y: Values) -> Values:
         """The outcome on the scale of `mean`."""
         return y
@@ -290,6 +295,10 @@ class Family(GlmConventions, Wording):
         """`variance` times any dispersion."""
         return [variance * self._dispersion_at(eta) for variance in self.variance(eta, trials)]
 
+    def relative_variance(self, eta: Values, trials: Value) -> Values:
+        """As in R's Pearson residuals, this leaves out a dispersion that is the same in every row."""
+        return self.variance(eta, trials) if self.dispersion is None else self.full_variance(eta, trials)
+
     def _dispersion_at(self, eta: Values) -> Value:
         if not (self.auxiliary and self.auxiliary[0].is_dispersion):
             return 1.0
@@ -304,9 +313,7 @@ class Family(GlmConventions, Wording):
         return None
 
     def pearson_residuals(self, y: Values, eta: Values) -> Values:
-        """As in R, a dispersion that is the same in every row is left out."""
-        variances = (self.variance if self.dispersion is None else self.full_variance)(eta, self.trials(y))
-        parts = zip(self.observed(y), self.mean(eta), variances, strict=True)
+        parts = zip(self.observed(y), self.mean(eta), self.relative_variance(eta, self.trials(y)), strict=True)
         return [where(variance > 0, (seen - mean) / sqrt(variance), 0.0) for seen, mean, variance in parts]
 
     # Deviance and expected information

@@ -21,7 +21,7 @@ class OrdinalKind:
 
     name: ClassVar[str]
     event: ClassVar[str]  # that probability, for an outcome {y}
-    odds: ClassVar[str]  # what exp(coefficient) multiplies under the logit link, for an outcome {y}
+    odds: ClassVar[str]  # what exp(coefficient) multiplies under the logit link, and {of} the outcome
     links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "loglog", "cauchit")
 
     def log_chances(self, link: Link, cuts: Values) -> Values:
@@ -46,7 +46,7 @@ class Cumulative(OrdinalKind):
 
     name = "cumulative"
     event = "P({y} ≤ k)"
-    odds = "odds of a higher {y}"
+    odds = "odds of a higher category{of}"
 
     def log_chances(self, link: Link, cuts: Values) -> Values:
         middle = [link.log_between(low, high) for low, high in pairwise(cuts)]
@@ -65,7 +65,7 @@ class Sequential(OrdinalKind):
 
     name = "sequential"
     event = "P({y} = k | {y} ≥ k)"
-    odds = "odds of going beyond each level of {y} that is reached"
+    odds = "odds of going beyond any category{of} that is reached"
 
     def log_chances(self, link: Link, cuts: Values) -> Values:
         reached = [0.0, *accumulate(map(link.log_complement, cuts))]
@@ -85,7 +85,7 @@ class Adjacent(OrdinalKind):
 
     name = "adjacent"
     event = "P({y} = k | {y} is k or k + 1)"
-    odds = "odds of each level of {y} against the one below"
+    odds = "odds of each category{of} against the one below"
     links = ("logit",)
 
     def log_chances(self, link: Link, cuts: Values) -> Values:

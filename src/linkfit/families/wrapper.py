@@ -74,6 +74,10 @@ class Wrapper(Family):
     def constant(self, y: Values, weight: Value) -> Value:
         return weight * self.inner.constant(y, 1.0)
 
+    @property
+    def mean_follows_link(self) -> bool:
+        return False
+
     def observed(self, y: Values) -> Values:
         return self.inner.observed(y)
 

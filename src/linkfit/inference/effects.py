@@ -19,8 +19,8 @@ from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import name_node
 from linkfit.inference.estimate import Estimate, Findings, tail_of
 from linkfit.inference.forecast import Forecast
-from linkfit.model.layout import name_index
 from linkfit.model.model import Model
+from linkfit.model.parameter_table import name_index
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import AnyMatrix, Array
 
@@ -255,6 +255,10 @@ def _table(findings: Findings, changes: Sequence[Change], totals: Totals, kind: 
 
 def _is_aliased(findings: Findings, change: Change) -> bool:
     """Whether the change's own coefficient is one that the data do not determine."""
-    layout = findings.model.layout
-    own = [i for i, name in enumerate(layout.names) if change.name == (name[1] if isinstance(name, tuple) else name)]
-    return not findings.estimated[layout.positions[own]].all()
+    parameter_table = findings.model.parameter_table
+    own = [
+        i
+        for i, name in enumerate(parameter_table.names)
+        if change.name == (name[1] if isinstance(name, tuple) else name)
+    ]
+    return not findings.estimated[parameter_table.positions[own]].all()

@@ -23,13 +23,13 @@ _NODES = 21
 
 
 def check_distribution(family: Family, purpose: str) -> None:
-    if family.instead:
+    if family.is_quasi:
         raise FitError(f"The {family.name} family has no distribution, which {purpose} need. {family.way_out}")
 
 
 def check_spread(findings: Findings, purpose: str) -> None:
     """Refuse a fit so exact that its dispersion is 0 or unknown."""
-    own = findings.draws().parameters[0, findings.model.layout.own]
+    own = findings.draws().parameters[0, findings.model.parameter_table.constants]
     if findings.model.family.estimates_dispersion and not np.isfinite(own).all():
         raise FitError(
             f"The model fits every row exactly, so it has no estimate of the spread, which {purpose} need. "
@@ -89,7 +89,7 @@ def outcome_limits(forecast: Forecast, draws: Draws, tail: float, trials: Column
     spread = np.sqrt(unknown.get((0, 0), 0.0))
     if isinstance(estimate, Estimate):
         # The predictors move together along the direction that most changes the mean.
-        several = len(family.linear) > 1
+        several = len(family.modelled) > 1
         slopes = forecast.slopes(eta, draws)[0] if several else np.eye(len(eta), 1) + np.zeros(forecast.rows)
         variance, covariances = forecast.along(slopes)
         moves = covariances / np.sqrt(variance + 1e-300)

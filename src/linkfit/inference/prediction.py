@@ -44,7 +44,7 @@ def predict(
         undetermined = forecast.undetermined_means()[None]
     else:
         undetermined = forecast.undetermined[[column[0] for column in _link_columns(model.family)]]
-        if len(model.family.equations[0]) > 1:
+        if model.family.ordered:
             design = findings.basis.applied(_without_cutpoints(model.design(rows)))
             forecast = Forecast(findings, design, forecast.grouped, groups)
     draws = findings.draws()
@@ -59,7 +59,7 @@ def predict(
     values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
     if undetermined.any():
         values = _void_undetermined(values, undetermined, rows)
-    if kind == "response" and len(model.family.equations[0]) > 1:
+    if kind == "response" and model.family.ordered:
         _void_crossed(values, rows)
     if rows.kept is not None:
         values, predicted = np.full((*values.shape[:2], table.rows), np.nan), values
@@ -72,9 +72,9 @@ def predict(
 
 def _link_columns(family: Family) -> Sequence[tuple[int, ...]]:
     """The predictors that each column sums. With freed terms, each cutpoint has its own Xβ."""
-    if family.freed:
+    if family.nonparallel_terms:
         return family.equations
-    return [(j,) for j, part in enumerate(family.linear) if part.role != "cutpoint"]
+    return [(j,) for j, part in enumerate(family.modelled) if part.role != "cutpoint"]
 
 
 def _without_cutpoints(design: Design) -> Design:
@@ -85,7 +85,7 @@ def _without_cutpoints(design: Design) -> Design:
 def _labels(family: Family, kind: str) -> Sequence[Label] | None:
     if kind == "response":
         return family.form.categories if family.is_categorical else None
-    labels = [family.linear[column[0]].label for column in _link_columns(family)]
+    labels = [family.modelled[column[0]].label for column in _link_columns(family)]
     return None if labels == [None] else labels
 
 
@@ -140,7 +140,7 @@ def _response(forecast: Forecast, draws: Draws, interval: str | None, level: flo
         centre = _determined(forecast, draws, eta, centre)
     if interval != "confidence":
         return centre[None] if interval is None else np.array([centre] * 3)
-    if len(centre) == len(family.linear) == 1:
+    if len(centre) == len(family.modelled) == 1:
         reach = estimate.reach(level) * np.sqrt(np.maximum(forecast.covariance(0, 0), 0))
         ends = [forecast.evaluate(mean_tape(family), [eta[0] + side * reach, *eta[1:]], draws)[0] for side in (-1, 1)]
         limits = np.array([np.minimum(*ends), np.maximum(*ends)])

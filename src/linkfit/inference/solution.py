@@ -168,7 +168,7 @@ class Solution(ABC):
     def statistics(self) -> Statistics:
         family, (deviance, pearson, several) = self.problem.family, self.totals.tolist()
         loglik = math.nan if family.is_quasi else self.loglik(deviance)
-        dispersion = self.dispersion
+        dispersion = self.dispersion if family.dispersion is None else math.nan
         if self.points:
             deviance = -2 * loglik
             if family.estimates_dispersion:

@@ -20,7 +20,7 @@ def pooled(result: Meta, level: float) -> pd.DataFrame:
     """`mean_effect` and, from a posterior, `new_effect`."""
     if intervals.is_sampled(result):
         return intervals.of_named_draws(result, ["mean_effect", "new_effect"], level)
-    return intervals.coefficients(result, np.array([result.model.layout.find("mean_effect")]), level)
+    return intervals.coefficients(result, np.array([result.model.parameter_table.find("mean_effect")]), level)
 
 
 def _raw(studies: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.meta.figures import pooled
 from linkfit.meta.summary import reading
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, wording
 from linkfit.present.report.page import Story
 from linkfit.present.wording import Interval
@@ -69,13 +69,13 @@ def _mean_effect(result: Any) -> Iterator[str]:
 
 
 def _sentences(result: Any) -> Iterator[str]:
-    studies, layout = result.review, result.model.layout
+    studies, table = result.review, result.model.parameter_table
     yield from _mean_effect(result)
     spread = wording.with_bounds(Interval(*intervals.spreads(result, 0.95).loc["sd_effect"]))
     effects = "log odds ratios" if studies.from_counts else "effects"
     yield f"The standard deviation of the studies' true {effects} is {spread}."
     if not studies.bivariate:
         yield f"Of the variance in a typical study's estimate, {result.i_squared:.0%} lies between studies (I²)."
-    moderating = np.flatnonzero([spelled(name).startswith("mean_effect:") for name in layout.names])
+    moderating = np.flatnonzero([spelled(name).startswith("mean_effect:") for name in table.names])
     for name, *values in intervals.coefficients(result, moderating, 0.95).dropna(subset="estimate").itertuples():
         yield f"In the effect, {name.partition(':')[2]} has a coefficient of {wording.with_bounds(Interval(*values))}."

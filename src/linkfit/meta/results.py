@@ -15,7 +15,7 @@ from linkfit.inference import prediction
 from linkfit.inference.estimate import Findings, Sampled, tail_of
 from linkfit.inference.forecast import Forecast
 from linkfit.meta.studies import Studies, raw_estimates
-from linkfit.model.layout import Name
+from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
@@ -44,7 +44,9 @@ def study_draws(findings: Findings, problem: Problem, studies: Studies, rng: np.
     for part in ("level", "effect") if studies.bivariate else ("effect",):
         values = Forecast.of(findings, model.rows(_asking(part, _by_study(problem)), outcome=False)).eta(draws)[0]
         named |= {f"{part}[{study}]": own for study, own in zip(model.groupings[0].levels, values.T, strict=True)}
-    mean = findings.basis.reported(draws.parameters.T)[model.layout.positions[model.layout.find("mean_effect")]]
+    mean = findings.basis.reported(draws.parameters.T)[
+        model.parameter_table.positions[model.parameter_table.find("mean_effect")]
+    ]
     return {"new_effect": mean + np.linalg.norm(draws.roots[0][:, -1], axis=1) * rng.standard_normal(len(mean))} | named
 
 

@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present.printable import printable
 
 # Okabe and Ito's palette. Markers and dashes differ too, so that no reading rests on colour alone.

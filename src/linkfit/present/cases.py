@@ -92,9 +92,9 @@ class Cases:
         if family.is_categorical:
             return self.fitted * (1 - self.fitted) / self.weights
         with np.errstate(all="ignore"):
-            variances = np.array(family.variance(self.eta, family.trials(y)), ndmin=2).reshape(1, -1) / weight
+            variances = np.array(family.relative_variance(self.eta, family.trials(y)), ndmin=2).reshape(1, -1) / weight
             if family.estimates_dispersion or not family.discrete:
-                spare = max(self.count - len(self.result.model.layout.names), 1)
+                spare = max(self.count - len(self.result.model.parameter_table.names), 1)
                 variances = variances * np.nansum(self.gaps**2 / variances) / spare
         return variances
 

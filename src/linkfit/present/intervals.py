@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.inference.estimate import Estimate, Sampled, tail_of
-from linkfit.model.layout import Name, name_index
+from linkfit.model.parameter_table import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
 
@@ -37,8 +37,8 @@ def of_named_draws(posterior: Any, names: Sequence[Name], level: float) -> pd.Da
 
 
 def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
-    """Those with these numbers in the model's layout."""
-    findings, names = result.findings, [result.model.layout.names[i] for i in numbers]
+    """Those with these numbers in the model's table."""
+    findings, names = result.findings, [result.model.parameter_table.names[i] for i in numbers]
     if not isinstance(findings, Estimate):
         return of_named_draws(result, names, level)
     reach = findings.reach(level, findings.coefficient_df[numbers]) * findings.errors_of(numbers)
@@ -48,7 +48,7 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
 def spreads(result: Any, level: float) -> pd.DataFrame:
     """The group-level standard deviations and correlations, and then the family's own parameters."""
     if is_sampled(result):
-        own = [each.name for each in result.family.auxiliary if each.kind != "coefficient"]
+        own = [each.name for each in result.family.constants if each.kind != "coefficient"]
         return of_named_draws(result, [*result.spread_draws(), *own], level)
     groups = result.varcomp_intervals(level, "wald")[COLUMNS]
     return pd.concat([groups, pd.DataFrame({"estimate": result.aux}, columns=COLUMNS, dtype=float)])

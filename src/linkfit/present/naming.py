@@ -4,8 +4,8 @@ from itertools import product
 
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node
-from linkfit.model.layout import Name, spelled
 from linkfit.model.model import Model
+from linkfit.model.parameter_table import Name, spelled
 from linkfit.terms.coding import INTERCEPT, CodedTerm
 
 
@@ -69,8 +69,8 @@ def term_columns(model: Model, term: CodedTerm) -> list[str]:
 def predictors(model: Model) -> dict[str, list[str]]:
     """Each column that has an effect, with the columns that it interacts with."""
     found: dict[str, dict[str, None]] = {}
-    for stretch in model.layout.stretches:
-        columns = [] if stretch.term.players else term_columns(model, stretch.term)
+    for block in model.parameter_table.blocks:
+        columns = [] if block.term.players else term_columns(model, block.term)
         for column in columns:
             found.setdefault(column, {}).update(dict.fromkeys(other for other in columns if other != column))
     return {column: list(partners) for column, partners in found.items()}

@@ -9,7 +9,7 @@ import pandas as pd
 from linkfit.data.writing import PathLike, replacing
 from linkfit.errors import OptionError
 from linkfit.inference.arguments import check_count
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
 from linkfit.present.summaries import folded
 from linkfit.present.summary import Section, Summary, number

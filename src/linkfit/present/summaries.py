@@ -5,7 +5,7 @@ import pandas as pd
 
 from linkfit.errors import listing
 from linkfit.model.census import describe_omissions
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.model.rows import Omissions
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.base import Result
@@ -19,7 +19,7 @@ _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 def heading(result: Result, method: str) -> Section:
     model, roles = result.model, result.model.spec.roles
     family = f"Family: {model.family.name}, link: {model.family.curve}"
-    family += "".join(f", zero part: ~ {side.text}" for side in model.spec.sides.values())
+    family += "".join(f", {name} part: ~ {side.text}" for name, side in model.spec.sides.items())
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
     given += [f"subset: {subset.source}"] if (subset := model.spec.subset) else []
     groups = [f"{grouping.name}: {len(grouping.levels):,} levels" for grouping in model.groupings]
@@ -47,16 +47,16 @@ def reading(result: Result, omitted: Omissions | None = None) -> list[str]:
 
 def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]:
     """Which coefficients to list, and a line for each term that has too many."""
-    layout = result.model.layout
-    listed = [stretch for stretch in layout.stretches if players or not stretch.term.players]
-    hidden = [stretch for stretch in layout.stretches if not players and stretch.term.players]
-    large = [stretch for stretch in listed if stretch.coefficients.stop - stretch.coefficients.start >= FOLDED_FROM]
+    parameter_table = result.model.parameter_table
+    listed = [block for block in parameter_table.blocks if players or not block.term.players]
+    hidden = [block for block in parameter_table.blocks if not players and block.term.players]
+    large = [block for block in listed if block.coefficients.stop - block.coefficients.start >= FOLDED_FROM]
     counts: dict[str, int] = {}
-    for stretch in large:
-        counts[spelled(stretch.key)] = (
-            counts.get(spelled(stretch.key), 0) + stretch.coefficients.stop - stretch.coefficients.start
+    for block in large:
+        counts[spelled(block.key)] = (
+            counts.get(spelled(block.key), 0) + block.coefficients.stop - block.coefficients.start
         )
-    return ~layout.mask(large + hidden), [
+    return ~parameter_table.mask(large + hidden), [
         f"{name}: {count:,} coefficients, not listed; see tidy()." for name, count in counts.items()
     ]
 
@@ -74,7 +74,7 @@ def of_fit(fit: FitResult) -> Summary:
 
 def method_of(fit: FitResult) -> str:
     points, family = fit.measures.points, fit.family
-    method = fit.estimator.method.title if not family.instead else "quasi-likelihood"
+    method = fit.estimator.method.title if not family.is_quasi else "quasi-likelihood"
     if points and not family.is_linear_normal:
         method += ", by Laplace's approximation" if points == 1 else f", by adaptive quadrature with {points} points"
     return method
@@ -102,7 +102,7 @@ def _coefficients(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Sectio
         "": (next((stars for below, stars in _STARS if value < below), "") for value in pvalues),
     }
     table = pd.DataFrame(
-        {name: list(cells) for name, cells in columns.items()}, fit.model.layout.index[chosen], dtype=object
+        {name: list(cells) for name, cells in columns.items()}, fit.model.parameter_table.index[chosen], dtype=object
     )
     lines.append("Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1")
     if source := fit.estimator.errors.describe():
@@ -120,12 +120,12 @@ def measures(fit: FitResult) -> list[str]:
     lines = [", ".join(f"{name}: {number(value, 5)}" for name, value in fit.aux.items())] if fit.aux else []
     if family.classical and not statistics.points:
         known = f"estimated as {number(fit.dispersion, 5)}" if family.estimates_dispersion else "taken to be 1"
-        intercepts = int(np.count_nonzero(~fit.model.layout.slopes))
+        intercepts = int(np.count_nonzero(~fit.model.parameter_table.slopes))
         lines += [
             f"Dispersion parameter {known}",
             f"Null deviance: {number(fit.null_deviance, 5)} on {fit.nobs - intercepts:,} degrees of freedom",
             f"Residual deviance: {number(fit.deviance, 5)} on {fit.df_resid:,} degrees of freedom",
         ]
-    if not family.instead:
+    if not family.is_quasi:
         lines.append(f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}")
     return lines

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present.printable import printable
 
 _WIDTH = 100

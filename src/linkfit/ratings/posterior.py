@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from linkfit.inference.estimate import tail_of
-from linkfit.model.layout import Name
+from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings.results import Paired
 from linkfit.results.posterior import PosteriorResult

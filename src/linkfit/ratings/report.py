@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, wording
 from linkfit.present.figures.estimates import slopes
 from linkfit.present.report.page import Story
@@ -16,7 +16,7 @@ from linkfit.results.fit import exponentiated
 
 
 def story(result: Any) -> Story:
-    pairing, has_draws = result.pairing, bool(result.family.auxiliary)
+    pairing, has_draws = result.pairing, bool(result.family.constants)
     lead = f"lead = ability[{pairing.first}] − ability[{pairing.second}]"
     if pairing.advantage:
         lead += " + advantage" if pairing.advantage is True else f" + advantage · {pairing.advantage}"
@@ -70,5 +70,5 @@ def _of_games(result: Any) -> Iterator[str]:
             yield f"Between equal players, {pairing.first} is {odds}."
         else:
             yield f"The term {name} multiplies the odds of a win against a loss by {wording.with_bounds(ratio)}."
-    if result.family.auxiliary and np.isfinite(draw := result.coef["draw"]):
+    if result.family.constants and np.isfinite(draw := result.coef["draw"]):
         yield f"An evenly matched game is drawn with probability {wording.chance(1 / (1 + 2 * np.exp(-draw)))}."

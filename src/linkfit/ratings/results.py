@@ -13,7 +13,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.estimate import tail_of
-from linkfit.model.layout import Name
+from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings import tables as paired_tables
 from linkfit.ratings.abilities import hierarchical_draws, normal_draws, rank_limits
@@ -131,7 +131,7 @@ class Paired(Result):
     ) -> Partitions[Any]:
         """The first player's chances of a `win`, a `loss` and a `draw`, even in a league that has had no draws."""
         blocks = super()._predictions(data, kind, interval, level, groups, unknown)
-        return blocks.map(_with_no_draws) if kind == "response" and not self.family.auxiliary else blocks
+        return blocks.map(_with_no_draws) if kind == "response" and not self.family.constants else blocks
 
     @threaded
     def crosstable(self, *, ordered: bool = False) -> pd.DataFrame:
@@ -159,7 +159,7 @@ class PairedFitResult(Paired, FitResult):
     @property
     def has_errors(self) -> bool:
         """Whether the league is small enough for every player to have a standard error."""
-        return self.model.layout.size <= limits.DENSE_COEFFICIENTS
+        return self.model.parameter_table.size <= limits.DENSE_COEFFICIENTS
 
     def _ability_errors(self) -> Array:
         if not self.has_errors:
@@ -190,9 +190,9 @@ class PairedFitResult(Paired, FitResult):
     ) -> pd.DataFrame:
         """As for any fit. Abilities have profile intervals only if they are measured from a `reference`."""
         if method == "profile" and self._origin is None and not self.pairing.hierarchical:
-            layout, count = self.model.layout, len(self.players)
-            names = layout.names[count:] if names is None else [names] if isinstance(names, str) else names
-            if any(layout.find(name) < count for name in names):
+            parameter_table, count = self.model.parameter_table, len(self.players)
+            names = parameter_table.names[count:] if names is None else [names] if isinstance(names, str) else names
+            if any(parameter_table.find(name) < count for name in names):
                 raise OptionError("A profile interval for an ability needs a fit with reference=.")
         return super().confint(level, method, names=names)
 

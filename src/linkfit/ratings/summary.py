@@ -38,7 +38,7 @@ def _heading(result: Paired, method: str) -> Section:
     roles = result.model.spec.roles
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
     unit = "Games" if len(result.pairing.outcome) == 1 else "Rows of counts"
-    model = "Bradley-Terry, with Davidson's draws" if result.family.auxiliary else "Bradley-Terry"
+    model = "Bradley-Terry, with Davidson's draws" if result.family.constants else "Bradley-Terry"
     if result.pairing.hierarchical:
         model += ", hierarchical abilities"
     return Section(

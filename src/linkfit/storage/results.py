@@ -134,7 +134,7 @@ def _restore_fit(kind: type[FitResult], manifest: Manifest, found: Findings, arr
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     estimator = estimators.restore_estimator(record, model.spec)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
-    covariance = covariances.restore_covariance(record.covariance, arrays, model.layout.size)
+    covariance = covariances.restore_covariance(record.covariance, arrays, model.parameter_table.size)
     estimate = findings.restore_estimate(found, replace(covariance, df=DegreesOfFreedom(record.df)), arrays)
     fit = kind(estimate, estimator, manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())

@@ -34,7 +34,7 @@ def _is_count(result: Result) -> bool:
     return is_tally and family.discrete
 
 
-_ANY = Scope(lambda r: bool(r.model.layout.names), "models with coefficients")
+_ANY = Scope(lambda r: bool(r.model.parameter_table.names), "models with coefficients")
 _RATIOS = Scope(lambda r: _ANY.holds(r) and bool(r.family.ratio), "links whose coefficients are logarithms of ratios")
 _EFFECTS = Scope(
     lambda r: bool(curves.drawable(r)),
@@ -45,7 +45,7 @@ _CATEGORIES = Scope(
 )
 _NOISY = Scope(_has_residuals, "regressions and paired comparisons that do not fit every row exactly")
 _ORDERED = Scope(lambda r: _has_residuals(r) and _has_quantiles(r), "the residuals of an outcome that has an order")
-_SIMULATED = Scope(lambda r: _has_residuals(r) and not r.family.instead, "regressions and games with a distribution")
+_SIMULATED = Scope(lambda r: _has_residuals(r) and not r.family.is_quasi, "regressions and games with a distribution")
 _QUANTILES = Scope(lambda r: _SIMULATED.holds(r) and _has_quantiles(r), "ordered outcomes with a distribution")
 _COUNTS = Scope(lambda r: _SIMULATED.holds(r) and _is_count(r), "regressions of counts with a distribution")
 _CHANCES = Scope(lambda r: _has_residuals(r) and r.family.has_trials, "models of probabilities")

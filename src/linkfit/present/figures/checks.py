@@ -47,7 +47,7 @@ def residuals(result: Result, x: str | None = None) -> list[Panel]:
         name = name if len(means) == 1 else "Expected category, counted from 1"
         if varies and result.model.groupings:
             name += ", without group effects"
-    if result.family.instead:
+    if result.family.is_quasi:
         with np.errstate(invalid="ignore"):
             values, kind = cases.gaps[0] / np.sqrt(cases.variances[0]), "Scaled Pearson residual"
     else:

@@ -21,9 +21,11 @@ _MOST_LEVELS, _MOST_CURVES, _POINTS = 30, 6, 60
 
 def drawable(result: Result) -> list[str]:
     """The predictors whose effect the data determine, and whose levels are few enough to show."""
-    model, layout = result.model, result.model.layout
-    estimated = result.findings.estimated[layout.positions]
-    known = {c for s in layout.stretches if estimated[s.coefficients].any() for c in naming.term_columns(model, s.term)}
+    model, parameter_table = result.model, result.model.parameter_table
+    estimated = result.findings.estimated[parameter_table.positions]
+    known = {
+        c for s in parameter_table.blocks if estimated[s.coefficients].any() for c in naming.term_columns(model, s.term)
+    }
     few = (
         column for column in naming.predictors(model) if len(naming.factor_levels(model, column) or ()) <= _MOST_LEVELS
     )

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import OptionError, check_choice
-from linkfit.model.layout import Name, spelled
+from linkfit.model.parameter_table import Name, spelled
 from linkfit.numerics.types import Array
 from linkfit.present import intervals, naming
 from linkfit.present.canvas import Panel
@@ -36,13 +36,13 @@ def thinned(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def slopes(result: Result) -> Array:
     """The numbers of the coefficients worth plotting: no intercepts, players, or terms with hundreds of levels."""
-    return np.flatnonzero(result.model.layout.slopes & folded(result, players=False)[0])
+    return np.flatnonzero(result.model.parameter_table.slopes & folded(result, players=False)[0])
 
 
 def _chosen(result: Result, names: Sequence[Name] | str | None, level: float, usual: Array) -> tuple[pd.DataFrame, str]:
-    layout = result.model.layout
-    numbers = usual if names is None else np.array([layout.find(name) for name in _listed(names)])
-    numbers = numbers if len(numbers) else np.arange(min(len(layout.names), NAMED_ROWS))
+    parameter_table = result.model.parameter_table
+    numbers = usual if names is None else np.array([parameter_table.find(name) for name in _listed(names)])
+    numbers = numbers if len(numbers) else np.arange(min(len(parameter_table.names), NAMED_ROWS))
     table, remark = thinned(intervals.coefficients(result, numbers, level))
     return table.set_axis([naming.coefficient_label(result.model, name) for name in table.index]), remark
 
@@ -61,11 +61,14 @@ def coefficients(result: Result, names: Sequence[Name] | str | None = None, leve
 
 
 def ratios(result: Result, names: Sequence[Name] | str | None = None, level: float = 0.95) -> list[Panel]:
-    layout, usual = result.model.layout, slopes(result)
-    bases = layout.mask([s for s in layout.stretches if any(isinstance(n, int) and n > 1 for n in s.term.shapes)])
+    parameter_table, usual = result.model.parameter_table, slopes(result)
+    bases = parameter_table.mask(
+        [s for s in parameter_table.blocks if any(isinstance(n, int) and n > 1 for n in s.term.shapes)]
+    )
     drops_bases = names is None and bases[usual].any() and not bases[usual].all()  # their ratios mean nothing alone
     table, remark = _chosen(result, names, level, usual[~bases[usual]] if drops_bases else usual)
-    scale = "Ratio of means (count), or of odds (zero)" if result.model.spec.sides else str(result.family.ratio)
+    sides = [f"of {'odds (zero)' if name == 'zero' else name}" for name in result.model.spec.sides]
+    scale = ", or ".join([str(result.family.ratio), *sides])
     return [
         Intervals(
             series={"": exponentiated(table)},

@@ -9,7 +9,7 @@ import scipy
 from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
 from linkfit.inference import diagnostics
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals
 from linkfit.present.cases import Cases
 from linkfit.present.figures.checks import BINNED, SCATTERED
@@ -101,7 +101,7 @@ def _simulated(result: Any) -> Iterator[Check]:
             is_count = not family.has_trials
             if observed <= expected:
                 wider = ["lf.Hurdle(...)"] if is_count else []
-            elif is_count and not family.side_formulas:
+            elif is_count and "zero" not in family.formulas:
                 wider.append("lf.ZeroInflated(...)")
             advice = (
                 f"Try {' or '.join(wider or ['more terms'])}, and see whether zeros were recorded as other rows were."
@@ -114,7 +114,9 @@ def _mean(cases: Cases) -> Iterator[Check]:
     """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
     columns = len(cases.fitted)
     # A model with a coefficient for each pattern of predictors matches every bin, whatever the data.
-    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result.model.layout.names) // max(columns - 1, 1)
+    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result.model.parameter_table.names) // max(
+        columns - 1, 1
+    )
     scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(columns))]
     scores = [each for each in scores if len(each) > 2]
     if not scores or spare < 1:
@@ -178,7 +180,12 @@ def _leave_one_out(posterior: Any) -> Check:
 
 def _parallel_slopes(fit: Any) -> Iterator[Check]:
     name, model = "Parallel slopes", fit.model
-    if model.groupings or fit.family.freed or len(fit.family.form.categories) < 3 or not model.layout.slopes.any():
+    if (
+        model.groupings
+        or fit.family.nonparallel_terms
+        or len(fit.family.form.categories) < 3
+        or not model.parameter_table.slopes.any()
+    ):
         return
     if fit.problem.census.rows > _REFITTED_ROWS:
         yield Check(name, "note", "Not tested, as that refits the model many times.", "Run proportional_odds().")

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import jinja2
 
-from linkfit.model.layout import spelled
+from linkfit.model.parameter_table import spelled
 from linkfit.present.canvas import Panel, as_svg
 from linkfit.present.printable import printable
 from linkfit.present.summary import Section

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import count
 
+from linkfit.families.ordinal import Ordinal
+from linkfit.families.parameters import Cutpoint, Location
 from linkfit.model.model import Model
 from linkfit.present import naming, wording
 from linkfit.present.report.page import Story
@@ -51,10 +53,10 @@ def _words(result: Result) -> Iterator[str]:
 def _symbols(model: Model) -> Iterator[str]:
     family, y = model.family, naming.outcome_name(model)
     reference = family.compared_with
-    counters = {"β": count(1), "γ": count(1)}
+    counters = {letter: count(1) for letter in "βγδ"}
 
     def linear(predictor: int, letter: str = "β", suffix: str = "") -> list[str]:
-        terms = model.layout.terms[predictor]
+        terms = model.parameter_table.terms[predictor]
         named = [
             f"{letter}{str(next(counters[letter])).translate(_SUBSCRIPTS)}{suffix}"
             + (f"[{term.name}]" if all(isinstance(shape, tuple) for shape in term.shapes) else f" · {term.name}")
@@ -62,22 +64,34 @@ def _symbols(model: Model) -> Iterator[str]:
             if term.term
         ]
         named = [*named[:_MOST_TERMS], "…"] if len(named) > _MOST_TERMS else named
-        has_intercept = family.linear[predictor].role != "cutpoint" and any(not term.term for term in terms)
+        has_intercept = not isinstance(family.parameters[predictor], Cutpoint) and any(not term.term for term in terms)
         return [f"{letter}₀{suffix}", *named] if has_intercept else named
 
-    extras = [node.text for node in model.spec.formula.offsets]
-    if exposure := model.spec.roles.exposure:
-        extras.append(f"log({exposure})")
-    extras += [
-        f"u[{g.name}]" if effect == "Intercept" else f"u[{g.name}, {effect}] · {effect}"
-        for g in model.groupings
-        for effect in dict.fromkeys(name.rpartition(" / ")[2] if reference is not None else name for name in g.effects)
-    ]
+    def added(predictor: int) -> list[str]:
+        """The offsets and group effects of a predictor."""
+        formula, exposure = model.predictors[predictor].formula, model.spec.roles.exposure
+        offsets = [node.text for node in formula.offsets] if formula else []
+        offsets += [f"log({exposure})"] if exposure and formula is model.spec.formula else []
+        effects = [
+            (grouping.name, name.rpartition(" / ")[2])
+            for grouping in model.groupings
+            for name, j in zip(grouping.effects, grouping.predictors, strict=True)
+            if j == predictor
+        ]
+        part = "" if formula is model.spec.formula else f", {family.parameters[predictor].name}"
+        return offsets + [
+            f"u[{group}{part}]" if column == "Intercept" else f"u[{group}{part}, {column}] · {column}"
+            for group, column in effects
+        ]
+
+    location = next(j for j, parameter in enumerate(family.parameters) if isinstance(parameter, Location))
+    extras = added(location)
     link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
-    if family.ordered:
-        terms = [*linear(0, suffix="ₖ"), *linear(-1), *extras]
+    if isinstance(family, Ordinal):
+        terms = [*linear(0, suffix="ₖ"), *linear(location), *extras]
         shift = f" − ({' + '.join(terms)})" if terms else ""
-        yield f"{link.format(f'P({y} ≤ k)')} = cₖ{shift}"
+        cut = f"cₖ{shift}" if family.dispersion is None else f"(cₖ{shift}) / scale"
+        yield f"{link.format(family.comparison.event.format(y=y))} = {cut}"
     elif reference is not None:
         terms = [*linear(0, suffix="ₖ"), *extras]
         if family.curve.name == "logit":
@@ -88,8 +102,10 @@ def _symbols(model: Model) -> Iterator[str]:
     else:
         yield _distribution(model)
         yield f"{link.format('p' if family.is_binomial else 'μ')} = {' + '.join(linear(0) + extras) or 0}"
-        for side in model.spec.sides.values():
-            yield f"logit(π) = {' + '.join(linear(1, 'γ') + [node.text for node in side.offsets]) or 0}"
+    for j, parameter in enumerate(family.parameters):
+        if parameter.formula is not None:
+            symbol, letter = ("π", "γ") if parameter.name == "zero" else (parameter.name, "δ")
+            yield f"{parameter.link}({symbol}) = {' + '.join(linear(j, letter) + added(j)) or 0}"
     for grouping in model.groupings:
         yield f"u[{grouping.name}] ~ Normal(0, {'Σ' if len(grouping.effects) > 1 else 'sd'}), for each {grouping.name}"
 

@@ -14,13 +14,16 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import LinkfitWarning
+from linkfit.families.ordinal import Ordinal
+from linkfit.families.parameters import Location
 from linkfit.inference.effects import Change, list_changes
 from linkfit.inference.estimate import Estimate
-from linkfit.model.layout import Stretch, spelled
+from linkfit.model.parameter_table import TermBlock, spelled
 from linkfit.present import intervals, naming, wording
 from linkfit.present.cases import Cases
 from linkfit.present.wording import Interval
 from linkfit.results.base import Result
+from linkfit.terms.coding import CodedTerm
 
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
 
@@ -28,13 +31,17 @@ _MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
 class Narrator:
     def __init__(self, result: Result):
         self.result, self.model, self.family = result, result.model, result.family
-        self.layout, self.partners = self.model.layout, naming.predictors(self.model)
-        self.stretches = {
-            column: [s for s in self.layout.stretches if column in naming.term_columns(self.model, s.term)]
+        self.parameter_table, self.partners = self.model.parameter_table, naming.predictors(self.model)
+        # A spread that moves no mean is told apart from the effects on the mean.
+        spread = len(self.family.main_parameters) if self.family.mean_follows_link else len(self.family.parameters)
+        self.spread_blocks = [block for block in self.parameter_table.blocks if block.predictor == spread]
+        of_mean = [block for block in self.parameter_table.blocks if block.predictor != spread]
+        self.blocks = {
+            column: [s for s in of_mean if column in naming.term_columns(self.model, s.term)]
             for column in list(self.partners)[:_MOST_COLUMNS]
         }
         self.has_rows, findings = result.problem is not None, result.findings
-        self.aliased = ~findings.estimated[self.layout.positions]
+        self.aliased = ~findings.estimated[self.parameter_table.positions]
         self.separated = findings.limits() != 0 if isinstance(findings, Estimate) else np.zeros_like(self.aliased)
 
     @cached_property
@@ -52,29 +59,45 @@ class Narrator:
         return " ".join([*lines, "An association need not be a cause."])
 
     def sentences(self) -> Iterator[str]:
-        for column, stretches in self.stretches.items():
-            yield from self._about(column, stretches)
-        if (others := len(self.partners) - len(self.stretches)) > 0:
+        for column, blocks in self.blocks.items():
+            yield from self._about(column, blocks) if blocks else ()
+        for block in self.spread_blocks:
+            yield from self._about_spread(block)
+        if (others := len(self.partners) - len(self.blocks)) > 0:
             yield f"The other {others:,} predictors are in the table at the end."
         if not self.partners:
             yield "The model has no predictors."
         yield from self.spread_draws()
 
-    def _about(self, column: str, stretches: list[Stretch]) -> Iterator[str]:
-        own = self.layout.mask(stretches)
+    def _about(self, column: str, blocks: list[TermBlock]) -> Iterator[str]:
+        own = self.parameter_table.mask(blocks)
         if len(levels := naming.factor_levels(self.model, column) or ()) > _MOST_LEVELS:
             yield f"The model allows for {column}, whose {len(levels):,} levels are too many to read out."
-        elif self._is_whole_effect(column, stretches):
-            yield from self._coefficients(stretches[0])
+        elif self._is_whole_effect(column, blocks):
+            yield from self._coefficients(blocks[0], str(self._quantity), self.family.curve.name != "identity")
         elif self.aliased[own].all():
             yield _inseparable(column)
         elif self.separated[own].any():
-            names = wording.joined([spelled(self.layout.names[i]) for i in np.flatnonzero(own & self.separated)[:4]])
+            names = wording.joined(
+                [spelled(self.parameter_table.names[i]) for i in np.flatnonzero(own & self.separated)[:4]]
+            )
             yield f"The effect of {column} is not read out, because there is no finite estimate of {names}."
         elif not self.has_rows:
             yield f"No single coefficient gives the effect of {column}, and its average effect needs the rows."
         else:
             yield from self._averages(column)
+
+    def _about_spread(self, block: TermBlock) -> Iterator[str]:
+        name, term = self.family.parameters[block.predictor].name, block.term
+        if (
+            len(term.term) == 1
+            and _is_simple(term)
+            and term.cells <= _MOST_LEVELS
+            and not self.partners.get(term.term[0])
+        ):
+            yield from self._coefficients(block, f"the parameter {name} is", as_ratio=True)
+        elif term.term:
+            yield f"The parameter {name} varies with {term.name}; its coefficients are in the table at the end."
 
     # Coefficients
 
@@ -82,12 +105,12 @@ class Narrator:
     def _quantity(self) -> str | None:
         """What a coefficient adds to or multiplies, with its verb, if that is something that people know."""
         link, family = self.family.curve.name, self.family
-        if link == "logit" and family.ordered:
+        if isinstance(family, Ordinal) and family.ratio:
             named = "" if family.form.counts else f" of {naming.outcome_name(self.model)}"
-            return f"the odds of a higher category{named} are"
-        if len(family.linear) > 1:
+            return f"the {family.comparison.odds.format(of=named)} are"
+        if not family.mean_follows_link:
             return None
-        if link == "logit":
+        if link == "logit" and family.has_trials:
             return f"the odds of {naming.event_name(self.model)} are"
         return f"the {self._mean} is" if link in ("log", "identity") else None
 
@@ -97,18 +120,17 @@ class Narrator:
         is_rate = is_rate and not self.family.has_trials
         return f"rate of {naming.outcome_name(self.model)}" if is_rate else naming.mean_name(self.model, False)
 
-    def _is_whole_effect(self, column: str, stretches: list[Stretch]) -> bool:
-        term = stretches[0].term
+    def _is_whole_effect(self, column: str, blocks: list[TermBlock]) -> bool:
+        term = blocks[0].term
         is_offset = any(column in node.names() for node in self.model.spec.formula.offsets)
-        is_alone = len(stretches) == len(term.term) == 1 and not self.partners[column] and not is_offset
-        is_simple = term.contrasts[0] if isinstance(term.shapes[0], tuple) else term.shapes[0] == 0
-        is_parallel = self.family.linear[stretches[0].predictor].role == "mean"
-        return is_alone and is_simple and is_parallel and self._quantity is not None
+        is_alone = len(blocks) == len(term.term) == 1 and not self.partners[column] and not is_offset
+        is_parallel = isinstance(self.family.parameters[blocks[0].predictor], Location)
+        return is_alone and _is_simple(term) and is_parallel and self._quantity is not None
 
-    def _coefficients(self, stretch: Stretch) -> Iterator[str]:
-        node, shape = self.model.spec.variables[stretch.term.term[0]], stretch.term.shapes[0]
-        numbers = np.arange(len(self.layout.names))[stretch.coefficients]
-        name, quantity = naming.plain_name(node), naming.sentence_case(str(self._quantity))
+    def _coefficients(self, block: TermBlock, quantity: str, as_ratio: bool) -> Iterator[str]:
+        node, shape = self.model.spec.variables[block.term.term[0]], block.term.shapes[0]
+        numbers = np.arange(len(self.parameter_table.names))[block.coefficients]
+        name, quantity = naming.plain_name(node), naming.sentence_case(quantity)
         for k, values in enumerate(intervals.coefficients(self.result, numbers, 0.95).to_numpy()):
             subject = f"{name} = {shape[k + 1]}" if isinstance(shape, tuple) else name
             if self.aliased[numbers[k]]:
@@ -116,18 +138,18 @@ class Narrator:
             elif self.separated[numbers[k]]:
                 yield _unbounded(subject + (f" against {shape[0]}" if isinstance(shape, tuple) else ""), values[0])
             elif isinstance(shape, tuple):
-                size, limits = self._sized(Interval(*values))
+                size, limits = self._sized(Interval(*values), as_ratio)
                 yield f"{quantity} {size} for {subject} {wording.than(size)} for {shape[0]} ({limits})."
             else:
                 is_logarithm = node.calls("log") and len(node.children) == 1
                 step = math.log(2) if is_logarithm else self._step(name)
-                size, limits = self._sized(Interval(*values).times(step))
+                size, limits = self._sized(Interval(*values).times(step), as_ratio)
                 per = f"for each doubling of {node.children[0].text}" if is_logarithm else _per(step, name)
                 per = f"for {name} = 1 {wording.than(size)} for 0" if self._is_binary(name) else per
                 yield f"{quantity} {size} {per} ({limits})."
 
-    def _sized(self, interval: Interval) -> tuple[str, str]:
-        if self.family.curve.name == "identity":
+    def _sized(self, interval: Interval, as_ratio: bool = True) -> tuple[str, str]:
+        if not as_ratio:
             return self._difference(interval)
         with np.errstate(over="ignore"):
             return wording.ratio(Interval(*np.exp(interval)))
@@ -217,8 +239,8 @@ class Narrator:
 
     def _is_bent(self, column: str) -> bool:
         """Whether the column enters through a basis or in several forms, so that its effect may turn."""
-        estimated = [stretch for stretch in self.stretches[column] if not self.aliased[stretch.coefficients].all()]
-        forms = {name for stretch in estimated for name in stretch.term.term}
+        estimated = [block for block in self.blocks[column] if not self.aliased[block.coefficients].all()]
+        forms = {name for block in estimated for name in block.term.term}
         own = [name for name in forms if column in self.model.spec.variables[name].names()]
         return len(own) > 1 or self.model.shapes[own[0]] != 0
 
@@ -227,10 +249,11 @@ class Narrator:
     def spread_draws(self) -> Iterator[str]:
         if not self.model.groupings:
             return
-        table, link = intervals.spreads(self.result, 0.95), self.family.curve.name
-        scale = "" if link == "identity" else f" on the {link} scale"
+        table = intervals.spreads(self.result, 0.95)
         for grouping in self.model.groupings:
-            for effect, name in zip(grouping.effects, grouping.spread_names(), strict=False):
+            for effect, name, j in zip(grouping.effects, grouping.spread_names(), grouping.predictors, strict=False):
+                link = self.model.predictors[j].link.name
+                scale = "" if link == "identity" else f" on the {link} scale"
                 spread = Interval(*table.loc[name])
                 subject = f"The {naming.effect_name(effect)}"
                 if not spread.estimate:
@@ -242,6 +265,11 @@ class Narrator:
                     size, _ = self._sized(Interval(*[spread.estimate] * 3))
                     sentence += f" One standard deviation above the average, {self._quantity} {size}."
                 yield sentence
+
+
+def _is_simple(term: CodedTerm) -> bool:
+    """Whether a term's first variable is a plain number, or a factor with a reference level."""
+    return term.contrasts[0] if isinstance(term.shapes[0], tuple) else term.shapes[0] == 0
 
 
 def _by_variable(changes: list[Change]) -> list[list[Change]]:
