@@ -126,7 +126,7 @@ class Assembler:
         if self.is_sparse:
             crowded = self.size**2 <= 8 * sum(block.values.size for block in blocks)
             summed = (dense_from if crowded else sparse_from)(blocks, shape)
-            return Sparse(summed, by_row=tuple(by_row), players=self.shiftable)
+            return Sparse(summed, by_row=tuple(by_row), shiftable=self.shiftable)
         half = dense_from(blocks, shape)
         return Dense(half + half.T, self._levels)
 

@@ -11,15 +11,19 @@ import scipy
 
 from linkfit.design.arrays import ArrayPass
 from linkfit.design.assembly import Assembler, coordinates
+from linkfit.design.crossed import CrossedAssembler
 from linkfit.design.cuda import CudaPass, current_device
 from linkfit.design.kernel import Kernel, Outputs, Sums
 from linkfit.design.matrix import Column, Matrix, Panel, Picker, Slot
 from linkfit.design.products import ONES, Cells, Product, list_products
+from linkfit.linalg.information import Information
 from linkfit.numerics.types import AnyMatrix, Array
 
 # Loading the compiled pass takes about half a second, so it has to earn that.
 COMPILED_ROWS = 50_000
 _COMPILED_NUMBERS = 4_000_000
+# With few rows and levels, one dense product beats many scatters.
+_EXPANDED_COLUMNS, _EXPANDED_NUMBERS = 200, 40_000
 
 
 class Prepared(NamedTuple):
@@ -39,8 +43,7 @@ class Design:
         self.rows = matrices[0].rows
         self.starts = [0, *accumulate(matrix.width for matrix in matrices)]
         self.size = self.starts[-1]
-        # With few rows and levels, one dense product beats many scatters.
-        small = expand and self.size <= 200 and self.rows * self.size <= 40_000
+        small = expand and self.size <= _EXPANDED_COLUMNS and self.rows * self.size <= _EXPANDED_NUMBERS
         self.working = [matrix.expanded for matrix in matrices] if small else self.matrices
         self._prepared: dict[tuple[Kernel, bool, bool], Prepared] = {}
         self._cells: dict[Hashable, Cells] = {}
@@ -48,10 +51,15 @@ class Design:
     def __reduce__(self) -> tuple[Any, ...]:
         return Design, (self.matrices, self.offsets, self.working is not self.matrices)
 
-    def prepared(self, kernel: Kernel, by_row: bool = False) -> Prepared:
-        key = (kernel, current_device.get() is not None and self.rows > 0, by_row)
+    def prepared(self, kernel: Kernel, assembled: bool = False) -> Prepared:
+        """With `assembled`, the matrix's products are those that the design's form of information needs."""
+        key = (kernel, current_device.get() is not None and self.rows > 0, assembled)
         if key not in self._prepared:
-            products = list_products(kernel, self.working, self._cells, by_row)
+            if assembled and self._crossed:
+                products = list_products(kernel, self.working, self._cells, is_coded=self._crossed.is_coded)
+                kernel = kernel.keeping_weights()
+            else:
+                products = list_products(kernel, self.working, self._cells, assembled and self._assembler.is_sparse)
             vector = [product for product in products[kernel.totals :] if product.right.part is ONES]
             places = [coordinates(product.left, self.starts) for product in vector]
             runner = CudaPass if key[1] else self._runner(kernel)
@@ -59,7 +67,7 @@ class Design:
         return self._prepared[key]
 
     def _for_sums(self, kernel: Kernel) -> Prepared:
-        return self.prepared(kernel, kernel.has_matrix and self._assembler.is_sparse)
+        return self.prepared(kernel, kernel.has_matrix)
 
     def _runner(self, kernel: Kernel) -> Any:
         per_row = kernel.tape.registers + max(matrix.panel.size for matrix in self.working)
@@ -87,12 +95,21 @@ class Design:
         for at, value in zip(places, values[kernel.totals :], strict=False):
             vector[at] += value
         edge = kernel.totals + len(places)
-        matrix = self._assembler(products[edge:], values[edge:]) if kernel.has_matrix else None
+        matrix: Information | None = None
+        if kernel.has_matrix and self._crossed:
+            weights, rows = rows[: len(kernel.matrix)], rows[len(kernel.matrix) :]
+            matrix = self._crossed(kernel, products[edge:], values[edge:], weights)
+        elif kernel.has_matrix:
+            matrix = self._assembler(products[edge:], values[edge:])
         return Sums(np.array(values[: kernel.totals]), vector, matrix, rows)
 
     @cached_property
     def _assembler(self) -> Assembler:
         return Assembler(self.matrices, self.starts)
+
+    @cached_property
+    def _crossed(self) -> CrossedAssembler | None:
+        return CrossedAssembler.of(self.working, self.starts)
 
     def predictors(self, parameters: Array, offsets: bool = True) -> list[Column]:
         """Each predictor's value in each row, or one number where that is the same in every row."""
@@ -122,6 +139,7 @@ class Design:
         """The same matrices, with these amounts added to the offsets."""
         design = Design(self.matrices, [offset + shift for offset, shift in zip(self.offsets, shifts, strict=True)])
         design._prepared, design._cells, design.working = self._prepared, self._cells, self.working
+        design._crossed = self._crossed
         return design
 
     def blocks(self, numbers: int = 500_000) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """What a pass over the rows computes: a row function, and how each of its outputs is summed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -31,6 +32,12 @@ class Kernel:
         self.totals, self.vector, self.matrix = len(outputs.totals), tuple(vector), tuple(matrix)
         self.has_matrix = bool(outputs.matrix)
         self.summed = self.totals + len(vector) + len(matrix)
+
+    def keeping_weights(self) -> "Kernel":
+        """The same kernel, whose pass also gives the matrix's outputs by row, ahead of any other rows."""
+        kernel = copy(self)
+        kernel.summed -= len(self.matrix)
+        return kernel
 
 
 class Sums(NamedTuple):

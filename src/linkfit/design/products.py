@@ -7,7 +7,7 @@ With w one of a kernel's outputs, the three kinds are
 A gradient is a product with a column of ones, and a total is the product of two such columns.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -89,9 +89,16 @@ UNIT = Side(-1, ONES)
 
 
 def list_products(
-    kernel: Kernel, matrices: Sequence[Matrix], known: dict[Hashable, Cells], by_row: bool = False
+    kernel: Kernel,
+    matrices: Sequence[Matrix],
+    known: dict[Hashable, Cells],
+    by_row: bool = False,
+    is_coded: Callable[[int, object], bool] = lambda predictor, part: False,
 ) -> list[Product]:
-    """The totals, then the vector's products, then the matrix's. `known` keeps cells from kernel to kernel."""
+    """The totals, then the vector's products, then the matrix's. `known` keeps cells from kernel to kernel.
+
+    The product of two parts that are both `is_coded` is left out.
+    """
     sides = [[Side(j, part) for part in matrix.parts] for j, matrix in enumerate(matrices)]
     products = [Product(output, UNIT, UNIT) for output in range(kernel.totals)]
     for output, j in enumerate(kernel.vector, kernel.totals):
@@ -99,6 +106,8 @@ def list_products(
     for output, (j, k) in enumerate(kernel.matrix, kernel.totals + len(kernel.vector)):
         for a, first in enumerate(sides[j]):
             for second in sides[k][a if j == k else 0 :]:
+                if is_coded(*first) and is_coded(*second):
+                    continue
                 left, right = (second, first) if _rank(second.part) > _rank(first.part) else (first, second)
                 cells = None
                 if isinstance(left.part, Slot) and isinstance(right.part, Slot):

@@ -1,7 +1,7 @@
 """The covariance of the parameters, in a form that suits its size."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,9 @@ from linkfit import limits
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Picker
 from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE, DegreesOfFreedom
-from linkfit.errors import FitError
+from linkfit.errors import FitError, warn
 from linkfit.linalg import blocks
+from linkfit.linalg.crossed import Crossed, CrossedSolver
 from linkfit.linalg.factorizations import bilinear_rows, dense
 from linkfit.linalg.information import BorderedSolver, DenseSolver, IterativeSolver
 from linkfit.model.likelihood import Likelihood, pairs
@@ -36,6 +37,10 @@ class Covariance(ABC):
 
     @abstractmethod
     def diagonal(self) -> Array: ...
+
+    def quadratic(self, columns: Array) -> Array:
+        """The covariance matrix of the weighted sums of parameters that these columns give."""
+        return columns.T @ self.times(columns)
 
     @property
     def has_diagonal(self) -> bool:
@@ -77,6 +82,30 @@ class DenseCovariance(Covariance):
 
 
 @dataclass(frozen=True)
+class PartialCovariance(Covariance):
+    """The covariance of the parameters at some positions. Whatever involves another free one has NaN."""
+
+    matrix: Array
+    positions: Array
+    free: Array
+
+    @cached_property
+    def _unknown(self) -> Array:
+        return self.free & ~np.isin(np.arange(len(self.free)), self.positions)
+
+    def times(self, columns: Array) -> Array:
+        """Right at the positions, and 0 elsewhere, which is enough for any quadratic form that is known."""
+        product = np.zeros(columns.shape)
+        product[self.positions] = self.matrix @ columns[self.positions]
+        return np.where(columns[self._unknown].any(axis=0), np.nan, product)
+
+    def diagonal(self) -> Array:
+        diagonal = np.where(self._unknown, np.nan, 0.0)
+        diagonal[self.positions] = self.matrix.diagonal()
+        return diagonal
+
+
+@dataclass(frozen=True)
 class OuterProducts:
     """U'U, left unmultiplied: with a huge factor, the products of a few clusters' scores would be dense."""
 
@@ -90,7 +119,7 @@ class OuterProducts:
 class ImplicitCovariance(Covariance):
     """scale · H⁻¹, or with a meat scale · H⁻¹ M H⁻¹, for an information H too large to invert."""
 
-    solver: BorderedSolver | IterativeSolver
+    solver: BorderedSolver | IterativeSolver | CrossedSolver
     scale: float = 1.0
     meat: Any = None
 
@@ -100,13 +129,23 @@ class ImplicitCovariance(Covariance):
             columns.shape
         )
 
+    def quadratic(self, columns: Array) -> Array:
+        solved = self.solver.solve(columns)
+        return self.scale * (solved.T @ (columns if self.meat is None else self.meat @ solved))
+
     @property
     def has_diagonal(self) -> bool:
         return isinstance(self.solver, BorderedSolver)
 
     def diagonal(self) -> Array:
-        if isinstance(self.solver, IterativeSolver):
-            return self._whole.diagonal()
+        if isinstance(self.solver, CrossedSolver) and not self.solver.information.can_be_whole:
+            warn(
+                f"Beside the largest factor there are over {limits.DENSE_COEFFICIENTS:,} levels, too many to give "
+                "each an error, so the levels' errors are NaN. confint(names=...) and contrast() give any of them."
+            )
+            return self.among(self.solver.information.placement.rest).diagonal()
+        if not isinstance(self.solver, BorderedSolver):
+            return self.whole.diagonal()
         return self.scale * (
             self.solver.inverse_diagonal() if self.meat is None else self._sandwich_diagonal(self.solver)
         )
@@ -114,19 +153,34 @@ class ImplicitCovariance(Covariance):
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         if isinstance(self.solver, BorderedSolver) and self.meat is None:
             return self.scale * self.solver.bilinear(left, right)
+        if self._is_quicker_whole(left.shape[0]):
+            return self.whole.bilinear(left, right)
         return super().bilinear(left, right)
 
     def _between(self, design: Design, first: int, second: int) -> Array:
-        if isinstance(self.solver, IterativeSolver) and design.size <= limits.DENSE_COEFFICIENTS:
-            return self._whole._between(design, first, second)
+        if self._is_quicker_whole(design.rows):
+            return self.whole.between(design, first, second)
         return super()._between(design, first, second)
 
+    def _is_quicker_whole(self, solves: int) -> bool:
+        solver = self.solver
+        return not isinstance(solver, BorderedSolver) and solver.information.can_be_whole and solves > _COLUMNS
+
+    def among(self, positions: Array) -> "PartialCovariance":
+        """The covariance of just these parameters, at a solve or two for each."""
+        coordinates = np.arange(len(self.solver.free))[:, None]
+        parts = np.split(positions, range(_COLUMNS, len(positions), _COLUMNS))
+        matrix = np.hstack([self.times(1.0 * (coordinates == part))[positions] for part in parts])
+        return PartialCovariance(matrix, positions, self.solver.free, df=self.df)
+
     @cached_property
-    def _whole(self) -> Covariance:
-        assert isinstance(self.solver, IterativeSolver)
+    def whole(self) -> Covariance:
+        """The same covariance by a factorization, in place of conjugate gradients."""
+        assert not isinstance(self.solver, BorderedSolver)
         if (solver := self.solver.information.whole.factorize(self.solver.free)) is None:
             raise FitError("The information is singular, so there are no standard errors. Fit the model again.")
-        return inverse_of(solver, self.scale, self.meat)
+        meat = self.meat.whole if isinstance(self.meat, Crossed) else self.meat
+        return replace(inverse_of(solver, self.scale, meat), df=self.df)
 
     def _sandwich_diagonal(self, solver: BorderedSolver) -> Array:
         """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""

@@ -214,7 +214,7 @@ def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tu
         raise FitError(f"{parameter_table.names[number]!r} is aliased with other columns, so it has no estimate.")
     values, gradients = weights.T @ estimate.finite + constants + estimate.limits(weights), estimate.gradient(weights)
     known = np.isfinite(values)
-    return values, np.where(known[:, None] & known, gradients.T @ estimate.covariance.times(gradients), np.nan)
+    return values, np.where(known[:, None] & known, estimate.covariance.quadratic(gradients), np.nan)
 
 
 def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None) -> Test:

@@ -40,6 +40,16 @@ def inverse_root(stack: Array) -> Array | None:
     return root
 
 
+def independent(stack: Array, free: Array, floors: Array) -> Array:
+    """Of the `free` columns (size, count) of some Gram matrices, those whose pivots are above their floors."""
+    lower, kept = np.zeros_like(stack), free.copy()
+    for j in range(len(stack)):
+        column = stack[j:, j] - apply(lower[j:, :j], lower[j, :j])
+        kept[j] &= column[0] > floors[j]
+        lower[j:, j] = column * kept[j] / np.sqrt(np.where(kept[j], column[0], 1.0))
+    return kept
+
+
 def as_sparse(stack: Array) -> AnyMatrix:
     """The stack as one sparse matrix, in which entry (a, b) of matrix l sits at (a * count + l, b * count + l)."""
     size, _, count = stack.shape

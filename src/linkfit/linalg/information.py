@@ -1,13 +1,14 @@
-"""Information matrices in three forms: dense, bordered by one huge factor, and sparse.
+"""Information matrices that are dense, bordered by one huge factor, or sparse. `crossed` has a fourth form.
 
 Each can be factorized over the coordinates marked free. The solver that results works in all the
 coordinates, and gives 0 for those that are held. `factorize` gives None unless the matrix is positive definite
 once its diagonal is raised by `ridge` times its size.
 """
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import scipy
@@ -24,6 +25,7 @@ _SMALLEST_CURVATURE = 1e-13  # of a reflected matrix, against its largest
 _DEPENDENT = 1e-10  # the share of a column's sum of squares that is left if the others explain it
 _ROUNDING = 1e-8  # an entry of a null vector, against its largest
 _COLUMNS = 64  # solved for at a time
+_EXACT = 1e-13  # an error in the linear predictors that is not worth mending
 _LOOSEST, _TIGHTEST = 3e-3, 1e-5  # relative residuals of an inexact Newton step
 
 
@@ -34,18 +36,39 @@ class Solver(Protocol):
         """The columns of a matrix are solved for exactly. A vector is a Newton step, which may be inexact."""
 
 
+class Information(Protocol):
+    """A symmetric matrix in the form that suits its pattern. Two of the same form add."""
+
+    def __matmul__(self, right: Array) -> Array: ...
+
+    def diagonal(self) -> Array: ...
+
+    def factorize(self, free: Array, ridge: float = 0.0) -> Any:
+        """A `Solver`, or None."""
+
+    def dependent(self, order: Array, tolerances: Array) -> Array:
+        """Those of the columns in `order` that the ones before them explain, but for a relative tolerance."""
+
+
 def forcing_term(gradient: Array, diagonal: Array) -> float:
     """The relative residual to which a Newton step is solved. The next step mends it, and a long one is rough anyway.
 
     Both arrays are over the free coordinates alone.
     """
     length = np.sqrt(gradient @ (gradient / diagonal) / (diagonal.sum() + 1e-300))
-    return float(np.clip(0.02 * length, _TIGHTEST, _LOOSEST))
+    return float(np.clip(max(0.02 * length, _EXACT / (length + 1e-300)), _TIGHTEST, _LOOSEST))
 
 
 def raised(diagonal: Array, ridge: float) -> Array:
     """What a ridge adds to a diagonal. An entry that has underflowed to 0 still gets something."""
     return ridge * np.where(diagonal == 0, 1.0, np.abs(diagonal))
+
+
+def pinned(matrix: Array, free: Array, ridge: float = 0.0) -> Array:
+    """A copy of a matrix or a stack with a ridge added, in which held rows and columns are those of the identity."""
+    result, diagonal = np.where(free[:, None] & free, matrix, 0.0), np.diag_indices(len(matrix))
+    result[diagonal] += np.where(free, raised(result[diagonal], ridge), 1.0)
+    return result
 
 
 @dataclass(frozen=True)
@@ -91,7 +114,6 @@ class Dense:
         return Dense(matrix)
 
     def dependent(self, order: Array, tolerances: Array) -> Array:
-        """Those of the columns in `order` that the ones before them explain, but for a relative tolerance."""
         part = self.matrix.take(order, 0).take(order, 1)
         return order[dependent_columns(part, part.diagonal() * tolerances[order])]
 
@@ -163,10 +185,7 @@ class Bordered:
         free[order] = True
         floors = self.diagonal() * tolerances
         levels = self.first.reshape(len(self.leading), -1)
-        for size in range(1, len(levels) + 1):
-            stack = self._pinned_leading(free)[:size, :size]
-            row = blocks.apply(blocks.inverse_root(stack[:-1, :-1]), stack[:-1, -1])  # type: ignore[arg-type]
-            free[levels[size - 1]] &= stack[-1, -1] - (row * row).sum(axis=0) > floors[levels[size - 1]]
+        free[levels] = blocks.independent(self.leading, free[levels], floors[levels])
         leading, border, rest = self._pinned(free, 0.0)
         schur = rest - gram(blocks.times_matrix(blocks.inverse_root(leading), border))  # type: ignore[arg-type]
         later = order[np.isin(order, self.second)]
@@ -174,18 +193,11 @@ class Bordered:
         free[later[dependent_columns(schur[np.ix_(at, at)], floors[later])]] = False
         return order[~free[order]]
 
-    def _pinned_leading(self, free: Array) -> Array:
-        mask = free[self.first].reshape(len(self.leading), -1)
-        return np.where(mask[:, None] & mask, self.leading, np.eye(len(mask))[:, :, None])
-
     def _pinned(self, free: Array, ridge: float) -> tuple[Array, AnyMatrix, Array]:
         """The three parts, with the rows and columns of held coordinates made those of the identity."""
         rows, columns = free[self.first], free[self.second]
-        leading = self._pinned_leading(free)
-        rest = np.where(columns[:, None] & columns, self.rest, np.eye(len(columns)))
-        if ridge:
-            leading[np.diag_indices(len(leading))] += raised(leading.diagonal().T, ridge)
-            rest += np.diag(raised(rest.diagonal(), ridge))
+        leading = pinned(self.leading, rows.reshape(len(self.leading), -1), ridge)
+        rest = pinned(self.rest, columns, ridge)
         if isinstance(self.border, np.ndarray):
             return leading, self.border * (rows[:, None] & columns), rest
         starts, indices = self.border.indptr, self.border.indices
@@ -232,7 +244,7 @@ class Sparse:
     summed: AnyMatrix
     _: KW_ONLY
     by_row: tuple[AnyMatrix, ...] = ()  # the rest of the half, off the diagonal: an entry for each row, unsorted
-    players: slice = field(default_factory=lambda: slice(0))  # coordinates whose common shift changes no row
+    shiftable: slice = field(default_factory=lambda: slice(0))  # coordinates whose common shift changes no row
     first: Array | tuple[()] = ()  # coordinates that the caller knows to be independent of one another
 
     @cached_property
@@ -259,6 +271,10 @@ class Sparse:
         extra = raised(diagonal, ridge)
         return IterativeSolver(self, free, extra, diagonal + extra) if ((diagonal + extra)[free] > 0).all() else None
 
+    @property
+    def can_be_whole(self) -> bool:
+        return self.summed.shape[0] <= limits.DENSE_COEFFICIENTS
+
     @cached_property
     def whole(self) -> Dense:
         limits.check_dense(self.summed.shape[0])
@@ -271,12 +287,9 @@ class Sparse:
         known = np.isin(order, self.first)
         if known.all():
             return order[:0]
-        rest, coordinates = order[~known], np.arange(len(tolerances))
-        solver = self.factorize(np.isin(coordinates, order[known]))
+        rest, solver = order[~known], self.factorize(np.isin(np.arange(len(tolerances)), order[known]))
         assert solver is not None
-        units = 1.0 * (coordinates[:, None] == rest)
-        residuals = units - solver.solve(self @ units)
-        return rest[dependent_columns(residuals.T @ (self @ residuals), (self.diagonal() * tolerances)[rest])]
+        return rest[dependent_columns(unexplained(self, solver.solve, rest), (self.diagonal() * tolerances)[rest])]
 
 
 @dataclass(frozen=True)
@@ -305,14 +318,21 @@ class IterativeSolver:
     @cached_property
     def _shift(self) -> Array:
         """The free coordinates shift together against only the held ones, which is the slowest direction by far."""
-        shift, at = np.zeros(len(self.free)), self.information.players
+        shift, at = np.zeros(len(self.free)), self.information.shiftable
         free, diagonal = self.free[at], self.diagonal[at]
         if (stiffness := diagonal[~free].sum() + self.extra[at][free].sum()) > 1e-9 * diagonal.sum():
             shift[at] = free / np.sqrt(stiffness)
         return shift
 
 
-Information = Dense | Bordered | Sparse
+def unexplained(gram: Information, solve: Callable[[Array], Array], columns: Array) -> Array:
+    """The Gram matrix of these columns' residuals on those that `solve` covers. A solve's error enters it squared."""
+    size, parts = len(gram.diagonal()), []
+    for start in range(0, len(columns), _COLUMNS):
+        units = 1.0 * (np.arange(size)[:, None] == columns[start : start + _COLUMNS])
+        residuals = units - solve(gram @ units)
+        parts.append((residuals, gram @ residuals))
+    return np.block([[left.T @ right for _, right in parts] for left, _ in parts])
 
 
 def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, AnyMatrix]:

@@ -144,6 +144,6 @@ def _residuals(basis: Basis, gram: Information, order: Array, suspects: Array, c
         if (count := int(earlier.sum())) not in solvers:
             solvers = {count: gram.factorize(earlier)}
         unit = (np.arange(size) == position)[:, None] * 1.0
-        combination = unit - solvers[count].solve(gram @ unit)  # type: ignore[union-attr]
+        combination = unit - solvers[count].solve(gram @ unit)
         columns[position] = (basis.reported(combination) - unit)[:, 0]
     return Basis(np.array(list(columns)), np.column_stack(list(columns.values())), basis.equations)

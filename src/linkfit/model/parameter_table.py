@@ -10,6 +10,7 @@ import pandas as pd
 from linkfit import limits
 from linkfit.data.columns import Label
 from linkfit.design.assembly import is_huge
+from linkfit.design.crossed import FactorUse, crossed_factors
 from linkfit.errors import FormulaError, suggestion
 from linkfit.families.parameters import Cutpoint, Parameter
 from linkfit.model.predictors import Predictor
@@ -172,21 +173,29 @@ def _levels_at(term: CodedTerm, place: int) -> tuple[Label, ...]:
     return tuple(levels)
 
 
+def _factor_uses(term: CodedTerm) -> list[FactorUse]:
+    """One for each of the term's pieces."""
+    factors = tuple(name for name, shape in zip(term.term, term.shapes, strict=True) if isinstance(shape, tuple))
+    return [FactorUse(factors, term.cells, len(factors) == len(term.term))] * (term.width // term.cells)
+
+
 def _check_size(by_predictor: Sequence[Sequence[CodedTerm]]) -> None:
     terms = [term for terms in by_predictor for term in terms]
     size = sum([term.width for term in terms])
     if size <= limits.DENSE_COEFFICIENTS:
         return
-    largest = max(terms, key=lambda term: term.cells)
-    leading = [term for term in terms if term.cells == largest.cells and is_huge(term.cells, size)]
-    factors = [tuple(n for n, shape in zip(t.term, t.shapes, strict=True) if isinstance(shape, tuple)) for t in leading]
-    absorbed = sum(term.width for term, own in zip(leading, factors, strict=True) if own == factors[0])
-    blocks = absorbed * (absorbed // largest.cells)
+    uses = [use for term in terms for use in _factor_uses(term)]
+    largest = max(uses, key=lambda use: use.levels)
+    if crossed := crossed_factors(uses, size):
+        absorbed = sum(use.levels for use in uses if use.is_plain and use.factor in crossed)
+    else:
+        absorbed = sum(use.levels for use in uses if use.factor == largest.factor and is_huge(use.levels, size))
+    blocks = absorbed * sum(use.factor == largest.factor for use in uses)
     if size - absorbed > limits.DENSE_COEFFICIENTS or size > limits.COEFFICIENTS or blocks > 20 * limits.COEFFICIENTS:
         widest = max(terms, key=lambda term: term.width)
         culprit = "" if widest.name == INTERCEPT else f", {widest.width:,} of them for {widest.name!r}"
         raise FormulaError(
             f"The model would have {size:,} columns{culprit}. The limit is {limits.DENSE_COEFFICIENTS:,} beside "
-            f"one huge factor, and {limits.COEFFICIENTS:,} in all. If a column is an identifier, leave it out of "
-            "interactions, or make it a group-level term such as (1 | id)."
+            f"the levels of huge factors, and {limits.COEFFICIENTS:,} in all. If a column is an identifier, "
+            "leave it out of interactions, or make it a group-level term such as (1 | id)."
         )

@@ -7,14 +7,18 @@ import numpy as np
 import scipy
 
 from linkfit import limits
-from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, inverse_of
+from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, PartialCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.centring import ShiftedCovariance
+from linkfit.linalg.crossed import Crossed, CrossedSolver
 from linkfit.linalg.factorizations import Cholesky, Elimination, dense
 from linkfit.linalg.information import Bordered, BorderedSolver, IterativeSolver, Sparse
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.storage.archive import INTEGER, TRUTH, Reader, Writer, check_size, require
+from linkfit.storage.crossed import restore_crossed, store_crossed
 from linkfit.storage.schema import CovarianceRecord
+
+_FACTORIZED_UP_TO = 2_500  # columns beside the largest factor, whose dense root takes 50 MB
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,19 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
     if isinstance(covariance, DenseCovariance):
         arrays.put("covariance/matrix", covariance.matrix)
         return CovarianceRecord(form="dense")
+    if isinstance(covariance, PartialCovariance):
+        arrays.put("covariance/matrix", covariance.matrix)
+        arrays.put("covariance/positions", covariance.positions, INTEGER)
+        arrays.put("covariance/free", covariance.free, TRUTH)
+        return CovarianceRecord(form="partial")
     assert isinstance(covariance, ImplicitCovariance)
     solver, meat = covariance.solver, covariance.meat
-    if isinstance(solver, IterativeSolver) and meat is not None and not with_rows:
-        return store_covariance(_whole_sandwich(covariance, solver), arrays, with_rows)
+    if not isinstance(solver, BorderedSolver) and meat is not None and not with_rows:
+        return store_covariance(_without_outcomes(covariance), arrays, with_rows)
     arrays.put("covariance/free", solver.free, TRUTH)
+    if isinstance(solver, CrossedSolver):
+        store_crossed("covariance", solver.information, arrays)
+        return CovarianceRecord(form="crossed", scale=covariance.scale, **_store_meat(meat, arrays))
     if isinstance(solver, BorderedSolver):
         assert isinstance(solver.factor.rest, Cholesky)
         arrays.put("covariance/order", np.concatenate([solver.first, solver.second]), INTEGER)
@@ -52,18 +64,21 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
         return CovarianceRecord(form="bordered", scale=covariance.scale, **_store_meat(meat, arrays))
     arrays.put("covariance/half", solver.information.half)
     arrays.put("covariance/ridge", solver.extra)
-    players = solver.information.players.indices(len(solver.free))[:2]
+    players = solver.information.shiftable.indices(len(solver.free))[:2]
     return CovarianceRecord(form="sparse", scale=covariance.scale, players=players, **_store_meat(meat, arrays))
 
 
-def _whole_sandwich(covariance: ImplicitCovariance, solver: IterativeSolver) -> Covariance:
-    """A league's meat has an entry for each pair that met, which gives away the result of a single game."""
-    if len(solver.free) > limits.DENSE_COEFFICIENTS:
+def _without_outcomes(covariance: ImplicitCovariance) -> Covariance:
+    """Another form of a sandwich whose meat has an entry for each game or row, which would give away its outcome."""
+    solver = covariance.solver
+    if isinstance(solver, CrossedSolver) and solver.information.beside_largest > _FACTORIZED_UP_TO:
+        return covariance.among(solver.information.placement.rest)
+    if isinstance(solver, IterativeSolver) and not solver.information.can_be_whole:
         raise OptionError(
             f"With more than {limits.DENSE_COEFFICIENTS:,} players, a sandwich can be saved only in a form that tells "
             "the results of games. Save with data=True, or fit without cov= and cluster=."
         )
-    return inverse_of(solver.information.whole.factorize(solver.free), covariance.scale, covariance.meat)
+    return covariance.whole
 
 
 def _anonymous(scores: AnyMatrix, rest: Array) -> Sparse | OuterProducts:
@@ -88,6 +103,9 @@ def _store_meat(meat: Any, arrays: Writer) -> dict[str, Any]:
     if isinstance(meat, OuterProducts):
         arrays.put("meat/root", meat.scores)
         return {"meat": "root", "root_rows": meat.scores.shape[0]}
+    if isinstance(meat, Crossed):
+        store_crossed("meat", meat, arrays)
+        return {"meat": "crossed"}
     if isinstance(meat, Bordered):
         arrays.put("meat/leading", meat.leading)
         arrays.put("meat/border", meat.border)
@@ -103,6 +121,12 @@ def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> C
     covariance: Covariance
     if record.form == "dense":
         covariance = DenseCovariance(arrays.array("covariance/matrix", [size, size]))
+    elif record.form == "partial":
+        positions = arrays.indices("covariance/positions", None, size)
+        matrix = arrays.array("covariance/matrix", [len(positions)] * 2)
+        covariance = PartialCovariance(matrix, positions, arrays.mask("covariance/free", size))
+    elif record.form == "crossed":
+        covariance = _crossed_covariance(record, arrays, size)
     else:
         free, players = arrays.mask("covariance/free", size), slice(*record.players or (0,))
         solver = _bordered_solver(arrays, free) if record.form == "bordered" else _sparse_solver(arrays, free, players)
@@ -111,6 +135,16 @@ def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> C
         return covariance
     require(record.centred <= size, "it centres more parameters than it has")
     return ShiftedCovariance(covariance, record.centred, arrays.finite("covariance/origin", [size]))
+
+
+def _crossed_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> Covariance:
+    solver = restore_crossed("covariance", arrays, size).factorize(arrays.mask("covariance/free", size))
+    if solver is None:
+        raise ValueError("the information is singular")
+    meat: Any = restore_crossed("meat", arrays, size) if record.meat == "crossed" else None
+    if record.meat == "root":
+        meat = OuterProducts(arrays.matrix("meat/root", record.root_rows, size))
+    return ImplicitCovariance(solver, record.scale, meat)
 
 
 def _bordered_solver(arrays: Reader, free: Array) -> BorderedSolver:
@@ -127,7 +161,7 @@ def _bordered_solver(arrays: Reader, free: Array) -> BorderedSolver:
 
 
 def _sparse_solver(arrays: Reader, free: Array, players: slice) -> IterativeSolver:
-    information = Sparse(arrays.matrix("covariance/half", len(free), len(free)), players=players)
+    information = Sparse(arrays.matrix("covariance/half", len(free), len(free)), shiftable=players)
     ridge = arrays.finite("covariance/ridge", [len(free)])
     diagonal = information.diagonal() + ridge
     require((diagonal[free] > 0).all(), "the information is singular")

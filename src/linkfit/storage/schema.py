@@ -104,9 +104,9 @@ class OmittedRecord(Record):
 
 
 class CovarianceRecord(Record):
-    form: Literal["dense", "bordered", "sparse"]
+    form: Literal["dense", "bordered", "sparse", "crossed", "partial"]
     scale: float = 1.0
-    meat: Literal["blocks", "sparse", "root"] | None = None
+    meat: Literal["blocks", "sparse", "root", "crossed"] | None = None
     root_rows: Count = 0
     players: tuple[Count, Count] | None = None  # the range of the abilities, in the sparse form
     centred: Count = 0  # the leading parameters that are measured from covariance/origin
