@@ -5,7 +5,7 @@ import pytest
 import scipy
 from numpy.testing import assert_allclose
 
-from linkfit.linalg.sparse_cholesky import SparseCholesky, SparsePattern
+from linkfit.linalg.sparse_cholesky import SparseCholesky, SparsePattern, inverse_entries
 
 
 def random_matrix(size, rng):
@@ -27,7 +27,9 @@ def test_the_factorization_agrees_with_dense_algebra(size):
     assert_allclose(factor.solve(right), inverse @ right, atol=1e-12)
     assert_allclose(factor.solve(right[:, 0]), inverse @ right[:, 0], atol=1e-12)
     assert_allclose(factor.logdet(), np.linalg.slogdet(matrix).logabsdet)
-    assert_allclose(pattern.inverse_entries(factor), inverse[pattern.rows, pattern.columns], atol=1e-12)
+    assert_allclose(
+        inverse_entries(factor, pattern.rows, pattern.columns), inverse[pattern.rows, pattern.columns], atol=1e-12
+    )
     assert_allclose(factor.inverse.diagonal(), inverse.diagonal())
     root = factor.scatter(np.eye(size))
     assert_allclose(root @ root.T, inverse, atol=1e-12)

@@ -65,6 +65,8 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
     "c": lambda *values: None,
     "cbind": lambda *columns, **named: None,
 }
+# The penalty of each function that makes a series, such as ar1(time | group). Each enters itself: see terms.series.
+SERIES: dict[str, Any] = {}
 _KEYWORDS = {"Boundary.knots": "boundary"}
 # What to write for a function of R or patsy that formulas lack.
 _OUR_SPELLINGS = {
@@ -87,6 +89,8 @@ _OUR_SPELLINGS = {
 
 @cache
 def _signature(name: str) -> inspect.Signature:
+    if name in SERIES:
+        return inspect.signature(lambda time, /: None)
     function = _STRUCTURAL.get(name) or ELEMENTWISE.get(name) or TRANSFORMS[name].learn
     if isinstance(function, np.ufunc):
         function = (lambda x, /: None) if function.nin == 1 else (lambda x, y, /: None)
@@ -113,7 +117,7 @@ def _is_text(node: Node) -> bool:
 
 def check_call(call: Node) -> None:
     """Refuse an unknown function, or arguments that it does not take."""
-    known = [*_STRUCTURAL, *TRANSFORMS, *ELEMENTWISE]
+    known = [*_STRUCTURAL, *SERIES, *TRANSFORMS, *ELEMENTWISE]
     if call.value not in known:
         advice = f"{_OUR_SPELLINGS[call.value]}." if call.value in _OUR_SPELLINGS else suggestion(call.value, known)
         raise FormulaError(f"Formulas have no function {call.value!r}. {advice}")

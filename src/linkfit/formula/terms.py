@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from linkfit import limits
 from linkfit.errors import FormulaError, OptionError, suggestion
-from linkfit.formula.functions import check_call
+from linkfit.formula.functions import SERIES, check_call
 from linkfit.formula.syntax import Node, name_node, parse
 from linkfit.formula.transforms import TRANSFORMS
 
@@ -29,12 +29,21 @@ class Terms(NamedTuple):
     terms: tuple[Term, ...]
 
 
+class SeriesCall(NamedTuple):
+    """A term such as `ar1(time | group)`."""
+
+    function: str
+    time: str
+    text: str
+
+
 class Bar(NamedTuple):
     """A group-level term, `(effects | group)`."""
 
     effects: Terms
     group: Term
     correlated: bool
+    series: SeriesCall | None = None  # then the last variable of `group` is the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +121,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     *left, right = (_checked(side, columns, known) for side in parse(text, sides))
     outcome = left[0] if left else None
     grouping = [node.children[-1] for node in _formula_level(right) if node.kind == "chain" and "|" in node.value[0]]
-    players = [node for node in _formula_level(right) if node.calls("ability")]
+    players = [node for node in _formula_level(right) if node.calls("ability", *SERIES)]
     taken = reserved.union(_columns([*left, *grouping, *players]))
     expander = _Expander([name for name in columns if name not in taken])
     fixed = expander.terms(right)
@@ -122,6 +131,9 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
         raise FormulaError(f"The outcome {outcome.text} must come from a column. An odd name goes in `backticks`.")
     if outcome is not None and any(expander.nodes[name] == outcome for term in fixed.terms for name in term):
         raise FormulaError(f"{outcome.text!r} is the outcome, so it cannot also be a predictor.")
+    for root in (*left, *expander.nodes.values(), *expander.offsets):
+        if inner := [node.text for node in root.walk() if node.calls(*SERIES)]:
+            raise FormulaError(f"{inner[0]} can only stand as a term of its own, added with '+'.")
     used = {name for terms in (fixed, *(bar.effects for bar in expander.bars)) for term in terms.terms for name in term}
     mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets]))
     return Formula(
@@ -183,11 +195,13 @@ class _Expander:
 
     def expand(self, node: Node, additive: bool = False) -> _Expansion:
         operator = node.value[0] if node.kind in ("chain", "prefix") else None
-        if node.calls("offset") or operator in ("|", "||"):
+        if node.calls("offset", *SERIES) or operator in ("|", "||"):
             if not additive:
                 raise FormulaError(f"{node.text!r} can only be added to the formula, with '+'.")
             if operator:
                 self.add_bars(node)
+            elif node.calls(*SERIES):
+                self.add_series(node)
             elif node.children[0] not in self.offsets:
                 self.offsets.append(node.children[0])
             return _Expansion({})
@@ -265,6 +279,23 @@ class _Expander:
             members = _members(mask, list(self.nodes))
             group = tuple(sorted(members, key=lambda name: written.index(name) if name in written else 0))
             self.bars.append(Bar(effects, group, node.value[0] == "|"))
+
+    def add_series(self, call: Node) -> None:
+        """A series has an effect for each pair of a group and a time, as an intercept by their interaction has."""
+        (time,) = call.children
+        groups: list[Term] = [()]
+        if time.kind == "chain" and time.value == ("|",):
+            time, within = time.children
+            groups = [_members(mask, list(self.nodes)) for mask in self.expand(within).terms]
+        if len(groups) != 1 or not time.names() or time.kind in ("chain", "prefix"):
+            raise FormulaError(
+                f"{call.text} is not a series. Write {call.value}(time | group) or {call.value}(time), "
+                "where time is one column of numbers."
+            )
+        self.variable(number := Node("call", "as.numeric", (time,), f"as.numeric({time.text})"))
+        bar = Bar(Terms(True, ()), (*groups[0], number.text), True, SeriesCall(call.value, time.text, call.text))
+        if bar not in self.bars:
+            self.bars.append(bar)
 
 
 def _members(mask: int, names: Sequence[str]) -> Term:

@@ -1,6 +1,6 @@
 """What a fit or a sampler found. Neither form holds any rows, so both can be saved."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,7 +18,6 @@ from linkfit.linalg.factorizations import Factorization
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
 from linkfit.numerics.types import AnyMatrix, Array
-from linkfit.terms.grouping import Grouping
 
 
 class Draws(NamedTuple):
@@ -27,22 +26,14 @@ class Draws(NamedTuple):
     parameters: Array  # (draws, positions)
     effects: Sequence[Array] = ()  # for each grouping factor: (draws, effects, levels)
     roots: Sequence[Array] = ()  # (draws, effects, effects): a root of the effects' covariance
+    spreads: Sequence[Array] = ()  # (draws, parameters): those of each factor's penalty, as reported
 
     def take(self, chosen: Array | slice) -> "Draws":
-        return Draws(self.parameters[chosen], [e[chosen] for e in self.effects], [r[chosen] for r in self.roots])
+        return Draws(self.parameters[chosen], *([each[chosen] for each in by_factor] for by_factor in self[1:]))
 
     def thinned(self, count: int) -> "Draws":
         total = len(self.parameters)
         return self if total <= count else self.take(np.linspace(0, total - 1, count).astype(int))
-
-
-def spreads(grouping: Grouping, roots: Array) -> Array:
-    """The standard deviations and correlations (last axis), from roots of the covariance (last two axes)."""
-    covariance = roots @ roots.swapaxes(-1, -2)
-    sd = np.sqrt(covariance.diagonal(axis1=-2, axis2=-1))
-    with np.errstate(invalid="ignore"):
-        correlations = [covariance[..., a, b] / (sd[..., a] * sd[..., b]) for a, b in grouping.correlations()]
-    return np.concatenate([sd, *(np.clip(each, -1, 1)[..., None] for each in correlations)], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,10 @@ class Sampled(Findings):
 
 
 class GroupEstimate(NamedTuple):
+    """One group-level term at the maximum."""
+
     root: Array
+    spreads: Array  # its penalty's parameters, as reported
     modes: Array  # (effects, levels)
     variances: Array  # (effects, effects, levels), given the parameters
     response: Array  # (effects, levels, positions): minus the modes' derivative in the parameters
@@ -92,9 +86,14 @@ class JointEffects:
     Effects are listed factor by factor, each as its flattened (effects, levels).
     """
 
-    curvature: Factorization  # of H
+    factorize: Callable[[], Factorization]  # H; a loaded model does that only when it first needs to
+    precision: Callable[[], AnyMatrix]  # H itself, which is sparse
     places: Array  # of each effect in H
     groups: Sequence[GroupEstimate]
+
+    @cached_property
+    def curvature(self) -> Factorization:
+        return self.factorize()
 
     @cached_property
     def loadings(self) -> AnyMatrix:
@@ -131,18 +130,19 @@ class Estimate(Findings):
         object.__setattr__(self, "df", self.covariance.df.value)
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
+        centre = Draws(
+            self.parameters[None],
+            *zip(*((g.modes[None], g.root[None], g.spreads[None]) for g in self.groups), strict=True),
+        )
         if rng is None:
-            return Draws(
-                self.parameters[None], [g.modes[None] for g in self.groups], [g.root[None] for g in self.groups]
-            )
+            return centre
         moves = np.zeros((count, len(self.parameters)))
         if isinstance(self.covariance, DenseCovariance):
             moves = rng.standard_normal(moves.shape) @ _root(np.nan_to_num(self.covariance.matrix)).T
             moves[:, self.model.parameter_table.constants] = 0  # far from normal where they matter
         effects = self.joint.draws(moves, rng) if self.joint else []
-        return Draws(
-            self.parameters + moves, effects, [np.broadcast_to(g.root, (count, *g.root.shape)) for g in self.groups]
-        )
+        roots, spreads = ([np.broadcast_to(x, (count, *x.shape[1:])) for x in each] for each in centre[2:])
+        return Draws(self.parameters + moves, effects, roots, spreads)
 
     def variances(self, gradients: Array) -> Array:
         """Of quantities with these gradients (rows): in the parameters, and then in any group effects."""

@@ -49,10 +49,7 @@ class Forecast:
 
     def take(self, rows: Array | slice) -> "Forecast":
         pick = Picker(rows)
-        grouped = [
-            g._replace(codes=pick(g.codes), values=[pick(v) for v in g.values], against=pick(g.against))
-            for g in self.grouped
-        ]
+        grouped = [group.take(pick) for group in self.grouped]
         return Forecast(self.findings, self.unshifted.take(pick), grouped, self.groups)
 
     def spans(self, draws: int) -> list[slice]:
@@ -74,21 +71,20 @@ class Forecast:
                 _times(matrix, draws.parameters[:, start : start + matrix.width]) + offset
                 for matrix, start, offset in parts
             ]
-        return self.with_effects(eta, draws.effects) if self.groups == "conditional" else eta
+        return self.with_effects(eta, draws.effects, draws.spreads) if self.groups == "conditional" else eta
 
-    def with_effects(self, eta: Sequence[Value], effects: Sequence[Array]) -> list[Value]:
+    def with_effects(self, eta: Sequence[Value], effects: Sequence[Array], spreads: Sequence[Array]) -> list[Value]:
         eta = list(eta)
-        for group, own in zip(self.grouped, effects, strict=True):
-            for a, (j, values) in enumerate(zip(group.predictors, group.values, strict=True)):
-                for codes, sign in _sides(group):
-                    eta[j] = eta[j] + own[:, a].take(codes, axis=1, mode="clip") * (sign * values * (codes >= 0))
+        for group, by_level, parameters in zip(self.grouped, effects, spreads, strict=True):
+            for j, by_row in group.times(by_level, parameters):
+                eta[j] = eta[j] + by_row
         return eta
 
     def unknown_covariance(self, draws: Draws, everywhere: bool) -> dict[tuple[int, int], Value]:
         """Between predictors, from the effects of new groups or, if `everywhere`, of all."""
         covariance: dict[tuple[int, int], Value] = {}
-        for group, root in zip(self.grouped, draws.roots, strict=True):
-            own, count = root @ root.swapaxes(1, 2), sum(1.0 if everywhere else codes < 0 for codes, _ in _sides(group))
+        for group, root, spreads in zip(self.grouped, draws.roots, draws.spreads, strict=True):
+            own, count = root @ root.swapaxes(1, 2), group.unknown_share(spreads, everywhere)
             for a, b in np.ndindex(own.shape[1:]):
                 pair = (group.predictors[a], group.predictors[b])
                 covariance[pair] = covariance.get(pair, 0.0) + own[:, a, b, None] * (
@@ -139,7 +135,7 @@ class Forecast:
             return np.sum(parts, axis=0), None
         offsets = self.design.offsets
         if self.groups == "conditional" and self.grouped:
-            offsets = tuple(_column(offset) for offset in self.with_effects(offsets, draws.effects))
+            offsets = tuple(_column(offset) for offset in self.with_effects(offsets, draws.effects, draws.spreads))
         kernels = [total_kernel(self.family, c) for c in range(len(mean_tape(self.family).outputs))]
         totals, gradients = np.zeros((len(kernels), 1)), np.zeros((len(kernels), self.design.size))
         for weight, shifts in self.scenarios(draws):
@@ -198,19 +194,10 @@ class Forecast:
     @cached_property
     def _effect_matrices(self) -> dict[int, AnyMatrix]:
         """For each predictor that has group effects, a sparse column for every one of them."""
-        entries: dict[int, list[Array]] = {}
-        start = 0
-        for group in self.grouped:
-            for j, values in zip(group.predictors, group.values, strict=True):
-                for codes, sign in _sides(group):
-                    known = np.flatnonzero(codes >= 0)
-                    weights = sign * np.broadcast_to(values, self.rows)[known]
-                    entries.setdefault(j, []).append(np.array([weights, known, start + codes[known]]))
-                start += group.levels
-        joined = {j: np.hstack(parts) for j, parts in entries.items()}
+        pairs = list(zip(self.grouped, self.findings.draws().spreads, strict=True))
         return {
-            j: scipy.sparse.csr_array((own[0], tuple(own[1:].astype(np.int64))), shape=(self.rows, start))
-            for j, own in joined.items()
+            j: scipy.sparse.hstack([group.sparse(j, spreads) for group, spreads in pairs], format="csr")
+            for j in {j for group in self.grouped for j in group.predictors}
         }
 
     @cached_property
@@ -219,11 +206,7 @@ class Forecast:
         assert isinstance(self.findings, Estimate)
         fixed = [self.design.sparse(j).toarray().T for j in range(len(self.design.matrices))]
         responses = [-group.response.transpose(2, 0, 1) for group in self.findings.groups]
-        return [gradient.T for gradient in self.with_effects(fixed, responses)]
-
-
-def _sides(group: Grouped) -> list[tuple[Array, float]]:
-    return [(group.codes, 1.0)] + ([] if group.against is None else [(group.against, -1.0)])
+        return [gradient.T for gradient in self.with_effects(fixed, responses, self.findings.draws().spreads)]
 
 
 def _column(values: Value) -> Column:

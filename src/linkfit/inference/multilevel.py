@@ -1,6 +1,6 @@
 """The methods for a model with group-level terms, and their solution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,13 +9,14 @@ import numpy as np
 
 from linkfit.data.partitions import Whole
 from linkfit.engines.laplace.fitting import MultilevelMaximum, maximize_multilevel
+from linkfit.engines.laplace.marginal import Marginal, Mode
 from linkfit.engines.laplace.search import approach, secant_ascent
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.estimability import unseen_direction
-from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects, spreads
+from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
@@ -100,26 +101,17 @@ class Multilevel(Solution):
 
     @cached_property
     def estimate(self) -> Estimate:
-        problem, mode, system = self.problem, self.mode, self.marginal.system
-        size, response = problem.parameter_table.size, self._fixed_curvature[2]
+        problem, size = self.problem, self.problem.parameter_table.size
         check_identified(problem, self._inverse.diagonal)
-        groups = []
-        by_factor = zip(self.found.changes, mode.roots, system.split(mode.u), system.split(response), strict=True)
-        for f, (change, white, u, moved) in enumerate(by_factor):
-            root = change @ white
-            slopes = numerical_gradient(partial(self.spreads, f), self.parameters, self.summit.free, size)
-            se = np.sqrt(np.einsum("ij,jk,ik->i", slopes, self._inverse, slopes))
-            variances = sandwiched(root, system.own_inverse(mode.inverse, f), root)
-            groups.append(GroupEstimate(root, root @ u, variances, np.tensordot(root, moved, 1), se))
+        errors = spread_errors(self.marginal, self.parameters, self.summit.free, self._inverse)
+        joint = estimate_effects(self.mode, self.found.changes, self._fixed_curvature[2], errors)
         identified = problem.identified
         found = (problem.model, identified.basis, identified.free, self.found.separation)
-        joint = JointEffects(mode.factor, np.r_[tuple(system.spans)], groups)
         parameters, unseen = self.parameters[:size], unseen_direction(problem)
-        return Estimate(*found, parameters, self.errors.covariance(self), groups, joint=joint, unseen=unseen)
+        return Estimate(*found, parameters, self.errors.covariance(self), joint.groups, joint=joint, unseen=unseen)
 
     def spreads(self, factor: int, parameters: Array) -> Array:
-        root = self.found.changes[factor] @ self.marginal.unpack(parameters)[1][factor]
-        return spreads(self.problem.model.groupings[factor], root)
+        return _spreads(self.marginal, factor, parameters)
 
     # Profiles
 
@@ -168,9 +160,30 @@ class Multilevel(Solution):
         return reached, ascent.value + 0.5 * stiffness * (reached - target) ** 2
 
 
+def estimate_effects(mode: Mode, changes: Sequence[Array], response: Array, errors: Sequence[Array]) -> JointEffects:
+    """Every group-level term as reported, from the mode of the whitened effects and its `response` -dû/dβ."""
+    system, groups = mode.system, []
+    for f, (u, moved) in enumerate(zip(system.split(mode.u), system.split(response), strict=True)):
+        root, spreads = changes[f] @ mode.roots[f], system.groups[f].penalty.spreads(mode.thetas[f])
+        variances = sandwiched(root, system.own_inverse(mode.inverse, f), root)
+        groups.append(GroupEstimate(root, spreads, root @ u, variances, np.tensordot(root, moved, 1), errors[f]))
+    return JointEffects(mode.factorization, mode.matrix, np.r_[tuple(system.spans)], groups)
+
+
+def spread_errors(marginal: Marginal, parameters: Array, free: Array, covariance: Array) -> list[Array]:
+    """The standard errors of each penalty's reported parameters, by the delta method."""
+    factors, first = range(len(marginal.groups)), marginal.starts[0]
+    slopes = [numerical_gradient(partial(_spreads, marginal, f), parameters, free, first) for f in factors]
+    return [np.sqrt(np.einsum("ij,jk,ik->i", each, covariance, each)) for each in slopes]
+
+
+def _spreads(marginal: Marginal, factor: int, parameters: Array) -> Array:
+    return marginal.groups[factor].penalty.spreads(marginal.unpack(parameters)[1][factor])
+
+
 def numerical_gradient(function: Callable[[Array], Array], at: Array, free: Array, first: int) -> Array:
-    """The Jacobian of a cheap function of the roots' entries, which begin at `first`."""
-    slopes, size = np.zeros((len(function(at)), len(at))), 1e-6 * (abs(at[first:]).max() or 1.0)
+    """The Jacobian of a cheap function of the penalties' θ, which begin at `first`."""
+    slopes, size = np.zeros((len(function(at)), len(at))), 1e-6 * (abs(at[first:]).max(initial=0.0) or 1.0)
     for j in first + np.flatnonzero(free[first:]):
         step = size * (np.arange(len(at)) == j)
         slopes[:, j] = (function(at + step) - function(at - step)) / (2 * size)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from linkfit.engines.laplace.fitting import first_roots
 from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Solution
 from linkfit.inference.wald import tail_of
 from linkfit.numerics.types import Array
+from linkfit.terms.penalty import Spread
 
 _STEPS = 60
 
@@ -141,10 +141,15 @@ class _Bracket:
 def spread_limits(solution: Multilevel, factor: int, number: int, level: float) -> tuple[float, float]:
     """The profile interval of a group-level standard deviation or correlation."""
     group, cutoff = solution.estimate.groups[factor], -float(scipy.special.ndtri(tail_of(level)))
-    estimate, is_sd = solution.spreads(factor, solution.parameters)[number], number < len(group.root)
+    estimate, parameter = group.spreads[number], solution.marginal.groups[factor].penalty.parameters[number]
+    if parameter.fixed is not None:
+        return estimate, estimate
     if math.isnan(estimate):
         return -1.0, 1.0
-    typical = abs(solution.found.changes[factor][number]).max() * _noise(solution) if is_sd else 1.0
+    is_sd, typical = isinstance(parameter, Spread), 1.0
+    if isinstance(parameter, Spread):
+        moderate = solution.marginal.moderate_spreads(solution.mode.fixed)[factor].max()
+        typical = parameter.unit * moderate * abs(solution.found.changes[factor][parameter.effect]).max()
     stride = group.spread_se[number] if group.spread_se[number] > 1e-3 * typical else 0.1 * typical
 
     def quantity(parameters: Array) -> float:
@@ -168,7 +173,3 @@ def spread_limits(solution: Multilevel, factor: int, number: int, level: float) 
         return end
 
     return limit(-1, 0.0 if is_sd else -1.0), limit(1, math.inf if is_sd else 1.0)
-
-
-def _noise(solution: Multilevel) -> float:
-    return float(first_roots(solution.marginal, solution.mode.fixed)[0].max())

@@ -14,6 +14,7 @@ from linkfit.inference.outcome_intervals import check_distribution, check_spread
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouping
 
 _CHECKED_ROWS = 20_000
 
@@ -26,9 +27,12 @@ def some_observations(rows: Rows, most: int, rng: np.random.Generator) -> Array:
     return np.searchsorted(ends, drawn, "right")
 
 
-def with_new_groups(draws: Draws, rng: np.random.Generator) -> Draws:
-    pairs = zip(draws.roots, draws.effects, strict=True)
-    return draws._replace(effects=[root @ rng.standard_normal(effects.shape) for root, effects in pairs])
+def with_new_groups(groupings: Sequence[Grouping], draws: Draws, rng: np.random.Generator) -> Draws:
+    """The same draws, with fresh effects for every level."""
+    fresh = []
+    for grouping, effects, root, spreads in zip(groupings, *draws[1:], strict=True):
+        fresh.append(root @ grouping.penalty.correlate(spreads, rng.standard_normal(effects.shape)))
+    return draws._replace(effects=fresh)
 
 
 def replicates(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.linalg.factorizations import Cholesky
+from linkfit.linalg.factorizations import Cholesky, Factorization
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_UP_TO = 400  # rows; so small a matrix is factorized whole, which loads no compiler
@@ -59,12 +59,6 @@ class SparsePattern:
         self._solver.update(scipy.sparse.csc_array((entries, rows, starts)), upper=True)
         lower, pivots, order = self._solver.factors()
         return SparseCholesky(lower, pivots, order) if (pivots > 0).all() else None
-
-    def inverse_entries(self, factor: "Cholesky | SparseCholesky") -> Array:
-        """The inverse at each listed place."""
-        if isinstance(factor, Cholesky):
-            return factor.inverse[self.rows, self.columns]
-        return factor.entries(self.rows, self.columns)
 
 
 class SparseCholesky:
@@ -126,9 +120,14 @@ class SparseCholesky:
         left, right = scipy.sparse.csr_array(left), scipy.sparse.csr_array(right)
         sides = [(side.indptr.astype(np.int64), self.ranks[side.indices], 1.0 * side.data) for side in (left, right)]
         products = np.empty(left.shape[0])
-        selected_products(*self._selected, *sides, products)
+        selected_products(*self._selected, sides[0], sides[1], products)
         others, step = np.flatnonzero(np.isnan(products)), max(_SOLVED_NUMBERS // len(self.order), 1)
         for start in range(0, len(others), step):
             run = others[start : start + step]
             products[run] = (left[run] * self.solve(right[run].toarray().T).T).sum(axis=1)
         return products
+
+
+def inverse_entries(factor: Factorization, rows: Array, columns: Array) -> Array:
+    """The inverse at places where the matrix itself has entries."""
+    return factor.entries(rows, columns) if isinstance(factor, SparseCholesky) else factor.inverse[rows, columns]

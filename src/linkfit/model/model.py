@@ -17,12 +17,13 @@ from linkfit.formula.evaluation import LARGEST, Variable, stated_reference
 from linkfit.formula.terms import Formula, Term
 from linkfit.formula.transforms import State
 from linkfit.model.census import Census, Levels
+from linkfit.model.group_terms import list_groupings
 from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.predictors import Predictor, list_predictors
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Specification
 from linkfit.terms.coding import Shape
-from linkfit.terms.grouping import Grouped, Grouping, list_groupings
+from linkfit.terms.grouping import Grouped, Grouping
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Model:
 
     @cached_property
     def groupings(self) -> list[Grouping]:
-        return list_groupings(self.spec.formula, self.family, self.shapes, self.group_levels)
+        return list_groupings(self.predictors, self.shapes, self.group_levels)
 
     @cached_property
     def label_columns(self) -> frozenset[str]:
@@ -92,9 +93,9 @@ class Model:
     def grouped(self, rows: Rows) -> list[Grouped]:
         """Rows that were read without their groups are all in new ones."""
         values = self.variables(rows)
-        groups = [grouping.grouped(rows.groups.get(grouping.name), values, rows.count) for grouping in self.groupings]
+        groups = [grouping.grouped(rows.groups.get(grouping.factor), values, rows.count) for grouping in self.groupings]
         for grouping, group in zip(self.groupings, groups, strict=True):
-            if (given := rows.groups.get(grouping.name)) is not None and group.codes.min(initial=0) < 0:
+            if (given := rows.groups.get(grouping.factor)) is not None and group.codes.min(initial=0) < 0:
                 grouping.check_new(given, group.codes < 0, rows.locate)
         return groups
 

@@ -90,8 +90,8 @@ class Rows:
         if (exposure := self._amounts(spec.roles.exposure, "Exposure")) is not None:
             with np.errstate(divide="ignore"):
                 self.offsets[0] = self.offsets[0] + np.log(exposure)
-        factors = {name: self._identifiers(node) for name, node in spec.formula.groups.items()} if groups else {}
-        bars = spec.formula.bars if groups else ()
+        factors = {name: self._identifiers(node) for name, node in spec.groups.items()} if groups else {}
+        bars = spec.bars if groups else ()
         self.groups = {term_name(bar.group): reduce(_nested, [factors[name] for name in bar.group]) for bar in bars}
         if outcome:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))

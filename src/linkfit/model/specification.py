@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from linkfit.data.table import check_columns
-from linkfit.errors import FormulaError, OptionError
+from linkfit.errors import OptionError
 from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
 from linkfit.formula.syntax import Node
@@ -46,9 +46,6 @@ class Specification:
         formula = read_formula(text, columns, roles.given())
         reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
         sides = {name: read_formula(side, columns, reserved, sides=1) for name, side in family.formulas.items()}
-        for side in sides.values():
-            if side.bars:
-                raise FormulaError(f"Group-level terms belong in the main formula, not in {side.text!r}.")
         return cls(formula, sides, family, roles, None if subset is None else read_condition(subset, columns))
 
     @property

@@ -51,8 +51,8 @@ class Cases:
         return self._eta_of(self._forecast)
 
     def _eta_of(self, forecast: Forecast) -> list[Array]:
-        parameters, effects, _ = self.result.findings.draws()
-        centre = Draws(parameters.mean(axis=0)[None], [each.mean(axis=0)[None] for each in effects])
+        parameters, *by_factor = self.result.findings.draws()
+        centre = Draws(parameters.mean(axis=0)[None], *([x.mean(axis=0)[None] for x in each] for each in by_factor))
         return [self._full(column) for column in forecast.eta(centre)]
 
     def _full(self, values: Array | float) -> Array:

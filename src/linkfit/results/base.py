@@ -104,7 +104,7 @@ class Result:
         wanted = [*self.model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
         if absent := [name for name in wanted if name not in source.columns]:
             advice = " To predict without group effects, pass groups='zero' or 'average'."
-            is_group = absent[0] in self.model.spec.formula.group_columns
+            is_group = any(absent[0] in formula.group_columns for formula in self.model.spec.formulas)
             raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.{advice * is_group}")
         wanted += [name for name in optional if name is not None and name in source.columns]
         return source.tables(wanted, self.model.label_columns.union(extra), every_row=True)
@@ -268,7 +268,7 @@ class Result:
         check_choice("groups", groups := groups or self._simulated_groups, ("new", "conditional"))
         check_count("n", n, problem.census.rows * self.model.outcome_columns)
         draws = self.simulation_draws(n, rng)
-        draws = simulation.with_new_groups(draws, rng) if groups == "new" else draws
+        draws = simulation.with_new_groups(self.model.groupings, draws, rng) if groups == "new" else draws
         return joined([simulation.simulate(self.findings, draws, rng, rows) for rows in problem.rows])
 
     @threaded

@@ -13,7 +13,7 @@ from linkfit.design.design import Batch
 from linkfit.engines.maximum import INFINITE
 from linkfit.errors import FitError, check_choice
 from linkfit.inference import comparisons, diagnostics, hypotheses, profiles
-from linkfit.inference.estimate import Draws, Estimate, spreads
+from linkfit.inference.estimate import Draws, Estimate
 from linkfit.inference.hypotheses import Combination, Test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.single_level import SingleLevel
@@ -152,9 +152,7 @@ class FitResult(Result):
     def varcomp(self) -> pd.Series:
         """The standard deviations and correlations of the group effects."""
         pairs = zip(self.model.groupings, self.findings.groups, strict=True)
-        found = {
-            name: value for g, own in pairs for name, value in zip(g.spread_names(), spreads(g, own.root), strict=True)
-        }
+        found = {name: value for g, own in pairs for name, value in zip(g.spread_names(), own.spreads, strict=True)}
         return pd.Series(found, name="estimate", dtype=float)
 
     @threaded
@@ -163,7 +161,7 @@ class FitResult(Result):
         check_choice("method", method, ("wald", "profile"))
         values, groups = self.varcomp, self.findings.groups
         se = np.concatenate([[], *(group.spread_se for group in groups)])
-        is_sd = np.array([name.startswith("sd") for name in values.index], bool)
+        is_sd = np.array([each.kind == "sd" for g in self.model.groupings for each in g.penalty.parameters], bool)
         if method == "profile" and groups:
             solution = self.solution("A profile")
             assert isinstance(solution, Multilevel)

@@ -50,9 +50,7 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             BoundaryWarning,
         )
     for grouping, group in zip(estimate.model.groupings, estimate.groups, strict=True):
-        if np.linalg.matrix_rank(group.root / (abs(group.root).max(axis=1, keepdims=True) + 1e-300)) < len(group.root):
-            zero = [name for name, row in zip(grouping.spread_names(), group.root, strict=False) if not row.any()]
-            found = f"{', '.join(zero)} is 0" if zero else f"the effects of {grouping.name!r} are perfectly correlated"
+        if found := grouping.penalty.describe_boundary(group.root, group.spreads):
             yield (
                 f"The maximum is on a boundary: {found}. The estimates stand; a simpler group-level term fits as well, "
                 "and lf.sample shows what other values are plausible.",

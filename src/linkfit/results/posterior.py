@@ -13,7 +13,7 @@ from linkfit.design.design import Batch
 from linkfit.errors import FitError, LinkfitError
 from linkfit.inference import hypotheses, simulation
 from linkfit.inference.arguments import check_count
-from linkfit.inference.estimate import Sampled, spreads, tail_of
+from linkfit.inference.estimate import Sampled, tail_of
 from linkfit.inference.forecast import Forecast
 from linkfit.inference.hypotheses import Combination
 from linkfit.inference.loo import Loo, smoothed
@@ -78,8 +78,8 @@ class PosteriorResult(Result):
     def spread_draws(self) -> dict[Name, Array]:
         """By name, all the draws of the standard deviations and correlations of the group effects."""
         named: dict[Name, Array] = {}
-        for grouping, roots in zip(self.model.groupings, self.findings.values.roots, strict=True):
-            named |= zip(grouping.spread_names(), spreads(grouping, roots).T, strict=True)
+        for grouping, spreads in zip(self.model.groupings, self.findings.values.spreads, strict=True):
+            named |= zip(grouping.spread_names(), spreads.T, strict=True)
         return named
 
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
@@ -204,8 +204,9 @@ class PosteriorResult(Result):
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
         problem, draws = self.require_rows(purpose), self.findings.values
-        forecast, effects = Forecast.of(self.findings, problem.rows.part), [e.mean(axis=0)[None] for e in draws.effects]
-        shifts = forecast.with_effects([0.0] * len(self.family.predictors), effects)
+        forecast = Forecast.of(self.findings, problem.rows.part)
+        effects, spreads = ([x.mean(axis=0)[None] for x in each] for each in (draws.effects, draws.spreads))
+        shifts = forecast.with_effects([0.0] * len(self.family.predictors), effects, spreads)
         design = forecast.design.shifted([shift[0] if np.ndim(shift) else shift for shift in shifts])
         return draws.parameters.mean(axis=0), Whole(Batch(design, problem.raw.part.data))
 

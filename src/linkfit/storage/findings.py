@@ -5,11 +5,14 @@ import scipy
 
 from linkfit.engines.separation import Separation
 from linkfit.engines.variances import Covariance
-from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, JointEffects, Sampled
-from linkfit.linalg.factorizations import Cholesky, Elimination, Factorization
+from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, Sampled
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
+from linkfit.numerics.types import Array
 from linkfit.storage.archive import INTEGER, TRUTH, Reader, Writer, require
+from linkfit.storage.joint import restore_joint, store_joint
+from linkfit.terms.grouping import Grouping
+from linkfit.terms.unstructured import Unstructured
 
 
 def store_findings(findings: Findings, arrays: Writer) -> int:
@@ -46,49 +49,28 @@ def restore_findings(model: Model, directions: int, arrays: Reader) -> Findings:
 def store_estimate(estimate: Estimate, arrays: Writer) -> None:
     arrays.put("parameters", estimate.parameters)
     for f, group in enumerate(estimate.groups):
-        for name in ("root", "modes", "variances", "response", "spread_se"):
+        for name in ("root", "spreads", "modes", "variances", "response", "spread_se"):
             arrays.put(f"groups/{f}/{name}", getattr(group, name))
     if estimate.joint:
-        _store_joint(estimate.joint, arrays)
+        store_joint(estimate.joint, arrays)
 
 
-def _store_joint(joint: JointEffects, arrays: Writer) -> None:
-    arrays.put("joint/places", joint.places, INTEGER)
-    factor, stage = joint.curvature, 0
-    while isinstance(factor, Elimination):
-        arrays.put(f"joint/{stage}/leading_root", factor.root)
-        arrays.put(f"joint/{stage}/border", factor.half)
-        factor, stage = factor.rest, stage + 1
-    assert isinstance(factor, Cholesky)
-    arrays.put("joint/rest_root", factor.lower)
-
-
-def _restore_joint(groups: list[GroupEstimate], arrays: Reader) -> JointEffects:
-    size = sum(group.modes.size for group in groups)
-    places = arrays.indices("joint/places", size, size)
-    require(np.bincount(places, minlength=size).all(), "joint/places lists an effect twice")
-
-    def factor(stage: int, size: int) -> Factorization:
-        if stage and (stage == len(groups) or not arrays.has(f"joint/{stage}/leading_root")):
-            lower = arrays.finite("joint/rest_root", [size, size])
-            require((lower.diagonal() > 0).all(), "joint/rest_root is singular")
-            return Cholesky(lower)
-        root = arrays.finite(f"joint/{stage}/leading_root", [None] * 3)
-        edge = len(root) * root.shape[2]
-        require(0 < len(root) == root.shape[1] <= size and edge <= size, f"joint/{stage} does not suit the model")
-        border = arrays.matrix(f"joint/{stage}/border", edge, size - edge)
-        return Elimination(root, border, factor(stage + 1, size - edge))
-
-    return JointEffects(factor(0, size), places, groups)
+def _restore_spreads(name: str, grouping: Grouping, roots: Array, arrays: Reader) -> Array:
+    """Version 1 has only the roots, which imply the spreads of the only penalty that it knew."""
+    if isinstance(grouping.penalty, Unstructured) and not arrays.has(name):
+        return grouping.penalty.spreads_of(roots)
+    return arrays.array(name, [*roots.shape[:-2], len(grouping.penalty.parameters)])
 
 
 def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) -> Estimate:
     size, groups = found.model.layout.size, []
     for f, grouping in enumerate(found.model.groupings):
         effects, levels = len(grouping.effects), len(grouping.levels)
+        root = arrays.finite(f"groups/{f}/root", [effects, effects])
         groups.append(
             GroupEstimate(
-                root=arrays.finite(f"groups/{f}/root", [effects, effects]),
+                root=root,
+                spreads=_restore_spreads(f"groups/{f}/spreads", grouping, root, arrays),
                 modes=arrays.array(f"groups/{f}/modes", [effects, levels]),
                 variances=arrays.array(f"groups/{f}/variances", [effects, effects, levels]),
                 response=arrays.array(f"groups/{f}/response", [effects, levels, size]),
@@ -96,22 +78,24 @@ def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) ->
             )
         )
     parameters = arrays.array("parameters", [size])
-    joint = _restore_joint(groups, arrays) if groups else None
+    joint = restore_joint(found.model.groupings, groups, arrays) if groups else None
     return Estimate(**vars(found), parameters=parameters, covariance=covariance, groups=groups, joint=joint)
 
 
 def store_draws(draws: Draws, arrays: Writer) -> None:
     arrays.put("draws/parameters", draws.parameters)
-    for f, (effects, roots) in enumerate(zip(draws.effects, draws.roots, strict=True)):
+    for f, (effects, roots, spreads) in enumerate(zip(*draws[1:], strict=True)):
         arrays.put(f"draws/{f}/effects", effects)
         arrays.put(f"draws/{f}/roots", roots)
+        arrays.put(f"draws/{f}/spreads", spreads)
 
 
 def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> Sampled:
-    total, effects, roots = chains * draws, [], []
+    total, effects, roots, spreads = chains * draws, [], [], []
     parameters = arrays.array("draws/parameters", [total, found.model.layout.size])
     for f, grouping in enumerate(found.model.groupings):
         count = len(grouping.effects)
         effects.append(arrays.array(f"draws/{f}/effects", [total, count, len(grouping.levels)]))
         roots.append(arrays.array(f"draws/{f}/roots", [total, count, count]))
-    return Sampled(**vars(found), values=Draws(parameters, effects, roots), chains=chains)
+        spreads.append(_restore_spreads(f"draws/{f}/spreads", grouping, roots[-1], arrays))
+    return Sampled(**vars(found), values=Draws(parameters, effects, roots, spreads), chains=chains)

@@ -50,7 +50,7 @@ def restore_model(record: ModelRecord, more_families: Sequence[type[Family]]) ->
     states = {text: _restore_state(name, record.transforms[text]) for text, name in calls.items()}
     require(record.variables.keys() == spec.variables.keys(), "its variables are not those of its formula")
     shapes = {name: _restore_shape(node, record.variables[name], states) for name, node in spec.variables.items()}
-    grouped = dict.fromkeys(term_name(bar.group) for bar in spec.formula.bars)
+    grouped = dict.fromkeys(term_name(bar.group) for bar in spec.bars)
     require(record.groups.keys() == grouped.keys(), "its groups are not those of its formula")
     groups = {name: _distinct(name, record.groups[name]) for name in grouped}
     model = Model(spec, families.with_outcome(family, record.outcome), states, shapes, groups)
@@ -68,7 +68,6 @@ def _restore_specification(record: ModelRecord, family: Family) -> Specification
     reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
     sides = {side.text: read_formula(side.text, side.columns, reserved, sides=1) for side in record.sides}
     require(tuple(sides) == family.side_formulas, "its formulas are not those of its family")
-    require(not any(side.bars for side in sides.values()), "its zero part has a group-level term")
     subset = read_condition(record.subset.text, record.subset.columns) if record.subset else None
     return Specification(formula, sides, family, roles, subset)
 

@@ -6,31 +6,116 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from linkfit import limits
 from linkfit.data.columns import Factor, Label
 from linkfit.data.text import Spellings
-from linkfit.design.matrix import Column, Matrix, Piece
-from linkfit.errors import DataError, FormulaError
-from linkfit.families.base import Family
+from linkfit.design.matrix import Column, Matrix, Picker, Piece
+from linkfit.errors import DataError
 from linkfit.formula.evaluation import Variable
-from linkfit.formula.terms import Formula, term_name
-from linkfit.numerics.types import Array
-from linkfit.terms.coding import CodedTerm, Shape, code_terms, dense_columns
+from linkfit.numerics.expressions import Value
+from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.terms.coding import CodedTerm, dense_columns
+from linkfit.terms.markov import Markov
+from linkfit.terms.penalty import Penalty
+
+
+class Neighbours(NamedTuple):
+    """For rows at times that a series has no level for: its levels on either side (or -1), and how far they are."""
+
+    before: Array
+    since: Array
+    after: Array
+    until: Array
+
+    @classmethod
+    def none(cls, rows: int) -> "Neighbours":
+        return cls(np.full(rows, -1), np.ones(rows), np.full(rows, -1), np.ones(rows))
+
+    def take(self, rows: Array | slice) -> "Neighbours":
+        return Neighbours(*(column[rows] for column in self))
+
+    def bridge(self, penalty: Markov, spreads: Array) -> tuple[Array, Array, Array]:
+        """Given the u on both sides: the weight of each in the row's mean, and its variance, as (draws, rows)."""
+        carried, noise = penalty.transitions(spreads, self.before >= 0, self.since)
+        onward, later_noise = penalty.transitions(spreads, self.after >= 0, self.until)
+        variance = 1 / (noise**-2 + (onward / later_noise) ** 2)
+        return variance * carried / noise**2, variance * onward / later_noise**2, variance
 
 
 class Grouped(NamedTuple):
-    """One grouping factor in some rows. Effect a adds `values[a]` times itself to `predictors[a]`."""
+    """One group-level term in some rows: its part of Z. Effect a adds `values[a]` times itself to `predictors[a]`.
+
+    `spreads`, below, has a row of the penalty's reported parameters for each draw.
+    """
 
     codes: Array  # negative for a level that the model has not seen
     levels: int
     predictors: Sequence[int]
     values: Sequence[Column]
-    blocks: Sequence[int]  # effects are correlated within a block, and blocks are consecutive
-    against: Array | None = None
+    penalty: Penalty
+    against: Array | None = None  # a second code, whose effects are subtracted
+    neighbours: Neighbours | None = None  # only if linked levels have rows between or beyond them
 
-    def piece(self, effect: int) -> Piece:
-        return Piece(self.values[effect], self.codes, self.levels, self.against)
+    @property
+    def blocks(self) -> tuple[int, ...]:  # TEMPORARY
+        return getattr(self.penalty, "blocks", (0,))
+
+    def take(self, pick: Picker) -> "Grouped":
+        return self._replace(
+            codes=pick(self.codes),
+            values=[pick(values) for values in self.values],
+            against=pick(self.against),
+            neighbours=self.neighbours and self.neighbours.take(pick.rows),
+        )
+
+    def whitened(self) -> tuple["Grouped", Array]:
+        """The same term with better conditioned columns, and the M for which b = M b̃."""
+        penalty, values, change = self.penalty.whitened(self.values)
+        return self._replace(values=values, penalty=penalty), change
+
+    def sides(self, spreads: Array) -> list[tuple[Array, Value]]:
+        """Codes, and the weight with which each row takes the effects there. A negative code has no weight."""
+        sides: list[tuple[Array, Value]] = [(self.codes, 1.0 * (self.codes >= 0))]
+        if self.against is not None:
+            sides.append((self.against, -1.0 * (self.against >= 0)))
+        if self.neighbours is not None and isinstance(self.penalty, Markov):
+            earlier, later, _ = self.neighbours.bridge(self.penalty, spreads)
+            is_new = self.codes < 0
+            sides += [(self.neighbours.before, earlier * is_new), (self.neighbours.after, later * is_new)]
+        return sides
+
+    def times(self, effects: Array, spreads: Array) -> list[tuple[int, Array]]:
+        """Zb, from (draws, effects, levels): for each effect its predictor, and what it adds as (draws, rows)."""
+        sides = self.sides(spreads)
+        return [
+            (j, effects[:, a].take(codes, axis=1, mode="clip") * (weights * values))
+            for a, (j, values) in enumerate(zip(self.predictors, self.values, strict=True))
+            for codes, weights in sides
+        ]
+
+    def sparse(self, predictor: int, spreads: Array) -> AnyMatrix:
+        """Z for one predictor and one draw, with a column for each of the flattened (effects, levels)."""
+        rows = len(self.codes)
+        matrix = scipy.sparse.csr_array((rows, len(self.values) * self.levels))
+        for codes, weights in self.sides(spreads):
+            for a in (a for a, j in enumerate(self.predictors) if j == predictor):
+                entries = np.ravel(weights * self.values[a]), a * self.levels + codes.clip(0), np.arange(rows + 1)
+                matrix += scipy.sparse.csr_array(entries, shape=matrix.shape)
+        return matrix
+
+    def unknown_share(self, spreads: Array, everywhere: bool) -> Value:
+        """The multiple of ΛΛ' that is the covariance of a row's effects given the fitted ones, or else given none."""
+        sides = [self.codes] if self.against is None else [self.codes, self.against]
+        if not isinstance(penalty := self.penalty, Markov):
+            return sum([1.0 if everywhere else codes < 0 for codes in sides], 0.0)
+        neighbours = self.neighbours or Neighbours.none(len(self.codes))
+        if not everywhere:
+            return neighbours.bridge(penalty, spreads)[2] * sum([codes < 0 for codes in sides], 0.0)
+        variances = penalty.variances(spreads)
+        carried, noise = penalty.transitions(spreads, neighbours.before >= 0, neighbours.since)
+        of_new = carried**2 * variances[:, neighbours.before] + noise**2
+        return sum([np.where(codes < 0, of_new, variances[:, codes]) for codes in sides], 0.0)
 
 
 def group_matrices(groups: Sequence[Grouped], rows: int, predictors: Sequence[int]) -> tuple[list[Matrix], list[Array]]:
@@ -39,100 +124,61 @@ def group_matrices(groups: Sequence[Grouped], rows: int, predictors: Sequence[in
     matrices, start = [], 0
     for predictor in predictors:
         pieces = []
-        for group, place in zip(groups, places, strict=True):
+        for f, (group, place) in enumerate(zip(groups, places, strict=True)):
             for effect in (a for a, j in enumerate(group.predictors) if j == predictor):
-                pieces.append(group.piece(effect))
+                pieces.append(Piece(group.values[effect], group.codes, group.levels, group.against, ("group", f)))
                 place[effect], start = np.arange(start, start + group.levels), start + group.levels
         matrices.append(Matrix(rows, pieces))
     return matrices, places
 
 
-def lower_entries(blocks: Sequence[int]) -> tuple[Array, Array]:
-    """The entries of a covariance's Cholesky factor that are free, row by row."""
-    rows, columns = np.nonzero(np.tril(np.equal.outer(blocks, blocks)))
-    return rows, columns
-
-
 @dataclass(frozen=True)
 class Grouping:
+    """A group-level term: effects for each level of a factor, and the penalty that gives their distribution."""
+
     name: str
+    factor: str  # whose levels it has
     levels: tuple[Label, ...]
     terms: tuple[CodedTerm, ...]
     effects: tuple[str, ...]  # their names
     columns: tuple[int, ...]  # of each effect, among those of the terms
     predictors: tuple[int, ...]
-    blocks: tuple[int, ...]
+    penalty: Penalty
     players: bool
 
     def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> Grouped:
+        """The term in some rows. Without a factor, each row is in a new group."""
         if factor is None:
             unknown = np.full(rows, -1, np.int32)
             factor = Factor(unknown, self.levels, against=unknown if self.players else None)
         columns, factor = dense_columns(self.terms, variables), factor.recoded(self.levels)
         values = [columns[c] for c in self.columns]
-        return Grouped(factor.codes, len(self.levels), self.predictors, values, self.blocks, factor.against)
+        return Grouped(factor.codes, len(self.levels), self.predictors, values, self.penalty, factor.against)
 
     def check_new(self, given: Factor, is_new: Array, locate: Callable[[int], str]) -> None:
         """Refuse a level that would count as a new group, but is a known one spelled otherwise."""
-        for code in np.unique(given.codes[is_new]).tolist():
-            if (twin := self._spellings.twin_of(given.levels[code])) is not None:
-                raise DataError(
-                    f"{self.name!r} holds {given.levels[code]!r} in {locate(int(np.argmax(given.codes == code)))}, "
-                    f"where the fit had {twin!r}. Write it as the fit did or, for a new group, give it another name."
-                )
+        refuse_twins(self.name, self._spellings, given.levels, given.codes, is_new, locate)
 
     @cached_property
     def _spellings(self) -> Spellings:
         return Spellings(self.levels)
 
-    def correlations(self) -> list[tuple[int, int]]:
-        return [(b, a) for a, b in zip(*map(np.ndarray.tolist, lower_entries(self.blocks)), strict=True) if b < a]
-
     def spread_names(self) -> list[str]:
-        """The standard deviations, then the correlations."""
-        if self.players:
-            return ["sd(ability)"]
-        pairs = [f"cor({self.name}: {self.effects[a]}, {self.effects[b]})" for a, b in self.correlations()]
-        return [*(f"sd({self.name}: {effect})" for effect in self.effects), *pairs]
+        return [parameter.name for parameter in self.penalty.parameters]
 
 
-def list_groupings(
-    formula: Formula, family: Family, shapes: Mapping[str, Shape], levels: Mapping[str, Sequence[Label]]
-) -> list[Grouping]:
-    """Bars on the same factor make one grouping, with no correlation between them."""
-    means = [(j, part.label) for j, part in enumerate(family.linear) if part.role == "mean"]
-    groupings = []
-    for name, own_levels in levels.items():
-        terms: list[CodedTerm] = []
-        effects: list[tuple[str, int, int, int]] = []
-        used = 0
-        for bar in (bar for bar in formula.bars if term_name(bar.group) == name):
-            coded = code_terms(bar.effects, shapes, formula.variables)
-            if sum(term.width for term in coded) > 10 * limits.GROUP_EFFECTS:
-                raise _too_many(name)
-            columns = [column for term in coded for column in term.coefficients()[0]]
-            first = len(effects)
-            for j, label in means:
-                for c, column in enumerate(columns, used):
-                    effect = f"{label} / {column}" if len(means) > 1 else column
-                    effects.append((effect, c, j, first if bar.correlated else len(effects)))
-            terms, used = terms + coded, used + len(columns)
-        if len(effects) > limits.GROUP_EFFECTS:
-            raise _too_many(name)
-        if not effects or len({effect[0] for effect in effects}) < len(effects):
-            raise FormulaError(
-                f"The terms for {name!r} must name each effect once. For an uncorrelated slope, write (x || {name})."
+def refuse_twins(
+    name: str,
+    known: Spellings,
+    labels: Sequence[Label] | Array,
+    codes: Array,
+    rows: Array,
+    locate: Callable[[int], str],
+) -> None:
+    """Refuse any of the marked rows whose label is a known one spelled otherwise."""
+    for code in np.unique(codes[rows]).tolist():
+        if (twin := known.twin_of(labels[code])) is not None:
+            raise DataError(
+                f"{name!r} holds {labels[code]!r} in {locate(int(np.argmax(codes == code)))}, "
+                f"where the fit had {twin!r}. Write it as the fit did or, for a new group, give it another name."
             )
-        players = name in formula.groups and formula.groups[name].calls("ability")
-        if players and [term.term for term in terms] != [()]:
-            raise FormulaError(f"Abilities can have only an intercept: write (1 | {name}).")
-        names, places, predictors, blocks = zip(*effects, strict=True)
-        groupings.append(Grouping(name, tuple(own_levels), tuple(terms), names, places, predictors, blocks, players))
-    return groupings
-
-
-def _too_many(name: str) -> FormulaError:
-    return FormulaError(
-        f"More than {limits.GROUP_EFFECTS} effects would vary by {name!r}. "
-        f"For a factor with many levels, write (1 | {name}) + (1 | {name}:factor)."
-    )

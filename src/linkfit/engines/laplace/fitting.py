@@ -8,7 +8,7 @@ import numpy as np
 from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
-from linkfit.engines.laplace.marginal import Marginal, whitened
+from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.restricted import Restricted
 from linkfit.engines.laplace.search import Summit, climb, finish, secant_ascent, settle_points
 from linkfit.engines.laplace.system import is_nested
@@ -19,6 +19,7 @@ from linkfit.errors import DataError, FitError, OptionError
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
+from linkfit.terms.markov import Markov
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,18 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     fixed, free, separation = _single_level(problem)
     batch = _at_limit(problem, separation)
     fixed = _with_dispersion(problem, batch, fixed)
-    white, changes = zip(*map(whitened, groups), strict=True)
+    white, changes = zip(*map(Grouped.whitened, groups), strict=True)
     marginal = (
         Marginal(problem.likelihood, batch, white)
         if not restricted
         else Restricted(problem.likelihood, batch, white, np.flatnonzero(free[: batch.design.starts[1]]))
     )
-    start = marginal.pack(fixed, first_roots(marginal, fixed))
+    start = marginal.pack(fixed, marginal.first_thetas(fixed))
     free = np.append(free, np.ones(len(start) - len(free), bool))
     search = Search(free, logarithms=problem.parameter_table.constants, tolerance=1e-7, patient=True)
     marginal.use_points(points or 1)
     ascent, search = climb(problem, marginal, start, search)
-    if points is None and not restricted and len(groups) == len(groups[0].values) == 1 and groups[0].against is None:
+    if points is None and not restricted and _has_independent_levels(groups) and len(groups[0].values) == 1:
         ascent, search = settle_points(problem, marginal, ascent, search)
     if not problem.family.has_fixed_bounds:
         separation, search = _separate_at_summit(problem, marginal, ascent, search)
@@ -86,21 +87,30 @@ def check_separable(problem: Problem, groups: list[Grouped]) -> None:
     has_scale = any(own.is_dispersion or own.kind == "scale" for own in family.constants)
     has_own_spread = any(own.kind != "coefficient" for own in family.constants)
     one_trial = family.has_trials and not family.form.counts
-    for grouping, group in zip(groupings, groups, strict=True):
-        each = len(group.values) if has_scale else 1
+    # The links between a series' levels tell it apart from anything independent.
+    independent = [pair for pair in zip(groupings, groups, strict=True) if not isinstance(pair[1].penalty, Markov)]
+    for grouping, group in independent:
+        each = group.predictors.count(0) if has_scale else 1
         if (has_own_spread or one_trial) and group.against is None and each * group.levels >= rows:
             raise DataError(
                 f"{grouping.name!r} has {each * group.levels:,} effects for {rows:,.0f} rows, so in the {family.name} "
                 "family their spread cannot be told apart from the residual's. Drop the term, or group more coarsely."
             )
-    for (first, a), (second, b) in combinations(zip(groupings, groups, strict=True), 2):
+    for (first, a), (second, b) in combinations(independent, 2):
         if a.levels == b.levels and set(first.effects) & set(second.effects) and is_nested(a, b):
             raise DataError(f"{first.name!r} and {second.name!r} group the rows in the same way. Keep one of them.")
 
 
+def _has_independent_levels(groups: list[Grouped]) -> bool:
+    """Whether the integral is a product of one for each level."""
+    return len(groups) == 1 and groups[0].against is None and not isinstance(groups[0].penalty, Markov)
+
+
 def _check_points(points: int, groups: list[Grouped]) -> None:
-    if len(groups) > 1 or groups[0].against is not None:
-        raise OptionError("Quadrature needs a single grouping factor. With nested or crossed ones, use quadrature=1.")
+    if not _has_independent_levels(groups):
+        raise OptionError(
+            "Quadrature needs a single grouping factor. With nested or crossed ones, or a series, use quadrature=1."
+        )
     if points > limits.QUADRATURE_POINTS or points ** len(groups[0].values) > limits.QUADRATURE_NODES:
         raise OptionError(
             f"quadrature={points} is too many: the limits are {limits.QUADRATURE_POINTS} points, and "
@@ -148,14 +158,3 @@ def _separate_at_summit(
     assert mode is not None
     separation, free = separate(problem, Whole(marginal.conditional(mode)), mode.fixed, search.free)
     return separation, replace(search, free=free)
-
-
-def first_roots(marginal: Marginal, fixed: Array) -> list[Array]:
-    """Moderate spreads: on the link's own scale if it has one, and otherwise on that of a row's noise."""
-    scale, likelihood, batch = 0.6, marginal.likelihood, marginal.batch
-    if not likelihood.family.curve.reaches_zero:
-        scores = batch.sums(likelihood.scores_by_row(), fixed).rows[0]
-        scale /= float(np.sqrt(np.mean(scores * scores))) or 1.0
-    elif likelihood.softens:
-        scale = 0.1  # the means must stay inside their range
-    return [np.diag([scale / 2 if np.ndim(values) else scale for values in group.values]) for group in marginal.groups]

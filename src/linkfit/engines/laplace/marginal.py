@@ -1,13 +1,15 @@
 """The likelihood with the group effects integrated out, and its exact gradient.
 
-Laplace's approximation is ℓ(β, û) - ½|û|² - ½ log det H at the conditional mode û. The determinant also moves
-with û, and one solve with H (the adjoint) accounts for that in every parameter at once.
+Laplace's approximation is ℓ(β, û) - ½ û'Qû + ½ log det Q - ½ log det H at the conditional mode û. The
+determinant also moves with û, and one solve with H (the adjoint) accounts for that in every parameter at once.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -16,26 +18,31 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column, Matrix
 from linkfit.engines.laplace import kernels
 from linkfit.engines.laplace.quadrature import Quadrature
-from linkfit.engines.laplace.system import Curvature, GroupSystem, sandwiched
+from linkfit.engines.laplace.system import Curvature, GroupSystem, Precisions, sandwiched
 from linkfit.engines.newton import Point, Search, newton
-from linkfit.linalg.factorizations import Elimination
+from linkfit.families.parameters import Location
+from linkfit.linalg.factorizations import Elimination, Factorization
 from linkfit.model.likelihood import Likelihood, pairs
-from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, lower_entries
+from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.terms.grouping import Grouped
+
+_LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
 
 
 @dataclass(frozen=True)
 class Mode:
-    """The group effects' conditional mode, for some fixed parameters and roots Λ."""
+    """The group effects' conditional mode, for some fixed parameters and each penalty's θ."""
 
     system: GroupSystem
     fixed: Array
-    roots: Sequence[Array]
+    thetas: Sequence[Array]
+    roots: Sequence[Array]  # Λ
+    precisions: Precisions
     u: Array
-    value: float  # ℓ - ½|u|²
+    value: float  # ℓ - ½ u'Qu + ½ log det Q
     slopes: Array  # Z'g
     stacks: Sequence[Array]  # Z'WZ
-    factor: Elimination
+    factor: Factorization
     step: Array  # the last, tiny one: the three above are from before it
 
     @cached_property
@@ -46,9 +53,28 @@ class Mode:
     def inverse(self) -> list[Array]:
         return self.system.inverse(self.factor)
 
+    def factorization(self) -> Factorization:
+        return self.factor
+
+    def matrix(self) -> AnyMatrix:
+        """H, as a sparse matrix."""
+        return self.system.matrix(self.roots, self.stacks, self.precisions)
+
+    def chained(self, by_root: Sequence[Array]) -> list[Array]:
+        """A gradient in each θ, from that in each Λ."""
+        parts = zip(self.system.groups, self.thetas, by_root, strict=True)
+        return [np.einsum("iab,ab->i", group.penalty.root_slopes(theta), slope) for group, theta, slope in parts]
+
+    def product_slopes(self, by_effects: Array, by_u: Array, right: Array) -> list[Array]:
+        """The gradient in each θ of tr(by_effects' Λ right) + tr(by_u' Q right)."""
+        slopes, spans = self.chained(self.system.root_slopes(by_effects, right)), self.system.spans
+        for f, precision in self.precisions.items():
+            slopes[f] += precision.product_slopes(by_u[spans[f]], right[spans[f]])
+        return slopes
+
 
 class Marginal:
-    """A function of the fixed parameters followed by the free entries of each factor's Λ."""
+    """A function of the fixed parameters followed by each penalty's θ."""
 
     def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped]):
         self.likelihood, self.batch, self.groups = likelihood, batch, groups
@@ -56,18 +82,17 @@ class Marginal:
         self.system = GroupSystem(
             groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2)
         )
-        self.entries = [lower_entries(group.blocks) for group in groups]
-        self.starts = np.cumsum([batch.design.size, *(len(rows) for rows, _ in self.entries)]).tolist()
+        self.starts = np.cumsum([batch.design.size, *(group.penalty.size for group in groups)]).tolist()
         self.points = 1
         self.quadrature: Quadrature | None = None
         self.tolerance = 1e-11
         self.anchor: Mode | None = None  # the best so far, from which each search for a mode starts
         self._best = -math.inf
         self.last: Mode | None = None
-        own = [self.system.design.matrices[j] for j in self.random]
-        self._joint = self._beside(own)
-        self._with_spreads = self._beside([*own, *self.system.spread_matrices(pairs(self.random))])
-        self._with_direction = self._beside([*own, *own])
+        z = [self.system.design.matrices[j] for j in self.random]
+        self.joint = self._beside(z)  # X, then Z
+        self._with_spreads = self._beside([*z, *self.system.spread_matrices(pairs(self.random))])
+        self._with_direction = self._beside([*z, *z])
 
     def _beside(self, matrices: Sequence[Matrix]) -> Design:
         fixed = self.batch.design
@@ -91,53 +116,51 @@ class Marginal:
             )
 
     def unpack(self, parameters: Array) -> tuple[Array, list[Array]]:
-        roots = [np.zeros((len(group.values),) * 2) for group in self.groups]
-        for root, entries, start, stop in zip(roots, self.entries, self.starts, self.starts[1:], strict=False):
-            root[entries] = parameters[start:stop]
-        return parameters[: self.starts[0]], roots
+        """The fixed parameters, and each penalty's θ."""
+        return parameters[: self.starts[0]], [parameters[start:stop] for start, stop in pairwise(self.starts)]
 
-    def pack(self, fixed: Array, roots: Sequence[Array]) -> Array:
-        return np.concatenate([fixed, *(root[entries] for root, entries in zip(roots, self.entries, strict=True))])
+    def pack(self, fixed: Array, thetas: Sequence[Array]) -> Array:
+        return np.concatenate([fixed, *thetas])
 
     def __call__(self, parameters: Array) -> tuple[float, Array]:
-        value, fixed, roots = self.at(*self.unpack(parameters))
-        return value, self.pack(fixed, roots)
+        value, fixed, thetas = self.at(*self.unpack(parameters))
+        return value, self.pack(fixed, thetas)
 
-    def at(self, fixed: Array, roots: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
-        """The value, and its gradients in the fixed parameters and in every entry of the roots."""
+    def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
+        """The value, and its gradients in the fixed parameters and in each θ."""
         with np.errstate(all="ignore"):
-            self.last = mode = self.mode(fixed, roots)
+            self.last = mode = self.mode(fixed, thetas)
             if mode is None:
-                return math.nan, fixed, roots
-            value, by_fixed, by_root = self._differentiated(mode)
+                return math.nan, fixed, thetas
+            value, by_fixed, by_theta = self.differentiated(mode)
         if value >= self._best:
             self._best, self.anchor = value, mode
-        return value, by_fixed, by_root
+        return value, by_fixed, by_theta
 
-    def mode(self, fixed: Array, roots: Sequence[Array]) -> Mode | None:
+    def mode(self, fixed: Array, thetas: Sequence[Array]) -> Mode | None:
+        """The conditional mode, or None if Newton's method does not find it."""
         system, offsets = self.system, self.batch.design.predictors(fixed)
-        slopes = [np.empty(0)]
+        roots = [group.penalty.root(theta) for group, theta in zip(self.groups, thetas, strict=True)]
+        precisions, slopes = system.precisions(thetas), [np.empty(0)]
+        constant = 0.5 * sum([precision.logdet() for precision in precisions.values()])
 
         def objective(u: Array) -> Point:
             value, slopes[0], stacks = system.evaluate(system.scaled(roots, u), offsets, self.batch.data)
-            return Point(
-                value - 0.5 * float(u @ u), system.pulled(roots, slopes[0]) - u, Curvature(system, roots, stacks)
-            )
+            pull, curvature = system.penalized(precisions, u), Curvature(system, roots, stacks, precisions)
+            return Point(value + constant - 0.5 * float(u @ pull), system.pulled(roots, slopes[0]) - pull, curvature)
 
         search = Search(np.ones(system.size, bool), tolerance=self.tolerance, iterations=100, patient=True)
-        for start in (partial(self._predicted, roots, offsets), partial(np.zeros, system.size)):
+        for start in (partial(self._predicted, roots, precisions, offsets), partial(np.zeros, system.size)):
             ascent = newton(objective, start(), search)
             if ascent.converged:
-                assert isinstance(ascent.solver, Elimination)
-                stacks = ascent.point.information.stacks
-                return Mode(
-                    system, fixed, roots, ascent.parameters, ascent.value, slopes[0], stacks, ascent.solver, ascent.step
-                )
+                found = (ascent.parameters, ascent.value, slopes[0], ascent.point.information.stacks)
+                factor = cast(Factorization, ascent.solver)
+                return Mode(system, fixed, thetas, roots, precisions, *found, factor, ascent.step)
             if self.anchor is None:
                 break
         return None
 
-    def _predicted(self, roots: Sequence[Array], offsets: Sequence[Column]) -> Array:
+    def _predicted(self, roots: Sequence[Array], precisions: Precisions, offsets: Sequence[Column]) -> Array:
         """Keep the anchor's effects and, if they are still close, step with its factorization."""
         system, anchor = self.system, self.anchor
         if anchor is None:
@@ -151,44 +174,50 @@ class Marginal:
         if any(abs(change - np.eye(len(change))).max() > 0.1 for change in changes):
             return u
         kernel = self.likelihood.ascent(self.random, 1)
-        gradient = (
-            system.pulled(roots, system.design.sums(kernel, system.scaled(roots, u), self.batch.data, offsets).vector)
-            - u
-        )
+        slopes = system.design.sums(kernel, system.scaled(roots, u), self.batch.data, offsets).vector
+        gradient = system.pulled(roots, slopes) - system.penalized(precisions, u)
         step = anchor.factor.solve(gradient)
         return u + step if gradient @ step < 0.1 * system.size else u
 
-    def _differentiated(self, mode: Mode) -> tuple[float, Array, list[Array]]:
+    def differentiated(self, mode: Mode, further: Array | float = 0.0) -> tuple[float, Array, list[Array]]:
         """The value and its gradients. With r the rows' total slopes, C the covariance of u, and v the adjoint:
 
         r = g + t - W Z Λ v, where t is how -½ log det H moves with each row's predictors, and H v = Λ'Z't
         in β: X'r
         in Λ: (Z'r) û' + (Z'g) v' - Z'WZ Λ C
+        in Q: ½ (Q⁻¹ - C - û û') - v û'
 
-        Quadrature replaces g's share, and H⁻¹ as C, by what its nodes give.
+        Quadrature replaces g's share, and H⁻¹ as C, by what its nodes give. `further` is X't and Z't for any
+        other function of the predictors whose gradient is to be added.
         """
         system, roots, size = self.system, mode.roots, len(mode.fixed)
-        integral = self.quadrature and self.quadrature.integrate(
-            mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.root
-        )
+        integral = None
+        if self.quadrature:
+            assert isinstance(mode.factor, Elimination)
+            integral = self.quadrature.integrate(mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.root)
         covariance = [integral.covariance] if integral else mode.inverse
-        slopes = self._determinant_slopes(mode, covariance, with_own=not integral)
-        # At the mode Λ'Z'g is û, so taking that away leaves Λ'Z't.
-        pull = system.pulled(roots, slopes[size:]) + (integral.centre.ravel() if integral else -mode.u)
+        slopes = self._determinant_slopes(mode, covariance, with_own=not integral) + further
+        # At the mode Λ'Z'g is Qû, so taking that away leaves Λ'Z't.
+        pull = system.pulled(roots, slopes[size:])
+        pull += integral.centre.ravel() if integral else -system.penalized(mode.precisions, mode.u)
         adjoint = mode.factor.solve(pull)
         slopes += self._slopes_along(mode, adjoint)
-        parts = zip(system.places, system.split(mode.u), system.split(adjoint), strict=True)
-        by_root = [slopes[size + place] @ u.T + mode.slopes[place] @ v.T for place, u, v in parts]
-        for coupling, curvature, stack in zip(system.couplings, mode.stacks, covariance, strict=True):
-            f, g = coupling.first, coupling.second
-            products = np.einsum("abl,cdl->abcd", curvature, stack)
-            by_root[f] -= np.einsum("abcd,bd->ac", products, roots[g])
-            by_root[g] -= np.einsum("abcd,ac->bd", products, roots[f])
+        by_root = system.root_slopes(np.column_stack([slopes[size:], mode.slopes]), np.column_stack([mode.u, adjoint]))
+        by_root = [
+            a - b for a, b in zip(by_root, system.logdet_root_slopes(roots, mode.stacks, covariance), strict=True)
+        ]
         half_logdet = 0.5 * mode.factor.logdet()
         if integral:
-            return integral.value - half_logdet, slopes[:size] + integral.fixed, [by_root[0] + integral.root]
+            by_theta = mode.chained([by_root[0] + integral.root])
+            return integral.value - half_logdet, slopes[:size] + integral.fixed, by_theta
+        by_theta = mode.chained(by_root)
+        for f, precision in mode.precisions.items():
+            u, v = mode.u[system.spans[f]], adjoint[system.spans[f]]
+            by_theta[f] -= precision.product_slopes(0.5 * u + v, u) + system.logdet_link_slopes(
+                mode.factor, f, precision
+            )
         # The determinant is from before the mode's last step, which the pull makes good.
-        return mode.value - half_logdet + float(pull @ mode.step), slopes[:size], by_root
+        return mode.value - half_logdet + float(pull @ mode.step), slopes[:size], by_theta
 
     def _determinant_slopes(self, mode: Mode, covariance: Sequence[Array], with_own: bool) -> Array:
         """X't and Z't; `with_own`, of g + t."""
@@ -198,17 +227,17 @@ class Marginal:
             [mode.fixed, mode.effects, *self.system.spread_parameters(pairs(self.random), spreads)]
         )
         kernel = kernels.determinant_slopes(self.likelihood, self.random, with_own)
-        return self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: self._joint.size]
+        return self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: self.joint.size]
 
     def _slopes_along(self, mode: Mode, direction: Array) -> Array:
         """-X'WZΛv and -Z'WZΛv."""
         parameters = np.concatenate([mode.fixed, mode.effects, self.system.scaled(mode.roots, direction)])
         kernel = kernels.slopes_along(self.likelihood, self.random)
-        return self._with_direction.sums(kernel, parameters, self.batch.data).vector[: self._joint.size]
+        return self._with_direction.sums(kernel, parameters, self.batch.data).vector[: self.joint.size]
 
     def fixed_curvature(self, mode: Mode) -> tuple[Array, Array, Array]:
         """With the group effects following their mode: the fixed parameters' information, Z'WX, and -dû/dβ."""
-        size, joint = len(mode.fixed), self._joint
+        size, joint = len(mode.fixed), self.joint
         products, run, _ = joint.prepared(kernels.fixed_curvature(self.likelihood, self.random))
         values, _ = run(np.concatenate([mode.fixed, mode.effects]), joint.offsets, self.batch.data)
         listed = [
@@ -223,42 +252,72 @@ class Marginal:
         return half[:size] + half[:size].T - pulled.T @ response, half[size:], response
 
     def approximate_information(self, mode: Mode, gradient: Array) -> Array:
-        """Near enough to steer by: each level is taken as an independent normal observation of its effects."""
+        """Near enough to steer by: each level is taken as an independent normal observation of its effects.
+
+        Linked levels are far from that, so their rows are measured.
+        """
         information = np.zeros((len(gradient),) * 2)
         information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode)[0]
-        for f, slope in enumerate(self.unpack(gradient)[1]):
-            at, remaining = slice(self.starts[f], self.starts[f + 1]), self.system.own_inverse(mode.inverse, f)
-            information[at, at] = _root_information(mode.roots[f], self.entries[f], slope, remaining)
+        for f, (start, stop) in enumerate(pairwise(self.starts)):
+            if f not in mode.precisions:
+                information[start:stop, start:stop] = self.level_information(mode, f, gradient[start:stop])
+        if mode.precisions:
+            constants = [i for i in self.likelihood.everything if i >= len(self.likelihood.family.modelled)]
+            measured = [self.batch.design.starts[j] for j in constants]
+            measured += [i for f in mode.precisions for i in range(*self.starts[f : f + 2])]
+            self._measure(information, measured, self.pack(mode.fixed, mode.thetas), gradient)
+            self.last = mode
         return information
 
+    def level_information(self, mode: Mode, f: int, gradient: Array) -> Array:
+        """For one factor's θ, were its levels independent.
 
-def _root_information(root: Array, entries: tuple[Array, Array], slope: Array, remaining: Array) -> Array:
-    """For the entries of one Λ, given each level's `remaining` covariance of u.
+        Fisher's information is ½ Σ tr(N Aᵢ N Aⱼ). N is the share of a level's prior variance that its rows remove,
+        and Aᵢ is the change in Λ⁻¹ΣΛ⁻ᵀ for a unit change in entry i of θ.
+        """
+        root, theta = mode.roots[f], mode.thetas[f]
+        slopes, inverse = self.groups[f].penalty.root_slopes(theta), np.linalg.pinv(root, 1e-7)
+        removed = np.eye(len(root))[:, :, None] - self.system.own_inverse(mode.inverse, f)
+        changes = inverse @ slopes
+        changes = changes + changes.transpose(0, 2, 1)
+        moments = np.tensordot(removed, removed, (2, 2))
+        fisher = 0.5 * np.einsum("ida,abcd,jbc->ij", changes, moments, changes, optimize=len(root) > 3)
+        # Near a variance of 0 that vanishes, and the curvature comes from the slope in the variance itself.
+        # If the variance is to grow instead, a share of the same term keeps the step to a few times the root.
+        slope = gradient @ slopes.diagonal(axis1=1, axis2=2)
+        from_slope = abs(slope * inverse.diagonal()) * np.where(slope * root.diagonal() < 0, 1.0, 0.3)
+        return fisher + np.diag((slopes**2).sum(axis=2) @ from_slope)
 
-    Fisher's information is ½ Σ tr(N Aᵢ N Aⱼ). N is the share of a level's prior variance that its rows remove,
-    and Aᵢ is the change in Λ⁻¹ΣΛ⁻ᵀ for a unit change in entry i.
-    """
-    (rows, columns), identity, inverse = entries, np.eye(len(root)), np.linalg.pinv(root, 1e-7)
-    removed = identity[:, :, None] - remaining
-    changes = inverse[:, rows].T[:, :, None] * identity[columns][:, None]
-    changes = changes + changes.transpose(0, 2, 1)
-    moments = np.tensordot(removed, removed, (2, 2))
-    fisher = 0.5 * np.einsum("ida,abcd,jbc->ij", changes, moments, changes, optimize=len(root) > 3)
-    # Near a variance of 0 that vanishes, and the curvature comes from the slope in the variance itself.
-    # If the variance is to grow instead, a share of the same term keeps the step to a few times the root.
-    from_slope = abs(slope.diagonal() * inverse.diagonal()) * np.where((slope * root).diagonal() < 0, 1.0, 0.3)
-    return fisher + np.diag(from_slope[rows])
+    def _measure(self, information: Array, positions: Sequence[int], at: Array, gradient: Array) -> None:
+        """Fill these rows and columns with differences of the gradient."""
+        for i in positions:
+            step = _LINK_DIFFERENCE * (1.0 if i < self.starts[0] else abs(at[i]) or 1.0)
+            value, ahead = self(at + step * (np.arange(len(at)) == i))
+            if math.isfinite(value):
+                information[i] = information[:, i] = (gradient - ahead) / step
 
+    def moderate_spreads(self, fixed: Array) -> list[Array]:
+        """An sd for each effect: on the link's own scale if it has one, and otherwise on that of a row's noise."""
+        scale, likelihood = 0.6, self.likelihood
+        if not likelihood.family.curve.reaches_zero:
+            scores = self.batch.sums(likelihood.scores_by_row(), fixed).rows[0]
+            scale /= float(np.sqrt(np.mean(scores * scores))) or 1.0
+        elif likelihood.softens:
+            scale = 0.1  # the means must stay inside their range
+        in_location = [isinstance(parameter, Location) for parameter in likelihood.family.parameters]
+        scales = []
+        for group in self.groups:
+            pairs = zip(group.predictors, group.values, strict=True)
+            scales.append(np.array([(scale if in_location[j] else 0.4) / (1 + np.ndim(x)) for j, x in pairs]))
+        return scales
 
-def whitened(group: Grouped) -> tuple[Grouped, Array]:
-    """The factor with its correlated effects' columns made orthonormal, and the M for which b = M b̃."""
-    size = len(group.values)
-    change, values = np.eye(size), list(group.values)
-    for a in range(size):
-        kind = group.blocks[a], group.predictors[a]
-        for b in (b for b in range(a) if (group.blocks[b], group.predictors[b]) == kind):
-            overlap = float(np.mean(values[a] * values[b]))
-            values[a], change[:, a] = values[a] - overlap * values[b], change[:, a] - overlap * change[:, b]
-        if (norm := math.sqrt(np.mean(values[a] * values[a]))) != 1:
-            values[a], change[:, a] = values[a] / norm, change[:, a] / norm
-    return group._replace(values=values), change
+    def first_thetas(self, fixed: Array, spreads: Sequence[Array] | None = None) -> list[Array]:
+        """Where to start: of each penalty's candidates for these (by default moderate) sds, the most likely."""
+        pairs = zip(self.groups, spreads or self.moderate_spreads(fixed), strict=True)
+        candidates = [group.penalty.starts(scales) for group, scales in pairs]
+        thetas = [starts[0] for starts in candidates]
+        for f, starts in enumerate(candidates):
+            if len(starts) > 1:
+                values = [self.at(fixed, [*thetas[:f], start, *thetas[f + 1 :]])[0] for start in starts]
+                thetas[f] = starts[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
+        return thetas

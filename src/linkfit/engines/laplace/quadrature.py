@@ -35,6 +35,8 @@ class Integral(NamedTuple):
 
 
 class Quadrature:
+    """Each level's integral, by nodes that are centred and scaled at its mode."""
+
     def __init__(self, likelihood: Likelihood, batch: Batch, group: Grouped, random: tuple[int, ...], points: int):
         nodes, weights = normal_rule(points, len(group.values))
         # Small data are repeated, so that one pass serves many nodes.
@@ -51,7 +53,7 @@ class Quadrature:
             batch = batch.take(rows)
         fixed = batch.design
         matrices, (self.place,) = group_matrices([group], fixed.rows, random)
-        marker = Matrix(fixed.rows, [Piece(1.0, group.codes, group.levels)])
+        marker = Matrix(fixed.rows, [Piece(1.0, group.codes, group.levels, factor=("group", 0))])
         self.design = Design(
             [*fixed.matrices, *matrices, marker], fixed.offsets + (0.0,) * (len(random) + 1), expand=False
         )

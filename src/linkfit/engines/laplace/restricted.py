@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linkfit.design.assembly import sparse_from
 from linkfit.design.design import Batch
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.linalg.factorizations import Cholesky
@@ -21,25 +20,20 @@ class Restricted(Marginal):
         super().__init__(likelihood, batch, groups)
         self.coefficients = coefficients
 
-    def at(self, fixed: Array, roots: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
-        value, by_fixed, by_root = super().at(fixed, roots)
+    def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
+        value, by_fixed, by_theta = super().at(fixed, thetas)
         if (mode := self.last) is None:
-            return value, by_fixed, by_root
+            return value, by_fixed, by_theta
         system, at = self.system, self.coefficients
         information, crossed, response = self.fixed_curvature(mode)
         if (factor := Cholesky.of(information[np.ix_(at, at)])) is None:
-            return math.nan, by_fixed, by_root
-        couplings = zip(system.couplings, mode.stacks, strict=True)
-        starts = [int(place[0, 0]) for place in system.places]
-        listed = [b for c, stack in couplings for b in system.as_blocks(c, stack, (starts[c.first], starts[c.second]))]
-        half, moved = sparse_from(listed, (system.size,) * 2), system.scaled(roots, response[:, at])
-        unexplained = (crossed[:, at] - half @ moved - half.T @ moved) @ factor.inverse
-        extra = [
-            np.einsum("alj,blj->ab", unexplained[place], part)
-            for place, part in zip(system.places, system.split(response[:, at]), strict=True)
-        ]
+            return math.nan, by_fixed, by_theta
+        response = response[:, at]
+        moved = system.scaled(mode.roots, response)
+        unexplained = (crossed[:, at] - system.curvature_times(mode.stacks, moved)) @ factor.inverse
+        extra = mode.product_slopes(unexplained, -0.5 * response @ factor.inverse, response)
         if self.likelihood.family.constants:
             # Scaling sigma and every root by c scales the information by 1 / c², which gives sigma's share.
-            by_fixed[-1] += len(at) - sum((root * more).sum() for root, more in zip(roots, extra, strict=True))
+            by_fixed[-1] += len(at) - (unexplained * moved).sum()
         value += 0.5 * (len(at) * math.log(2 * math.pi) - factor.logdet())
-        return value, by_fixed, [own + more for own, more in zip(by_root, extra, strict=True)]
+        return value, by_fixed, [slope + more for slope, more in zip(by_theta, extra, strict=True)]

@@ -177,16 +177,15 @@ def _off_the_saddle(
 
 
 def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free: Array) -> tuple[Array, Array]:
-    """Set to exactly 0 the columns of each Λ that cost nothing to lose, and hold them."""
+    """Put each penalty exactly on those of its boundaries that cost nothing, and hold it there."""
     parameters, free = ascent.parameters, free.copy()
-    for start, (rows, columns) in zip(marginal.starts, marginal.entries, strict=False):
-        for c in range(columns.max() + 1):
-            for at in (start + np.flatnonzero(chosen) for chosen in (columns == c, (columns == c) & (rows == c))):
-                trial = parameters.copy()
+    for start, group in zip(marginal.starts, marginal.groups, strict=False):
+        for alternatives in group.penalty.boundaries():
+            for zeroed, held in alternatives:
+                at, trial = start + zeroed, parameters.copy()
                 trial[at] = 0
                 close = parameters[at] @ information[np.ix_(at, at)] @ parameters[at] < 1e-3
                 if close and marginal(trial)[0] > ascent.value - 1e-7 - 1e-13 * abs(ascent.value):
-                    # Without its diagonal entry, the rest of a column only rotates the later ones.
-                    parameters, free[start + np.flatnonzero(columns == c)] = trial, False
+                    parameters, free[start + held] = trial, False
                     break
     return parameters, free

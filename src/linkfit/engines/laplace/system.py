@@ -1,11 +1,13 @@
-"""The curvature of the group effects, H = I + Λ'Z'WZΛ, kept as blocks.
+"""The curvature of the group effects, H = Q + Λ'Z'WZΛ, kept as blocks.
 
-Each factor's effects are b = Λu, with u standard normal, so a variance of 0 is an ordinary point.
-The factor with most levels is eliminated first, then each that it is nested in, and the rest is dense.
+Each factor's effects are b = Λu, where u has the precision Q: the identity, unless its penalty links the levels.
+With independent levels, the factor with most is eliminated first, then each that it is nested in, and the rest
+is dense. With links, H is factorized as one sparse matrix.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -20,12 +22,17 @@ from linkfit.design.matrix import Column, Matrix, Piece, Slot
 from linkfit.design.products import Cells
 from linkfit.errors import FitError
 from linkfit.linalg import blocks
-from linkfit.linalg.factorizations import Elimination
+from linkfit.linalg.factorizations import Elimination, Factorization
 from linkfit.linalg.information import raised
+from linkfit.linalg.sparse_cholesky import SparsePattern, inverse_entries
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import Grouped, group_matrices
+from linkfit.terms.markov import Markov, Precision
 
 _SPARSE_FROM = 200  # effects beyond the first factor's
+
+Precisions = Mapping[int, Precision]  # by the number of each factor whose levels are linked
+_NO_LINKS: Precisions = {}
 
 
 class Entry(NamedTuple):
@@ -49,19 +56,23 @@ class Coupling:
 
 
 class GroupSystem:
+    """The group effects of some rows: their order in H, the passes that give it, and its factorization."""
+
     def __init__(self, groups: Sequence[Grouped], rows: int, predictors: int, kernel: Kernel):
         """`kernel` gives the log-likelihood with its gradient and curvature in the predictors that have groups."""
         self.groups, self.kernel = groups, kernel
         matrices, self.places = group_matrices(groups, rows, range(predictors))
         self.design = Design(matrices, expand=False)
         self.shapes = [place.shape for place in self.places]
+        self.linked = {f: group.penalty for f, group in enumerate(groups) if isinstance(group.penalty, Markov)}
+        self.is_sparse = bool(self.linked)
         self._order_factors()
         self._list_couplings()
 
     def _order_factors(self) -> None:
         groups = self.groups
         remaining = sorted(range(len(groups)), key=lambda f: -groups[f].levels)
-        chain = [f for f in remaining if groups[f].against is None][:1]
+        chain = [f for f in remaining if groups[f].against is None and not self.is_sparse][:1]
         self.is_nested = False
 
         def rest() -> list[int]:
@@ -71,7 +82,7 @@ class GroupSystem:
             while outer := [f for f in rest() if is_nested(groups[chain[-1]], groups[f])]:
                 chain.append(outer[0])
                 self.is_nested = True
-        if (size := sum(self.places[f].size for f in rest())) > limits.DENSE_COEFFICIENTS:
+        if (size := sum(self.places[f].size for f in rest())) > limits.DENSE_COEFFICIENTS and not self.is_sparse:
             raise FitError(
                 f"The crossed factors beside the largest have {size:,} effects, and the limit is "
                 f"{limits.DENSE_COEFFICIENTS:,}. Merge levels, drop a factor, or use lf.sample on part of the data."
@@ -124,6 +135,21 @@ class GroupSystem:
             [(root.T @ g.reshape(len(root), -1)).reshape(g.shape) for root, g in zip(roots, parts, strict=True)]
         )
 
+    def precisions(self, thetas: Sequence[Array]) -> Precisions:
+        return {f: penalty.precision(thetas[f]) for f, penalty in self.linked.items()}
+
+    def penalized(self, precisions: Precisions, u: Array) -> Array:
+        """Qu."""
+        product = u.copy() if precisions else u
+        for f, precision in precisions.items():
+            product[self.spans[f]] = precision.times(u[self.spans[f]])
+        return product
+
+    def root_slopes(self, left: Array, right: Array) -> list[Array]:
+        """The gradient in each Λ of tr(left' Λ right), for `left` in the design's order and `right` in H's."""
+        parts = zip(self.places, self.split(right), strict=True)
+        return [left[place].reshape(len(place), -1) @ part.reshape(len(place), -1).T for place, part in parts]
+
     # The curvature
 
     def evaluate(
@@ -148,6 +174,27 @@ class GroupSystem:
         half = np.sum([stack for c, stack in pairs if c.first == c.second == factor and c.cells.is_diagonal], axis=0)
         return half + blocks.transpose(half)
 
+    def curvature_times(self, stacks: Sequence[Array], effects: Array) -> Array:
+        """Z'WZ times a vector or matrix in the design's order."""
+        half = self._half(stacks, [place[:, 0] for place in self.places])
+        return half @ effects + half.T @ effects
+
+    def _half(self, stacks: Sequence[Array], starts: Sequence[Array]) -> AnyMatrix:
+        """The couplings as a sparse matrix, in which each factor's effects begin at these starts."""
+        entries = np.concatenate([stack.ravel() for stack in stacks]), self._coordinates(starts)
+        return scipy.sparse.coo_array(entries, shape=(self.size, self.size))
+
+    def _coordinates(self, starts: Sequence[Array]) -> tuple[Array, Array]:
+        """The row and column of each entry of the stacks."""
+        grids = []
+        for c in self.couplings:
+            first, second = c.cells.levels
+            grids.append(
+                np.broadcast_arrays(starts[c.first][:, None, None] + first, starts[c.second][:, None] + second)
+            )
+        rows, columns = (np.concatenate([each[side].ravel() for each in grids]) for side in (0, 1))
+        return rows, columns
+
     def as_blocks(self, coupling: Coupling, stack: Array, starts: tuple[int, int]) -> list[Block]:
         """A coupling's entries, with its two factors' coordinates counted from these starts."""
         cells, (height, width) = coupling.cells, coupling.cells.shape
@@ -165,7 +212,42 @@ class GroupSystem:
         )
         return first, second
 
-    def factorize(self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float = 0.0) -> Elimination | None:
+    def factorize(
+        self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float = 0.0, precisions: Precisions = _NO_LINKS
+    ) -> Factorization | None:
+        """Of H, or None if it is not positive definite once its diagonal is raised by `ridge` times its size."""
+        if not self.is_sparse:
+            return self._eliminate(roots, stacks, ridge)
+        values = self._sparse_values(roots, stacks, precisions)
+        if ridge:
+            values[-self.size :] += 0.5 * raised(Curvature(self, roots, stacks, precisions).diagonal(), ridge)
+        return self._pattern.factorize(values)
+
+    @cached_property
+    def _pattern(self) -> SparsePattern:
+        """The entries of the couplings, then those of the links, then the diagonal."""
+        positions = self.split(np.arange(self.size))
+        parts = [self._coordinates([each[:, 0] for each in positions])]
+        parts += [(positions[f][0], positions[f][0][penalty.links.parents]) for f, penalty in self.linked.items()]
+        rows, columns = np.hstack([*parts, [np.arange(self.size)] * 2])
+        return SparsePattern(rows, columns, self.size)
+
+    def _sparse_values(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Array:
+        pairs = zip(self.couplings, stacks, strict=True)
+        values = [sandwiched(roots[c.first].T, stack, roots[c.second].T).ravel() for c, stack in pairs]
+        diagonal = np.ones(self.size)
+        for f, precision in precisions.items():
+            diagonal[self.spans[f]], links = precision.entries()
+            values.append(links)
+        return np.concatenate([*values, 0.5 * diagonal])
+
+    def matrix(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions = _NO_LINKS) -> AnyMatrix:
+        """H itself, as a sparse matrix."""
+        entries = self._sparse_values(roots, stacks, precisions), (self._pattern.rows, self._pattern.columns)
+        half = scipy.sparse.csr_array(entries, shape=(self.size, self.size))
+        return half + half.T
+
+    def _eliminate(self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float) -> Elimination | None:
         size = self.size - self._edge
         leading = np.zeros((1, 1, 0))
         border: list[Block] = []
@@ -189,8 +271,13 @@ class GroupSystem:
         fill = sparse_from if self.is_nested else border_from
         return Elimination.of(leading, fill(border, (self._edge, size)), whole, self._later)
 
-    def inverse(self, factor: Elimination) -> list[Array]:
+    def inverse(self, factor: Factorization) -> list[Array]:
         """The entries of H⁻¹ on each coupling's cells."""
+        if not isinstance(factor, Elimination):
+            shapes = [(self.shapes[c.first][0], self.shapes[c.second][0], c.cells.count) for c in self.couplings]
+            entries = inverse_entries(factor, self._pattern.rows, self._pattern.columns)
+            parts = np.split(entries, np.cumsum(np.prod(shapes, axis=1)))
+            return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
         stacks = []
         for coupling in self.couplings:
             if coupling.first == coupling.second == self.leader:
@@ -210,6 +297,24 @@ class GroupSystem:
     def own_inverse(self, inverse: Sequence[Array], factor: int) -> Array:
         pairs = zip(self.couplings, inverse, strict=True)
         return next(stack for c, stack in pairs if c.first == c.second == factor and c.cells.is_diagonal)
+
+    def logdet_root_slopes(
+        self, roots: Sequence[Array], stacks: Sequence[Array], inverse: Sequence[Array]
+    ) -> list[Array]:
+        """The gradient in each Λ of ½ log det H, with W held still."""
+        slopes = [np.zeros_like(root) for root in roots]
+        for coupling, curvature, stack in zip(self.couplings, stacks, inverse, strict=True):
+            f, g = coupling.first, coupling.second
+            products = np.einsum("abl,cdl->abcd", curvature, stack)
+            slopes[f] += np.einsum("abcd,bd->ac", products, roots[g])
+            slopes[g] += np.einsum("abcd,ac->bd", products, roots[f])
+        return slopes
+
+    def logdet_link_slopes(self, factor: Factorization, f: int, precision: Precision) -> Array:
+        """The gradient of ½ (log det H - log det Q) in one linked factor's θ, through Q."""
+        levels = np.arange(self.spans[f].start, self.spans[f].stop)
+        entries = (inverse_entries(factor, levels, others) for others in (levels, levels[precision.parents]))
+        return 0.5 * (precision.trace_slopes(*entries) - precision.logdet_slopes())
 
     def spread_matrices(self, pairs: Sequence[tuple[int, int]]) -> list[Matrix]:
         """For each pair of predictors, the matrix that turns `spread_parameters` into each row's z'Σz.
@@ -237,15 +342,17 @@ class Curvature(NamedTuple):
     system: GroupSystem
     roots: Sequence[Array]
     stacks: Sequence[Array]
+    precisions: Precisions
 
-    def factorize(self, free: Array, ridge: float = 0.0) -> Elimination | None:
-        return self.system.factorize(self.roots, self.stacks, ridge)
+    def factorize(self, free: Array, ridge: float = 0.0) -> Factorization | None:
+        return self.system.factorize(self.roots, self.stacks, ridge, self.precisions)
 
     def diagonal(self) -> Array:
-        own = [self.system.own_curvature(self.stacks, f) for f in range(len(self.roots))]
-        return 1 + self.system.join(
-            [sandwiched(r.T, g, r.T).diagonal().T for r, g in zip(self.roots, own, strict=True)]
-        )
+        parts = []
+        for f, root in enumerate(self.roots):
+            from_rows = sandwiched(root.T, self.system.own_curvature(self.stacks, f), root.T).diagonal().T
+            parts.append(from_rows + (self.precisions[f].entries()[0] if f in self.precisions else 1))
+        return self.system.join(parts)
 
 
 def sandwiched(left: Array, stack: Array, right: Array) -> Array:
@@ -265,7 +372,9 @@ def is_nested(inner: Grouped, outer: Grouped) -> bool:
 
 
 def _pair_piece(coupling: Coupling, entry: Entry) -> Piece:
-    return Piece(entry.slots[0].values * entry.slots[1].values, coupling.cells.codes, coupling.cells.count)
+    first, second = entry.slots
+    factor = (first.factor, second.factor)
+    return Piece(first.values * second.values, coupling.cells.codes, coupling.cells.count, factor=factor)
 
 
 def _entries(matrix: AnyMatrix, rows: Array, columns: Array, dimensions: int) -> Array:

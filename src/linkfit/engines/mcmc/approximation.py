@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.engines.laplace.fitting import first_roots
-from linkfit.engines.laplace.marginal import Marginal, whitened
+from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.search import measured_information, positive, secant_ascent
 from linkfit.engines.maximum import feasible_start
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
@@ -27,6 +26,8 @@ from linkfit.terms.grouping import Grouped
 
 
 class Approximation(NamedTuple):
+    """A normal distribution near the posterior, and what the rows say of the group effects there."""
+
     centre: Array  # unconstrained
     root: Array  # of the covariance
     fixed: Array  # every position, in natural terms
@@ -71,9 +72,9 @@ class Surface:
         fixed = feasible_start(self.problem, self.plain, iter([self.problem.identified.solution]))[0]
         if self.marginal is None:
             return self.space.start(fixed, [])
-        roots = first_roots(self.marginal, fixed)
-        pairs = zip(roots, self.marginal.groups, strict=True)
-        return self.space.start(fixed, [root * abs(whitened(group)[1].diagonal()) for root, group in pairs])
+        pairs = zip(self.marginal.moderate_spreads(fixed), self.marginal.groups, strict=True)
+        spreads = [sds * abs(group.whitened()[1].diagonal()) for sds, group in pairs]
+        return self.space.start(fixed, self.marginal.first_thetas(fixed, spreads))
 
 
 def approximate(surface: Surface, exactly: bool) -> Approximation:

@@ -1,14 +1,13 @@
 """Give every parameter its prior: the user's by name or by class, or else a default scaled to the data."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkfit.design.kernel import Outputs, Sums
-from linkfit.engines.laplace.marginal import whitened
 from linkfit.errors import OptionError, suggestion
 from linkfit.linalg.information import Dense
 from linkfit.model.parameter_table import Name, TermBlock, spelled
@@ -26,6 +25,7 @@ from linkfit.model.priors import (
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
+from linkfit.terms.penalty import Correlation, Spread
 
 Priors = Mapping[Name, Prior] | str | None
 
@@ -50,7 +50,7 @@ class Assignment(NamedTuple):
 
     coefficients: list[Assigned]
     own: list[Assigned]  # the family's parameters that are not coefficients
-    spreads: list[list[Assigned]]  # for each grouping factor, in the order of its `spread_names`
+    spreads: list[list[Assigned]]  # for each grouping factor, for its penalty's free parameters
 
     @property
     def every(self) -> list[Assigned]:
@@ -84,14 +84,13 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
         remark = " on Fisher's z of the partial correlation" * (kind == "real")
         assigned = Assigned(name, prior or defaults.own(kind, position), position, remark=remark)
         (coefficients if kind == "coefficient" else own).append(assigned)
-    spreads = []
-    for grouping, group in zip(problem.model.groupings, groups, strict=True):
-        names, scales = grouping.spread_names(), defaults.effect_scales(group)
-        sds = [
-            Assigned(name, stated.find(name, "sd", positive=True) or HalfStudentT(3, 1.5 * scale * defaults.scale(j)))
-            for name, scale, j in zip(names, scales, group.predictors, strict=False)
+    spreads = [
+        [
+            Assigned(each.name, stated.find(each.name, each.kind, positive=each.kind == "sd") or default)
+            for each, default in defaults.spreads(group)
         ]
-        spreads.append(sds + [Assigned(name, stated.find(name, "cor") or LKJ(2)) for name in names[len(sds) :]])
+        for group in groups
+    ]
     stated.check_all_used()
     return Assignment(coefficients, own, spreads)
 
@@ -165,10 +164,20 @@ class _Defaults:
         """Of the rows as often as they occurred, which identifying the columns had no need of."""
         return self.problem.batches.reduce(self.problem.normal_equations(repeated=True))
 
+    def spreads(self, group: Grouped) -> Iterator[tuple[Spread | Correlation, Prior]]:
+        """Each of a penalty's free parameters, with its prior."""
+        scales = self.effect_scales(group)
+        for each in group.penalty.free:
+            if isinstance(each, Spread):
+                scale = each.unit * scales[each.effect] * self.scale(group.predictors[each.effect])
+                yield each, HalfStudentT(3, 1.5 * scale)
+            else:
+                yield each, LKJ(each.concentration)
+
     def effect_scales(self, group: Grouped) -> Array:
         """For each effect, 1 over the spread of what the others leave unexplained of its column."""
         roots = np.sqrt(self.frequencies / np.mean(self.frequencies))
-        return np.linalg.norm(whitened(group._replace(values=[roots * each for each in group.values]))[1], axis=1)
+        return np.linalg.norm(group._replace(values=[roots * each for each in group.values]).whitened()[1], axis=1)
 
     def scale(self, predictor: int) -> float:
         """1 for a logarithm or log odds; otherwise the outcome's spread on the link's scale."""

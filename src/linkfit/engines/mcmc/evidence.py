@@ -2,7 +2,7 @@
 
 The sampler standardizes each level's effects by it. The factor with most levels is standardized given all the
 others, which keeps nested and crossed factors from pulling against each other; the rest are standardized
-with it integrated out.
+with it integrated out. A series is always standardized given the others, and the longest takes that place.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ import scipy
 from linkfit.engines.laplace.marginal import Marginal, Mode
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.linalg import blocks
+from linkfit.linalg.factorizations import Elimination
 from linkfit.numerics.types import Array
 
 _DENSE_UP_TO = 400  # effects of the smaller factors
@@ -29,6 +30,8 @@ class FactorEvidence(NamedTuple):
 
 
 class Evidence(NamedTuple):
+    """What the rows say of every factor's effects."""
+
     factors: Sequence[FactorEvidence] = ()  # the largest last
     # The last factor's h also loses values * (another factor's effect): (its entry, that effect's place, values).
     crossing: tuple[Array, Array, Array] = (np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
@@ -39,9 +42,11 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
     system, factors, standardizers = mode.system, [], []
     _, crossed, response = marginal.fixed_curvature(mode)
     modes, responses = system.split(mode.u), system.split(response[:, positions])
-    for f in sorted(range(len(modes)), key=lambda f: (f == system.leader, system.spans[f].start)):
+    last = max(system.linked, key=lambda f: system.places[f].size, default=system.leader)
+    penalized = system.split(system.penalized(mode.precisions, mode.u))
+    for f in sorted(range(len(modes)), key=lambda f: (f == last, system.spans[f].start)):
         root, inverse = mode.roots[f], np.linalg.inv(mode.roots[f])
-        if f == system.leader:
+        if is_conditional := f == last or f in system.linked:
             precision = system.own_curvature(mode.stacks, f)
         else:
             # A level's marginal precision of u, less the prior's, is what all the rows say of it.
@@ -50,31 +55,32 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
             standardizers.append(blocks.as_sparse(np.linalg.cholesky(whole).T))
         # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.
         precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -1e-9 * abs(precision).max())
-        # At the mode h = Λ⁻ᵀû + Gb, and this maps u to that.
+        # At the mode h = Λ⁻ᵀQû + Gb, and with independent levels this maps u to that.
         through = blocks.multiply(precision, root[:, :, None]) + inverse.T[:, :, None]
-        coupling = (
-            crossed[system.places[f]][..., positions] if f == system.leader else blocks.apply(through, responses[f])
-        )
-        factors.append(FactorEvidence(f, precision, blocks.apply(through, modes[f]), coupling))
+        coupling = crossed[system.places[f]][..., positions] if is_conditional else blocks.apply(through, responses[f])
+        shift = blocks.apply(through, modes[f]) + inverse.T @ (penalized[f] - modes[f])
+        factors.append(FactorEvidence(f, precision, shift, coupling))
     evidence = Evidence(factors)
-    if standardizers and system.leader is not None:
-        rows, places, values = crossing = _crossing(mode)
+    if len(factors) > 1 and last is not None:
+        rows, places, values = crossing = _crossing(mode, last)
         shift = factors[-1].shift
         shift += np.bincount(rows, values * mode.effects[places], shift.size).reshape(shift.shape)
         evidence = evidence._replace(crossing=crossing)
-    if standardizers and isinstance(left := mode.factor.rest.inverse, np.ndarray) and len(left) <= _DENSE_UP_TO:
+    if not standardizers or not isinstance(mode.factor, Elimination):
+        return evidence
+    if isinstance(left := mode.factor.rest.inverse, np.ndarray) and len(left) <= _DENSE_UP_TO:
         standardizer = scipy.sparse.block_diag(standardizers)
         evidence = evidence._replace(root=np.linalg.cholesky(standardizer @ left @ standardizer.T))
     return evidence
 
 
-def _crossing(mode: Mode) -> tuple[Array, Array, Array]:
-    """The entries of Z'WZ between the largest factor and the others."""
+def _crossing(mode: Mode, last: int) -> tuple[Array, Array, Array]:
+    """The entries of Z'WZ between the last factor and the others."""
     system, found = mode.system, []
     for coupling, stack in zip(system.couplings, mode.stacks, strict=True):
-        if (coupling.first == system.leader) != (coupling.second == system.leader):
+        if (coupling.first == last) != (coupling.second == last):
             cells = np.flatnonzero(stack.any(axis=(0, 1)))
-            side = int(coupling.second == system.leader)
+            side = int(coupling.second == last)
             own, other = (coupling.cells.levels[s][cells] for s in (side, 1 - side))
             places, levels = system.places[(coupling.second, coupling.first)[side]], coupling.cells.shape[side]
             for pair in np.ndindex(stack.shape[:2]):

@@ -14,6 +14,7 @@ from linkfit.errors import FitError, listing
 from linkfit.model.priors import Flat, FlatVariance
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
+from linkfit.terms.penalty import Spread
 
 _WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.HalfNormal."
 
@@ -41,8 +42,9 @@ def check_proper(surface: Surface, assignment: Assignment) -> None:
         return
     mode = None
     for f, (group, assigned) in enumerate(zip(surface.marginal.groups, assignment.spreads, strict=True)):
-        for a, each in enumerate(assigned[: len(group.values)]):
-            if isinstance(each.prior, Flat | FlatVariance):
+        for parameter, each in zip(group.penalty.free, assigned, strict=True):
+            if isinstance(parameter, Spread) and isinstance(each.prior, Flat | FlatVariance):
+                a = parameter.effect
                 mode = mode or surface.marginal.mode(*surface.marginal.unpack(surface.natural(surface.start())[0]))
                 # Far out, the likelihood falls as sd to the power of -(informative groups - flat coefficients).
                 needed = 2 + isinstance(each.prior, FlatVariance) + _absorbed(surface.marginal, mode, f, a, flat)
@@ -91,7 +93,7 @@ def _absorbed(marginal: Marginal, mode: Mode | None, factor: int, effect: int, f
         roots, u = [root.copy() for root in mode.roots], mode.u.copy()
         roots[factor][effect] *= stretch
         mode.system.split(u)[factor][effect] /= stretch
-        if (factorized := mode.system.factorize(roots, stacks)) is None:
+        if (factorized := mode.system.factorize(roots, stacks, 0.0, mode.precisions)) is None:
             return 1
         information = marginal.fixed_curvature(replace(mode, roots=roots, u=u, factor=factorized))[0]
         logdets.append(np.linalg.slogdet(information[np.ix_(flat, flat)]).logabsdet)

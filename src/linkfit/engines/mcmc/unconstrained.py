@@ -14,20 +14,22 @@ from linkfit.engines.mcmc.assignment import Assigned, Assignment
 from linkfit.model.priors import LKJ
 from linkfit.model.problem import Problem
 from linkfit.numerics.calculus import gradient, sparse_jacobian
-from linkfit.numerics.covariances import correlation_root, dot, log_sech_squared
-from linkfit.numerics.expressions import Expr, Value, exp, inputs, total
+from linkfit.numerics.covariances import dot
+from linkfit.numerics.expressions import Value, exp, inputs, total
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, lower_entries
+from linkfit.terms.grouping import Grouped
+from linkfit.terms.penalty import Constrained, Penalty
 
 
 class Unconstrained:
-    """Both vectors hold the free fixed parameters, and then the free entries of each factor's root Λ."""
+    """Both vectors hold the free fixed parameters, and then each penalty's θ."""
 
     def __init__(self, problem: Problem, groups: Sequence[Grouped], assignment: Assignment):
         self.positions = np.flatnonzero(problem.identified.free)
-        self.entries = [lower_entries(group.blocks) for group in groups]
-        self.size = len(self.positions) + sum(len(rows) for rows, _ in self.entries)
+        self.penalties = [group.penalty for group in groups]
+        self.starts = np.cumsum([len(self.positions), *(penalty.size for penalty in self.penalties)]).tolist()
+        self.size = self.starts[-1]
         family = problem.family
         ordered = 0 if family.freed else sum(part.role == "cutpoint" for part in family.linear)
         self._cutpoints = np.searchsorted(self.positions, problem.layout.positions[:ordered]).tolist()
@@ -36,21 +38,22 @@ class Unconstrained:
         for below, above in pairwise(self._cutpoints):
             natural[above] = natural[below] + exp(z[above])
         terms += _fixed_terms(problem, assignment, dict(zip(self.positions.tolist(), natural, strict=True)))
-        for group, entries, assigned in zip(groups, self.entries, assignment.spreads, strict=True):
-            root, more = _root(group.blocks, entries, z[len(natural) : len(natural) + len(entries[0])], assigned)
-            natural, terms = natural + root, terms + more
+        for penalty, assigned in zip(self.penalties, assignment.spreads, strict=True):
+            constrained = penalty.constrained(z[len(natural) : len(natural) + penalty.size])
+            natural += constrained.theta
+            terms.append(_spread_prior(penalty, constrained, assigned))
         self._natural, self._adjoints, prior = natural, inputs(self.size), total(terms)
         self._pulled = gradient(prior + dot(self._adjoints, natural), z)
         self.forward = Tape(z, [*natural, prior])
         # Given a function's gradient in the natural parameters, that of it plus the log prior in these.
         self.backward = Tape([*z, *self._adjoints], self._pulled)
 
-    def start(self, fixed: Array, roots: Sequence[Array]) -> Array:
-        """The point for these parameters and diagonal roots."""
+    def start(self, fixed: Array, thetas: Sequence[Array]) -> Array:
+        """The point for these parameters, and for one of the `starts` of each penalty."""
         z = fixed[self.positions]
         z[self._cutpoints[1:]] = np.log(np.maximum(np.diff(z[self._cutpoints]), 1e-3))
-        pairs = zip(roots, self.entries, strict=True)
-        return np.concatenate([z, *(np.diag(np.log(root.diagonal()))[entries] for root, entries in pairs)])
+        pairs = zip(self.penalties, thetas, strict=True)
+        return np.concatenate([z, *(penalty.unconstrained(theta) for penalty, theta in pairs)])
 
     @cached_property
     def _second_order(self) -> tuple[Tape, tuple[Array, Array]]:
@@ -89,26 +92,13 @@ def _fixed_terms(problem: Problem, assignment: Assignment, internal: Mapping[int
     return terms
 
 
-def _root(
-    blocks: Sequence[int], entries: tuple[Array, Array], z: Sequence[Expr], assigned: Sequence[Assigned]
-) -> tuple[list[Value], list[Value]]:
-    """The entries of Λ, and the terms of their log prior. A diagonal entry's z is log sd."""
-    at = dict(zip(zip(*(each.tolist() for each in entries), strict=True), z, strict=True))
-    sds = [exp(at[a, a]) for a in range(len(blocks))]
-    terms = [each.prior.log_density(sd) + at[a, a] for a, (each, sd) in enumerate(zip(assigned, sds, strict=False))]
-    priors = dict(
-        zip((pair for pair in at if pair[0] != pair[1]), (each.prior for each in assigned[len(sds) :]), strict=True)
-    )
-    root: dict[tuple[int, int], Value] = {}
-    for block in dict.fromkeys(blocks):
-        first, size = blocks.index(block), blocks.count(block)
-        pairs = [(a, b) for a in range(size) for b in range(a)]
-        lower = correlation_root(size, [at[first + a, first + b] for a, b in pairs])
-        own = [priors[first + a, first + b] for a, b in pairs]
-        eta = next((prior.eta for prior in own if isinstance(prior, LKJ)), 1.0)
-        for (a, b), prior in zip(pairs, own, strict=True):
-            terms.append((eta + (size - 2 - b) / 2) * log_sech_squared(at[first + a, first + b]))
-            if not isinstance(prior, LKJ):
-                terms.append(prior.log_density(dot(lower[a], lower[b])))
-        root |= {(first + a, first + b): sds[first + a] * lower[a][b] for a in range(size) for b in range(a + 1)}
-    return [root[pair] for pair in at], terms
+def _spread_prior(penalty: Penalty, constrained: Constrained, assigned: Sequence[Assigned]) -> Value:
+    """The log prior of one penalty's coordinates. An LKJ prior on any correlation is on its whole matrix."""
+    priors = {
+        penalty.parameters.index(parameter): each.prior for parameter, each in zip(penalty.free, assigned, strict=True)
+    }
+    terms = [prior.log_density(constrained.spreads[i]) for i, prior in priors.items() if not isinstance(prior, LKJ)]
+    for numbers, logdet in constrained.matrices:
+        eta = next((prior.eta for i in numbers if isinstance(prior := priors[i], LKJ)), 1.0)
+        terms.append((eta - 1) * logdet)
+    return constrained.log_jacobian + total(terms)

@@ -8,23 +8,32 @@ from typing import NamedTuple
 
 from linkfit.design.compiled.products import copy
 from linkfit.design.compiled.sweep import Plan, sweep
+from linkfit.engines.mcmc.compiled.links import pull_back, standardize
 from linkfit.numerics.compiled.interpreter import fill, run
 from linkfit.numerics.compiled.jit import floats_at, inner, summing
 from linkfit.numerics.types import Array
 
-COPY, SPREAD, ADD = range(3)
+COPY, SPREAD, ADD, STANDARDIZE, PULL_BACK = range(5)
 
 
-class Stages(NamedTuple):
-    """Tapes that read their inputs in place, each followed by moves that deliver its outputs."""
+class StageTables(NamedTuple):
+    """Tapes that read their inputs in place, each between moves that fetch those and deliver its outputs."""
 
-    table: Array  # (first step, last step + 1, first register, rows, first move, last move + 1)
+    table: Array  # (first step, last step + 1, first register, rows, first move, first after the tape, last + 1)
     steps: Array
     registers: Array
     moves: Array  # (kind, source address, target address, count)
 
 
+class Stages(StageTables):
+    """The tables, together with every array whose address they hold."""
+
+    buffers: tuple[Array, ...]
+
+
 class Density(NamedTuple):
+    """One chain's log posterior. Through its stages and its plan, it owns all the memory that it points into."""
+
     # (z, ε) is centre + root @ x in the first coordinates, and scales * x in the rest.
     centre: Array
     root: Array
@@ -43,7 +52,7 @@ class Density(NamedTuple):
     point: Array  # z, then ε
     slopes: Array  # the gradient in those
     evidence: Array  # h, then the gradient in it
-    natural: Array  # the sweep's parameters, the roots' entries, and the log prior
+    natural: Array  # the sweep's parameters, each penalty's θ, and the log prior
     adjoint: Array  # the gradient in those
     sums: Array
     numbers: Array
@@ -85,16 +94,27 @@ def _subtract_product(target: Array, rows: Array, values: Array, source: Array, 
 
 
 @inner
-def _run_stage(stages: Stages, stage: int) -> None:
-    row, moves = stages.table[stage], stages.moves
-    run(stages.steps[row[0] : row[1]], stages.registers[row[2] :], row[3])
-    for m in range(row[4], row[5]):
-        if moves[m, 0] == COPY:
-            copy(moves[m, 1], moves[m, 2], moves[m, 3])
-        elif moves[m, 0] == SPREAD:
-            fill(moves[m, 2], floats_at(moves[m, 1])[0], moves[m, 3])
+def _move(moves: Array) -> None:
+    for m in range(len(moves)):
+        kind, source, target, count = moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3]
+        if kind == COPY:
+            copy(source, target, count)
+        elif kind == SPREAD:
+            fill(target, floats_at(source)[0], count)
+        elif kind == ADD:
+            _add_total(source, target, count)
+        elif kind == STANDARDIZE:
+            standardize(source, target, count)
         else:
-            _add_total(moves[m, 1], moves[m, 2], moves[m, 3])
+            pull_back(source, target, count)
+
+
+@inner
+def _run_stage(stages: Stages, stage: int) -> None:
+    row = stages.table[stage]
+    _move(stages.moves[row[4] : row[5]])
+    run(stages.steps[row[0] : row[1]], stages.registers[row[2] :], row[3])
+    _move(stages.moves[row[5] : row[6]])
 
 
 @inner

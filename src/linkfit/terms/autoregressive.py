@@ -1,0 +1,22 @@
+"""`ar1(time | group)`: stationary effects whose correlation is ρ to the power of the time between them."""
+
+from linkfit.numerics.expressions import Value, sqrt
+from linkfit.terms.markov import Gap
+from linkfit.terms.penalty import Correlation, Spread
+from linkfit.terms.series import SeriesPenalty
+
+
+class Autoregressive(SeriesPenalty):
+    """Each u has variance 1, so the noise makes up what the carried share lacks."""
+
+    function = "ar1"
+    whole_times = True  # a negative ρ has no other powers
+
+    @classmethod
+    def declare(cls, label: str) -> tuple[Spread | Correlation, ...]:
+        return Spread(f"sd({label})"), Correlation(f"cor({label})")
+
+    def step(self, gap: Gap, *values: Value) -> tuple[Value, Value]:
+        _, rho = values
+        carried = gap.power(rho)
+        return carried, sqrt(1 - carried * carried)

@@ -1,0 +1,98 @@
+"""Series such as ar1(time | group), against dense algebra and the slopes of their own values."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from numpy.testing import assert_allclose
+
+import linkfit as lf
+from linkfit.data.sources import open_data
+from linkfit.engines.laplace.fitting import groups_of
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.model.problem import Problem
+from linkfit.model.specification import Roles, Specification
+
+
+def panel(series=12, times=14, rho=0.7, seed=0):
+    """A fifth of the times are missing, and the rows are shuffled."""
+    rng = np.random.default_rng(seed)
+    walk = scipy.signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(series, times + 50)))[:, 50:]
+    data = pd.DataFrame({"g": np.repeat([f"s{i}" for i in range(series)], times), "t": np.tile(range(times), series)})
+    data["x"], data["h"] = rng.normal(size=len(data)), rng.integers(5, size=len(data))
+    eta = 1 + 0.3 * data["x"] + 0.8 * walk.ravel()
+    data["y"], data["count"] = eta + 0.5 * rng.normal(size=len(data)), rng.poisson(np.exp(eta))
+    return data.sample(frac=0.8, random_state=seed)
+
+
+def covariance(fit, first, second):
+    sd, rho = fit.varcomp
+    gaps = abs(first["t"].to_numpy()[:, None] - second["t"].to_numpy())
+    return sd**2 * rho**gaps * (first["g"].to_numpy()[:, None] == second["g"].to_numpy())
+
+
+@pytest.mark.parametrize(("series", "rho"), [(12, -0.6), (45, 0.7)], ids=["dense", "sparse"])
+def test_likelihood_and_forecasts_are_those_of_the_multivariate_normal(series, rho, tmp_path):
+    data = panel(series, rho=rho)
+    fit = lf.fit("y ~ x + ar1(t | g)", data, method="ml")
+    assert list(fit.varcomp.index) == ["sd(g: ar1(t))", "cor(g: ar1(t))"]
+    whole = covariance(fit, data, data) + fit.aux["sigma"] ** 2 * np.eye(len(data))
+    residuals = data["y"] - fit.predict(data, groups="zero")
+    assert_allclose(fit.loglik, scipy.stats.multivariate_normal.logpdf(residuals, cov=whole), rtol=1e-9)
+    # Before, among and beyond the times fitted, and in a new series.
+    new = pd.DataFrame({"g": ["s1"] * 22 + ["other"], "t": [*range(-3, 19), 4], "x": 0.5})
+    expected = fit.predict(new, groups="zero") + covariance(fit, new, data) @ np.linalg.solve(whole, residuals)
+    assert_allclose(fit.predict(new), expected, atol=1e-7)
+    loaded = lf.load(fit.save(tmp_path / "series.lf"))
+    for interval in ("confidence", "prediction"):
+        pd.testing.assert_frame_equal(loaded.predict(new, interval=interval), fit.predict(new, interval=interval))
+
+
+@pytest.mark.parametrize("formula", ["count ~ x + ar1(t | g)", "count ~ x + ar1(t) + ar1(t | g) + (x | h)"])
+def test_the_marginal_gradient_is_the_slope_of_its_value(formula):
+    spec = Specification.read(formula, lf.Poisson(), Roles(), list(panel()))
+    problem = Problem.read(spec, open_data(panel()).tables(spec.columns()))
+    marginal = Marginal(problem.likelihood, problem.batches.part, groups_of(problem))
+    at = np.random.default_rng(1).uniform(0.2, 0.6, marginal.starts[-1])
+    steps = 1e-5 * np.eye(len(at))
+    assert_allclose(marginal(at)[1], [(marginal(at + h)[0] - marginal(at - h)[0]) / 2e-5 for h in steps], atol=1e-5)
+
+
+def test_the_posterior_is_that_of_the_exact_marginal_likelihood():
+    data = panel(8, 12)
+    priors = {"Intercept": lf.Normal(0, 2), "sd": lf.HalfNormal(1), "sigma": lf.LogNormal(-0.7, 0.2)}
+    posterior = lf.sample("y ~ 1 + ar1(t | g)", data, priors=priors, seed=1)
+    rng, same = np.random.default_rng(0), data["g"].to_numpy()[:, None] == data["g"].to_numpy()
+    gaps = abs(data["t"].to_numpy()[:, None] - data["t"].to_numpy())
+    grid = scipy.stats.qmc.Sobol(3, rng=rng).random(2048)
+    sd, rho = scipy.stats.halfnorm.ppf(grid[:, 0]), 2 * grid[:, 1] - 1
+    logs = []
+    for s, r, sigma in zip(sd, rho, np.exp(-0.7 + 0.2 * scipy.special.ndtri(grid[:, 2])), strict=True):
+        lower = np.linalg.cholesky(4 + s**2 * (r ** np.arange(12))[gaps] * same + sigma**2 * np.eye(len(data)))
+        white = scipy.linalg.solve_triangular(lower, data["y"].to_numpy(), lower=True)
+        logs.append(-0.5 * white @ white - np.log(lower.diagonal()).sum())
+    assert_allclose(posterior.varcomp, np.array([sd, rho]) @ scipy.special.softmax(logs), atol=0.02)
+
+
+def test_simulated_series_have_the_fitted_correlation():
+    data = panel(30).sort_values(["g", "t"])
+    fit = lf.fit("y ~ 1 + ar1(t | g)", data, method="ml")
+    first = data[data["g"] == "s0"]
+    found = np.cov(fit.simulate(4000, seed=0).loc[first.index])
+    assert_allclose(found, covariance(fit, first, first) + fit.aux["sigma"] ** 2 * np.eye(len(first)), atol=0.09)
+
+
+@pytest.mark.parametrize(
+    ("term", "error", "words"),
+    [
+        ("ar1(x | g)", lf.DataError, "whole numbers"),
+        ("ar1(g)", lf.DataError, "must hold numbers"),
+        ("ar1(t | t)", lf.DataError, "more than one time"),
+        ("x:ar1(t)", lf.FormulaError, "can only be added"),
+        ("log(ar1(t))", lf.FormulaError, "term of its own"),
+        ("ar1(t + 0 | g)", lf.FormulaError, "not a series"),
+    ],
+)
+def test_what_is_no_series_is_refused(term, error, words):
+    with pytest.raises(error, match=words):
+        lf.fit(f"y ~ {term}", panel())
