@@ -44,6 +44,7 @@ class Bar(NamedTuple):
     group: Term
     correlated: bool
     series: SeriesCall | None = None  # then the last variable of `group` is the time
+    spread_names: tuple[str, ...] = ()  # for a term that is built in code: its sds, and then its correlations
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,9 @@ from linkfit.numerics.types import Array
 
 def single_deletions(solution: Solution) -> dict[Name, Test]:
     """Drop each term that no other term contains."""
-    table, solution = solution.problem.parameter_table, solution.at_maximum_likelihood
+    table = solution.problem.parameter_table
+    if solution.errors.uses_likelihood:
+        solution = solution.at_maximum_likelihood
     terms: dict[Name, list[TermBlock]] = {}
     for block in table.blocks:
         if block.kind == "slope":

@@ -75,6 +75,9 @@ def _grouping(
         )
     names, places, predictors, blocks = zip(*effects, strict=True)
     penalty = Unstructured.of(name, names, blocks, predictors)
+    if stated := bars[0][0].spread_names:
+        named = zip(penalty.parameters, stated, strict=True)
+        penalty = replace(penalty, parameters=tuple(replace(parameter, name=each) for parameter, each in named))
     if players := any(name in formula.groups and formula.groups[name].calls("ability") for _, formula, _ in bars):
         if len(effects) > 1 or terms[0].term:
             raise FormulaError(f"Abilities can have only an intercept: write (1 | {name}).")

@@ -69,7 +69,7 @@ class Intervals(Panel):
             ax.axhline(count - self.totals - 0.5, color="#cccccc", lw=0.8)
         if self.log:
             ax.set_xscale("log")
-            _plain_logarithms(ax.xaxis)
+            plain_logarithms(ax.xaxis)
         ax.set_yticks(self._named, [shown(name) for name in self._names[self._named]], **LITERAL)
         margin = max(0.6, 0.02 * count)
         ax.set_ylim(count - 1 + margin, -margin)
@@ -107,7 +107,7 @@ class Curves(Panel):
                 ax.fill_between(table.index, *limits, color=ink, alpha=0.16, lw=0)
                 handles += ax.plot(table.index, table["estimate"], color=ink, ls=DASHES[number % len(DASHES)], lw=1.8)
         if self.discrete:
-            _name_places(ax, list(table.index))
+            name_places(ax, list(table.index))
         elif table.index.dtype.kind == "M":
             ax.tick_params("x", labelrotation=30)
         if self.rug is not None:
@@ -161,7 +161,7 @@ class Points(Panel):
             ax.annotate(shown(name, 18), (x, y), offset, textcoords="offset points", ha=side, fontsize=8, **LITERAL)
         if self.log:
             ax.set_xscale("log")
-            _plain_logarithms(ax.xaxis)
+            plain_logarithms(ax.xaxis)
         if len(self.series) > 1:
             add_legend(ax, handles, list(self.series))
 
@@ -190,7 +190,7 @@ class Histogram(Panel):
         else:
             ax.vlines(places, table["lower"], table["upper"], COLOURS[1], lw=1.2)
         if not self.width:
-            _name_places(ax, list(table.index))
+            name_places(ax, list(table.index))
         elif self.width == 1:
             ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
         add_legend(ax, [bars[0], model], ["data", "model"])
@@ -224,7 +224,8 @@ def _dodges(count: int) -> Array:
     return (np.arange(count) - (count - 1) / 2) * 0.7 / count
 
 
-def _name_places(ax: Axes, names: Sequence[Hashable]) -> None:
+def name_places(ax: Axes, names: Sequence[Hashable]) -> None:
+    """Put the names of some levels at 0, 1, 2 and so on along the x axis."""
     texts = [shown(name, 22) for name in names]
     ax.set_xticks(range(len(texts)), texts, **LITERAL)
     if max(map(len, texts)) * len(texts) > 42:
@@ -233,7 +234,7 @@ def _name_places(ax: Axes, names: Sequence[Hashable]) -> None:
     ax.set_xlim(-0.6, len(texts) - 0.4)
 
 
-def _plain_logarithms(axis: Axis) -> None:
+def plain_logarithms(axis: Axis) -> None:
     """Ticks such as 0.5, 1 and 2, where Matplotlib writes powers of ten."""
     low, high = axis.get_view_interval()
     span = high / low

@@ -82,11 +82,12 @@ def method_of(fit: FitResult) -> str:
 
 def estimates(fit: FitResult, players: bool = True) -> list[Section]:
     shown, lines = folded(fit, players)
-    coefficients = _coefficients(fit, shown, lines) if players or shown.any() else Section(lines=lines)
+    coefficients = coefficient_section(fit, shown, lines) if players or shown.any() else Section(lines=lines)
     return [coefficients, Section("Group-level spread", _spreads(fit) if fit.measures.points else None)]
 
 
-def _coefficients(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
+def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
+    """The table of the marked coefficients, with these lines and its own notes below it."""
     estimate, chosen = fit.findings, np.flatnonzero(shown)
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):

@@ -1,12 +1,12 @@
 """From a problem to a posterior: the sampler's settings, its runs, and their checks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from linkfit import limits
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.mcmc.approximation import Surface, approximate
-from linkfit.engines.mcmc.assignment import Priors, assign_priors
+from linkfit.engines.mcmc.assignment import Assigned, Priors, assign_priors
 from linkfit.engines.mcmc.prior_only import UnobservedProblem
 from linkfit.engines.mcmc.propriety import check_proper
 from linkfit.engines.mcmc.samplers import DRAWS, SAMPLERS
@@ -57,8 +57,13 @@ class Settings(NamedTuple):
             raise OptionError(f"target_accept must be between 0 and 1, such as 0.95, not {self.target_accept!r}.")
 
 
-def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Settings) -> SomePosterior:
-    """Sample, check, run again if the checks fail, and warn if that does not help either."""
+def draw(
+    kind: Callable[..., SomePosterior], problem: Problem, settings: Settings, defaults: Sequence[Assigned] = ()
+) -> SomePosterior:
+    """Sample, check, run again if the checks fail, and warn if that does not help either.
+
+    `defaults` are the priors of coefficients for which the settings state none, in place of a regression's.
+    """
     settings.check()
     model, family, rng = problem.model, problem.family, generator(settings.seed)
     if family.is_quasi:
@@ -70,7 +75,7 @@ def draw(kind: Callable[..., SomePosterior], problem: Problem, settings: Setting
     check_count("warmup", settings.warmup or 0, settings.chains * (model.parameter_table.size + effects + 6), least=0)
     limits.check_dense(model.parameter_table.size)
     groups = groups_of(problem) if model.groupings else []
-    assignment = assign_priors(problem, groups, settings.priors)
+    assignment = assign_priors(problem, groups, settings.priors, defaults)
     target = UnobservedProblem.of(problem, assignment) if settings.prior_only else problem
     sampler = SAMPLERS[settings.sampler]
     space = Unconstrained(problem, groups, assignment)

@@ -13,20 +13,21 @@ _FLOATS = {"float": "<f8", "float32": "<f4"}  # a float32 level is spelled with 
 _TIMES = {"date": "M8", "duration": "m8"}
 
 
-def store_frame(frame: pd.DataFrame, arrays: Writer) -> RowsRecord:
+def store_frame(frame: pd.DataFrame, arrays: Writer, prefix: str = "") -> RowsRecord:
+    """`prefix` starts the names of its arrays, so that a file can hold a second frame."""
     index = frame.index
     is_numbered = index.names == [None] and index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(frame)))
     levels = [] if is_numbered else [pd.Series(index.get_level_values(i)) for i in range(index.nlevels)]
     return RowsRecord(
         count=len(frame),
-        columns=[_store(_plain(series), f"columns/{i}", arrays) for i, (_, series) in enumerate(frame.items())],
-        index=[_store(series, f"index/{i}", arrays) for i, series in enumerate(levels)],
+        columns=[_store(_plain(series), f"{prefix}columns/{i}", arrays) for i, (_, series) in enumerate(frame.items())],
+        index=[_store(series, f"{prefix}index/{i}", arrays) for i, series in enumerate(levels)],
     )
 
 
-def restore_frame(record: RowsRecord, arrays: Reader) -> pd.DataFrame:
+def restore_frame(record: RowsRecord, arrays: Reader, prefix: str = "") -> pd.DataFrame:
     columns, levels = (
-        [_restore(column, f"{folder}/{i}", record.count, arrays) for i, column in enumerate(records)]
+        [_restore(column, f"{prefix}{folder}/{i}", record.count, arrays) for i, column in enumerate(records)]
         for folder, records in (("columns", record.columns), ("index", record.index))
     )
     require(columns, "it has rows but no columns")

@@ -42,9 +42,7 @@ def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRec
     )
 
 
-def restore_model(record: ModelRecord, more_families: Sequence[type[Family]]) -> Model:
-    family = families.restore_family(record.family, more_families)
-    spec = _restore_specification(record, family)
+def restore_model(record: ModelRecord, spec: Specification) -> Model:
     calls = _transforms(spec)
     require(calls.keys() == record.transforms.keys(), "its transforms are not those of its formula")
     states = {text: _restore_state(name, record.transforms[text]) for text, name in calls.items()}
@@ -53,7 +51,7 @@ def restore_model(record: ModelRecord, more_families: Sequence[type[Family]]) ->
     grouped = dict.fromkeys(term_name(bar.group) for bar in spec.bars)
     require(record.groups.keys() == grouped.keys(), "its groups are not those of its formula")
     groups = {name: _distinct(name, record.groups[name]) for name in grouped}
-    model = Model(spec, families.with_outcome(family, record.outcome), states, shapes, groups)
+    model = Model(spec, families.with_outcome(spec.family, record.outcome), states, shapes, groups)
     require(model.layout.names == record.coefficients, "its coefficients are not those of its formula")
     return model
 
@@ -62,7 +60,8 @@ def _store_formula(formula: Formula) -> FormulaRecord:
     return FormulaRecord(text=formula.source, columns=list(formula.mentioned))
 
 
-def _restore_specification(record: ModelRecord, family: Family) -> Specification:
+def restore_specification(record: ModelRecord, more_families: Sequence[type[Family]]) -> Specification:
+    family = families.restore_family(record.family, more_families)
     roles = Roles(**record.roles)
     formula = read_formula(record.formula.text, record.formula.columns, roles.given())
     reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]

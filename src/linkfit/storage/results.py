@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.families.base import Family
-from linkfit.inference.estimate import Findings
-from linkfit.inference.solution import Statistics
+from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.solution import Estimator, Statistics
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
+from linkfit.model.specification import Specification
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
 from linkfit.results.posterior import PosteriorResult, Sampling
@@ -45,6 +47,14 @@ class Codec:
     def store(self, result: Any, arrays: Writer) -> dict[str, Any]:
         """Further fields of the manifest."""
         return {}
+
+    def specification(self, manifest: Manifest) -> Specification:
+        """The model's terms and family, which by default are read from its formula's text."""
+        return models.restore_specification(manifest.model, self.families)
+
+    def estimator(self, record: FitRecord, estimate: Estimate) -> Estimator:
+        """How a fit was made."""
+        return estimators.restore_estimator(record, estimate.model.spec)
 
     def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
         """Further arguments of the result's class."""
@@ -82,9 +92,9 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
 
 def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
     kind, codec = kinds[manifest.kind]
-    model = models.restore_model(manifest.model, codec.families)
+    model = models.restore_model(manifest.model, codec.specification(manifest))
     found = findings.restore_findings(model, manifest.separating_directions, arrays)
-    restore = _restore_fit if issubclass(kind, FitResult) else _restore_posterior
+    restore = partial(_restore_fit, codec) if issubclass(kind, FitResult) else _restore_posterior
     result = restore(kind, manifest, found, arrays, **codec.restore(manifest, found, arrays))
     if manifest.rows is not None:
         result.problem = codec.rejoin(result, rows.restore_problem(manifest.rows, arrays, result))
@@ -130,13 +140,14 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
     )
 
 
-def _restore_fit(kind: type[FitResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any) -> FitResult:
+def _restore_fit(
+    codec: Codec, kind: type[FitResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any
+) -> FitResult:
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
-    estimator = estimators.restore_estimator(record, model.spec)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
     covariance = covariances.restore_covariance(record.covariance, arrays, model.parameter_table.size)
     estimate = findings.restore_estimate(found, replace(covariance, df=DegreesOfFreedom(record.df)), arrays)
-    fit = kind(estimate, estimator, manifest.nobs, omitted, None, **own)
+    fit = kind(estimate, codec.estimator(record, estimate), manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
     return fit

@@ -125,8 +125,8 @@ class StatisticsRecord(Record):
 
 
 class FitRecord(Record):
-    method: Literal["ml", "firth", "poisson", "reml"]
-    cov: Literal["model", "HC0", "HC1", "HC3"]
+    method: Literal["ml", "firth", "poisson", "reml", "dl", "pm", "common", "mh", "peto"]
+    cov: Literal["model", "HC0", "HC1", "HC3", "knha"]
     quadrature: Count | None = None
     clusters: list[Count] = []  # how many each clustering column has
     fractional_weights: bool = False  # they chose the sandwich

@@ -60,7 +60,11 @@ class Assignment(NamedTuple):
         return [(each.name, f"{each.prior}{each.remark}") for each in self.every if each.name is not None]
 
 
-def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -> Assignment:
+def assign_priors(
+    problem: Problem, groups: Sequence[Grouped], priors: Priors, preferred: Sequence[Assigned] = ()
+) -> Assignment:
+    """`preferred` are a caller's own defaults for coefficients. One with no name is a prior on a sum of them."""
+    by_name = {each.name: each for each in preferred}
     stated = _Stated(priors)
     defaults, table = _Defaults(problem), problem.parameter_table
     coefficients = []
@@ -75,8 +79,10 @@ def assign_priors(problem: Problem, groups: Sequence[Grouped], priors: Priors) -
         ):
             prior = stated.find(name, *kinds)
             if problem.identified.free[position]:
-                found.append(Assigned(name, prior, position) if prior else defaults.coefficient(name, position, block))
+                chosen = Assigned(name, prior, position) if prior else by_name.get(name)
+                found.append(chosen or defaults.coefficient(name, position, block))
         coefficients += _centred_abilities(problem, found, stated) if block.term.players else found
+    coefficients += [each for each in preferred if each.name is None]
     own: list[Assigned] = []
     for position, parameter in zip(table.constants.tolist(), problem.family.constants, strict=True):
         name, kind = parameter.name, parameter.kind
