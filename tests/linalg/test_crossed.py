@@ -124,7 +124,7 @@ def test_a_large_sandwich_is_saved_for_the_slopes_alone(tmp_path, monkeypatch):
 def test_past_the_dense_limit_errors_come_one_at_a_time(monkeypatch):
     dense, crossed = both_ways(f"y ~ {TERMS}", with_factors(CASES["poisson-log"].simulate(rows=300)), "poisson")
     monkeypatch.setattr("linkfit.limits.DENSE_COEFFICIENTS", 5)
-    assert_allclose(crossed.contrast("C(b)[T.2]"), dense.contrast("C(b)[T.2]"))
+    assert_allclose(crossed.confint(names="C(b)[T.2]"), dense.confint(names="C(b)[T.2]"))
     with pytest.warns(lf.LinkfitWarning, match="levels' errors are NaN"):
         assert crossed.se["x"] == pytest.approx(dense.se["x"])
 

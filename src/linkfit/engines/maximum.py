@@ -64,9 +64,8 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
         return separated
     objective = objective_of(batches, kernel)
     start, point = feasible_start(problem, objective, _starts(problem, search, guess))
-    ascent = newton(
-        objective, start, replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else search, point
-    )
+    first = replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else replace(search, strides=True)
+    ascent = newton(objective, start, first, point)
     if ascent.converged and not _nearing_limits(problem, ascent.parameters, search.free, SATURATED):
         return Maximum(ascent, search, batches)
     on_edge = not ascent.decrement < _STALLED and likelihood.softens

@@ -36,6 +36,11 @@ _FLAT_SLOPE, _FLAT_ROUNDING = 1e-6, 1e-7  # in units: where the slope is below t
 _SHORTEST, _LONGEST = 0.1, 0.5  # what one backtrack may multiply the length by
 _INTERPOLATIONS, _BACKTRACKS = 8, 40
 
+# On the way to a supremum at infinity, each step gains 1 - 1 / e of what is left, so longer ones are tried.
+_RUNNING_OFF = (0.35, 0.39)  # ratios of decrements
+_LONGEST_STRIDE = 6.0  # in steps
+_STRIDE_GAIN = 0.8  # the share of what is left that a stride must gain
+
 # BFGS updates.
 _POWELL = 0.2  # the least share of the assumed curvature that an update keeps
 _NO_WORSE = 1e-11  # a loss, against the value, that still counts as progress
@@ -62,6 +67,7 @@ class Search:
     tolerance: float = 1e-15
     iterations: int = 200
     patient: bool = False  # go on when convergence is only linear, as it is on the way to infinity
+    strides: bool = False  # lengthen the steps on that way
     finishes: bool = True  # take the last step, which is within the tolerance, without evaluating it
     normal: Array | None = None  # steps are at right angles to this vector, or to each of these columns
 
@@ -93,19 +99,23 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
     """Maximise from `start`, where the objective is `point` if that is known already."""
     parameters, point = start, point or objective(start)
     step, decrement, solver, linear = np.zeros_like(start), math.inf, None, False
+    stride = 1.0  # the length of the last step, if it was lengthened
     for _ in range(search.iterations):
         if not math.isfinite(point.value) or (found := _direction(point, search)) is None:
             break
         step, solver = found
-        previous, decrement = decrement, float(point.gradient @ step) / search.unit
-        linear = decrement > _LINEAR * previous
+        previous, decrement = decrement * math.exp(1 - stride), float(point.gradient @ step) / search.unit
+        linear = decrement > _LINEAR * previous or stride > 1
         if _is_finished(decrement, previous, search):
             converged = solver is not None and (search.patient or not linear)
             if search.finishes:
                 value = point.value + 0.5 * decrement * search.unit
                 return Ascent(parameters + step, value, point, solver, step, decrement, converged, linear)
             return Ascent(parameters, point.value, point, solver, step, decrement, converged, linear)
-        if (moved := _line_search(objective, parameters, point, step, search)) is None:
+        moved, stride = None, 1.0
+        if search.strides and _RUNNING_OFF[0] < decrement / previous < _RUNNING_OFF[1]:
+            moved, stride = _stride(objective, parameters, point, step, search)
+        if (moved := moved or _line_search(objective, parameters, point, step, search)) is None:
             break
         parameters, point = moved
     return Ascent(parameters, point.value, point, solver, step, decrement, False, linear)
@@ -157,6 +167,19 @@ def _damped_iterative_step(point: Point, free: Array) -> tuple[Array, Solver] | 
             if (solver := point.information.factorize(free, ridge)) is not None:
                 return solver.solve(point.gradient), solver
     return None
+
+
+def _stride(
+    objective: Objective, parameters: Array, point: Point, step: Array, search: Search
+) -> tuple[tuple[Array, Point] | None, float]:
+    """Several steps at once and their number, if they gain what they would on the way to infinity."""
+    slope = float(point.gradient @ step)
+    length = min(_LONGEST_STRIDE, math.log(slope / search.unit / _NEGLIGIBLE))
+    if length > 2 and (search.logarithms is None or (length * abs(step[search.logarithms]) < _LONGEST_LOG_STEP).all()):
+        trial = objective(moved := parameters + length * step)
+        if _STRIDE_GAIN * slope < trial.value - point.value < math.inf and np.isfinite(trial.gradient).all():
+            return (moved, trial), length
+    return None, 1.0
 
 
 def _line_search(

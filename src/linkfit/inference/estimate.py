@@ -19,6 +19,8 @@ from linkfit.model.identification import Basis
 from linkfit.model.model import Model
 from linkfit.numerics.types import AnyMatrix, Array
 
+_FEW_ERRORS = 1_000  # that are worth a solve each, where all of them take a factorization
+
 
 class Draws(NamedTuple):
     """Values of every unknown, along the first axis. A point estimate is one draw."""
@@ -185,11 +187,11 @@ class Estimate(Findings):
         )
 
     def errors_of(self, numbers: Array) -> Array:
-        """Some standard errors. With many thousands of players, a few can be had where all cannot."""
-        if self.covariance.has_diagonal or not len(numbers):
+        """Some standard errors. With many thousands of levels, a few can be had where all cannot."""
+        if self.covariance.has_diagonal or not 0 < len(numbers) <= _FEW_ERRORS:
             return self.standard_errors[numbers] if len(numbers) else np.empty(0)
         gradients = self.gradient(1.0 * (np.arange(len(self.finite))[:, None] == numbers))
-        variances = np.einsum("ij,ij->j", gradients, self.covariance.times(gradients))
+        variances = self.covariance.quadratic(gradients).diagonal()
         return np.where(np.isfinite(self.coefficients[numbers]), np.sqrt(variances), np.nan)
 
     def coefficient_covariance(self) -> Array:

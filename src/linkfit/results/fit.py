@@ -98,19 +98,20 @@ class FitResult(Result):
         reported = self.family.own_parameters([0.0] * len(self.family.linear) + own)
         return {name: float(value) for name, value in reported.items()}
 
-    def tidy(self, exponentiate: bool = False, level: float = 0.95) -> pd.DataFrame:
+    @threaded
+    def tidy(
+        self, exponentiate: bool = False, level: float = 0.95, *, names: Sequence[Name] | str | None = None
+    ) -> pd.DataFrame:
         """The coefficient table: `estimate`, `se`, `df`, `statistic`, `pvalue`, `lower`, `upper`.
 
         With `exponentiate`, the estimate and its limits become odds or rate ratios; `se` stays on the log scale.
+        `names` picks some coefficients, which beside several huge factors is far quicker than all of them.
         """
-        estimate = self.findings
-        table = wald_table(
-            estimate.coefficients,
-            estimate.standard_errors,
-            estimate.coefficient_df,
-            level,
-            self.model.parameter_table.index,
-        )
+        estimate, index = self.findings, self.model.parameter_table.index
+        numbers = hypotheses.chosen_numbers(self.model.parameter_table, names)
+        errors = estimate.standard_errors if names is None else estimate.errors_of(numbers)
+        index = index if names is None else index[numbers]
+        table = wald_table(estimate.coefficients[numbers], errors, estimate.coefficient_df[numbers], level, index)
         return exponentiated(table) if exponentiate else table
 
     @threaded
@@ -128,7 +129,7 @@ class FitResult(Result):
         if method == "profile":
             limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
         else:
-            reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.standard_errors[numbers]
+            reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
             limits = estimate.coefficients[numbers, None] + np.multiply.outer(reach, [-1, 1])
         return pd.DataFrame(limits, layout.index[numbers], ["lower", "upper"])
 
