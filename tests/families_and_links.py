@@ -39,9 +39,11 @@ class Case:
     outcome: str = "y"
 
     def __str__(self):
-        count = getattr(self.family, "inner", None)
-        parts = [self.family.name, count.name if count else self.family.curve.name]
-        return "-".join(parts + ["counts"] * (self.outcome != "y"))
+        family = self.family
+        parts = [family.name, family.inner.name if hasattr(family, "inner") else family.curve.name]
+        options = [getattr(family, "kind", "cumulative"), getattr(family, "zero_link", "logit")]
+        parts += [option for option in options if option not in ("cumulative", "logit")]
+        return "-".join(parts + ["counts"] * (self.outcome != "y") + ["dispersion"] * bool(family.dispersion))
 
     @property
     def formula(self):
@@ -68,7 +70,7 @@ class Case:
 
     @property
     def _link(self):
-        return (_CHANCES if self.family.has_trials else _MEANS)[self.family.curve.name]
+        return (_CHANCES if "logit" in self.family.links else _MEANS)[self.family.curve.name]
 
     def fit(self, data, terms="x + f", **options):
         return lf.fit(f"{self.outcome} ~ {terms}", data, self.family, **options)
@@ -89,25 +91,19 @@ class Case:
                 return {"y": self._categories(eta, rng)}
             drawn = np.array([self._categories(eta, rng) for _ in range(4)])
             return {f"y{k}": (drawn == k).sum(axis=0) for k in range(3)}
-        mean = self._link[0](eta)
-        if self.family.is_binomial:
-            trials = 1 if self.outcome == "y" else rng.integers(4, 13, rows)
-            chance = rng.beta(5 * mean, 5 * (1 - mean)) if name == "betabinomial" else np.clip(mean, 0, 1)
-            return {"y": rng.binomial(trials, chance), "n": trials}
+        trials = 1 if self.outcome == "y" else rng.integers(4, 13, rows)
+        inner = getattr(self.family, "inner", self.family).name
+        y = _draw(inner, self._link[0](eta), trials, rng, positive=name in ("hurdle", "truncated"))
         if name in ("zero_inflated", "hurdle"):
-            counts = _counts(self.family.inner.name, mean)
-            lowest = counts.cdf(0) if name == "hurdle" else 0.0
-            return {"y": counts.ppf(rng.uniform(lowest, 1, rows)) * (rng.random(rows) > 0.3)}
-        simulators = {
-            "gaussian": lambda: rng.normal(mean, 0.5),
-            "student_t": lambda: mean + 0.5 * rng.standard_t(3, rows),
-            "gamma": lambda: rng.gamma(6, mean / 6),
-            "inverse_gaussian": lambda: rng.wald(mean, 40),
-            "tweedie": lambda: rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
-        }
-        return {"y": simulators[name]() if name in simulators else _counts(name, mean).rvs(random_state=rng)}
+            y = y * (rng.random(rows) > 0.3)
+        return {"y": y, "n": trials} if self.family.is_binomial else {"y": y}
 
     def _categories(self, eta, rng):
+        if getattr(self.family, "kind", "") == "sequential":
+            passed = [rng.random(len(eta)) > self._link[0](cut - eta) for cut in (-0.7, 0.0)]
+            return passed[0] * (1 + passed[1])
+        if getattr(self.family, "kind", "") == "adjacent":
+            return (np.multiply.outer(eta, [0, 1, 2]) + rng.gumbel(size=(len(eta), 3))).argmax(axis=1)
         if self.family.name == "ordinal":
             level = rng.random(len(eta))
             return sum(level > self._link[0](cut - eta) for cut in (-0.7, 0.5))
@@ -115,8 +111,25 @@ class Case:
         return (np.multiply.outer(eta, [0, 0.5, 1]) + noise(size=(len(eta), 3))).argmax(axis=1)
 
 
-def _counts(name, mean):
-    return scipy.stats.nbinom(2, 2 / (2 + mean)) if name == "negbin" else scipy.stats.poisson(mean)
+def _draw(name, mean, trials, rng, positive):
+    """From the family of this name. With `positive`, a count is at least 1."""
+    simulators = {
+        "gaussian": lambda: rng.normal(mean, 0.5),
+        "student_t": lambda: mean + 0.5 * rng.standard_t(3, len(mean)),
+        "gamma": lambda: rng.gamma(6, mean / 6),
+        "inverse_gaussian": lambda: rng.wald(mean, 40),
+        "tweedie": lambda: rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
+        "compound_poisson": lambda: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),
+        "beta": lambda: rng.beta(30 * mean, 30 * (1 - mean)).clip(1e-12, 1 - 1e-12),
+        "betabinomial": lambda: rng.binomial(trials, rng.beta(5 * mean, 5 * (1 - mean))),
+        "binomial": lambda: rng.binomial(trials, np.clip(mean, 0, 1)),
+        "quasibinomial": lambda: rng.binomial(trials, np.clip(mean, 0, 1)),
+    }
+    if name in simulators:
+        return simulators[name]()
+    size = {"negbin": 2, "negbin1": mean / 1.5}.get(name)
+    counts = scipy.stats.poisson(mean) if size is None else scipy.stats.nbinom(size, size / (size + mean))
+    return counts.ppf(rng.uniform(counts.cdf(0), 1)) if positive else counts.rvs(random_state=rng)
 
 
 def _with_each_link(kind, outcome="y"):
@@ -125,6 +138,23 @@ def _with_each_link(kind, outcome="y"):
 
 _TRIALS, _TABLE = "cbind(y, n - y)", "cbind(y0, y1, y2)"
 _PLAIN = (lf.Gaussian, lf.StudentT, lf.Gamma, lf.Tweedie, lf.Poisson, lf.QuasiPoisson, lf.NegBin, lf.Binomial)
+# These only combine parts that other cases test throughout, so they join the quicker tests of every link.
+_VARIANTS = [
+    Case(lf.Truncated("negbin1")),
+    Case(lf.ZeroInflated("betabinomial"), _TRIALS),
+    Case(lf.ZeroInflated("poisson", zero_link="probit")),
+    Case(lf.Hurdle("poisson", zero_link="cloglog")),
+    Case(lf.Hurdle("negbin1")),
+    Case(lf.Hurdle("beta")),
+    Case(lf.Ordinal(kind="sequential", link="cloglog")),
+    *(
+        Case(kind(dispersion="z"))
+        for kind in (lf.StudentT, lf.Gamma, lf.InverseGaussian, lf.NegBin1, lf.Beta, lf.CompoundPoisson)
+    ),
+    Case(lf.BetaBinomial(dispersion="z"), _TRIALS),
+    Case(lf.ZeroInflated("negbin", dispersion="z")),
+    Case(lf.Hurdle("gamma", dispersion="z")),
+]
 
 EVERY_FAMILY_AND_LINK = [
     *(case for kind in (*_PLAIN, lf.InverseGaussian, lf.Ordinal, lf.Multinomial) for case in _with_each_link(kind)),
@@ -134,7 +164,23 @@ EVERY_FAMILY_AND_LINK = [
     Case(lf.Ordinal(), _TABLE),
     Case(lf.Multinomial(), _TABLE),
     *(Case(kind(count)) for kind in (lf.ZeroInflated, lf.Hurdle) for count in ("poisson", "negbin")),
+    *_with_each_link(lf.Beta),
+    Case(lf.NegBin1()),
+    Case(lf.CompoundPoisson()),
+    Case(lf.Truncated("poisson")),
+    Case(lf.Truncated("negbin")),
+    Case(lf.ZeroInflated("negbin1")),
+    Case(lf.ZeroInflated("binomial"), _TRIALS),
+    Case(lf.Hurdle("gamma")),
+    Case(lf.Ordinal(kind="sequential")),
+    Case(lf.Ordinal(kind="adjacent")),
+    Case(lf.Gaussian(dispersion="z")),
+    Case(lf.NegBin(dispersion="z")),
+    Case(lf.Ordinal(dispersion="z")),
+    *_VARIANTS,
 ]
-EVERY_FAMILY = [case for case in EVERY_FAMILY_AND_LINK if case.family.curve.name == case.family.links[0]]
+EVERY_FAMILY = [
+    case for case in EVERY_FAMILY_AND_LINK if case.family.curve.name == case.family.links[0] and case not in _VARIANTS
+]
 EVERY_LIKELIHOOD = [case for case in EVERY_FAMILY if case.has_likelihood]
 CASES = {str(case): case for case in EVERY_FAMILY_AND_LINK}

@@ -31,6 +31,7 @@ _HOMES = {
     "data.files": ("read",),
     "families.base": ("Family",),
     "families.continuous": ("Gamma", "Gaussian", "StudentT"),
+    "families.compound_poisson": ("CompoundPoisson",),
     "families.beta": ("Beta",),
     "families.negative_binomial": ("NegBin", "NegBin1"),
     "families.truncated": ("Truncated",),
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from linkfit.data.files import read
     from linkfit.families.base import Family
     from linkfit.families.beta import Beta
+    from linkfit.families.compound_poisson import CompoundPoisson
     from linkfit.families.continuous import Gamma, Gaussian, StudentT
     from linkfit.families.counts import Poisson, QuasiPoisson, Tweedie
     from linkfit.families.inverse_gaussian import InverseGaussian

@@ -20,7 +20,8 @@ from linkfit.numerics.calculus import derivative
 from linkfit.numerics.expressions import inputs
 from linkfit.numerics.tape import Tape
 
-SHORTER_TAILS = {"multinomial-probit": 4, "betabinomial-probit-counts": 15}  # beyond, a probability underflows
+# Beyond these, a probability underflows.
+SHORTER_TAILS = {"multinomial-probit": 4, "betabinomial-probit-counts": 15, "beta-probit": 10}
 WITH_DISTRIBUTION = [case for case in EVERY_FAMILY_AND_LINK if case.has_likelihood and not case.is_categorical]
 
 

@@ -70,7 +70,7 @@ class Design:
         return self.prepared(kernel, kernel.has_matrix)
 
     def _runner(self, kernel: Kernel) -> Any:
-        per_row = kernel.tape.registers + max(matrix.panel.size for matrix in self.working)
+        per_row = kernel.tape.numbers_per_row + max(matrix.panel.size for matrix in self.working)
         if self.rows < COMPILED_ROWS and self.rows * per_row < _COMPILED_NUMBERS:
             return ArrayPass
         from linkfit.design.compiled.plan import CompiledPass

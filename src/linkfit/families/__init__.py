@@ -6,6 +6,7 @@ from dataclasses import replace
 from linkfit.errors import OptionError, suggestion
 from linkfit.families.base import Family
 from linkfit.families.beta import Beta
+from linkfit.families.compound_poisson import CompoundPoisson
 from linkfit.families.continuous import Gamma, Gaussian, StudentT
 from linkfit.families.counts import Poisson, QuasiPoisson, Tweedie
 from linkfit.families.inverse_gaussian import InverseGaussian
@@ -26,6 +27,7 @@ FAMILIES: dict[str, type[Family]] = {
         Gamma,
         InverseGaussian,
         Tweedie,
+        CompoundPoisson,
         Poisson,
         QuasiPoisson,
         NegBin,

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
+from linkfit.numerics import jumps
 from linkfit.numerics.expressions import Value
+from linkfit.numerics.special import stirling_error
 from linkfit.numerics.types import Array
 
 
@@ -71,3 +74,46 @@ class WithZeros:
 
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
         return self.positive.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
+
+
+@dataclass(frozen=True)
+class GammaJumps:
+    """The sum of a Poisson number of gamma amounts."""
+
+    rate: Array
+    shape: Array
+    scale: Array
+
+    def cdf(self, values: Value) -> Array:
+        """A sum over the likely numbers of jumps, or over every so many where it changes slowly enough."""
+        rate, shape, scaled = np.broadcast_arrays(self.rate, self.shape, np.maximum(values, 0) / self.scale)
+        first, last, _ = jumps.window(rate, np.zeros(()))
+        stride = np.where(first > 1, jumps.window(rate, shape)[2], 1.0)
+        counts = np.nan_to_num((last - first) / stride, posinf=0.0) + 1
+        below, total, rows = np.exp(-rate.ravel()), np.exp(-rate.ravel()), np.arange(rate.size)
+        for k in range(int(counts.max(initial=0))):
+            rows = rows[counts.take(rows) > k]
+            j, mean = first.take(rows) + k * stride.take(rows), rate.take(rows)
+            with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+                distance = np.where(mean > 1, j * np.log1p((j - mean) / mean), j * np.log(j / mean)) - (j - mean)
+            chance = stride.take(rows) * np.exp(-distance - stirling_error(j)) / np.sqrt(2 * np.pi * j)
+            below[rows] += chance * scipy.special.gammainc(j * shape.take(rows), scaled.take(rows))
+            total[rows] += chance
+        return np.where(np.less(values, 0), 0.0, (below / total).reshape(rate.shape))
+
+    def ppf(self, level: Value) -> Array:
+        from scipy.optimize.elementwise import find_root  # slow to import, and seldom needed
+
+        def gap(value: Array, level: Array, rate: Array, shape: Array, scale: Array) -> Array:
+            return GammaJumps(rate, shape, scale).cdf(value) - level
+
+        mean = self.rate * self.shape * self.scale
+        # By Cantelli's inequality, no quantile is further above the mean than this.
+        highest = mean + np.sqrt(mean * (1 + self.shape) * self.scale * level / (1 - level))
+        found = find_root(
+            gap, (0.0, highest), args=(level, self.rate, self.shape, self.scale), tolerances={"xrtol": 1e-9}
+        )
+        return np.where(level <= np.exp(-self.rate), 0.0, found.x)
+
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
+        return random_state.gamma(random_state.poisson(self.rate, size) * self.shape, self.scale)

@@ -56,7 +56,7 @@ class Outcome:
     def positive(self) -> Array:
         """The one column, which must hold amounts above 0."""
         (values,) = self.columns.values()
-        advice = "For amounts that can be 0, use family='tweedie'."
+        advice = "For amounts that can be 0, use family='compound_poisson' or 'hurdle_gamma'."
         self.require(values > 0, values, f"{self.name!r} must be above 0", advice)
         return values
 

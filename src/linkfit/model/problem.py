@@ -55,6 +55,7 @@ class Problem:
     raw: Partitions[Batch]  # before any change of basis
     excluded: Array | None = None  # marks the coefficients that are held at 0, to fit a smaller model
     drawn: Drawn | None = None  # a sample of rows that are not in memory
+    inherited: Identified | None = None  # from an earlier fit, in place of what these rows would give
     pools_rows: ClassVar[bool] = False  # the Poisson form adds up the rows that have the same predictors
 
     @classmethod
@@ -81,7 +82,9 @@ class Problem:
         return self.parameter_table
 
     def without(self, coefficients: Array) -> "Problem":
-        return replace(self, excluded=coefficients if self.excluded is None else self.excluded | coefficients)
+        """The smaller model in which the coefficients marked are 0."""
+        excluded = coefficients if self.excluded is None else self.excluded | coefficients
+        return replace(self, excluded=excluded, inherited=None)
 
     def remodelled(self, model: Model) -> "Problem":
         """Another model of the same rows and variables."""
@@ -96,13 +99,16 @@ class Problem:
         """The coefficient that is held at 0 only until its term is centred, and so still takes a prior."""
         return None
 
-    def adopt_basis(self, basis: Basis, free: Array) -> None:
-        """Work in the basis of an earlier fit, in which alone its parameters mean something."""
+    def in_basis(self, basis: Basis, free: Array) -> "Problem":
+        """This problem in the basis of an earlier fit, in which alone that fit's parameters mean something."""
         found = self.identified
         reported = found.basis.reported(found.solution)
-        own = np.eye(len(basis.replaced)) + basis.changes[basis.replaced]
-        start = reported - basis.changes @ np.linalg.solve(own, reported[basis.replaced])
-        vars(self)["identified"] = replace(found, free=free, basis=basis, solution=start)
+        among_replaced = np.eye(len(basis.replaced)) + basis.changes[basis.replaced]
+        start = reported - basis.changes @ np.linalg.solve(among_replaced, reported[basis.replaced])
+        return replace(self, inherited=replace(found, free=free, basis=basis, solution=start))
+
+    def adopt_basis(self, basis: Basis, free: Array) -> None:  # TEMPORARY
+        vars(self)["identified"] = self.in_basis(basis, free).identified
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -175,6 +181,8 @@ class Problem:
 
     @cached_property
     def identified(self) -> Identified:
+        if self.inherited is not None:
+            return self.inherited
         table = self.parameter_table
         arguments = (self.normal_equations(), self.candidates, table.plain, self.family.equations)
         if self.sample is not None:

@@ -111,7 +111,7 @@ class Rows:
     def may_be_shares(self) -> bool:
         """Whether one column of outcomes might be proportions rather than 0 and 1."""
         family = self.spec.family
-        return family.is_binomial and (self.outcome.weights is not None or bool(family.instead))
+        return family.is_binomial and (self.outcome.weights is not None or family.is_quasi)
 
     def sizes(self) -> Array:
         """How much each row counts for: its exposure, or else its weight and trials."""

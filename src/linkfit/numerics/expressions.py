@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy
 
+from linkfit.numerics import jumps
 from linkfit.numerics.types import Array
 
 # A number, an array or an Expr.
@@ -43,6 +44,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "erfcx": lambda x: scipy.special.erfcx(x),
     "ndtri": lambda p: scipy.special.ndtri(p),
     "betainc": lambda a, b, x: scipy.special.betainc(a, b, x),
+    "jump_series": jumps.jump_series,
 }
 
 
@@ -127,6 +129,7 @@ arctan = _traceable("arctan")
 erfcx = _traceable("erfcx")
 ndtri = _traceable("ndtri")
 betainc = _traceable("betainc")
+jump_series = _traceable("jump_series")
 _where = _traceable("where")
 
 

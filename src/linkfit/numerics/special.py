@@ -19,6 +19,7 @@ from linkfit.numerics.expressions import (
     with_partials,
     with_slope,
 )
+from linkfit.numerics.jumps import SHIFT, STIRLING
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -113,14 +114,10 @@ def student_t_log_density(df: Value, x: Value) -> Value:
     return log_rising(0.5 * df, 0.5) - LOG_SQRT_2PI - 0.5 * (df + 1) * log1p(x * x / df)
 
 
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-_SHIFT = 8  # from here up, the series above is good to 1e-15
-
-
 @cache
 def _stirling_series(order: int) -> Callable[[Value], Value]:
     """lgamma(x) - ((x - 1/2) log(x) - x + log(2 pi) / 2) for a large x, or its derivative of this order."""
-    terms = [term * math.prod(range(-2 * i - order, -2 * i)) for i, term in enumerate(_STIRLING)]
+    terms = [term * math.prod(range(-2 * i - order, -2 * i)) for i, term in enumerate(STIRLING)]
 
     @with_slope(lambda x: _stirling_series(order + 1)(x))
     def series(x: Value) -> Value:
@@ -162,20 +159,20 @@ def _shift_correction(start: Value, count: Value) -> Value:
     end = start + count
     ratio = log(_shift_product(end) / _shift_product(start))
     ratio = with_partials(ratio, [end, start], lambda end, start: [_log_shift_slope(end), -_log_shift_slope(start)])
-    return _stirling_series(0)(end + _SHIFT) - _stirling_series(0)(start + _SHIFT) - ratio
+    return _stirling_series(0)(end + SHIFT) - _stirling_series(0)(start + SHIFT) - ratio
 
 
 def lgamma(x: Value) -> Value:
     """The logarithm of the gamma function, for x above 0."""
-    far = x + _SHIFT
+    far = x + SHIFT
     return (far - 0.5) * log(far) - far + LOG_SQRT_2PI + _stirling_series(0)(far) - _log_shift_product(x)
 
 
 def stirling_error(x: Value) -> Value:
     """lgamma(x) - ((x - 1/2) log(x) - x + log(2 pi) / 2), for x above 0."""
-    far = x + _SHIFT
-    near = (far - 0.5) * log1p(_SHIFT / x) + _SHIFT * (log(x) - 1) - _log_shift_product(x)
-    return where(x < _SHIFT, near + _stirling_series(0)(far), _stirling_series(0)(x))
+    far = x + SHIFT
+    near = (far - 0.5) * log1p(SHIFT / x) + SHIFT * (log(x) - 1) - _log_shift_product(x)
+    return where(x < SHIFT, near + _stirling_series(0)(far), _stirling_series(0)(maximum(x, SHIFT)))
 
 
 def log_rising(start: Value, count: Value) -> Value:
@@ -183,8 +180,8 @@ def log_rising(start: Value, count: Value) -> Value:
 
     Two lgammas would cancel there, just where a count model nears its Poisson or binomial limit.
     """
-    far = start + _SHIFT
-    stirling = (far + count - 0.5) * log1p(count / far) + count * (log1p(_SHIFT / start) - 1)
+    far = start + SHIFT
+    stirling = (far + count - 0.5) * log1p(count / far) + count * (log1p(SHIFT / start) - 1)
     return stirling + _shift_correction(start, count)
 
 
@@ -194,7 +191,7 @@ def negative_binomial_kernel(count: Value, log_mean: Value, log_size: Value) -> 
     Written as lgammas, it is a small difference between terms of the order of count * log(count). Here the large
     terms are gathered into two ratios that are near 1 when the count is near its mean, so no count is too large.
     """
-    size, far, log_odds = exp(log_size), count + _SHIFT, log_mean - log_size
+    size, far, log_odds = exp(log_size), count + SHIFT, log_mean - log_size
     p, q, total_size = expit(log_odds), expit(-log_odds), size + far
     excess = p * size / far - q
     by_count = with_partials(
@@ -205,14 +202,14 @@ def negative_binomial_kernel(count: Value, log_mean: Value, log_size: Value) -> 
         [log_odds, log_size],
         lambda *_: [-p, -far / total_size],
     )
-    rest = (_SHIFT - 0.5) * log1p(count / (size + _SHIFT)) + _shift_correction(size, count)
-    return times(count, by_count) + size * (by_size - log1p(_SHIFT / size)) + rest
+    rest = (SHIFT - 0.5) * log1p(count / (size + SHIFT)) + _shift_correction(size, count)
+    return times(count, by_count) + size * (by_size - log1p(SHIFT / size)) + rest
 
 
 def negative_binomial_constant(count: Value) -> Value:
     """count * (log(count + 8) - 1) - log(count!), with the terms that cancel left out."""
-    far = count + _SHIFT
-    return _SHIFT - LOG_SQRT_2PI - (_SHIFT + 0.5) * log(far) - _stirling_series(0)(far) + _log_shift_product(count + 1)
+    far = count + SHIFT
+    return SHIFT - LOG_SQRT_2PI - (SHIFT + 0.5) * log(far) - _stirling_series(0)(far) + _log_shift_product(count + 1)
 
 
 def _log_near_one(value: Value, excess: Value) -> Value:

@@ -9,6 +9,7 @@ from linkfit.numerics.expressions import OPERATIONS, Expr, Value, in_order
 from linkfit.numerics.types import Array
 
 OPCODES = {name: code for code, name in enumerate(OPERATIONS)}
+_SERIES_NUMBERS = 200
 
 
 class Step(NamedTuple):
@@ -54,6 +55,11 @@ class Tape:
         self.reads = [i in needed for i in range(self.inputs)]
         self._programs: dict[tuple[bool, ...], Program] = {}
         self.steps, self.outputs, self.registers = self._allocate(keep=set())
+
+    @property
+    def numbers_per_row(self) -> int:
+        """About how many numbers NumPy holds for each row. A series spreads the row over all of its terms."""
+        return self.registers + _SERIES_NUMBERS * sum(step.operation == "jump_series" for step in self.steps)
 
     @np.errstate(all="ignore")
     def __call__(self, *inputs: Value) -> list[Value]:

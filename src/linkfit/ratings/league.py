@@ -32,7 +32,7 @@ class League(Problem):
     def of(cls, problem: Problem, graph: ComparisonGraph, reference: Label) -> "League":
         """Anchored at the reference or, without one, at a player of the graph's choosing."""
         anchor = graph.anchor() if reference is None else players_of(problem.model).index(reference)
-        held = np.arange(len(problem.layout.names)) == anchor
+        held = np.arange(len(problem.parameter_table.names)) == anchor
         parts = (problem.model, problem.census, problem.rows, problem.raw, held)
         return cls(*parts, graph=graph, anchor=anchor, centred=reference is None)
 
@@ -40,8 +40,9 @@ class League(Problem):
     def centring_anchor(self) -> int | None:
         return self.anchor if self.centred else None
 
-    def adopt_basis(self, basis: Basis, free: Array) -> None:
-        """A fit's basis has been moved to its origin. A league is always in memory, and finds its own again."""
+    def in_basis(self, basis: Basis, free: Array) -> "League":
+        """A saved basis also centres the abilities, so it is not the engines'. The games give theirs again."""
+        return self
 
     @cached_property
     def sample(self) -> None:
@@ -58,7 +59,7 @@ class League(Problem):
 
     def known_separation(self) -> KnownSeparation | None:
         """How the tiers move apart, and a mask of the abilities to hold: one in each tier but the anchor's."""
-        tiers, size = self.graph.tiers, self.layout.size
+        tiers, size = self.graph.tiers, self.parameter_table.size
         if not tiers.any() or self.identified.free[: len(tiers)].sum() != len(tiers) - 1:
             return None
         origin, heights = tiers[self.anchor], self.graph.heights()

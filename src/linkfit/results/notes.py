@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.engines.maximum import INFINITE
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
 from linkfit.families import with_likelihood
 from linkfit.families.base import Family
 from linkfit.inference import diagnostics
+from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import Solution, Statistics
+from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
 _MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
@@ -30,18 +31,15 @@ class Remark(NamedTuple):
 
 
 def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
-    estimate, family, layout = solution.estimate, solution.problem.family, solution.problem.layout
+    estimate, family = solution.estimate, solution.problem.family
     if estimate.separation is not None:
         remark, category = separation(estimate)
         yield str(remark), category
-    for position, own in zip(layout.own, family.auxiliary, strict=True):
-        if own.limit and estimate.parameters[position] == INFINITE:
-            reason = "The tails are no heavier" if own.kind == "tails" else "The counts vary no more"
-            yield (
-                f"{reason} than the {own.limit} family allows, "
-                f"so {own.name} is infinite and this is the {own.limit} fit.",
-                BoundaryWarning,
-            )
+    for position, parameter in zip(solution.problem.parameter_table.constants, family.constants, strict=True):
+        if limit := parameter.limit_at(estimate.parameters[position]):
+            value = reported_constants(estimate)[str(parameter.name)]
+            size = "infinite" if value == np.inf else f"{value:g}"
+            yield f"{limit.finding}, so {parameter.name} is {size} and this is the {limit.family} fit.", BoundaryWarning
     if solution.on_edge:
         yield (
             f"The maximum is on the edge of what the {family.curve} link allows: some fitted means are at the end of "
@@ -60,20 +58,30 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
 
 def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     family, limits = estimate.model.family, estimate.limits()
-    infinite = {estimate.model.layout.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
+    infinite = {estimate.model.parameter_table.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
     subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
-    if reason := family.boundary(infinite):
+    if reason := family.boundary(infinite, reported_constants(estimate)) or _at_spread_limit(
+        estimate.model, limits != 0
+    ):
         return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning
-    takes_firth = family.classical and not (family.estimates_dispersion or family.auxiliary or estimate.groups)
+    takes_firth = family.classical and not (family.estimates_dispersion or family.constants or estimate.groups)
     cure = "method='firth' or lf.sample" if takes_firth else "lf.sample, or merge rare levels"
     finding = f"The outcome is perfectly predicted in some rows (separation), so {subject}."
     advice = f"For finite ones, use {family.separation_cure or cure}."
     return Remark(f"{finding} The other estimates are their limits.", advice), SeparationWarning
 
 
+def _at_spread_limit(model: Model, infinite: Array) -> str:
+    """If the coefficients marked are all those of a modelled spread, why they are infinite."""
+    table, spread = model.parameter_table, len(model.family.main_parameters)
+    if (infinite & ~table.mask([block for block in table.blocks if block.predictor == spread])).any():
+        return ""
+    return f"in some rows {model.family.parameters[spread].name} is at an end of its range"
+
+
 def check_curves(solution: Solution) -> None:
     """Refuse a non-parallel ordinal fit that gives a fitted row a negative probability."""
-    if solution.problem.family.freed and (crossed := diagnostics.crossed_rows(solution)):
+    if solution.problem.family.nonparallel_terms and (crossed := diagnostics.crossed_rows(solution)):
         raise FitError(
             f"The non-parallel curves cross in {crossed:,} of the rows fitted, which would give them negative "
             "probabilities. Free fewer terms, merge rare categories, or use family='multinomial'."

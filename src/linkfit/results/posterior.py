@@ -18,7 +18,7 @@ from linkfit.inference.forecast import Forecast
 from linkfit.inference.hypotheses import Combination
 from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
-from linkfit.model.layout import Name, name_index, spelled
+from linkfit.model.parameter_table import Name, name_index, spelled
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.threads import in_parallel
@@ -59,21 +59,22 @@ class PosteriorResult(Result):
     @cached_property
     def _coefficients(self) -> Array:
         """(coefficients, all draws)."""
-        sampled, positions = self.findings, self.model.layout.positions
+        sampled, positions = self.findings, self.model.parameter_table.positions
         values = sampled.basis.reported(sampled.values.parameters.T)[positions]
         values[~sampled.estimated[positions]] = np.nan
         return values
 
     def _parameters(self) -> dict[Name, Array]:
         """All the draws of each parameter that `tidy` lists."""
-        named: dict[Name, Array] = dict(zip(self.model.layout.names, self._coefficients, strict=True))
-        named |= {name: draws for name, draws in self._own_parameters().items() if np.ndim(draws)}
+        named: dict[Name, Array] = dict(zip(self.model.parameter_table.names, self._coefficients, strict=True))
+        named |= {name: draws for name, draws in self._constants().items() if np.ndim(draws)}
         return named | self.spread_draws()
 
-    def _own_parameters(self) -> dict[str, Any]:
+    def _constants(self) -> dict[str, Any]:
         """Draws, or one number for a parameter that the user fixed."""
-        own = self.findings.values.parameters.T[self.model.layout.own]
-        return self.family.own_parameters([0.0] * len(self.family.linear) + list(own))
+        return self.family.report_constants(
+            list(self.findings.values.parameters.T[self.model.parameter_table.constants])
+        )
 
     def spread_draws(self) -> dict[Name, Array]:
         """By name, all the draws of the standard deviations and correlations of the group effects."""
@@ -120,7 +121,7 @@ class PosteriorResult(Result):
         return {name: values for name, values in self._effects(_CHECKED_EFFECTS).items() if name not in self._listed}
 
     def _is_logarithm(self, name: Name) -> bool:
-        return name in self.model.layout.numbers
+        return name in self.model.parameter_table.numbers
 
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
         """By parameter: `mean`, `sd`, five quantiles, `rhat`, `ess_bulk` and `ess_tail`.
@@ -141,29 +142,29 @@ class PosteriorResult(Result):
     @property
     def coef(self) -> pd.Series:
         """The coefficients' posterior means."""
-        return pd.Series(self._coefficients.mean(axis=1), self.model.layout.index, name="estimate")
+        return pd.Series(self._coefficients.mean(axis=1), self.model.parameter_table.index, name="estimate")
 
     @property
     def se(self) -> pd.Series:
         """The coefficients' posterior standard deviations."""
-        return pd.Series(self._coefficients.std(axis=1, ddof=1), self.model.layout.index, name="se")
+        return pd.Series(self._coefficients.std(axis=1, ddof=1), self.model.parameter_table.index, name="se")
 
     def confint(self, level: float = 0.95, *, names: Sequence[Name] | str | None = None) -> pd.DataFrame:
         """Central posterior intervals (`lower`, `upper`) for the coefficients, or for those in `names`."""
-        numbers = hypotheses.chosen_numbers(self.model.layout, names)
+        numbers = hypotheses.chosen_numbers(self.model.parameter_table, names)
         limits = np.quantile(self._coefficients[numbers], [tail_of(level), 1 - tail_of(level)], axis=1)
-        return pd.DataFrame(limits.T, self.model.layout.index[numbers], ["lower", "upper"])
+        return pd.DataFrame(limits.T, self.model.parameter_table.index[numbers], ["lower", "upper"])
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The coefficients' posterior covariance."""
-        index = self.model.layout.index
+        index = self.model.parameter_table.index
         return pd.DataFrame(np.atleast_2d(np.cov(self._coefficients)), index, index)
 
     @property
     def aux(self) -> dict[str, float]:
         """The posterior means of the family's own parameters, such as `theta` or `sigma`."""
-        return {name: float(np.mean(values)) for name, values in self._own_parameters().items()}
+        return {name: float(np.mean(values)) for name, values in self._constants().items()}
 
     @property
     def varcomp(self) -> pd.Series:
@@ -206,7 +207,7 @@ class PosteriorResult(Result):
         problem, draws = self.require_rows(purpose), self.findings.values
         forecast = Forecast.of(self.findings, problem.rows.part)
         effects, spreads = ([x.mean(axis=0)[None] for x in each] for each in (draws.effects, draws.spreads))
-        shifts = forecast.with_effects([0.0] * len(self.family.predictors), effects, spreads)
+        shifts = forecast.with_effects([0.0] * len(self.family.parameters), effects, spreads)
         design = forecast.design.shifted([shift[0] if np.ndim(shift) else shift for shift in shifts])
         return draws.parameters.mean(axis=0), Whole(Batch(design, problem.raw.part.data))
 

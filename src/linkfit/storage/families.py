@@ -17,9 +17,8 @@ def _known(more: Sequence[type[Family]]) -> dict[str, type[Family]]:
 
 
 def _options(kind: type[Family]) -> list[str]:
-    """The fields that it adds to those of every family. Each has its type in `FamilyRecord`."""
-    common = {field.name for field in fields(Family)}
-    return [field.name for field in fields(kind) if field.name not in common]
+    """Its fields, but for the two that are stored in other ways. Each has its type in `FamilyRecord`."""
+    return [field.name for field in fields(kind) if field.name not in ("link", "form")]
 
 
 def store_family(family: Family, more: Sequence[type[Family]] = ()) -> FamilyRecord:

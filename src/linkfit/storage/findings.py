@@ -18,7 +18,7 @@ from linkfit.terms.unstructured import Unstructured
 def store_findings(findings: Findings, arrays: Writer) -> int:
     """Returns the number of separating directions."""
     arrays.put("estimated", findings.estimated, TRUTH)
-    arrays.put("positions", findings.model.layout.positions, INTEGER)
+    arrays.put("positions", findings.model.parameter_table.positions, INTEGER)
     arrays.put("basis/replaced", findings.basis.replaced, INTEGER)
     arrays.put("basis/changes", findings.basis.changes)
     if findings.unseen is not None:
@@ -31,10 +31,10 @@ def store_findings(findings: Findings, arrays: Writer) -> int:
 
 
 def restore_findings(model: Model, directions: int, arrays: Reader) -> Findings:
-    layout, size = model.layout, model.layout.size
-    positions = arrays.indices("positions", len(layout.positions), size)
-    require(np.array_equal(positions, layout.positions), "its parameters are not in the order of its formula")
-    replaced = arrays.indices("basis/replaced", None, size - len(layout.own))
+    table, size = model.parameter_table, model.parameter_table.size
+    positions = arrays.indices("positions", len(table.positions), size)
+    require(np.array_equal(positions, table.positions), "its parameters are not in the order of its formula")
+    replaced = arrays.indices("basis/replaced", None, size - len(table.constants))
     require(len(np.unique(replaced)) == len(replaced), "basis/replaced lists a parameter twice")
     basis = Basis(replaced, arrays.finite("basis/changes", [size, len(replaced)]), model.family.equations)
     separation = None
@@ -63,7 +63,7 @@ def _restore_spreads(name: str, grouping: Grouping, roots: Array, arrays: Reader
 
 
 def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) -> Estimate:
-    size, groups = found.model.layout.size, []
+    size, groups = found.model.parameter_table.size, []
     for f, grouping in enumerate(found.model.groupings):
         effects, levels = len(grouping.effects), len(grouping.levels)
         root = arrays.finite(f"groups/{f}/root", [effects, effects])
@@ -92,7 +92,7 @@ def store_draws(draws: Draws, arrays: Writer) -> None:
 
 def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> Sampled:
     total, effects, roots, spreads = chains * draws, [], [], []
-    parameters = arrays.array("draws/parameters", [total, found.model.layout.size])
+    parameters = arrays.array("draws/parameters", [total, found.model.parameter_table.size])
     for f, grouping in enumerate(found.model.groupings):
         count = len(grouping.effects)
         effects.append(arrays.array(f"draws/{f}/effects", [total, count, len(grouping.levels)]))

@@ -38,7 +38,7 @@ def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRec
         transforms={text: _TRANSFORM_RECORDS[name](**model.states[text]) for text, name in _transforms(spec).items()},
         variables={name: shape if isinstance(shape, int) else list(shape) for name, shape in model.shapes.items()},
         groups={name: list(levels) for name, levels in model.group_levels.items()},
-        coefficients=model.layout.names,  # type: ignore[arg-type]
+        coefficients=model.parameter_table.names,  # type: ignore[arg-type]
     )
 
 
@@ -52,7 +52,7 @@ def restore_model(record: ModelRecord, spec: Specification) -> Model:
     require(record.groups.keys() == grouped.keys(), "its groups are not those of its formula")
     groups = {name: _distinct(name, record.groups[name]) for name in grouped}
     model = Model(spec, families.with_outcome(spec.family, record.outcome), states, shapes, groups)
-    require(model.layout.names == record.coefficients, "its coefficients are not those of its formula")
+    require(model.parameter_table.names == record.coefficients, "its coefficients are not those of its formula")
     return model
 
 
@@ -65,8 +65,9 @@ def restore_specification(record: ModelRecord, more_families: Sequence[type[Fami
     roles = Roles(**record.roles)
     formula = read_formula(record.formula.text, record.formula.columns, roles.given())
     reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
-    sides = {side.text: read_formula(side.text, side.columns, reserved, sides=1) for side in record.sides}
-    require(tuple(sides) == family.side_formulas, "its formulas are not those of its family")
+    require([side.text for side in record.sides] == [*family.formulas.values()], "its formulas are not its family's")
+    read = [read_formula(side.text, side.columns, reserved, sides=1) for side in record.sides]
+    sides = dict(zip(family.formulas, read, strict=True))
     subset = read_condition(record.subset.text, record.subset.columns) if record.subset else None
     return Specification(formula, sides, family, roles, subset)
 

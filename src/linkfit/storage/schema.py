@@ -54,6 +54,9 @@ class FamilyRecord(Record):
     max_categories: Count | None = None
     family: "str | FamilyRecord | None" = None
     zero: str | None = None
+    zero_link: str | None = None
+    kind: str | None = None
+    dispersion: str | None = None
 
 
 class OutcomeRecord(Record):

@@ -41,7 +41,7 @@ class Surface:
         self.problem, self.space = problem, space
         self.marginal = Marginal(problem.likelihood, problem.batches.part, groups) if groups else None
         self.plain = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))
-        size = problem.layout.size
+        size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
         self.length = size + space.size - len(space.positions)
 
@@ -79,9 +79,9 @@ class Surface:
 
 def approximate(surface: Surface, exactly: bool) -> Approximation:
     """Unless asked to do it `exactly`, stop when close: a sampler that adapts mends the rest more cheaply."""
-    space, layout, marginal = surface.space, surface.problem.layout, surface.marginal
+    space, table, marginal = surface.space, surface.problem.parameter_table, surface.marginal
     everything = np.ones(space.size, bool)
-    logarithms = np.flatnonzero(surface.free >= layout.size - len(layout.own))
+    logarithms = np.flatnonzero(surface.free >= table.size - len(table.constants))
     search = Search(
         everything, logarithms=logarithms, tolerance=1e-6 if marginal is None else 0.1, patient=True, finishes=False
     )
@@ -107,7 +107,7 @@ def approximate(surface: Surface, exactly: bool) -> Approximation:
         if (mode := marginal.mode(*marginal.unpack(natural))) is None:
             raise _no_mode()
         evidence = gather_evidence(marginal, mode, space.positions)
-    return Approximation(ascent.parameters, np.linalg.inv(factor.lower).T, natural[: layout.size], evidence)
+    return Approximation(ascent.parameters, np.linalg.inv(factor.lower).T, natural[: table.size], evidence)
 
 
 def _no_mode() -> FitError:

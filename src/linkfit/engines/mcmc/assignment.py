@@ -69,8 +69,7 @@ def assign_priors(
     defaults, table = _Defaults(problem), problem.parameter_table
     coefficients = []
     for block in table.blocks:
-        is_cutpoint = problem.family.modelled[block.predictor].role == "cutpoint"
-        kind = "coef" if block.term.term else "cutpoints" if is_cutpoint else "Intercept"
+        kind = {"slope": "coef", "cutpoint": "cutpoints", "intercept": "Intercept"}[block.kind]
         kinds = ("ability", kind) if block.term.players else (kind,)
         kinds = (*stated.term_keys(block), *kinds)
         found = []
@@ -219,16 +218,17 @@ class _Defaults:
             others = [p for k in equations[0] for p in range(starts[k], starts[k + 1]) if p != position]
             shift = {p: self.means[p] / self.means[position] for p in others if problem.identified.free[p]}
             centre = self.guess[position] + sum(weight * self.guess[p] for p, weight in shift.items())
-            if problem.family.modelled[j].is_dispersion:
+            if j == len(problem.family.main_parameters):
                 centre += self._weights_shift
             return Assigned(name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift))
-        if not problem.model.spec.formula.fixed.intercept and len(equations[0]) == 1:
+        predictor = problem.model.predictors[j]
+        has_level = problem.family.ordered or predictor.formula is None or predictor.formula.fixed.intercept
+        if not has_level:
             own = slice(starts[j], starts[j + 1])
             scale = math.hypot(scale, _WIDTH * self.means[own] @ self.guess[own])  # the terms must carry the level too
         inflation = self.precisions[position] * len(equations)
-        if problem.parameter_table.plain[
-            position
-        ]:  # a level differs from the reference by one whole unit, however rare it is
+        # A level differs from the reference by one whole unit, however rare it is.
+        if problem.parameter_table.plain[position]:
             inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)
         return Assigned(name, Normal(0, scale * np.sqrt(inflation)), position)
 
@@ -246,5 +246,6 @@ class _Defaults:
         return {
             "shape": LogNormal(2 + self._weights_shift, 2.5),
             "tails": GammaPrior(2, 0.1),
+            "power": Normal(1.5, 0.3),
             "real": Normal(0.5, 0.7),
         }.get(kind, Normal(0, _WIDTH))

@@ -11,7 +11,9 @@ from linkfit.engines.mcmc.approximation import Surface
 from linkfit.engines.mcmc.assignment import Assignment
 from linkfit.engines.separation import signs
 from linkfit.errors import FitError, listing
+from linkfit.model.parameter_table import spelled
 from linkfit.model.priors import Flat, FlatVariance
+from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 from linkfit.terms.penalty import Spread
@@ -21,13 +23,7 @@ _WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.Half
 
 def check_proper(surface: Surface, assignment: Assignment) -> None:
     problem = surface.problem
-    limits = {own.name: own.limit for own in problem.family.constants}
-    for each in assignment.own:
-        if isinstance(each.prior, Flat | FlatVariance) and limits[str(each.name)]:
-            raise FitError(
-                f"The posterior is improper: as {each.name} grows, the likelihood tends to that of the "
-                f"{limits[str(each.name)]} family and not to 0. {_WAY_OUT}"
-            )
+    _check_limits(problem, assignment)
     if plateau := problem.family.plateau:
         for each in chain(assignment.coefficients, *assignment.spreads):
             if isinstance(each.prior, Flat | FlatVariance):
@@ -55,6 +51,20 @@ def check_proper(surface: Surface, assignment: Assignment) -> None:
                     )
 
 
+def _check_limits(problem: Problem, assignment: Assignment) -> None:
+    """Refuse a flat prior along which a parameter such as theta can run off to a simpler family."""
+    flat = {each.position for each in assignment.every if isinstance(each.prior, Flat | FlatVariance)}
+    for entry in problem.parameter_table.entries() if flat else ():
+        parameter = problem.family.parameters[entry.predictor]
+        # A constant's prior is flat on its own scale, which has room without end only upward.
+        unbounded = [each for each in parameter.limits if each.side > 0 or entry.kind != "constant"]
+        if entry.position in flat and unbounded and parameter.kind != "power":
+            raise FitError(
+                f"The posterior is improper: as {spelled(entry.name)} {'grows' if unbounded[0].side > 0 else 'falls'}, "
+                f"the likelihood tends to that of the {unbounded[0].family} family and not to 0. {_WAY_OUT}"
+            )
+
+
 def _check_separation(surface: Surface, flat: Array) -> None:
     problem = surface.problem
     proper = ~np.isin(problem.parameter_table.positions, flat)
@@ -74,7 +84,7 @@ def _informative(marginal: Marginal, group: Grouped, effect: int) -> int:
     """The levels whose likelihood vanishes as this effect goes to either infinity."""
     batch, likelihood, j = marginal.batch, marginal.likelihood, group.predictors[effect]
     blocked = np.zeros((2, group.levels), bool)
-    for bound in likelihood.family.bounds(batch.outcome, [np.float64(0)] * len(likelihood.everything)):
+    for bound in likelihood.family.all_bounds(batch.outcome, [np.float64(0)] * len(likelihood.everything)):
         pull = np.broadcast_to(bound.signs.get(j, 0) * bound.rows * group.values[effect], batch.design.rows)
         for codes, sign in ((group.codes, 1), (group.against, -1)):
             if codes is not None:

@@ -31,8 +31,8 @@ class Unconstrained:
         self.starts = np.cumsum([len(self.positions), *(penalty.size for penalty in self.penalties)]).tolist()
         self.size = self.starts[-1]
         family = problem.family
-        ordered = 0 if family.freed else sum(part.role == "cutpoint" for part in family.linear)
-        self._cutpoints = np.searchsorted(self.positions, problem.layout.positions[:ordered]).tolist()
+        ordered = len(family.form.categories) - 1 if family.has_rising_cutpoints and not family.nonparallel_terms else 0
+        self._cutpoints = np.searchsorted(self.positions, problem.parameter_table.positions[:ordered]).tolist()
         self._z = z = inputs(self.size)
         natural, terms = list(z[: len(self.positions)]), [z[i] for i in self._cutpoints[1:]]
         for below, above in pairwise(self._cutpoints):
@@ -83,12 +83,10 @@ def _fixed_terms(problem: Problem, assignment: Assignment, internal: Mapping[int
         if id(each.shift) not in shifts:
             shifts[id(each.shift)] = total([weight * reported[p] for p, weight in each.shift.items()])
         terms.append(each.prior.log_density(reported.get(each.position, 0.0) + shifts[id(each.shift)]))
-    kinds = {own.name: own.kind for own in problem.family.auxiliary}
+    links = {parameter.name: parameter.link for parameter in problem.family.constants}
     for each in assignment.own:
-        z = internal[each.position]
-        terms.append(
-            each.prior.log_density(z) if kinds[str(each.name)] == "real" else each.prior.log_density(exp(z)) + z
-        )
+        z, link = internal[each.position], links[each.name]
+        terms.append(each.prior.log_density(link.mean(z)) + link.log_slope(z))
     return terms
 
 

@@ -15,6 +15,7 @@ from scipy.special import cython_special
 
 from linkfit.numerics.compiled.elementary import exp, expm1, log, log1p
 from linkfit.numerics.compiled.jit import floats_at, inner
+from linkfit.numerics.compiled.jumps import jump_series
 from linkfit.numerics.tape import OPCODES, Program
 from linkfit.numerics.types import Array
 
@@ -32,7 +33,7 @@ _erfcx, _ndtri, _betainc = _from_scipy("erfcx", 1), _from_scipy("ndtri", 1), _fr
 
 (
     ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, ABSOLUTE, MAXIMUM, LESS, EQUAL, WHERE,
-    EXP, EXPM1, LOG, LOG1P, SQRT, ARCTAN, ERFCX, NDTRI, BETAINC,
+    EXP, EXPM1, LOG, LOG1P, SQRT, ARCTAN, ERFCX, NDTRI, BETAINC, JUMP_SERIES,
 ) = OPCODES.values()  # fmt: skip
 
 
@@ -119,3 +120,5 @@ def run(steps: Array, registers: Array, rows: int) -> None:
         elif operation == BETAINC:
             for i in range(rows):
                 out[i] = _betainc(x[i], y[i], z[i], 0)
+        elif operation == JUMP_SERIES:
+            jump_series(x, y, int(z[0]), out, rows)

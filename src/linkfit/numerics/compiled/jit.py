@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,10 +20,11 @@ CHECKS_BOUNDS = bool(numba.core.config.BOUNDSCHECK)  # type: ignore[attr-defined
 
 @cache
 def _digest(folder: Path) -> str:
-    """A hash of a folder of compiled code, of the folders that it may call, and of whether bounds are checked."""
+    """A hash of a folder of compiled code, of the code that it may call, and of whether bounds are checked."""
     package = Path(__file__).parents[2]
     folders = sorted({package / "numerics" / "compiled", package / "design" / "compiled", folder})
-    source = b"".join(path.read_bytes() for each in folders for path in sorted(each.glob("*.py")))
+    paths = [package / "numerics" / "jumps.py", *(path for each in folders for path in sorted(each.glob("*.py")))]
+    source = b"".join(path.read_bytes() for path in paths)
     return hashlib.sha256(source + bytes([CHECKS_BOUNDS])).hexdigest()[:8]
 
 
@@ -64,6 +66,18 @@ floats_at = _cast(types.int64, types.CPointer(types.float64), "inttoptr")
 codes_at = _cast(types.int64, types.CPointer(types.int32), "inttoptr")
 to_bits = _cast(types.float64, types.int64, "bitcast")
 from_bits = _cast(types.int64, types.float64, "bitcast")
+
+
+def floats_on_stack(count: int) -> Any:
+    """A compiled function that gives its caller room for this many numbers, until the caller returns."""
+
+    def typer(context: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return cgutils.alloca_once(builder, context.get_value_type(types.float64), size=count)
+
+        return types.CPointer(types.float64)(), build
+
+    return intrinsic(typer)
 
 
 @inlined
