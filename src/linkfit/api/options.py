@@ -46,6 +46,8 @@ _ELSEWHERE = {
 def checks_options(verb: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Make an unknown keyword an `OptionError` that offers the right one."""
     known = inspect.signature(verb).parameters
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in known.values()):
+        return verb  # it passes the other options on, and checks them there
 
     @wraps(verb)
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:

@@ -7,8 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from linkfit.data.labels import Label, Numeral, SortedText, as_label, in_sorted_order, labels, positions_of, sort_key
+from linkfit.data.labels import (
+    Label,
+    Numeral,
+    SortedText,
+    as_label,
+    as_written,
+    in_sorted_order,
+    labels,
+    of_one_kind,
+    positions_of,
+    sort_key,
+)
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
@@ -94,6 +106,27 @@ def from_series(series: pd.Series) -> Array | Factor | Dates:
     return _from_text(series.astype("string[pyarrow]"))
 
 
+def to_pandas(values: pa.ChunkedArray) -> pd.Series:
+    """A writable column, in a nullable type where a gap would otherwise cost values their identity."""
+    is_integer = pa.types.is_integer(values.type)
+    if values.null_count and pa.types.is_boolean(values.type):
+        return values.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
+    if values.null_count and is_integer and any(abs(end or 0) > 2**53 for end in pc.min_max(values).as_py().values()):
+        return values.to_pandas(types_mapper=lambda kind: pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype())
+    if len(values) and (is_integer or pa.types.is_floating(values.type)):
+        return pd.Series(np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks]), copy=False)
+    return values.to_pandas(date_as_object=False).copy()
+
+
+def written_numbers(text: pa.ChunkedArray, are_codes: bool) -> pd.Series:
+    """A file's numbers, as categories if any is a `Numeral`. A formula may take them as numbers or as labels."""
+    cells = _from_text(text.to_pandas())
+    levels = [as_written(level, are_codes) for level in cells.levels]
+    if Numeral not in map(type, levels):
+        return to_pandas(text.cast(pa.float64()))
+    return pd.Series(pd.Categorical.from_codes(cells.codes, pd.Index(levels, object)))
+
+
 def as_factor(series: pd.Series) -> Factor:
     """A column of numbers or times as categories. Identifiers too long for a float stay apart."""
     if isinstance(series.dtype, pd.CategoricalDtype):
@@ -103,7 +136,7 @@ def as_factor(series: pd.Series) -> Factor:
 
 
 def _from_text(series: pd.Series) -> Factor:
-    text = pa.array(series.array)
+    text = pa.array(series.array, pa.large_string(), from_pandas=True)
     encoded = text.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
@@ -139,7 +172,6 @@ def crossed(outer: Factor, inner: Factor, spell: Callable[[Label, Label], str]) 
 
 
 def opposed(first: Factor, second: Factor) -> Factor:
-    """Two columns of players as one factor. If either holds words, a name such as 7 is a word in both."""
-    names = [*first.levels, *second.levels]
-    players = in_sorted_order(set(map(str, names) if str in map(type, names) else names))
+    """Two columns of players as one factor."""
+    players = in_sorted_order(of_one_kind([*first.levels, *second.levels]))
     return Factor(first.recoded(players).codes, players, against=second.recoded(players).codes)

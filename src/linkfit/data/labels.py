@@ -5,7 +5,7 @@ A label depends on its own value alone, never on the rest of its column, so ever
 
 import datetime
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
@@ -19,6 +19,7 @@ from linkfit.numerics.types import Array
 
 Label: TypeAlias = Any  # text, a number or a truth value
 
+EXACT_DIGITS = 15  # a float holds any whole number of this many
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.+Z-]*)?")
 _MIDNIGHT = " 00:00:00"
@@ -37,13 +38,13 @@ class SortedText(str):
 
 
 class Numeral(SortedText):
-    """A number that a file wrote otherwise than Python does, such as 1.10 or 007."""
+    """A number that a file wrote otherwise than Python does, such as 1.10, or in a column of codes such as 007."""
 
 
-def as_written(number: str) -> Label:
+def as_written(number: str, is_code: bool = False) -> Label:
     """The label of a number in a file. It is the number itself if that prints as it was written."""
-    value = int(number) if number.lstrip("+-").isdecimal() and len(number) < 20 else as_label(float(number))
-    return value if str(value) == number else Numeral.of(number, 0, value, number)
+    value = as_label(float(number))
+    return value if str(value) == number and not is_code else Numeral.of(number, 0, Decimal(number), number)
 
 
 def as_label(value: object) -> Label:
@@ -54,7 +55,7 @@ def as_label(value: object) -> Label:
         return _time_label(pd.Timedelta(value))
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+        return int(value) if value.is_integer() and abs(value) < 10**EXACT_DIGITS else value
     return value if isinstance(value, str | int) else str(value)
 
 
@@ -78,6 +79,11 @@ def sort_key(level: Label) -> tuple[Any, ...]:
 
 def in_sorted_order(levels: Iterable[Label]) -> list[Label]:
     return sorted(levels, key=sort_key)
+
+
+def of_one_kind(levels: Collection[Label]) -> set[Label]:
+    """The levels of columns that were typed apart. Beside words, 7 and True are words too."""
+    return set(map(str, levels) if str in map(type, levels) else levels)
 
 
 def natural_key(text: object) -> list[str]:

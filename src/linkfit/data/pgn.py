@@ -1,16 +1,20 @@
 """Chess games in Portable Game Notation. Only their tags are read."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import pandas as pd
 
-from linkfit.data.files.source import ReadOptions, reading
+from linkfit.data.files.reader import ReadOptions, reading
 from linkfit.data.sources import Source
 from linkfit.data.table import Table, from_frame
 from linkfit.errors import DataError
 
+_TAG = re.compile(r'(?:^\s*|(?<=1-0|0-1|1/2)\s*|(?<=\*)\s*)(\[\w+\s+".*"\])')
 _UNKNOWN = ("?", "", "-")
 
 
@@ -38,14 +42,26 @@ def _read_tags(path: Path, encoding: str) -> pd.DataFrame:
         raise DataError(f"There is no file {str(path)!r}.")
     with reading(path.name, "PGN"), path.open(encoding=encoding) as file:
         try:
-            games = [dict(tags) for tags in iter(partial(read_headers, file), None) if tags]
+            lines: Any = SimpleNamespace(readline=partial(next, _games_apart(file), ""))
+            games = [dict(tags) for tags in iter(partial(read_headers, lines), None) if tags]
         except UnicodeError:
             raise DataError(
                 f"{path.name} is not in {encoding}. Pass its encoding=, such as 'latin-1', or save it as UTF-8."
             ) from None
     if not games:
         raise DataError(f'{path.name} holds no games with tags such as [White "Tal"]. Is it a PGN file?')
-    return pd.DataFrame({tag: _typed(values) for tag, values in pd.DataFrame(games, dtype="str").items()})
+    return pd.DataFrame({tag: _typed(values) for tag, values in pd.DataFrame(games, dtype=object).items()})
+
+
+def _games_apart(lines: Iterable[str]) -> Iterator[str]:
+    """Files that were joined may lack the empty line, or even the line end, that parts one game from the next."""
+    in_tags = True
+    for line in lines:
+        before, *tag = _TAG.split(line.replace("\ufeff", "")) if '"' in line else [line]
+        if tag and (before or not in_tags):
+            yield from (f"{before}\n", "\n")
+        yield tag[0] + tag[1] if tag else before
+        in_tags = bool(tag)
 
 
 def _typed(values: pd.Series) -> pd.Series:

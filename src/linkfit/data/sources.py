@@ -26,17 +26,20 @@ class Source:
         self.paths: list[Path] = []
 
     def table(self, wanted: Sequence[str], labels: Collection[str] = (), every_row: bool = False) -> Table:
-        """These columns, whole."""
-        return self._load(self._checked(wanted))
+        """These columns, whole.
+
+        From a file, those in `labels` keep their numbers as written, and `every_row` keeps empty rows and totals.
+        """
+        return self._load(self._checked(wanted), labels=labels, every_row=every_row)
 
     def tables(
         self, wanted: Sequence[str], labels: Collection[str] = (), stream: bool | None = None, every_row: bool = False
     ) -> Partitions[Table]:
-        """These columns, in partitions if the source is too large to load or `stream` asks for that."""
+        """The same, in partitions if the source is too large to load or `stream` asks for that."""
         check_choice("stream", stream, (None, True, False))
-        wanted = self._checked(wanted)
-        parts = None if stream is False else self._partitions(wanted, bool(stream))
-        return parts or Whole(self._load(wanted))
+        wanted, how = self._checked(wanted), {"labels": labels, "every_row": every_row}
+        parts = None if stream is False else self._partitions(wanted, bool(stream), **how)
+        return parts or Whole(self._load(wanted, **how))
 
     def _checked(self, wanted: Sequence[str]) -> Sequence[str]:
         """With no column wanted, one is read to count the rows."""
@@ -46,29 +49,31 @@ class Source:
     def _names(self, data: Any) -> list[str]:
         return column_names(data)
 
-    def _load(self, wanted: Sequence[str]) -> Table:
-        return from_frame(self.data, wanted)
+    def _load(self, wanted: Sequence[str], **how: Any) -> Table:
+        return from_frame(self.data, wanted).copied_if_small()
 
-    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table] | None:
+    def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table] | None:
         return None
 
 
 class FileSource(Source):
+    """A file, or the Parquet files of a folder."""
+
     def __init__(self, file: "File"):
         self.data, self.columns, self.paths = file, file.columns, file.paths
 
     def _bytes(self, wanted: Sequence[str]) -> int:
-        return self.data.size * len(wanted) // len(self.columns)
+        return self.data.reader.size * len(wanted) // len(self.columns)
 
-    def _load(self, wanted: Sequence[str]) -> Table:
+    def _load(self, wanted: Sequence[str], **how: Any) -> Table:
         _check_room(self.data.name, self._bytes(wanted))
-        loaded = self.data.load(wanted)
-        return Table(dict(loaded.frame.items()), loaded.frame.index, loaded.marks, loaded.locate)
+        frame, marks, locate = self.data.load(wanted, **how)
+        return Table(dict(frame.items()), frame.index, marks, locate)
 
-    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table] | None:
+    def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table] | None:
         size, largest = self._bytes(wanted), LARGE_BYTES * (_TEXT_ALLOWANCE if self.data.is_text else 1)
-        if self.data.streams and (insist or size > largest or not _has_room(size)):
-            return Streamed(FileStream(self.data, wanted))
+        if self.data.reader.streams and (insist or size > largest or not _has_room(size)):
+            return Streamed(FileStream(self.data, wanted, how))
         return None
 
 
@@ -85,7 +90,7 @@ class QuerySource(Source):
         # By position, since Polars takes a name such as "^a$" for a pattern.
         return self.data.select(polars.nth([self.columns.index(name) for name in wanted]))
 
-    def _load(self, wanted: Sequence[str]) -> Table:
+    def _load(self, wanted: Sequence[str], **how: Any) -> Table:
         import polars
 
         with running_query():
@@ -93,20 +98,22 @@ class QuerySource(Source):
             _check_room("the LazyFrame", 8 * rows * len(wanted))
             return from_frame(self._query(wanted).collect(), wanted)
 
-    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table]:
+    def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table]:
         return Streamed(QueryStream(self._query(wanted), wanted))
 
 
 class DaskSource(Source):
+    """A Dask frame."""
+
     def _names(self, data: Any) -> list[str]:
         return [str(name) for name in data.columns]
 
-    def _load(self, wanted: Sequence[str]) -> Table:
+    def _load(self, wanted: Sequence[str], **how: Any) -> Table:
         parts = self._partitions(wanted, True)
         _check_room("the Dask frame", 8 * len(wanted) * parts.reduce(lambda table: table.rows))
         return from_frame(stacked(list(parts.map(Table.frame))), wanted)
 
-    def _partitions(self, wanted: Sequence[str], insist: bool) -> Partitions[Table]:
+    def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table]:
         from linkfit.data.cluster import Distributed
 
         return Distributed.of(self.data[[self.data.columns[self.columns.index(name)] for name in wanted]], wanted)

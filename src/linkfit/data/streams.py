@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,13 +42,14 @@ class Stream(ABC):
     def __call__(self) -> Iterator[Table]:
         self.passes += 1
         blocks, seen = self._fingerprinted(), Fingerprint()
+        fetch: Any = partial(copy_context().run, next, blocks, None)  # with the caller's number of threads
         with (
             progress(f"Reading the data, pass {self.passes}", self._first.rows if self._first else None) as advance,
             ThreadPoolExecutor(1, "linkfit-reader") as reader,
         ):
-            ahead = reader.submit(next, blocks, None)
+            ahead = reader.submit(fetch)
             while block := ahead.result():
-                ahead = reader.submit(next, blocks, None)
+                ahead = reader.submit(fetch)
                 table, fingerprint = block
                 yield table
                 seen += fingerprint
@@ -66,16 +68,18 @@ class Stream(ABC):
 
 
 class FileStream(Stream):
-    def __init__(self, file: "File", wanted: Sequence[str]):
+    """A file, which must not be written to between passes."""
+
+    def __init__(self, file: "File", wanted: Sequence[str], how: dict[str, Any]):
         super().__init__(wanted)
-        self.file, self.changed = file, _changed_file(file.name)
+        self.file, self.how, self.changed = file, how, _changed_file(file.name)
         self._stamps = {path: _stamp(path) for path in file.paths}
 
     def _tables(self, rows: int) -> Iterator[Table]:
         self._check_stamps()
         start = 0
         try:
-            for loaded in self.file.batches(self.wanted, rows):
+            for loaded in self.file.batches(self.wanted, rows, **self.how):
                 index = pd.RangeIndex(start, start := start + len(loaded.frame))
                 yield Table(dict(loaded.frame.items()), index, loaded.marks, loaded.locate)
         except DataError:

@@ -5,22 +5,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from linkfit.data.columns import Dates, Factor, as_factor, categorized, from_series
+from linkfit.data.columns import Dates, Factor, as_factor, categorized, from_series, to_pandas
 from linkfit.data.labels import united
-from linkfit.errors import DataError, FormulaError, suggestion
+from linkfit.errors import DataError, FormulaError, listing, suggestion
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 THREADED_ROWS = 100_000
+_COPIED_CELLS = 1_000_000
+_SAMPLED_CELLS = 500
 
 
 class Table:
-    """The columns that a model uses. Later changes to the caller's frame do not reach them."""
+    """The columns that a model uses. Long ones share memory with the caller's frame, so they keep checksums."""
 
     def __init__(
         self,
@@ -29,18 +33,21 @@ class Table:
         marks: Mapping[str, Mapping[str, int]] | None = None,
         locate: Callable[[int], str] | None = None,
     ):
-        # pandas copies on write, so holding a series is what keeps its values safe to share.
         self.series, self.index, self.rows = series, index, len(index)
         self.marks = marks or {}
         self._locate = locate
         self._columns: dict[str, Array | Factor | Dates] = {}
         self._factors: dict[str, Factor] = {}
-        self._finite: dict[str, bool] = {}
+        self._totals: dict[str, float] = {}
+        self._samples: dict[str, bytes] = {}
+        self.merged: Mapping[str, Sequence[str]] = {}  # two spellings that `read` took for one number, by column
         self._changed: frozenset[str] = frozenset()
 
     def __getitem__(self, name: str) -> Array | Factor | Dates:
         if name not in self._columns:
             self._columns[name] = from_series(self.series[name])
+            if self._is_large:
+                self._samples[name] = _sample(self.series[name])
         return self._columns[name]
 
     def missing(self, name: str) -> Array | None:
@@ -55,16 +62,42 @@ class Table:
 
     def is_finite(self, name: str) -> bool:
         """True only if every value of the column is a finite number."""
-        if name not in self._finite:
-            column = self[name]
-            self._finite[name] = isinstance(column, np.ndarray) and math.isfinite(np.einsum("i->", column))
-        return self._finite[name]
+        if name not in self._totals:
+            self._totals[name] = _total(self[name])
+        return math.isfinite(self._totals[name])
+
+    @property
+    def _is_large(self) -> bool:
+        return self.rows * len(self.series) > _COPIED_CELLS
+
+    def copied_if_small(self) -> "Table":
+        if not self._is_large:
+            self.series = {name: series.copy() for name, series in self.series.items()}
+        return self
+
+    def check_unchanged(self) -> None:
+        """Refuse to go on if the caller has written into a shared column since it was first read."""
+
+        def is_changed(name: str) -> bool:
+            is_summed_alike = name not in self._totals or repr(_total(self[name])) == repr(self._totals[name])
+            return not is_summed_alike or _sample(self.series[name]) != self._samples[name]
+
+        if changed := list(compress(self._samples, self.each(is_changed, list(self._samples)))):
+            raise DataError(
+                f"The column {changed[0]!r} was changed in place after the fit, which shares the memory of large data "
+                "and needs it for this. Fit again, or fit a copy."
+            )
 
     def factor(self, name: str) -> Factor:
         """A column as categories, whatever it holds. Identifiers too long for a float stay apart."""
         if name in self._changed:
             column = self._columns[name]
             return column if isinstance(column, Factor) else categorized(getattr(column, "days", column))
+        if pair := self.merged.get(name):
+            raise DataError(
+                f"lf.read took {pair[0]} and {pair[1]} in {name!r} for one number. "
+                f"If they are codes, give it labels=[{name!r}]."
+            )
         if name not in self._factors:
             series = self.series[name]
             own = None if series.dtype.kind in "iufMm" else self[name]
@@ -89,7 +122,7 @@ class Table:
         """The same rows with these columns changed, for formulas to read; `take` and `frame` ignore the change."""
         table = copy(self)
         table._columns, table._changed = {**self._columns, **columns}, self._changed.union(columns)
-        table._finite = {name: finite for name, finite in self._finite.items() if name not in columns}
+        table._totals = {name: total for name, total in self._totals.items() if name not in columns}
         return table
 
     def take(self, rows: Array | slice) -> "Table":
@@ -99,6 +132,17 @@ class Table:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame({name: series.array for name, series in self.series.items()}, self.index)
+
+
+def _total(column: Array | Factor | Dates) -> float:
+    return float(np.einsum("i->", column)) if isinstance(column, np.ndarray) else math.nan
+
+
+def _sample(series: pd.Series) -> bytes:
+    """Some evenly spaced values, which show a shuffle where the total does not."""
+    values, step = getattr(series.array, "codes", series.array), len(series) // _SAMPLED_CELLS + 1
+    sample = np.asarray(values[::step])
+    return repr(sample.tolist()).encode() if sample.dtype == object else sample.tobytes()
 
 
 def _located(table: Table, positions: Any, position: int) -> str:
@@ -143,19 +187,31 @@ def from_frame(frame: Any, wanted: Sequence[str], locate: Callable[[int], str] |
         names = list(frame.columns)
     if isinstance(frame, pd.DataFrame):
         label = dict(zip(names, frame.columns.tolist(), strict=True))
-        return Table(
+        table = Table(
             {name: frame[label[name]] for name in wanted}, frame.index, frame.attrs.get("missing_marks"), locate
         )
+        spellings = frame.attrs.get("merged_spellings", {})
+        table.merged = {
+            name: pair for name, pair in spellings.items() if name in wanted and table.series[name].dtype == float
+        }
+        return table
     frame = _narwhals(frame)
     return Table({name: _to_pandas(frame[name]) for name in wanted}, pd.RangeIndex(len(frame)), locate=locate)
 
 
 def _from_mapping(columns: Mapping[str, Any], wanted: Sequence[str]) -> pd.DataFrame:
-    chosen = {name: columns[name].array if isinstance(columns[name], pd.Series) else columns[name] for name in wanted}
-    if all(np.isscalar(values) for values in chosen.values()):
-        chosen = {name: [value] for name, value in chosen.items()}
+    """Series are matched by their indexes, as pandas does, and anything else by position."""
+    chosen = {name: columns[name] for name in wanted}
+    indexes = [values.index for values in chosen.values() if isinstance(values, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        if len(indexes) < len(chosen) or not all(index.is_unique and index.isin(indexes[0]).all() for index in indexes):
+            raise DataError(f"The Series among {listing(chosen)} have different indexes. Join them in one frame.")
+        return pd.DataFrame(chosen, indexes[0])
+    is_one_row = all(np.isscalar(values) for values in chosen.values())
     try:
-        return pd.DataFrame(chosen)
+        return pd.DataFrame(
+            {name: [v] if is_one_row else v.array if isinstance(v, pd.Series) else v for name, v in chosen.items()}
+        )
     except ValueError as error:
         shapes = ", ".join(f"{name!r} {np.shape(values)}" for name, values in chosen.items())
         raise DataError(f"Columns must be one-dimensional and equally long, but their shapes are {shapes}.") from error
@@ -176,7 +232,10 @@ def _narwhals(frame: Any) -> Any:
 def _to_pandas(column: Any) -> pd.Series:
     import narwhals
 
-    series = column.to_pandas()
+    if column.dtype in (narwhals.Int128, narwhals.UInt128):  # which Arrow lacks
+        column = column.cast(narwhals.Int64 if (column.abs().max() or 0) < 2**63 else narwhals.String)
+    has_gaps = column.dtype.is_integer() and column.null_count()
+    series = to_pandas(pa.chunked_array([column.to_arrow()])).rename(column.name) if has_gaps else column.to_pandas()
     if column.dtype == narwhals.Categorical and column.implementation.is_polars():
         # Unlike an Enum's, these categories are in no order that the user chose.
         series = series.cat.remove_unused_categories()

@@ -10,7 +10,7 @@ import numpy as np
 
 from linkfit.data import text
 from linkfit.data.columns import Factor
-from linkfit.data.labels import Label, in_sorted_order, united
+from linkfit.data.labels import Label, in_sorted_order, of_one_kind, united
 from linkfit.data.partitions import Partitions
 from linkfit.errors import DataError, listing
 from linkfit.families.outcome import Survey
@@ -55,7 +55,7 @@ class Levels:
     def merged(self, other: "Levels") -> "Levels":
         sizes, present = self.sizes + other.sizes, {*self.present, *other.present}
         if not (self.orders and other.orders):
-            return Levels(in_sorted_order(present), text=self.text or other.text, sizes=sizes)
+            return Levels(in_sorted_order(of_one_kind(present)), text=self.text or other.text, sizes=sizes)
         orders = self.orders + tuple(order for order in other.orders if order not in self.orders)
         if not self.ordered:  # whereas a later part may be needed to settle the order of a scale
             orders = (united(orders),)

@@ -213,7 +213,7 @@ class Rows:
     def _identifiers(self, node: Node) -> Factor:
         """Groups or clusters, which count as text if they are a plain column of words."""
         factor = self.factor(node)
-        is_text = node.kind == "name" and not factor.declared and any(isinstance(x, str) for x in factor.levels[:1])
+        is_text = node.kind == "name" and not factor.declared and str in map(type, factor.levels[:1])
         return replace(factor, text=True) if is_text else factor
 
     def _checked(self, values: Any, node: Node) -> Any:

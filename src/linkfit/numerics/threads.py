@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 from linkfit.errors import OptionError
@@ -66,6 +67,12 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     for helper in running:
         helper.result()
     return [results[i] for i in range(len(items))]
+
+
+def in_waves(function: Callable[[Item], Result], items: Iterator[Item], most: int = 8) -> Iterator[Result]:
+    """`in_parallel` for items that are too large to hold all at once."""
+    while wave := list(islice(items, min(thread_count(), most))):
+        yield from in_parallel(function, wave)
 
 
 @cache

@@ -94,6 +94,8 @@ class Result:
                 f"{purpose} needs the rows that were fitted, and this model was saved without them. "
                 "Pass data= where the method takes it, or save with save(path, data=True)."
             )
+        if isinstance(self.problem.rows, Whole):  # streamed rows are checked at every pass
+            self.problem.rows.part.table.check_unchanged()
         return self.problem
 
     def _tables(

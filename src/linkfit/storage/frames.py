@@ -1,11 +1,15 @@
 """The columns that a model used, with their row labels, as plain arrays."""
 
+import re
+from datetime import timedelta, timezone
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
 
-from linkfit.data.columns import Dates, Factor, as_label, from_series, labels
+from linkfit.data.columns import Dates, Factor, from_series
+from linkfit.data.labels import Numeral, as_label, as_written, labels
 from linkfit.storage.archive import INTEGER, Reader, Writer, require
 from linkfit.storage.schema import ColumnRecord, RowsRecord
 
@@ -70,14 +74,27 @@ def _store(series: pd.Series, place: str, arrays: Writer) -> ColumnRecord:
     if dtype.kind in "Mm" and not isinstance(dtype, pd.ArrowDtype):
         arrays.put(place, series.array.asi8, INTEGER)
         kind, zone = "date" if dtype.kind == "M" else "duration", getattr(dtype, "tz", None)
-        return ColumnRecord(name=name, type=kind, unit=series.dt.unit, zone=zone and str(zone))
+        return ColumnRecord(name=name, type=kind, unit=series.dt.unit, zone=zone and _zone_name(str(zone)))
     if isinstance(dtype, pd.CategoricalDtype):
         arrays.put(place, series.cat.codes, INTEGER)
-        return ColumnRecord(name=name, type="category", levels=labels(dtype.categories), ordered=bool(dtype.ordered))
+        levels = labels(dtype.categories)
+        kind = "numerals" if Numeral in map(type, levels) else "category"
+        return ColumnRecord(name=name, type=kind, levels=levels, ordered=bool(dtype.ordered))
     codes, distinct = pd.factorize(series)
     arrays.put(place, codes, INTEGER)
     kind = "text" if isinstance(dtype, pd.StringDtype) else "labels"
     return ColumnRecord(name=name, type=kind, levels=[as_label(value) for value in distinct])
+
+
+def _zone_name(zone: str) -> str:
+    """A name that pandas knows. A zone of dateutil's prints as "tzfile('/usr/share/zoneinfo/Europe/Paris')".
+
+    One with no such name becomes UTC, in which the instants are the same.
+    """
+    if offset := re.fullmatch(r"tzoffset\(.*, (-?\d+)\)", zone):
+        return str(timezone(timedelta(seconds=int(offset[1]))))
+    name = re.sub(r"^tzfile\('(.*zoneinfo/)?(.*)'\)$", r"\2", zone)
+    return name if re.fullmatch(r"UTC([+-]\d\d:\d\d)?", name) or name in available_timezones() else "UTC"
 
 
 def _restore(record: ColumnRecord, place: str, count: int, arrays: Reader) -> pd.Series:
@@ -88,10 +105,12 @@ def _restore(record: ColumnRecord, place: str, count: int, arrays: Reader) -> pd
     if record.type in _TIMES:
         ticks = arrays.array(place, [count], INTEGER)
         times = pd.Series(ticks.view(f"{_TIMES[record.type]}[{record.unit}]"), name=record.name)
-        return times.dt.tz_localize("UTC").dt.tz_convert(record.zone) if record.zone else times
-    levels = record.levels or []
+        return times.dt.tz_localize("UTC").dt.tz_convert(_zone_name(record.zone)) if record.zone else times
+    levels: Any = record.levels or []
     codes = arrays.indices(place, count, len(levels), start=-1)
-    if record.type == "category":
+    if record.type == "numerals":
+        levels = pd.Index([as_written(str(level), isinstance(level, str)) for level in levels], object)
+    if record.type in ("category", "numerals"):
         return pd.Series(pd.Categorical.from_codes(codes, levels, record.ordered), name=record.name)
     values = np.array([*levels, None], object)[codes]
-    return pd.Series(values, name=record.name, dtype="str" if record.type == "text" else object)
+    return pd.Series(values, name=record.name, dtype=None if record.type == "text" else object)

@@ -177,7 +177,7 @@ class PairingRecord(Record):
 
 class ColumnRecord(Record):
     name: Label | None = None
-    type: Literal["float", "float32", "integer", "date", "duration", "text", "category", "labels"]
+    type: Literal["float", "float32", "integer", "date", "duration", "text", "category", "labels", "numerals"]
     levels: list[Label] | None = None
     ordered: bool = False
     unit: Literal["s", "ms", "us", "ns"] = "ns"

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
-from linkfit.data.files import delimited
+from linkfit.data.files import textfile
 
 AGES = pd.DataFrame({"age": np.arange(1, 41), "y": np.arange(40) % 7})
 
@@ -31,5 +31,5 @@ def test_a_file_parsed_in_many_runs_is_the_same_file(tmp_path, monkeypatch, endi
     (path := tmp_path / "rows.csv").write_text(
         "A title" + ending + frame.to_csv(index=False, lineterminator=ending), newline=""
     )
-    monkeypatch.setattr(delimited, "_RUN_BYTES", 50)
+    monkeypatch.setattr(textfile, "_RUN_BYTES", 50)
     assert_array_equal(lf.read(path), frame)

@@ -1,6 +1,7 @@
 import pickle
 from datetime import date
 from decimal import Decimal
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,24 @@ def test_stated_marks_apply_to_text_and_categories(tmp_path):
     frame = read(tmp_path / "a.parquet", na=["NA", "low"])
     assert frame.attrs["missing_marks"] == {"country": {"NA": 1}, "dose": {"low": 1}}
     assert frame[["country", "dose"]].count().tolist() == [1, 2]
+
+
+def test_stated_marks_apply_to_numbers(tmp_path):
+    write_parts(tmp_path, {"n": [-99, 0, 4], "x": pa.array([-9.9, 0, 1], pa.float32())})
+    assert read(tmp_path, na=[-99, "-9.9", "0"]).attrs["missing_marks"] == {"n": {"-99": 1, "0": 1}, "x": ANY}
+    assert read(tmp_path, na=[-99, "-9.9"]).count().tolist() == [2, 2]
+
+
+def test_a_part_with_no_extension_is_read(tmp_path):
+    write_parts(tmp_path, {"x": [1]})
+    parquet.write_table(pa.table({"x": [0]}), tmp_path / "000000_0")
+    (tmp_path / "README").write_text("notes")
+    assert read(tmp_path)["x"].tolist() == [0, 1]
+
+
+def test_folders_named_by_codes_stay_apart(tmp_path):
+    pd.DataFrame({"x": [1, 2], "code": ["1.1", "1.10"]}).to_parquet(tmp_path, partition_cols=["code"])
+    assert sorted(read(tmp_path)["code"]) == ["1.1", "1.10"]
 
 
 def test_database_types_become_numbers_and_dates(tmp_path):

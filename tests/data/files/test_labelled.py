@@ -1,5 +1,6 @@
 import sys
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,17 @@ from linkfit.data.files import File, read
 from linkfit.errors import DataError
 
 
-@pytest.fixture(params=["dta", "sav"])
+def saved(frame, path, labels):
+    write = {
+        ".dta": pyreadstat.write_dta,
+        ".sav": pyreadstat.write_sav,
+        ".zsav": partial(pyreadstat.write_sav, compress=True),
+    }
+    write[path.suffix](frame, str(path), variable_value_labels=labels)
+    return path
+
+
+@pytest.fixture(params=["dta", "sav", "zsav"])
 def path(request, tmp_path):
     frame = pd.DataFrame(
         {
@@ -23,8 +34,7 @@ def path(request, tmp_path):
     )
     labels = {"dose": {1: "low", 2: "medium", 3: "high"}, "twice": {1: "yes", 2: "yes"}, "age": {99: "refused"}}
     path = tmp_path / f"survey.{request.param}"
-    getattr(pyreadstat, f"write_{request.param}")(frame, str(path), variable_value_labels=labels)
-    return path
+    return saved(frame, path, labels)
 
 
 def test_labels_are_categories_in_the_order_of_their_codes(path):
@@ -41,7 +51,15 @@ def test_other_columns_keep_their_kind(path):
     frame = read(path)
     assert frame["age"].tolist() == [30.5, 40, 50]
     assert frame["town"].fillna("?").tolist() == ["NA", "?", "Köln"]
-    assert (frame["town"].dtype, frame["day"].dtype.kind) == ("str", "M")
+    assert frame["day"].dtype.kind == "M"
+
+
+def test_a_measurement_with_one_labelled_value_stays_a_number(path):
+    ages = pd.DataFrame({"age": [99, *range(60, 90)]})
+    assert read(saved(ages, path, {"age": {89: "89 or older"}}))["age"].max() == 99
+    with pytest.raises(DataError, match=r"99 is labelled 'refused'.*na=\['99'\]"):
+        read(saved(ages, path, {"age": {99: "refused"}}), columns=["age"])
+    assert [read(path, na=na)["age"].max() for na in (["99"], ["refused"], [])] == [89, 89, 99]
 
 
 def test_batches_name_rows_of_the_file(path):
@@ -60,3 +78,10 @@ def test_a_missing_extra_is_named_with_its_command(write, monkeypatch):
 def test_a_file_that_is_not_what_its_name_says_is_refused(write, suffix, text):
     with pytest.raises(DataError, match=f"data.{suffix} is damaged or is not"):
         read(write(text, f"data.{suffix}"))
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.jsonl", "{}\n\n{}\n"), ("a.json", "[{},\n{}]")])
+def test_json_records_are_rows_whatever_is_nested_in_them(write, name, text):
+    path = write(text.format('{"a": "3.0", "id": 4611686018427387905, "log": [1]}', '{"a": 7, "log": {"b": 2}}'), name)
+    frame = read(path)
+    assert (frame["a"].tolist(), frame["id"].tolist()) == (["3.0", "7"], [2**62 + 1, pd.NA])

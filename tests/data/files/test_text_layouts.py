@@ -109,7 +109,7 @@ def test_standard_input_can_be_loaded_again_and_pickled(monkeypatch):
     file = File("-")
     assert file.load(["rate"]).locate(1) == "line 3 of standard input"
     assert_frame_equal(pickle.loads(pickle.dumps(file)).load().frame, EXPECTED)
-    assert (file.paths, file.streams) == ([], False)
+    assert (file.paths, file.reader.streams) == ([], False)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -134,9 +134,30 @@ def test_another_encoding_is_an_option_that_the_error_names(write, encoding):
 def test_a_fault_far_down_is_named_by_load_and_batches(write, last, message):
     file = File(write("x,town\n" + "1.5,Bath\n" * 5000 + last, encoding="cp1252"))
     with pytest.raises(DataError, match=message):
-        file.load(["x"])
+        file.load(["x", "town"])
     with pytest.raises(DataError, match=message):
-        list(file.batches(["x"], 999))
+        list(file.batches(["x", "town"], 999))
+
+
+@pytest.mark.parametrize("label", ["Summe", "All sites", ""])
+@pytest.mark.parametrize("at", [0, 12])
+def test_a_row_of_totals_is_found_by_its_sums(write, label, at):
+    rows = [f"site {i},{3 + 2 * i},{8.3 + i / 1000:.1f}\n" for i in range(12)]
+    rows.insert(at, f"{label},168,99.7\n")
+    file = File(write("site,n,share\n" + "".join(rows)))
+    for column in ("n", "share"):
+        with pytest.raises(DataError, match=f"line {at + 2} .* sum of the others in '{column}'"):
+            list(file.batches([column], 5))
+    assert len(file.load(["n"], every_row=True).frame) == 13
+
+
+def test_doubled_doses_are_no_totals(write):
+    assert len(read(write("dose,y\n0,0\n1,1\n1,0\n2,0\n4,0\n8,0\n16,1\n"))) == 7
+
+
+def test_a_stray_quote_in_a_column_that_is_not_read_swallows_no_rows(write):
+    with pytest.raises(DataError, match="quote on line 402"):
+        read(write("x,note,y\n" + "1,a,2\n" * 400 + '1,"b,2\n1,a,2\n1,"c,2\n'), columns=["x", "y"])
 
 
 def test_total_is_an_ordinary_level_where_it_recurs(write):

@@ -1,5 +1,4 @@
 from functools import reduce
-from operator import and_
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from linkfit.data.files import File, read
-from linkfit.data.files.cells import Conventions
+from linkfit.data.files.cells import ANY, Decimals, narrowed
 from linkfit.errors import DataError, LinkfitError
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -35,13 +34,19 @@ def test_usual_marks_are_missing_numbers_and_are_counted(column, mark):
     assert values.attrs == ({"missing_marks": {"x": {mark.strip(): 2}}} if mark else {})
 
 
-def test_none_is_a_level_and_na_is_missing_unless_told_otherwise(column):
-    values = column("None", "NA", "FR", ".", "")
-    assert values.fillna("?").tolist() == ["None", "?", "FR", ".", "?"]
-    assert (values.dtype, values.attrs) == ("str", {"missing_marks": {"x": {"NA": 1}}})
-    assert column("NA", "FR", na=[]).tolist() == ["NA", "FR"]
-    assert column("NA", na=[]).tolist() == ["NA"]
-    assert column("NA", "unknown", na="unknown").isna().tolist() == [False, True]
+def test_none_is_a_level_and_a_bare_na_is_missing_unless_told_otherwise(write):
+    path = write('x,n\nNone,1\nNA,2\n"NA",1\n.,1\n,1\n NA ,1\nunknown,1\n')
+    frame = read(path)
+    assert frame["x"].fillna("?").tolist() == ["None", "?", "NA", ".", "?", "?", "unknown"]
+    assert frame.attrs == {"missing_marks": {"x": {"NA": 2}}}
+    assert read(path, na="unknown")["x"].fillna("?").tolist() == ["None", "NA", "NA", ".", "?", "NA", "?"]
+
+
+def test_a_bare_na_among_codes_needs_the_option_unless_they_are_quoted(write):
+    with pytest.raises(DataError, match=r"'country'.*'ZA'.*na=\[\]"):
+        read(path := write("country,n\nZA,1\nNA,2\nBW,1\n"))
+    assert [read(path, na=na)["country"].count() for na in ([], ["NA"])] == [3, 2]
+    assert read(write('country,n\n"ZA",1\nNA,2\n"BW",1\n'))["country"].count() == 2
 
 
 def test_stated_marks_join_the_usual_ones_in_numbers(column):
@@ -141,9 +146,12 @@ AWKWARD = ["", "NA", "7", "-7", "007", "1.5", "1,5", "1,234", "1.234", "1 234", 
 @seeded
 @given(st.lists(st.sampled_from(AWKWARD), min_size=1, max_size=4), st.booleans())
 def test_a_column_means_the_same_however_its_rows_are_split(cells, commas_likely):
-    conventions = Conventions(commas_likely=commas_likely)
-    apart = reduce(and_, (conventions.weigh(pa.chunked_array([[cell]])) for cell in cells))
-    assert conventions.notation(apart) == conventions.notation(conventions.weigh(pa.chunked_array([cells])))
+    decimals, cells = (
+        Decimals(comma_is_likely=commas_likely),
+        [cell for cell in cells if cell not in ("", "NA")] or ["7"],
+    )
+    apart = reduce(lambda possible, cell: narrowed(possible, pa.chunked_array([[cell]]))[0], cells, ANY)
+    assert decimals.notation(apart) == decimals.notation(narrowed(ANY, pa.chunked_array([cells]))[0])
 
 
 @seeded

@@ -3,6 +3,7 @@ from datetime import date
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 
 from linkfit.data.files import File, read
 from linkfit.errors import DataError, OptionError
@@ -60,8 +61,34 @@ def test_a_number_stored_as_text_can_be_ambiguous(path):
         read(path, sheet="2020", columns=["b"])
 
 
-def test_a_cell_merged_down_a_column_labels_each_row(tmp_path):
-    index = pd.MultiIndex.from_product([["North", "South"], ["F", "M"]], names=["region", "sex"])
-    frame = pd.DataFrame({"deaths": [1, 2, 3, 4]}, index)
-    frame.to_excel(tmp_path / "a.xlsx", merge_cells=True)
-    pd.testing.assert_frame_equal(read(tmp_path / "a.xlsx"), frame.reset_index())
+@pytest.mark.parametrize("suffix", ["xlsx", "ods"])
+def test_a_cell_merged_down_a_column_labels_each_row(tmp_path, suffix):
+    index = pd.MultiIndex.from_product([["North", "South", "East"], ["F", "M"]], names=["region", "sex"])
+    frame = pd.DataFrame({"deaths": [1, 2, 3, 4, 5, 6]}, index)
+    frame.to_excel(
+        path := tmp_path / f"a.{suffix}", merge_cells=True, engine={"xlsx": "openpyxl", "ods": "odf"}[suffix]
+    )
+    pd.testing.assert_frame_equal(read(path), frame.reset_index())
+
+
+def test_the_first_visible_sheet_of_an_old_workbook_is_read(tmp_path):
+    book = xlwt.Workbook()
+    hidden, shown = book.add_sheet("draft"), book.add_sheet("final")
+    hidden.visibility = 1
+    for sheet, rows in ((hidden, [["a", "b"], [0, 0]]), (shown, [["town", "rate"], [None, 1.5], [None, 2]])):
+        for top, row in enumerate(rows):
+            for left, cell in enumerate(row):
+                if cell is not None:
+                    sheet.write(top, left, cell)
+    shown.write_merge(1, 2, 0, 0, "Bath")
+    book.save(tmp_path / "a.xls")
+    assert read(tmp_path / "a.xls").to_dict("list") == {"town": ["Bath", "Bath"], "rate": [1.5, 2]}
+
+
+def test_beside_decimal_commas_a_point_in_a_text_cell_needs_the_option(tmp_path):
+    frame = pd.DataFrame({"dose": ["2,48", "8,03"], "income": ["4.303", "5.187"], "ratio": [1.234, 2.345]})
+    frame.to_excel(path := tmp_path / "a.xlsx", index=False)
+    assert read(path, columns=["dose", "ratio"]).to_dict("list") == {"dose": [2.48, 8.03], "ratio": [1.234, 2.345]}
+    with pytest.raises(DataError, match="decimal="):
+        read(path, columns=["income"])
+    assert read(path, decimal=",")["income"].tolist() == [4303, 5187]

@@ -28,10 +28,10 @@ def sampled(monkeypatch):
 def test_sorted_files_need_few_passes(name, order, tmp_path):
     case = CASES[name]
     frame = case.simulate(ROWS).sort_values(order).assign(w=[0.5, 2.0] * (ROWS // 2))
-    fit = case.fit(as_parquet(tmp_path, frame, CUTS), weights="w", stream=True)
+    fit = case.fit(as_parquet(tmp_path, frame, CUTS), weights="w", cov="model", stream=True)
     # The first pass and Newton's; the gamma adds one each for its dispersion and its expected information.
     assert passes(fit) <= 1 + 4 + 2 * (name == "gamma-log")
-    same_fit(fit, case.fit(frame, weights="w"))
+    same_fit(fit, case.fit(frame, weights="w", cov="model"))
 
 
 def test_every_row_has_the_same_chance_of_a_place_in_a_bounded_sample(tmp_path, monkeypatch):
@@ -39,7 +39,9 @@ def test_every_row_has_the_same_chance_of_a_place_in_a_bounded_sample(tmp_path, 
     monkeypatch.setattr(streams, "_MOST_ROWS", 1_000)
     frame = pd.DataFrame({"position": np.arange(ROWS)})
     for data in (as_parquet(tmp_path, frame), as_dask(frame, CUTS)):
-        rows, sample = sampling.reduce_and_sample(open_data(data).tables(["position"], True), lambda table: table.rows)
+        rows, sample = sampling.reduce_and_sample(
+            open_data(data).tables(["position"], stream=True), lambda table: table.rows
+        )
         positions = np.concatenate([table["position"] for table in sample])
         quarters = np.histogram(positions, 4, (0, ROWS))[0]
         assert rows == ROWS

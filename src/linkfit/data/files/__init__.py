@@ -1,6 +1,6 @@
 """Files as people really have them in; pandas frames out."""
 
 from linkfit.data.files.file import File, read
-from linkfit.data.files.source import Loaded, ReadOptions
+from linkfit.data.files.reader import ReadOptions
 
-__all__ = ["File", "Loaded", "ReadOptions", "read"]
+__all__ = ["File", "ReadOptions", "read"]

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import ipc, parquet
 
-from linkfit.data.files.cells import Cells, Conventions, to_pandas, without
-from linkfit.data.files.source import Column, Loaded, ReadOptions, reading
-from linkfit.data.labels import united
+from linkfit.data.columns import to_pandas
+from linkfit.data.files.cells import ANY, Cells, Decimals, narrowed
+from linkfit.data.files.reader import Column, Loaded, ReadOptions, Request, reading, without
+from linkfit.data.labels import as_label, united
 from linkfit.errors import DataError
 
 
@@ -55,37 +56,27 @@ class Part:
         return any(key.startswith(b"_PL_CATEGORICAL") for key in metadata or ())
 
     def tables(self, names: Sequence[str], rows: int | None) -> Iterator[pa.Table]:
-        """The columns in runs of `rows`, or else whole."""
+        """The columns in runs of `rows` (from Parquet), or else whole."""
         stored = [self.stored[name] for name in names if name not in self.keys]
         with reading(self.name, self.kind):
-            yield from self._stored(stored, rows)
-
-    def _stored(self, stored: list[str], rows: int | None) -> Iterator[pa.Table]:
-        if not self.is_parquet:
-            table = self._ipc().read_all().select(stored)
-            table.validate(full=True)
-            yield from (table.slice(at, rows) for at in range(0, len(table), rows)) if rows else [table]
-            return
-        # Without a buffer's size, a column's whole row group is fetched at once.
-        buffer = 1 << 18 if rows else 0
-        with parquet.ParquetFile(
-            self.path, buffer_size=buffer, pre_buffer=False, page_checksum_verification=True
-        ) as file:
-            if rows:
-                yield from (pa.Table.from_batches([batch]) for batch in file.iter_batches(rows, columns=stored))
-            else:
-                yield file.read(stored)
+            if not self.is_parquet:
+                (table := self._ipc().read_all().select(stored)).validate(full=True)
+                yield table
+                return
+            # Without a buffer's size, a column's whole row group is fetched at once.
+            settings = {"buffer_size": 1 << 18 if rows else 0, "pre_buffer": False, "page_checksum_verification": True}
+            with parquet.ParquetFile(self.path, **settings) as file:
+                yield from map(pa.table, file.iter_batches(rows, columns=stored)) if rows else [file.read(stored)]
 
     def cells(self, table: pa.Table, name: str) -> Cells:
         if name in self.keys:
             return pa.chunked_array([pa.repeat(self.keys[name], table.num_rows)])
         return table[self.stored[name]]
 
-    def locate(self, start: int, row: int) -> str:
-        return f"row {start + row + 1} of {self.name}"
-
 
 class Columnar:
+    """Reads the parts as one table."""
+
     def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
         self.parts = parts
         self.na = options.na or ()
@@ -98,34 +89,28 @@ class Columnar:
             self._type_key(key)
 
     def _type_key(self, key: str) -> None:
-        parts, conventions = [part for part in self.parts if key in part.keys], Conventions(na=(), stated=".")
-        cells = pa.chunked_array([[part.keys[key].as_py() for part in parts]])
-        values, _ = conventions.convert(cells, conventions.notation(conventions.weigh(cells)))
-        for part, value in zip(parts, pa.array(values), strict=True):
+        """A folder's name is typed as a cell of text is, unless that would make two names one."""
+        parts = [part for part in self.parts if key in part.keys]
+        cells = pa.chunked_array([[part.keys[key].as_py() or None for part in parts]], pa.string())
+        fitting, converted = narrowed(ANY, cells)
+        values = converted.get(Decimals(".").notation(fitting), cells)
+        for part, value in zip(parts, values if len(values.unique()) == len(cells.unique()) else cells, strict=True):
             part.keys[key] = value
 
-    def load(self, wanted: Sequence[int], strict: bool) -> Loaded:
-        types = self._types(wanted, strict)
-        tables = [table for part in self.parts for table in part.tables(list(types), None)]
-        columns = []
-        for name, common in types.items():
-            pieces = [self._cast(part, table, name, common) for part, table in zip(self.parts, tables, strict=True)]
-            columns.append(self._column(name, pa.chunked_array([c for cells in pieces for c in cells.chunks], common)))
-        starts = [0, *accumulate(map(len, tables))]
-        return Loaded.of(list(types), columns, starts[-1], partial(self._locate, starts))
-
-    def batches(self, wanted: Sequence[int], rows: int) -> Iterator[Loaded]:
-        types = self._types(wanted, strict=True)
-        for part in self.parts:
-            start = 0
-            for table in part.tables(list(types), rows):
-                columns = [self._column(name, self._cast(part, table, name, kind)) for name, kind in types.items()]
-                yield Loaded.of(list(types), columns, len(table), partial(part.locate, start))
-                start += len(table)
-
-    def _locate(self, starts: list[int], row: int) -> str:
-        at = bisect_right(starts, row) - 1
-        return self.parts[at].locate(0, row - starts[at])
+    def blocks(self, request: Request) -> Iterator[Loaded]:
+        types = self._types(request.columns, request.strict)
+        pieces = ((part, table) for part in self.parts for table in part.tables(list(types), request.rows))
+        starts = dict.fromkeys(self.parts, 0)
+        for together in ([piece] for piece in pieces) if request.rows else [list(pieces)]:
+            columns = []
+            for name, common in types.items():
+                chunks = [chunk for piece in together for chunk in self._cast(*piece, name, common).chunks]
+                columns.append(
+                    self._column(name, pa.chunked_array(chunks, common), () if request.verbatim else self.na)
+                )
+            places = [(part.name, starts[part], len(table)) for part, table in together]
+            starts |= {part: starts[part] + len(table) for part, table in together}
+            yield Loaded.of(list(types), columns, sum(len(table) for _, table in together), partial(_locate, places))
 
     def _types(self, wanted: Sequence[int], strict: bool) -> dict[str, pa.DataType]:
         names = [self.names[column] for column in wanted]
@@ -164,22 +149,24 @@ class Columnar:
                 f"Column {name!r} of {part.name} does not fit {common}. Store it as text, or leave it out."
             ) from None
 
-    def _column(self, name: str, cells: Cells) -> Column:
-        marks: dict[str, int] = {}
-        if self.na and pa.types.is_large_string(cells.type):
-            cells, marks = without(cells, self.na)
-        values = to_pandas(cells)
-        if pa.types.is_dictionary(cells.type) and self.parts[0].has_arbitrary_order(name):
-            values = values.cat.reorder_categories(sorted(values.cat.categories))
-        elif pa.types.is_dictionary(cells.type) and cells.num_chunks > 1:
-            # A fit's reference level must not depend on whether the parts are loaded or streamed.
-            parts = (chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks)
-            values = values.cat.reorder_categories(united(list(parts), cells.type.ordered))
-        if self.na and pa.types.is_dictionary(cells.type):
-            marked = values.cat.categories.intersection(self.na)
-            marks = {mark: count for mark in marked if (count := int((values == mark).sum()))}
-            values = values.cat.remove_categories(marked)
-        return values, marks
+    def _column(self, name: str, cells: Cells, na: Sequence[str]) -> Column:
+        if not pa.types.is_dictionary(cells.type):
+            cells, marks = without(cells, na) if na else (cells, {})
+            return to_pandas(cells), marks
+        # A fit's reference level must not depend on whether the parts are loaded or streamed.
+        levels = united([chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks], cells.type.ordered)
+        levels = sorted(levels) if self.parts[0].has_arbitrary_order(name) else levels
+        values = to_pandas(cells).cat.reorder_categories(levels)
+        marked = [level for level in levels if str(as_label(level)) in na]
+        marks = {str(as_label(mark)): count for mark in marked if (count := int((values == mark).sum()))}
+        return values.cat.remove_categories(marked) if marked else values, marks
+
+
+def _locate(places: Sequence[tuple[str, int, int]], row: int) -> str:
+    """`places` has the file, first row and length of each piece of a block."""
+    ends = list(accumulate(length for *_, length in places))
+    name, start, length = places[at := bisect_right(ends, row)]
+    return f"row {start + row - (ends[at] - length) + 1} of {name}"
 
 
 def _usable(stored: pa.DataType) -> pa.DataType:

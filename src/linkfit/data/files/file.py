@@ -5,22 +5,29 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from linkfit.data.files.delimited import Delimited, open_text
-from linkfit.data.files.labelled import Spss, Stata
-from linkfit.data.files.source import Loaded, ReadOptions, Source, reading
+from linkfit.data.columns import as_factor, from_series
+from linkfit.data.files.delimited import Delimited
+from linkfit.data.files.labelled import Labelled, Spss, Stata
+from linkfit.data.files.reader import Loaded, Reader, ReadOptions, Request, reading
+from linkfit.data.files.records import JsonRecords
+from linkfit.data.files.text import TextReader
 from linkfit.data.files.textfile import TextFile
+from linkfit.data.labels import natural_key
+from linkfit.data.table import check_columns, from_frame
 from linkfit.errors import DataError, OptionError, listing, suggestion
 
 _PARQUET = (".parquet", ".pq", ".parq")
 _ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_LABELLED: dict[str, type[Stata | Spss]] = {".dta": Stata, ".sav": Spss, ".zsav": Spss}
-_UNREAD = (".json", ".jsonl", ".rds", ".rda", ".rdata", ".sas7bdat", ".xpt", ".pkl", ".pickle", ".numbers")
+_LABELLED: dict[str, type[Labelled]] = {".dta": Stata, ".sav": Spss, ".zsav": Spss}
+_LABELLED |= dict.fromkeys((".json", ".jsonl", ".ndjson"), JsonRecords)
+_UNREAD = (".rds", ".rda", ".rdata", ".sas7bdat", ".xpt", ".pkl", ".pickle", ".numbers")
 _DEFAULTS = ReadOptions()
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -28,48 +35,37 @@ _WILDCARD = re.compile(r"[*?[]")
 class File:
     """A table in a file, in a folder or glob of Parquet files, or on standard input ("-")."""
 
-    columns: list[str]
-    size: int  # Roughly the bytes of data.
-    streams: bool  # Whether `batches` works in bounded memory.
-    paths: list[Path]
-
     def __init__(self, path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> None:
         self.name = "standard input" if path == "-" else os.fspath(path)
         with reading(self.name, "a table"):
-            if path == "-":
-                self.paths = []
-                self._source: Source = open_text(
-                    TextFile(self.name, sys.stdin.buffer.read(), options.encoding), options
-                )
-            else:
-                paths, root = _find(self.name)
-                self.paths = [each.absolute() for each in paths]
-                self._source = _open(paths, root, self.name, options)
-        self.columns, self.size, self.streams = list(self._source.names), self._source.size, self._source.streams
+            paths, root = ([], None) if path == "-" else _find(self.name)
+            self.reader = (
+                _open(paths, root, self.name, options)
+                if paths
+                else _open_text(sys.stdin.buffer.read(), self.name, options)
+            )
+        self.paths, self.columns = [each.absolute() for each in paths], self.reader.names
 
     @property
     def is_text(self) -> bool:
-        return isinstance(self._source, Delimited)
+        return isinstance(self.reader, TextReader)
 
-    def load(self, columns: Sequence[str] | None = None) -> Loaded:
-        """These columns; or all of them, with any that has no one meaning left as text."""
-        if columns is None:
-            return self._source.load(range(len(self.columns)), strict=False)
-        return self._source.load(self._positions(columns), strict=True)
+    def load(self, columns: Sequence[str] | None = None, **how: Any) -> Loaded:
+        """Every row. Without `columns`, any that has no one meaning is left as text."""
+        (loaded,) = self.batches(columns, None, **how)
+        return loaded
 
-    def batches(self, columns: Sequence[str], rows: int) -> Iterator[Loaded]:
-        """What `load` gives, at most `rows` at a time. Each call starts again from the top."""
-        if rows < 1:
-            raise OptionError(f"rows={rows!r} must be at least 1.")
-        return self._source.batches(self._positions(columns), rows)
-
-    def _positions(self, columns: Sequence[str]) -> list[int]:
-        for name in columns:
+    def batches(self, columns: Sequence[str] | None, rows: int | None, **how: Any) -> Iterator[Loaded]:
+        """The same values, about `rows` at a time. `how` has the other fields of a `Request`."""
+        for name in columns or ():
             if name not in self.columns:
                 raise DataError(f"{self.name} has no column {name!r}. {suggestion(name, self.columns)}")
             if (count := self.columns.count(name)) > 1:
                 raise DataError(f"{self.name} has {count} columns named {name!r}. Give each its own name.")
-        return [self.columns.index(name) for name in dict.fromkeys(columns)]
+        positions = (
+            range(len(self.columns)) if columns is None else list(map(self.columns.index, dict.fromkeys(columns)))
+        )
+        return self.reader.blocks(Request(positions, rows=rows, strict=columns is not None, **how))
 
 
 def _find(name: str) -> tuple[list[Path], Path | None]:
@@ -81,7 +77,7 @@ def _find(name: str) -> tuple[list[Path], Path | None]:
         beside = [each.name for each in path.parent.glob("*") if each.suffix == path.suffix]
         raise DataError(f"There is no file {name!r}. {suggestion(path.name, beside) if beside else ''}".strip())
     if path.is_dir():
-        root, found = path, [each for each in path.rglob("*") if each.suffix.lower() in _PARQUET]
+        root, found = path, [each for each in path.rglob("*") if _is_parquet(each)]
     elif path.exists():
         return [path], None
     else:
@@ -92,9 +88,9 @@ def _find(name: str) -> tuple[list[Path], Path | None]:
     found = [each for each in found if each.is_file() and not _is_hidden(each.relative_to(root))]
     if not found:
         raise DataError(f"No Parquet file is found at {name!r}.")
-    if len(found) > 1 and (others := [str(each) for each in found if each.suffix.lower() not in _PARQUET]):
+    if len(found) > 1 and (others := [str(each) for each in found if not _is_parquet(each)]):
         raise DataError(f"Only Parquet files are read together, but {name!r} matches {listing(others, 3)}.")
-    return sorted(found, key=_natural_order), root
+    return sorted(found, key=natural_key), root
 
 
 def _is_hidden(path: Path) -> bool:
@@ -102,12 +98,15 @@ def _is_hidden(path: Path) -> bool:
     return any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
 
 
-def _natural_order(path: Path) -> list[str]:
-    """Puts part.2 before part.10, so that rows come in the order they were written."""
-    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", str(path))]
+def _is_parquet(path: Path) -> bool:
+    """Hive and Athena write their parts with no extension."""
+    if path.suffix.lower() in _PARQUET or not path.is_file():
+        return path.suffix.lower() in _PARQUET
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1" and not path.name.endswith((".tmp", ".bak", "~"))
 
 
-def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions) -> Source:
+def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions) -> Reader:
     path, suffix = paths[0].absolute(), paths[0].suffix.lower()
     if suffix in _WORKBOOKS:
         from linkfit.data.files.workbook import open_workbook
@@ -115,22 +114,27 @@ def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions)
         return open_workbook(path, name, options)
     if options.sheet is not None:
         raise OptionError(f"sheet={options.sheet!r} is for workbooks, and {name} is not one.")
-    if suffix in _PARQUET + _ARROW:
+    if suffix in _ARROW or _is_parquet(path):
         from linkfit.data.files.columnar import Columnar, Part
 
-        return Columnar([Part(each, root, is_parquet=suffix in _PARQUET) for each in paths], options)
+        return Columnar([Part(each, root, is_parquet=suffix not in _ARROW) for each in paths], options)
     if suffix in _LABELLED:
         return _LABELLED[suffix](path, name, options)
     if suffix in _UNREAD:
         raise DataError(f"{name} is in a format that linkfit does not read. Save it as CSV or Parquet.")
     # A pipe can be read only once.
-    return open_text(TextFile(name, path if path.is_file() else path.read_bytes(), options.encoding), options)
+    return _open_text(path if path.is_file() else path.read_bytes(), name, options)
+
+
+def _open_text(content: Path | bytes, name: str, options: ReadOptions) -> Reader:
+    return TextReader(Delimited(*TextFile(name, content, options.encoding).delimited(options.delimiter)), options)
 
 
 def read(
     path: str | os.PathLike[str],
     *,
     columns: Sequence[str] | None = None,
+    labels: Sequence[str] = (),
     sheet: str | int | None = None,
     encoding: str = "utf-8",
     na: Sequence[str] | None = None,
@@ -139,8 +143,8 @@ def read(
 ) -> pd.DataFrame:
     """Read a table as a fit would see it.
 
-    Takes CSV, TSV and whitespace tables (compressed too), Excel and OpenDocument workbooks, Stata, SPSS, Parquet
-    and Arrow. Titles, empty rows, delimiters and decimal commas need no option.
+    Takes CSV, TSV and whitespace tables (compressed too), Excel and OpenDocument workbooks, Stata, SPSS, Parquet,
+    Arrow and JSON records. Titles, empty rows, delimiters and decimal commas need no option.
 
     Parameters
     ----------
@@ -148,12 +152,14 @@ def read(
         A file, a folder or glob of Parquet files, or "-" for standard input.
     columns
         Read only these. Naming a column also makes an ambiguous 1,234 in it an error; otherwise it stays text.
+    labels
+        Columns of codes that look like numbers, such as 1.1 and 1.10. They keep their spelling, as categories.
     sheet
-        A sheet's name, or its position from 0. The default is the first that holds a table.
+        A sheet's name, or its position from 0. The default is the first visible one that holds a table.
     encoding
         The encoding of a text file, such as "cp1252" or "utf-16".
     na
-        The marks of a missing value in text columns, in place of NA and #N/A: `na=[]` keeps a country coded NA.
+        The marks of a missing value in text columns, in place of a bare NA and #N/A. `na=[]` keeps a country NA.
         Numeric columns take them as well as the usual ones, as in `na=["-99"]`. An empty cell is always missing.
     delimiter
         The character between cells, where the first lines do not show it. A space means any white space.
@@ -170,7 +176,18 @@ def read(
     >>> deaths = lf.read("deaths.xlsx", sheet="2020", columns=["Age", "Deaths"])  # doctest: +SKIP
     """
     options = ReadOptions(sheet, encoding, na, delimiter, decimal)  # type: ignore[arg-type]
-    loaded = File(path, options).load([columns] if isinstance(columns, str) else columns)
-    if loaded.marks:
-        loaded.frame.attrs["missing_marks"] = loaded.marks
-    return loaded.frame
+    file, labels = File(path, options), [labels] if isinstance(labels, str) else list(labels)
+    check_columns(labels, file.columns)
+    doubtful = file.reader.may_be_codes() if isinstance(file.reader, TextReader) else []
+    frame, marks, _ = file.load([columns] if isinstance(columns, str) else columns, labels={*labels, *doubtful})
+    merged: dict[str, list[str]] = {}
+    for at, (name, series) in enumerate(list(frame.items())):
+        if name in labels:
+            factor = from_frame({name: series}, [name]).factor(name)
+            frame.isetitem(at, pd.Categorical.from_codes(factor.codes, list(map(str, factor.levels)), factor.ordered))
+        elif name in doubtful and series.dtype == "category":
+            frame.isetitem(at, from_series(series))
+            if twins := [pair for pair in pairwise(as_factor(series).levels) if float(pair[0]) == float(pair[1])]:
+                merged[name] = list(map(str, twins[0]))
+    frame.attrs |= {key: found for key, found in (("missing_marks", marks), ("merged_spellings", merged)) if found}
+    return frame

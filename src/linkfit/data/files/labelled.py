@@ -1,23 +1,27 @@
 """Stata and SPSS files, whose coded values carry labels."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from linkfit.data.files.cells import to_pandas, without
-from linkfit.data.files.source import Column, Loaded, ReadOptions, reading
-from linkfit.errors import DataError
+from linkfit.data.columns import to_pandas
+from linkfit.data.files.reader import Column, Loaded, ReadOptions, Request, reading, without
+from linkfit.data.labels import as_label
+from linkfit.errors import DataError, warn
 
+_LONGEST_SCALE = 12  # points of a rating scale, which may have labels only at its ends
 Labels = Mapping[Any, str]
 
 
 class Labelled(ABC):
+    """Reads a file whole, and makes categories of its labelled codes."""
+
     kind: str
     streams = False
 
@@ -33,32 +37,37 @@ class Labelled(ABC):
     def _read(self, names: list[str]) -> tuple[pd.DataFrame, Mapping[str, Labels]]:
         """The stored codes, and the labels of each column that has some."""
 
-    def load(self, wanted: Sequence[int], strict: bool) -> Loaded:
-        names = [self.names[column] for column in wanted]
+    def blocks(self, request: Request) -> Iterator[Loaded]:
+        names = [self.names[column] for column in request.columns]
         with reading(self.name, self.kind):
             frame, labels = self._read(names or self.names[:1])
-        columns = [self._column(frame[name], labels.get(name, {})) for name in names]
-        return Loaded.of(names, columns, len(frame), partial(self._locate, 0))
+        columns = [
+            self._column(frame[name], {} if request.verbatim else labels.get(name, {}), request) for name in names
+        ]
+        yield from Loaded.of(names, columns, len(frame), self._locate).split(request.rows)
 
-    def batches(self, wanted: Sequence[int], rows: int) -> Iterator[Loaded]:
-        whole = self.load(wanted, strict=True)
-        for start in range(0, len(whole.frame), rows):
-            frame = whole.frame.iloc[start : start + rows].reset_index(drop=True)
-            yield Loaded(frame, {} if start else whole.marks, partial(self._locate, start))
+    def _locate(self, row: int) -> str:
+        return f"row {row + 1} of {self.name}"
 
-    def _locate(self, start: int, row: int) -> str:
-        return f"row {start + row + 1} of {self.name}"
-
-    def _column(self, codes: pd.Series, labels: Labels) -> Column:
-        marks: dict[str, int] = {}
-        if pd.api.types.infer_dtype(codes) in ("string", "date"):
-            values = pa.chunked_array([pa.array(codes, from_pandas=True)])
-            if not pa.types.is_date(values.type):
-                values, marks = without(values, ("", *(self.options.na or ())))
-            codes = to_pandas(values)
+    def _column(self, codes: pd.Series, labels: Labels, request: Request) -> Column:
+        na = () if request.verbatim else self.options.na or ()
+        na += tuple(str(code) for code, label in labels.items() if label in na)
+        values, marks = without(pa.chunked_array([pa.array(codes, from_pandas=True)]), ("", *na))
+        codes = to_pandas(values).rename(codes.name)
         present = set(codes.dropna().unique()) if labels else set()
-        # Labels of missing codes alone, such as "refused", leave a measurement a number.
-        if present.isdisjoint(labels):
+        labelled = {as_label(code): label for code, label in labels.items() if code in present}
+        is_measurement = codes.dtype.kind in "iuf" and len(present) > max(_LONGEST_SCALE, 2 * len(labelled))
+        if not labelled or (is_measurement and codes.name not in request.labels):
+            # A label such as "89 or older" repeats its number. Any other may stand for a missing value.
+            odd = [code for code, label in labelled.items() if str(code) not in re.findall(r"-?\d+", label)]
+            if odd and self.options.na is None:
+                message = (
+                    f"{codes.name!r} in {self.name} is a measurement, but its value {odd[0]} is labelled "
+                    f"{labelled[odd[0]]!r}. If that is a missing value, give na=['{odd[0]}']; if it is a number, na=[]."
+                )
+                if request.strict:
+                    raise DataError(message)
+                warn(message)
             return codes, marks
         order = sorted(present | {code for code in labels if pd.notna(code)})
         names = [labels.get(code, str(code).removesuffix(".0")) for code in order]

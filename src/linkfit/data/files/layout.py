@@ -14,22 +14,23 @@ Row = Sequence[str]
 Record = tuple[int, Row]
 
 SAMPLE_ROWS = 300
-# Also the size of PyArrow's blocks, of which a stream holds some tens.
-LONGEST_LINE = 1 << 21
+LONGEST_CELL = 1 << 21
 # Rarest in ordinary text first, since a tie goes to the earlier. A space stands for any run of white space.
 DELIMITERS = "\t;|, "
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a table lies among a file's rows and cells."""
+
     header: int  # The header's position among the rows.
     width: int
-    columns: list[tuple[int, str]]  # The position and name of each named column.
+    columns: dict[int, str]  # The name of each column that has one, by its position.
 
 
-def _prepared(line: str, delimiter: str) -> str:
-    """In a whitespace table every kind of space is one, and R escapes a quote with a backslash."""
-    return re.sub(r"\s", " ", line.strip()).replace('\\"', '""') + "\n" if delimiter == " " else line
+def single_spaced(line: str) -> str:
+    """A line of a whitespace table, with one space between its cells. R escapes a quote with a backslash."""
+    return " ".join(re.findall(r'"(?:[^"\\]|\\.|"")*"(?!\S)|\S+', line)).replace('\\"', '""') + "\n"
 
 
 def records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
@@ -39,9 +40,9 @@ def records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]
     def take() -> Iterator[str]:
         for line in lines:
             taken.append(line)
-            yield _prepared(line, delimiter)
+            yield line
 
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     number = 1
     try:
         for row in csv.reader(take(), delimiter=delimiter, skipinitialspace=True):
@@ -65,7 +66,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
         return "," if "," in lines[0] else "\t"
 
     def agreement(delimiter: str) -> int:
-        prepared = [_prepared(line, delimiter) for line in lines]
+        prepared = map(single_spaced, lines) if delimiter == " " else lines
         try:
             rows = list(csv.reader(prepared, delimiter=delimiter, skipinitialspace=True))
         except csv.Error:
@@ -127,8 +128,8 @@ def find_layout(rows: Sequence[Row], name: str) -> Layout:
     names = aligned(rows[header])
     if all(is_number(cell) or cell in NUMBER_MARKS for cell in names if cell):
         raise DataError(f"{name} has no header: its table starts with {listing(names)}. Add a row of column names.")
-    columns = [(at, cell) for at, cell in enumerate(names) if cell]
+    columns = {at: cell for at, cell in enumerate(names) if cell}
     # A delimiter that ends the header alone, or every row but the header, adds no column.
-    if columns[-1][0] >= width or any(any(row[len(names) :]) for row in body):
+    if max(columns) >= width or any(any(row[len(names) :]) for row in body):
         width = len(names)
     return Layout(header, width, columns)

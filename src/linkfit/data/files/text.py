@@ -1,160 +1,183 @@
-"""Tables whose cells are text, and so have to be given types."""
+"""A table whose cells are text, read as typed columns. The first rows suggest the types, and the rest confirm them."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linkfit.data.files.cells import Cells, Conventions, Evidence, to_pandas
-from linkfit.data.files.layout import SAMPLE_ROWS, Record, Row, find_layout
-from linkfit.data.files.source import Column, Loaded, ReadOptions, regroup
-from linkfit.errors import DataError
+from linkfit.data.columns import to_pandas, written_numbers
+from linkfit.data.files.cells import (
+    ANY,
+    NUMBER_MARKS,
+    NUMERIC,
+    Cells,
+    Decimals,
+    Notations,
+    narrowed,
+    proven_marks,
+    with_point,
+)
+from linkfit.data.files.delimited import Delimited
+from linkfit.data.files.reader import Column, Loaded, Marks, ReadOptions, Request, reading, without
+from linkfit.data.files.totals import Totals
+from linkfit.errors import DataError, listing
+from linkfit.numerics.threads import in_waves
 
-_TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
+_CODE = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")  # of countries and regions, among which NA is one
+_TEXT = ("text", "ambiguous", "digits", "empty")
 
 
-def _as_cells(rows: Sequence[Row], at: int) -> Cells:
-    return pa.chunked_array([pa.array([row[at] if at < len(row) else "" for row in rows], pa.large_string())])
+class _Converted(NamedTuple):
+    """A column in a run of rows. If its expected notation is not among those `fitting`, it must be read again."""
+
+    values: Cells
+    marks: Marks
+    fitting: Notations
 
 
-class TextTable(ABC):
-    """A subclass supplies the cells, as tables whose columns are named by their position in a row."""
+class _Block(NamedTuple):
+    columns: dict[int, _Converted]
+    totals: Totals
 
-    null_mark = ""  # What the nulls of a float64 column stand for.
 
-    def __init__(self, name: str, head: Sequence[Record], options: ReadOptions, delimiter: str | None) -> None:
-        self.name, self.delimiter = name, delimiter
-        self.layout = find_layout([row for _, row in head], name)
-        self.names = [name for _, name in self.layout.columns]
-        self.sample = [row for _, row in head[self.layout.header + 1 :] if any(row)]
-        if not self.sample:
-            raise DataError(f"{name} has a header but no rows.")
-        self._stated = Conventions(options.na, options.decimal, commas_likely=delimiter == ";")
-        self._surveyed: dict[frozenset[int], dict[int, str]] = {}
+class TextReader:
+    """Reads delimited text. `shown` gives the decimal marks that are proven, where the cells alone cannot."""
 
-    @abstractmethod
-    def tables(self, positions: Sequence[int]) -> Iterator[pa.Table]:
-        """These columns in runs of rows, less the empty rows. One that is already float64 is taken as it is."""
+    def __init__(self, cells: Delimited, options: ReadOptions, shown: frozenset[str] | None = None) -> None:
+        self.cells, self.name, self.na = cells, cells.name, options.na
+        self.positions, self.names = list(cells.layout.columns), list(cells.layout.columns.values())
+        self.size, self.streams = cells.file.size, isinstance(cells.file.content, Path)
+        self._marks = (*NUMBER_MARKS, *(self.na or ()))
+        self._fitting: dict[int, Notations] = {}  # of each column, as far as it has been read
+        self._confirmed: set[int] = set()
+        if shown is None:
+            marked = [
+                column for column, at in enumerate(self.positions) if re.search("[.,]", "".join(cells.sample[at]))
+            ]
+            shown = proven_marks(list(map(self._possible, marked)))
+        self.decimals = Decimals(options.decimal, shown, cells.delimiter == ";")
 
-    @abstractmethod
-    def locate(self, row: int) -> str: ...
+    def may_be_codes(self) -> list[str]:
+        """The columns that start with fractions as short as a code such as 1.10."""
+        samples = {column: " ".join(self.cells.sample[at]) for column, at in enumerate(self.positions)}
+        short = (column for column, text in samples.items() if "." in text and not re.search(r"\S{7}", text))
+        return [self.names[column] for column in short if self.decimals.notation(self._possible(column)) == "plain"]
 
-    def table(self, positions: Sequence[int]) -> pa.Table:
-        return pa.concat_tables(self.tables(positions))
+    def _possible(self, column: int) -> Notations:
+        if column not in self._fitting:
+            cells = [cell for cell in self.cells.sample[self.positions[column]] if cell not in self._marks]
+            self._fitting[column] = narrowed(ANY, pa.chunked_array([cells], pa.large_string()))[0]
+        return self._fitting[column]
 
-    @cached_property
-    def conventions(self) -> Conventions:
-        """The decimal marks shown come from every column, so a value never depends on which others are read."""
-        allowed = [found.decimals for found in self.first_evidence.values()] if self.delimiter else []
-        return replace(self._stated, shown=frozenset().union(*(marks for marks in allowed if len(marks) == 1)))
+    def _notations(self, request: Request) -> dict[int, str]:
+        return {
+            at: "verbatim" if request.verbatim else self.decimals.notation(self._possible(at)) for at in request.columns
+        }
 
-    @cached_property
-    def first_evidence(self) -> dict[int, Evidence]:
-        """What the first rows show of each column that holds a point or a comma."""
-        marked = [at for at in range(self.layout.width) if re.search("[.,]", "".join(self.sampled(at)))]
-        return {at: self._stated.weigh(_as_cells(self.sample, at)) for at in marked}
+    def blocks(self, request: Request) -> Iterator[Loaded]:
+        notations, blocks = self._notations(request), []
+        # The last row can change what the first means, so a stream takes a pass to learn its types.
+        if not self._confirmed.issuperset(request.columns):
+            blocks = [block for block in self._blocks(request) if not request.rows]
+            self._confirmed.update(() if request.verbatim else request.columns)
+        for column, notation in (confirmed := self._notations(request)).items():
+            if request.strict and notation == "ambiguous" and self.names[column] not in request.labels:
+                raise self._ambiguous(column)
+        start, held = 0, []
+        for block in blocks if blocks and confirmed == notations else self._blocks(request):
+            held.append(block)
+            if request.rows and 2 * sum(each.totals.rows for each in held) > request.rows:
+                yield from (loaded := self._loaded(request, held, start)).split(request.rows)
+                start, held = start + len(loaded.frame), []
+        if held:
+            yield from self._loaded(request, held, start).split(request.rows)
 
-    def sampled(self, at: int) -> list[str]:
-        return [row[at] for row in self.sample if at < len(row)]
+    def _blocks(self, request: Request) -> Iterator[_Block]:
+        """Read the rows in the notations that are expected, and note any that they rule out."""
+        notations = self._notations(request)
+        possible = {column: self._possible(column) for column in notations}
+        labels = {column for column in notations if self.names[column] in request.labels}
+        # The parser reads these itself, which is quicker. A mark such as -99 needs the text.
+        plain = (at for at in notations.keys() - labels if notations[at] == "plain" and possible[at] == {"plain", "."})
+        floats = set() if self.na else {self.positions[column] for column in plain}
+        positions = sorted({self.positions[column] for column in (0, *notations)})  # a total's label is in the first
 
-    def load(self, wanted: Sequence[int], strict: bool) -> Loaded:
-        table = self.table(self._positions(wanted))
-        return self._loaded(wanted, table, 0, self._survey([table], wanted, strict))
+        def read(number_and_run: tuple[int, bytes]) -> _Block:
+            number, run = number_and_run
+            table = self.cells.parse(run, not number, positions, floats, request.every_row)
+            columns = {
+                at: self._converted(at, table[str(self.positions[at])], possible[at], notation, at in labels, run)
+                for at, notation in notations.items()
+            }
+            return _Block(columns, Totals.of(table[0], {self.names[at]: each.values for at, each in columns.items()}))
 
-    def batches(self, wanted: Sequence[int], rows: int) -> Iterator[Loaded]:
-        # The last row can change what the first one means, so types take a pass of their own, once.
-        if (key := frozenset(wanted)) not in self._surveyed:
-            self._surveyed[key] = self.survey(wanted)
-        for start, table in regroup(self.tables(self._positions(wanted)), rows):
-            yield self._loaded(wanted, table, start, self._surveyed[key])
+        totals = Totals()
+        with reading(self.name, "a table in text"):
+            for block in in_waves(read, enumerate(self.cells.file.runs())):
+                self._fitting |= {at: self._fitting[at] & each.fitting for at, each in block.columns.items()}
+                totals += block.totals
+                yield block
+        if not request.every_row:
+            totals.check(partial(self.cells.locate, False, 0))
 
-    def survey(self, wanted: Sequence[int]) -> dict[int, str]:
-        return self._survey(self.tables(self._positions(wanted)), wanted, strict=True)
+    def _converted(
+        self, column: int, cells: Cells, possible: Notations, notation: str, is_label: bool, run: bytes
+    ) -> _Converted:
+        if notation == "verbatim":
+            return _Converted(cells.fill_null("NA"), {}, possible)
+        if cells.type == pa.float64():
+            return _Converted(cells, {"NA": cells.null_count}, possible)
+        text = pc.utf8_trim_whitespace(cells)
+        values, marks = without(text.fill_null("NA"), self._marks) if possible else (text, {})
+        fitting, converted = narrowed(possible, values)
+        if is_label and notation in NUMERIC & fitting:
+            return _Converted(with_point(notation, values), marks, fitting)
+        if notation == "empty" and self.na is None and notation in fitting:
+            return _Converted(values.cast(pa.float64()), marks, fitting)
+        if notation in _TEXT or notation not in fitting:
+            return _Converted(*self._words(column, cells, text, run), fitting)
+        return _Converted(converted[notation], marks, fitting)
 
-    def _positions(self, wanted: Sequence[int]) -> list[int]:
-        """Always with the first column, where a row of totals has its label."""
-        return sorted({self.layout.columns[column][0] for column in (0, *wanted)})
+    def _words(self, column: int, cells: Cells, text: Cells, run: bytes) -> tuple[Cells, Marks]:
+        """By default a bare NA is missing, and a quoted one is text."""
+        if self.na is not None:
+            return without(text.fill_null("NA"), ("", *self.na))
+        bare = pc.and_(pc.equal(text, "NA"), pc.not_equal(cells, "NA")).fill_null(True)
+        words, marks = without(pc.if_else(bare, None, text), ("", "#N/A"))
+        if count := pc.sum(bare).as_py():
+            others = words.drop_null().unique()[:1000].to_pylist()
+            codes = [word for word in others if _CODE.fullmatch(word)]
+            if 2 * len(codes) > len(others) and f'"{codes[0]}"'.encode() not in run:
+                raise DataError(
+                    f"Column {self.names[column]!r} of {self.name} holds NA among codes such as {listing(codes, 3)}. "
+                    "If it is one of them, give na=[] (--na alone); if it marks a missing value, na=['NA'] (--na NA)."
+                )
+        return words, {"NA": count, **marks}
 
-    def _cells(self, table: pa.Table, column: int) -> Cells:
-        return table[str(self.layout.columns[column][0])]
-
-    def _survey(self, tables: Iterable[pa.Table], wanted: Sequence[int], strict: bool) -> dict[int, str]:
-        """The notation of each column of text, from all of its rows."""
-        evidence: dict[int, Evidence] = {}
-        rows, totals, last = 0, 0, ""
-        for table in tables:
-            for column in wanted:
-                if not pa.types.is_floating((cells := self._cells(table, column)).type):
-                    evidence[column] = evidence.get(column, Evidence()) & self.conventions.weigh(cells)
-            rows += table.num_rows
-            if table.num_rows and not pa.types.is_floating((labels := self._cells(table, 0)).type):
-                totals += pc.sum(pc.match_substring_regex(labels, _TOTAL)).as_py()
-                last = labels[-1].as_py().strip()
-        if totals == 1 and rows > 2 and re.match(_TOTAL, last):
-            raise DataError(
-                f"The last row, {self.locate(rows - 1)}, is labelled {last!r} and would count as an observation. "
-                "Delete it, or move it up if it is one."
+    def _loaded(self, request: Request, blocks: list[_Block], start: int) -> Loaded:
+        columns: list[Column] = []
+        for at, notation in self._notations(request).items():
+            parts = [block.columns[at] for block in blocks]
+            cells = pa.chunked_array([chunk for part in parts for chunk in part.values.chunks], parts[0].values.type)
+            is_label = notation in NUMERIC and self.names[at] in request.labels
+            values = written_numbers(cells, are_codes=notation == "digits") if is_label else to_pandas(cells)
+            columns.append(
+                (values, sum((Counter(part.marks) for part in parts if any(part.marks.values())), Counter()))
             )
-        notations = {column: self.conventions.notation(found) for column, found in evidence.items()}
-        for column, notation in notations.items():
-            if strict and notation == "ambiguous":
-                raise self._ambiguous(column, evidence[column].separated)
-        return notations
+        names, rows = [self.names[at] for at in request.columns], sum(block.totals.rows for block in blocks)
+        return Loaded.of(names, columns, rows, partial(self.cells.locate, request.every_row, start))
 
-    def _ambiguous(self, column: int, cell: str) -> DataError:
-        row = 0
-        for table in self.tables(self._positions([column])):
-            if (at := pc.index(pc.utf8_trim_whitespace(self._cells(table, column)), cell).as_py()) >= 0:
-                row += at
-                break
-            row += table.num_rows
-        whole, fraction = re.sub("[.,]", "", cell), cell.replace(",", ".")
+    def _ambiguous(self, column: int) -> DataError:
+        blocks = self.blocks(Request([column], verbatim=True, every_row=True, rows=100_000))
+        found = ((block, block.frame.iloc[:, 0].str.strip()) for block in blocks)
+        block, cells = next((block, hits) for block, text in found if len(hits := text[text.str.contains(r"\d[.,]\d")]))
+        cell, place = cells.iloc[0], block.locate(cells.index[0])
         return DataError(
-            f"Column {self.names[column]!r} holds {cell!r} on {self.locate(row)}, which may be {whole} or the "
-            f"fraction {fraction}. Give the file's decimal mark: decimal='.' or decimal=',' (--decimal)."
+            f"Column {self.names[column]!r} holds {cell!r} on {place}, which may be {re.sub('[.,]', '', cell)} or the "
+            f"fraction {cell.replace(',', '.')}. Give the file's decimal mark: decimal='.' or decimal=',' (--decimal)."
         )
-
-    def _loaded(self, wanted: Sequence[int], table: pa.Table, start: int, notations: dict[int, str]) -> Loaded:
-        columns = [self._column(self._cells(table, column), notations.get(column, "plain")) for column in wanted]
-        return Loaded.of([self.names[column] for column in wanted], columns, len(table), partial(self._from, start))
-
-    def _column(self, cells: Cells, notation: str) -> Column:
-        if not pa.types.is_floating(cells.type):
-            return self.conventions.convert(cells, notation)
-        return to_pandas(cells), {self.null_mark: cells.null_count} if self.null_mark and cells.null_count else {}
-
-    def _from(self, start: int, row: int) -> str:
-        return self.locate(start + row)
-
-    def check_width(self, number: int, row: Row) -> None:
-        if any(row) and len(row) != self.layout.width:
-            raise DataError(
-                f"Line {number} of {self.name} should have {self.layout.width} cells but has {len(row)}: "
-                f"{(self.delimiter or '').join(row)[:60]!r}. Mend or delete it, or put quotes around a value that "
-                f"holds {self.delimiter!r}; if that is not the file's delimiter, give delimiter= (--delimiter)."
-            )
-
-
-class Grid(TextTable):
-    """Rows held in memory: a sheet (which has no delimiter), or text that PyArrow cannot split."""
-
-    streams = False
-
-    def __init__(self, name: str, records: Sequence[Record], options: ReadOptions, delimiter: str | None) -> None:
-        super().__init__(name, records[:SAMPLE_ROWS], options, delimiter)
-        self._records = [(number, row) for number, row in records[self.layout.header + 1 :] if any(row)]
-        self.size = 8 * len(self._records) * len(self.names)
-        if delimiter is not None:
-            for number, row in self._records:
-                self.check_width(number, row)
-
-    def tables(self, positions: Sequence[int]) -> Iterator[pa.Table]:
-        rows = [row for _, row in self._records]
-        yield pa.table({str(at): _as_cells(rows, at) for at in positions})
-
-    def locate(self, row: int) -> str:
-        return f"{'line' if self.delimiter else 'row'} {self._records[row][0]} of {self.name}"

@@ -4,17 +4,23 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from linkfit.data.files.source import reading
+from linkfit.data.files.layout import LONGEST_CELL, SAMPLE_ROWS, find_delimiter, single_spaced
+from linkfit.data.files.reader import reading
 from linkfit.errors import DataError, listing
+
+_RUN_BYTES = 1 << 23
 
 
 def _unzip(path: Path) -> Any:
@@ -29,13 +35,15 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zst": lambda path: io.BufferedReader(pa.input_stream(path, compression="zstd")),
     ".zip": _unzip,
 }
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A path, or the bytes of what can be read only once."""
+
     name: str
     content: Path | bytes
     encoding: str
@@ -47,34 +55,49 @@ class TextFile:
         # Few formats record the unpacked size, and tables of numbers shrink to about a quarter.
         return self.content.stat().st_size * (4 if self.content.suffix.lower() in DECOMPRESSORS else 1)
 
-    def open(self) -> Any:
-        """A binary stream."""
+    def _open(self) -> Any:
         if isinstance(self.content, bytes):
-            return pa.BufferReader(self.content)
-        if decompress := DECOMPRESSORS.get(self.content.suffix.lower()):
-            return decompress(self.content)
-        return pa.OSFile(str(self.content))
+            return io.BytesIO(self.content)
+        return DECOMPRESSORS.get(self.content.suffix.lower(), partial(open, mode="rb"))(self.content)
 
-    def runs_of_lines(self, size: int) -> list[tuple[int, int]]:
-        """Byte ranges of about this size that end with a line; none if the file cannot be entered part-way."""
-        if isinstance(self.content, bytes) or self.content.suffix.lower() in DECOMPRESSORS or self.encoding != "utf-8":
-            return []
-        edges, end = [0], self.size
-        with self.content.open("rb") as file:
-            while edges[-1] < end:
-                file.seek(edges[-1] + size)
-                edges.append(min(edges[-1] + size + len(file.readline()), end))
-        return list(pairwise(edges))
-
-    def lines(self) -> Iterator[str]:
-        with reading(self.name, "a table in text"), io.TextIOWrapper(self.open(), self.encoding, newline="") as text:
+    @contextmanager
+    def _text(self) -> Iterator[io.TextIOWrapper]:
+        with reading(self.name, "a table in text"), io.TextIOWrapper(self._open(), self.encoding, newline="") as text:
             try:
-                for number, line in enumerate(text):
-                    if "\0" in line:
-                        raise self._not_text()
-                    yield line if number else line.removeprefix("\ufeff")
+                yield text
             except UnicodeError:
                 raise self._not_text() from None
+
+    def runs(self) -> Iterator[bytes]:
+        """Some megabytes of whole rows at a time, in UTF-8."""
+        with self._text() as text:
+            source: Any = text.buffer if self.encoding == "utf-8" else text
+            encoded = bytes if source is text.buffer else str.encode
+            while run := encoded(source.read(_RUN_BYTES) + source.readline()):
+                rest, is_quoted = bytearray(), b'"' in run and run.count(b'"') % 2
+                while is_quoted and len(rest) < LONGEST_CELL and (line := encoded(source.readline())):
+                    rest += line
+                    is_quoted ^= line.count(b'"') % 2
+                yield run + rest if rest else run
+
+    def lines(self) -> Iterator[str]:
+        with self._text() as text:
+            for number, line in enumerate(text):
+                if "\0" in line:
+                    raise self._not_text()
+                yield line if number else line.removeprefix("\ufeff")
+
+    def delimited(self, delimiter: str | None) -> tuple["TextFile", str]:
+        """The file with its delimiter. PyArrow knows neither runs of spaces nor one before a quote, so those go."""
+        if not (head := list(islice(self.lines(), SAMPLE_ROWS))):
+            raise DataError(f"{self.name} is empty.")
+        if (delimiter := delimiter or find_delimiter(head)) == " ":
+            text = "".join(map(single_spaced, self.lines()))
+        elif any(re.search(f'(^|{re.escape(delimiter)}) +"', line) for line in head):
+            text = re.sub(f'(^|{re.escape(delimiter)}) *("(?:[^"]|"")*")', r"\1\2", "".join(self.lines()), flags=re.M)
+        else:
+            return self, delimiter
+        return TextFile(self.name, text.encode(), "utf-8"), delimiter
 
     def _not_text(self) -> DataError:
         return DataError(
