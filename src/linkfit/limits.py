@@ -6,6 +6,7 @@ FORMULA_CHARACTERS = 200_000
 FORMULA_NESTING = 50
 FORMULA_TERMS = 20_000
 BASIS_COLUMNS = 1_000  # of one polynomial or spline
+SMOOTH_KNOTS = 500  # for each variable of a smooth
 DENSE_COEFFICIENTS = 10_000  # all but those of one huge factor
 COEFFICIENTS = 5_000_000
 CATEGORIES = 200  # the default of an outcome's `max_categories`

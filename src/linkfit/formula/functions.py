@@ -54,6 +54,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name
 }
 
 CATEGORICAL = ("C", "factor", "as.factor", "relevel")
+SMOOTHS = ("s", "te")
 _OF_CATEGORIES = (*CATEGORICAL, "ability", "interaction", "strata")
 # These act on a column's kind rather than its numbers, so `evaluation` carries them out.
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
@@ -62,6 +63,7 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
     "ability": lambda first, second, /, *, reference=None: None,
     "cut": lambda x, breaks, *, labels=None, right=True: None,
     "interaction": lambda first, second, /, *others, sep=".", drop=True: None,
+    **dict.fromkeys(SMOOTHS, lambda x, /, *others, k=None, bs=None, by=None, period=None: None),
     "c": lambda *values: None,
     "cbind": lambda *columns, **named: None,
 }
@@ -77,6 +79,7 @@ _OUR_SPELLINGS = {
     **dict.fromkeys(
         ("Error", "frailty", "cs", "toep", "us", "diag"), "Write (1 + x | g), or (x || g) for no correlation"
     ),
+    **dict.fromkeys(("ti", "t2"), "Write te(x, z)"),
     "pol": "Write poly(x, degree, raw=True)",
     "lsp": "Write bs(x, knots=[...], degree=1)",
     "standardize": "Write scale(x)",

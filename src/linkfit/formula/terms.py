@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from linkfit import limits
 from linkfit.errors import FormulaError, OptionError, suggestion
-from linkfit.formula.functions import SERIES, check_call
+from linkfit.formula.functions import SERIES, SMOOTHS, check_call
+from linkfit.formula.smooths import SmoothCall, read_smooth
 from linkfit.formula.syntax import Node, name_node, parse
 from linkfit.formula.transforms import TRANSFORMS
 
@@ -56,9 +57,10 @@ class Formula:
     fixed: Terms
     bars: tuple[Bar, ...]
     offsets: tuple[Node, ...]
-    variables: dict[str, Node]  # of the fixed terms and the bars' effects
+    variables: dict[str, Node]  # of the fixed terms, the smooths and the bars' effects
     groups: dict[str, Node]
     mentioned: tuple[str, ...]  # the columns that are enough to expand the same text to the same terms
+    smooths: tuple[SmoothCall, ...] = ()
 
     @property
     def text(self) -> str:
@@ -122,20 +124,26 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     *left, right = (_checked(side, columns, known) for side in parse(text, sides))
     outcome = left[0] if left else None
     grouping = [node.children[-1] for node in _formula_level(right) if node.kind == "chain" and "|" in node.value[0]]
-    players = [node for node in _formula_level(right) if node.calls("ability", *SERIES)]
-    taken = reserved.union(_columns([*left, *grouping, *players]))
+    special = [node for node in _formula_level(right) if node.calls("ability", *SERIES)]
+    special += [
+        x for call in _formula_level(right) if call.calls(*SMOOTHS) for x in call.children if x.kind != "keyword"
+    ]
+    taken = reserved.union(_columns([*left, *grouping, *special]))
     expander = _Expander([name for name in columns if name not in taken])
     fixed = expander.terms(right)
+    predictors = [*fixed.terms, *(smooth.variables for smooth in expander.smooths.values())]
     if outcome is not None and any(node.kind == "dot" for node in outcome.walk()):
         raise FormulaError("A dot can stand for predictors, but not for the outcome.")
     if outcome is not None and not outcome.names():
         raise FormulaError(f"The outcome {outcome.text} must come from a column. An odd name goes in `backticks`.")
-    if outcome is not None and any(expander.nodes[name] == outcome for term in fixed.terms for name in term):
+    if outcome is not None and any(expander.nodes[name] == outcome for term in predictors for name in term):
         raise FormulaError(f"{outcome.text!r} is the outcome, so it cannot also be a predictor.")
     for root in (*left, *expander.nodes.values(), *expander.offsets):
-        if inner := [node.text for node in root.walk() if node.calls(*SERIES)]:
+        if inner := [node.text for node in root.walk() if node.calls(*SERIES, *SMOOTHS)]:
             raise FormulaError(f"{inner[0]} can only stand as a term of its own, added with '+'.")
-    used = {name for terms in (fixed, *(bar.effects for bar in expander.bars)) for term in terms.terms for name in term}
+    used = {
+        name for term in (*predictors, *(term for bar in expander.bars for term in bar.effects.terms)) for name in term
+    }
     mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets]))
     return Formula(
         text,
@@ -146,6 +154,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
         {name: node for name, node in expander.nodes.items() if name in used},
         {name: expander.nodes[name] for bar in expander.bars for name in bar.group},
         tuple(name for name in columns if name in mentioned),
+        tuple(expander.smooths.values()),
     )
 
 
@@ -173,7 +182,7 @@ class _Expansion(NamedTuple):
 
 
 class _Expander:
-    """Carries out the formula's operators, and collects the bars and offsets that it meets."""
+    """Carries out the formula's operators, and collects the bars, smooths and offsets that it meets."""
 
     def __init__(self, others: Sequence[str]):
         self.others = others
@@ -181,6 +190,7 @@ class _Expander:
         self.nodes: dict[str, Node] = {}
         self.bars: list[Bar] = []
         self.offsets: list[Node] = []
+        self.smooths: dict[str, SmoothCall] = {}
 
     def terms(self, node: Node) -> Terms:
         masks, intercept = self.expand(node, additive=True)
@@ -196,13 +206,16 @@ class _Expander:
 
     def expand(self, node: Node, additive: bool = False) -> _Expansion:
         operator = node.value[0] if node.kind in ("chain", "prefix") else None
-        if node.calls("offset", *SERIES) or operator in ("|", "||"):
+        if node.calls("offset", *SERIES, *SMOOTHS) or operator in ("|", "||"):
             if not additive:
-                raise FormulaError(f"{node.text!r} can only be added to the formula, with '+'.")
+                advice = f" For a curve in each group, write {node.value}(x, by=group)." * node.calls(*SMOOTHS)
+                raise FormulaError(f"{node.text!r} can only be added to the formula, with '+'.{advice}")
             if operator:
                 self.add_bars(node)
             elif node.calls(*SERIES):
                 self.add_series(node)
+            elif node.calls(*SMOOTHS):
+                self.add_smooth(node)
             elif node.children[0] not in self.offsets:
                 self.offsets.append(node.children[0])
             return _Expansion({})
@@ -269,9 +282,9 @@ class _Expander:
         return _Expansion(terms, intercept)
 
     def add_bars(self, node: Node) -> None:
-        before = len(self.bars), len(self.offsets)
+        before = len(self.bars), len(self.offsets), len(self.smooths)
         effects, groups = self.terms(node.children[0]), self.expand(node.children[-1]).terms
-        nested = len(node.children) > 2 or before != (len(self.bars), len(self.offsets))
+        nested = len(node.children) > 2 or before != (len(self.bars), len(self.offsets), len(self.smooths))
         if nested or not groups or not (effects.intercept or effects.terms):
             raise FormulaError(f"({node.text}) is not a group-level term. Write (1 | group) or (1 + x | group).")
         # A group is named in the order written, whatever came earlier in the formula.
@@ -280,6 +293,13 @@ class _Expander:
             members = _members(mask, list(self.nodes))
             group = tuple(sorted(members, key=lambda name: written.index(name) if name in written else 0))
             self.bars.append(Bar(effects, group, node.value[0] == "|"))
+
+    def add_smooth(self, call: Node) -> None:
+        smooth, variables = read_smooth(call)
+        for node in variables:
+            self.variable(node)
+        if self.smooths.setdefault(smooth.name, smooth).margins != smooth.margins:
+            raise FormulaError(f"The formula has {smooth.name} twice, with different options. Keep one.")
 
     def add_series(self, call: Node) -> None:
         """A series has an effect for each pair of a group and a time, as an intercept by their interaction has."""

@@ -7,9 +7,8 @@ import linkfit.terms.autoregressive  # noqa: F401  (each penalty of a series mak
 from linkfit import limits
 from linkfit.data.columns import Label
 from linkfit.errors import FormulaError
-from linkfit.families.parameters import Location
 from linkfit.formula.terms import Bar, Formula, term_name
-from linkfit.model.predictors import Predictor
+from linkfit.model.predictors import Predictor, name_prefixes
 from linkfit.terms.coding import CodedTerm, Shape, code_terms
 from linkfit.terms.grouping import Grouping
 from linkfit.terms.penalty import Spread
@@ -38,13 +37,6 @@ def list_groupings(
                     label = f"{within}{prefix}{call.function}({call.time})"
                     groupings.append(Series.of(call.function, prefix + call.text, label, factor, factor_levels, j))
     return groupings
-
-
-def name_prefixes(predictors: Sequence[Predictor]) -> list[str]:
-    """What goes before the names of each predictor's penalized terms: nothing for a model's only location."""
-    is_single = sum([isinstance(predictor.parameter, Location) for predictor in predictors]) == 1
-    parameters = [predictor.parameter for predictor in predictors]
-    return ["" if is_single and isinstance(each, Location) else f"{each.name} / " for each in parameters]
 
 
 def _grouping(

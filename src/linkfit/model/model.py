@@ -1,12 +1,13 @@
 """A model: everything learned from the data that is needed to turn any rows into a design. It holds no rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from linkfit.data.columns import Factor, Label
+from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column, Matrix
@@ -21,6 +22,7 @@ from linkfit.model.group_terms import list_groupings
 from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.predictors import Predictor, list_predictors
 from linkfit.model.rows import Rows
+from linkfit.model.smooth_terms import learn_smooths
 from linkfit.model.specification import Specification
 from linkfit.terms.coding import Shape
 from linkfit.terms.grouping import Grouped, Grouping
@@ -46,9 +48,13 @@ class Model:
         groups = {name: tuple(seen.used) for name, seen in census.groups.items() if isinstance(seen, Levels)}
         return cls(spec, spec.family.settled(survey), states, shapes, groups)
 
+    def with_smooths(self, rows: Partitions[Rows]) -> "Model":
+        """Unlike a transform, a smooth learns only from the rows that are fitted."""
+        return replace(self, states={**self.states, **learn_smooths(self.spec.smooths, self.shapes, rows)})
+
     @cached_property
     def predictors(self) -> list[Predictor]:
-        return list_predictors(self.spec, self.family, self.shapes, self.null)
+        return list_predictors(self.spec, self.family, self.shapes, self.states, self.null)
 
     @cached_property
     def parameter_table(self) -> ParameterTable:

@@ -13,9 +13,10 @@ from linkfit.design.assembly import is_huge
 from linkfit.design.crossed import FactorUse, crossed_factors
 from linkfit.errors import FormulaError, suggestion
 from linkfit.families.parameters import Cutpoint, Parameter
-from linkfit.model.predictors import Predictor
+from linkfit.model.predictors import Predictor, name_prefixes
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import INTERCEPT, CodedTerm
+from linkfit.terms.smooth import Roughness, Smooth
 
 Name = Hashable  # text, or a pair such as ("general", "write")
 Kind = Literal["intercept", "cutpoint", "slope", "constant"]
@@ -29,6 +30,22 @@ class TermBlock(NamedTuple):
     kind: Kind
     key: Name  # what drop1 calls the term; it spans all the predictors that share a formula
     coefficients: slice
+
+
+class Curve(NamedTuple):
+    """One smooth in one predictor or, with a factor as `by`, in one level. Its coefficients have no names."""
+
+    name: str
+    predictor: int
+    term: Smooth
+    level: int
+    positions: Array
+    penalty: Roughness
+
+    @property
+    def rough(self) -> Array:
+        """The positions that the penalty weighs. The others are those of straight lines."""
+        return self.positions[self.term.weights.any(axis=0)]
 
 
 class ParameterEntry(NamedTuple):
@@ -55,10 +72,14 @@ class ParameterTable:
         self.terms = [predictor.terms for predictor in modelled]
         _check_size(self.terms)
         self.blocks: list[TermBlock] = []
+        self.curves: list[Curve] = []
         self.names: list[Name] = []
         positions: list[int] = []
         has_several_formulas = any(predictor.parameter.formula is not None for predictor in modelled)
         for j, term, start in _in_reported_order(modelled):
+            if isinstance(term, Smooth):
+                self.curves += _curves(term, j, name_prefixes(predictors)[j], start)
+                continue
             parameter, (columns, places) = predictors[j].parameter, term.coefficients()
             is_cutpoint = isinstance(parameter, Cutpoint)
             kind: Kind = "slope" if term.term else "cutpoint" if is_cutpoint else "intercept"
@@ -131,7 +152,28 @@ class ParameterTable:
         for block in self.blocks:
             if any(isinstance(shape, int) for shape in block.term.shapes):
                 marked[self.positions[block.coefficients]] = False
+        for curve in self.curves:
+            marked[curve.positions] = False
         return marked
+
+    @cached_property
+    def rough(self) -> Array:
+        """Marks the positions that a smooth's penalty weighs, so that they need no rows to determine them."""
+        marked = np.zeros(self.size, bool)
+        for curve in self.curves:
+            marked[curve.rough] = True
+        return marked
+
+    @property
+    def straight(self) -> Array:
+        """The smooths' other positions."""
+        positions = np.concatenate([self.positions[:0], *(curve.positions for curve in self.curves)])
+        return positions[~self.rough[positions]]
+
+    def span(self, predictor: int) -> slice:
+        """The positions of a predictor that has coefficients."""
+        widths = [sum(term.width for term in terms) for terms in self.terms[: predictor + 1]]
+        return slice(sum(widths[:-1]), sum(widths))
 
 
 def spelled(name: Name) -> str:
@@ -145,6 +187,12 @@ def name_index(names: Sequence[Name]) -> pd.Index:
         first, second = (pd.factorize(np.array(half, object)) for half in zip(*names, strict=True))
         return pd.MultiIndex([first[1], second[1]], [first[0], second[0]], verify_integrity=False)
     return pd.Index(np.fromiter(names, object, len(names)), dtype=object, copy=False, tupleize_cols=False)
+
+
+def _curves(term: Smooth, predictor: int, prefix: str, start: int) -> list[Curve]:
+    names = [f"{prefix}{term.name}[{level}]" for level in term.levels] or [prefix + term.name]
+    positions = start + np.arange(0, term.width, term.cells)
+    return [Curve(name, predictor, term, i, positions + i, term.penalty(name)) for i, name in enumerate(names)]
 
 
 def _qualified(parameter: Parameter, columns: Sequence[str]) -> Sequence[Name]:

@@ -1,6 +1,6 @@
 """The linear predictor of each of a family's parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,10 @@ from linkfit.families.links import Link
 from linkfit.families.parameters import Cutpoint, Location, Parameter
 from linkfit.formula.evaluation import Variable
 from linkfit.formula.terms import Formula, Term
+from linkfit.formula.transforms import State
 from linkfit.model.specification import Specification
 from linkfit.terms.coding import CodedTerm, Shape, code_terms
+from linkfit.terms.smooth import Smooth
 
 _INTERCEPT_ONLY = (CodedTerm((), (), ()),)
 
@@ -32,7 +34,7 @@ class Predictor:
 
 
 def list_predictors(
-    spec: Specification, family: Family, shapes: Mapping[str, Shape], null: bool = False
+    spec: Specification, family: Family, shapes: Mapping[str, Shape], states: Mapping[str, State], null: bool = False
 ) -> list[Predictor]:
     """One for each of the family's parameters. With `null`, they keep only their intercepts."""
 
@@ -40,14 +42,15 @@ def list_predictors(
         """Where other parameters give the level, factors lose their reference whatever the formula says."""
         fixed = formula.fixed._replace(intercept=True) if level_is_given else formula.fixed
         terms = code_terms(fixed, shapes, formula.variables | formula.groups)
+        terms += [Smooth.of(call, states[call.text], shapes) for call in formula.smooths]
         return tuple([term for term in terms if not (null and term.term)])
 
     main = by_cutpoint = coded(spec.formula, family.ordered)
     if family.ordered:
         named = family.nonparallel_terms
         moved = {(), *(spec.formula.fixed.terms if named is True else map(spec.formula.find_term, named or ()))}
-        by_cutpoint = tuple([term for term in main if term.term in moved])
-        main = tuple([term for term in main if term.term not in moved])
+        by_cutpoint = tuple([term for term in main if term.term in moved and not isinstance(term, Smooth)])
+        main = tuple([term for term in main if term not in by_cutpoint])
 
     def predictor_of(parameter: Parameter) -> Predictor:
         if isinstance(parameter, Location):
@@ -61,3 +64,10 @@ def list_predictors(
         return Predictor(parameter, parameter.link, terms if parameter.has_intercept else terms[1:], formula)
 
     return [predictor_of(parameter) for parameter in family.parameters]
+
+
+def name_prefixes(predictors: Sequence[Predictor]) -> list[str]:
+    """What goes before the names of each predictor's penalized terms: nothing for a model's only location."""
+    is_single = sum([isinstance(predictor.parameter, Location) for predictor in predictors]) == 1
+    parameters = [predictor.parameter for predictor in predictors]
+    return ["" if is_single and isinstance(each, Location) else f"{each.name} / " for each in parameters]

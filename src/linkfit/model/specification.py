@@ -9,6 +9,7 @@ from linkfit.data.table import check_columns
 from linkfit.errors import OptionError
 from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
+from linkfit.formula.smooths import SmoothCall
 from linkfit.formula.syntax import Node
 from linkfit.formula.terms import Bar, Condition, Formula, read_condition, read_formula
 
@@ -60,6 +61,10 @@ class Specification:
     def bars(self) -> tuple[Bar, ...]:
         """The group-level terms of every formula."""
         return tuple([bar for formula in self.formulas for bar in formula.bars])
+
+    @cached_property
+    def smooths(self) -> tuple[SmoothCall, ...]:
+        return tuple({smooth.text: smooth for formula in self.formulas for smooth in formula.smooths}.values())
 
     @cached_property
     def groups(self) -> dict[str, Node]:

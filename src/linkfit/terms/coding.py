@@ -80,6 +80,12 @@ class CodedTerm:
                 cells[key], stride = cells[key] + stride * factor.codes, stride * len(factor.levels)
         return [Piece(column, cells[key], self.cells, first.against, key) for column in columns]
 
+    def slope_pieces(
+        self, values: Mapping[str, Variable], name: str, slope: Any, cells: dict[Term, Any]
+    ) -> list[Piece]:
+        """The pieces' derivatives, given that of one of the term's variables. A product is linear in each."""
+        return self.pieces({**values, name: slope}, {})
+
 
 def code_terms(terms: Terms, shapes: Mapping[str, Shape], nodes: Mapping[str, Node]) -> list[CodedTerm]:
     """A factor in a term loses its reference level if the term without it is already in the model."""
