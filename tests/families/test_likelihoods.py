@@ -105,8 +105,8 @@ def assert_gradient_is_exact(case, terms, points=1, restricted=False):
     marginal = Restricted(*parts, np.arange(2)) if restricted else Marginal(*parts)
     marginal.use_points(points)
     marginal.tolerance = 1e-18  # of the modes, whose error the differences would magnify
-    roots = [0.3 * np.eye(size) + 0.1 * np.tri(size) for size in (len(group.values) for group in marginal.groups)]
-    at = marginal.pack(problem.identified.solution, roots)
+    entries = np.random.default_rng(0).uniform(0.1, 0.4, sum(group.penalty.size for group in marginal.groups))
+    at = np.append(problem.identified.solution, entries)
     assert_allclose(marginal(at)[1], slopes(lambda x: marginal(x)[0], at, 1e-4), rtol=1e-4, atol=1e-4)
 
 
