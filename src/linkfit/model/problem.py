@@ -66,7 +66,7 @@ class Problem:
             (rows.reduce(Census.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)
         )
         census.check(spec.outcome.text, rows)
-        model = Model.learn(spec, states, census)
+        model = Model.learn(spec, states, census).with_smooths(rows)
         return cls(model, census, rows, rows.map(model.batch), drawn=drawn)
 
     @property
@@ -167,6 +167,8 @@ class Problem:
         """The positions of the parameters to estimate, in order of precedence."""
         table = self.parameter_table
         positions = table.positions if self.excluded is None else table.positions[~self.excluded]
+        if table.curves:
+            positions = np.append(positions, table.straight)
         own = [
             p
             for p, parameter in zip(table.constants, self.family.constants, strict=True)

@@ -1,0 +1,54 @@
+"""What the rows say of each smooth's rough coefficients, by which the sampler standardizes them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.engines.smoothing.fitting import maximize_smoothed, start_smoothing
+from linkfit.engines.smoothing.working import WorkingModel
+from linkfit.errors import FitError
+from linkfit.linalg.information import Dense
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+
+
+class SmoothEvidence(NamedTuple):
+    """A rough guide, on which only the sampler's speed depends."""
+
+    precisions: Array  # by position: what the rows add to a rough coefficient's prior precision
+    spreads: Array  # where to start, curve after curve
+    fixed: Array | None = None  # likewise, if the penalized likelihood has a finite maximum
+
+    @classmethod
+    def none(cls, problem: Problem) -> "SmoothEvidence":
+        table = problem.parameter_table
+        return cls(np.zeros(table.size), np.ones(sum(curve.penalty.size for curve in table.curves)))
+
+    @classmethod
+    def of(cls, problem: Problem) -> "SmoothEvidence":
+        """From the fit by REML or, if there is none, from where that fit starts."""
+        if not problem.parameter_table.curves:
+            return cls.none(problem)
+        try:
+            found = maximize_smoothed(problem)
+        except FitError:
+            found = None
+        if found is None or found.separation is not None:
+            (criterion, at, _), spreads, fixed = start_smoothing(problem), None, None
+        else:
+            criterion, at, spreads = found.criterion, found.evaluation.expansion, found.evaluation.spreads
+            fixed = at.fixed.copy()
+        coefficients, constants = criterion.coefficients, problem.parameter_table.constants
+        least, moderate = WorkingModel(coefficients, at.fixed, at.gradient, at.information).ranges()
+        spreads, scale = moderate if spreads is None else np.maximum(spreads, 3 * least), criterion.scale(at, spreads)
+        prior = coefficients.precisions(spreads)
+        solver = Dense(at.information + np.diag(prior)).reflected(coefficients.free).factorize(coefficients.free)
+        if solver is None:
+            return cls.none(problem)
+        if fixed is not None and criterion.quasi is not None:
+            fixed[constants] = problem.family.dispersion_predictor(scale)
+        elif fixed is not None and found is not None:  # one at its limit is no place to start
+            held = constants[~found.search.free[constants]]
+            fixed[held] = problem.identified.solution[held]
+        marginal = 1 / np.where(coefficients.rough, solver.inverse().diagonal(), np.inf)
+        return cls((marginal - prior).clip(0) / scale, spreads * np.sqrt(scale), fixed)

@@ -1,0 +1,1 @@
+"""Laplace's approximation over the coefficients as well, by which smooths choose their penalties."""

@@ -1,0 +1,157 @@
+"""Laplace's approximation to the likelihood with group effects and coefficients integrated out, and its gradient.
+
+With ℓ the profile, S the smooths' penalty and β̂ the penalized maximum, it is ℓ(β̂) - ½ β̂'Sβ̂ - ½ log det(F + S) +
+½ log det S, less the group effects' own determinant. One solve with F + S lets β̂ follow every other parameter.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit.engines.newton import Ascent, Point, Search, newton
+from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile, Profile
+from linkfit.engines.smoothing.working import Coefficients, Slopes, WorkingModel
+from linkfit.linalg.factorizations import Cholesky
+from linkfit.linalg.information import Dense
+from linkfit.numerics.types import Array
+
+_COEFFICIENT_TOLERANCE = 1e-9
+
+
+class Quasi(NamedTuple):
+    """A dispersion that divides the whole log-likelihood, and so is found in closed form."""
+
+    saturated: float  # the log-likelihood of a perfect fit
+    rows: float
+    least: float  # what stands for 0, when the fit is perfect
+
+
+@dataclass(frozen=True)
+class PenalizedInformation(Dense):
+    """F + S, with the expansion that gave it."""
+
+    expansion: Expansion = field(kw_only=True)
+
+
+class Evaluation(NamedTuple):
+    """The criterion at one point, and what it was computed from."""
+
+    parameters: Array
+    value: float
+    gradient: Array
+    expansion: Expansion  # a negligible step before the coefficients among `parameters`
+    spreads: Array
+    slopes: Slopes
+
+
+class Criterion:
+    """A function of the fixed parameters (of which only the constants count), each penalty's θ, and the spreads τ."""
+
+    def __init__(self, profile: Profile, coefficients: Coefficients, sizes: Sequence[int], quasi: Quasi | None):
+        self.profile, self.coefficients, self.quasi = profile, coefficients, quasi
+        self.starts = np.cumsum([len(coefficients.free), *sizes]).tolist()
+        self.floors = np.zeros(len(coefficients.weights))  # of the spreads
+        self.anchor: Evaluation | None = None  # the best so far, from which each search for the coefficients starts
+        self.last: Evaluation | None = None
+        self.first: Expansion | None = None  # where to start before there is one
+
+    def unpack(self, parameters: Array) -> tuple[Array, list[Array], Array]:
+        thetas = [parameters[start:stop] for start, stop in pairwise(self.starts)]
+        return parameters[: self.starts[0]], thetas, np.maximum(abs(parameters[self.starts[-1] :]), self.floors)
+
+    def scale(self, at: Expansion, spreads: Array | None) -> float:
+        """The dispersion that maximises the criterion, if it is not among the constants."""
+        if self.quasi is None:
+            return 1.0
+        penalty = 0.0 if spreads is None else self.coefficients.precisions(spreads) @ at.fixed**2
+        return max((2 * (self.quasi.saturated - at.value) + penalty) / self._spare_rows, self.quasi.least)
+
+    @property
+    def _spare_rows(self) -> float:
+        assert self.quasi is not None
+        return max(self.quasi.rows - np.count_nonzero(self.coefficients.integrated & ~self.coefficients.rough), 1)
+
+    def ascend(self, at: Expansion, thetas: Sequence[Array], spreads: Array, search: Search) -> Ascent:
+        """Newton's method on the penalized profile, from an expansion that is at hand."""
+        precisions = self.coefficients.precisions(spreads)
+
+        def penalized(expansion: Expansion | None) -> Point:
+            if expansion is None:
+                return Point(math.nan, precisions, None)
+            pull = precisions * expansion.fixed
+            information = PenalizedInformation(expansion.information + np.diag(precisions), expansion=expansion)
+            return Point(expansion.value - 0.5 * pull @ expansion.fixed, expansion.gradient - pull, information)
+
+        return newton(lambda fixed: penalized(self.profile.expand(fixed, thetas)), at.fixed, search, penalized(at))
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        with np.errstate(all="ignore"):
+            self.last = found = self._evaluate(parameters)
+        if found is None or not math.isfinite(found.value):
+            self.last = None
+            return math.nan, parameters
+        if self.anchor is None or found.value >= self.anchor.value:
+            self.anchor = found
+        return found.value, found.gradient
+
+    def steering(self, found: Evaluation) -> Array:
+        """An information near enough to steer by. The spreads' part is exact but for the moving weights."""
+        at, size, first = found.expansion, self.starts[0], self.starts[-1]
+        information, coefficients = np.zeros((len(found.parameters),) * 2), self.coefficients
+        solver = Dense(at.information + np.diag(coefficients.precisions(found.spreads))).factorize(coefficients.free)
+        assert solver is not None
+        information[:size, :size] = at.information - at.information @ solver.solve(at.information)
+        if isinstance(self.profile, GroupedProfile) and at.mode is not None:
+            marginal, theta, gradient = self.profile.marginal, slice(size, first), found.gradient[:first]
+            if at.mode.precisions:  # the rows of linked levels are differences of the marginal's own gradient
+                gradient = marginal(marginal.pack(at.fixed, at.mode.thetas))[1]
+            information[theta, theta] = marginal.approximate_information(at.mode, gradient)[theta, theta]
+        signed = np.copysign(found.spreads, found.parameters[first:])
+        in_logs = found.slopes.information + np.diag(found.slopes.gradient)
+        information[first:, first:] = in_logs / signed / signed[:, None]
+        return information
+
+    def _start(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
+        """At the best coefficients so far. If only the spreads have changed, that costs no pass."""
+        known = self.first if self.anchor is None else self.anchor.expansion
+        assert known is not None
+        fixed = np.where(self.coefficients.free, known.fixed, fixed)
+        same_thetas = known.mode is None or np.array_equal(np.concatenate(known.mode.thetas), np.concatenate(thetas))
+        return known if same_thetas and (fixed == known.fixed).all() else self.profile.expand(fixed, thetas)
+
+    def _evaluate(self, parameters: Array) -> Evaluation | None:
+        coefficients, (fixed, thetas, spreads) = self.coefficients, self.unpack(parameters)
+        if (start := self._start(fixed, thetas)) is None:
+            return None
+        search = Search(coefficients.free, self.scale(start, spreads), None, _COEFFICIENT_TOLERANCE, 100, patient=True)
+        ascent = self.ascend(start, thetas, spreads, search)
+        if not ascent.converged or ascent.solver is None:
+            return None
+        at, whole = ascent.point.information.expansion, ascent.point.information.matrix
+        scale, counted = self.scale(at, spreads), np.flatnonzero(coefficients.integrated)
+        slopes = WorkingModel(coefficients, at.fixed, at.gradient, at.information).at(spreads, scale)
+        if slopes is None or (factor := Cholesky.of(whole[counted[:, None], counted])) is None:
+            return None
+        root = np.zeros((len(fixed), len(counted)))
+        root[counted] = scipy.linalg.lapack.dtrtri(factor.lower, lower=True)[0].T
+        value, determinant, by_theta = self.profile.integrated(at, root)
+        adjoint, precisions = ascent.solver.solve(determinant), coefficients.precisions(spreads)
+        # The expansion is from before the coefficients' last step, which is made good here.
+        onward, rough = adjoint + ascent.step, coefficients.rough
+        by_fixed = (at.gradient + determinant - at.information @ onward) * ~coefficients.free
+        by_theta = [a + b for a, b in zip(by_theta, self.profile.following(at, onward), strict=True)]
+        by_logs = slopes.gradient + 2 * slopes.shares @ (precisions * ascent.parameters * adjoint)[rough]
+        value += ascent.value - at.value + determinant @ ascent.step
+        if self.quasi is not None:
+            value += -ascent.value - 0.5 * self._spare_rows * math.log(scale)
+        value += 0.5 * (np.log(precisions[rough]).sum() - factor.logdet())
+        signed = np.copysign(spreads, parameters[self.starts[-1] :])
+        gradient = np.concatenate([by_fixed, *by_theta, by_logs / signed])
+        slopes = slopes._replace(gradient=by_logs)
+        found = np.concatenate([ascent.parameters, parameters[len(fixed) :]])
+        return Evaluation(found, value, gradient, at, spreads, slopes)

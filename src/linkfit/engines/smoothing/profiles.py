@@ -1,0 +1,196 @@
+"""The log-likelihood as a function of the fixed parameters alone, with any group effects at their mode.
+
+With F its information and S the smooths' penalty, integrating the coefficients out adds -½ log det(F + S). That moves
+with each row's weights in proportion to the variance of the row's predictors, which one pass gives.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.design.design import Batch, Design
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.matrix import Picker
+from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.separation import Separation
+from linkfit.linalg.information import Dense, Information
+from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.model.problem import run_kernel
+from linkfit.numerics.covariances import dot
+from linkfit.numerics.threads import in_parallel
+from linkfit.numerics.types import Array
+
+_BLOCK_NUMBERS = 200_000  # of the rows' loadings at a time, which then stay in cache
+
+
+class Expansion(NamedTuple):
+    """The profile at some fixed parameters, to second order."""
+
+    fixed: Array
+    value: float
+    gradient: Array
+    information: Array
+    mode: Mode | None = None
+    crossed: Array = np.empty((0, 0))  # Z'WX
+    response: Array = np.empty((0, 0))  # -dû/dβ
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Without group effects it is a sum over rows, which may be anywhere. `active` are the predictors that vary."""
+
+    likelihood: Likelihood
+    batches: Partitions[Batch]
+    active: tuple[int, ...]
+
+    def expand(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
+        """None where the parameters are impossible."""
+        sums = self.batches.reduce(partial(run_kernel, self.likelihood.ascent(self.active, 2), fixed, ()))
+        if not math.isfinite(sums.totals[0] + sums.vector.sum()):
+            return None
+        return Expansion(fixed, float(sums.totals[0]), sums.vector, _whole(sums.matrix, len(fixed)))
+
+    def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
+        """The likelihood with any group effects integrated out, and the gradients of all the log determinants.
+
+        Those are in the fixed parameters and in each θ. `root` is an L for which LL' is (F + S)⁻¹.
+        """
+        if not _variance_slopes(self.likelihood, (), self.active).vector:  # the weights are constant
+            return at.value, np.zeros(len(root)), []
+        return at.value, self.batches.reduce(partial(_batch_slopes, self.likelihood, self.active, at.fixed, root)), []
+
+    def following(self, at: Expansion, direction: Array) -> list[Array]:
+        """How the slope in each θ changes as the fixed parameters move in this direction."""
+        return []
+
+    def conditional(self, at: Expansion) -> Partitions[Batch]:
+        """The rows, with any group effects among their offsets."""
+        return self.batches
+
+    def at_limit(self, separation: Separation) -> "Profile":
+        return replace(self, batches=self.batches.map(separation.limit))
+
+    def expected(self, at: Expansion) -> Expansion:
+        """With the expected information in place of the observed."""
+        sums = self.batches.reduce(partial(run_kernel, self.likelihood.information(), at.fixed, ()))
+        return at._replace(information=_whole(sums.matrix, len(at.fixed)))
+
+
+@dataclass(frozen=True)
+class GroupedProfile(Profile):
+    """The group effects follow their mode, so that a row's columns x act as x - R'Λ'z, where R is the response."""
+
+    marginal: Marginal  # in whitened effects
+    changes: Sequence[Array]  # from those to the effects as reported, for each factor
+
+    def expand(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
+        if (mode := self.marginal.mode(fixed, thetas)) is None:
+            return None
+        self.marginal.anchor = mode
+        gradient = self.marginal.conditional(mode).sums(self.likelihood.ascent(self.active, 1), fixed).vector
+        information, crossed, response = self.marginal.fixed_curvature(mode)
+        return Expansion(fixed, mode.value, gradient, information, mode, crossed, response)
+
+    def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
+        marginal, mode, response = self.marginal, _mode(at), at.response @ root
+        parameters = np.concatenate([at.fixed, mode.effects])
+        loadings = np.vstack([root, -mode.system.scaled(mode.roots, response)])
+        joint = Batch(marginal.joint, marginal.batch.data)
+        further = _batch_slopes(self.likelihood, self.active, parameters, loadings, joint, marginal.random)
+        value, by_fixed, by_theta = marginal.differentiated(mode, further)
+        direct = mode.product_slopes(self._unexplained(at, root), -0.5 * response, response)
+        return value, by_fixed - at.gradient, [a + b for a, b in zip(by_theta, direct, strict=True)]
+
+    def following(self, at: Expansion, direction: Array) -> list[Array]:
+        mode = _mode(at)
+        by_effects = -np.column_stack([self._unexplained(at, direction), mode.slopes])
+        right = np.column_stack([mode.u, at.response @ direction])
+        return mode.product_slopes(by_effects, np.column_stack([0 * mode.u, mode.u]), right)
+
+    def _unexplained(self, at: Expansion, directions: Array) -> Array:
+        """Z'W(X - ZΛR) times these."""
+        mode = _mode(at)
+        moved = mode.system.scaled(mode.roots, at.response @ directions)
+        return at.crossed @ directions - mode.system.curvature_times(mode.stacks, moved)
+
+    def conditional(self, at: Expansion) -> Partitions[Batch]:
+        return Whole(self.marginal.conditional(_mode(at)))
+
+    def at_limit(self, separation: Separation) -> Profile:
+        batches = self.batches.map(separation.limit)
+        return replace(self, batches=batches, marginal=self.marginal.on(batches.part))
+
+    def expected(self, at: Expansion) -> Expansion:
+        """The weights are linear in the outcome, so its expectation is put in its place."""
+        family, mode, batch = self.likelihood.family, _mode(at), self.batches.part
+        kernel = self.likelihood.trace(lambda row: Outputs(rows=family.expected(row.y, row.eta)))
+        outcome = self.conditional(at).part.sums(kernel, at.fixed).rows
+        marginal = self.marginal.on(Batch(batch.design, (*outcome, *batch.data[len(outcome) :])))
+        system = marginal.system
+        stacks = system.evaluate(mode.effects, batch.design.predictors(at.fixed), marginal.batch.data)[2]
+        factor = system.factorize(mode.roots, stacks, 0.0, mode.precisions)
+        assert factor is not None
+        mode = replace(mode, system=system, stacks=stacks, factor=factor)
+        information, crossed, response = marginal.fixed_curvature(mode)
+        return at._replace(information=information, mode=mode, crossed=crossed, response=response)
+
+
+def _mode(at: Expansion) -> Mode:
+    assert at.mode is not None
+    return at.mode
+
+
+def _whole(information: Information, size: int) -> Array:
+    return information.matrix if isinstance(information, Dense) else information @ np.eye(size)
+
+
+@lru_cache(maxsize=64)
+def _variance_slopes(likelihood: Likelihood, random: tuple[int, ...], active: tuple[int, ...]) -> Kernel:
+    """Its design is X and then Z for each of the `random` predictors, and its last data are the rows' covariances."""
+    modelled = range(len(likelihood.family.modelled))
+
+    def outputs(row: Row) -> Outputs:
+        effects = dict(zip(random, row.extra, strict=False))
+        value = likelihood.value(row._replace(eta=[eta + effects.get(j, 0.0) for j, eta in enumerate(row.eta)]))
+        weights = likelihood.curvatures(row, likelihood.slopes(row, value, modelled))
+        slopes = likelihood.slopes(row, -0.5 * dot(list(weights.values()), row.extra[len(random) :]), active)
+        return Outputs(vector=slopes | {len(likelihood.everything) + a: slopes[j] for a, j in enumerate(random)})
+
+    return likelihood.trace(outputs, len(pairs(modelled)), len(random))
+
+
+def _batch_slopes(
+    likelihood: Likelihood,
+    active: tuple[int, ...],
+    parameters: Array,
+    loadings: Array,
+    batch: Batch,
+    random: tuple[int, ...] = (),
+) -> Array:
+    """The gradient of -½ Σ tr(row's weights × its predictors' covariance), where the parameters' is LL'."""
+    design, modelled = batch.design, range(len(likelihood.family.modelled))
+    owners = [*likelihood.everything, *random]  # the predictor that each of the design's matrices adds to
+    covariances = np.empty((len(pairs(modelled)), design.rows))
+
+    def fill(span: slice) -> None:
+        part = design if span.stop - span.start >= design.rows else design.take(Picker(span))
+        rows = [_loadings_of(part, loadings, [m for m, owner in enumerate(owners) if owner == j]) for j in modelled]
+        for covariance, (j, k) in zip(covariances, pairs(modelled), strict=True):
+            covariance[span] = (1 + (j != k)) * np.einsum("ci,ci->i", rows[j], rows[k])
+
+    step = max(_BLOCK_NUMBERS // loadings.shape[1], 256)
+    in_parallel(fill, [slice(start, start + step) for start in range(0, design.rows, step)])
+    kernel = _variance_slopes(likelihood, random, active)
+    return design.sums(kernel, parameters, (*batch.data, *covariances)).vector
+
+
+def _loadings_of(design: Design, loadings: Array, matrices: Sequence[int]) -> Array:
+    first, *others = (
+        design.working[m].times_each(loadings[design.starts[m] : design.starts[m + 1]].T) for m in matrices
+    )
+    return sum(others, first)

@@ -1,0 +1,123 @@
+"""The restricted likelihood of the smooths' spreads τ, were the log-likelihood exactly quadratic.
+
+It needs only a gradient and an information, so it never goes back to the rows. A rough coefficient has the precision
+s = Σ weight / τ². With the other coefficients eliminated, D = diag(s)^-½ and A = D F D, the restricted likelihood is
+½ b'D (I + A)⁻¹ D b - ½ log det(I + A). That is the root form, in which a straight line is the ordinary point τ = 0.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.engines.newton import Point, Search, newton
+from linkfit.linalg.factorizations import Cholesky
+from linkfit.linalg.information import Dense
+from linkfit.numerics.types import Array
+
+_SUMS_TOLERANCE = 1e-3  # enough for a start
+_NEARLY_STRAIGHT = 0.05  # the degrees of freedom of a smooth's first curve at the least τ from which a search sets out
+_STRAIGHT = 1e-7  # a share of that τ which stands for 0
+
+
+class Coefficients(NamedTuple):
+    """The penalty on the positions, and masks of those that are coefficients."""
+
+    weights: Array  # (spreads, positions)
+    free: Array  # all that are estimated for given spreads and constants
+    integrated: Array  # those of them whose uncertainty the criterion allows for
+
+    @property
+    def rough(self) -> Array:
+        return self.weights.sum(axis=0) > 0
+
+    def precisions(self, spreads: Array) -> Array:
+        return spreads**-2 @ self.weights
+
+
+class Slopes(NamedTuple):
+    """The criterion at some τ, with its derivatives in log τ."""
+
+    value: float
+    gradient: Array
+    information: Array
+    freedom: Array  # the degrees of freedom that each spread governs
+    shares: Array  # of each spread (rows) in each rough coefficient's precision
+
+
+class WorkingModel:
+    """The quadratic that has this gradient and information at these parameters. `scale` divides it."""
+
+    def __init__(self, coefficients: Coefficients, parameters: Array, gradient: Array, information: Array):
+        rough, self.weights = np.flatnonzero(coefficients.rough), coefficients.weights[:, coefficients.rough]
+        flat = coefficients.free & ~coefficients.rough
+        self.profiled, pull = _eliminated(information, gradient, rough, np.flatnonzero(flat))
+        self.target = pull + self.profiled @ parameters[rough]
+        self.integrated = self.profiled
+        if (flat & ~coefficients.integrated).any():
+            self.integrated = _eliminated(information, gradient, rough, np.flatnonzero(flat & coefficients.integrated))[
+                0
+            ]
+
+    def ranges(self) -> tuple[Array, Array]:
+        """For each spread: one that leaves its smooth all but straight, and one that shrinks half its coefficients."""
+        diagonal = np.maximum(self.profiled.diagonal(), 1e-14 * self.profiled.diagonal().max(initial=0.0) + 1e-300)
+        halving = [np.sqrt(weights[weights > 0] / diagonal[weights > 0]) for weights in self.weights]
+        return math.sqrt(_NEARLY_STRAIGHT) * np.array([min(x) for x in halving]), np.array(
+            [np.median(x) for x in halving]
+        )
+
+    def floors(self) -> Array:
+        return _STRAIGHT * self.ranges()[0]
+
+    def at(self, spreads: Array, scale: float) -> Slopes | None:
+        parts = self.weights / spreads[:, None] ** 2
+        precisions = parts.sum(axis=0)
+        shares, sds = parts / precisions, precisions**-0.5
+        if (found := _shrinkage(self.profiled, sds)) is None:
+            return None
+        factor, kept = found
+        if self.integrated is not self.profiled and (found := _shrinkage(self.integrated, sds)) is None:
+            return None
+        determinant, counted = found
+        target = sds * self.target / math.sqrt(scale)
+        u = factor.solve(target)
+        excess, pulls = u * u - counted.diagonal(), shares * u
+        gradient = shares @ excess
+        hessian = (4 * shares * excess) @ shares.T - 2 * np.diag(gradient) + 2 * shares @ counted**2 @ shares.T
+        hessian -= 4 * pulls @ kept @ pulls.T
+        value = 0.5 * (target @ u - determinant.logdet())
+        return Slopes(value, gradient, -hessian, shares @ counted.diagonal(), shares)
+
+    def maximize(self, start: Array | None, scale: float) -> Array:
+        """The best spreads. A search never starts at a straight line, where every slope is 0."""
+        least, moderate = self.ranges()
+
+        def objective(logs: Array) -> Point:
+            if (slopes := self.at(np.exp(logs), scale)) is None:
+                return Point(math.nan, logs, None)
+            return Point(slopes.value, slopes.gradient, Dense(slopes.information + 1e-9 * np.eye(len(logs))))
+
+        every = np.ones(len(least), bool)
+        search = Search(every, logarithms=np.flatnonzero(every), tolerance=_SUMS_TOLERANCE, iterations=50, patient=True)
+        logs = np.log(moderate if start is None else np.maximum(start, least))
+        return np.maximum(np.exp(newton(objective, logs, search).parameters), _STRAIGHT * least)
+
+
+def _shrinkage(information: Array, sds: Array) -> tuple[Cholesky, Array] | None:
+    """The factor of I + A, and (I + A)⁻¹A, whose diagonal is the coefficients' degrees of freedom."""
+    scaled = information * sds * sds[:, None]
+    factor = Cholesky.of(scaled + np.eye(len(sds)))
+    if factor is None:
+        return None
+    # Each form keeps its digits where the other cancels.
+    kept = np.where(scaled.diagonal() > 1, np.eye(len(sds)) - factor.inverse, factor.inverse @ scaled)
+    return factor, kept
+
+
+def _eliminated(information: Array, gradient: Array, kept: Array, others: Array) -> tuple[Array, Array]:
+    """The information and gradient of some coordinates, with the others at their maximum."""
+    block, border = information[others[:, None], others], information[others[:, None], kept]
+    factor = Cholesky.of(block)
+    gain = factor.solve(border) if factor else np.linalg.lstsq(block, border)[0]
+    return information[kept[:, None], kept] - border.T @ gain, gradient[kept] - gradient[others] @ gain

@@ -1,0 +1,225 @@
+"""The methods for a model with smooths, and their solution."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from linkfit.data.partitions import Whole
+from linkfit.design.design import Batch
+from linkfit.engines.laplace.marginal import Mode
+from linkfit.engines.laplace.search import measured_information, positive
+from linkfit.engines.maximum import Maximum
+from linkfit.engines.newton import Ascent, Point
+from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed
+from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile
+from linkfit.engines.variances import DenseCovariance
+from linkfit.errors import FitError, OptionError
+from linkfit.inference import smooth_tests
+from linkfit.inference.estimate import Estimate
+from linkfit.inference.multilevel import estimate_effects, spread_errors
+from linkfit.inference.single_level import SingleLevel
+from linkfit.inference.smooth_tests import SmoothTest
+from linkfit.inference.solution import CovarianceEstimator, Method, Solution, Statistics
+from linkfit.linalg.information import Dense, Information
+from linkfit.linalg.sparse_cholesky import inverse_entries
+from linkfit.model.problem import Problem
+from linkfit.model.rows import Rows
+from linkfit.numerics.types import Array
+
+_STRAIGHT = 1e-3  # the degrees of freedom of a smooth's rough part, below which it is on its boundary
+
+
+@dataclass(frozen=True)
+class RestrictedSmoothing(Method):
+    """Penalized likelihood, with the smoothness that is most likely once every coefficient is integrated out."""
+
+    name, title = "reml", "penalized likelihood, with smoothness by REML"
+    is_penalized = True
+    integrates_all: ClassVar[bool] = True
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        found = maximize_smoothed(problem, self.integrates_all)
+        return (SmoothedMultilevel if problem.model.groupings else Smoothed)(problem, self, errors, found)
+
+    def check_profile(self, problem: Problem) -> None:
+        raise OptionError("A model with smooths has no profile likelihood. Use method='wald', or lf.sample.")
+
+
+class MarginalSmoothing(RestrictedSmoothing):
+    """The same, with only the penalized coefficients integrated out."""
+
+    name, title = "ml", "penalized likelihood, with smoothness by maximum likelihood"
+    integrates_all = False
+
+
+class Smoothed(SingleLevel):
+    """The penalized maximum. Its covariance is (F + S)⁻¹, which allows for the bias that smoothing brings."""
+
+    def __init__(self, problem: Problem, method: Method, errors: CovarianceEstimator, found: SmoothedMaximum):
+        self.found, criterion, evaluation = found, found.criterion, found.evaluation
+        table, fixed = problem.parameter_table, evaluation.parameters[: problem.parameter_table.size].copy()
+        self._unit = 1.0  # the dispersion that the engine's information is already divided by
+        if problem.family.estimates_dispersion and len(table.constants) and not problem.model.groupings:
+            self._unit = math.exp(fixed[table.constants[0]] / problem.family.dispersion_predictor(math.e))
+            fixed[table.constants] = 0
+        self._precisions = self._unit * criterion.coefficients.precisions(evaluation.spreads)
+        search = replace(found.search, free=found.search.free[: table.size] | criterion.coefficients.free)
+        ascent = Ascent(
+            fixed, evaluation.value, Point(evaluation.value, 0 * fixed, None), None, 0 * fixed, 0, True, False
+        )
+        batches = criterion.profile.conditional(evaluation.expansion)
+        super().__init__(problem, method, errors, Maximum(ascent, search, batches, found.separation))
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        """With the expected information for the families of R's glm, and otherwise the observed."""
+        at, family = self.found.evaluation.expansion, self.problem.family
+        return (
+            self.found.criterion.profile.expected(at)
+            if family.classical and family.curve.name != family.canonical
+            else at
+        )
+
+    @cached_property
+    def information(self) -> Information:
+        return Dense(self._unit * self.expansion.information + np.diag(self._precisions))
+
+    @cached_property
+    def solver(self) -> Any:
+        """Away from their own maximum, constants can leave the observed information indefinite, and are then held."""
+        coefficients = self.found.criterion.coefficients.free
+        solver = None if self.problem.family.classical else self.information.factorize(self.maximum.search.free)
+        if (solver := solver or self.information.factorize(coefficients)) is None:
+            raise FitError("The information is singular at the maximum, so there are no standard errors. Drop a term.")
+        return solver
+
+    @cached_property
+    def _influence(self) -> Array:
+        """(F + S)⁻¹F, whose diagonal is each coefficient's effective degrees of freedom."""
+        return self.solver.solve(self._unit * self.expansion.information)
+
+    @cached_property
+    def edf(self) -> float:
+        """Of all the coefficients and group effects."""
+        return float(self._influence.diagonal()[self.found.criterion.coefficients.free].sum())
+
+    @cached_property
+    def counted(self) -> tuple[Any, float]:
+        table, family, free = self.problem.parameter_table, self.problem.family, self.problem.identified.free
+        held = np.count_nonzero(free & ~self.found.criterion.coefficients.free) - len(table.constants)  # as separated
+        columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
+        spare = self.problem.census.nobs * columns - self.edf - held
+        return self.edf + held + len(table.constants), spare - (0 if family.classical else len(table.constants))
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        estimate, covariance = super().estimate, super().estimate.covariance
+        if not self.errors.uses_likelihood:  # a sandwich gives the variance alone, to which the bias is added
+            inverse = self.solver.inverse()
+            whole = covariance.times(np.eye(len(inverse))) + self.dispersion * (inverse * self._precisions) @ inverse
+            covariance = DenseCovariance(whole, df=covariance.df)
+        return replace(
+            estimate, estimated=estimate.estimated | self.problem.parameter_table.rough, covariance=covariance
+        )
+
+    @property
+    def maximal_loglik(self) -> float:
+        return self.statistics.loglik
+
+    @cached_property
+    def smooth_tests(self) -> list[SmoothTest]:
+        estimate, influence, tests = self.estimate, self._influence, []
+        # Undoing the bias of a smooth gives 2E - E², whose trace is the rank to test it at.
+        ranks = 2 * influence.diagonal() - np.einsum("ij,ji->i", influence, influence)
+        for curve in self.problem.parameter_table.curves:
+            at = curve.positions[self.found.criterion.coefficients.free[curve.positions]]
+            covariance = estimate.covariance.times(1.0 * (np.arange(len(ranks))[:, None] == at))[at]
+            given = (self.parameters[at], covariance, self.expansion.information[np.ix_(at, at)], ranks[at].sum())
+            edf = max(float(influence.diagonal()[at].sum()), 0.0)
+            found = smooth_tests.zero_curve_test(*given, estimate.covariance.df.value)
+            is_void = self.found.separation is not None and edf < _STRAIGHT**2
+            tests.append(SmoothTest(curve.name, edf, *((math.nan,) * 3 if is_void else found)))
+        return tests
+
+    @cached_property
+    def basis_tests(self) -> list[float]:
+        """For each curve, the p-value that it has knots enough."""
+        problem = self.problem
+        binned = partial(smooth_tests.binned_scores, problem.model, problem.likelihood, self.parameters)
+        if isinstance(problem.rows, Whole):
+            sums = binned(problem.rows.part, self.batches.part)
+        else:
+            sums = problem.rows.reduce(partial(_with_batch, binned, self.rebuild))
+        edf, dispersion = [test.edf for test in self.smooth_tests], 1.0 if self.points else self.dispersion
+        return smooth_tests.basis_tests(problem.parameter_table.curves, edf, sums, dispersion)
+
+    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
+        raise OptionError("A model with smooths has no profile likelihood. Use wald(), or lf.sample.")
+
+
+class SmoothedMultilevel(Smoothed):
+    """With group-level terms too. Any dispersion is the one that maximises the criterion."""
+
+    @property
+    def points(self) -> int:
+        return 1
+
+    @property
+    def _mode(self) -> Mode:
+        assert self.expansion.mode is not None
+        return self.expansion.mode
+
+    @cached_property
+    def edf(self) -> float:
+        """The group effects have q - tr(QC), where C = H⁻¹ + R(F + S)⁻¹R' is their covariance."""
+        mode, response = self._mode, self.expansion.response
+        system, shrunk = mode.system, 0.0
+        for f, span in enumerate(system.spans):
+            variances = system.own_inverse(mode.inverse, f).diagonal()
+            if (precision := mode.precisions.get(f)) is None:
+                shrunk += variances.sum()
+                continue
+            levels, (diagonal, links) = np.arange(span.start, span.stop), precision.entries()
+            shrunk += diagonal @ variances[:, 0] + 2 * links @ inverse_entries(
+                mode.factor, levels, levels[precision.parents]
+            )
+        penalized = np.column_stack([system.penalized(mode.precisions, column) for column in response.T])
+        return super().edf + system.size - shrunk - float(np.trace(self.solver.solve(response.T @ penalized)))
+
+    def _with_dispersion(self, dispersion: float) -> Array:
+        return self.parameters
+
+    def loglik(self, deviance: float) -> float:
+        """Given the group effects, whose degrees of freedom `aic` counts."""
+        return float(self.total(self.problem.likelihood.loglik())[0])
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return replace(super().statistics, deviance=float(self.totals[0]))
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return math.nan
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        criterion, evaluation = self.found.criterion, self.found.evaluation
+        assert isinstance(criterion.profile, GroupedProfile)
+        free, guess = self.found.search.free.copy(), criterion.steering(evaluation)
+        free[criterion.starts[-1] :] &= evaluation.slopes.freedom > _STRAIGHT
+        information = measured_information(criterion, evaluation.parameters, evaluation.gradient, guess, free, False)
+        solver = Dense(positive(np.nan_to_num(information), free)).factorize(free)
+        covariance, last = solver.inverse() if solver else information * np.nan, criterion.starts[-1]
+        errors = spread_errors(
+            criterion.profile.marginal, evaluation.parameters[:last], free[:last], covariance[:last, :last]
+        )
+        joint = estimate_effects(self._mode, criterion.profile.changes, self.expansion.response, errors)
+        return replace(super().estimate, groups=joint.groups, joint=joint)
+
+
+def _with_batch(function: "partial[Array]", rebuild: Any, rows: Rows) -> Array:
+    batch: Batch = rebuild(rows)
+    return function(rows, batch)
