@@ -50,7 +50,7 @@ def test_an_effect_is_the_average_change_in_the_predictions_through_every_term(c
     fit = case.fit(data, "x * f + I(x ^ 2) + ns(z, df=2)")
 
     def average(**values):
-        return np.asarray(fit.predict(data.assign(**values)).mean())
+        return np.average(fit.predict(data.assign(**values)), axis=0, weights=data.get("n"))
 
     slopes = [(average(**{name: data[name] + 1e-5}) - average(**{name: data[name] - 1e-5})) / 2e-5 for name in "xz"]
     changes = [average(f=level) - average(f="a") for level in "bc"]

@@ -41,7 +41,7 @@ def test_conditional_errors_are_those_of_the_mixed_model_equations(factors, tmp_
     expected = np.sqrt((design(both) @ inverse * design(both)).sum(axis=1))
     found = fit.predict(both, interval="confidence")
     assert_allclose(errors(found), expected, rtol=1e-5)
-    assert found.equals(reloaded(fit, tmp_path).predict(both, interval="confidence"))
+    assert_allclose(reloaded(fit, tmp_path).predict(both, interval="confidence"), found, rtol=1e-11)
     assert fit.check(100).loc["dispersion", "pvalue"] > 0.05
 
 
@@ -87,10 +87,10 @@ def test_an_empty_cell_has_no_prediction_and_spoils_the_effects_that_need_it(ver
 
 @pytest.mark.filterwarnings("ignore::linkfit.SeparationWarning")
 @pytest.mark.parametrize("zero", ["1", "g"])
-def test_a_hurdles_level_with_only_zeros_keeps_its_predictions(zero, data):
+def test_a_hurdles_level_with_only_zeros_has_no_prediction(zero, data):
     fit = lf.fit("s ~ g", data.assign(s=data["s"] * (data["g"] != "c")), lf.Hurdle(zero=zero))
-    assert fit.aliased
-    assert fit.predict().notna().all()
+    with pytest.warns(lf.LinkfitWarning, match="no estimate for"):
+        assert fit.predict().isna().equals((data["g"] == "c").rename("s"))
 
 
 def test_freed_ordinal_terms_give_each_cutpoint_its_linear_predictor(data):

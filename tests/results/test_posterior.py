@@ -67,7 +67,8 @@ def test_a_prediction_is_the_mean_over_the_draws(counts, posterior):
 def test_effects_and_contrasts_are_close_to_those_of_the_fit(counts, posterior):
     fit = lf.fit("y ~ x + f + (1 | g)", counts, "negbin")
     ours, theirs = posterior.marginal_effects(kind="ratio"), fit.marginal_effects(kind="ratio")
-    assert_allclose(ours, theirs, rtol=0.08)
+    columns = ["estimate", "se", "lower", "upper"]
+    assert_allclose(ours[columns], theirs[columns], rtol=0.08)
     difference = "f[T.b] - f[T.c]"
     assert posterior.contrast(difference)["estimate"] == pytest.approx(fit.contrast(difference)["estimate"], abs=0.02)
 

@@ -10,6 +10,7 @@ import linkfit as lf
 FOLDER = Path(__file__).parent / "version_1"
 
 
+@pytest.mark.filterwarnings("ignore:The predictions for:linkfit.SeparationWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_version_1_file_gives_the_numbers_that_it_gave_when_it_was_saved(kind):
     record, result = json.loads((FOLDER / f"{kind}.json").read_text()), lf.load(FOLDER / f"{kind}.lf")

@@ -130,7 +130,7 @@ class Matrix:
         """`vectors @ self.T`, for a vector in each row. Where all our rows are alike, one column stands for them."""
         panel = self.panel
         is_uniform = all(np.ndim(column) == 0 for column in panel.columns)
-        product = vectors[:, panel.positions] @ (np.reshape(panel.columns, (-1, 1)) if is_uniform else panel.array)
+        product = vectors[:, panel.positions] @ (np.array(panel.columns)[:, None] if is_uniform else panel.array)
         for slot in self.slots:
             product = product + vectors[:, slot.start : slot.start + slot.size].take(slot.codes, axis=1) * slot.values
         return product

@@ -20,6 +20,7 @@ from linkfit.linalg.information import BorderedSolver, DenseSolver, IterativeSol
 from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.types import AnyMatrix, Array
 
+_DENSE_NUMBERS = 4_000_000
 _COLUMNS = 64  # solved for at a time
 
 
@@ -78,6 +79,8 @@ class DenseCovariance(Covariance):
         return design.matrices[first].bilinear(self.matrix[rows, columns], design.matrices[second])
 
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        if left.shape[0] * len(self.matrix) <= _DENSE_NUMBERS:  # which spares a small fit the compiled product
+            return bilinear_rows(left.toarray(), self.matrix, right.toarray())
         return bilinear_rows(left, self.matrix, right)
 
 

@@ -70,10 +70,19 @@ _BY_NAMES: dict[str, Partials] = {
 _PARTIALS = {name: partials for names, partials in _BY_NAMES.items() for name in names.split()}
 
 
+def is_stepped(column: str, node: Node) -> bool:
+    """Whether an expression changes with a column only in steps, if at all."""
+    is_truth = node.kind in ("chain", "prefix") and not all(symbol in _PARTIALS for symbol in node.value)
+    if column not in node.names() or node.calls(*_STEPS) or is_truth:
+        return True
+    parts = node.children[1:] if node.calls("ifelse", "where") else node.children
+    return node.kind != "name" and all(is_stepped(column, part) for part in parts)
+
+
 @np.errstate(all="ignore")
 def slope_in(column: str, node: Node, evaluator: Evaluator) -> Slope:
     """The derivative of an expression in each row, shaped like its value, or one number for all rows."""
-    if column not in node.names() or node.calls(*_STEPS) or (node.kind == "prefix" and node.value == "!"):
+    if is_stepped(column, node):
         return 0.0
     if node.kind == "name":
         return 1.0
@@ -96,9 +105,7 @@ def slope_in(column: str, node: Node, evaluator: Evaluator) -> Slope:
 
 
 def _of_chain(column: str, node: Node, evaluator: Evaluator) -> Slope:
-    """Operators of one precedence, from left to right. Those that are no arithmetic give true or false."""
-    if not all(symbol in _PARTIALS for symbol in node.value):
-        return 0.0
+    """Operators of one precedence, from left to right."""
     slope = slope_in(column, node.children[0], evaluator)
     for at, (symbol, right) in enumerate(zip(node.value, node.children[1:], strict=True)):
         left = replace(node, value=node.value[:at], children=node.children[: at + 1])

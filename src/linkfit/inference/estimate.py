@@ -33,6 +33,10 @@ class Draws(NamedTuple):
     def take(self, chosen: Array | slice) -> "Draws":
         return Draws(self.parameters[chosen], *([each[chosen] for each in by_factor] for by_factor in self[1:]))
 
+    def mean(self) -> "Draws":
+        """The one draw that is their average."""
+        return Draws(self.parameters.mean(axis=0)[None], *([x.mean(axis=0)[None] for x in each] for each in self[1:]))
+
     def thinned(self, count: int) -> "Draws":
         total = len(self.parameters)
         return self if total <= count else self.take(np.linspace(0, total - 1, count).astype(int))
@@ -146,15 +150,6 @@ class Estimate(Findings):
         roots, spreads = ([np.broadcast_to(x, (count, *x.shape[1:])) for x in each] for each in centre[2:])
         return Draws(self.parameters + moves, effects, roots, spreads)
 
-    def variances(self, gradients: Array) -> Array:
-        """Of quantities with these gradients (rows): in the parameters, and then in any group effects."""
-        gradients, by_effects = np.split(gradients, [len(self.parameters)], axis=1)
-        own: Array | float = 0.0
-        if self.joint and by_effects.size:
-            gradients, weights = gradients - by_effects @ self.joint.response, scipy.sparse.csr_array(by_effects)
-            own = self.joint.between(weights, weights)
-        return own + np.einsum("ij,ji->i", gradients, self.covariance.times(gradients.T))
-
     def limits(self, weights: Array | None = None) -> Array:
         """For each coefficient, or each weighted sum of them (columns): 0 if finite, else its infinite limit or NaN."""
         table = self.model.parameter_table
@@ -200,13 +195,6 @@ class Estimate(Findings):
         known = np.isfinite(self.coefficients)
         return np.where(known[:, None] & known, gradients.T @ self.covariance.times(gradients), np.nan)
 
-    def df_of(self, gradients: Array) -> Array:
-        """The degrees of freedom of quantities with these gradients (rows), as `variances` takes them."""
-        gradients, by_effects = np.split(gradients, [len(self.parameters)], axis=1)
-        if self.joint and by_effects.size and self.covariance.df.varies:
-            gradients = gradients - by_effects @ self.joint.response
-        return self.covariance.df.each(gradients.T)
-
     @cached_property
     def coefficient_df(self) -> Array:
         """The degrees of freedom of each coefficient's test."""
@@ -214,7 +202,7 @@ class Estimate(Findings):
         return df.each(self.gradient(np.eye(count))) if df.varies else np.full(count, df.value)
 
     def reach(self, level: float, df: Array | None = None) -> Any:
-        """How many standard errors a Wald interval extends. `df` is from `df_of` or `coefficient_df`."""
+        """How many standard errors a Wald interval extends. `df` is that of each, such as `coefficient_df`."""
         return critical_value(level, self.covariance.df.value if df is None else df)
 
     def pvalues(self, statistics: Array, df: Array | None = None) -> Array:

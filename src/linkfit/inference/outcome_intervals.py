@@ -13,13 +13,17 @@ from linkfit.families.base import Family
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
 from linkfit.inference.estimate import Draws, Estimate, Findings
-from linkfit.inference.forecast import Forecast
+from linkfit.inference.linear_predictors import LinearPredictors
+from linkfit.inference.mean_intervals import is_nonnegative
+from linkfit.inference.responses import Response
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
 _MIXED_DRAWS = 400
-_NODES = 21
+_NODES, _OTHER_NODES = 21, 5
+_PRECISION = 1e-7  # of a quantile, against its size or the range in which it was sought
+_NEAR_EDGE = 1e-9  # stands for a predictor that is past the link's edge, as a share of its range
 
 
 def check_distribution(family: Family, purpose: str) -> None:
@@ -29,8 +33,8 @@ def check_distribution(family: Family, purpose: str) -> None:
 
 def check_spread(findings: Findings, purpose: str) -> None:
     """Refuse a fit so exact that its dispersion is 0 or unknown."""
-    own = findings.draws().parameters[0, findings.model.parameter_table.constants]
-    if findings.model.family.estimates_dispersion and not np.isfinite(own).all():
+    constants = findings.draws().parameters[0, findings.model.parameter_table.constants]
+    if findings.model.family.estimates_dispersion and not np.isfinite(constants).all():
         raise FitError(
             f"The model fits every row exactly, so it has no estimate of the spread, which {purpose} need. "
             "Use fewer terms or more rows."
@@ -53,7 +57,7 @@ def trials_and_weights(model: Model, rows: Rows) -> tuple[Column, Column]:
         return 1.0, 1.0 if weights is None else weights
     trials = 0.0 if weights is None else weights
     if spec.outcome_parts:
-        trials = rows.keep(_trials(model, table))
+        trials = rows.keep(trials_of(model, table))
     if rows.count and not np.any(trials > 0):
         raise DataError(
             f"A prediction interval needs each row's number of trials. Add the columns of {name or spec.outcome.text}."
@@ -61,8 +65,11 @@ def trials_and_weights(model: Model, rows: Rows) -> tuple[Column, Column]:
     return np.where(trials > 0, trials, np.nan), 1.0
 
 
-def _trials(model: Model, table: Table) -> Array:
-    """In cbind(k, n - k) the events cancel, so they may be unknown. NaN where an unknown does not cancel."""
+def trials_of(model: Model, table: Table) -> Array:
+    """Each row's sum of the outcome's columns. In cbind(k, n - k) the events cancel, so they may be unknown.
+
+    It is NaN where an unknown does not cancel.
+    """
     known = {
         name: Evaluator(table, {}).numbers(name_node(name)) if name in table.series else np.full(table.rows, np.nan)
         for name in model.spec.formula.outcome_columns
@@ -80,51 +87,77 @@ def _trials(model: Model, table: Table) -> Array:
     return np.where(np.all([np.isclose(each, at_zero, rtol=1e-12) for each in at_one], axis=0), at_zero, np.nan)
 
 
-def outcome_limits(forecast: Forecast, draws: Draws, tail: float, trials: Column, weights: Column) -> Array:
+def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, trials: Column, weights: Column) -> Array:
     """Quantiles of the outcome's distribution, mixed over the uncertainty in its predictors."""
-    family, estimate = forecast.family, forecast.findings
+    family, estimate = predictors.family, predictors.findings
     draws = draws.thinned(_MIXED_DRAWS)
-    eta = forecast.eta(draws)
-    unknown = {} if forecast.groups == "zero" else forecast.unknown_covariance(draws, forecast.groups == "average")
-    spread = np.sqrt(unknown.get((0, 0), 0.0))
+    eta = predictors.eta(draws)
+    spreads = [np.sqrt(predictors.unknown_variance(draws, j)) for j in range(len(family.modelled))]
     if isinstance(estimate, Estimate):
-        # The predictors move together along the direction that most changes the mean.
-        several = len(family.modelled) > 1
-        slopes = forecast.slopes(eta, draws)[0] if several else np.eye(len(eta), 1) + np.zeros(forecast.rows)
-        variance, covariances = forecast.along(slopes)
-        moves = covariances / np.sqrt(variance + 1e-300)
-        moves[0] = np.hypot(moves[0], np.ravel(spread))
+        moves = _joint_moves(predictors, eta)
+        moves[0] = np.hypot(moves[0], np.ravel(spreads[0]))
         tail = float(scipy.special.ndtr(-estimate.reach(1 - 2 * tail)))  # allows for an estimated dispersion
-        if family.is_linear_normal:
+        if family.is_linear_normal and not np.any([np.any(spread) for spread in spreads[1:]]):
             reach = -scipy.special.ndtri(tail) * np.hypot(family.distribution(eta, 1.0, weights).std(), moves[0])
             return np.array([eta[0] - reach, eta[0] + reach])
         nodes, shares = normal_rule(_NODES if moves.max(initial=0) > 0.1 or not family.curve.reaches_zero else 3)
         eta = [value + nodes * move for value, move in zip(eta, moves, strict=True)]
+        noisy = [j for j, spread in enumerate(spreads) if j and np.any(spread)]
+        if noisy:  # the effects of another formula's groups are independent of all that
+            others, weights_of_others = normal_rule(_OTHER_NODES, len(noisy))
+            eta = [np.repeat(value, len(others), axis=0) for value in eta]
+            for j, column in zip(noisy, others.T, strict=True):
+                eta[j] = eta[j] + spreads[j] * np.tile(column, len(shares))[:, None]
+            shares = np.outer(shares, weights_of_others).ravel()
     else:
-        shares = np.full(len(draws.parameters), 1 / len(draws.parameters))
-        normal_scores = np.random.default_rng(0).permutation(scipy.special.ndtri(shares.cumsum() - shares / 2))
-        eta[0] = eta[0] + spread * normal_scores[:, None]
-    eta = [np.broadcast_to(value, (len(shares), forecast.rows)) for value in eta]
+        shares, rng = np.full(len(draws.parameters), 1 / len(draws.parameters)), np.random.default_rng(0)
+        for j, spread in enumerate(spreads):
+            eta[j] = eta[j] + spread * rng.permutation(scipy.special.ndtri(shares.cumsum() - shares / 2))[:, None]
+    eta = [np.broadcast_to(value, (len(shares), predictors.rows)) for value in eta]
+    beyond = past_edge(family, eta[0])
+    eta[0] = np.where(beyond, _NEAR_EDGE * abs(eta[0]).max(axis=0), eta[0])
     sizes = np.nan_to_num(trials, nan=1.0), weights
     with np.errstate(all="ignore"):
-        limits = [_mixture_quantile(family, eta, shares, sizes, level) for level in (tail, 1 - tail)]
-    return np.array(limits)[:, None] / trials
+        limits = np.array([_mixture_quantile(family, eta, shares, sizes, level) for level in (tail, 1 - tail)])
+    if predictors.response.has_pole:
+        limits[1, shares @ beyond >= tail] = np.inf
+    return limits[:, None] / trials
+
+
+def past_edge(family: Family, eta: Array) -> Array:
+    """Marks the predictors at which a link such as the identity or the inverse gives no positive mean."""
+    has_edge = is_nonnegative(family) and not (family.has_trials or family.curve.reaches_zero)
+    return (eta <= 0) & (has_edge and family.curve.name != "sqrt")
+
+
+def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
+    """One standard error of the predictors (predictors, rows), along the direction that most changes the mean."""
+    mean = Response(predictors.family)
+    variance, between = predictors.along(mean(eta, slopes=True).slopes[0] if mean.reads != [0] else {0: 1.0})
+    return np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + 1e-300)
 
 
 def _mixture_quantile(
     family: Family, eta: Sequence[Array], shares: Array, sizes: Sequence[Column], level: float
 ) -> Array:
     """By bisection, between the quantiles of the components. Of ordered nodes, the two outermost are enough."""
-    outermost = eta if len(shares) > _NODES else [value[[0, -1]] for value in eta]
-    ends = family.distribution(outermost, *sizes).ppf(level).astype(float)
-    low, high = np.fmin.reduce(ends) - family.discrete, np.fmax.reduce(ends)
-    tolerance = np.maximum(family.discrete, 1e-7 * (high - low))
+    if family.form.counts:  # the trials bound it, and cost less than quantiles
+        low, high = np.full(eta[0].shape[1], -1.0), np.where(np.isnan(eta[0][0]), np.nan, np.rint(sizes[0]))
+    else:
+        outermost = eta if len(shares) not in (3, _NODES) else [value[[0, -1]] for value in eta]
+        ends = family.distribution(outermost, *sizes).ppf(level).astype(float)
+        low, high = np.fmin.reduce(ends) - family.discrete, np.fmax.reduce(ends)
+    first_width = high - low
     while True:
-        rows = np.flatnonzero((high - low > np.maximum(tolerance, 1e-14 * abs(high))) & np.isfinite(high - low))
-        if not len(rows):
-            return high
+        size = np.maximum(abs(low), abs(high))
+        tolerance = np.maximum(_PRECISION * np.clip(size, _PRECISION**3 * first_width, first_width), 1e-14 * size)
+        rows = np.flatnonzero((high - low > (1 if family.discrete else tolerance)) & np.isfinite(high - low))
         middle = 0.5 * (low[rows] + high[rows])
         middle = np.floor(middle) if family.discrete else middle
+        is_inside = (low[rows] < middle) & (middle < high[rows])
+        if not len(rows := rows[is_inside]):
+            return high
+        middle = middle[is_inside]
         components = family.distribution([value[:, rows] for value in eta], *map(Picker(rows), sizes))
         reached = shares @ np.nan_to_num(components.cdf(middle), nan=1.0) >= level
         high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]

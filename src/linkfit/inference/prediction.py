@@ -1,186 +1,227 @@
-"""Predictions and their intervals."""
+"""Predictions for the rows of a table: their values, intervals or draws, and the rows that have none."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 from linkfit.data.table import Table
 from linkfit.design.design import Design
 from linkfit.design.matrix import Matrix, Picker, Piece
-from linkfit.engines.separation import FAR
-from linkfit.errors import OptionError, check_choice, warn
+from linkfit.errors import OptionError, SeparationWarning, check_choice, listing, warn
 from linkfit.families.base import Family
-from linkfit.inference.estimate import Draws, Estimate, Findings, tail_of
-from linkfit.inference.forecast import Forecast, mean_tape
+from linkfit.families.parameters import Cutpoint
+from linkfit.inference.arguments import check_count
+from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.linear_predictors import LinearPredictors
+from linkfit.inference.mean_intervals import confidence_limits
 from linkfit.inference.outcome_intervals import outcome_limits, trials_and_weights
-from linkfit.model.likelihood import pairs
+from linkfit.inference.unknowns import GROUPS
+from linkfit.inference.wald import tail_of
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 
+_NEGATIVE = -1e-12  # a probability that is below 0 by more than rounding
+_VANISHED = 1e-25  # a mean that is at its limit of 0
+
+
+@dataclass(frozen=True)
+class PredictionOptions:
+    """The options of `predict`, checked."""
+
+    kind: str = "response"
+    interval: str | None = None
+    level: float = 0.95
+    groups: str = "conditional"
+    unknown: str = "error"
+    draws: bool | int = False
+
+    def __post_init__(self) -> None:
+        check_choice("type", self.kind, ("response", "link", "latent"))
+        check_choice("interval", self.interval, (None, "confidence", "prediction"))
+        check_choice("groups", self.groups, GROUPS)
+        check_choice("unknown", self.unknown, ("error", "missing", "reference"))
+        tail_of(self.level)
+        if self.interval == "prediction" and self.kind != "response":
+            raise OptionError("A prediction interval is for the outcome itself, so it needs type='response'.")
+        if not isinstance(self.draws, bool):
+            check_count("draws", self.draws)
+        if self.draws and self.interval:
+            raise OptionError("draws= gives the draws themselves, so it cannot go with interval=.")
+
 
 def predict(
-    findings: Findings,
-    table: Table,
-    kind: str,
-    interval: str | None,
-    level: float,
-    groups: str,
-    fitted: bool = False,
-    unknown: str = "error",
+    findings: Findings, options: PredictionOptions, table: Table, fitted: bool = False
 ) -> pd.Series | pd.DataFrame:
     """One row for each of the table's. In the `fitted` table, a level that only dropped rows had gives NaN."""
-    check_choice("type", kind, ("response", "link", "latent"))
-    check_choice("interval", interval, (None, "confidence", "prediction"))
-    if interval == "prediction" and kind != "response":
-        raise OptionError("A prediction interval is for the outcome itself, so it needs type='response'.")
-    model, tail = findings.model, tail_of(level)
-    known, policy = (model.shapes if fitted else None, None) if unknown == "error" else (model.shapes, unknown)
-    rows = Rows(model.spec, model.states, table, False, groups == "conditional", known, policy)
-    forecast = Forecast.of(findings, rows, groups)
-    if kind == "response":
-        undetermined = forecast.undetermined_means()[None]
+    model, family, is_mean = findings.model, findings.model.family, options.kind == "response"
+    policy = None if fitted or options.unknown == "error" else options.unknown
+    known = model.shapes if fitted or policy else None
+    rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
+    predictors = LinearPredictors.of(findings, rows, options.groups)
+    used = predictors.response.reads if is_mean else sorted({j for column in link_columns(family) for j in column})
+    if is_mean:
+        undetermined = np.atleast_2d(predictors.undetermined[used].any(axis=0))
     else:
-        undetermined = forecast.undetermined[[column[0] for column in _link_columns(model.family)]]
-        if model.family.ordered:
-            design = findings.basis.applied(_without_cutpoints(model.design(rows)))
-            forecast = Forecast(findings, design, forecast.grouped, groups)
-    draws = findings.draws()
-    count = len(draws.parameters) * (1 if interval is None else 4)
-    sizes = trials_and_weights(model, rows) if interval == "prediction" else (1.0, 1.0)
-    parts = []
-    summarise = _response if kind == "response" else _link
-    for span, part in forecast.blocks(count) if count > 1 else [(slice(None), forecast)]:
-        parts.append(summarise(part, draws, interval, level))
-        if interval == "prediction":
-            parts[-1][1:] = outcome_limits(part, draws, tail, *map(Picker(span), sizes))
-    values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+        undetermined = predictors.undetermined[[column[0] for column in link_columns(family)]]
+        if family.ordered:
+            design = findings.basis.applied(_without_cutpoints(family, model.design(rows)))
+            predictors = LinearPredictors(findings, design, predictors.grouped, options.groups)
+    values = _values(predictors, options, rows)
     if undetermined.any():
         values = _void_undetermined(values, undetermined, rows)
-    if kind == "response" and model.family.ordered:
+    if findings.separation is not None:
+        _warn_of_limits(predictors, used, np.isnan(values[0]).any(axis=0) & ~undetermined.any(axis=0), rows)
+    if is_mean and family.ordered:
         _void_crossed(values, rows)
     if rows.kept is not None:
         values, predicted = np.full((*values.shape[:2], table.rows), np.nan), values
         values[:, :, rows.kept] = predicted
-    predictions = _framed(values, _labels(model.family, kind), table.index, model.spec.outcome.text)
+    parts = range(len(values)) if options.draws else ("estimate", "lower", "upper") if options.interval else None
+    predictions = _framed(values, parts, column_labels(family, options.kind), table.index, model.spec.outcome.text)
     if policy:
         predictions.attrs["unknown_rows"] = rows.unknown_rows
     return predictions
 
 
-def _link_columns(family: Family) -> Sequence[tuple[int, ...]]:
-    """The predictors that each column sums. With freed terms, each cutpoint has its own Xβ."""
+def link_columns(family: Family) -> Sequence[tuple[int, ...]]:
+    """The predictors that each column on the link scale sums. Non-parallel terms give each cutpoint its own Xβ."""
+    main = family.main_parameters
     if family.nonparallel_terms:
-        return family.equations
-    return [(j,) for j, part in enumerate(family.modelled) if part.role != "cutpoint"]
+        return family.equations[: len(main) - 1]
+    return [(j,) for j, parameter in enumerate(main) if not isinstance(parameter, Cutpoint)]
 
 
-def _without_cutpoints(design: Design) -> Design:
-    *cuts, location = design.matrices
-    return Design([*[Matrix(design.rows, [Piece(0.0), *cuts[0].pieces[1:]])] * len(cuts), location], design.offsets)
-
-
-def _labels(family: Family, kind: str) -> Sequence[Label] | None:
+def column_labels(family: Family, kind: str) -> Sequence[Label] | None:
+    """What the columns of a prediction are called, if there are several."""
     if kind == "response":
         return family.form.categories if family.is_categorical else None
-    labels = [family.modelled[column[0]].label for column in _link_columns(family)]
+    labels = [family.parameters[column[0]].name for column in link_columns(family)]
     return None if labels == [None] else labels
 
 
-def _framed(values: Array, labels: Sequence[Label] | None, index: pd.Index, name: str) -> pd.Series | pd.DataFrame:
-    """`values` is (estimate and any limits, columns, rows)."""
-    parts = ["estimate", "lower", "upper"]
-    if len(values) == 1:
+def _without_cutpoints(family: Family, design: Design) -> Design:
+    count = sum(isinstance(parameter, Cutpoint) for parameter in family.parameters)
+    slopes = Matrix(design.rows, [Piece(0.0), *design.matrices[0].pieces[1:]])
+    return Design([*[slopes] * count, *design.matrices[count:]], design.offsets)
+
+
+def _framed(
+    values: Array, parts: Sequence[Label] | None, labels: Sequence[Label] | None, index: pd.Index, name: str
+) -> pd.Series | pd.DataFrame:
+    """`values` is (parts, columns, rows), where the parts are the estimate and its limits, or draws."""
+    if parts is None:
         if labels is None:
             return pd.Series(values[0, 0], index, name=name, copy=False)
         return pd.DataFrame(values[0].T, index, list(labels), copy=False)
-    columns = parts if labels is None else pd.MultiIndex.from_product([parts, labels])
-    return pd.DataFrame(values.reshape(-1, len(index)).T if len(index) else None, index, columns, copy=False)
+    columns = list(parts) if labels is None else pd.MultiIndex.from_product([parts, labels])
+    return pd.DataFrame(values.reshape(len(columns), len(index)).T, index, columns, copy=False)
 
 
-def _summarised(draws: Array, interval: str | None, level: float) -> Array:
-    """From (columns, draws, rows)."""
-    tail = tail_of(level)
-    return np.array([draws.mean(axis=1), *(np.quantile(draws, [tail, 1 - tail], axis=1) if interval else ())])
+def _values(predictors: LinearPredictors, options: PredictionOptions, rows: Rows) -> Array:
+    """(parts, columns, rows)."""
+    findings, draws = predictors.findings, predictors.findings.draws()
+    if options.draws:
+        if isinstance(findings, Estimate):
+            raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
+        draws = draws if options.draws is True else draws.thinned(options.draws)
+        check_count("draws", len(draws.parameters), rows.table.rows * predictors.response.columns)
+    count = len(draws.parameters) * (1 if options.interval is None else 4)
+    sizes = trials_and_weights(findings.model, rows) if options.interval == "prediction" else (1.0, 1.0)
+    parts = []
+    for span, part in predictors.blocks(count) if count > 1 else [(slice(None), predictors)]:
+        if isinstance(findings, Estimate):
+            parts.append((_fitted_mean if options.kind == "response" else _fitted_link)(part, draws, options))
+        else:
+            parts.append(_from_draws(part, draws, options))
+        if options.interval == "prediction":
+            parts[-1][1:] = outcome_limits(part, draws, tail_of(options.level), *map(Picker(span), sizes))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
-def _link(forecast: Forecast, draws: Draws, interval: str | None, level: float) -> Array:
-    columns = _link_columns(forecast.family)
+def _link_sums(family: Family, eta: Sequence[Value], shape: tuple[int, ...]) -> Array:
+    return np.array([np.broadcast_to(sum(eta[j] for j in column), shape) for column in link_columns(family)])
 
-    def summed(predictors: Sequence[Value], shape: tuple[int, ...]) -> Array:
-        return np.array([np.broadcast_to(sum(predictors[j] for j in column), shape) for column in columns])
 
-    values = summed(forecast.eta(draws), (len(draws.parameters), forecast.rows))
-    if not isinstance(estimate := forecast.findings, Estimate):
-        return _summarised(values, interval, level)
-    centre = values[:, 0]
-    if (separation := estimate.separation) is not None:
-        shifts = (separation.shifts(forecast.unshifted, each) for each in (separation.direction, *separation.probes()))
-        signs = np.sign([summed(shift, (forecast.rows,)) for shift in shifts])
+def _from_draws(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
+    if options.kind == "response":
+        values = predictors.means(draws)
+    else:
+        values = _link_sums(predictors.family, predictors.eta(draws), (len(draws.parameters), predictors.rows))
+    if options.draws:
+        return values.swapaxes(0, 1)
+    tail = tail_of(options.level)
+    return np.array([values.mean(axis=1), *(np.quantile(values, [tail, 1 - tail], axis=1) if options.interval else ())])
+
+
+def _fitted_link(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
+    family = predictors.family
+    centre = _link_sums(family, predictors.eta(draws), (1, predictors.rows))[:, 0]
+    if (separation := predictors.findings.separation) is not None:
+        shifts = [predictors.shifts, *(separation.shifts(predictors.unshifted, each) for each in separation.probes())]
+        signs = np.sign([_link_sums(family, shift, (predictors.rows,)) for shift in shifts])
         centre = np.where(signs[0] == 0, centre, np.copysign(np.inf, signs[0]))
         centre[(signs != signs[0]).any(axis=0)] = np.nan
-    if interval is None:
+    if options.interval is None:
         return centre[None]
-    variances = [sum((1 + (j != k)) * forecast.covariance(j, k) for j, k in pairs(column)) for column in columns]
-    reach = estimate.reach(level) * np.sqrt(np.maximum(np.array(variances), 0))
-    reach[~np.isfinite(centre)] = np.nan
-    return np.array([centre, centre - reach, centre + reach])
+    reach = [predictors.reach(options.level, dict.fromkeys(column, 1.0)) for column in link_columns(family)]
+    known = np.where(np.isfinite(centre), reach, np.nan)
+    return np.array([centre, centre - known, centre + known])
 
 
-def _response(forecast: Forecast, draws: Draws, interval: str | None, level: float) -> Array:
-    if not isinstance(estimate := forecast.findings, Estimate):
-        return _summarised(forecast.means(draws), interval, level)
-    if interval is None and estimate.separation is None:
-        return forecast.means(draws).swapaxes(0, 1)
-    family, eta = forecast.family, forecast.eta(draws)
-    centre = np.array(forecast.evaluate(mean_tape(family), eta, draws))[:, 0]
-    if estimate.separation is not None:
-        centre = _determined(forecast, draws, eta, centre)
-    if interval != "confidence":
-        return centre[None] if interval is None else np.array([centre] * 3)
-    if len(centre) == len(family.modelled) == 1:
-        reach = estimate.reach(level) * np.sqrt(np.maximum(forecast.covariance(0, 0), 0))
-        ends = [forecast.evaluate(mean_tape(family), [eta[0] + side * reach, *eta[1:]], draws)[0] for side in (-1, 1)]
-        limits = np.array([np.minimum(*ends), np.maximum(*ends)])
-    else:  # the delta method, on the log odds of a probability or the logarithm of a mean
-        se = np.sqrt([forecast.along(slopes)[0] for slopes in forecast.slopes(eta, draws)])
-        is_share = len(centre) > 1
-        with np.errstate(all="ignore"):
-            reach = estimate.reach(level) * se / (centre * (1 - centre * is_share))
-            factors = np.exp([-reach, reach])
-            limits = centre * factors / (1 + is_share * centre * (factors - 1))
-    at_limit = np.isnan(centre) | (abs(np.atleast_2d(eta[0])) > 0.5 * FAR)
-    return np.array([centre, *np.where(at_limit, np.nan, limits)])
+def _fitted_mean(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
+    centre = predictors.means(draws)[:, 0]
+    if (separation := predictors.findings.separation) is not None:
+        # A limit that depends on how the separated coefficients go to infinity is not determined.
+        parts = (predictors.findings, predictors.unshifted, predictors.grouped, predictors.groups)
+        for direction in separation.probes():
+            other = LinearPredictors(*parts, direction).means(draws)[:, 0]
+            centre = np.where(np.isclose(other, centre, rtol=1e-6, atol=1e-9).all(axis=0), centre, np.nan)
+        centre = np.where(abs(centre) < _VANISHED, 0.0, centre)
+    if options.interval == "confidence":
+        return np.array([centre, *confidence_limits(predictors, centre, options.level)])
+    return centre[None] if options.interval is None else np.array([centre] * 3)
 
 
-def _determined(forecast: Forecast, draws: Draws, eta: Sequence[Value], centre: Array) -> Array:
-    """NaN where the limit depends on how the separated coefficients go to infinity."""
-    separation = forecast.findings.separation
-    assert separation is not None
-    base = Forecast(forecast.findings, forecast.unshifted, forecast.grouped, forecast.groups)
-    for direction in separation.probes():
-        base.design = forecast.unshifted.shifted(separation.shifts(forecast.unshifted, direction))
-        centre = np.where(np.isclose(base.means(draws)[:, 0], centre, rtol=1e-6, atol=1e-9).all(axis=0), centre, np.nan)
-    return np.where(abs(centre) < 1e-25, 0.0, centre)
+def _first(marked: Any, rows: Rows) -> str:
+    return f"{marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}"
 
 
-def _void_undetermined(values: Array, unknown: Array, rows: Rows) -> Array:
-    marked = unknown.any(axis=0)
+def _void_undetermined(values: Array, undetermined: Array, rows: Rows) -> Array:
     warn(
-        f"The fit has no estimate for {marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}: the "
-        "data never had such a combination of the predictors (see aliased). They are NaN. To predict them, drop "
-        "the aliased terms."
+        f"The fit has no estimate for {_first(undetermined.any(axis=0), rows)}: the data say nothing of such a "
+        "combination of the predictors (see aliased). They are NaN. To predict them, drop the aliased terms or "
+        "merge levels."
     )
-    return np.where(unknown, np.nan, values)
+    return np.where(undetermined, np.nan, values)
+
+
+def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: Array, rows: Rows) -> None:
+    """Of rows that rest on an infinite coefficient, unless that only means a simpler model."""
+    estimate = predictors.estimate
+    marked = is_open | np.any([np.broadcast_to(predictors.shifts[j] != 0, rows.count) for j in used], axis=0)
+    if not marked.any():
+        return
+    limits, names = estimate.limits(), estimate.model.parameter_table.names
+    infinite = {names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
+    if not predictors.family.boundary(infinite):
+        warn(
+            f"The predictions for {_first(marked, rows)}, rest on coefficients with no finite estimate "
+            f"({listing(infinite, 3)}). They are limits, such as a probability of exactly 0, or NaN where there is "
+            "none. For finite ones, merge levels, or use method='firth' or lf.sample.",
+            SeparationWarning,
+        )
 
 
 def _void_crossed(values: Array, rows: Rows) -> None:
-    if (crossed := (values[0] < -1e-12).any(axis=0)).any():
+    if (crossed := (values[0] < _NEGATIVE).any(axis=0)).any():
         warn(
-            f"The non-parallel curves cross in {crossed.sum():,} of these rows, first in "
-            f"{rows.locate(int(crossed.argmax()))}, so the model gives no probabilities there. They are NaN."
+            f"The non-parallel curves cross in {_first(crossed, rows)}, so the model gives no probabilities there. "
+            "They are NaN."
         )
         values[:, :, crossed] = np.nan
     np.maximum(values, 0, out=values)

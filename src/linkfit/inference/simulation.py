@@ -9,8 +9,8 @@ import pandas as pd
 from linkfit.design.matrix import Picker
 from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import Draws, Findings
-from linkfit.inference.forecast import Forecast
-from linkfit.inference.outcome_intervals import check_distribution, check_spread
+from linkfit.inference.linear_predictors import LinearPredictors
+from linkfit.inference.outcome_intervals import check_distribution, check_spread, past_edge
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -36,22 +36,31 @@ def with_new_groups(groupings: Sequence[Grouping], draws: Draws, rng: np.random.
 
 
 def replicates(
-    forecast: Forecast, draws: Draws, data: Sequence[Value], rng: np.random.Generator
+    predictors: LinearPredictors, draws: Draws, data: Sequence[Value], rng: np.random.Generator
 ) -> Iterator[tuple[list[Value], list[Value], Array]]:
-    """For each run of rows: its predictors, its observed data, and an outcome for each draw."""
-    family, count = forecast.family, len(draws.parameters)
+    """For each run of rows: its predictors, its observed data, and an outcome for each draw.
+
+    A draw that takes a row past the link's edge gives a count of 0, or else gives way to the row's own estimate.
+    """
+    family, count = predictors.family, len(draws.parameters)
     check_distribution(family, "simulations")
-    check_spread(forecast.findings, "simulations")
-    for span, part in forecast.blocks(count):
-        eta, own = part.eta(draws), list(map(Picker(span), data))
+    check_spread(predictors.findings, "simulations")
+    for span, part in predictors.blocks(count):
+        eta, columns = part.eta(draws), list(map(Picker(span), data))
+        if (beyond := past_edge(family, eta[0])).any():
+            inside = 0.0 if family.discrete else part.eta(predictors.findings.draws().thinned(1))[0]
+            eta[0] = np.where(beyond, inside, eta[0])
         with np.errstate(over="ignore"):
-            distribution = family.distribution(eta, family.trials(own[:-2]), own[-2])
-        yield eta, own, distribution.rvs(size=(count, part.rows), random_state=rng)
+            distribution = family.distribution(eta, family.trials(columns[:-2]), columns[-2])
+        yield eta, columns, distribution.rvs(size=(count, part.rows), random_state=rng)
 
 
 def simulate(findings: Findings, draws: Draws, rng: np.random.Generator, rows: Rows) -> pd.DataFrame:
-    family, count = findings.model.family, len(draws.parameters)
-    found = replicates(Forecast.of(findings, rows), draws, findings.model.batch(rows).data, rng)
+    """An outcome for each row (the index) and draw (the columns)."""
+    family, count, predictors = findings.model.family, len(draws.parameters), LinearPredictors.of(findings, rows)
+    if past_edge(family, np.zeros(1)).any() and not family.discrete:
+        _check_inside(predictors, draws)
+    found = replicates(predictors, draws, findings.model.batch(rows).data, rng)
     values = np.concatenate([outcomes for _, _, outcomes in found], axis=1).swapaxes(0, 1)
     if values.ndim == 3:
         return pd.DataFrame(
@@ -62,6 +71,15 @@ def simulate(findings: Findings, draws: Draws, rng: np.random.Generator, rows: R
     if family.form.categories and not family.form.counts:
         values = pd.Index(family.form.categories).to_numpy()[values]
     return pd.DataFrame(values, rows.index)
+
+
+def _check_inside(predictors: LinearPredictors, draws: Draws) -> None:
+    family, count = predictors.family, len(draws.parameters)
+    if beyond := sum(past_edge(family, part.eta(draws)[0]).sum() for _, part in predictors.blocks(count)):
+        raise FitError(
+            f"Under the {family.curve.name} link, the group effects drawn give {beyond:,} of the simulated rows no "
+            "positive mean. Pass groups='conditional' to keep the estimated effects, or fit with link='log'."
+        )
 
 
 def predictive_checks(
@@ -82,30 +100,30 @@ def predictive_checks(
             "Rows of one trial each have no dispersion or excess of zeros to check. "
             "Use plot('calibration'), or pass a statistic of your own: check(name=function)."
         )
-    forecast, repeats = Forecast.of(findings, rows), np.broadcast_to(data[-1], rows.count)
+    predictors, repeats = LinearPredictors.of(findings, rows), np.broadcast_to(data[-1], rows.count)
     if repeats.sum() > _CHECKED_ROWS or rows.frequencies is not None:
         chosen = some_observations(rows, _CHECKED_ROWS, rng)
-        forecast, data = forecast.take(chosen), tuple(map(Picker(chosen), data))
+        predictors, data = predictors.take(chosen), tuple(map(Picker(chosen), data))
     totals, seen, drawn = np.zeros((2, 2, count)), [], []
-    for eta, (*y, weight, _), outcomes in replicates(forecast, findings.draws(count, rng), data, rng):
+    for eta, (*y, weight, _), outcomes in replicates(predictors, findings.draws(count, rng), data, rng):
         copies = (
             list(np.moveaxis(outcomes, -1, 0))
             if outcomes.ndim == 3
             else [outcomes, family.trials(y) - outcomes][: len(y)]
         )
-        for side, own in enumerate((y, copies)):
+        for side, columns in enumerate((y, copies)):
             with np.errstate(all="ignore"):
-                pearson = sum(weight * value * value for value in family.pearson_residuals(own, eta))
+                pearson = sum(weight * value * value for value in family.pearson_residuals(columns, eta))
             totals[:, side] += [
-                np.broadcast_to(each, outcomes.shape[:2]).sum(axis=1) for each in (pearson, own[0] == 0)
+                np.broadcast_to(each, outcomes.shape[:2]).sum(axis=1) for each in (pearson, columns[0] == 0)
             ]
         seen.append(y[0])
         drawn.append(copies[0])
     pairs = {}
     if has_spread:
-        pairs["dispersion"] = totals[0] / (forecast.rows * max(len(family.form.categories) - 1, 1))
+        pairs["dispersion"] = totals[0] / (predictors.rows * max(len(family.form.categories) - 1, 1))
         if family.discrete and not family.is_categorical:
-            pairs["zeros"] = totals[1] * (repeats.sum() / forecast.rows)
+            pairs["zeros"] = totals[1] * (repeats.sum() / predictors.rows)
     for name, statistic in statistics.items():
         replicated = [statistic(each) for each in np.concatenate(drawn, axis=1)]
         pairs[name] = np.array(np.broadcast_arrays(statistic(np.concatenate(seen)), replicated))
@@ -122,12 +140,12 @@ def _compared(observed: Array, replicated: Array) -> list[float]:
 
 def pointwise_logliks(findings: Findings, draws: Draws, rows: Rows, likelihood: Any) -> Iterator[tuple[Array, Value]]:
     """For each run of rows, the log-likelihoods (rows, draws) and the rows' frequencies."""
-    data, forecast = findings.model.batch(rows).data, Forecast.of(findings, rows)
-    for span in forecast.spans(len(draws.parameters)):
-        yield logliks(forecast, span, draws, data, likelihood), np.broadcast_to(data[-1], rows.count)[span]
+    data, predictors = findings.model.batch(rows).data, LinearPredictors.of(findings, rows)
+    for span in predictors.spans(len(draws.parameters)):
+        yield logliks(predictors, span, draws, data, likelihood), np.broadcast_to(data[-1], rows.count)[span]
 
 
-def logliks(forecast: Forecast, span: slice, draws: Draws, data: Sequence[Value], likelihood: Any) -> Array:
-    part = forecast.take(span)
+def logliks(predictors: LinearPredictors, span: slice, draws: Draws, data: Sequence[Value], likelihood: Any) -> Array:
+    part = predictors.take(span)
     values = likelihood.loglik_by_row().tape(*part.eta(draws), *map(Picker(span), data))[0]
     return np.ascontiguousarray(np.broadcast_to(values, (len(draws.parameters), part.rows)).T)

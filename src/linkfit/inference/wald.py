@@ -40,3 +40,10 @@ def wald_table(values: Array, se: Array, df: Array | float, level: float, index:
     tests = {"df": np.broadcast_to(df, len(se)), "statistic": statistics, "pvalue": two_sided_pvalues(statistics, df)}
     limits = {"lower": values - reach, "upper": values + reach}
     return pd.DataFrame({"estimate": values, "se": se} | tests | limits, index)
+
+
+def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of logarithms as one of ratios. Any `se` is the ratio's own, by the delta method; tests do not change."""
+    with np.errstate(over="ignore"):
+        table = table.assign(**{name: np.exp(table[name]) for name in ("estimate", "lower", "upper")})
+    return table.assign(se=table["se"] * table["estimate"]) if "se" in table else table

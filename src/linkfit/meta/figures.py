@@ -7,13 +7,13 @@ import pandas as pd
 import scipy
 
 from linkfit.inference.estimate import tail_of
+from linkfit.inference.wald import exponentiated
 from linkfit.meta.results import Meta
 from linkfit.meta.studies import raw_estimates
 from linkfit.present import intervals
 from linkfit.present.canvas import Panel
 from linkfit.present.figures.estimates import interval_note
 from linkfit.present.panels import Intervals, Points
-from linkfit.results.fit import exponentiated
 
 
 def pooled(result: Meta, level: float) -> pd.DataFrame:

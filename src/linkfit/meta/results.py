@@ -13,14 +13,16 @@ from linkfit.data.table import Table
 from linkfit.errors import FitError, check_choice
 from linkfit.inference import prediction
 from linkfit.inference.estimate import Findings, Sampled, tail_of
-from linkfit.inference.forecast import Forecast
+from linkfit.inference.linear_predictors import LinearPredictors
+from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.wald import exponentiated
 from linkfit.meta.studies import Studies, raw_estimates
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
-from linkfit.results.fit import FitResult, exponentiated
+from linkfit.results.fit import FitResult
 from linkfit.results.posterior import PosteriorResult, Sampling
 
 SPREADS = {"sd(study: level)": "sd_level", "sd(study: effect)": "sd_effect", "cor(study: level, effect)": "correlation"}
@@ -42,7 +44,9 @@ def study_draws(findings: Findings, problem: Problem, studies: Studies, rng: np.
     model, draws = findings.model, findings.draws()
     named: dict[str, Array] = {}
     for part in ("level", "effect") if studies.bivariate else ("effect",):
-        values = Forecast.of(findings, model.rows(_asking(part, _by_study(problem)), outcome=False)).eta(draws)[0]
+        values = LinearPredictors.of(findings, model.rows(_asking(part, _by_study(problem)), outcome=False)).eta(draws)[
+            0
+        ]
         named |= {f"{part}[{study}]": own for study, own in zip(model.groupings[0].levels, values.T, strict=True)}
     mean = findings.basis.reported(draws.parameters.T)[
         model.parameter_table.positions[model.parameter_table.find("mean_effect")]
@@ -58,23 +62,16 @@ class Meta(Result):
         super().__init__(*parts)
         self.review = studies
 
-    def _predictions(
-        self, data: Any, kind: str, interval: str | None, level: float, groups: str, unknown: str
-    ) -> Partitions[Any]:
+    def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
         """The effect in each study or, for new data, the mean effect at their moderators."""
-        check_choice("type", kind, ("response", "link"))
-        check_choice("groups", groups, ("conditional", "zero", "average"))
-        if interval == "prediction":
+        check_choice("type", options.kind, ("response", "link"))
+        if options.interval == "prediction":
             raise FitError("For the effect in a study yet to be run, see new_effect in a posterior's tidy().")
         if data is None:
             table = _by_study(self.require_rows("predict() without data"))
         else:
-            table, groups = open_data(data).table(self.review.moderators), "zero"
-        return Whole(
-            prediction.predict(
-                self.findings, _asking("effect", table), "link", interval, level, groups, unknown=unknown
-            )
-        )
+            table, options = open_data(data).table(self.review.moderators), replace(options, groups="zero")
+        return Whole(prediction.predict(self.findings, replace(options, kind="link"), _asking("effect", table)))
 
     def marginal_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         """Not for a meta-analysis: see `studies`, `odds_ratios` and `predict`."""
@@ -104,7 +101,7 @@ class Meta(Result):
     def shrunken_levels(self) -> Array:
         """Each study's estimated level: the mean log odds of its two arms."""
         table = _asking("level", _by_study(self.require_rows("A study's level")))
-        return prediction.predict(self.findings, table, "link", None, 0.95, "conditional").to_numpy()
+        return prediction.predict(self.findings, PredictionOptions("link"), table).to_numpy()
 
     def studies(self, level: float = 0.95) -> pd.DataFrame:
         """By study: the `raw` effect and its `raw_se`, and the shrunken `estimate`, `lower` and `upper`."""

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.inference import diagnostics, simulation
-from linkfit.inference.estimate import Draws
-from linkfit.inference.forecast import Forecast
+from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
 
@@ -34,8 +33,8 @@ class Cases:
         return self.rows.table.frame().drop(columns=list({frequencies} - {None, *predictors}))
 
     @cached_property
-    def _forecast(self) -> Forecast:
-        return Forecast.of(self.result.findings, self.rows)
+    def _predictors(self) -> LinearPredictors:
+        return LinearPredictors.of(self.result.findings, self.rows)
 
     @cached_property
     def data(self) -> list[Array]:
@@ -48,12 +47,10 @@ class Cases:
 
     @cached_property
     def eta(self) -> list[Array]:
-        return self._eta_of(self._forecast)
+        return self._eta_of(self._predictors)
 
-    def _eta_of(self, forecast: Forecast) -> list[Array]:
-        parameters, *by_factor = self.result.findings.draws()
-        centre = Draws(parameters.mean(axis=0)[None], *([x.mean(axis=0)[None] for x in each] for each in by_factor))
-        return [self._full(column) for column in forecast.eta(centre)]
+    def _eta_of(self, predictors: LinearPredictors) -> list[Array]:
+        return [self._full(column) for column in predictors.eta(self.result.findings.draws().mean())]
 
     def _full(self, values: Array | float) -> Array:
         return np.broadcast_to(values, (1, self.count))[0]
@@ -72,7 +69,7 @@ class Cases:
         """`fitted` without the group effects, whose shrinkage would give the residuals of a true model a slope."""
         if not self.result.model.groupings:
             return self.fitted
-        return self._means(self._eta_of(Forecast.of(self.result.findings, self.rows, "zero")))
+        return self._means(self._eta_of(LinearPredictors.of(self.result.findings, self.rows, "zero")))
 
     @cached_property
     def gaps(self) -> Array:
@@ -106,7 +103,7 @@ class Cases:
     def replicates(self) -> Array:
         """Simulated outcomes: (replicates, cases), and then categories if the outcome is their counts."""
         draws = self.result.simulation_draws(int(np.clip(400_000 // self.count, 40, 1000)), self.rng)
-        found = simulation.replicates(self._forecast, draws, self.data, self.rng)
+        found = simulation.replicates(self._predictors, draws, self.data, self.rng)
         return np.concatenate([outcomes for _, _, outcomes in found], axis=1)
 
     def binned(self, column: int = 0, along: Array | None = None, bins: int | None = None) -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node
+from linkfit.inference.margins.terms import bare_column
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.terms.coding import INTERCEPT, CodedTerm
@@ -32,12 +32,6 @@ def mean_name(model: Model, per_exposure: bool = True) -> str:
     if per_exposure and (exposure := model.spec.roles.exposure):
         return f"rate of {outcome_name(model)} per unit of {exposure}"
     return f"mean of {outcome_name(model)}"
-
-
-def bare_column(node: Node) -> str | None:
-    """The column, if the variable is nothing more than it or `C()` of it."""
-    inner = node.children[0] if node.calls(*CATEGORICAL) else node
-    return inner.value if inner.kind == "name" else None
 
 
 def plain_name(node: Node) -> str:

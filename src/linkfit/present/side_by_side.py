@@ -9,12 +9,12 @@ import pandas as pd
 from linkfit.data.writing import PathLike, replacing
 from linkfit.errors import OptionError
 from linkfit.inference.arguments import check_count
+from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
 from linkfit.present.summaries import folded
 from linkfit.present.summary import Section, Summary, number
 from linkfit.results.base import Result
-from linkfit.results.fit import exponentiated
 
 
 def table(*results: Result, exponentiate: bool = False, level: float = 0.95, digits: int = 3, **named: Any) -> "Table":

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, wording
 from linkfit.present.figures.estimates import slopes
@@ -12,7 +13,6 @@ from linkfit.present.report.page import Story
 from linkfit.present.wording import Interval
 from linkfit.ratings.figures import ranked
 from linkfit.ratings.pairing import ADVANTAGE
-from linkfit.results.fit import exponentiated
 
 
 def story(result: Any) -> Story:

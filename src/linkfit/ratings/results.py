@@ -13,6 +13,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.estimate import tail_of
+from linkfit.inference.prediction import PredictionOptions
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings import tables as paired_tables
@@ -126,12 +127,10 @@ class Paired(Result):
         """The mean log probability of the results of held-out games; higher is better."""
         return super().log_score(self._games(data))
 
-    def _predictions(
-        self, data: Any, kind: str, interval: str | None, level: float, groups: str, unknown: str
-    ) -> Partitions[Any]:
+    def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
         """The first player's chances of a `win`, a `loss` and a `draw`, even in a league that has had no draws."""
-        blocks = super()._predictions(data, kind, interval, level, groups, unknown)
-        return blocks.map(_with_no_draws) if kind == "response" and not self.family.constants else blocks
+        blocks = super()._predictions(data, options)
+        return blocks.map(_with_no_draws) if options.kind == "response" and not self.family.constants else blocks
 
     @threaded
     def crosstable(self, *, ordered: bool = False) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """What fits and posteriors share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
@@ -16,10 +16,11 @@ from linkfit.data.table import Table, stacked
 from linkfit.design.design import Batch
 from linkfit.errors import DataError, FitError, check_choice
 from linkfit.families.base import Family
-from linkfit.inference import diagnostics, effects, prediction, simulation
+from linkfit.inference import diagnostics, prediction, simulation
 from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimate import Findings
 from linkfit.inference.outcome_intervals import check_distribution, check_spread
+from linkfit.inference.prediction import PredictionOptions
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem
@@ -111,16 +112,13 @@ class Result:
         wanted += [name for name in optional if name is not None and name in source.columns]
         return source.tables(wanted, self.model.label_columns.union(extra), every_row=True)
 
-    def _predictions(
-        self, data: Any, kind: str, interval: str | None, level: float, groups: str, unknown: str
-    ) -> Partitions[Any]:
-        check_choice("unknown", unknown, ("error", "missing", "reference"))
-        predict = partial(prediction.predict, self.findings, kind=kind, interval=interval, level=level, groups=groups)
+    def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
+        predict = partial(prediction.predict, self.findings, options)
         if data is None:
             return self.require_rows("predict() without data").rows.map(_table_of).map(partial(predict, fitted=True))
         spec = self.model.spec
-        sizes = [spec.roles.weights, *spec.formula.outcome_columns] if interval == "prediction" else []
-        return self._tables(data, groups, optional=sizes).map(partial(predict, unknown=unknown))
+        sizes = [spec.roles.weights, *spec.formula.outcome_columns] if options.interval == "prediction" else []
+        return self._tables(data, options.groups, optional=sizes).map(predict)
 
     @threaded
     def predict(
@@ -132,6 +130,7 @@ class Result:
         level: float = 0.95,
         groups: str = "conditional",
         unknown: str = "error",
+        draws: bool | int = False,
     ) -> pd.Series | pd.DataFrame:
         """One prediction for each row of `data` (by default the data fitted), NaN where a predictor is missing.
 
@@ -152,8 +151,10 @@ class Result:
         unknown
             What a factor's level that the fit never saw gives: an "error", a "missing" prediction, or that of
             the "reference" level.
+        draws
+            For a posterior: True for a column for each draw in place of their mean, or how many to take, evenly spaced.
         """
-        return joined(self._predictions(data, type, interval, level, groups, unknown))
+        return joined(self._predictions(data, PredictionOptions(type, interval, level, groups, unknown, draws)))
 
     def predict_blocks(
         self,
@@ -164,10 +165,11 @@ class Result:
         level: float = 0.95,
         groups: str = "conditional",
         unknown: str = "error",
+        draws: bool | int = False,
     ) -> Iterator[pd.Series | pd.DataFrame]:
         """What `predict` gives, a block of rows at a time, for predictions that are too many to hold."""
         with using_threads(self.threads):
-            blocks = iter(self._predictions(data, type, interval, level, groups, unknown))
+            blocks = iter(self._predictions(data, PredictionOptions(type, interval, level, groups, unknown, draws)))
         return self._on_own_threads(blocks)
 
     def _on_own_threads(self, blocks: Iterator[Any]) -> Iterator[Any]:
@@ -178,50 +180,6 @@ class Result:
             if block is None:
                 return
             yield block
-
-    @threaded
-    def marginal_effects(
-        self,
-        at: Mapping[str, Any] | None = None,
-        by: str | Sequence[str] | None = None,
-        kind: str = "difference",
-        *,
-        variables: str | Sequence[str] | None = None,
-        data: Any = None,
-        level: float = 0.95,
-        groups: str = "conditional",
-    ) -> pd.DataFrame:
-        """Average effects on the response scale, with `estimate`, `se`, `lower` and `upper`.
-
-        A number gets its average slope, through all the terms that it is in. A factor gets, for each level,
-        the average change when every row is moved there from the reference.
-
-        Parameters
-        ----------
-        at
-            Values to give some columns in every row, such as `{"age": 60}`. A list gives a table for each value.
-        by
-            Columns within whose levels to average. For one that is not in the model, pass `data` too.
-        kind
-            "difference", or "ratio" for adjusted risk or rate ratios. A number's ratio is for one unit more,
-            or for 1 against 0 if it holds nothing else.
-        variables
-            The columns whose effects are wanted; by default all.
-        data
-            The rows to average over; by default those that were fitted.
-        """
-        by, chosen = ([each] if isinstance(each, str) else each for each in (by or (), variables))
-        assert by is not None
-        if data is None:
-            if absent := [name for name in by if name not in self.model.spec.columns()]:
-                raise DataError(f"{absent[0]!r} is not in the model, so the fit does not hold it. Pass data= as well.")
-            tables = self.require_rows("marginal_effects() without data").rows.map(Rows.used_table)
-        else:
-            tables = self._tables(data, groups, by, [self.model.spec.roles.frequencies])
-            tables = tables.map(partial(self.model.rows, outcome=False, groups=groups == "conditional")).map(
-                Rows.used_table
-            )
-        return effects.marginal_effects(self.findings, tables, at or {}, by, kind, groups, level, chosen)
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
         """The point estimate of the parameters, and the rows with the group effects among their offsets."""

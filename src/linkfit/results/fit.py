@@ -18,17 +18,18 @@ from linkfit.inference.hypotheses import Combination, Test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.single_level import SingleLevel
 from linkfit.inference.solution import Estimator, Solution, Statistics
-from linkfit.inference.wald import two_sided_pvalues, wald_table
+from linkfit.inference.wald import exponentiated, two_sided_pvalues, wald_table
 from linkfit.model.layout import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
 from linkfit.results import notes
-from linkfit.results.base import Result, threaded
+from linkfit.results.base import threaded
 from linkfit.results.long_tables import long_table
+from linkfit.results.margins import Margins
 
 
-class FitResult(Result):
+class FitResult(Margins):
     """The numbers of a model fitted by maximum likelihood."""
 
     findings: Estimate
@@ -104,7 +105,7 @@ class FitResult(Result):
     ) -> pd.DataFrame:
         """The coefficient table: `estimate`, `se`, `df`, `statistic`, `pvalue`, `lower`, `upper`.
 
-        With `exponentiate`, the estimate and its limits become odds or rate ratios; `se` stays on the log scale.
+        With `exponentiate`, the estimate, its error and its limits are those of an odds or rate ratio.
         `names` picks some coefficients, which beside several huge factors is far quicker than all of them.
         """
         estimate, index = self.findings, self.model.parameter_table.index
@@ -330,8 +331,3 @@ def _solve_again(fit: FitResult, problem: Problem) -> Solution:
             f"{fit.deviance:.8g}. Fit the model again."
         )
     return solution
-
-
-def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
-    with np.errstate(over="ignore"):
-        return table.assign(**{name: np.exp(table[name]) for name in ("estimate", "lower", "upper")})

@@ -14,16 +14,18 @@ from linkfit.errors import FitError, LinkfitError
 from linkfit.inference import hypotheses, simulation
 from linkfit.inference.arguments import check_count
 from linkfit.inference.estimate import Sampled, tail_of
-from linkfit.inference.forecast import Forecast
 from linkfit.inference.hypotheses import Combination
+from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.loo import Loo, smoothed
+from linkfit.inference.margins.quantities import draws_table
 from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
 from linkfit.model.parameter_table import Name, name_index, spelled
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
-from linkfit.results.base import Result, threaded
+from linkfit.results.base import threaded
+from linkfit.results.margins import Margins
 from linkfit.results.notes import Remark
 
 _QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
@@ -42,7 +44,7 @@ class Sampling:
     prior_only: bool = False
 
 
-class PosteriorResult(Result):
+class PosteriorResult(Margins):
     """The draws from a model's posterior, and their checks."""
 
     findings: Sampled
@@ -194,21 +196,18 @@ class PosteriorResult(Result):
         labels, weights, constants = hypotheses.read_combinations(expression, names := list(self.draws))
         used = np.flatnonzero(weights.any(axis=1))
         values = weights[used].T @ np.array([self.draws[names[i]].ravel() for i in used]) + constants[:, None]
-        positive = np.where(np.isnan(values[:, 0]), np.nan, (values > 0).mean(axis=1))
-        values = np.exp(values) if exponentiate else values
-        lower, upper = np.quantile(values, [tail_of(level), 1 - tail_of(level)], axis=1)
-        columns = {"estimate": values.mean(axis=1), "se": values.std(axis=1, ddof=1), "lower": lower, "upper": upper}
-        table = pd.DataFrame(columns | {"p_positive": positive}, labels)
+        table = draws_table(values, level, labels, exponentiate)
         return table if isinstance(expression, list | tuple) or len(table) > 1 else table.iloc[0]
 
     # Checks
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
         problem, draws = self.require_rows(purpose), self.findings.values
-        forecast = Forecast.of(self.findings, problem.rows.part)
-        effects, spreads = ([x.mean(axis=0)[None] for x in each] for each in (draws.effects, draws.spreads))
-        shifts = forecast.with_effects([0.0] * len(self.family.parameters), effects, spreads)
-        design = forecast.design.shifted([shift[0] if np.ndim(shift) else shift for shift in shifts])
+        predictors = LinearPredictors.of(self.findings, problem.rows.part)
+        shifts = predictors.group_effects(draws.mean())
+        design = predictors.design.shifted(
+            [shifts[j][0] if j in shifts else 0.0 for j in range(len(self.family.parameters))]
+        )
         return draws.parameters.mean(axis=0), Whole(Batch(design, problem.raw.part.data))
 
     @property
@@ -262,12 +261,12 @@ class PosteriorResult(Result):
         problem, draws = self.require_rows("loo()"), self.findings.values
         check_count("draws (over all chains)", len(draws.parameters), least=25)
         rows, data = problem.rows.part, problem.raw.part.data
-        forecast = Forecast.of(self.findings, rows)
+        predictors = LinearPredictors.of(self.findings, rows)
 
         def block(span: slice) -> Array:
-            return smoothed(simulation.logliks(forecast, span, draws, data, problem.likelihood))
+            return smoothed(simulation.logliks(predictors, span, draws, data, problem.likelihood))
 
-        held_out, k, in_sample = np.concatenate(in_parallel(block, forecast.spans(len(draws.parameters))), axis=1)
+        held_out, k, in_sample = np.concatenate(in_parallel(block, predictors.spans(len(draws.parameters))), axis=1)
         counts = np.ones(rows.count) * data[-1]
         by_row = (pd.Series(held_out, rows.index, name="elpd"), pd.Series(k, rows.index, name="pareto_k"))
         return Loo(*by_row, float(counts @ (in_sample - held_out)), counts)

@@ -8,6 +8,7 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import OptionError, check_choice
+from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.numerics.types import Array
 from linkfit.present import intervals, naming
@@ -16,7 +17,6 @@ from linkfit.present.figures.curves import MOST_PANELS
 from linkfit.present.panels import NAMED_ROWS, Chains, Intervals
 from linkfit.present.summaries import folded
 from linkfit.results.base import Result
-from linkfit.results.fit import exponentiated
 
 _MOST_ROWS = 400
 _RANK_BINS = 20

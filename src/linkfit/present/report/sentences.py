@@ -16,13 +16,14 @@ import pandas as pd
 from linkfit.errors import LinkfitWarning
 from linkfit.families.ordinal import Ordinal
 from linkfit.families.parameters import Location
-from linkfit.inference.effects import Change, list_changes
 from linkfit.inference.estimate import Estimate
+from linkfit.inference.margins.changes import Change, usual_changes
 from linkfit.model.parameter_table import TermBlock, spelled
 from linkfit.present import intervals, naming, wording
 from linkfit.present.cases import Cases
 from linkfit.present.wording import Interval
 from linkfit.results.base import Result
+from linkfit.results.margins import Margins
 from linkfit.terms.coding import CodedTerm
 
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
@@ -53,7 +54,8 @@ class Narrator:
         if len(self.partners) > 1:
             lines.append("Each comparison holds the model's other variables fixed.")
         if self.model.groupings:
-            lines.append(f"The effects of {wording.joined([g.name for g in self.model.groupings])} are held fixed.")
+            names = wording.joined([g.name for g in self.model.groupings])
+            lines.append(f"A coefficient holds the effects of {names} fixed, and an average is over their population.")
         if self.has_rows and self.cases.note:
             lines.append(f"Any averages are over {self.cases.note.lower()}.")
         return " ".join([*lines, "An association need not be a cause."])
@@ -181,19 +183,22 @@ class Narrator:
     # Average marginal effects
 
     def _averages(self, column: str) -> Iterator[str]:
-        changes = [c for c in list_changes(self.model) if column in self._columns_of(c)]
+        assert isinstance(self.result, Margins)
+        changes = [
+            c for c in usual_changes(self.model, self.result.column_summaries or {}) if column in self._columns_of(c)
+        ]
         partners = self.partners[column]
         levels = naming.factor_levels(self.model, partners[0]) if len(partners) == 1 else None
         is_split = levels and len(levels) <= _MOST_SPLITS and len(levels) * len(changes) <= 2 * _MOST_SPLITS
         by = partners[0] if is_split else None
         for change_group in _by_variable(changes[:_MOST_LEVELS]):
             first = change_group[0]
-            as_ratio = self.family.curve.name == "log" and bool(first.variable or self._is_binary(column))
+            as_ratio = self.family.curve.name == "log" and not first.is_slope
             with warnings.catch_warnings(action="ignore", category=LinkfitWarning):  # the sentence says what is NaN
                 table = self.result.marginal_effects(
                     by=by,
                     kind="ratio" if as_ratio else "difference",
-                    variables=first.variable or column,
+                    variables=first.factor or column,
                     data=self.cases.frame,
                 )
             parts = {f"{by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
@@ -203,17 +208,17 @@ class Narrator:
 
     def _columns_of(self, change: Change) -> list[str]:
         """A factor made of several columns is told under the first."""
-        return self.model.spec.variables[change.variable].names()[:1] if change.variable else [str(change.column)]
+        return self.model.spec.variables[change.factor].names()[:1] if change.factor else [str(change.column)]
 
     def _average(self, change: Change, table: pd.DataFrame, as_ratio: bool, where: str, partners: list[str]) -> str:
         categories = self.family.form.categories if self.family.is_categorical else ()
         keys: list[Any] = [(category, change.name) for category in categories] or [change.name]
         rows = table[intervals.COLUMNS].to_numpy()[[list(table.index).index(key) for key in keys]]
         step, caveat = 1.0, f" The model lets this vary with {wording.joined(partners)}." if partners else ""
-        if change.variable:
-            name = naming.plain_name(self.model.spec.variables[change.variable])
-            versus, reference = f"for {name} = {change.level}", self.model.shapes[change.variable][0]  # type: ignore[index]
-        elif as_ratio:
+        if change.factor and change.before and change.after:
+            name = naming.plain_name(self.model.spec.variables[change.factor])
+            versus, reference = f"for {name} = {change.after.value}", change.before.value
+        elif not change.is_slope:
             versus, reference = f"for {change.name} = 1", 0
         else:
             versus, reference = _per(step := self._step(change.name), change.name), None
@@ -221,6 +226,8 @@ class Narrator:
                 versus += ", in days"
             if self._is_bent(change.name):
                 caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
+        if change.is_stepped:
+            return f"The effect of {change.name} comes in steps, whose sizes are in the table at the end."
         if np.isnan(rows[:, 0]).any():
             return f"The data do not determine the average effect of {change.name}{f' where {where}' if where else ''}."
         sizes = [wording.ratio(Interval(*r)) if as_ratio else self._difference(Interval(*r).times(step)) for r in rows]
@@ -273,7 +280,7 @@ def _is_simple(term: CodedTerm) -> bool:
 
 
 def _by_variable(changes: list[Change]) -> list[list[Change]]:
-    return [[c for c in changes if c.variable == name] for name in dict.fromkeys(c.variable for c in changes)]
+    return [[c for c in changes if c.factor == name] for name in dict.fromkeys(c.factor for c in changes)]
 
 
 def _per(step: float, name: str) -> str:

@@ -1,0 +1,124 @@
+"""A model taken term by term, so that changing one column costs only the terms that it is in."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.columns import Dates, Factor, from_series
+from linkfit.data.labels import as_label
+from linkfit.design.matrix import Column, Matrix
+from linkfit.errors import DataError, suggestion
+from linkfit.formula.evaluation import Evaluator, Variable
+from linkfit.formula.functions import CATEGORICAL
+from linkfit.formula.syntax import Node, name_node
+from linkfit.inference.linear_maps import FixedBlock
+from linkfit.model.model import Model
+from linkfit.terms.coding import CodedTerm
+
+
+class PlacedTerm(NamedTuple):
+    """A term, its predictor's number, and the position of its first column among the parameters."""
+
+    term: CodedTerm
+    predictor: int
+    start: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.term.width)
+
+
+class ModelTerms:
+    """Finds the variables that a column is in, and the terms that a variable is in."""
+
+    def __init__(self, model: Model):
+        self.model, self.placed, start = model, list[PlacedTerm](), 0
+        self._terms: dict[str, list[PlacedTerm]] = {name: [] for name in model.spec.variables}
+        for j, predictor in enumerate(model.predictors):
+            for term in predictor.terms:
+                self.placed.append(PlacedTerm(term, j, start))
+                start += term.width
+                for name in term.term:
+                    self._terms[name].append(self.placed[-1])
+        self.variables: dict[str, list[str]] = {}  # by column
+        for name, node in model.spec.variables.items():
+            for column in dict.fromkeys(node.names()):
+                self.variables.setdefault(column, []).append(name)
+
+    def with_variables(self, names: Iterable[str]) -> list[PlacedTerm]:
+        return list({placed.start: placed for name in names for placed in self._terms[name]}.values())
+
+    def groupings_with(self, names: Iterable[str]) -> list[int]:
+        """The numbers of the grouping factors by which an effect of one of these variables varies."""
+        return [f for f, g in enumerate(self.model.groupings) if any(n in t.term for t in g.terms for n in names)]
+
+    def blocks(self, terms: Iterable[PlacedTerm], values: Mapping[str, Variable], rows: int) -> list[FixedBlock]:
+        """The terms' columns. Predictors with the same term share them."""
+        matrices: dict[CodedTerm | int, Matrix] = {}
+        blocks = []
+        for term, j, start in terms:
+            if not term.term:  # a cutpoint's constant is -1
+                matrix = replace(self.model.predictors[j], terms=(term,)).matrix(rows, values, {})
+            elif (matrix := matrices.get(id(term))) is None:  # type: ignore[assignment]
+                matrix = matrices[id(term)] = Matrix(rows, term.pieces(values, {}))
+            blocks.append(FixedBlock(j, start, matrix))
+        return blocks
+
+    def offset_nodes(self) -> list[tuple[int, Node]]:
+        """Each predictor's offsets as expressions, the logarithm of the exposure among them."""
+        spec, found = self.model.spec, []
+        exposure = spec.roles.exposure
+        logarithm = [Node("call", "log", (name_node(exposure),), f"log({exposure})")] if exposure else []
+        for j, predictor in enumerate(self.model.predictors):
+            if formula := predictor.formula:
+                found += [(j, node) for node in [*formula.offsets, *(logarithm if formula is spec.formula else [])]]
+        return found
+
+    def offsets(self, column: str | None, evaluator: Evaluator) -> dict[int, Column]:
+        """The sum of each predictor's offsets that involve a column."""
+        sums: dict[int, Column] = {}
+        for j, node in self.offset_nodes():
+            if column in node.names():
+                sums[j] = sums.get(j, 0.0) + evaluator.numbers(node)
+        return sums
+
+    def variable(self, name: str, evaluator: Evaluator) -> Variable:
+        """A variable in the model's own levels, in rows that were made up from values that the user chose."""
+        node, levels = self.model.spec.variables[name], self.model.shapes[name]
+        if not isinstance(levels, tuple):
+            values = evaluator.variable(node)
+            values = evaluator.numbers(node) if isinstance(values, Factor) else values
+            if not np.isfinite(values).all():
+                raise DataError(f"{name!r} is not a finite number at those values. Choose others.")
+            return values
+        given = evaluator.factor(node)
+        factor = given.recoded(levels)
+        if factor.codes.min(initial=0) < 0:
+            level = given.levels[given.codes[factor.codes.argmin()]]
+            raise DataError(f"The fit never saw {level!r} in {name!r}. {suggestion(level, levels)}")
+        return factor
+
+
+def bare_column(node: Node) -> str | None:
+    """The column, if a variable is nothing more than it or `C()` of it."""
+    inner = node.children[0] if node.calls(*CATEGORICAL) else node
+    return inner.value if inner.kind == "name" else None
+
+
+def constant_column(value: Any, rows: int) -> Any:
+    """A table's column with one value in every row."""
+    one = from_series(pd.Series([value]))
+    if isinstance(one, Factor):
+        return Factor(np.zeros(rows, np.int32), [as_label(value)])
+    return Dates(np.repeat(one.days, rows)) if isinstance(one, Dates) else np.repeat(one, rows)
+
+
+def factor_of(model: Model, name: str) -> str | None:
+    """The factor of the model that a name means: itself, or `C()` of that column."""
+    if isinstance(model.shapes.get(name), tuple):
+        return name
+    factors = (variable for variable, shape in model.shapes.items() if isinstance(shape, tuple))
+    return next((variable for variable in factors if bare_column(model.spec.variables[variable]) == name), None)

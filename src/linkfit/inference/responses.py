@@ -1,0 +1,166 @@
+"""A family's mean as a function of the linear predictors, averaged over any unknown group effects.
+
+Such effects add normal noise to the predictors, so the average depends only on the predictors and on the noise's
+covariances. Together those are the mean's *inputs*, and each is linear in what the model estimates. By Price's
+theorem, the average's derivative in a covariance is the average of the mean's second derivative.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit.engines.laplace.quadrature import normal_rule
+from linkfit.errors import FitError
+from linkfit.families.base import Family
+from linkfit.model.model import Model
+from linkfit.numerics.calculus import jacobian, sparse_jacobian
+from linkfit.numerics.covariances import cholesky, dot
+from linkfit.numerics.expressions import Expr, Value, inputs, is_number, total
+from linkfit.numerics.tape import Tape
+from linkfit.numerics.types import Array
+
+_MOST_POINTS = {1: 61, 2: 21, 3: 11}  # of Gauss-Hermite quadrature along each dimension; beyond 3 it is Sobol's points
+_SOBOL_POINTS = 2048
+_CLEAR_OF_POLE = 5.0  # standard deviations of the group effects
+_LINKS_WITH_POLE = ("inverse", "inverse_squared")
+
+
+class Evaluated(NamedTuple):
+    """A value for each column of the mean, and each one's derivatives by input, leaving out those that are 0."""
+
+    values: list[Value]
+    slopes: list[dict[int, Value]]
+
+
+@dataclass(frozen=True)
+class Response:
+    """The mean on the response scale. Its inputs are the predictors, and then the covariance of each of `pairs`."""
+
+    family: Family
+    pairs: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def of(cls, model: Model, groups: str) -> "Response":
+        """Only the group effects that the mean bends with need averaging."""
+        varying = {j for grouping in model.groupings for j in grouping.predictors} if groups == "average" else ()
+        return _response(model.family, tuple(sorted(varying)))
+
+    @property
+    def size(self) -> int:
+        """The number of inputs."""
+        return len(self.family.parameters) + len(self.pairs)
+
+    @cached_property
+    def columns(self) -> int:
+        return len(_traced(self, None, False)[0].outputs)
+
+    @cached_property
+    def reads(self) -> list[int]:
+        """The predictors that the mean depends on."""
+        return np.flatnonzero(_traced(self, None, False)[0].reads[: len(self.family.parameters)]).tolist()
+
+    @cached_property
+    def is_exponential(self) -> bool:
+        """Whether the mean is exp of the first predictor, so that each term multiplies it."""
+        steps = _traced(self, None, False)[0].steps
+        return [(step.operation, step.arguments) for step in steps] == [("exp", (0,))]
+
+    @property
+    def has_pole(self) -> bool:
+        """Whether the mean is infinite where the predictor is 0."""
+        return self.family.curve.name in _LINKS_WITH_POLE
+
+    def __call__(
+        self, values: Sequence[Value], along: Mapping[int, Value] | None = None, slopes: bool = False
+    ) -> Evaluated:
+        """The mean at these inputs or, with `along`, its rate of change as some inputs change at those rates."""
+        tape, places = _traced(self, None if along is None else tuple(along), slopes)
+        outputs: list[Value] = []
+        for weight, eta in self._nodes(values):
+            found = tape(*eta, np.float64(0), *(along or {}).values())
+            found = found if weight == 1 else [weight * each for each in found]
+            outputs = [a + b for a, b in zip(outputs, found, strict=True)] if outputs else found
+        by_column: list[dict[int, Value]] = [{} for _ in range(self.columns)]
+        for (column, m), slope in zip(places, outputs[self.columns :], strict=True):
+            by_column[column][m] = slope
+        return Evaluated(outputs[: self.columns], by_column)
+
+    def _nodes(self, values: Sequence[Value]) -> Iterator[tuple[float, Sequence[Value]]]:
+        """Weights and predictors, whose average stands for that over the group effects."""
+        count = len(self.family.parameters)
+        eta, covariance = values[:count], dict(zip(self.pairs, values[count:], strict=True))
+        if not self.pairs or self.is_exponential:
+            yield 1.0, [eta[0] + covariance[0, 0] / 2, *eta[1:]] if self.pairs else eta
+            return
+        noisy = [j for j, k in self.pairs if j == k]
+        for j in noisy:  # a little more variance lets Cholesky's method through a singular matrix
+            covariance[j, j] = np.maximum(covariance[j, j], 0.0) * (1 + 1e-10) + 1e-30
+        root = cholesky([[covariance[min(j, k), max(j, k)] for k in noisy] for j in noisy])
+        if self.has_pole and np.any(abs(eta[0]) < _CLEAR_OF_POLE * root[0][0]):
+            raise FitError(
+                f"Under the {self.family.curve.name} link some groups' effects take the mean to infinity, so it has "
+                "no average over groups. Pass groups='zero' or 'conditional', or fit with link='log'."
+            )
+        widest = max(float(np.max(covariance[j, j], initial=0.0)) for j in noisy)
+        for node, weight in zip(*_averaging_rule(len(noisy), math.ceil(min(9 + 16 * widest, 99))), strict=True):
+            if not (self.has_pole and abs(node[0]) >= _CLEAR_OF_POLE):
+                shifts = dict(zip(noisy, (dot(row, node) for row in root), strict=True))
+                yield weight, [value + shifts[j] if j in shifts else value for j, value in enumerate(eta)]
+
+
+@lru_cache(maxsize=64)
+def _response(family: Family, varying: tuple[int, ...]) -> Response:
+    plain = Response(family)
+    noisy = [j for j in varying if j in plain.reads]
+    if not noisy:
+        return plain
+    eta = inputs(len(family.parameters))
+    slopes = [slope for row in sparse_jacobian(family.mean(eta), [eta[j] for j in noisy]) for slope in row.values()]
+    is_bent = any(sparse_jacobian(slopes, [eta[j] for j in noisy]))
+    return Response(family, tuple(combinations_with_replacement(noisy, 2))) if is_bent else plain
+
+
+@cache
+def _averaging_rule(dimensions: int, points: int) -> tuple[Array, Array]:
+    if dimensions in _MOST_POINTS:
+        return normal_rule(min(points, _MOST_POINTS[dimensions]), dimensions)
+    nodes = scipy.stats.qmc.MultivariateNormalQMC(np.zeros(dimensions), rng=0).random(_SOBOL_POINTS)
+    return nodes, np.full(len(nodes), 1 / len(nodes))
+
+
+@lru_cache(maxsize=256)
+def _traced(response: Response, along: tuple[int, ...] | None, slopes: bool) -> tuple[Tape, list[tuple[int, int]]]:
+    """The tape of `Response.__call__`, and the (column, input) of each derivative that follows the values.
+
+    It reads the predictors, a step of 0, and the rates. One step along all the rates keeps the tape short.
+    """
+    eta, step, rates = inputs(len(response.family.parameters)), Expr(), inputs(len(along or ()))
+    if along is None:
+        values = list(response.family.mean(eta))
+    else:
+        rate = dict(zip(along, rates, strict=True))
+        moved = response.family.mean([value + step * rate.get(j, 0.0) for j, value in enumerate(eta)])
+        values = [row[0] for row in jacobian(moved, [step])]
+        if any(m >= len(eta) for m in along):
+            rows = _in_inputs(response, response.family.mean(eta), eta)
+            through_noise = [total([rate[m] * row[m] for m in along if m >= len(eta) and m in row]) for row in rows]
+            values = [a + b for a, b in zip(values, through_noise, strict=True)]
+    rows = _in_inputs(response, values, eta) if slopes else []
+    derivatives = {(column, m): slope for column, row in enumerate(rows) for m, slope in row.items()}
+    return Tape([*eta, step, *rates], [*values, *derivatives.values()]), list(derivatives)
+
+
+def _in_inputs(response: Response, values: Sequence[Value], eta: Sequence[Expr]) -> list[dict[int, Value]]:
+    """For each value, the expressions whose averages are the derivatives of its average in each input."""
+    rows = sparse_jacobian(values, eta)
+    for row in rows if response.pairs else ():
+        second = jacobian([row.get(j, 0.0) for j in range(len(eta))], eta)
+        halved = {m: second[j][k] * (0.5 if j == k else 1.0) for m, (j, k) in enumerate(response.pairs, len(eta))}
+        row |= {m: slope for m, slope in halved.items() if not is_number(slope, 0)}
+    return rows
