@@ -1,7 +1,7 @@
 """The degrees of freedom of the t and F distributions to which Wald statistics are referred."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -20,14 +20,19 @@ class DegreesOfFreedom:
     varies: ClassVar[bool] = False
 
     value: float = math.inf
+    # Marks the parameters whose noise a sandwich cannot see, as that of a level within one cluster, and those held.
+    unmeasured: Array | None = field(default=None, kw_only=True)
 
     def each(self, gradients: Array) -> Array:
-        """For each combination of the parameters, given as a column of weights."""
-        return np.full(gradients.shape[1], self.value)
+        """For each combination of the parameters, given as a column of weights. NaN means that it has no test."""
+        if self.unmeasured is None:
+            return np.full(gradients.shape[1], self.value)
+        is_blind = gradients[self.unmeasured].any(axis=0) & ~gradients[~self.unmeasured].any(axis=0)
+        return np.where(is_blind, np.nan, self.value)
 
     def joint(self, gradients: Array) -> float:
         """The denominator's, for the F test that all these combinations (independent columns) are 0."""
-        return self.value
+        return float(self.each(gradients).min(initial=self.value))
 
 
 LARGE_SAMPLE = DegreesOfFreedom()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
@@ -198,10 +199,13 @@ class SingleLevel(Solution):
         constants = self.parameters[self.problem.parameter_table.constants]
         return maximize(null, constants if self.problem.family.classical else None)
 
-    @property
-    def rebuild(self) -> Callable[[Rows], Batch]:
-        """A function from rows to their batch, which holds no other rows and so can be sent to a worker."""
-        return partial(batch_of, self.problem.model, self.problem.identified.basis, self.maximum.separation)
+    def reduce_with_rows(self, function: Callable[[Rows, Batch], Any]) -> Any:
+        """The sum of a function of each partition's rows and their batch."""
+        problem = self.problem
+        if isinstance(problem.rows, Whole):
+            return function(problem.rows.part, self.batches.part)
+        parts = (problem.model, problem.identified.basis, self.maximum.separation)  # no rows go to the workers
+        return problem.rows.reduce(partial(_with_batch, function, *parts))
 
     # Profiles
 
@@ -278,9 +282,11 @@ class PoissonFormSolution(SingleLevel):
         return MaximumLikelihood().solve(problem, self.errors)
 
 
-def batch_of(model: Model, basis: Basis, separation: Separation | None, rows: Rows) -> Batch:
+def _with_batch(
+    function: Callable[[Rows, Batch], Any], model: Model, basis: Basis, separation: Separation | None, rows: Rows
+) -> Any:
     batch = basis.batch(model.batch(rows))
-    return batch if separation is None else separation.limit(batch)
+    return function(rows, batch if separation is None else separation.limit(batch))
 
 
 def _totals(kernels: list[Kernel], parameters: Array, batch: Batch) -> Array:

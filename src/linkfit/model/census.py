@@ -65,7 +65,6 @@ class Levels:
 
 # A factor's levels, or a basis's number of columns (0 for plain numbers).
 Seen = Levels | int
-_CLUSTER = "cluster="  # what messages call that column
 
 
 @dataclass
@@ -75,8 +74,9 @@ class Census:
     omitted: Omissions
     variables: dict[str, Seen]
     groups: dict[str, Seen]
-    special: dict[str, Seen]  # the "outcome" and the "cluster"
+    special: dict[str, Seen]  # the "outcome", and by their roles the clusters and strata
     binary: bool
+    population: float  # `nobs`, with each row counted by its sampling weight
 
     @classmethod
     def of(cls, rows: Rows) -> "Census":
@@ -85,8 +85,7 @@ class Census:
         if len(outcome.columns) > 1:
             occurring = [name for name, column in outcome.columns.items() if column.any()]
             special["outcome"] = Levels(occurring, (list(outcome.columns),))
-        if rows.cluster is not None:
-            special["cluster"] = _seen(rows.cluster)
+        special |= {role: _seen(factor) for role, factor in rows.identifiers.items()}
         variables = dict(zip(rows.variables, rows.table.each(_seen, list(rows.variables.values())), strict=True))
         for name, values in rows.variables.items():
             if isinstance(values, Factor) and stated_reference(rows.spec.variables[name]) == LARGEST:
@@ -99,6 +98,7 @@ class Census:
             {name: _seen(factor) for name, factor in rows.groups.items()},
             special,
             rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
+            rows.count if (multiples := rows.multiples) is None else float(multiples.sum()),
         )
 
     def __add__(self, other: "Census") -> "Census":
@@ -107,7 +107,8 @@ class Census:
         parts = ((first.variables, second.variables), (first.groups, second.groups), (first.special, second.special))
         variables, groups, special = ({name: _merged(name, a[name], b[name]) for name in a} for a, b in parts)
         counts = (self.rows + other.rows, self.nobs + other.nobs, self.omitted + other.omitted)
-        return Census(*counts, variables, groups, special, first.binary and second.binary)
+        binary, population = first.binary and second.binary, self.population + other.population
+        return Census(*counts, variables, groups, special, binary, population)
 
     def survey(self, name: str, counts: bool, weighted: bool) -> Survey:
         seen = self.special["outcome"]
@@ -124,9 +125,15 @@ class Census:
         for name, seen in [*self.variables.items(), (outcome, self.special["outcome"])]:
             if isinstance(seen, Levels) and seen.text:
                 _check_text(name, seen.used, rows)
-        for name, seen in [*self.groups.items(), (_CLUSTER, self.special.get("cluster", 0))]:
+        identifiers = [(_option_of(role), seen) for role, seen in self.special.items() if role != "outcome"]
+        for name, seen in [*self.groups.items(), *identifiers]:
             if isinstance(seen, Levels) and seen.text:
                 _check_spelling(name, seen.used, rows, "If they really differ, make the column categorical.")
+
+
+def _option_of(role: str) -> str:
+    """What messages call the column with this role."""
+    return "the second cluster=" if role == "second_cluster" else f"{role}="
 
 
 def _seen(variable: Variable) -> Seen:
@@ -179,7 +186,8 @@ def _check_spelling(name: str, levels: Sequence[str], rows: Partitions[Rows], wa
 
 def _find(name: str, level: str, parts: Partitions[Rows]) -> str:
     def first_place(rows: Rows) -> str:
-        factor = {_CLUSTER: rows.cluster, **rows.groups, **rows.variables}.get(name, rows.outcome.labels)
+        identifiers = {_option_of(role): factor for role, factor in rows.identifiers.items()}
+        factor = {**identifiers, **rows.groups, **rows.variables}.get(name, rows.outcome.labels)
         if not isinstance(factor, Factor) or level not in factor.used():
             return ""
         return rows.locate(int(np.argmax(factor.codes == factor.levels.index(level))))

@@ -38,6 +38,7 @@ class Model:
     shapes: Mapping[str, Shape]
     group_levels: Mapping[str, tuple[Label, ...]]
     null: bool = False  # only the intercepts and offsets are kept
+    mean_sampling_weight: float = 1.0  # they are divided by it, so that their scale changes nothing
 
     @classmethod
     def learn(cls, spec: Specification, states: Mapping[str, State], census: Census) -> "Model":
@@ -46,7 +47,14 @@ class Model:
         for name, seen in census.variables.items():
             shapes[name] = _reference_first(spec, name, seen) if isinstance(seen, Levels) else seen
         groups = {name: tuple(seen.used) for name, seen in census.groups.items() if isinstance(seen, Levels)}
-        return cls(spec, spec.family.settled(survey), states, shapes, groups)
+        return cls(
+            spec,
+            spec.family.settled(survey),
+            states,
+            shapes,
+            groups,
+            mean_sampling_weight=census.population / census.nobs,
+        )
 
     def with_smooths(self, rows: Partitions[Rows]) -> "Model":
         """Unlike a transform, a smooth learns only from the rows that are fitted."""
@@ -90,7 +98,10 @@ class Model:
 
     def batch(self, rows: Rows) -> Batch:
         y, weights = self.family.encode(rows.outcome) if rows.count else ([np.empty(0)] * self.outcome_columns, None)
-        return Batch(self.design(rows), (*y, *(1.0 if each is None else each for each in (weights, rows.frequencies))))
+        repeats = rows.multiples
+        if rows.sampling_weights is not None and repeats is not None:  # they multiply a row's log-likelihood too
+            repeats = repeats / self.mean_sampling_weight
+        return Batch(self.design(rows), (*y, *(1.0 if each is None else each for each in (weights, repeats))))
 
     @property
     def outcome_columns(self) -> int:

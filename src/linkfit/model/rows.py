@@ -96,7 +96,10 @@ class Rows:
         if outcome:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
             self.frequencies = self._frequencies()
-            self.cluster = self._identifiers(name_node(spec.roles.cluster)) if spec.roles.cluster else None
+            self.sampling_weights = self._sampling_weights()
+            self.identifiers = {
+                role: self._identifiers(name_node(name)) for role, name in spec.roles.identifiers.items()
+            }
 
     @property
     def locate(self) -> Callable[[int], str]:
@@ -117,8 +120,15 @@ class Rows:
         """How much each row counts for: its exposure, or else its weight and trials."""
         exposure = self._amounts(self.spec.roles.exposure, "Exposure")
         trials = sum(self.outcome.columns.values()) if self.spec.outcome_parts else None
-        amounts = [self.frequencies, *([self.outcome.weights, trials] if exposure is None else [exposure])]
+        amounts = [self.multiples, *([self.outcome.weights, trials] if exposure is None else [exposure])]
         return reduce(np.multiply, [each for each in amounts if each is not None], np.ones(self.count))
+
+    @property
+    def multiples(self) -> Array | None:
+        """How many members of the population each row stands for: its frequency times its sampling weight."""
+        if self.frequencies is None or self.sampling_weights is None:
+            return self.sampling_weights if self.frequencies is None else self.frequencies
+        return self.frequencies * self.sampling_weights
 
     def used_table(self) -> Table:
         return self.table if self.kept is None else self.table.take(self.kept)
@@ -147,7 +157,7 @@ class Rows:
     def _leave_out_empty(self) -> None:
         """Drop the rows that say nothing: of no weight, with no trials, or with no events in no time."""
         roles, outcome = self.spec.roles, self.spec.outcome
-        for read in (lambda: self._amounts(roles.weights, "Weights"), self._frequencies):
+        for read in (lambda: self._amounts(roles.weights, "Weights"), self._frequencies, self._sampling_weights):
             if (amounts := read()) is not None:
                 self.omitted.weightless += self._leave_out(amounts == 0)
         if parts := [part for _, part in self.spec.outcome_parts]:
@@ -191,6 +201,9 @@ class Rows:
             advice = "If it is already a logarithm, put it in offset(...)." if role == "Exposure" else ""
             require(values >= 0, values, self.locate, f"{role} {name!r} must not be negative", advice)
         return values
+
+    def _sampling_weights(self) -> Array | None:
+        return self._amounts(self.spec.roles.sampling_weights, "Sampling weights")
 
     def _frequencies(self) -> Array | None:
         """Rounding error is forgiven, and removed."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from linkfit.data.table import check_columns
-from linkfit.errors import OptionError
+from linkfit.errors import OptionError, listing
 from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
 from linkfit.formula.smooths import SmoothCall
@@ -21,6 +21,26 @@ class Roles(NamedTuple):
     weights: str | None = None
     frequencies: str | None = None
     cluster: str | None = None
+    second_cluster: str | None = None
+    strata: str | None = None
+    sampling_weights: str | None = None
+
+    def clustered(self, cluster: str | Sequence[str] | None) -> "Roles":
+        """With the column, or the list of two, that `cluster=` names."""
+        names = list(cluster) if isinstance(cluster, list | tuple) else [cluster]
+        if not (len(names) == 1 or (len(names) == 2 and all(isinstance(name, str) for name in names))):
+            raise OptionError(f"cluster= takes the name of a column, or a list of two, not {listing(names) or '[]'}.")
+        first, second = names[0], names[1] if len(names) == 2 and names[1] != names[0] else None
+        return self._replace(cluster=first, second_cluster=second)  # type: ignore[arg-type]
+
+    @property
+    def identifiers(self) -> dict[str, str]:
+        """By role, the columns that say which rows were drawn together."""
+        return {role: name for role in ("cluster", "second_cluster", "strata") if (name := getattr(self, role))}
+
+    @property
+    def is_survey(self) -> bool:
+        return self.sampling_weights is not None or self.strata is not None
 
     def given(self) -> list[str]:
         return [name for name in self if name is not None]
@@ -96,7 +116,7 @@ class Specification:
         ]
         for root in [*self.nodes, *([self.subset.node] if self.subset else [])]:
             named += label_arguments(root)
-        identifiers = Roles(cluster=self.roles.cluster).given()
+        identifiers = self.roles.identifiers.values()
         return frozenset([*identifiers, *(node.value for node in named if node.kind == "name")])
 
     def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:

@@ -26,4 +26,5 @@ def restore_problem(record: RowsRecord, arrays: Reader, result: Result) -> Probl
     require(int(census.nobs) == result.nobs, "its rows are not as many as were fitted")
     for name, factor in rows.part.groups.items():
         require(set(factor.used()) == set(model.group_levels[name]), f"its rows are not in the groups of {name}")
+    model = replace(model, mean_sampling_weight=census.population / census.nobs)
     return Problem(model, census, rows, rows.map(model.batch))
