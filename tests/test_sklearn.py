@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import linkfit as lf
 from linkfit.sklearn import Classifier, Regressor
@@ -63,10 +64,11 @@ def test_frames_keep_their_factors_and_any_column_called_y(rates, convert):
     assert X.shape[1] == 4
 
 
-def test_a_missing_predictor_gets_no_class(wells):
+def test_a_missing_predictor_gets_the_commonest_class_with_a_warning(wells):
     model = Classifier().fit(wells[["dist"]], wells["switch"])
-    with pytest.raises(lf.DataError, match="position 1 has no class"):
-        model.predict(wells[["dist"]].head(2).assign(dist=[1.0, np.nan]))
+    with pytest.warns(lf.LinkfitWarning, match="first at position 1"):
+        predicted = model.predict(wells[["dist"]].head(2).assign(dist=[1.0, np.nan]))
+    assert predicted[1] == wells["switch"].mode()[0]
 
 
 def test_without_scikit_learn_the_error_says_what_to_install(monkeypatch):
@@ -74,3 +76,9 @@ def test_without_scikit_learn_the_error_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "linkfit.sklearn")
     with pytest.raises(ImportError, match=r"pip install 'linkfit\[sklearn\]'"):
         importlib.import_module("linkfit.sklearn")
+
+
+@pytest.mark.parametrize("estimator", [Regressor(), Classifier()], ids=str)
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_own_checks_pass(estimator):
+    assert [each["check_name"] for each in check_estimator(estimator, on_fail=None) if each["status"] == "failed"] == []

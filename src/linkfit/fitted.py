@@ -44,9 +44,12 @@ class Presentable(Result):
         """A Matplotlib figure; without `kind`, the most useful one for this model."""
         return self.presenter().plot(kind, ax, **options)
 
-    def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page: the model in words, its estimates, checks and plots."""
-        return self.presenter().write_report(path)
+    def report(self, path: str | os.PathLike[str], *, labels: bool = False) -> Path:
+        """Write one self-contained HTML page: the model in words, its estimates, checks and plots.
+
+        A report is made to be passed on, so it gives rows by position and groups by rank, unless `labels` is True.
+        """
+        return self.presenter().write_report(path, labels)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
         """Write a file for `lf.load`. It holds no rows of the data unless `data` is True."""

@@ -11,6 +11,12 @@ def _watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
+def tell(message: str) -> None:
+    """Say what is being waited for, where there is no telling how far it has got."""
+    if _watched():
+        print(f"linkfit: {message}", file=sys.stderr)
+
+
 @contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield `advance(amount)`. With no `total`, the bar shows only that work goes on."""

@@ -13,9 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from linkfit.api.fit import fit
-from linkfit.data.columns import as_label
+from linkfit.data.labels import as_label
 from linkfit.data.table import column_names, from_frame
-from linkfit.errors import DataError, OptionError
+from linkfit.errors import DataError, OptionError, warn
 from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
@@ -51,6 +51,8 @@ class _Estimator(BaseEstimator):
         if sample_weight is not None:
             weights = _unused("sample_weight", frame)
             frame[weights] = column_or_1d(sample_weight, dtype=float)
+            if not frame[weights].any():
+                raise DataError("Every sample_weight is zero, so no row is left to fit.")
         formula = f"{outcome} ~ {self.formula}"
         self.result_ = fit(formula, frame, family, self.link, weights=weights, exposure=exposure, method=self.method)
         return self
@@ -109,7 +111,13 @@ class Classifier(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         labels = column_or_1d(y, warn=True)
         check_classification_targets(labels)
-        self.classes_ = np.unique(labels)
+        check_consistent_length(labels, sample_weight)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) == 1:
+            raise DataError(f"y has only one class, {as_label(self.classes_[0])!r}, and needs at least two.")
+        self.class_count_ = np.bincount(
+            codes, None if sample_weight is None else column_or_1d(sample_weight, dtype=float)
+        )
         family = self.family or ("binomial" if len(self.classes_) == 2 else "multinomial")
         if not find_family(family).has_trials:
             raise OptionError(f"family={family!r} does not predict categories. Use linkfit.sklearn.Regressor.")
@@ -124,12 +132,15 @@ class Classifier(ClassifierMixin, _Estimator):
         return chances.reindex(columns=list(map(as_label, self.classes_)), fill_value=0.0).to_numpy(copy=True)
 
     def predict(self, X: Any) -> Array:
+        """The likeliest class. Where the model gives no probabilities it is the commonest, with a warning."""
         chances = self.predict_proba(X)
         if (unknown := np.isnan(chances).any(axis=1)).any():
-            raise DataError(
-                f"The row at position {unknown.argmax()} has no class: a predictor is missing, or separation leaves it "
-                "open. Put an imputer before the classifier, or for separation use method='firth'."
+            warn(
+                f"{unknown.sum():,} of these rows have no probabilities, first at position {unknown.argmax()}: a "
+                "predictor is missing, or separation leaves them open. They get the commonest class. Put an imputer "
+                "before the classifier, or for separation use method='firth'."
             )
+            chances[unknown] = self.class_count_
         return self.classes_[chances.argmax(axis=1)]
 
 

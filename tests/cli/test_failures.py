@@ -51,8 +51,8 @@ def test_a_mistake_gets_one_line_that_names_it(shell, line, message):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--save vadeaths.csv", "overwrite the input"),
-        ("--report ./vadeaths.csv", "overwrite the input"),
+        ("--save vadeaths.csv", "exists and is no"),
+        ("--report ./vadeaths.csv", "exists and is no"),
         ("--report missing/page.html", "does not exist"),
         ("--save .", "is a folder"),
         ("--save out --report ./out", "both name"),

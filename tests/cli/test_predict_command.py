@@ -1,4 +1,5 @@
 import io
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +92,33 @@ def test_a_mistake_changes_no_file(shell, fit, folder, line, message):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     assert message in shell.error(line)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+QUOTES = 'policy,brand,note\n007,1.10,"a, ""b"""\n,,\n-A1,Z,NA\n1.50,1.1,=1+1\n'
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_every_row_keeps_its_place_and_its_columns_as_written(shell, monkeypatch, stream):
+    lf.fit("y ~ 0 + C(brand)", {"brand": ["1.1", "1.10"] * 2, "y": [0, 6, 2, 10]}).save("model.lf")
+    Path("new.csv").write_text(QUOTES)
+    if stream:
+        monkeypatch.setattr("linkfit.data.sources.LARGE_BYTES", 0)
+        monkeypatch.setattr("linkfit.data.streams._MOST_ROWS", 3)
+        monkeypatch.setattr("linkfit.cli.predict._KEPT_ROWS", 2)
+    status, out, err = shell("predict model.lf new.csv --keep policy brand note --unknown missing")
+    assert (status, err) == (0, "linkfit: warning: 1 row has a level that the fit never saw, and no prediction.\n")
+    kept, estimates = zip(*(line.rsplit(",", 1) for line in out.splitlines()), strict=True)
+    assert list(kept) == QUOTES.replace("=", "'=").splitlines()
+    assert_allclose(read("\n".join(estimates))["estimate"], [8, np.nan, np.nan, 1])
+
+
+def test_a_terminated_command_leaves_no_partial_file(shell, fit, monkeypatch):
+    def blocks():
+        yield pd.Series([1.0])
+        signal.raise_signal(signal.SIGTERM)
+
+    stream(monkeypatch, blocks)
+    before = set(Path().iterdir())
+    with pytest.raises(SystemExit, match="143"):
+        shell(f"{PREDICT} --output out.csv")
+    assert set(Path().iterdir()) == before

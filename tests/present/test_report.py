@@ -39,7 +39,7 @@ def test_the_page_is_whole_and_keeps_names_as_text(odd_names, tmp_path):
 
 def test_a_report_never_overwrites_the_data(tmp_path):
     (path := tmp_path / "data.csv").write_text(text := "y,x\n1,1\n3,2\n2,3\n5,4\n")
-    with pytest.raises(lf.LinkfitError, match="overwrite the input"):
+    with pytest.raises(lf.LinkfitError, match="exists and is no"):
         lf.fit("y ~ x", path).report(path)
     assert path.read_text() == text
 

@@ -87,3 +87,14 @@ def test_arviz_gets_the_draws_and_the_log_likelihood(counts, posterior):
     tree = posterior.to_arviz(log_likelihood=True)
     assert_allclose(tree["posterior"]["theta"], posterior.draws["theta"])
     assert tree["log_likelihood"]["outcome"].shape == (4, 1000, len(counts))
+
+
+def test_predictors_named_like_parameters_or_dimensions_keep_their_draws():
+    rng = np.random.default_rng(0)
+    data = {name: rng.normal(size=100) for name in ("sigma", "chain", "draw")}
+    data["y"] = 4 * data["sigma"] - 3 * data["chain"] + rng.normal(size=100)
+    posterior = lf.sample("y ~ sigma + chain + draw", data, seed=1)
+    assert posterior.tidy()["mean"][["sigma", "sigma (family)"]].round().tolist() == [4, 1]
+    tree = posterior.to_arviz()
+    assert [round(float(tree.posterior[name].mean())) for name in ("chain_", "draw_")] == [-3, 0]
+    assert tree.observed_data["outcome"].values.tolist() == data["y"].tolist()

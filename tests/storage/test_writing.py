@@ -56,16 +56,16 @@ def test_a_place_that_cannot_hold_the_file_is_named(tmp_path, name, message):
         check_output(f"{tmp_path}/{name}")
 
 
-def test_a_model_is_not_saved_over_its_data(tmp_path):
+@pytest.mark.parametrize("verb", ["save", "report"])
+def test_a_model_or_a_report_replaces_only_a_file_of_its_own_kind(tmp_path, verb):
     people().to_csv(source := tmp_path / "people.csv")
-    before = source.read_bytes()
-    with pytest.raises(lf.LinkfitError, match="overwrite the input"):
-        lf.fit("amount ~ x", source).save(source)
-    assert source.read_bytes() == before
-
-
-def test_a_loaded_model_s_report_is_not_written_over_its_file(tmp_path):
-    path = lf.fit("amount ~ x", people()).save(tmp_path / "model.lf")
-    with pytest.raises(lf.LinkfitError, match="overwrite the input"):
-        lf.load(path).report(path)
-    assert lf.load(lf.load(path).save(path)).nobs == 119
+    people().to_excel(book := tmp_path / "people.xlsx")
+    fit = lf.load(lf.fit("amount ~ x", lf.read(source)).save(tmp_path / "save"))
+    fit.report(tmp_path / "report")
+    for path in (source, book, tmp_path / ("report" if verb == "save" else "save")):
+        before = path.read_bytes()
+        with pytest.raises(lf.LinkfitError, match="exists and is no"):
+            getattr(fit, verb)(path)
+        assert path.read_bytes() == before
+    (tmp_path / "empty").touch()
+    assert getattr(fit, verb)(tmp_path / "empty").read_bytes() == getattr(fit, verb)(tmp_path / verb).read_bytes()

@@ -2,9 +2,12 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from linkfit.cli.parser import UsageError, parse
@@ -20,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _unwinding_on_sigterm():
             warnings.showwarning = lambda message, *_: _tell("warning", message)
             _run(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
@@ -34,6 +37,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _tell("error", _explained(error))
         return 2 if isinstance(error, UsageError) else 1
     return 0
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default that signal ends Python on the spot, which would leave a half-written file behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _run(arguments: Sequence[str]) -> None:

@@ -23,7 +23,7 @@ def run(command: Command) -> None:
         sys.stdout.write(path.read_text(encoding="utf-8"))
         return
     if "report" in output:
-        check_output(output["report"], [path])
+        check_output(output["report"], kind="HTML page")
     result = _show(name)
     if "report" in output:
         result.report(output["report"])

@@ -1,7 +1,5 @@
 """`linkfit fit`, `sample`, `meta` and `paired`."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import linkfit as lf
@@ -20,7 +18,7 @@ def run(command: Command) -> None:
     if "save" in output:
         result.save(output["save"], data="save_data" in output)
     if "report" in output:
-        result.report(output["report"])
+        result.report(output["report"], labels="labels" in output)
     print((as_json if "json" in output else as_text)(result, "exponentiate" in output))
 
 
@@ -35,14 +33,15 @@ def estimate(command: Command) -> Any:
         from linkfit.cli.priors import read_priors
 
         options["priors"] = read_priors(options.pop("prior"))
-    options["data"], inputs = open_input(command)
+    options["data"] = open_input(command)
     if is_pgn(command):
         options |= command.reading
-    _check_outputs(command.output, inputs)
+    _check_outputs(command.output)
     return getattr(lf, _VERBS[command.name])(**options)
 
 
-def _check_outputs(output: Options, inputs: Sequence[Path]) -> None:
-    targets = [check_output(output[flag], inputs) for flag in ("save", "report") if flag in output]
+def _check_outputs(output: Options) -> None:
+    kinds = {"save": "model file", "report": "HTML page"}
+    targets = [check_output(output[flag], kind=kind) for flag, kind in kinds.items() if flag in output]
     if len(set(targets)) < len(targets):
         raise UsageError(f"--save and --report both name {output['save']!r}. Give each its own file.")

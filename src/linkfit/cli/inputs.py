@@ -12,12 +12,11 @@ def is_pgn(command: Command) -> bool:
     return command.name == "paired" and Path(command.verb["data"]).suffix.lower() == ".pgn"
 
 
-def open_input(command: Command) -> tuple[Any, list[Path]]:
-    """What to pass as `data`, and the files that no output may overwrite."""
+def open_input(command: Command) -> Any:
+    """What to pass as `data`."""
     name = command.verb["data"]
     if is_pgn(command):
         if for_tables := [option for option in command.reading if option != "encoding"]:
             raise UsageError(f"--{for_tables[0]} is for tables. A PGN file takes only --encoding.")
-        return name, [Path(name)]
-    source = FileSource(File(name, ReadOptions(**command.reading)))
-    return source, source.paths or [Path("/dev/stdin")]
+        return name
+    return FileSource(File(name, ReadOptions(**command.reading)))

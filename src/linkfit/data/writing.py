@@ -1,6 +1,7 @@
-"""Write a file so that it is either whole or untouched, and never over an input."""
+"""Write a file so that it is either whole or untouched, and never over an input or a file of another kind."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -10,9 +11,11 @@ from pathlib import Path
 from linkfit.errors import LinkfitError
 
 PathLike = str | os.PathLike[str]
+# How each kind of file starts. One that is empty holds nothing to lose.
+_STARTS = {"model file": rb"PK.{28}manifest\.json|\Z", "HTML page": rb"\s*<(!doctype )?html|\Z"}
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+def check_output(path: PathLike, inputs: Iterable[PathLike] = (), kind: str | None = None) -> Path:
     """The file that writing to `path` would replace, or an error that says why it may not be.
 
     A link is followed, so that the file it points to is replaced and the link stays.
@@ -35,6 +38,10 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
                 raise LinkfitError(
                     f"Cannot write {name!r}: that would overwrite the input {str(source)!r}. Choose another name."
                 )
+        if kind:
+            with target.open("rb") as file:
+                if not re.match(_STARTS[kind], file.read(200), re.IGNORECASE | re.DOTALL):
+                    raise LinkfitError(f"Cannot write {name!r}: it exists and is no {kind}. Choose another name.")
     except OSError as error:
         raise _refusal(name, error) from error
     if not os.access(target, os.W_OK):
@@ -43,12 +50,12 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
 
 
 @contextmanager
-def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+def replacing(path: PathLike, inputs: Iterable[PathLike] = (), kind: str | None = None) -> Iterator[Path]:
     """Yield an empty temporary file that takes the place of `path` if the block succeeds.
 
     It lies beside the target and has the same extension, and the old file's permissions.
     """
-    target = check_output(path, inputs)
+    target = check_output(path, inputs, kind)
     temporary = target.with_name(f".linkfit-{secrets.token_hex(8)}{target.suffix}")
     try:
         temporary.touch(exist_ok=False)

@@ -3,8 +3,10 @@
 import io
 import math
 import textwrap
+import threading
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,8 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ("-", "--", "-.", ":")
 GREY = "#777777"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no mathematics
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "linkfit"}
+_SVG_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,11 +114,25 @@ def new_figure(panels: Sequence[Panel]) -> Figure:
     return _lay_out(pyplot.figure(FigureClass=ShownOnce), panels)
 
 
+@contextmanager
+def _svg_settings() -> Iterator[None]:
+    """Matplotlib reads these two only from its defaults. Under the lock, no thread takes another's for the user's."""
+    with _SVG_LOCK:
+        settings: Any = matplotlib.rcParams
+        users = {name: settings[name] for name in _SVG}
+        settings.update(_SVG)
+        try:
+            yield
+        finally:
+            settings.update(users)
+
+
 def as_svg(panels: Sequence[Panel]) -> bytes:
     """Text is left to the browser, whose fonts cover scripts that Matplotlib's lack."""
     buffer = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linkfit"}), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure = _lay_out(Figure(), panels)
-        figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        with _svg_settings():
+            figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return buffer.getvalue()

@@ -94,12 +94,13 @@ class Presenter:
         if self.result.problem is not None:
             yield from checks.of_rows(self.result, kinds)
 
-    def page(self) -> Page:
+    def page(self, labels: bool = False) -> Page:
         """The contents of the report."""
         suited, has_rows = self.suited(), self.result.problem is not None
         kinds = [kind for kind in suited if has_rows or not self.plots[kind].needs_rows]
         shown = [kind for kind in kinds if self._is_telling(kind, kinds)]
-        pictures = [Picture(kind, self.panels(kind), self.plots[kind].reading) for kind in shown]
+        options = {kind: {"labels": labels} if self.plots[kind].names_individuals else {} for kind in shown}
+        pictures = [Picture(kind, self.panels(kind, **options[kind]), self.plots[kind].reading) for kind in shown]
         return Page(
             story=self.story(),
             estimate_pictures=[picture for picture in pictures if not self.plots[picture.name].is_check],
@@ -110,9 +111,9 @@ class Presenter:
             left_out="" if kinds == suited else _LEFT_OUT,
         )
 
-    def write_report(self, path: PathLike) -> Path:
-        with replacing(path, inputs=self.result.inputs) as temporary, using_threads(self.result.threads):
-            temporary.write_text(self.page().html(), encoding="utf-8")
+    def write_report(self, path: PathLike, labels: bool = False) -> Path:
+        with replacing(path, kind="HTML page") as temporary, using_threads(self.result.threads):
+            temporary.write_text(self.page(labels).html(), encoding="utf-8")
         return Path(path)
 
     def _is_telling(self, kind: str, kinds: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """Tables for a notebook, a paper or a spreadsheet."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import pandas as pd
@@ -9,10 +10,22 @@ from linkfit.present.printable import printable
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
+# pdfLaTeX reads accented letters, but these only as commands.
+_SYMBOLS = (
+    {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"}
+    | {letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΥΦΨΩ"}
+    | {"λ": "lambda", "Λ": "Lambda", "ς": "varsigma", "≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx"}
+    | {"∞": "infty", "√": "surd", "∈": "in", "∑": "sum", "∆": "Delta", "↔": "leftrightarrow"}
+)
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {symbol: f"$\\{name}$" for symbol, name in _SYMBOLS.items()}
+    | {"−": "$-$", "′": "$'$", "ο": "o"}
+    | dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True))
+    | {mark: f"$^{digit}$" for digit, mark in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+    | {mark: f"$_{digit}$" for digit, mark in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
 
 
@@ -58,4 +71,4 @@ def as_latex(table: pd.DataFrame, note: str, footer: int) -> str:
 def _latex_text(text: str) -> str:
     # After \\ or a rule, a leading [ or * would be read as part of the command.
     guard = "{}" if text.startswith(("[", "*")) else ""
-    return guard + re.sub(r"(?<![^\s(])-(?=\d|inf)", "$-$", text.translate(_LATEX))
+    return guard + re.sub(r"(?<![^\s(])-(?=\d|inf)", "$-$", unicodedata.normalize("NFC", text).translate(_LATEX))

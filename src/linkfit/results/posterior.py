@@ -69,7 +69,9 @@ class PosteriorResult(Margins):
     def _parameters(self) -> dict[Name, Array]:
         """All the draws of each parameter that `tidy` lists."""
         named: dict[Name, Array] = dict(zip(self.model.parameter_table.names, self._coefficients, strict=True))
-        named |= {name: draws for name, draws in self._constants().items() if np.ndim(draws)}
+        for name, draws in self._constants().items():
+            if np.ndim(draws):  # a predictor, too, may be called sigma
+                named[f"{name} (family)" if name in named else name] = draws
         return named | self.spread_draws()
 
     def _constants(self) -> dict[str, Any]:
@@ -220,15 +222,19 @@ class PosteriorResult(Margins):
         """Whether more draws diverged than the checks allow."""
         return self.divergences > MOST_DIVERGENT * len(self.findings.values.parameters)
 
+    def _unnamed(self, name: Name) -> str:
+        """A parameter for a message that a report may quote, which must not say whose effect it is."""
+        return spelled(name) if name in self._listed else f"an effect of {spelled(name).partition('[')[0]}"
+
     def _failures(self) -> list[str]:
         table, failures = self._mixing.drop(self.aliased) if self.aliased else self._mixing, []
         rhat, ess = table["rhat"].to_numpy(), table.to_numpy()[:, 1:].min(axis=1)
         if not (rhat <= LARGEST_RHAT).all():
             failures.append(
-                f"R-hat is {rhat.max():.3f} for {spelled(table.index[rhat.argmax()])}, above {LARGEST_RHAT}"
+                f"R-hat is {rhat.max():.3f} for {self._unnamed(table.index[rhat.argmax()])}, above {LARGEST_RHAT}"
             )
         if not (ess >= LEAST_ESS).all():
-            name = spelled(table.index[ess.argmin()])
+            name = self._unnamed(table.index[ess.argmin()])
             failures.append(f"the effective sample size is {ess.min():.0f} for {name}, below {LEAST_ESS}")
         if self.diverges:
             failures.append(f"{self.divergences:,} draws diverged")
@@ -272,13 +278,12 @@ class PosteriorResult(Margins):
         return Loo(*by_row, float(counts @ (in_sample - held_out)), counts)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
-        """The draws and sampler statistics as an ArviZ DataTree; if asked, with every row's log-likelihood."""
+        """The draws, sampler statistics and outcome as an ArviZ DataTree; if asked, with every row's log-likelihood."""
         try:
             import arviz_base
         except ImportError:
             raise LinkfitError("to_arviz() needs the arviz extra: pip install 'linkfit[arviz]'") from None
-        # A slash would make a path in a DataTree.
-        posterior = {spelled(name).replace("/", "∕"): self._by_chain(values) for name, values in self._listed.items()}
+        posterior: dict[str, Array] = {}
         coords: dict[str, list[Any]] = {}
         dims = {}
         for grouping, effects in zip(self.model.groupings, self.findings.values.effects, strict=True):
@@ -288,7 +293,15 @@ class PosteriorResult(Margins):
                 [f"{stem}_term", f"{stem}_level"],
             )
             coords |= {f"{stem}_term": list(grouping.effects), f"{stem}_level": list(grouping.levels)}
+        for name, values in self._listed.items():
+            variable = spelled(name).replace("/", "∕")  # a slash would make a path in a DataTree
+            while variable in {"chain", "draw", *coords, *posterior}:
+                variable += "_"
+            posterior[variable] = self._by_chain(values)
         groups = {"posterior": posterior, "sample_stats": dict(self.sampling.statistics)}
+        if self.problem is not None:
+            outcome = self.require_rows("to_arviz()").raw.part.data[: self.model.outcome_columns]
+            groups["observed_data"] = {"outcome": np.stack(outcome, axis=1) if len(outcome) > 1 else outcome[0].copy()}
         if log_likelihood:
             problem, draws = self.require_rows("to_arviz(log_likelihood=True)"), self.findings.values
             check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)

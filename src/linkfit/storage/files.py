@@ -24,21 +24,16 @@ _DAMAGE = (
 )
 
 
-class _LoadedFrom(list[Path]):
-    """The input of a loaded result: a report may not overwrite it, but the same model may."""
-
-
 def save(result: Result, codec: Codec, path: PathLike, data: bool = False) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"save takes the path of the file to write, not {path!r}.")
     if not isinstance(data, bool):
         raise OptionError(f"data= is True, to keep the fitted rows in the file, or False; not {type(data).__name__}.")
-    inputs = () if isinstance(result.inputs, _LoadedFrom) else result.inputs
-    check_output(path, inputs)
+    check_output(path, kind="model file")
     arrays = Writer()
     with using_threads(result.threads):
         manifest = store_result(result, codec, arrays, data)
-    with replacing(path, inputs) as temporary:
+    with replacing(path, kind="model file") as temporary:
         arrays.write(temporary, manifest.model_dump_json(exclude_none=True).encode())
     return Path(path)
 
@@ -52,7 +47,7 @@ def load(path: PathLike, kinds: Kinds) -> Result:
             result = _read(file, name, kinds)
     except OSError as error:
         raise ModelFileError(f"Cannot read {name!r}: {error.strerror}.") from error
-    result.inputs = _LoadedFrom([Path(path).expanduser().absolute()])
+    result.inputs = [Path(path).expanduser().absolute()]
     return result
 
 

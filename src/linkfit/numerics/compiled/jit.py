@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from linkfit.numerics.code_cache import ForgivingCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # With NUMBA_BOUNDSCHECK=1, Numba checks every index, and a pass checks what it will reach by address.
@@ -37,7 +39,7 @@ def _compiler(cached: bool, **options: Any) -> Callable[[Function], Function]:
         dispatcher = numba.njit(**settings)(function)
         if cached:
             with suppress(RuntimeError):  # no folder can be written: compile in each process
-                dispatcher.enable_caching()
+                dispatcher._cache = ForgivingCache(function)  # where enable_caching puts Numba's own
         return dispatcher
 
     return compile_

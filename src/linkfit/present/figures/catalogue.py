@@ -65,6 +65,7 @@ class PlotKind(NamedTuple):
     needs_rows: bool
     reading: str  # a caption
     is_check: bool = False  # a report shows it among the checks rather than the estimates
+    names_individuals: bool = False  # rows or groups, unless it is given labels=False
 
 
 PLOTS = {
@@ -84,7 +85,11 @@ PLOTS = {
         curves.effects, _CATEGORIES, True, "Each category's probability as one variable changes and the others do not."
     ),
     "groups": PlotKind(
-        estimates.groups, _GROUPED, False, "Groups with few data are drawn toward the average, which is 0 here."
+        estimates.groups,
+        _GROUPED,
+        False,
+        "Groups with few data are drawn toward the average, which is 0 here.",
+        names_individuals=True,
     ),
     "residuals": PlotKind(
         checks.residuals,
@@ -107,7 +112,8 @@ PLOTS = {
         checks.leverage,
         _FLAT,
         True,
-        "Rows high up move the estimates most. The top three have their labels.",
+        "Rows high up move the estimates most. The top three are marked.",
+        names_individuals=True,
         is_check=True,
     ),
     "rootogram": PlotKind(

@@ -114,9 +114,9 @@ def calibration(result: Result, bins: int = 10) -> list[Panel]:
     return [Points(series=series, guide="diagonal", title="Calibration", **labels)]
 
 
-def leverage(result: Any) -> list[Panel]:
-    """The most extreme rows are all drawn, and the crowd is thinned."""
-    table, total = _influence(result).set_axis(["x", "y"], axis=1), result.problem.census.rows
+def leverage(result: Any, labels: bool = True) -> list[Panel]:
+    """The most extreme rows are all drawn, and the crowd is thinned. Without `labels`, rows go by position."""
+    table, total = _influence(result, labels).set_axis(["x", "y"], axis=1), result.problem.census.rows
     drawn = table.iloc[_extremes_and_some([table["x"].to_numpy(), table["y"].to_numpy()], 500)]
     return [
         Points(
@@ -130,15 +130,18 @@ def leverage(result: Any) -> list[Panel]:
     ]
 
 
-def _influence(fit: Any) -> pd.DataFrame:
+def _influence(fit: Any, labels: bool) -> pd.DataFrame:
     """Of large data in memory, only for some rows and those that are unusual in their outcome or a predictor."""
     batches = fit.solution("influence()").batches
-    if fit.problem.census.rows <= BINNED or not isinstance(batches, Whole):
+    if not isinstance(batches, Whole):  # such rows have no label but their position
         return fit.influence()[["leverage", "cooks_distance"]]
     rows = fit.problem.rows.part
+    index = rows.index if labels else np.arange(rows.count) if rows.kept is None else rows.kept
+    if rows.count <= BINNED:
+        return fit.influence()[["leverage", "cooks_distance"]].set_axis(index)
     oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
     chosen = _extremes_and_some(oddities, 200)
-    return pd.DataFrame(fit.influence_measures()(batches.part.take(chosen)).T, rows.index[chosen])
+    return pd.DataFrame(fit.influence_measures()(batches.part.take(chosen)).T, index[chosen])
 
 
 def _oddity(variable: Array | Factor) -> Array:

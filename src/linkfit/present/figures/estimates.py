@@ -87,8 +87,10 @@ def _subject(result: Result) -> str:
     return "" if result.family.form.counts else naming.outcome_name(result.model)
 
 
-def groups(result: Result, group: str | None = None, effect: str | None = None, level: float = 0.95) -> list[Panel]:
-    """A panel for each effect of each grouping factor, with the levels in order of their estimates."""
+def groups(
+    result: Result, group: str | None = None, effect: str | None = None, level: float = 0.95, labels: bool = True
+) -> list[Panel]:
+    """A panel for each effect of each grouping factor. Levels are sorted by estimate, and have `labels` or ranks."""
     groupings = result.model.groupings
     if group is not None:
         check_choice("group", group, [grouping.name for grouping in groupings])
@@ -98,13 +100,13 @@ def groups(result: Result, group: str | None = None, effect: str | None = None, 
     link, panels = result.family.curve.name, []
     for factor, grouping, a in [each for each in chosen if effect in (None, each[1].effects[each[2]])][:MOST_PANELS]:
         table = intervals.group_effects(result, factor, a, level).sort_values("estimate", ascending=False)
-        table, remark = thinned(table)
+        table, remark = thinned(table if labels else table.set_axis(range(1, len(table) + 1)))
         panels.append(
             Intervals(
                 series={"": table},
                 title=f"{grouping.effects[a]}, by {grouping.name}",
                 xlabel="Departure from the average" + ("" if link == "identity" else f", on the {link} scale"),
-                ylabel=grouping.name,
+                ylabel=grouping.name if labels else f"{grouping.name}, by rank",
                 note=interval_note(level, remark),
             )
         )
