@@ -13,10 +13,12 @@ from linkfit.families.base import Family
 from linkfit.inference import diagnostics
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
+from linkfit.inference.smooths import Smoothed
 from linkfit.inference.solution import Solution, Statistics
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
+_SMALL_BASIS = 0.001  # a p-value below which a smooth is said to lack knots
 _MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
 
 
@@ -94,7 +96,21 @@ def remarks(solution: Solution) -> list[str]:
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", solution.estimate.parameters)
         low = solution.batches.map(weights).reduce(_discounted)
         found.append(f"Rows given less than half the usual weight: {low:,}. robust_weights has each row's.")
+    if isinstance(solution, Smoothed):
+        found += _small_bases(solution)
     return found
+
+
+def _small_bases(solution: Smoothed) -> Iterator[str]:
+    curves = solution.problem.parameter_table.curves
+    for curve, test, pvalue in zip(curves, solution.smooth_tests, solution.basis_tests, strict=True):
+        if pvalue < _SMALL_BASIS:
+            knots = 2 * max(len(basis.knots) for basis in curve.term.bases)
+            yield (
+                f"k may be too small for {curve.name}: it uses {test.edf:.1f} of its {len(curve.positions)} degrees of "
+                f"freedom, and the residuals still follow it (p = {max(pvalue, 1e-16):.1g}). Try k={knots}. If that "
+                "changes little, look for a missing term or for dependence between neighbouring rows."
+            )
 
 
 def _discounted(weights: Array) -> int:

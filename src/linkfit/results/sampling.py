@@ -10,6 +10,7 @@ from linkfit.engines.mcmc.assignment import Assigned, Priors, assign_priors
 from linkfit.engines.mcmc.prior_only import UnobservedProblem
 from linkfit.engines.mcmc.propriety import check_proper
 from linkfit.engines.mcmc.samplers import DRAWS, SAMPLERS
+from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
 from linkfit.inference.arguments import check_count, generator
@@ -78,7 +79,8 @@ def draw(
     assignment = assign_priors(problem, groups, settings.priors, defaults)
     target = UnobservedProblem.of(problem, assignment) if settings.prior_only else problem
     sampler = SAMPLERS[settings.sampler]
-    space = Unconstrained(problem, groups, assignment)
+    smooths = SmoothEvidence.none(problem) if settings.prior_only else SmoothEvidence.of(problem)
+    space = Unconstrained(problem, groups, assignment, smooths)
     if not space.size:
         raise FormulaError("The model has no parameter to sample. Add an intercept.")
     surface = Surface(target, groups, space)
@@ -97,14 +99,16 @@ def draw(
         walled=problem.likelihood.softens or bool(family.nonparallel_terms),
     )
     priors = [(spelled(name), prior) for name, prior in assignment.describe()]
-    schedules = sampler.schedules(wiring.size, bool(groups), settings.draws, settings.warmup, settings.target_accept)
+    schedules = sampler.schedules(
+        wiring.size, bool(groups or space.curves), settings.draws, settings.warmup, settings.target_accept
+    )
     for attempt, (warmup, thin, acceptance) in enumerate(schedules):
         steps = settings.chains * (warmup + settings.kept * thin)
         with progress("Sampling again" if attempt else "Sampling", steps) as tick:
             chains.warm_up(warmup, acceptance, tick)
             run = chains.sample(settings.kept, thin, tick)
         values = Draws(*wiring.split(run.draws.reshape(-1, wiring.recorded)))
-        common = (model, problem.identified.basis, problem.identified.free, None)
+        common = (model, problem.identified.basis, space.estimated, None)
         sampled = Sampled(*common, values, settings.chains, unseen=unseen_direction(problem))
         sampling = Sampling(settings.sampler, warmup, thin, priors, statistics_of(run.reports), settings.prior_only)
         result = kind(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)

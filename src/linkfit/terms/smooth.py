@@ -31,13 +31,12 @@ class Roughness(Penalty):
 
     weights: Array  # (directions, coefficients)
 
-    def sds(self, *values: Value) -> list[Value]:
-        """The diagonal of Λ."""
+    def precisions(self, *values: Value) -> list[Value]:
         smoothing = [1 / (value * value) for value in values]
-        return [1 / sqrt(dot(column, smoothing)) for column in self.weights.T.tolist()]
+        return [dot(column, smoothing) for column in self.weights.T.tolist()]
 
     def loadings(self, *values: Value) -> Rows:
-        sds = self.sds(*values)
+        sds = [1 / sqrt(precision) for precision in self.precisions(*values)]
         return [[sd if a == b else 0.0 for b in range(len(sds))] for a, sd in enumerate(sds)]
 
 

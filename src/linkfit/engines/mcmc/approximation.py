@@ -44,6 +44,7 @@ class Surface:
         size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
         self.length = size + space.size - len(space.positions)
+        self.felt = self.length - len(space.smooths.spreads)  # the parameters that the likelihood depends on
 
     def natural(self, z: Array) -> tuple[Array, float]:
         *values, prior = self.space.forward(*z)
@@ -55,21 +56,23 @@ class Surface:
         natural, prior = self.natural(z)
         information = None
         if self.marginal is None:
-            value, slopes, found = self.plain(natural)
-            information = found.matrix if isinstance(found, Dense) else found @ np.eye(len(natural))
+            value, slopes, found = self.plain(natural[: self.felt])
+            information = found.matrix if isinstance(found, Dense) else found @ np.eye(self.felt)
         else:
-            value, slopes = self.marginal(natural)
+            value, slopes = self.marginal(natural[: self.felt])
             if informed and self.marginal.last is not None and np.isfinite(slopes).all():
                 information = self.marginal.approximate_information(self.marginal.last, slopes)
         if not math.isfinite(value + prior + slopes.sum()):
             return Point(math.nan, z, None)
-        gradient = np.array(self.space.backward(*z, *slopes[self.free]))
+        unfelt = (0, self.length - self.felt)
+        gradient = np.array(self.space.backward(*z, *np.pad(slopes, unfelt)[self.free]))
         if information is not None:
-            information = Dense(self.space.information(z, information[np.ix_(self.free, self.free)]))
+            information = Dense(self.space.information(z, np.pad(information, unfelt)[np.ix_(self.free, self.free)]))
         return Point(value + prior, gradient, information)
 
     def start(self) -> Array:
-        fixed = feasible_start(self.problem, self.plain, iter([self.problem.identified.solution]))[0]
+        starts = (each for each in (self.space.smooths.fixed, self.problem.identified.solution) if each is not None)
+        fixed = feasible_start(self.problem, self.plain, starts)[0]
         if self.marginal is None:
             return self.space.start(fixed, [])
         pairs = zip(self.marginal.moderate_spreads(fixed), self.marginal.groups, strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 from linkfit.design.kernel import Outputs, Sums
 from linkfit.errors import OptionError, suggestion
 from linkfit.linalg.information import Dense
-from linkfit.model.parameter_table import Name, TermBlock, spelled
+from linkfit.model.parameter_table import Curve, Name, TermBlock, spelled
 from linkfit.model.priors import (
     LKJ,
     Exponential,
@@ -51,10 +51,11 @@ class Assignment(NamedTuple):
     coefficients: list[Assigned]
     own: list[Assigned]  # the family's parameters that are not coefficients
     spreads: list[list[Assigned]]  # for each grouping factor, for its penalty's free parameters
+    smooths: list[list[Assigned]]  # likewise for each curve
 
     @property
     def every(self) -> list[Assigned]:
-        return [*self.coefficients, *self.own, *(each for factor in self.spreads for each in factor)]
+        return [*self.coefficients, *self.own, *(each for term in (*self.spreads, *self.smooths) for each in term)]
 
     def describe(self) -> list[tuple[Name, str]]:
         return [(each.name, f"{each.prior}{each.remark}") for each in self.every if each.name is not None]
@@ -70,8 +71,7 @@ def assign_priors(
     coefficients = []
     for block in table.blocks:
         kind = {"slope": "coef", "cutpoint": "cutpoints", "intercept": "Intercept"}[block.kind]
-        kinds = ("ability", kind) if block.term.players else (kind,)
-        kinds = (*stated.term_keys(block), *kinds)
+        kinds = [*stated.term_keys(block), *["ability"] * block.term.players, kind]
         found = []
         for name, position in zip(
             table.names[block.coefficients], table.positions[block.coefficients].tolist(), strict=True
@@ -96,8 +96,28 @@ def assign_priors(
         ]
         for group in groups
     ]
+    smooths: list[list[Assigned]] = []
+    for curve in table.curves:
+        straight, rough = _smooth_priors(problem, curve, stated, defaults.curve_scale(curve))
+        coefficients, smooths = coefficients + straight, [*smooths, rough]
     stated.check_all_used()
-    return Assignment(coefficients, own, spreads)
+    return Assignment(coefficients, own, spreads, smooths)
+
+
+def _smooth_priors(
+    problem: Problem, curve: Curve, stated: "_Stated", scale: float
+) -> tuple[list[Assigned], list[Assigned]]:
+    """For a curve's straight part, whose columns have a mean square of 1 over its knots, and for its spreads."""
+    line = stated.find(curve.name) or Normal(0, _WIDTH * scale)
+    positions = curve.positions[problem.identified.free[curve.positions]].tolist()
+    remark = ", on its straight part"
+    straight = [Assigned(None if i else curve.name, line, at, remark=remark) for i, at in enumerate(positions)]
+    spreads = []
+    for each in curve.penalty.parameters:
+        if isinstance(prior := stated.find(each.name, "smooth", positive=True), Flat | FlatVariance):
+            raise OptionError(f"A flat prior for {each.name} can leave the posterior improper. Use lf.HalfNormal.")
+        spreads.append(Assigned(each.name, prior or HalfStudentT(3, _WIDTH * scale)))
+    return straight, spreads
 
 
 def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated") -> list[Assigned]:
@@ -125,7 +145,7 @@ class _Stated:
         self.priors: Mapping[Any, Prior] = (
             _FLAT if isinstance(priors, str) else {spelled(name): p for name, p in (priors or {}).items()}
         )
-        self.seen: list[Name] = list(_CLASSES)
+        self.seen: list[Name] = [*_CLASSES, "smooth"]
         for name, prior in self.priors.items():
             if not isinstance(prior, Prior):
                 raise OptionError(
@@ -178,6 +198,14 @@ class _Defaults:
                 yield each, HalfStudentT(3, 1.5 * scale)
             else:
                 yield each, LKJ(each.concentration)
+
+    def curve_scale(self, curve: Curve) -> float:
+        """The unit of a smooth, which with a number as `by` is that of a slope."""
+        by = curve.term.multiplier(self.problem.rows.part.variables)
+        size = (
+            np.sqrt(np.mean(self.frequencies * by**2) / np.mean(self.frequencies)) if isinstance(by, np.ndarray) else 1
+        )
+        return self.scale(curve.predictor) / (size or 1.0)
 
     def effect_scales(self, group: Grouped) -> Array:
         """For each effect, 1 over the spread of what the others leave unexplained of its column."""

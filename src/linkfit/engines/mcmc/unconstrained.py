@@ -2,20 +2,24 @@
 
 Positive parameters are exponentials, cutpoints are a first one and the logarithms of the gaps, and
 correlations come from Fisher's z of partial correlations. The density includes each Jacobian.
+
+A smooth's rough coefficient is z over the root of its prior precision plus that from the rows. So it is non-centred
+where the penalty rules and centred where the data do, and neither makes a funnel.
 """
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
 from linkfit.engines.mcmc.assignment import Assigned, Assignment
+from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.model.priors import LKJ
 from linkfit.model.problem import Problem
 from linkfit.numerics.calculus import gradient, sparse_jacobian
 from linkfit.numerics.covariances import dot
-from linkfit.numerics.expressions import Value, exp, inputs, total
+from linkfit.numerics.expressions import Value, exp, inputs, log, sqrt, total
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
@@ -23,13 +27,15 @@ from linkfit.terms.penalty import Constrained, Penalty
 
 
 class Unconstrained:
-    """Both vectors hold the free fixed parameters, and then each penalty's θ."""
+    """Both vectors hold the free fixed parameters, then each group-level penalty's θ, then the smooths' spreads."""
 
-    def __init__(self, problem: Problem, groups: Sequence[Grouped], assignment: Assignment):
-        self.positions = np.flatnonzero(problem.identified.free)
+    def __init__(self, problem: Problem, groups: Sequence[Grouped], assignment: Assignment, smooths: SmoothEvidence):
+        table, self.smooths = problem.parameter_table, smooths
+        self.estimated = problem.identified.free | table.rough
+        self.positions, self.curves = np.flatnonzero(self.estimated), table.curves
         self.penalties = [group.penalty for group in groups]
         self.starts = np.cumsum([len(self.positions), *(penalty.size for penalty in self.penalties)]).tolist()
-        self.size = self.starts[-1]
+        self.size = self.starts[-1] + len(smooths.spreads)
         family = problem.family
         ordered = len(family.form.categories) - 1 if family.has_rising_cutpoints and not family.nonparallel_terms else 0
         self._cutpoints = np.searchsorted(self.positions, problem.parameter_table.positions[:ordered]).tolist()
@@ -42,6 +48,14 @@ class Unconstrained:
             constrained = penalty.constrained(z[len(natural) : len(natural) + penalty.size])
             natural += constrained.theta
             terms.append(_spread_prior(penalty, constrained, assigned))
+        for curve, assigned in zip(self.curves, assignment.smooths, strict=True):
+            constrained = curve.penalty.constrained(z[len(natural) : len(natural) + curve.penalty.size])
+            natural += constrained.theta
+            terms.append(_spread_prior(curve.penalty, constrained, assigned))
+            for position, prior in zip(curve.rough, curve.penalty.precisions(*constrained.theta), strict=True):
+                i, share = int(np.searchsorted(self.positions, position)), 1 / (prior + smooths.precisions[position])
+                natural[i] = z[i] * sqrt(share)
+                terms.append(0.5 * (log(prior * share) - prior * natural[i] * natural[i]))
         self._natural, self._adjoints, prior = natural, inputs(self.size), total(terms)
         self._pulled = gradient(prior + dot(self._adjoints, natural), z)
         self.forward = Tape(z, [*natural, prior])
@@ -52,8 +66,12 @@ class Unconstrained:
         """The point for these parameters, and for one of the `starts` of each penalty."""
         z = fixed[self.positions]
         z[self._cutpoints[1:]] = np.log(np.maximum(np.diff(z[self._cutpoints]), 1e-3))
-        pairs = zip(self.penalties, thetas, strict=True)
-        return np.concatenate([z, *(penalty.unconstrained(theta) for penalty, theta in pairs)])
+        spreads = iter(self.smooths.spreads)
+        for curve in self.curves:
+            prior = curve.penalty.precisions(*islice(spreads, curve.penalty.size))
+            z[np.searchsorted(self.positions, curve.rough)] *= np.sqrt(prior + self.smooths.precisions[curve.rough])
+        groups = [penalty.unconstrained(theta) for penalty, theta in zip(self.penalties, thetas, strict=True)]
+        return np.concatenate([z, *groups, np.log(self.smooths.spreads)])
 
     @cached_property
     def _second_order(self) -> tuple[Tape, tuple[Array, Array]]:

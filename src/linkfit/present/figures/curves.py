@@ -26,6 +26,7 @@ def drawable(result: Result) -> list[str]:
     known = {
         c for s in parameter_table.blocks if estimated[s.coefficients].any() for c in naming.term_columns(model, s.term)
     }
+    known |= {column for curve in parameter_table.curves for column in naming.term_columns(model, curve.term)}
     few = (
         column for column in naming.predictors(model) if len(naming.factor_levels(model, column) or ()) <= _MOST_LEVELS
     )

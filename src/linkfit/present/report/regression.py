@@ -11,6 +11,8 @@ from linkfit.present.report.page import Story
 from linkfit.present.report.sentences import Narrator
 from linkfit.present.summaries import reading
 from linkfit.results.base import Result
+from linkfit.terms.series import Series
+from linkfit.terms.smooth import Smooth
 
 _MOST_TERMS = 15
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -27,6 +29,8 @@ def story(result: Result) -> Story:
 def _title(result: Result) -> str:
     model = result.model
     kind = model.family.title or model.family.name
+    if model.parameter_table.curves:
+        kind += " additive"
     if model.groupings:
         kind += " multilevel"
     is_table = model.family.is_categorical and model.family.form.counts
@@ -45,8 +49,13 @@ def _words(result: Result) -> Iterator[str]:
     action = f"relates the {subject} to {wording.joined(columns)}" if columns else f"estimates the {subject}"
     yield f"From {result.nobs:,} observations, the model {action}."
     for grouping in model.groupings:
+        if isinstance(grouping, Series):
+            yield f"{grouping.name} has {len(grouping.levels):,} effects, each linked to the one before it in time."
+            continue
         effects = wording.joined(list(map(naming.effect_name, grouping.effects)))
         yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
+    if smooths := list(dict.fromkeys(curve.term.name for curve in model.parameter_table.curves)):
+        yield f"The data choose the shape of {wording.joined(smooths)}, under a penalty on roughness."
     yield from reading(result)
 
 
@@ -57,12 +66,13 @@ def _symbols(model: Model) -> Iterator[str]:
 
     def linear(predictor: int, letter: str = "β", suffix: str = "") -> list[str]:
         terms = model.parameter_table.terms[predictor]
+        smooths = [term.name + suffix for term in terms if isinstance(term, Smooth)]
         named = [
             f"{letter}{str(next(counters[letter])).translate(_SUBSCRIPTS)}{suffix}"
             + (f"[{term.name}]" if all(isinstance(shape, tuple) for shape in term.shapes) else f" · {term.name}")
             for term in terms
-            if term.term
-        ]
+            if term.term and not isinstance(term, Smooth)
+        ] + smooths
         named = [*named[:_MOST_TERMS], "…"] if len(named) > _MOST_TERMS else named
         has_intercept = not isinstance(family.parameters[predictor], Cutpoint) and any(not term.term for term in terms)
         return [f"{letter}₀{suffix}", *named] if has_intercept else named
@@ -107,6 +117,9 @@ def _symbols(model: Model) -> Iterator[str]:
             symbol, letter = ("π", "γ") if parameter.name == "zero" else (parameter.name, "δ")
             yield f"{parameter.link}({symbol}) = {' + '.join(linear(j, letter) + added(j)) or 0}"
     for grouping in model.groupings:
+        if isinstance(grouping, Series):
+            yield f"u[{grouping.name}] is a normal series, with {wording.joined(grouping.spread_names())}"
+            continue
         yield f"u[{grouping.name}] ~ Normal(0, {'Σ' if len(grouping.effects) > 1 else 'sd'}), for each {grouping.name}"
 
 
