@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy
@@ -155,6 +155,7 @@ class Batch:
 
     design: Design
     data: tuple[Column, ...]  # the outcome's columns, then the prior weight, then the frequency
+    rows_are_independent: ClassVar[bool] = True
 
     @property
     def outcome(self) -> tuple[Column, ...]:
@@ -164,8 +165,16 @@ class Batch:
     def frequencies(self) -> Column:
         return self.data[-1]
 
-    def sums(self, kernel: Kernel, parameters: Array) -> Sums:
-        return self.design.sums(kernel, parameters, self.data)
+    def sums(self, kernel: Kernel, parameters: Array, extra: Sequence[Column] = ()) -> Sums:
+        return self.design.sums(kernel, parameters, (*self.data, *extra))
+
+    def independent(self, parameters: Array) -> "Batch":
+        """Rows that, each taken alone, have this batch's residuals and scores at these parameters."""
+        return self
+
+    def bounding(self, parameters: Array) -> "Batch":
+        """Rows whose family's bounds say which directions separate this batch, from where a search stalled."""
+        return self
 
     def take(self, rows: Array | slice) -> "Batch":
         pick = Picker(rows)

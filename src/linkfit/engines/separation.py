@@ -6,8 +6,9 @@ those moved, and their Gram matrix (one pass) leaves only a small space for a li
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import scipy
@@ -24,6 +25,7 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 # How far a row is pushed for its limit. If several predictors move, their finite differences must survive.
 FAR, _FAR_TOGETHER = 1e30, 1e5
+FAR_IN_SETS = 1e3  # the multiple of the direction at which the rows of a set are at their limit
 NO_MOVE = 1e-7  # rounding error in a move along a separating direction
 
 
@@ -39,7 +41,10 @@ class Separation:
         return limit_shifts(design.predictors(direction, offsets=False), design.rows, noise)
 
     def limit(self, batch: Batch) -> Batch:
-        return Batch(batch.design.shifted(self.shifts(batch.design)), batch.data)
+        if batch.rows_are_independent:
+            return replace(batch, design=batch.design.shifted(self.shifts(batch.design)))
+        # Within a set the order of the rows' moves matters, and not only their signs.
+        return replace(batch, design=batch.design.shifted(batch.design.predictors(FAR_IN_SETS * self.direction, False)))
 
     def probes(self) -> list[Array]:
         """Other separating directions, as unlike as they can be. A limit on which they differ is not determined."""
@@ -96,6 +101,7 @@ def find_separation(
     The columns of `space` span the directions that move no firm bound. In its coordinates, the rows of `loose`
     are the other bounds, and `inside` is a direction that moves all of those that any direction can.
     """
+    batches = batches.map(methodcaller("bounding", parameters))
     firm = batches.reduce(partial(run_kernel, likelihood.firm_bounds(), parameters, ())).matrix
     held, space = null_space(firm, order, identified.norms)
     if not len(held):

@@ -64,6 +64,7 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
     "cut": lambda x, breaks, *, labels=None, right=True: None,
     "interaction": lambda first, second, /, *others, sep=".", drop=True: None,
     **dict.fromkeys(SMOOTHS, lambda x, /, *others, k=None, bs=None, by=None, period=None: None),
+    "strata": lambda column, /, *others: None,
     "c": lambda *values: None,
     "cbind": lambda *columns, **named: None,
 }

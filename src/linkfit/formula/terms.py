@@ -61,6 +61,7 @@ class Formula:
     groups: dict[str, Node]
     mentioned: tuple[str, ...]  # the columns that are enough to expand the same text to the same terms
     smooths: tuple[SmoothCall, ...] = ()
+    set_columns: tuple[str, ...] = ()  # of `strata(...)`, whose combinations are the matched sets
 
     @property
     def text(self) -> str:
@@ -68,7 +69,7 @@ class Formula:
 
     @cached_property
     def predictor_columns(self) -> tuple[str, ...]:
-        return _columns([*self.variables.values(), *self.offsets])
+        return _columns([*self.variables.values(), *self.offsets, *map(name_node, self.set_columns)])
 
     @cached_property
     def group_columns(self) -> tuple[str, ...]:
@@ -124,7 +125,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     *left, right = (_checked(side, columns, known) for side in parse(text, sides))
     outcome = left[0] if left else None
     grouping = [node.children[-1] for node in _formula_level(right) if node.kind == "chain" and "|" in node.value[0]]
-    special = [node for node in _formula_level(right) if node.calls("ability", *SERIES)]
+    special = [node for node in _formula_level(right) if node.calls("ability", "strata", *SERIES)]
     special += [
         x for call in _formula_level(right) if call.calls(*SMOOTHS) for x in call.children if x.kind != "keyword"
     ]
@@ -139,12 +140,14 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     if outcome is not None and any(expander.nodes[name] == outcome for term in predictors for name in term):
         raise FormulaError(f"{outcome.text!r} is the outcome, so it cannot also be a predictor.")
     for root in (*left, *expander.nodes.values(), *expander.offsets):
-        if inner := [node.text for node in root.walk() if node.calls(*SERIES, *SMOOTHS)]:
+        if inner := [node.text for node in root.walk() if node.calls("strata", *SERIES, *SMOOTHS)]:
             raise FormulaError(f"{inner[0]} can only stand as a term of its own, added with '+'.")
     used = {
         name for term in (*predictors, *(term for bar in expander.bars for term in bar.effects.terms)) for name in term
     }
-    mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets]))
+    mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets])).union(expander.sets)
+    if expander.sets and outcome is None:
+        raise FormulaError("strata() belongs in the main formula.")
     return Formula(
         text,
         outcome,
@@ -155,6 +158,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
         {name: expander.nodes[name] for bar in expander.bars for name in bar.group},
         tuple(name for name in columns if name in mentioned),
         tuple(expander.smooths.values()),
+        tuple(expander.sets),
     )
 
 
@@ -191,6 +195,7 @@ class _Expander:
         self.bars: list[Bar] = []
         self.offsets: list[Node] = []
         self.smooths: dict[str, SmoothCall] = {}
+        self.sets: dict[str, None] = {}
 
     def terms(self, node: Node) -> Terms:
         masks, intercept = self.expand(node, additive=True)
@@ -206,7 +211,7 @@ class _Expander:
 
     def expand(self, node: Node, additive: bool = False) -> _Expansion:
         operator = node.value[0] if node.kind in ("chain", "prefix") else None
-        if node.calls("offset", *SERIES, *SMOOTHS) or operator in ("|", "||"):
+        if node.calls("offset", "strata", *SERIES, *SMOOTHS) or operator in ("|", "||"):
             if not additive:
                 advice = f" For a curve in each group, write {node.value}(x, by=group)." * node.calls(*SMOOTHS)
                 raise FormulaError(f"{node.text!r} can only be added to the formula, with '+'.{advice}")
@@ -216,6 +221,8 @@ class _Expander:
                 self.add_series(node)
             elif node.calls(*SMOOTHS):
                 self.add_smooth(node)
+            elif node.calls("strata"):
+                self.add_sets(node)
             elif node.children[0] not in self.offsets:
                 self.offsets.append(node.children[0])
             return _Expansion({})
@@ -235,6 +242,11 @@ class _Expander:
                 f"{node.text} is not a term. Put arithmetic inside I(...), and odd names in `backticks`."
             )
         return _Expansion({self.variable(node): None})
+
+    def add_sets(self, node: Node) -> None:
+        if not node.children or any(child.kind != "name" for child in node.children):
+            raise FormulaError(f"{node.text} must name the columns that mark the sets, as in strata(pair).")
+        self.sets |= dict.fromkeys(child.value for child in node.children)
 
     def sum(self, signs: Sequence[str], parts: Sequence[Node], additive: bool) -> _Expansion:
         terms: dict[int, None] = {}

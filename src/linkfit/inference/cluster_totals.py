@@ -78,7 +78,7 @@ def _totals_of_rows(
     total: Callable[..., AnyMatrix] = _sparse_totals
     if len(keys) * batch.design.size <= max(_DENSE_NUMBERS, 2 * entries):
         total = _dense_totals
-    return ClusterTotals(keys, total(likelihood, batch, parameters, codes, len(keys)))
+    return ClusterTotals(keys, total(likelihood, batch.independent(parameters), parameters, codes, len(keys)))
 
 
 def _membership(values: Array, codes: Array, clusters: int) -> AnyMatrix:

@@ -56,7 +56,7 @@ class Likelihood:
         self.coefficients = tuple([j for j, each in numbered if not each.is_constant or each.kind == "coefficient"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return likelihood_of, (self.family, self.columns, self.weighted, self.repeated)
+        return likelihood_of, (self.family, self.columns, self.weighted, self.repeated, type(self))
 
     def trace(self, function: Callable[[Row], Outputs], columns: int = 0, predictors: int = 0) -> Kernel:
         """A kernel with this many data columns and predictors beyond the family's, which come as `row.extra`."""
@@ -225,5 +225,7 @@ def is_loose(bound: Bound, eta: Values) -> Value:
 
 
 @lru_cache(maxsize=64)
-def likelihood_of(family: Family, columns: int, weighted: bool, repeated: bool) -> Likelihood:
-    return Likelihood(family, columns, weighted, repeated)
+def likelihood_of(
+    family: Family, columns: int, weighted: bool, repeated: bool, kind: type[Likelihood] = Likelihood
+) -> Likelihood:
+    return kind(family, columns, weighted, repeated)

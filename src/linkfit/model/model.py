@@ -19,6 +19,7 @@ from linkfit.formula.terms import Formula, Term
 from linkfit.formula.transforms import State
 from linkfit.model.census import Census, Levels
 from linkfit.model.group_terms import list_groupings
+from linkfit.model.matching import in_sets
 from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.predictors import Predictor, list_predictors
 from linkfit.model.rows import Rows
@@ -101,7 +102,8 @@ class Model:
         repeats = rows.multiples
         if rows.sampling_weights is not None and repeats is not None:  # they multiply a row's log-likelihood too
             repeats = repeats / self.mean_sampling_weight
-        return Batch(self.design(rows), (*y, *(1.0 if each is None else each for each in (weights, repeats))))
+        batch = Batch(self.design(rows), (*y, *(1.0 if each is None else each for each in (weights, repeats))))
+        return batch if rows.sets is None else in_sets(batch, rows)
 
     @property
     def outcome_columns(self) -> int:

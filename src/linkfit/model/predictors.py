@@ -45,7 +45,9 @@ def list_predictors(
         terms += [Smooth.of(call, states[call.text], shapes) for call in formula.smooths]
         return tuple([term for term in terms if not (null and term.term)])
 
-    main = by_cutpoint = coded(spec.formula, family.ordered)
+    main = by_cutpoint = coded(spec.formula, family.ordered or bool(spec.formula.set_columns))
+    if spec.formula.set_columns:  # each set has a level of its own, which the conditioning removes
+        main = main[1:]
     if family.ordered:
         named = family.nonparallel_terms
         moved = {(), *(spec.formula.fixed.terms if named is True else map(spec.formula.find_term, named or ()))}

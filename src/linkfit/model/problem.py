@@ -20,6 +20,7 @@ from linkfit.model.census import Census
 from linkfit.model.first_pass import Drawn, first_pass
 from linkfit.model.identification import Basis, Identified, identify
 from linkfit.model.likelihood import Likelihood, likelihood_of
+from linkfit.model.matching import SetLikelihood
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.rows import Rows, row_counts
@@ -32,7 +33,7 @@ _SAMPLE_RUN = 32  # consecutive rows, which cost little more to fetch than one
 
 
 def run_kernel(kernel: Kernel, parameters: Array, extra: tuple[Column, ...], batch: Batch) -> Sums:
-    return batch.design.sums(kernel, parameters, batch.data + extra)
+    return batch.sums(kernel, parameters, extra)
 
 
 class KnownSeparation(NamedTuple):
@@ -113,8 +114,9 @@ class Problem:
     @cached_property
     def likelihood(self) -> Likelihood:
         model, roles = self.model, self.model.spec.roles
+        kind = SetLikelihood if model.spec.formula.set_columns else Likelihood
         return likelihood_of(
-            self.family, model.outcome_columns, roles.weights is not None, roles.frequencies is not None
+            self.family, model.outcome_columns, roles.weights is not None, roles.frequencies is not None, kind
         )
 
     @cached_property

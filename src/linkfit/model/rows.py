@@ -93,6 +93,8 @@ class Rows:
         factors = {name: self._identifiers(node) for name, node in spec.groups.items()} if groups else {}
         bars = spec.bars if groups else ()
         self.groups = {term_name(bar.group): reduce(_nested, [factors[name] for name in bar.group]) for bar in bars}
+        sets = [self._identifiers(name_node(name)) for name in spec.formula.set_columns]
+        self.sets = reduce(_nested, sets) if sets else None
         if outcome:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
             self.frequencies = self._frequencies()

@@ -67,6 +67,8 @@ class Specification:
         formula = read_formula(text, columns, roles.given())
         reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
         sides = {name: read_formula(side, columns, reserved, sides=1) for name, side in family.formulas.items()}
+        if formula.set_columns:
+            _check_matched(formula, family)
         return cls(formula, sides, family, roles, None if subset is None else read_condition(subset, columns))
 
     @property
@@ -117,7 +119,9 @@ class Specification:
         for root in [*self.nodes, *([self.subset.node] if self.subset else [])]:
             named += label_arguments(root)
         identifiers = self.roles.identifiers.values()
-        return frozenset([*identifiers, *(node.value for node in named if node.kind == "name")])
+        return frozenset(
+            [*identifiers, *self.formula.set_columns, *(node.value for node in named if node.kind == "name")]
+        )
 
     def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
         """The columns that are needed to fit or, without the outcome, to predict."""
@@ -132,3 +136,13 @@ class Specification:
         if outcome:
             return list(dict.fromkeys([*self.formula.outcome_columns, *names, *self.roles.given()]))
         return list(dict.fromkeys([*names, *Roles(self.roles.exposure).given()]))
+
+
+def _check_matched(formula: Formula, family: Family) -> None:
+    if (family.name, family.curve.name) != ("binomial", "logit"):
+        raise OptionError(
+            f"strata() is for family='binomial' with the logit link, not {family.name} with the {family.curve} link. "
+            "For matched counts, put the sets in a Poisson model as a factor, which gives the same estimates."
+        )
+    if formula.smooths:
+        raise OptionError("strata() takes no penalized smooth. Use a spline such as ns(x, df=4).")
