@@ -68,7 +68,7 @@ def test_the_three_kinds_of_prediction():
 
 def test_a_spreads_profile_interval_loses_the_right_likelihood():
     data = GAUSSIAN.simulate(48, group_sd=0.5, groups=8)
-    fit, same = GAUSSIAN.fit(data, "(1 | g)"), np.equal.outer(*[data["g"].to_numpy()] * 2)
+    fit, same = GAUSSIAN.fit(data, "(1 | g)", method="ml"), np.equal.outer(*[data["g"].to_numpy()] * 2)
 
     def best(sd):  # in a balanced design, the intercept stays at the mean
         def loss(sigma):

@@ -31,7 +31,7 @@ def fit(
     subset: str | None = None,
     cov: str | None = None,
     cluster: str | None = None,
-    method: str = "ml",
+    method: str | None = None,
     quadrature: int | None = None,
     threads: int | None = None,
     stream: bool | None = None,
@@ -70,6 +70,7 @@ def fit(
         A column by which to cluster the standard errors.
     method
         "ml"; "firth" for mean bias reduction; "poisson" for a multinomial's Poisson form; or "reml".
+        The default is "reml" for a Gaussian model with group-level terms, and otherwise "ml".
     quadrature
         Adaptive Gauss-Hermite points for a group effect, where 1 is Laplace's approximation. By default there
         are enough for a settled answer if the model has one scalar group effect, and otherwise 1.

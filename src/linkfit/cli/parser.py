@@ -109,7 +109,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 def _fit(parser: _Parser) -> None:
     """Fit a regression by maximum likelihood."""
     flag = _regression(parser)
-    flag("--method", "NAME", "ml (default), firth, poisson or reml")
+    flag("--method", "NAME", "ml, firth, poisson or reml (default: reml for a Gaussian model with groups, else ml)")
     _quadrature(flag)
     flag("--stream", None, "read the file in blocks; by default, if it is large", action=argparse.BooleanOptionalAction)
     flag("--device", "NAME", "cpu (default), or cuda for an NVIDIA GPU")

@@ -15,8 +15,10 @@ _MULTILEVEL = {kind.name: kind for kind in (MarginalLikelihood, RestrictedLikeli
 _COVARIANCES = (None, "model", "HC0", "HC1", "HC3")
 
 
-def find_method(spec: Specification, name: str = "ml", quadrature: int | None = None) -> Method:
+def find_method(spec: Specification, name: str | None = None, quadrature: int | None = None) -> Method:
     """The method of this name for such a model. It needs no rows, so a bad option is refused before they are read."""
+    if name is None:  # maximum likelihood understates the spreads where the groups are few
+        name = "reml" if spec.bars and spec.family.is_linear_normal else "ml"
     check_choice("method", name, _SINGLE_LEVEL | _MULTILEVEL)
     if quadrature is not None and not (isinstance(quadrature, int | np.integer) and quadrature >= 1):
         raise OptionError(f"quadrature must be a whole number of points, 1 for Laplace, not {quadrature!r}.")

@@ -1,16 +1,18 @@
 """The methods for a model with group-level terms, and their solution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from linkfit.data.partitions import Whole
-from linkfit.engines.laplace.fitting import MultilevelMaximum, maximize_multilevel
-from linkfit.engines.laplace.marginal import Marginal, Mode
-from linkfit.engines.laplace.search import approach, secant_ascent
+from linkfit.design.design import Batch
+from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE
+from linkfit.engines.laplace.fitting import maximize_multilevel
+from linkfit.engines.laplace.marginal import FixedCurvature, Marginal, Mode
+from linkfit.engines.laplace.satterthwaite import Satterthwaite, covariance_changes
+from linkfit.engines.laplace.search import MarginalMaximum, approach, secant_ascent
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import Covariance, DenseCovariance
@@ -21,6 +23,10 @@ from linkfit.inference.solution import CovarianceEstimator, Method, Solution, ch
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
+
+_PROFILE_TOLERANCE = 1e-7  # of Newton's decrement
+_NUDGE = 0.3  # standard errors by which a θ is taken off its boundary, where it has no slope
+_LEAST_CURVATURE = 1e-6  # for a θ on which the likelihood does not depend there
 
 
 @dataclass(frozen=True)
@@ -47,9 +53,6 @@ class RestrictedLikelihood(MarginalLikelihood):
             raise OptionError("method='reml' is for the Gaussian family with the identity link. Use method='ml'.")
         return Multilevel(problem, self, errors, maximize_multilevel(problem, 1, restricted=True))
 
-    def check_profile(self, problem: Problem) -> None:
-        raise OptionError("A REML fit has no likelihood for its coefficients. Profile them with method='ml'.")
-
 
 @dataclass(eq=False)
 class Multilevel(Solution):
@@ -58,13 +61,15 @@ class Multilevel(Solution):
     problem: Problem
     method: MarginalLikelihood
     errors: CovarianceEstimator
-    found: MultilevelMaximum
+    maximum: MarginalMaximum
 
     def __post_init__(self) -> None:
-        self.marginal, self.summit = self.found.marginal, self.found.summit
-        self.parameters, self.value = self.summit.parameters, self.summit.value
-        self.mode = self.summit.mode
-        self.batches = Whole(self.marginal.conditional(self.mode))
+        self.marginal, self.mode = self.maximum.marginal, self.maximum.mode
+        self.parameters, self.value = self.maximum.parameters, self.maximum.value
+
+    @cached_property
+    def batches(self) -> Whole[Batch]:  # type: ignore[override]
+        return Whole(self.marginal.conditional(self.mode))
 
     @property
     def points(self) -> int:
@@ -81,58 +86,57 @@ class Multilevel(Solution):
         return self.value + float(self.total(self.problem.likelihood.constant())[0])
 
     @cached_property
-    def _inverse(self) -> Array:
-        solver = Dense(self.summit.information).factorize(self.summit.free)
-        assert solver is not None
-        return solver.inverse()
-
-    @cached_property
-    def _fixed_curvature(self) -> tuple[Array, Any, Array]:
+    def curvature(self) -> FixedCurvature:
         return self.marginal.fixed_curvature(self.mode)
 
     @cached_property
-    def model_covariance(self) -> Covariance:
+    def satterthwaite(self) -> Satterthwaite:
+        """For the weighted normal model that the rows are around the mode, with (X'V⁻¹X)⁻¹ as its covariance."""
         table = self.problem.parameter_table
-        if self.method.is_restricted:  # generalized least squares, given the variances
-            coefficients = self.summit.free[: table.size] & ~np.isin(np.arange(table.size), table.constants)
-            if solver := Dense(self._fixed_curvature[0]).factorize(coefficients):
-                return DenseCovariance(solver.inverse())
-        return DenseCovariance(self._inverse[: table.size, : table.size])
+        coefficients = self.maximum.free[: table.size].copy()
+        coefficients[table.constants] = False
+        information = Dense(self.curvature.information)
+        solver = information.factorize(coefficients) or information.reflected(coefficients).factorize(coefficients)
+        assert solver is not None
+        covariance = solver.inverse()
+        changes = partial(covariance_changes, self.maximum, self.curvature, covariance)
+        return Satterthwaite(covariance=covariance, find_changes=changes)
+
+    @cached_property
+    def model_covariance(self) -> Covariance:
+        family, size = self.problem.family, self.problem.parameter_table.size
+        if family.is_linear_normal:  # with known variances, as in a meta-analysis, the tests stay z
+            df = self.satterthwaite if family.constants else LARGE_SAMPLE
+            return DenseCovariance(self.satterthwaite.covariance, df=df)
+        return DenseCovariance(self.maximum.covariance[:size, :size])
 
     @cached_property
     def estimate(self) -> Estimate:
-        problem, size = self.problem, self.problem.parameter_table.size
-        check_identified(problem, self._inverse.diagonal)
-        errors = spread_errors(self.marginal, self.parameters, self.summit.free, self._inverse)
-        joint = estimate_effects(self.mode, self.found.changes, self._fixed_curvature[2], errors)
-        identified = problem.identified
-        found = (problem.model, identified.basis, identified.free, self.found.separation)
-        parameters, unseen = self.parameters[:size], unseen_direction(problem)
+        problem, maximum, identified = self.problem, self.maximum, self.problem.identified
+        check_identified(problem, lambda: maximum.covariance.diagonal())
+        errors = spread_errors(self.marginal, self.parameters, maximum.covariance)
+        joint = estimate_effects(self.mode, self.curvature.response, errors)
+        found = (problem.model, identified.basis, identified.free, maximum.separation)
+        parameters, unseen = self.parameters[: problem.parameter_table.size], unseen_direction(problem)
         return Estimate(*found, parameters, self.errors.covariance(self), joint.groups, joint=joint, unseen=unseen)
-
-    def spreads(self, factor: int, parameters: Array) -> Array:
-        return _spreads(self.marginal, factor, parameters)
 
     # Profiles
 
     def response(self, normal: Array) -> Array:
-        return self._inverse @ normal
+        return self.maximum.covariance @ normal
 
     @cached_property
-    def _loosened(self) -> tuple[Search, Array, Array]:
-        """A search in which roots may leave their boundary, a nudge that takes them off it, and its information."""
-        size, summit = self.problem.parameter_table.size, self.summit
-        free = np.append(summit.free[:size], np.ones(len(summit.free) - size, bool))
-        information = Dense(summit.information).reflected(free).matrix
-        nudge = np.where(free & ~summit.free, 0.3 / np.sqrt(information.diagonal() + 1e-6), 0.0)
-        return (
-            Search(free, logarithms=self.problem.parameter_table.constants, tolerance=1e-7, patient=True),
-            nudge,
-            information,
-        )
+    def loosened(self) -> tuple[Search, Array, Array]:
+        """A search in which each θ may leave its boundary, a nudge that takes it off, and the information there."""
+        table, maximum = self.problem.parameter_table, self.maximum
+        free = np.append(maximum.free[: table.size], np.ones(len(maximum.free) - table.size, bool))
+        information = Dense(maximum.information).reflected(free).matrix
+        nudge = np.where(free & ~maximum.free, _NUDGE / np.sqrt(information.diagonal() + _LEAST_CURVATURE), 0.0)
+        tolerance = max(_PROFILE_TOLERANCE, self.marginal.system.noise)
+        return Search(free, logarithms=table.constants, tolerance=tolerance, patient=True), nudge, information
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
-        search, nudge, information = self._loosened
+        search, nudge, information = self.loosened
         start = np.where(abs(start) < 0.1 * nudge, nudge, start)
         if not separated:
             return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
@@ -141,50 +145,22 @@ class Multilevel(Solution):
         marginal = self.marginal.on(self.problem.batches.part)
         return approach(marginal, start, replace(search, free=free, normal=normal))
 
-    def drawn_toward(self, quantity: Callable[[Array], float], target: float, stiffness: float) -> tuple[float, float]:
-        """A point on the profile of any smooth quantity, near `target`: the quantity there, and the log-likelihood."""
-        search, nudge, information = self._loosened
 
-        def slope(at: Array) -> Array:
-            return numerical_gradient(
-                lambda x: np.array([quantity(x)]), at, search.free, self.problem.parameter_table.size
-            )[0]
-
-        def penalised(at: Array) -> tuple[float, Array]:
-            (value, gradient), gap = self.marginal(at), quantity(at) - target
-            return value - 0.5 * stiffness * gap**2, gradient - stiffness * gap * slope(at)
-
-        start = self.parameters + nudge
-        ascent = secant_ascent(penalised, start, information + stiffness * np.outer(slope(start), slope(start)), search)
-        reached = quantity(ascent.parameters)
-        return reached, ascent.value + 0.5 * stiffness * (reached - target) ** 2
-
-
-def estimate_effects(mode: Mode, changes: Sequence[Array], response: Array, errors: Sequence[Array]) -> JointEffects:
+def estimate_effects(mode: Mode, response: Array, errors: Sequence[Array]) -> JointEffects:
     """Every group-level term as reported, from the mode of the whitened effects and its `response` -dû/dβ."""
     system, groups = mode.system, []
     for f, (u, moved) in enumerate(zip(system.split(mode.u), system.split(response), strict=True)):
-        root, spreads = changes[f] @ mode.roots[f], system.groups[f].penalty.spreads(mode.thetas[f])
+        penalty = system.groups[f].penalty
+        root, spreads = penalty.reported(mode.roots[f]), penalty.spreads(mode.thetas[f])
         variances = sandwiched(root, system.own_inverse(mode.inverse, f), root)
         groups.append(GroupEstimate(root, spreads, root @ u, variances, np.tensordot(root, moved, 1), errors[f]))
     return JointEffects(mode.factorization, mode.matrix, np.r_[tuple(system.spans)], groups)
 
 
-def spread_errors(marginal: Marginal, parameters: Array, free: Array, covariance: Array) -> list[Array]:
+def spread_errors(marginal: Marginal, parameters: Array, covariance: Array) -> list[Array]:
     """The standard errors of each penalty's reported parameters, by the delta method."""
-    factors, first = range(len(marginal.groups)), marginal.starts[0]
-    slopes = [numerical_gradient(partial(_spreads, marginal, f), parameters, free, first) for f in factors]
-    return [np.sqrt(np.einsum("ij,jk,ik->i", each, covariance, each)) for each in slopes]
-
-
-def _spreads(marginal: Marginal, factor: int, parameters: Array) -> Array:
-    return marginal.groups[factor].penalty.spreads(marginal.unpack(parameters)[1][factor])
-
-
-def numerical_gradient(function: Callable[[Array], Array], at: Array, free: Array, first: int) -> Array:
-    """The Jacobian of a cheap function of the penalties' θ, which begin at `first`."""
-    slopes, size = np.zeros((len(function(at)), len(at))), 1e-6 * (abs(at[first:]).max(initial=0.0) or 1.0)
-    for j in first + np.flatnonzero(free[first:]):
-        step = size * (np.arange(len(at)) == j)
-        slopes[:, j] = (function(at + step) - function(at - step)) / (2 * size)
-    return np.nan_to_num(slopes)
+    errors = []
+    for group, at in zip(marginal.groups, marginal.unpack(np.arange(len(parameters)))[1], strict=True):
+        slopes = group.penalty.spread_slopes(parameters[at])
+        errors.append(np.sqrt(abs(np.einsum("ij,jk,ik->i", slopes, covariance[np.ix_(at, at)], slopes))))
+    return errors

@@ -9,11 +9,11 @@ import scipy
 
 from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
+from linkfit.inference import spread_intervals
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Solution
 from linkfit.inference.wald import tail_of
 from linkfit.numerics.types import Array
-from linkfit.terms.penalty import Spread
 
 _STEPS = 60
 
@@ -26,6 +26,7 @@ def profile_limits(solution: Solution, numbers: Sequence[int], level: float) -> 
             f"{solution.errors.describe()} Use method='wald'."
         )
     solution.method.check_profile(solution.problem)
+    solution = solution.at_maximum_likelihood  # REML has no likelihood for the coefficients
     cutoff = -float(scipy.special.ndtri(tail_of(level)))
     return np.array([[_limit(solution, number, side, cutoff) for side in (-1, 1)] for number in numbers]).reshape(-1, 2)
 
@@ -138,38 +139,6 @@ class _Bracket:
         return self.inside + self.stride if self.outside == math.inf else self.outside - self.stride
 
 
-def spread_limits(solution: Multilevel, factor: int, number: int, level: float) -> tuple[float, float]:
-    """The profile interval of a group-level standard deviation or correlation."""
-    group, cutoff = solution.estimate.groups[factor], -float(scipy.special.ndtri(tail_of(level)))
-    estimate, parameter = group.spreads[number], solution.marginal.groups[factor].penalty.parameters[number]
-    if parameter.fixed is not None:
-        return estimate, estimate
-    if math.isnan(estimate):
-        return -1.0, 1.0
-    is_sd, typical = isinstance(parameter, Spread), 1.0
-    if isinstance(parameter, Spread):
-        moderate = solution.marginal.moderate_spreads(solution.mode.fixed)[factor].max()
-        typical = parameter.unit * moderate * abs(solution.found.changes[factor][parameter.effect]).max()
-    stride = group.spread_se[number] if group.spread_se[number] > 1e-3 * typical else 0.1 * typical
-
-    def quantity(parameters: Array) -> float:
-        return float(solution.spreads(factor, parameters)[number])
-
-    def profile(target: float) -> tuple[float, float]:
-        reached, value = solution.drawn_toward(quantity, target, 30 / stride**2)
-        return reached, math.sqrt(max(2 * (solution.value - value), 0)) - cutoff
-
-    def limit(side: int, end: float) -> float:
-        near = estimate
-        for doubling in range(12):
-            far = estimate + side * cutoff * stride * 1.3 * 2**doubling
-            reached, excess = profile(far)
-            if excess > 0:
-                crossing = scipy.optimize.brentq(lambda target: profile(target)[1], near, far, xtol=1e-4 * stride)
-                return profile(crossing)[0]
-            if side * (end - reached) < 1e-3 * stride:
-                break
-            near = far
-        return end
-
-    return limit(-1, 0.0 if is_sd else -1.0), limit(1, math.inf if is_sd else 1.0)
+def spread_limits(solution: Multilevel, factor: int, number: int, level: float) -> Array:
+    start = sum(len(group.spreads) for group in solution.estimate.groups[:factor])
+    return spread_intervals.profile_limits(solution, level).limits[start + number]

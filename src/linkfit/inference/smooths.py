@@ -213,10 +213,8 @@ class SmoothedMultilevel(Smoothed):
         information = measured_information(criterion, evaluation.parameters, evaluation.gradient, guess, free, False)
         solver = Dense(positive(np.nan_to_num(information), free)).factorize(free)
         covariance, last = solver.inverse() if solver else information * np.nan, criterion.starts[-1]
-        errors = spread_errors(
-            criterion.profile.marginal, evaluation.parameters[:last], free[:last], covariance[:last, :last]
-        )
-        joint = estimate_effects(self._mode, criterion.profile.changes, self.expansion.response, errors)
+        errors = spread_errors(criterion.profile.marginal, evaluation.parameters[:last], covariance[:last, :last])
+        joint = estimate_effects(self._mode, self.expansion.response, errors)
         return replace(super().estimate, groups=joint.groups, joint=joint)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import scipy
 
 from linkfit import limits
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
+from linkfit.engines.laplace.satterthwaite import Satterthwaite
 from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, PartialCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.centring import ShiftedCovariance
@@ -66,6 +68,20 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
     arrays.put("covariance/ridge", solver.extra)
     players = solver.information.shiftable.indices(len(solver.free))[:2]
     return CovarianceRecord(form="sparse", scale=covariance.scale, players=players, **_store_meat(meat, arrays))
+
+
+def store_degrees_of_freedom(df: DegreesOfFreedom, arrays: Writer) -> bool:
+    """Returns whether they are Satterthwaite's, which need more than one number."""
+    if isinstance(df, Satterthwaite):
+        arrays.put("covariance/changes", df.changes)
+    return isinstance(df, Satterthwaite)
+
+
+def restore_satterthwaite(covariance: Covariance, arrays: Reader) -> Satterthwaite:
+    if not isinstance(covariance, DenseCovariance):
+        raise ValueError("its degrees of freedom do not suit its covariance")
+    changes = arrays.finite("covariance/changes", [None, *covariance.matrix.shape])
+    return Satterthwaite(covariance=covariance.matrix, find_changes=changes.view)
 
 
 def _without_outcomes(covariance: ImplicitCovariance) -> Covariance:

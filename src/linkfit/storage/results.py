@@ -133,6 +133,7 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
     return FitRecord(
         **estimators.store_estimator(fit.estimator),
         df=estimate.covariance.df.value,
+        satterthwaite=covariances.store_degrees_of_freedom(estimate.covariance.df, arrays),
         covariance=covariances.store_covariance(estimate.covariance, arrays, with_rows),
         statistics=StatisticsRecord(**statistics),
         null_deviance=fit.null_deviance,
@@ -146,7 +147,8 @@ def _restore_fit(
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
     covariance = covariances.restore_covariance(record.covariance, arrays, model.parameter_table.size)
-    estimate = findings.restore_estimate(found, replace(covariance, df=DegreesOfFreedom(record.df)), arrays)
+    df = covariances.restore_satterthwaite(covariance, arrays) if record.satterthwaite else DegreesOfFreedom(record.df)
+    estimate = findings.restore_estimate(found, replace(covariance, df=df), arrays)
     fit = kind(estimate, codec.estimator(record, estimate), manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance

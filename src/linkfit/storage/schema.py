@@ -134,6 +134,7 @@ class FitRecord(Record):
     clusters: list[Count] = []  # how many each clustering column has
     fractional_weights: bool = False  # they chose the sandwich
     df: float
+    satterthwaite: bool = False  # the degrees of freedom depend on what is tested
     covariance: CovarianceRecord
     statistics: StatisticsRecord
     null_deviance: float

@@ -116,6 +116,13 @@ class Penalty:
         values = stacked(self.values(list(theta.T)), theta)
         return np.where([isinstance(each, Spread) for each in self.parameters], abs(values), values)
 
+    def spread_slopes(self, theta: Array) -> Array:
+        """The derivatives of `spreads` (rows) in each entry of θ."""
+        symbols = inputs(self.size)
+        tape = Tape(symbols, [slope for row in jacobian(self.values(symbols), symbols) for slope in row])
+        flipped = np.array(self.values(list(theta)), float) != self.spreads(theta)
+        return np.array(tape(*theta), float).reshape(len(flipped), self.size) * np.where(flipped, -1, 1)[:, None]
+
     def correlate(self, spreads: Array, noise: Array) -> Array:
         """Draws of u from standard normals (draws, effects, levels), for a row of reported parameters in each."""
         return noise
@@ -131,6 +138,10 @@ class Penalty:
     def contains(self, other: "Penalty") -> bool:
         """Whether, on the same levels and columns, the other penalty is a special case of this one."""
         return type(other) is type(self) and set(self.parameters) - set(self.free) <= set(other.parameters)
+
+    def reported(self, whitened: Array) -> Array:
+        """Map effects, or the rows of a root, from those of `whitened` to those that are reported."""
+        return whitened
 
     def starts(self, scales: Array) -> list[Array]:
         """Values of θ from the best of which a search begins, given a moderate sd for each effect."""

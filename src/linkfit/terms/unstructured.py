@@ -62,7 +62,21 @@ class Unstructured(Penalty):
         return self.root(np.eye(self.size))
 
     def spreads(self, theta: Array) -> Array:
-        return self.spreads_of(self.root(theta) if self.change is None else self.change @ self.root(theta))
+        return self.spreads_of(self.reported(self.root(theta)))
+
+    def spread_slopes(self, theta: Array) -> Array:
+        """0 for whatever involves an sd of 0."""
+        root, (first, second) = self.reported(self.root(theta)), np.array(self.correlated, int).reshape(-1, 2).T
+        sd = np.linalg.norm(root, axis=1)
+        inverse = np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)
+        scaled = inverse[:, None] * root
+        half = inverse[:, None] * self.reported(self._slopes) @ scaled.T
+        growth = half.diagonal(axis1=1, axis2=2)  # of each log sd
+        correlations = (scaled @ scaled.T)[first, second]
+        turning = (
+            half[:, first, second] + half[:, second, first] - correlations * (growth[:, first] + growth[:, second])
+        )
+        return np.hstack([growth * sd, turning]).T
 
     def spreads_of(self, roots: Array) -> Array:
         """The sds and correlations (last axis), from any roots of the covariance (last two axes)."""
@@ -86,6 +100,9 @@ class Unstructured(Penalty):
 
     def correlated_sets(self) -> list[Array]:
         return [np.flatnonzero(np.equal(self.blocks, block)) for block in dict.fromkeys(self.blocks)]
+
+    def reported(self, whitened: Array) -> Array:
+        return whitened if self.change is None else self.change @ whitened
 
     def starts(self, scales: Array) -> list[Array]:
         return [np.diag(scales)[self.entries]]

@@ -1,63 +1,58 @@
 """Set up a multilevel model from its single-level fit, check that its groups can be estimated, and maximise it."""
 
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
+from linkfit.engines.laplace import identifiability
+from linkfit.engines.laplace.gaussian import GaussianMarginal, ProfiledGaussian, is_served
 from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.peaks import other_peaks
 from linkfit.engines.laplace.restricted import Restricted
-from linkfit.engines.laplace.search import Summit, climb, finish, secant_ascent, settle_points
-from linkfit.engines.laplace.system import is_nested
+from linkfit.engines.laplace.search import (
+    NO_LOSS,
+    MarginalMaximum,
+    approach,
+    climb,
+    finish,
+    information_at,
+    is_close,
+    secant_ascent,
+    settle_points,
+)
 from linkfit.engines.maximum import maximize, separate
 from linkfit.engines.newton import Ascent, Search, newton, objective_of
 from linkfit.engines.separation import Separation
-from linkfit.errors import DataError, FitError, OptionError
+from linkfit.errors import FitError, OptionError
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 from linkfit.terms.markov import Markov
 
-
-@dataclass(frozen=True)
-class MultilevelMaximum:
-    marginal: Marginal  # in whitened effects
-    changes: list[Array]  # from those to the effects as reported, for each factor
-    summit: Summit
-    separation: Separation | None
+_TOLERANCE = 1e-7  # of Newton's decrement, before a last step that is not evaluated
+_SMALL_SYSTEM, _SMALL_TOLERANCE = 500, 1e-9  # effects; with few, the steps cost little and converge less sharply
+_RUNNING_OFF = 1e-10  # the decrement down to which coefficients are followed on their way to infinity
+_LARGEST_START = 8.0  # of a constant's logarithm; beyond it, the single-level fit was on its way to a limit
+_KEEPS_DIGITS = 1e-7  # the least share of the sum of squares that the effects may leave, if it is found by subtraction
 
 
-def maximize_multilevel(problem: Problem, points: int | None, restricted: bool = False) -> MultilevelMaximum:
-    groups = groups_of(problem)
-    check_separable(problem, groups)
+def maximize_multilevel(problem: Problem, points: int | None, restricted: bool = False) -> MarginalMaximum:
+    """In whitened effects. Without `points`, quadrature takes as many as it needs."""
+    groups = [group.whitened()[0] for group in groups_of(problem)]
+    identifiability.check_factors(problem, groups)
     if points is not None and points > 1:
         _check_points(points, groups)
     limits.check_dense(problem.parameter_table.size)
-    fixed, free, separation = _single_level(problem)
-    batch = _at_limit(problem, separation)
-    fixed = _with_dispersion(problem, batch, fixed)
-    white, changes = zip(*map(Grouped.whitened, groups), strict=True)
-    marginal = (
-        Marginal(problem.likelihood, batch, white)
-        if not restricted
-        else Restricted(problem.likelihood, batch, white, np.flatnonzero(free[: batch.design.starts[1]]))
-    )
-    start = marginal.pack(fixed, marginal.first_thetas(fixed))
-    free = np.append(free, np.ones(len(start) - len(free), bool))
-    search = Search(free, logarithms=problem.parameter_table.constants, tolerance=1e-7, patient=True)
-    marginal.use_points(points or 1)
-    ascent, search = climb(problem, marginal, start, search)
-    if points is None and not restricted and _has_independent_levels(groups) and len(groups[0].values) == 1:
-        ascent, search = settle_points(problem, marginal, ascent, search)
-    if not problem.family.has_fixed_bounds:
-        separation, search = _separate_at_summit(problem, marginal, ascent, search)
-        if separation is not None:
-            marginal = marginal.on(_at_limit(problem, separation))
-            ascent, search = climb(problem, marginal, ascent.parameters, search)
-    return MultilevelMaximum(marginal, list(changes), finish(problem, marginal, ascent, search), separation)
+    if is_served(problem.family, groups):
+        batch, identified = problem.batches.part, problem.identified
+        gaussian = GaussianMarginal(problem.likelihood, batch, groups, identified.solution, identified.free, restricted)
+        if (maximum := maximize_gaussian(problem, gaussian)) is not None:
+            return maximum
+    return maximize_laplace(problem, groups, points, restricted)
 
 
 def groups_of(problem: Problem) -> list[Grouped]:
@@ -70,35 +65,84 @@ def groups_of(problem: Problem) -> list[Grouped]:
         )
     groups = model.grouped(problem.rows.part)
     for grouping, group in zip(model.groupings, groups, strict=True):
-        if group.levels < 2:
-            raise DataError(
-                f"The grouping factor {grouping.name!r} has only one level, so it has no spread. Drop the term."
-            )
-        for a, (effect, values) in enumerate(zip(grouping.effects, group.values, strict=True)):
-            earlier = [group.values[b] for b in range(a) if group.predictors[b] == group.predictors[a]]
-            if not np.any(values) or (np.ptp(values) == 0 and any(np.ptp(other) == 0 for other in earlier)):
-                raise DataError(f"{effect!r} is the same in every row, so it cannot have a slope by {grouping.name!r}.")
+        identifiability.check_columns(grouping, group)
     return groups
 
 
-def check_separable(problem: Problem, groups: list[Grouped]) -> None:
-    """Refuse a factor whose spread the likelihood cannot tell from the residual's, or from another factor's."""
-    family, groupings, rows = problem.family, problem.model.groupings, problem.census.nobs
-    has_scale = any(own.is_dispersion or own.kind == "scale" for own in family.constants)
-    has_own_spread = any(own.kind != "coefficient" for own in family.constants)
-    one_trial = family.has_trials and not family.form.counts
-    # The links between a series' levels tell it apart from anything independent.
-    independent = [pair for pair in zip(groupings, groups, strict=True) if not isinstance(pair[1].penalty, Markov)]
-    for grouping, group in independent:
-        each = group.predictors.count(0) if has_scale else 1
-        if (has_own_spread or one_trial) and group.against is None and each * group.levels >= rows:
-            raise DataError(
-                f"{grouping.name!r} has {each * group.levels:,} effects for {rows:,.0f} rows, so in the {family.name} "
-                "family their spread cannot be told apart from the residual's. Drop the term, or group more coarsely."
-            )
-    for (first, a), (second, b) in combinations(independent, 2):
-        if a.levels == b.levels and set(first.effects) & set(second.effects) and is_nested(a, b):
-            raise DataError(f"{first.name!r} and {second.name!r} group the rows in the same way. Keep one of them.")
+def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalMaximum | None:
+    """None where the sums have lost too many digits, as when the groups differ by thousands of residual sds."""
+    profiled, system, sums = ProfiledGaussian(marginal), marginal.system, marginal.sums
+    identifiability.check_spreads(problem, marginal, marginal.origin, sums.stacks)
+    start = profiled.start()
+    identifiability.check_unabsorbed(problem, marginal, np.append(marginal.origin, start), marginal.coefficients)
+    tolerance = max(_SMALL_TOLERANCE if system.size < _SMALL_SYSTEM else _TOLERANCE, system.noise)
+    search = Search(np.ones(len(start), bool), tolerance=tolerance, patient=True)
+    best = approach(profiled, start, search)
+    if best.point.information is None or (fit := marginal.solve(best.parameters)) is None:
+        return None
+    if sums.has_scale and fit.squares < _KEEPS_DIGITS * sums.products[-1, -1]:
+        return None
+    value, mode = marginal.value_and_mode(parameters := marginal.parameters_at(best.parameters))
+    for thetas in other_peaks(marginal, mode, marginal.coefficients):
+        rival = approach(profiled, np.concatenate(thetas) / marginal.scale(mode.fixed), search)
+        if rival.value > best.value + NO_LOSS:
+            best = rival
+            value, mode = marginal.value_and_mode(parameters := marginal.parameters_at(best.parameters))
+    free = np.append(problem.identified.free, search.free)
+    if is_close(best, system.noise) and profiled.is_inside(best.parameters, best.point.information.matrix):
+        return MarginalMaximum(
+            marginal, parameters, value, free, mode, partial(information_at, marginal, parameters, free)
+        )
+    return finish(problem, marginal, *climb(problem, marginal, parameters, _search(problem, free)))
+
+
+def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None, restricted: bool) -> MarginalMaximum:
+    """For any family and penalties, by Laplace's approximation or quadrature."""
+    fixed, free, separation = _single_level(problem)
+    batch, coefficients = _at_limit(problem, separation), free.copy()
+    coefficients[problem.parameter_table.constants] = False
+    fixed = _with_dispersion(problem, batch, fixed)
+    if restricted:
+        marginal: Marginal = Restricted(problem.likelihood, batch, groups, np.flatnonzero(coefficients))
+    else:
+        marginal = Marginal(problem.likelihood, batch, groups)
+    identifiability.check_spreads(problem, marginal, fixed)
+    start = marginal.pack(fixed, marginal.first_thetas(fixed))
+    identifiability.check_unabsorbed(problem, marginal, start, coefficients)
+    marginal.use_points(points or 1)
+    search = _search(problem, np.append(free, np.ones(len(start) - len(free), bool)))
+    ascent, search = _highest_peak(problem, marginal, start, search, coefficients)
+    is_exact = problem.family.is_linear_normal
+    if points is None and not is_exact and _has_independent_levels(groups) and len(groups[0].values) == 1:
+        ascent, search = settle_points(problem, marginal, ascent, search)
+    if not problem.family.has_fixed_bounds:
+        separation, search = _separate_at_maximum(problem, marginal, ascent, search)
+        if separation is not None:
+            marginal = marginal.on(_at_limit(problem, separation))
+            ascent, search = climb(problem, marginal, ascent.parameters, search)
+    return replace(finish(problem, marginal, ascent, search), separation=separation)
+
+
+def _search(problem: Problem, free: Array) -> Search:
+    return Search(free, logarithms=problem.parameter_table.constants, tolerance=_TOLERANCE, patient=True)
+
+
+def _highest_peak(
+    problem: Problem, marginal: Marginal, start: Array, search: Search, coefficients: Array
+) -> tuple[Ascent, Search]:
+    """Climb from the start, and then from wherever else a peak may lie."""
+    best = climb(problem, marginal, start, search)
+    if (mode := marginal.last) is None:
+        return best
+    fixed = np.where(best[1].free[: len(coefficients)], mode.fixed, start[: len(coefficients)])
+    for thetas in other_peaks(marginal, mode, coefficients):
+        try:
+            rival = climb(problem, marginal, marginal.pack(fixed, thetas), search)
+        except FitError:
+            continue
+        if rival[0].value > best[0].value + NO_LOSS:
+            best = rival
+    return best
 
 
 def _has_independent_levels(groups: list[Grouped]) -> bool:
@@ -120,7 +164,7 @@ def _check_points(points: int, groups: list[Grouped]) -> None:
 
 def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
     """A start, what to vary, and any separation that group effects cannot change, from the fit without them."""
-    own, identified = problem.parameter_table.constants, problem.identified
+    constants, identified = problem.parameter_table.constants, problem.identified
     fixed, free, separation = identified.solution.copy(), identified.free.copy(), None
     try:
         maximum = maximize(problem)
@@ -129,8 +173,10 @@ def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
     if maximum.separation is None or problem.family.has_fixed_bounds:
         fixed = 0.5 * (maximum.parameters + fixed) if maximum.on_edge else maximum.parameters.copy()
         free, separation = maximum.search.free.copy(), maximum.separation
-        fixed[own] = np.where(free[own] & (fixed[own] < 8), fixed[own], identified.solution[own])
-        free[own] = True
+        fixed[constants] = np.where(
+            free[constants] & (fixed[constants] < _LARGEST_START), fixed[constants], identified.solution[constants]
+        )
+        free[constants] = True
     return fixed, free, separation
 
 
@@ -140,19 +186,19 @@ def _at_limit(problem: Problem, separation: Separation | None) -> Batch:
 
 def _with_dispersion(problem: Problem, batch: Batch, fixed: Array) -> Array:
     """Bring near its maximum a dispersion, which the single-level search left out."""
-    likelihood, own = problem.likelihood, problem.parameter_table.constants
+    likelihood, constants = problem.likelihood, problem.parameter_table.constants
     if likelihood.searched == likelihood.everything:
         return fixed
-    objective = objective_of(Whole(batch), likelihood.ascent(likelihood.everything[-len(own) :], 2))
-    search = Search(np.isin(np.arange(len(fixed)), own), logarithms=own, tolerance=1.0, iterations=30)
+    objective = objective_of(Whole(batch), likelihood.ascent(likelihood.everything[-len(constants) :], 2))
+    search = Search(np.isin(np.arange(len(fixed)), constants), logarithms=constants, tolerance=1.0, iterations=30)
     return newton(objective, fixed, search).parameters
 
 
-def _separate_at_summit(
+def _separate_at_maximum(
     problem: Problem, marginal: Marginal, ascent: Ascent, search: Search
 ) -> tuple[Separation | None, Search]:
     """Let whatever is running off go further, then look for separation with the group effects at their modes."""
-    closer = replace(search, tolerance=1e-10, iterations=30, finishes=False)
+    closer = replace(search, tolerance=_RUNNING_OFF, iterations=30, finishes=False)
     parameters = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, closer).parameters
     mode = marginal.mode(*marginal.unpack(parameters))
     assert mode is not None

@@ -58,17 +58,16 @@ def slopes_along(likelihood: Likelihood, random: Random) -> Kernel:
 
 
 @_traced_once
-def fixed_curvature(likelihood: Likelihood, random: Random) -> Kernel:
-    """X'WX and X'WZ."""
+def fixed_curvature(likelihood: Likelihood, random: Random, active: tuple[int, ...], with_slopes: bool) -> Kernel:
+    """X'WX and X'WZ for the active predictors. `with_slopes`, also the log-likelihood, X'g and Z'g."""
 
     def outputs(row: Row) -> Outputs:
-        weights = likelihood.curvatures(
-            row, likelihood.slopes(row, _value(likelihood, random, row), likelihood.everything)
-        )
-        first = len(likelihood.everything)
-        crossed = {
-            (j, first + a): weights[min(j, k), max(j, k)] for j in likelihood.everything for a, k in enumerate(random)
-        }
+        value, first = _value(likelihood, random, row), len(likelihood.everything)
+        slopes = likelihood.slopes(row, value, active)
+        weights = likelihood.curvatures(row, slopes)
+        crossed = {(j, first + a): weights[min(j, k), max(j, k)] for j in active for a, k in enumerate(random)}
+        if with_slopes:
+            return Outputs([value], _to_both(likelihood, random, slopes), weights | crossed)
         return Outputs(matrix=weights | crossed)
 
     return likelihood.trace(outputs, predictors=len(random))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -73,8 +73,20 @@ class Mode:
         return slopes
 
 
+class FixedCurvature(NamedTuple):
+    """The curvature that involves the fixed parameters, at a mode."""
+
+    information: Array  # their own, with the group effects following their mode
+    conditional: Array  # X'WX: with the effects held
+    crossed: Array  # Z'WX
+    response: Array  # -dû/dβ
+
+
 class Marginal:
     """A function of the fixed parameters followed by each penalty's θ."""
+
+    is_restricted = False  # the coefficients are integrated out too
+    exact: Array | None = None  # marks any parameters among which `steering` gives the Hessian itself
 
     def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped]):
         self.likelihood, self.batch, self.groups = likelihood, batch, groups
@@ -91,8 +103,22 @@ class Marginal:
         self.last: Mode | None = None
         z = [self.system.design.matrices[j] for j in self.random]
         self.joint = self._beside(z)  # X, then Z
-        self._with_spreads = self._beside([*z, *self.system.spread_matrices(pairs(self.random))])
-        self._with_direction = self._beside([*z, *z])
+        self._curvature: tuple[Mode, FixedCurvature] | None = None  # the last one that was summed
+
+    @cached_property
+    def _with_spreads(self) -> Design:
+        z = self.joint.matrices[len(self.likelihood.everything) :]
+        return self._beside([*z, *self.system.spread_matrices(pairs(self.random))])
+
+    @cached_property
+    def _with_direction(self) -> Design:
+        return self._beside(2 * self.joint.matrices[len(self.likelihood.everything) :])
+
+    @property
+    def cost(self) -> float:
+        """A rough figure for one evaluation, in microseconds."""
+        nodes = self.points ** len(self.groups[0].values)
+        return 800 + 0.06 * self.batch.design.rows * (4 + nodes) * len(self.random) + 3 * self.system.cost
 
     def _beside(self, matrices: Sequence[Matrix]) -> Design:
         fixed = self.batch.design
@@ -136,6 +162,12 @@ class Marginal:
         if value >= self._best:
             self._best, self.anchor = value, mode
         return value, by_fixed, by_theta
+
+    def value_and_mode(self, parameters: Array) -> tuple[float, Mode]:
+        """At parameters that are known to be possible."""
+        value = self(parameters)[0]
+        assert self.last is not None
+        return value, self.last
 
     def mode(self, fixed: Array, thetas: Sequence[Array]) -> Mode | None:
         """The conditional mode, or None if Newton's method does not find it."""
@@ -235,21 +267,40 @@ class Marginal:
         kernel = kernels.slopes_along(self.likelihood, self.random)
         return self._with_direction.sums(kernel, parameters, self.batch.data).vector[: self.joint.size]
 
-    def fixed_curvature(self, mode: Mode) -> tuple[Array, Array, Array]:
-        """With the group effects following their mode: the fixed parameters' information, Z'WX, and -dû/dβ."""
-        size, joint = len(mode.fixed), self.joint
-        products, run, _ = joint.prepared(kernels.fixed_curvature(self.likelihood, self.random))
-        values, _ = run(np.concatenate([mode.fixed, mode.effects]), joint.offsets, self.batch.data)
+    def joint_curvature(
+        self, fixed: Array, effects: Array, active: tuple[int, ...], with_slopes: bool = False
+    ) -> tuple[float, Array, Array]:
+        """The log-likelihood given the effects and its slopes (both 0 unless asked for), and [X Z]'WX."""
+        size, joint = len(fixed), self.joint
+        kernel = kernels.fixed_curvature(self.likelihood, self.random, active, with_slopes)
+        products, run, places = joint.prepared(kernel)
+        values, _ = run(np.concatenate([fixed, effects]), joint.offsets, self.batch.data)
+        slopes, edge = np.zeros(joint.size), kernel.totals + len(places)
+        for at, value in zip(places, values[kernel.totals :], strict=False):
+            slopes[at] += value
         listed = [
             block_of(p, v, *(coordinates(side, joint.starts) for side in (p.left, p.right)))
-            for p, v in zip(products, values, strict=True)
+            for p, v in zip(products[edge:], values[edge:], strict=True)
         ]
-        half = dense_from(
+        tall = dense_from(
             [block if block.columns[0] < size else block.transposed() for block in listed], (joint.size, size)
         )
-        pulled = self.system.pulled(mode.roots, half[size:])
-        response = mode.factor.solve(pulled)
-        return half[:size] + half[:size].T - pulled.T @ response, half[size:], response
+        tall[:size] += tall[:size].T.copy()
+        return float(sum(values[: kernel.totals])), slopes, tall
+
+    def fixed_curvature(self, mode: Mode) -> FixedCurvature:
+        if self._curvature is None or self._curvature[0] is not mode:
+            tall = self.joint_curvature(mode.fixed, mode.effects, self.likelihood.everything)[2]
+            conditional, crossed = np.split(tall, [len(mode.fixed)])
+            pulled = self.system.pulled(mode.roots, crossed)
+            response = mode.factor.solve(pulled)
+            self._curvature = mode, FixedCurvature(conditional - pulled.T @ response, conditional, crossed, response)
+        return self._curvature[1]
+
+    def steering(self, parameters: Array, gradient: Array) -> Array:
+        """`approximate_information` at the parameters that were last evaluated."""
+        assert self.last is not None
+        return self.approximate_information(self.last, gradient)
 
     def approximate_information(self, mode: Mode, gradient: Array) -> Array:
         """Near enough to steer by: each level is taken as an independent normal observation of its effects.
@@ -257,7 +308,7 @@ class Marginal:
         Linked levels are far from that, so their rows are measured.
         """
         information = np.zeros((len(gradient),) * 2)
-        information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode)[0]
+        information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode).information
         for f, (start, stop) in enumerate(pairwise(self.starts)):
             if f not in mode.precisions:
                 information[start:stop, start:stop] = self.level_information(mode, f, gradient[start:stop])

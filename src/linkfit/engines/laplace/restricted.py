@@ -16,6 +16,8 @@ from linkfit.terms.grouping import Grouped
 class Restricted(Marginal):
     """Adds -½ log det of the coefficients' information. This is exact for normal errors and the identity link."""
 
+    is_restricted = True
+
     def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped], coefficients: Array):
         super().__init__(likelihood, batch, groups)
         self.coefficients = coefficients
@@ -25,7 +27,7 @@ class Restricted(Marginal):
         if (mode := self.last) is None:
             return value, by_fixed, by_theta
         system, at = self.system, self.coefficients
-        information, crossed, response = self.fixed_curvature(mode)
+        information, _, crossed, response = self.fixed_curvature(mode)
         if (factor := Cholesky.of(information[np.ix_(at, at)])) is None:
             return math.nan, by_fixed, by_theta
         response = response[:, at]

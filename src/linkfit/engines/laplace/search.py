@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal, Mode
 from linkfit.engines.maximum import at_limits, no_convergence
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton
+from linkfit.engines.separation import Separation
 from linkfit.errors import FitError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
@@ -16,60 +19,109 @@ from linkfit.numerics.types import Array
 
 Function = Callable[[Array], tuple[float, Array]]
 
+# Newton's decrements, each twice the gain in log-likelihood that is still to be had.
+_SCORED = 2.0  # scoring hands over to secant steps
+CLOSE = 1e-5  # a climb is over
+_NEAR_ENOUGH = 1e-2  # one that has stalled may still be finished with a measured Hessian
+_FINAL, _FINISHED = 1e-10, 1e-7  # what the last steps aim for, and what they must reach
+_UNMOVED = 1e-4  # a squared distance, in standard errors, within which the measured information still holds
+_BESIDE_BOUNDARY = 1e-3  # and one within which a boundary is tried
+NO_LOSS = 1e-7  # of log-likelihood
+_ROUNDING = 1e-13  # of the log-likelihood, against its size
+_STEPS, _CLIMBS, _FINISHES = 25, 6, 5
+
 _POINTS = (1, 5, 9, 15, 25, 41, 71, 121)
+_RULES_AGREE, _RULES_AGREE_RELATIVE = 1e-5, 1e-8  # in log-likelihood
+_RULES_DISAGREE, _RULES_DISAGREE_RELATIVE = 0.05, 1e-3
+
 _DIFFERENCE = 1e-3  # the step of a finite difference, in standard errors
-_ONE_SIDED_FROM = 500  # levels; with this many the likelihood is so nearly quadratic that one side is enough
+_ROUGH_DIFFERENCE = 0.2  # the same, for a gradient that comes from iterative solves
+# With this many levels or rows, the likelihood is so nearly quadratic that a difference on one side is enough.
+_ONE_SIDED_LEVELS, _ONE_SIDED_ROWS = 500, 20_000
+
+
+class Steered(Protocol):
+    """A log-likelihood with its exact gradient, and an information that is near enough to steer by."""
+
+    def __call__(self, parameters: Array, /) -> tuple[float, Array]: ...
+
+    def steering(self, parameters: Array, gradient: Array, /) -> Array:
+        """At the parameters that were last evaluated."""
 
 
 @dataclass(frozen=True)
-class Summit:
+class MarginalMaximum:
+    """The highest point of a marginal likelihood: its fixed parameters, and then each penalty's θ."""
+
+    marginal: Marginal
     parameters: Array
     value: float
     free: Array  # without whatever lies on a boundary
-    information: Array
     mode: Mode
+    measure: Callable[[], Array]  # gives the information, which may cost more than the fit did
+    separation: Separation | None = None
+
+    @cached_property
+    def information(self) -> Array:
+        """Minus the Hessian."""
+        return self.measure()
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The information's inverse, and 0 for whatever is held."""
+        solver = Dense(positive(self.information, self.free)).factorize(self.free)
+        assert solver is not None
+        return solver.inverse()
 
 
 def positive(information: Array, free: Array) -> Array:
+    """The matrix itself if it is positive definite, and otherwise with its negative curvature turned round."""
     whole = Dense(information)
     return information if whole.factorize(free) else whole.reflected(free).matrix
 
 
-def approach(marginal: Marginal, start: Array, search: Search) -> Ascent:
+def approach(function: Steered, start: Array, search: Search) -> Ascent:
     """Score until near the maximum, and then take secant steps."""
 
     def scoring(parameters: Array) -> Point:
-        value, gradient = marginal(parameters)
-        if not math.isfinite(value + gradient.sum()) or marginal.last is None:
+        value, gradient = function(parameters)
+        if not math.isfinite(value + gradient.sum()):
             return Point(math.nan, gradient, None)
-        information = marginal.approximate_information(marginal.last, gradient)
-        return Point(value, gradient, Dense(positive(information, search.free)))
+        return Point(value, gradient, Dense(positive(function.steering(parameters, gradient), search.free)))
 
-    search = replace(search, iterations=25)
-    near = newton(scoring, start, replace(search, tolerance=2.0, finishes=False))
+    search = replace(search, iterations=_STEPS)
+    near = newton(scoring, start, replace(search, tolerance=_SCORED, finishes=False))
     if near.point.information is None:
         return near
-    return secant_ascent(marginal, near.parameters, near.point.information.matrix, search, near.point)
+    return secant_ascent(function, near.parameters, near.point.information.matrix, search, near.point)
 
 
 def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> tuple[Ascent, Search]:
-    """Get close to the maximum. The search that comes back holds any parameter that has gone to infinity."""
-    for _ in range(6):
+    """Get close to a maximum. The search that comes back holds any parameter that has gone to infinity."""
+    noise = marginal.system.noise
+    search = replace(search, tolerance=max(search.tolerance, noise))
+    for _ in range(_CLIMBS):
         ascent = approach(marginal, start, search)
         if ascent.point.information is None:
             break
         start, free = at_limits(problem, lambda parameters: Point(*marginal(parameters), None), ascent, search)
-        if ascent.decrement < 1e-5 and (free == search.free).all():
+        if is_close(ascent, noise) and (free == search.free).all():
             return ascent, search
         search = replace(search, free=free)
-    if ascent.decrement < 1e-2:
+    if ascent.decrement < _NEAR_ENOUGH:
         return ascent, search
     raise no_convergence(problem, ascent)
+
+
+def is_close(ascent: Ascent, noise: float) -> bool:
+    """A stochastic likelihood and its gradient disagree a little, which can end the line search early."""
+    return ascent.decrement < max(CLOSE, math.sqrt(noise))
 
 
 def secant_ascent(
     function: Function, start: Array, information: Array, search: Search, point: Point | None = None
 ) -> Ascent:
+    """Quasi-Newton steps from a first guess at the information."""
     secant = Secant(function, information, search.free)
     return newton(secant, start, search, secant.noted(start, *point[:2]) if point else None)
 
@@ -83,7 +135,8 @@ def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: 
             marginal.use_points(points)
             (finer, slope), coarser = marginal(ascent.parameters), (value, gradient)
             change, (value, gradient) = slope - coarser[1], (finer, slope)
-            if abs(finer - coarser[0]) < max(1e-5, 1e-8 * abs(finer)) and change @ solver.solve(change) < 1e-7:
+            values_agree = abs(finer - coarser[0]) < max(_RULES_AGREE, _RULES_AGREE_RELATIVE * abs(finer))
+            if values_agree and change @ solver.solve(change) < _FINISHED:
                 break
             chosen = points
         else:
@@ -92,7 +145,7 @@ def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: 
         if chosen == current:
             return ascent, search
         ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
-        if not ascent.decrement < 1e-5:
+        if not ascent.decrement < CLOSE:
             ascent, search = climb(problem, marginal, ascent.parameters, search)
 
 
@@ -102,7 +155,7 @@ def _check_settled(problem: Problem, marginal: Marginal, parameters: Array, poin
         return
     finest = marginal(parameters)[0]
     marginal.use_points(_POINTS[-2])
-    if abs(marginal(parameters)[0] - finest) > max(0.05, 1e-3 * abs(finest)):
+    if abs(marginal(parameters)[0] - finest) > max(_RULES_DISAGREE, _RULES_DISAGREE_RELATIVE * abs(finest)):
         raise FitError(
             f"The spread by {problem.model.groupings[0].name!r} grows without settling, as it does when each "
             "group's outcomes are all alike. Fit one row for each group, or use lf.sample."
@@ -110,55 +163,83 @@ def _check_settled(problem: Problem, marginal: Marginal, parameters: Array, poin
 
 
 def measured_information(
-    function: Function, at: Array, gradient: Array, guess: Array, free: Array, central: bool
+    function: Function,
+    at: Array,
+    gradient: Array,
+    guess: Array,
+    free: Array,
+    central: bool,
+    exact: Array | None = None,
+    length: float = _DIFFERENCE,
 ) -> Array:
-    """Minus the Hessian, by differences of the exact gradient along directions that the guess makes uncorrelated."""
-    grid = np.ix_(free, free)
-    root = np.linalg.cholesky(positive(guess, free)[grid])
-    columns = []
-    for direction in np.linalg.inv(root):
+    """Minus the Hessian, by differences of the exact gradient along directions that the guess makes uncorrelated.
+
+    Among the parameters marked `exact`, the guess is already right, and no difference is taken.
+    """
+    measured = free if exact is None else free & ~exact
+    root = np.linalg.cholesky(positive(guess, measured)[np.ix_(measured, measured)])
+    changes = np.zeros((len(root), len(at)))
+    for change, direction in zip(changes, np.linalg.inv(root), strict=True):
         step = np.zeros(len(at))
-        step[free] = _DIFFERENCE * direction
+        step[measured] = length * direction
         ahead, behind = function(at + step), function(at - step) if central else (0.0, gradient)
-        change = (behind[1] - ahead[1])[free] / (_DIFFERENCE * (1 + central))
-        columns.append(change if math.isfinite(ahead[0] + behind[0]) else change * np.nan)
-    half = root @ np.array(columns)
-    information = np.zeros_like(guess)
-    information[grid] = 0.5 * (half + half.T)
+        is_possible = math.isfinite(ahead[0] + behind[0])
+        change[free] = (behind[1] - ahead[1])[free] / (length * (1 + central)) if is_possible else np.nan
+    rows, information = root @ changes, guess * np.outer(free, free)
+    information[measured], information[:, measured] = rows, rows.T
+    information[np.ix_(measured, measured)] = 0.5 * (rows[:, measured] + rows[:, measured].T)
     return information
 
 
-def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> Summit:
+def _measure(marginal: Marginal, at: Array, gradient: Array, guess: Array, free: Array) -> Array:
+    levels, rows = min(group.levels for group in marginal.groups), marginal.batch.design.rows
+    central = levels < _ONE_SIDED_LEVELS and (rows < _ONE_SIDED_ROWS or marginal.exact is not None)
+    length = _ROUGH_DIFFERENCE if marginal.system.noise else _DIFFERENCE
+    return measured_information(marginal, at, gradient, guess, free, central, marginal.exact, length)
+
+
+def information_at(marginal: Marginal, parameters: Array, free: Array) -> Array:
+    """Minus the Hessian, measured from scratch."""
+    gradient = marginal(parameters)[1]
+    return _measure(marginal, parameters, gradient, marginal.steering(parameters, gradient), free)
+
+
+def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> MarginalMaximum:
     """Measure the information, leave a saddle if that is where the ascent stopped, and settle any boundary."""
-    central = min(group.levels for group in marginal.groups) < _ONE_SIDED_FROM and problem.census.rows < 20_000
-    for _ in range(5):
+    for _ in range(_FINISHES):
         parameters, guess, free = ascent.parameters, ascent.point.information.matrix, search.free
         value, gradient = marginal(parameters)
-        information = measured_information(marginal, parameters, gradient, guess, free, central)
+        information = _measure(marginal, parameters, gradient, guess, free)
         if not np.isfinite(information).all():
             break
         if (uphill := _off_the_saddle(marginal, parameters, value, information, guess, free)) is not None:
             ascent, search = climb(problem, marginal, uphill, search)
             continue
-        ascent = secant_ascent(
-            marginal,
-            parameters,
-            positive(information, free),
-            replace(search, tolerance=1e-10),
-            Point(value, gradient, None),
-        )
-        travelled = ascent.parameters - parameters
-        if ascent.decrement < 1e-7 and travelled @ information @ travelled < 1e-4:
-            parameters, free = _on_boundaries(marginal, ascent, information, free)
-            value = marginal(parameters)[0]
-            if Dense(information).factorize(free) is None:
-                raise FitError(
-                    "The data cannot tell the model's variances apart: the likelihood is flat along some "
-                    "combination of them. Drop a group-level term, or a correlation with (x || group)."
-                )
-            assert marginal.last is not None
-            return Summit(parameters, value, free, information, marginal.last)
+        if not marginal.system.noise:
+            last_steps, point = replace(search, tolerance=_FINAL), Point(value, gradient, None)
+            ascent = secant_ascent(marginal, parameters, positive(information, free), last_steps, point)
+            travelled = ascent.parameters - parameters
+            if not (ascent.decrement < _FINISHED and travelled @ information @ travelled < _UNMOVED):
+                continue
+        parameters, free = _on_boundaries(marginal, ascent, information, free)
+        if Dense(information).factorize(free) is None:
+            raise _flat(marginal, information, free)
+        value, mode = marginal.value_and_mode(parameters)
+        return MarginalMaximum(marginal, parameters, value, free, mode, partial(np.asarray, information))
     raise no_convergence(problem, ascent)
+
+
+def _flat(marginal: Marginal, information: Array, free: Array) -> FitError:
+    """Name the penalties whose θ moves along the direction of least curvature."""
+    scales, direction = np.sqrt(abs(information.diagonal()[free])) + np.finfo(float).tiny, np.zeros(len(free))
+    direction[free] = np.linalg.eigh(information[np.ix_(free, free)] / scales / scales[:, None]).eigenvectors[:, 0]
+    moves = zip(marginal.groups, marginal.unpack(abs(direction))[1], strict=True)
+    names = [each.name for group, move in moves if move.max(initial=0.0) > 0.1 for each in group.penalty.free]
+    subject = ", ".join(names) or "the model's variances"
+    return FitError(
+        f"The data cannot determine {subject}: the likelihood is flat along some combination of the parameters. "
+        "Drop a group-level term, or a correlation with (x || group)."
+    )
 
 
 def _off_the_saddle(
@@ -171,21 +252,21 @@ def _off_the_saddle(
     inverse = np.linalg.inv(np.linalg.cholesky(positive(guess, free)[grid]))
     step = np.zeros(len(at))
     step[free] = inverse.T @ np.linalg.eigh(inverse @ information[grid] @ inverse.T).eigenvectors[:, 0]
-    return next(
-        (at + size * step for size in (1, -1, 0.2, -0.2, 0.03) if marginal(at + size * step)[0] > value + 1e-7), None
-    )
+    trials = (at + size * step for size in (1, -1, 0.2, -0.2, 0.03))
+    return next((trial for trial in trials if marginal(trial)[0] > value + NO_LOSS), None)
 
 
 def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free: Array) -> tuple[Array, Array]:
     """Put each penalty exactly on those of its boundaries that cost nothing, and hold it there."""
-    parameters, free = ascent.parameters, free.copy()
+    parameters, free, noise = ascent.parameters, free.copy(), marginal.system.noise
+    least = ascent.value - max(NO_LOSS, noise) - _ROUNDING * abs(ascent.value)
     for start, group in zip(marginal.starts, marginal.groups, strict=False):
         for alternatives in group.penalty.boundaries():
             for zeroed, held in alternatives:
                 at, trial = start + zeroed, parameters.copy()
                 trial[at] = 0
-                close = parameters[at] @ information[np.ix_(at, at)] @ parameters[at] < 1e-3
-                if close and marginal(trial)[0] > ascent.value - 1e-7 - 1e-13 * abs(ascent.value):
+                distance = parameters[at] @ information[np.ix_(at, at)] @ parameters[at]
+                if distance < _BESIDE_BOUNDARY + noise and marginal(trial)[0] > least:
                     parameters, free[start + held] = trial, False
                     break
     return parameters, free

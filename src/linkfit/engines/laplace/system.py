@@ -66,6 +66,7 @@ class GroupSystem:
         self.shapes = [place.shape for place in self.places]
         self.linked = {f: group.penalty for f, group in enumerate(groups) if isinstance(group.penalty, Markov)}
         self.is_sparse = bool(self.linked)
+        self.noise = 0.0  # the decrement below which a stochastic log determinant cannot steer
         self._order_factors()
         self._list_couplings()
 
@@ -109,6 +110,15 @@ class GroupSystem:
                 )
                 couplings.setdefault(id(cells), Coupling(f, g, cells)).entries.append(entry)
         self.couplings = list(couplings.values())
+
+    @property
+    def cost(self) -> float:
+        """A rough figure for a factorization and its inverse, in microseconds."""
+        entries = sum(c.cells.count * self.shapes[c.first][0] * self.shapes[c.second][0] for c in self.couplings)
+        if self.is_sparse:
+            return entries * (1.0 if not self.noise else 10.0)
+        dense = self.size - self._edge - sum(size * count for size, count in self._later)
+        return 0.1 * entries + dense**3 / 30_000 + 2_000 * self.is_nested
 
     # Vectors of effects
 
@@ -178,6 +188,16 @@ class GroupSystem:
         """Z'WZ times a vector or matrix in the design's order."""
         half = self._half(stacks, [place[:, 0] for place in self.places])
         return half @ effects + half.T @ effects
+
+    def curvature_matrix(self, stacks: Sequence[Array]) -> AnyMatrix:
+        """Z'WZ in the design's order, for when it is multiplied by many times."""
+        starts = [place[:, 0] for place in self.places]
+        if self.size > _SPARSE_FROM:
+            half = self._half(stacks, starts).tocsr()
+        else:
+            (rows, columns), values = self._coordinates(starts), np.concatenate([stack.ravel() for stack in stacks])
+            half = np.bincount(rows * self.size + columns, values, self.size**2).reshape(self.size, self.size)
+        return half + half.T
 
     def _half(self, stacks: Sequence[Array], starts: Sequence[Array]) -> AnyMatrix:
         """The couplings as a sparse matrix, in which each factor's effects begin at these starts."""

@@ -40,7 +40,7 @@ class Evidence(NamedTuple):
 
 def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidence:
     system, factors, standardizers = mode.system, [], []
-    _, crossed, response = marginal.fixed_curvature(mode)
+    _, _, crossed, response = marginal.fixed_curvature(mode)
     modes, responses = system.split(mode.u), system.split(response[:, positions])
     last = max(system.linked, key=lambda f: system.places[f].size, default=system.leader)
     penalized = system.split(system.penalized(mode.precisions, mode.u))

@@ -105,6 +105,6 @@ def _absorbed(marginal: Marginal, mode: Mode | None, factor: int, effect: int, f
         mode.system.split(u)[factor][effect] /= stretch
         if (factorized := mode.system.factorize(roots, stacks, 0.0, mode.precisions)) is None:
             return 1
-        information = marginal.fixed_curvature(replace(mode, roots=roots, u=u, factor=factorized))[0]
+        information = marginal.fixed_curvature(replace(mode, roots=roots, u=u, factor=factorized)).information
         logdets.append(np.linalg.slogdet(information[np.ix_(flat, flat)]).logabsdet)
     return round((logdets[0] - logdets[1]) / np.log(100)) + (marginal.groups[factor].against is not None)

@@ -8,7 +8,8 @@ import numpy as np
 
 from linkfit import limits
 from linkfit.design.design import Batch
-from linkfit.engines.laplace.fitting import check_separable, groups_of
+from linkfit.engines.laplace.fitting import groups_of
+from linkfit.engines.laplace.identifiability import check_factors
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.maximum import at_limits, feasible_start, first_search, no_convergence, separate
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton, objective_of
@@ -21,7 +22,6 @@ from linkfit.families.parameters import Location
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
 
 _NEAR = 1e-2  # a decrement at which the search on the sums hands over
 _FRESH_STARTS = 2  # of its rounds, which set out from moderate spreads since the first weights can mislead
@@ -65,10 +65,10 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> tuple[Criterio
     likelihood, (search, guess) = problem.likelihood, _first_search(problem)
     coefficients = _coefficients(problem, search.free, restricted)
     if problem.model.groupings:
-        check_separable(problem, groups := groups_of(problem))
-        white, changes = zip(*map(Grouped.whitened, groups), strict=True)
+        check_factors(problem, groups := groups_of(problem))
+        white = [group.whitened()[0] for group in groups]
         marginal = Marginal(likelihood, problem.batches.part, white)
-        grouped = GroupedProfile(likelihood, problem.batches, likelihood.everything, marginal, changes)
+        grouped = GroupedProfile(likelihood, problem.batches, likelihood.everything, marginal)
         return _begin(problem, grouped, coefficients, [guess], 0)
     profile = Profile(
         likelihood, problem.batches, likelihood.searched if _is_scaled(problem) else likelihood.everything

@@ -86,14 +86,13 @@ class GroupedProfile(Profile):
     """The group effects follow their mode, so that a row's columns x act as x - R'Λ'z, where R is the response."""
 
     marginal: Marginal  # in whitened effects
-    changes: Sequence[Array]  # from those to the effects as reported, for each factor
 
     def expand(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
         if (mode := self.marginal.mode(fixed, thetas)) is None:
             return None
         self.marginal.anchor = mode
         gradient = self.marginal.conditional(mode).sums(self.likelihood.ascent(self.active, 1), fixed).vector
-        information, crossed, response = self.marginal.fixed_curvature(mode)
+        information, _, crossed, response = self.marginal.fixed_curvature(mode)
         return Expansion(fixed, mode.value, gradient, information, mode, crossed, response)
 
     def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
@@ -136,7 +135,7 @@ class GroupedProfile(Profile):
         factor = system.factorize(mode.roots, stacks, 0.0, mode.precisions)
         assert factor is not None
         mode = replace(mode, system=system, stacks=stacks, factor=factor)
-        information, crossed, response = marginal.fixed_curvature(mode)
+        information, _, crossed, response = marginal.fixed_curvature(mode)
         return at._replace(information=information, mode=mode, crossed=crossed, response=response)
 
 

@@ -1,0 +1,231 @@
+"""The marginal likelihood of a linear normal model, for which the rows are summed only once.
+
+The search is over the relative roots T = Λ / σ alone, with β and σ profiled out (`least_squares`).
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from linkfit.design.design import Batch
+from linkfit.engines.laplace.least_squares import CrossProducts, LeastSquares
+from linkfit.engines.laplace.marginal import FixedCurvature, Marginal, Mode
+from linkfit.engines.laplace.system import sandwiched
+from linkfit.families.base import Family
+from linkfit.linalg import blocks
+from linkfit.linalg.factorizations import Cholesky
+from linkfit.model.likelihood import Likelihood
+from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
+from linkfit.terms.unstructured import Unstructured
+
+_SWEEPS = 12
+_SETTLED = 0.5  # a sweep's change in a variance, in standard errors
+_SHRINKS_TO = 0.04  # the least share of a variance that one sweep leaves
+_SAME = 1e-14  # the relative change in T that multiplying and dividing by σ can make
+_INSIDE = 0.3  # the distance from 0, in standard errors, beyond which an entry on T's diagonal is clear of it
+_SINGULAR = 1e-9  # a root's singular value, against its largest
+
+
+def is_served(family: Family, groups: Sequence[Grouped]) -> bool:
+    """Whether the model is linear and normal with constant σ, and each Λ is a free triangular matrix."""
+    return family.is_linear_normal and all(type(group.penalty) is Unstructured for group in groups)
+
+
+class GaussianMarginal(Marginal):
+    """The same function as `Marginal` or, if restricted, as `Restricted`, with no further pass over the rows.
+
+    Coefficients that are not `free` stay at `origin`, a first fit about which the sums are taken.
+    """
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        batch: Batch,
+        groups: Sequence[Grouped],
+        origin: Array,
+        free: Array,
+        restricted: bool,
+    ):
+        super().__init__(likelihood, batch, groups)
+        self.is_restricted, self.has_scale = restricted, bool(likelihood.family.constants)
+        self.coefficients = free & (np.arange(len(free)) < batch.design.starts[1])
+        self.exact = np.pad(self.coefficients, (0, self.starts[-1] - len(free)))
+        self.penalties = [group.penalty for group in groups if isinstance(group.penalty, Unstructured)]
+        self.root_changes = [penalty.root_slopes(np.zeros(penalty.size)) for penalty in self.penalties]
+        self.origin = origin.copy()
+        self.origin[batch.design.starts[1] :] = 0  # σ = 1
+        self.sums = self._cross_products()
+        self._solved: tuple[Array, LeastSquares | None] = np.full(1, np.nan), None
+
+    def _cross_products(self) -> CrossProducts:
+        system, at, size = self.system, np.flatnonzero(self.coefficients), self.starts[0]
+        zeros, data = np.zeros(system.design.size), self.batch.data
+        value, slopes, curvature = self.joint_curvature(self.origin, zeros, (0,), with_slopes=True)
+        stacks = system.evaluate(zeros, system.design.offsets, data)[2]
+        bordered = np.empty((len(curvature), len(at) + 1))
+        bordered[:, :-1], bordered[:, -1] = curvature[:, at], slopes
+        products = np.vstack([bordered[at], np.append(slopes[at], -2 * value)])
+        rows = float(np.sum(data[-1])) if np.ndim(data[-1]) else self.batch.design.rows
+        gram = system.curvature_matrix(stacks)
+        return CrossProducts(system, stacks, gram, bordered[size:], products, rows, self.is_restricted, self.has_scale)
+
+    def solve(self, relative: Array) -> LeastSquares | None:
+        """The least-squares fit at these entries of every T. The last one is kept."""
+        if not (abs(relative - self._solved[0]) <= _SAME * abs(relative)).all():
+            self._solved = relative, None  # a large factorization is let go before the next is made
+            thetas = self.unpack(np.concatenate([self.origin, relative]))[1]
+            roots = [group.penalty.root(theta) for group, theta in zip(self.groups, thetas, strict=True)]
+            self._solved = relative, self.sums.solve(roots)
+        return self._solved[1]
+
+    def parameters_at(self, relative: Array) -> Array:
+        """All the parameters, with the best β and σ for these entries of T."""
+        fit, fixed = self.solve(relative), self.origin.copy()
+        assert fit is not None
+        fixed[self.coefficients] += fit.coefficients
+        if self.has_scale:
+            fixed[-1] = 0.5 * math.log(fit.variance)
+        return np.concatenate([fixed, relative * self.scale(fixed)])
+
+    def scale(self, fixed: Array) -> float:
+        """σ."""
+        return math.exp(fixed[-1]) if self.has_scale else 1.0
+
+    def in_thetas(self, by_root: Sequence[Array]) -> list[Array]:
+        return [slope[penalty.entries] for slope, penalty in zip(by_root, self.penalties, strict=True)]
+
+    @property
+    def cost(self) -> float:
+        return 250 + 0.03 * self.sums.crossed.size + self.system.cost
+
+    def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
+        scale, shift = self.scale(fixed), (fixed - self.origin)[self.coefficients]
+        if (fit := self.solve(relative := np.concatenate(thetas) / scale)) is None:
+            return math.nan, fixed, thetas
+        squares, by_relative = fit.squares_at(shift), self.in_thetas(fit.root_slopes(shift, scale**2))
+        by_fixed = np.zeros(len(fixed))
+        by_fixed[self.coefficients] = fit.products[:-1, :-1] @ (fit.coefficients - shift) / scale**2
+        if self.has_scale:
+            by_fixed[-1] = squares / scale**2 - self.sums.df - relative @ np.concatenate(by_relative)
+        return fit.loglik(squares, scale**2), by_fixed, [slope / scale for slope in by_relative]
+
+    def value_and_mode(self, parameters: Array) -> tuple[float, Mode]:
+        """Neither needs the inverse of H, as a gradient does."""
+        fixed, thetas = self.unpack(parameters)
+        mode, fit = self.mode(fixed, thetas), self._solved[1]
+        assert mode is not None
+        assert fit is not None
+        return fit.loglik(fit.squares_at((fixed - self.origin)[self.coefficients]), self.scale(fixed) ** 2), mode
+
+    def mode(self, fixed: Array, thetas: Sequence[Array]) -> Mode | None:
+        scale, shift = self.scale(fixed), (fixed - self.origin)[self.coefficients]
+        if (fit := self.solve(np.concatenate(thetas) / scale)) is None:
+            return None
+        combination, roots = np.append(-shift, 1.0), [scale * root for root in fit.roots]
+        u, slopes = fit.response @ combination / scale, fit.unexplained @ combination / scale**2
+        value = -0.5 * fit.squares_at(shift) / scale**2 - self.sums.rows * math.log(scale)
+        stacks = [stack / scale**2 for stack in self.sums.stacks]
+        return Mode(self.system, fixed, thetas, roots, {}, u, value, slopes, stacks, fit.factor, np.zeros(len(u)))
+
+    def fixed_curvature(self, mode: Mode) -> FixedCurvature:
+        """σ is left out, since its expected curvature with the coefficients and the effects is 0."""
+        scale, size, at = self.scale(mode.fixed), len(mode.fixed), np.flatnonzero(self.coefficients)
+        fit = self.solve(np.concatenate(mode.thetas) / scale)
+        assert fit is not None
+        squares, tall = np.zeros((2, size, size)), np.zeros((2, self.system.size, size))
+        squares[:, at[:, None], at] = fit.products[:-1, :-1], self.sums.products[:-1, :-1]
+        tall[0][:, at], tall[1][:, at] = self.sums.crossed[:, :-1] / scale**2, fit.response[:, :-1] / scale
+        return FixedCurvature(*squares / scale**2, *tall)
+
+    def steering(self, parameters: Array, gradient: Array) -> Array:
+        """That of `ProfiledGaussian`, carried from T to Λ = σT, beside the coefficients' and σ's own."""
+        size, scale = self.starts[0], self.scale(parameters[: self.starts[0]])
+        fit = self.solve(relative := parameters[size:] / scale)
+        assert fit is not None
+        moves = np.zeros((len(relative), len(parameters)))
+        moves[:, size:] = np.eye(len(relative)) / scale
+        if self.has_scale:
+            moves[:, size - 1] = -relative
+        information = moves.T @ ProfiledGaussian(self).steering(relative, gradient[size:] * scale) @ moves
+        information[np.ix_(*[np.flatnonzero(self.coefficients)] * 2)] = fit.products[:-1, :-1] / scale**2
+        if self.has_scale:
+            information[size - 1, size - 1] += 2 * self.sums.df
+        return information
+
+
+class ProfiledGaussian:
+    """A Gaussian marginal likelihood as a function of the entries of every T, at the best β and σ."""
+
+    def __init__(self, marginal: GaussianMarginal):
+        self.marginal, self.groups, self.system = marginal, marginal.groups, marginal.system
+        self.starts = [start - marginal.starts[0] for start in marginal.starts]
+
+    def __call__(self, relative: Array) -> tuple[float, Array]:
+        if (fit := self.marginal.solve(relative)) is None:
+            return math.nan, relative
+        slopes = self.marginal.in_thetas(fit.root_slopes(fit.coefficients, fit.variance))
+        return fit.loglik(fit.squares, fit.variance), np.concatenate(slopes)
+
+    def steering(self, relative: Array, gradient: Array) -> Array:
+        """The average information, and the curvature of TT' itself, which is all that is left near a variance of 0."""
+        fit = self.marginal.solve(relative)
+        assert fit is not None
+        information = fit.average_information(self.marginal.root_changes)
+        for root, penalty, (start, stop) in zip(fit.roots, self.marginal.penalties, pairwise(self.starts), strict=True):
+            # The gradient in T is 2ST, where S is that in TT'. Only its diagonal in the columns of T is taken.
+            slopes, pivots = gradient[start:stop][penalty.entries[0] == penalty.entries[1]], root.diagonal()
+            bends = np.divide(slopes, pivots, out=np.zeros(len(root)), where=abs(pivots) > _SINGULAR * abs(root).max())
+            at = np.arange(start, stop)
+            information[at, at] += np.where(bends < 0, -bends, 0.3 * bends)[penalty.entries[0]]
+        return information
+
+    def is_inside(self, relative: Array, information: Array) -> bool:
+        """Whether every T is clearly of full rank, so that this point is neither a boundary nor a saddle."""
+        if (factor := Cholesky.of(information)) is None:
+            return False
+        diagonal = np.concatenate([np.equal(*penalty.entries) for penalty in self.marginal.penalties])
+        return bool((relative**2 > _INSIDE**2 * factor.inverse.diagonal())[diagonal].all())
+
+    def start(self) -> Array:
+        """Entries of T by backfitting: each factor in turn takes a scoring step as if its levels stood alone."""
+        sums, system = self.marginal.sums, self.system
+        curvatures = [system.own_curvature(sums.stacks, f) for f in range(len(self.groups))]
+        roots = [np.diag(np.sqrt(sums.rows / each.sum(axis=2).diagonal())) for each in curvatures]
+        totals = scores = sums.crossed[:, -1]
+        effects, used = np.zeros(len(totals)), np.zeros(len(roots))
+        order = np.argsort([group.levels for group in self.groups])  # an outer factor takes its share first
+        for _ in range(_SWEEPS):
+            moved = 0.0
+            for f in order:
+                place, root, identity = system.places[f], roots[f], np.eye(len(roots[f]))[:, :, None]
+                half = blocks.inverse_root(identity + sandwiched(root.T, curvatures[f], root.T))
+                assert half is not None
+                remaining = blocks.multiply(blocks.transpose(half), half)
+                u = blocks.apply(remaining, root.T @ (scores[place] + blocks.apply(curvatures[f], effects[place])))
+                effects[place], removed = root @ u, identity - remaining
+                scores, used[f] = totals - sums.gram @ effects, removed.trace().sum()
+                squares = sums.products[-1, -1] - effects @ (totals + scores)
+                variance = squares / max(sums.df - used.sum(), 0.1 * sums.df) if sums.has_scale else 1.0
+                if not variance > 0:
+                    break
+                roots[f], change = _scored(root, self.marginal.penalties[f], u @ u.T / variance, removed)
+                moved = max(moved, change)
+            if moved < _SETTLED:
+                break
+        return np.concatenate(self.marginal.in_thetas(roots))
+
+
+def _scored(root: Array, penalty: Unstructured, squares: Array, removed: Array) -> tuple[Array, float]:
+    """A root after one step of Fisher's scoring in TT', and the step's length in standard errors.
+
+    `squares` is Σ uu', and `removed` the share of each level's prior variance that its rows remove.
+    """
+    shares, identity = removed.diagonal(), np.eye(len(root))
+    information = shares.T @ shares + _SINGULAR
+    step = (squares - removed.sum(axis=2)) / information * np.equal.outer(penalty.blocks, penalty.blocks)
+    values, vectors = np.linalg.eigh(identity + step)
+    ratio = (vectors * np.maximum(values, _SHRINKS_TO)) @ vectors.T
+    return root @ np.linalg.cholesky(ratio), float(np.sqrt(0.5 * information * (ratio - identity) ** 2).max())

@@ -1,0 +1,90 @@
+"""Look along each spread for other peaks of the marginal likelihood.
+
+Levels of unequal precision can give it two: the precise levels may agree, while the others show a wide spread.
+Around a mode, the rows are a weighted normal model. With the other effects held, its likelihood in one effect's
+variance is a sum over levels, which costs little on a whole grid. For a Gaussian model with one effect, it is exact.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.numerics.types import Array
+
+_BALANCED = 2.0  # a ratio of precisions below which every stationary point is a peak, so that there is only one
+_NEGLIGIBLE = 0.03  # a variance, against that of the most precise level's estimate
+_GRID_RATIO = 2.5  # between neighbouring variances
+_GRID_POINTS = 40
+_FOLLOWING_UP_TO = 30  # coefficients; more are held at their estimates
+_SINGULAR = 1e-14
+_WORTH_CLIMBING = 5.0  # how far below the peak at hand, in log-likelihood, another may seem to lie
+
+
+def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator[list[Array]]:
+    """Each penalty's θ, near any peak but that of this mode. `coefficients` marks those that are estimated."""
+    system = marginal.system
+    for f, group in enumerate(marginal.groups):
+        if f in system.linked or group.against is not None:
+            continue
+        curvatures, sds = system.own_curvature(mode.stacks, f).diagonal().T, np.linalg.norm(mode.roots[f], axis=1)
+        for a, precisions in enumerate(curvatures):
+            informed = precisions > 0
+            if not precisions.max() > _BALANCED * precisions.min(initial=np.inf, where=informed):
+                continue
+            places = system.places[f][a][informed]
+            variances, logliks = _scan(marginal, mode, coefficients, places, precisions[informed], sds[a])
+            for peak in _peaks_beside(logliks, int(np.searchsorted(variances, sds[a] ** 2))):
+                # At exactly 0 a spread has no slope, so every one starts a little above.
+                scales = np.maximum(sds, np.sqrt(variances[0]))
+                scales[a] = np.sqrt(variances[peak])
+                yield [*mode.thetas[:f], group.penalty.starts(scales)[0], *mode.thetas[f + 1 :]]
+
+
+def _scan(
+    marginal: Marginal, mode: Mode, coefficients: Array, places: Array, precisions: Array, sd: float
+) -> tuple[Array, Array]:
+    """A rising grid of variances for the effects at these places, and the log-likelihood there but for a constant."""
+    effects, slopes = mode.effects[places], mode.slopes[places]
+    scores = slopes + precisions * effects  # were these effects 0
+    variances = _grid(scores, precisions)
+    inflations = 1 + variances[:, None] * precisions
+    remaining = variances[:, None] / inflations  # each effect's variance, given its rows
+    explained = remaining @ scores**2
+    logdets = np.log(inflations).sum(axis=1)
+    if 0 < np.count_nonzero(coefficients) <= _FOLLOWING_UP_TO:
+        curvature = marginal.fixed_curvature(mode)
+        crossed, given = (
+            curvature.crossed[places][:, coefficients],
+            curvature.conditional[coefficients][:, coefficients],
+        )
+        values, vectors = np.linalg.eigh(given - np.stack([(remaining * x) @ crossed for x in crossed.T], axis=1))
+        values = np.maximum(values, _SINGULAR * abs(values).max())
+        pulls = np.einsum("gij,gi->gj", vectors, (effects - remaining * scores) @ crossed)
+        explained += (pulls**2 / values).sum(axis=1)
+        logdets += marginal.is_restricted * np.log(values).sum(axis=1)
+    family, batch = marginal.likelihood.family, marginal.batch
+    if family.is_linear_normal and family.constants:  # sigma follows too
+        df = np.sum(batch.frequencies) if np.ndim(batch.frequencies) else batch.design.rows
+        df -= marginal.is_restricted * np.count_nonzero(coefficients)
+        squares = df + effects @ (slopes + scores) - (effects @ effects / sd**2 if sd else 0.0)
+        explained = -df * np.log(np.maximum(squares - explained, _SINGULAR * squares))
+    return variances, 0.5 * (explained - logdets)
+
+
+def _grid(scores: Array, precisions: Array) -> Array:
+    """From a variance that no level could tell from 0, to one beyond the square of every level's own estimate."""
+    lowest = _NEGLIGIBLE / precisions.max()
+    estimates = scores / np.maximum(precisions, _NEGLIGIBLE**4 * precisions.max())
+    span = max(np.abs(estimates).max() ** 2 / lowest, 1 / _NEGLIGIBLE) * _GRID_RATIO**2
+    steps = min(int(np.log(span) / np.log(_GRID_RATIO)) + 2, _GRID_POINTS)
+    return lowest * span ** (np.arange(steps) / (steps - 1))
+
+
+def _peaks_beside(values: Array, start: int) -> list[int]:
+    """The local maxima that are high enough, but for the one that is reached by climbing from `start`."""
+    padded, at = np.concatenate([[-np.inf], values, [-np.inf]]), min(start, len(values) - 1)
+    while (step := int(np.argmax(padded[at : at + 3])) - 1) and padded[at + 1 + step] > values[at]:
+        at += step
+    is_peak = (values > padded[:-2]) & (values >= padded[2:]) & (values > values[at] - _WORTH_CLIMBING)
+    return [peak for peak in np.flatnonzero(is_peak).tolist() if peak != at]

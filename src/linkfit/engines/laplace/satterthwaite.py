@@ -1,0 +1,89 @@
+"""Satterthwaite's degrees of freedom, for a normal model whose variances are estimated."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
+from linkfit.engines.laplace.marginal import FixedCurvature, Mode
+from linkfit.engines.laplace.search import MarginalMaximum
+from linkfit.numerics.types import Array
+
+_RANK_TOLERANCE = 1.5e-8  # of an eigenvalue, against the largest
+_FEWEST_JOINT = 2.0  # at or below this, a squared t has no mean to match
+
+
+@dataclass(frozen=True)
+class Satterthwaite(DegreesOfFreedom):
+    """The variance v of a combination is taken as a scaled χ² with the same mean and variance: df = 2v² / var(v).
+
+    `find_changes` gives how `covariance` changes along each of some uncorrelated moves of the variance parameters,
+    each one standard error long. It is called only when degrees of freedom are first asked for.
+    """
+
+    varies: ClassVar[bool] = True
+
+    covariance: Array = field(kw_only=True)
+    find_changes: Callable[[], Array] = field(kw_only=True)
+
+    @cached_property
+    def changes(self) -> Array:
+        """(moves, parameters, parameters)"""
+        return self.find_changes()
+
+    def each(self, gradients: Array) -> Array:
+        variances = np.einsum("ij,ij->j", gradients, self.covariance @ gradients)
+        doubts = sum(np.einsum("ij,ij->j", gradients, change @ gradients) ** 2 for change in self.changes)
+        return np.divide(2 * variances**2, doubts, out=np.full(len(variances), math.inf), where=doubts > 0)
+
+    def joint(self, gradients: Array) -> float:
+        """Fai and Cornelius's: F is the mean of independent squared t's, and gets the df that match its mean."""
+        values, vectors = np.linalg.eigh(gradients.T @ self.covariance @ gradients)
+        each = self.each(gradients @ vectors[:, values > _RANK_TOLERANCE * values.max(initial=0.0)])
+        if len(each) <= 1:
+            return float(each.min(initial=math.inf))
+        if each.min() <= _FEWEST_JOINT:
+            return min(_FEWEST_JOINT, float(each.max()))
+        excess = float(np.mean(2 / (each - 2)))  # of the mean of F over 1
+        return 2 + 2 / excess if excess else math.inf
+
+
+def covariance_changes(maximum: MarginalMaximum, curvature: FixedCurvature, covariance: Array) -> Array:
+    """The `changes` of `covariance`, which is (X'V⁻¹X)⁻¹. The variance parameters are each θ, and any σ."""
+    mode, size, family = maximum.mode, len(covariance), maximum.marginal.likelihood.family
+    slopes, positions = _information_slopes(mode, curvature), np.arange(size, len(maximum.parameters))
+    if family.is_linear_normal and family.constants:  # W is in proportion to 1 / σ²
+        penalized = curvature.response.T @ _precision_times(mode, curvature.response)
+        slopes, positions = [2 * (penalized - curvature.information), *slopes], np.append(size - 1, positions)
+    values, vectors = np.linalg.eigh(maximum.covariance[np.ix_(positions, positions)])
+    moves = (vectors * np.sqrt(np.maximum(values, 0))).T
+    return -covariance @ np.tensordot(moves, np.reshape(slopes, (-1, size, size)), 1) @ covariance
+
+
+def _information_slopes(mode: Mode, curvature: FixedCurvature) -> list[Array]:
+    """The derivative of X'V⁻¹X in each entry of θ: R' dQ R - U' dΛ R - R' dΛ' U, where U is Z'V⁻¹X."""
+    system, response, slopes = mode.system, curvature.response, []
+    unexplained = curvature.crossed - system.curvature_times(mode.stacks, system.scaled(mode.roots, response))
+    for f, moved in enumerate(system.split(response)):
+        left = unexplained[system.places[f].ravel()].T
+        changes = system.groups[f].penalty.root_slopes(mode.thetas[f])
+        halves = [-left @ np.tensordot(change, moved, 1).reshape(left.shape[::-1]) for change in changes]
+        if (precision := mode.precisions.get(f)) is not None:  # Q is W'W, for the whitener W
+            earlier, noise = moved[0][precision.parents], precision.noise[:, None]
+            white = (moved[0] - precision.carried[:, None] * earlier) / noise
+            for half, by_carried, by_noise in zip(
+                halves, precision.carried_slopes, precision.noise_slopes, strict=True
+            ):
+                half -= white.T @ ((by_carried[:, None] * earlier + by_noise[:, None] * white) / noise)
+        slopes += [half + half.T for half in halves]
+    return slopes
+
+
+def _precision_times(mode: Mode, columns: Array) -> Array:
+    if not mode.precisions:
+        return columns
+    return np.column_stack([mode.system.penalized(mode.precisions, column) for column in columns.T])
