@@ -63,8 +63,9 @@ def term_columns(model: Model, term: CodedTerm) -> list[str]:
 def predictors(model: Model) -> dict[str, list[str]]:
     """Each column that has an effect, with the columns that it interacts with."""
     found: dict[str, dict[str, None]] = {}
-    for block in model.parameter_table.blocks:
-        columns = [] if block.term.players else term_columns(model, block.term)
+    table = model.parameter_table
+    for term in [block.term for block in table.blocks] + [curve.term for curve in table.curves]:
+        columns = [] if term.players else term_columns(model, term)
         for column in columns:
             found.setdefault(column, {}).update(dict.fromkeys(other for other in columns if other != column))
     return {column: list(partners) for column, partners in found.items()}

@@ -18,6 +18,7 @@ from linkfit.inference.solution import Solution, Statistics
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
+_PERFECT = 1.0  # a deviance below which every row is on the right side of the curve
 _SMALL_BASIS = 0.001  # a p-value below which a smooth is said to lack knots
 _MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
 
@@ -48,6 +49,14 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             "their range, where Wald tests do not hold. Use profile intervals, or the default link with "
             "marginal_effects().",
             BoundaryWarning,
+        )
+    is_labelled = family.has_trials and not family.form.counts and not family.is_quasi
+    if isinstance(solution, Smoothed) and is_labelled and solution.totals[0] < _PERFECT * _typical_weight(solution):
+        names = listing(curve.name for curve in solution.problem.parameter_table.curves)
+        yield (
+            f"The outcome is perfectly predicted (separation) by {names}, "
+            "so the height of the curve is arbitrary, and its errors and tests mean nothing. Use lf.sample.",
+            SeparationWarning,
         )
     for grouping, group in zip(estimate.model.groupings, estimate.groups, strict=True):
         if found := grouping.penalty.describe_boundary(group.root, group.spreads):
@@ -99,6 +108,10 @@ def remarks(solution: Solution) -> list[str]:
     if isinstance(solution, Smoothed):
         found += _small_bases(solution)
     return found
+
+
+def _typical_weight(solution: Solution) -> float:
+    return solution.problem.weight / solution.problem.census.nobs
 
 
 def _small_bases(solution: Smoothed) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """From terms to the columns of a design matrix, with R's treatment contrasts."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -80,11 +81,9 @@ class CodedTerm:
                 cells[key], stride = cells[key] + stride * factor.codes, stride * len(factor.levels)
         return [Piece(column, cells[key], self.cells, first.against, key) for column in columns]
 
-    def slope_pieces(
-        self, values: Mapping[str, Variable], name: str, slope: Any, cells: dict[Term, Any]
-    ) -> list[Piece]:
+    def slope_pieces(self, values: Mapping[str, Variable], name: str, slope: Any) -> list[Piece]:
         """The pieces' derivatives, given that of one of the term's variables. A product is linear in each."""
-        return self.pieces({**values, name: slope}, {})
+        return self.pieces(ChainMap({name: slope}, cast(dict[str, Variable], values)), {})
 
 
 def code_terms(terms: Terms, shapes: Mapping[str, Shape], nodes: Mapping[str, Node]) -> list[CodedTerm]:

@@ -105,9 +105,7 @@ class Smooth(CodedTerm):
     def pieces(self, values: Mapping[str, Variable], cells: dict[Term, Any]) -> list[Piece]:
         return self._times_by(self.columns(self.arguments(values)), self.multiplier(values))
 
-    def slope_pieces(
-        self, values: Mapping[str, Variable], name: str, slope: Any, cells: dict[Term, Any]
-    ) -> list[Piece]:
+    def slope_pieces(self, values: Mapping[str, Variable], name: str, slope: Any) -> list[Piece]:
         if name == self.call.by:
             return self._times_by(self.columns(self.arguments(values)), slope)
         margins = zip(self.bases, self.term, self.arguments(values), strict=False)

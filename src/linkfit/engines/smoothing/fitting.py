@@ -29,6 +29,8 @@ _TOLERANCE = 1e-7
 # With many rows an evaluation is dear, and this still keeps each fitted value within 1% of its error.
 _MANY_ROWS, _TOLERANCE_FOR_MANY = 50_000, 1e-4
 _STRAIGHT = 0.05  # degrees of freedom, below which a smooth's slope may be too small to follow
+_ROUNDING = 1e-13  # of a sum over the rows
+_EXACT_FIT = 1e-18  # a dispersion that stands for 0, as a share of the outcome's variance
 _UNINFORMED = 1e-20  # a column's information as a share of the largest, once its rows are at their limit
 
 
@@ -129,7 +131,7 @@ def _begin(
         deviance = profile.batches.reduce(
             partial(run_kernel, profile.likelihood.fit_statistics(), at.fixed, ())
         ).totals[0]
-        least = 1e-13 * max(deviance, abs(at.value), 1e-13 * first_search(problem)[0].unit * rows) / rows
+        least = max(_ROUNDING * max(deviance, abs(at.value)) / rows, _EXACT_FIT * first_search(problem)[0].unit)
         quasi = Quasi(at.value + deviance / 2, rows, least)
     return Criterion(profile, coefficients, [len(theta) for theta in thetas], quasi), at, thetas
 

@@ -181,7 +181,7 @@ class AveragedRows:
         return self._summed(found.values), gradients, self.response(inputs, slopes=True)
 
     def _derivative(self, column: str) -> LinearMap:
-        """The map to the inputs' derivatives. A term is linear in each variable, so the product rule applies."""
+        """The map to the inputs' derivatives. By the product rule, each variable of a term adds its own part."""
         blocks: list[Block] = []
         for name in self.terms.variables[column]:
             if isinstance(values := self._values[name], Factor):
@@ -189,7 +189,7 @@ class AveragedRows:
             slope = slope_in(column, self.model.spec.variables[name], self._evaluator)
             slopes: Any = slope if values.ndim == 1 and not np.ndim(slope) else np.broadcast_to(slope, values.shape)
             moved = ChainMap[str, Variable]({name: np.asarray(slopes)[()]}, self._values)
-            blocks += self.terms.blocks(self.terms.with_variables([name]), moved, self.count)
+            blocks += self.terms.slope_blocks(name, self._values, moved[name], self.count)
             for f in self.terms.groupings_with([name]):
                 blocks += self._group_derivative(f, name, moved)
         offsets: dict[int, Column] = {}

@@ -67,6 +67,13 @@ class ModelTerms:
             blocks.append(FixedBlock(j, start, matrix))
         return blocks
 
+    def slope_blocks(self, name: str, values: Mapping[str, Variable], slope: Variable, rows: int) -> list[FixedBlock]:
+        """The derivatives of the columns of a variable's terms, given that of the variable."""
+        placed = self.with_variables([name])
+        distinct = {id(each.term): each.term for each in placed}
+        matrices = {key: Matrix(rows, term.slope_pieces(values, name, slope)) for key, term in distinct.items()}
+        return [FixedBlock(j, start, matrices[id(term)]) for term, j, start in placed]
+
     def offset_nodes(self) -> list[tuple[int, Node]]:
         """Each predictor's offsets as expressions, the logarithm of the exposure among them."""
         spec, found = self.model.spec, []

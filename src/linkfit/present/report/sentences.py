@@ -62,7 +62,11 @@ class Narrator:
 
     def sentences(self) -> Iterator[str]:
         for column, blocks in self.blocks.items():
-            yield from self._about(column, blocks) if blocks else ()
+            curves = [c for c in self.parameter_table.curves if column in naming.term_columns(self.model, c.term)]
+            if curves:
+                yield from self._about_smooths(column, [curve.term.name for curve in curves])
+            elif blocks:
+                yield from self._about(column, blocks)
         for block in self.spread_blocks:
             yield from self._about_spread(block)
         if (others := len(self.partners) - len(self.blocks)) > 0:
@@ -87,6 +91,12 @@ class Narrator:
         elif not self.has_rows:
             yield f"No single coefficient gives the effect of {column}, and its average effect needs the rows."
         else:
+            yield from self._averages(column)
+
+    def _about_smooths(self, column: str, names: list[str]) -> Iterator[str]:
+        yield f"The plot of {wording.joined(list(dict.fromkeys(names)))} shows how the effect of {column} varies."
+        is_finite = not self.separated.any() and len(naming.factor_levels(self.model, column) or ()) <= _MOST_LEVELS
+        if self.has_rows and is_finite:
             yield from self._averages(column)
 
     def _about_spread(self, block: TermBlock) -> Iterator[str]:
