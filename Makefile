@@ -7,7 +7,7 @@ SUITABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/.package
 	$(BIN)/linkfit example vadeaths
@@ -16,6 +16,13 @@ demo: $(VENV)/.package
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# The tests, with the oldest release of each dependency that pyproject.toml allows.
+test-lowest:
+	@mkdir -p $(VENV)/lowest
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+"' pyproject.toml | tr -d '"' | sed -E 's/(\[.*\])?>=/==/' \
+		> $(VENV)/lowest/constraints.txt
+	$(MAKE) test VENV=$(VENV)/lowest CONSTRAINTS='--constraint $(VENV)/lowest/constraints.txt'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -38,7 +45,7 @@ $(VENV)/.package: pyproject.toml $(VENV)/.created
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml $(VENV)/.created
-	$(PIP) --editable '.[arviz,dask,pgn,sklearn,spss]' --group dev
+	$(PIP) --editable '.[arviz,dask,pgn,sklearn,spss]' --group dev $(CONSTRAINTS)
 	@touch $@
 
 $(VENV)/.bench: $(VENV)/.dev

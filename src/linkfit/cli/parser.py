@@ -49,6 +49,8 @@ def _check_combinations(command: Command) -> None:
         raise UsageError("Give either --priors flat or --prior. For one flat prior, write --prior 'coef=Flat()'.")
     if "save_data" in output and "save" not in output:
         raise UsageError("--save-data puts the rows in the model's file, so it needs --save FILE.")
+    if "labels" in output and "report" not in output:
+        raise UsageError("--labels names rows and groups in the report, so it needs --report FILE.")
     if "csv" in output and "report" in output:
         raise UsageError("--csv prints the data and fits nothing, so there is nothing to --report.")
 
@@ -283,6 +285,7 @@ def _reading_and_results(parser: _Parser) -> None:
     flag("--exponentiate", None, "give odds or rate ratios")
     flag("--json", None, "print one JSON object in place of the summary")
     flag("--report", "FILE", "write an HTML report")
+    flag("--labels", None, "name the rows and the groups in that report")
     flag("--save", "FILE", "write the model, for linkfit predict and lf.load")
     flag("--save-data", None, "put the rows in that file too")
 
