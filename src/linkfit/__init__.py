@@ -25,6 +25,7 @@ from linkfit.errors import (
 _HOMES = {
     "api.compare": ("anova", "compare"),
     "api.fit": ("fit",),
+    "api.fit_each": ("fit_each",),
     "api.meta": ("meta_analysis",),
     "api.sample": ("sample",),
     "api.paired": ("paired",),
@@ -56,7 +57,7 @@ _HOMES = {
         "Normal",
         "StudentTPrior",
     ),
-    "fitted": ("Fit", "Posterior"),
+    "fitted": ("Fit", "Fits", "Posterior"),
     "present.side_by_side": ("table",),
     "ratings.fitted": ("PairedFit", "PairedPosterior"),
     "api.load": ("load",),
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
     from linkfit import datasets
     from linkfit.api.compare import anova, compare
     from linkfit.api.fit import fit
+    from linkfit.api.fit_each import fit_each
     from linkfit.api.load import load
     from linkfit.api.meta import meta_analysis
     from linkfit.api.paired import paired
@@ -85,7 +87,7 @@ if TYPE_CHECKING:
     from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
     from linkfit.families.truncated import Truncated
     from linkfit.families.zeros import Hurdle, ZeroInflated
-    from linkfit.fitted import Fit, Posterior
+    from linkfit.fitted import Fit, Fits, Posterior
     from linkfit.model.priors import (
         LKJ,
         Cauchy,

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from linkfit.present import posterior_summary, summaries
+from linkfit.present.each import summarize_each
 from linkfit.present.summary import Summary
 from linkfit.results.base import Result, threaded
+from linkfit.results.each import EachResult
 from linkfit.results.fit import FitResult
 from linkfit.results.posterior import PosteriorResult
 
@@ -68,6 +70,25 @@ class Fit(Presentable, FitResult):
     def summary(self) -> Summary:
         """The coefficient table and measures of fit, with the event modelled, references and rows left out."""
         return summaries.of_fit(self)
+
+
+class Fits(EachResult[Fit]):
+    """One model, fitted to each level of a column. `tidy()` has all the estimates, and `fits[level]` is a `Fit`."""
+
+    def summary(self) -> Summary:
+        """How each term's estimates are spread over the levels, and which levels had trouble."""
+        return summarize_each(self)
+
+    def plot(
+        self, kind: str | None = None, *, term: Any = None, level: float = 0.95, ax: "Axes | None" = None
+    ) -> "Figure":
+        """One term, by default the first slope, in every level: "coefficients" with intervals, or a "volcano"."""
+        from linkfit.present.figures.each import plot_each
+
+        return plot_each(self, kind, term, level, ax)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 class Posterior(Presentable, PosteriorResult):

@@ -1,7 +1,7 @@
 """The maximum likelihood of a single-level model, wherever it lies: inside, on an edge or at infinity."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, obj
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.engines.warm_start import warm_start
 from linkfit.errors import FitError, listing
-from linkfit.families.base import SATURATED
+from linkfit.families.base import SATURATED, Family
 from linkfit.families.parameters import INFINITE
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
@@ -45,12 +45,14 @@ def first_search(problem: Problem) -> tuple[Search, Array]:
         if parameter.is_dispersion:
             free[position], start[position] = False, 0.0
     weight, averages = problem.moments
-    unit = weight / problem.census.rows
+    return Search(free, objective_unit(family, weight / problem.census.rows, averages), own), start
+
+
+def objective_unit(family: Family, weight: float, averages: Sequence[float]) -> float:
+    """The size of one row's log-likelihood, from the average weight and moments, so that tolerances have no units."""
     if family.estimates_dispersion:
-        unit *= float(family.dispersion_unit(averages))
-    elif family.precision_weights:  # the spread that is fitted makes up for their size
-        unit = 1.0
-    return Search(free, unit, own), start
+        return weight * float(family.dispersion_unit(averages))
+    return 1.0 if family.precision_weights else weight  # a spread that is fitted makes up for the precisions' size
 
 
 def maximize(problem: Problem, own: Array | None = None) -> Maximum:

@@ -19,18 +19,18 @@ from linkfit.model.problem import run_kernel
 from linkfit.numerics.types import Array
 
 # Levenberg and Marquardt's damping: multiples of its diagonal that are added to an indefinite information, in turn.
-_RIDGES = (1e-10, 1e-7, 1e-4, 1e-2, 0.3, 1.5, 10.0, 1e3, 1e6)
+RIDGES = (1e-10, 1e-7, 1e-4, 1e-2, 0.3, 1.5, 10.0, 1e3, 1e6)
 _REFLECTED_UP_TO = 600  # coordinates; an eigendecomposition of more costs too much
-_LONGEST_LOG_STEP = 2.0
+LONGEST_LOG_STEP = 2.0
 _NEGLIGIBLE = 1e-9  # a decrement below which the search may stop before its tolerance
 
 # Ratios of a decrement to the one before.
 _QUADRATIC = 1e-8  # below this, one more step would change no digit of the information that matters
-_LINEAR = 0.02  # above this, convergence is not quadratic
+LINEAR = 0.02  # above this, convergence is not quadratic
 _STAGNANT = 0.95  # above this, what is left is rounding error
 
 # The backtracking line search.
-_ARMIJO = 1e-4  # the share of the gain that the slope promises which a step must deliver
+ARMIJO = 1e-4  # the share of the gain that the slope promises which a step must deliver
 _RELATIVE_ROUNDING = 1e-13  # of a sum over the rows, against its size
 _FLAT_SLOPE, _FLAT_ROUNDING = 1e-6, 1e-7  # in units: where the slope is below the first, the second is forgiven too
 _SHORTEST, _LONGEST = 0.1, 0.5  # what one backtrack may multiply the length by
@@ -105,8 +105,8 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
             break
         step, solver = found
         previous, decrement = decrement * math.exp(1 - stride), float(point.gradient @ step) / search.unit
-        linear = decrement > _LINEAR * previous or stride > 1
-        if _is_finished(decrement, previous, search):
+        linear = decrement > LINEAR * previous or stride > 1
+        if is_finished(decrement, previous, search):
             converged = solver is not None and (search.patient or not linear)
             if search.finishes:
                 value = point.value + 0.5 * decrement * search.unit
@@ -121,16 +121,19 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
     return Ascent(parameters, point.value, point, solver, step, decrement, False, linear)
 
 
-def _is_finished(decrement: float, previous: float, search: Search) -> bool:
-    if decrement < search.tolerance:
-        return True
-    if not (decrement < _NEGLIGIBLE and previous < math.inf):
-        return False
+def is_finished(decrement: Any, previous: Any, search: Search) -> Any:
+    """Whether to stop at this decrement, given the one before. They are numbers, or arrays for several searches."""
     # The ratio of two decrements is about the share by which the information would change in the next step.
     is_settled = decrement < _QUADRATIC * previous
     is_rounding_error = decrement > _STAGNANT * previous
-    is_drifting = decrement > _LINEAR * previous and not search.patient
-    return is_settled or is_rounding_error or is_drifting
+    is_drifting = (decrement > LINEAR * previous) & (not search.patient)
+    is_negligible = (decrement < _NEGLIGIBLE) & (previous < math.inf)
+    return (decrement < search.tolerance) | (is_negligible & (is_settled | is_rounding_error | is_drifting))
+
+
+def rounding_error(value: Any, slope: Any, unit: Any) -> Any:
+    """The gain that a sum of many terms cannot show, on a step with this slope."""
+    return _RELATIVE_ROUNDING * abs(value) + _FLAT_ROUNDING * unit * (slope < _FLAT_SLOPE * unit)
 
 
 def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | None:
@@ -141,7 +144,7 @@ def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | No
         return None
     if solver is None and isinstance(information, Dense) and len(free) <= _REFLECTED_UP_TO:
         solver = information.reflected(free).factorize(free)
-    for ridge in _RIDGES:
+    for ridge in RIDGES:
         solver = solver or information.factorize(free, ridge)
     if solver is None:
         return None
@@ -162,7 +165,7 @@ def _direction(point: Point, search: Search) -> tuple[Array, Solver | None] | No
 
 
 def _damped_iterative_step(point: Point, free: Array) -> tuple[Array, Solver] | None:
-    for ridge in _RIDGES:
+    for ridge in RIDGES:
         with suppress(IndefiniteError):
             if (solver := point.information.factorize(free, ridge)) is not None:
                 return solver.solve(point.gradient), solver
@@ -175,7 +178,7 @@ def _stride(
     """Several steps at once and their number, if they gain what they would on the way to infinity."""
     slope = float(point.gradient @ step)
     length = min(_LONGEST_STRIDE, math.log(slope / search.unit / _NEGLIGIBLE))
-    if length > 2 and (search.logarithms is None or (length * abs(step[search.logarithms]) < _LONGEST_LOG_STEP).all()):
+    if length > 2 and (search.logarithms is None or (length * abs(step[search.logarithms]) < LONGEST_LOG_STEP).all()):
         trial = objective(moved := parameters + length * step)
         if _STRIDE_GAIN * slope < trial.value - point.value < math.inf and np.isfinite(trial.gradient).all():
             return (moved, trial), length
@@ -188,15 +191,12 @@ def _line_search(
     """Backtrack along the step until Armijo's condition holds. None if no point on it is measurably higher."""
     slope, length = float(point.gradient @ step), 1.0
     if search.logarithms is not None and len(search.logarithms):
-        length = _LONGEST_LOG_STEP / max(float(abs(step[search.logarithms]).max()), _LONGEST_LOG_STEP)
-    # A sum of many terms cannot show a gain below its own rounding error.
-    rounding = _RELATIVE_ROUNDING * abs(point.value)
-    if slope < _FLAT_SLOPE * search.unit:
-        rounding += _FLAT_ROUNDING * search.unit
+        length = LONGEST_LOG_STEP / max(float(abs(step[search.logarithms]).max()), LONGEST_LOG_STEP)
+    rounding = rounding_error(point.value, slope, search.unit)
     for attempt in range(_BACKTRACKS):
         trial = objective(moved := parameters + length * step)
         gain = trial.value - point.value
-        if math.isfinite(gain) and gain >= _ARMIJO * length * slope - rounding and np.isfinite(trial.gradient).all():
+        if math.isfinite(gain) and gain >= ARMIJO * length * slope - rounding and np.isfinite(trial.gradient).all():
             return (moved, trial) if attempt == 0 or gain > rounding else None
         # The top of the parabola through the two values and the slope, as a share of the length tried.
         vertex = 0.5 * slope * length / (slope * length - gain) if math.isfinite(gain) and gain < 0 else _LONGEST

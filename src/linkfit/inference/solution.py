@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from linkfit.design.kernel import Kernel
 from linkfit.engines.newton import Ascent
 from linkfit.engines.variances import Covariance
 from linkfit.errors import FitError
+from linkfit.families.base import Family
 from linkfit.inference.estimate import Estimate
 from linkfit.model.problem import Problem, run_kernel
 from linkfit.numerics.types import Array
@@ -150,8 +151,7 @@ class Solution(ABC):
         constants = sum(each.kind != "coefficient" for each in family.constants)
         coefficients = int(np.count_nonzero(free)) - constants
         count = coefficients + constants + len(self.parameters) - len(free)
-        columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
-        return count, problem.census.nobs * columns - (coefficients if family.classical and not self.points else count)
+        return count, residual_degrees(family, problem.census.nobs, count, count if self.points else coefficients)
 
     @cached_property
     def totals(self) -> Array:
@@ -184,6 +184,12 @@ class Solution(ABC):
     @cached_property
     def null_deviance(self) -> float:
         return math.nan
+
+
+def residual_degrees(family: Family, nobs: Any, parameters: int, coefficients: int) -> Any:
+    """The residual degrees of freedom. As in R, a family of `glm` spends none on its constants."""
+    columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
+    return nobs * columns - (coefficients if family.classical else parameters)
 
 
 def null_problem(problem: Problem) -> Problem:

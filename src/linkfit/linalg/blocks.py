@@ -24,7 +24,13 @@ def transpose(stack: Array) -> Array:
 
 
 def inverse_root(stack: Array) -> Array | None:
-    """The lower triangular R with R A R' = I for each A, or None if one is not positive definite."""
+    """As `inverse_roots`, but None if any matrix is not positive definite."""
+    root = inverse_roots(stack)
+    return None if root.size and np.isnan(root[-1, -1].min()) else root
+
+
+def inverse_roots(stack: Array) -> Array:
+    """The lower triangular R with R A R' = I for each A. Its last row is NaN if A is not positive definite."""
     size = len(stack)
     root = np.zeros_like(stack)
     for j in range(size):
@@ -33,7 +39,7 @@ def inverse_root(stack: Array) -> Array | None:
             row = apply(root[:j, :j], stack[:j, j])
             pivot = pivot - (row * row).sum(axis=0)
         if not pivot.min(initial=1.0) > 0:
-            return None
+            pivot = np.where(pivot > 0, pivot, np.nan)
         root[j, j] = 1 / np.sqrt(pivot)
         if j:
             root[j, :j] = -apply(transpose(root[:j, :j]), row) * root[j, j]

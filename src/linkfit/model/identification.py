@@ -21,7 +21,7 @@ from linkfit.linalg.information import Information
 from linkfit.numerics.types import AnyMatrix, Array
 
 # Shares of a column's sum of squares that the earlier columns leave unexplained.
-_ILL_CONDITIONED = 1e-7
+ILL_CONDITIONED = 1e-7
 _EXACTLY_DEPENDENT = 1e-10  # for columns of 0 and 1, whose products have no rounding error
 _ROUNDING = 1e-12  # a residual's size, against the terms that cancelled to give it
 _ROUNDS = 12
@@ -102,7 +102,7 @@ def identify(
     """Of the parameters in `order`, a later one gives way to earlier ones. `plain` marks columns of 0 and ±1."""
     size = len(plain)
     basis = Basis.unchanged(size, equations)
-    tolerances = np.where(plain, _EXACTLY_DEPENDENT, _ILL_CONDITIONED)
+    tolerances = np.where(plain, _EXACTLY_DEPENDENT, ILL_CONDITIONED)
     sums = batches.reduce(normal_equations)
     norms = original = np.sqrt(sums.matrix.diagonal())
     if not original.max(initial=0.0) < 1e140:

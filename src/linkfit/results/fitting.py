@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from linkfit.errors import warn
+from linkfit.errors import LinkfitWarning, warn
 from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.results import notes
@@ -12,10 +12,15 @@ from linkfit.results.fit import FitResult
 SomeFit = TypeVar("SomeFit", bound=FitResult)
 
 
-def solve(kind: Callable[..., SomeFit], problem: Problem, estimator: Estimator) -> SomeFit:
+def solve(
+    kind: Callable[..., SomeFit],
+    problem: Problem,
+    estimator: Estimator,
+    caution: Callable[[str, type[LinkfitWarning]], None] = warn,
+) -> SomeFit:
     """Maximise, give whatever warnings are due, and wrap the result."""
     solution = estimator.solve(problem)
     notes.check_curves(solution)
     for message, category in notes.cautions(solution):
-        warn(message, category)
+        caution(message, category)
     return kind(solution.estimate, estimator, problem.census.nobs, problem.census.omitted, solution)

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from linkfit.design.compiled.products import STRIP
+from linkfit.design.compiled.segments import sweep_segments
 from linkfit.design.compiled.sweep import BLOCK, CELLS, PANELS, SLOT_PANEL, Plan, sweep_chunks, workspace
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Panel, Slot
@@ -70,11 +71,33 @@ class CompiledPass:
         flat = sums[0]
         for more in sums[1:]:
             flat += more
+        return self._unpacked(flat), kept
+
+    def by_segment(self, parameters: Array, given: Sequence[Column], starts: Array, stops: Array) -> list[Array]:
+        """Each product's value in each of some runs of rows (last axis), which have a row of `parameters` each."""
+        plan, sums = self.plan(given), np.zeros((len(starts), self.edges[-1]))
+        parameters = np.ascontiguousarray(parameters, np.float64)
+        if (
+            parameters.shape != (len(starts), self._size)
+            or starts.min(initial=0) < 0
+            or stops.max(initial=0) > self.rows
+        ):
+            raise IndexError("The segments or their parameters do not suit the design.")
+        count = min(int((stops - starts).sum()) // (16 * _CHUNK_ROWS) + 1, _MOST_CHUNKS)
+        shares = [slice(len(starts) * i // count, len(starts) * (i + 1) // count) for i in range(count)]
+        in_parallel(
+            lambda at: sweep_segments(plan, parameters[at], starts[at], stops[at], sums[at], *workspace(plan)), shares
+        )
+        return self._unpacked(np.ascontiguousarray(sums.T))
+
+    def _unpacked(self, sums: Array) -> list[Array]:
+        """The products, from their numbers along the first axis. A symmetric one was summed above its diagonal only."""
         spans = zip(self.edges, self.edges[1:], self._shapes, strict=False)
-        values = [flat[start:stop].reshape(shape) for start, stop, shape in spans]
+        values = [sums[start:stop].reshape(shape + sums.shape[1:]) for start, stop, shape in spans]
         for p in self._symmetric:
-            values[p] = np.triu(values[p]) + np.triu(values[p], 1).T
-        return values, kept
+            is_upper = np.tri(len(values[p]), dtype=bool).T.reshape(values[p].shape[:2] + (1,) * (sums.ndim - 1))
+            values[p] = np.where(is_upper, values[p], values[p].swapaxes(0, 1))
+        return values
 
     def plan(self, given: Sequence[Column], kept: Sequence[Array] = ()) -> Plan:
         """`given` is the offsets and then the data, and `kept` receives the outputs that are not summed."""
