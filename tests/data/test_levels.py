@@ -120,6 +120,10 @@ def test_levels_are_shown_in_natural_order_after_the_reference():
     assert in_display_order(["a", "z10", "z9", "b"]) == ["a", "z10", "z9", "b"]
 
 
+def test_a_name_is_found_in_either_unicode_form():
+    assert_allclose(lf.fit("y ~ g", rows_of(["Bath", "K\u00f6ln"])).predict({"g": ["Ko\u0308ln"]}), 1)
+
+
 def test_series_are_matched_by_their_indexes():
     frame = rows_of([1.0, 5.0, 2.0])
     shuffled = {"y": frame["y"], "g": frame["g"].sort_values()}

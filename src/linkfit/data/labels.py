@@ -5,6 +5,7 @@ A label depends on its own value alone, never on the rest of its column, so ever
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
@@ -101,13 +102,17 @@ def in_display_order(levels: Sequence[Label]) -> list[Label]:
 def positions_of(given: Sequence[Label], known: Sequence[Label]) -> list[int | None]:
     """Where each label is among the known ones. 3 is "3"; it is also "3.0" if they spell each number one way."""
     found: list[int | None] = [None] * len(given)
-    for key in (lambda label: label, str, _value):
+    for key in (lambda label: label, _spelling, _value):
         if None not in found:
             break
         position = {key(label): at for at, label in enumerate(known)}
         if len(position) == len(known) and None not in position:
             found = [position.get(key(label)) if at is None else at for label, at in zip(given, found, strict=True)]
     return found
+
+
+def _spelling(label: Label) -> str:
+    return unicodedata.normalize("NFC", str(label))
 
 
 def _value(label: Label) -> Hashable:

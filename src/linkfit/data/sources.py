@@ -98,8 +98,10 @@ class QuerySource(Source):
             _check_room("the LazyFrame", 8 * rows * len(wanted))
             return from_frame(self._query(wanted).collect(), wanted)
 
-    def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table]:
-        return Streamed(QueryStream(self._query(wanted), wanted))
+    def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table] | None:
+        # Before 1.38, Polars ends its batches quietly at a damaged file, so such a query is loaded whole.
+        can_stream = tuple(map(int, sys.modules["polars"].__version__.split(".")[:2])) >= (1, 38)
+        return Streamed(QueryStream(self._query(wanted), wanted)) if can_stream else None
 
 
 class DaskSource(Source):

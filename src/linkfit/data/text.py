@@ -76,7 +76,7 @@ def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
 
 
 def _simplified(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 class Spellings:

@@ -27,11 +27,12 @@ def column(write):
 
 
 @pytest.mark.parametrize("mark", ["", "NA", ".", "#N/A", "n/a", "NaN", " NA "])
-def test_usual_marks_are_missing_numbers_and_are_counted(column, mark):
+def test_usual_marks_are_missing_numbers_and_are_counted(column, write, mark):
     # Far enough down that the first rows give no hint of it.
     values = column(*["1.5"] * 400, mark, mark)
     np.testing.assert_array_equal(values, [1.5] * 400 + [np.nan] * 2)
-    assert values.attrs == ({"missing_marks": {"x": {mark.strip(): 2}}} if mark else {})
+    frame = read(write("x,n\n" + "1.5,1\n" * 400 + f"{mark},1\n" * 2))
+    assert frame.attrs == ({"missing_marks": {"x": {mark.strip(): 2}}} if mark else {})
 
 
 def test_none_is_a_level_and_a_bare_na_is_missing_unless_told_otherwise(write):

@@ -35,7 +35,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("decimal", [None, ","])
 def test_the_first_table_is_found_past_notes_and_titles(path, decimal):
-    days = pd.to_datetime(["2024-01-02", "2024-01-03"])
+    days = pd.to_datetime(["2024-01-02", "2024-01-03"]).as_unit("us")
     expected = {"town": ["None", "Bath"], "rate": [1.234, None], "day": days, "smokes": [True, False]}
     pd.testing.assert_frame_equal(read(path, decimal=decimal), pd.DataFrame(expected | {"code": ["007", "7"]}))
 
@@ -91,4 +91,7 @@ def test_beside_decimal_commas_a_point_in_a_text_cell_needs_the_option(tmp_path)
     assert read(path, columns=["dose", "ratio"]).to_dict("list") == {"dose": [2.48, 8.03], "ratio": [1.234, 2.345]}
     with pytest.raises(DataError, match="decimal="):
         read(path, columns=["income"])
+    frame.assign(code=["1.1", "1.10"]).to_excel(tmp_path / "b.xlsx", index=False)
+    with pytest.raises(DataError, match="decimal="):
+        read(tmp_path / "b.xlsx", columns=["income"])
     assert read(path, decimal=",")["income"].tolist() == [4303, 5187]

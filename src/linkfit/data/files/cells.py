@@ -128,7 +128,7 @@ class Decimals:
         if self.stated or len(marks) == 1 or "unmarked" in fitting:
             mark = self.stated or max(marks)
         elif "plain" in fitting and not self.comma_is_likely:
-            mark = "" if self.shown == {","} else "."
+            mark = "" if "," in self.shown else "."
         else:
             mark = "".join(self.shown)
         if len(mark) != 1:
