@@ -1,5 +1,6 @@
 """Set up a multilevel model from its single-level fit, check that its groups can be estimated, and maximise it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.engines.laplace import identifiability
+from linkfit.engines.laplace.edges import climb_inside, is_clear_of_edges
 from linkfit.engines.laplace.gaussian import GaussianMarginal, ProfiledGaussian, is_served
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.peaks import other_peaks
@@ -28,6 +30,7 @@ from linkfit.engines.maximum import maximize, separate
 from linkfit.engines.newton import Ascent, Search, newton, objective_of
 from linkfit.engines.separation import Separation
 from linkfit.errors import FitError, OptionError
+from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
@@ -89,11 +92,13 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
             best = rival
             value, mode = marginal.value_and_mode(parameters := marginal.parameters_at(best.parameters))
     free = np.append(problem.identified.free, search.free)
-    if is_close(best, system.noise) and profiled.is_inside(best.parameters, best.point.information.matrix):
-        return MarginalMaximum(
-            marginal, parameters, value, free, mode, partial(information_at, marginal, parameters, free)
-        )
-    return finish(problem, marginal, *climb(problem, marginal, parameters, _search(problem, free)))
+    if not is_close(best, system.noise):
+        return finish(problem, marginal, *climb(problem, marginal, parameters, _search(problem, free)))
+    if not profiled.is_inside(best.parameters, guess := best.point.information.matrix):
+        point = best.point._replace(information=Dense(marginal.extended(parameters, guess)))
+        ascent = best._replace(parameters=parameters, point=point, step=np.zeros(len(parameters)))
+        return finish(problem, marginal, ascent, _search(problem, free))
+    return MarginalMaximum(marginal, parameters, value, free, mode, partial(information_at, marginal, parameters, free))
 
 
 def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None, restricted: bool) -> MarginalMaximum:
@@ -112,8 +117,7 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
     marginal.use_points(points or 1)
     search = _search(problem, np.append(free, np.ones(len(start) - len(free), bool)))
     ascent, search = _highest_peak(problem, marginal, start, search, coefficients)
-    is_exact = problem.family.is_linear_normal
-    if points is None and not is_exact and _has_independent_levels(groups) and len(groups[0].values) == 1:
+    if points is None and _suits_quadrature(marginal, ascent.parameters):
         ascent, search = settle_points(problem, marginal, ascent, search)
     if not problem.family.has_fixed_bounds:
         separation, search = _separate_at_maximum(problem, marginal, ascent, search)
@@ -121,6 +125,14 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
             marginal = marginal.on(_at_limit(problem, separation))
             ascent, search = climb(problem, marginal, ascent.parameters, search)
     return replace(finish(problem, marginal, ascent, search), separation=separation)
+
+
+def _suits_quadrature(marginal: Marginal, parameters: Array) -> bool:
+    """One effect for each level, an integral that Laplace does not have exactly, and no edge of the means in reach."""
+    groups, likelihood = marginal.groups, marginal.likelihood
+    if likelihood.family.is_linear_normal or not _has_independent_levels(groups) or len(groups[0].values) > 1:
+        return False
+    return not likelihood.softens or is_clear_of_edges(marginal, marginal.value_and_mode(parameters)[1])
 
 
 def _search(problem: Problem, free: Array) -> Search:
@@ -131,7 +143,7 @@ def _highest_peak(
     problem: Problem, marginal: Marginal, start: Array, search: Search, coefficients: Array
 ) -> tuple[Ascent, Search]:
     """Climb from the start, and then from wherever else a peak may lie."""
-    best = climb(problem, marginal, start, search)
+    best = (climb_inside if problem.likelihood.softens else climb)(problem, marginal, start, search)
     if (mode := marginal.last) is None:
         return best
     fixed = np.where(best[1].free[: len(coefficients)], mode.fixed, start[: len(coefficients)])
@@ -145,7 +157,7 @@ def _highest_peak(
     return best
 
 
-def _has_independent_levels(groups: list[Grouped]) -> bool:
+def _has_independent_levels(groups: Sequence[Grouped]) -> bool:
     """Whether the integral is a product of one for each level."""
     return len(groups) == 1 and groups[0].against is None and not isinstance(groups[0].penalty, Markov)
 
@@ -173,9 +185,10 @@ def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
     if maximum.separation is None or problem.family.has_fixed_bounds:
         fixed = 0.5 * (maximum.parameters + fixed) if maximum.on_edge else maximum.parameters.copy()
         free, separation = maximum.search.free.copy(), maximum.separation
-        fixed[constants] = np.where(
-            free[constants] & (fixed[constants] < _LARGEST_START), fixed[constants], identified.solution[constants]
-        )
+        if separation is not None:  # a constant such as the chance of a draw may be part of it
+            constants = constants[separation.direction[constants] == 0]
+        is_moderate = free[constants] & (fixed[constants] < _LARGEST_START)
+        fixed[constants] = np.where(is_moderate, fixed[constants], identified.solution[constants])
         free[constants] = True
     return fixed, free, separation
 

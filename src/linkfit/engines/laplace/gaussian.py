@@ -26,7 +26,7 @@ _SETTLED = 0.5  # a sweep's change in a variance, in standard errors
 _SHRINKS_TO = 0.04  # the least share of a variance that one sweep leaves
 _SAME = 1e-14  # the relative change in T that multiplying and dividing by σ can make
 _INSIDE = 0.3  # the distance from 0, in standard errors, beyond which an entry on T's diagonal is clear of it
-_SINGULAR = 1e-9  # a root's singular value, against its largest
+_NO_INFORMATION = 1e-9  # keeps a step finite where the rows say nothing of a variance
 
 
 def is_served(family: Family, groups: Sequence[Grouped]) -> bool:
@@ -141,7 +141,13 @@ class GaussianMarginal(Marginal):
         return FixedCurvature(*squares / scale**2, *tall)
 
     def steering(self, parameters: Array, gradient: Array) -> Array:
-        """That of `ProfiledGaussian`, carried from T to Λ = σT, beside the coefficients' and σ's own."""
+        size, scale = self.starts[0], self.scale(parameters[: self.starts[0]])
+        return self.extended(
+            parameters, ProfiledGaussian(self).steering(parameters[size:] / scale, gradient[size:] * scale)
+        )
+
+    def extended(self, parameters: Array, profiled: Array) -> Array:
+        """An information in T, carried to Λ = σT, beside the coefficients' own and σ's."""
         size, scale = self.starts[0], self.scale(parameters[: self.starts[0]])
         fit = self.solve(relative := parameters[size:] / scale)
         assert fit is not None
@@ -149,7 +155,7 @@ class GaussianMarginal(Marginal):
         moves[:, size:] = np.eye(len(relative)) / scale
         if self.has_scale:
             moves[:, size - 1] = -relative
-        information = moves.T @ ProfiledGaussian(self).steering(relative, gradient[size:] * scale) @ moves
+        information = moves.T @ profiled @ moves
         information[np.ix_(*[np.flatnonzero(self.coefficients)] * 2)] = fit.products[:-1, :-1] / scale**2
         if self.has_scale:
             information[size - 1, size - 1] += 2 * self.sums.df
@@ -177,7 +183,7 @@ class ProfiledGaussian:
         for root, penalty, (start, stop) in zip(fit.roots, self.marginal.penalties, pairwise(self.starts), strict=True):
             # The gradient in T is 2ST, where S is that in TT'. Only its diagonal in the columns of T is taken.
             slopes, pivots = gradient[start:stop][penalty.entries[0] == penalty.entries[1]], root.diagonal()
-            bends = np.divide(slopes, pivots, out=np.zeros(len(root)), where=abs(pivots) > _SINGULAR * abs(root).max())
+            bends = np.divide(slopes, pivots, out=np.zeros(len(root)), where=pivots != 0)
             at = np.arange(start, stop)
             information[at, at] += np.where(bends < 0, -bends, 0.3 * bends)[penalty.entries[0]]
         return information
@@ -224,7 +230,7 @@ def _scored(root: Array, penalty: Unstructured, squares: Array, removed: Array) 
     `squares` is Σ uu', and `removed` the share of each level's prior variance that its rows remove.
     """
     shares, identity = removed.diagonal(), np.eye(len(root))
-    information = shares.T @ shares + _SINGULAR
+    information = shares.T @ shares + _NO_INFORMATION
     step = (squares - removed.sum(axis=2)) / information * np.equal.outer(penalty.blocks, penalty.blocks)
     values, vectors = np.linalg.eigh(identity + step)
     ratio = (vectors * np.maximum(values, _SHRINKS_TO)) @ vectors.T

@@ -6,16 +6,22 @@ variance is a sum over levels, which costs little on a whole grid. For a Gaussia
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal, Mode
 from linkfit.numerics.types import Array
+from linkfit.terms.penalty import Penalty
+from linkfit.terms.unstructured import Unstructured
 
 _BALANCED = 2.0  # a ratio of precisions below which every stationary point is a peak, so that there is only one
 _NEGLIGIBLE = 0.03  # a variance, against that of the most precise level's estimate
 _GRID_RATIO = 2.5  # between neighbouring variances
 _GRID_POINTS = 40
+_AROUND = np.array([0.85, 1.0, 1.18])  # multiples of the variance at hand
+_LOPSIDED, _FEW_LEVELS = 4.0, 30  # a ratio of precisions and a count for which correlations may peak at ±1 too
+_NEARLY_SINGULAR, _LESSER = 0.05, 0.25  # shares of an sd
 _FOLLOWING_UP_TO = 30  # coefficients; more are held at their estimates
 _SINGULAR = 1e-14
 _WORTH_CLIMBING = 5.0  # how far below the peak at hand, in log-likelihood, another may seem to lie
@@ -39,6 +45,21 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
                 scales = np.maximum(sds, np.sqrt(variances[0]))
                 scales[a] = np.sqrt(variances[peak])
                 yield [*mode.thetas[:f], group.penalty.starts(scales)[0], *mode.thetas[f + 1 :]]
+        if group.levels <= _FEW_LEVELS and curvatures[0].max() > _LOPSIDED * curvatures[0].min():
+            for theta in _perfect_correlations(group.penalty, sds):
+                yield [*mode.thetas[:f], theta, *mode.thetas[f + 1 :]]
+
+
+def _perfect_correlations(penalty: Penalty, sds: Array) -> Iterator[Array]:
+    """θ where each effect all but follows the first of its block, or opposes it: at these sds, and with it lesser."""
+    if not (isinstance(penalty, Unstructured) and penalty.correlated and sds.any()):
+        return
+    rows, columns = penalty.entries
+    firsts = np.array([penalty.blocks.index(block) for block in penalty.blocks])[rows]
+    as_found = np.maximum(sds, _NEARLY_SINGULAR * sds.max())[rows]
+    for scales, sign in product((as_found, sds.max() * np.where(rows == firsts, _LESSER, 1.0)), (1, -1)):
+        follows = np.where(rows == firsts, 1, sign)
+        yield scales * np.where(columns == firsts, follows, _NEARLY_SINGULAR * (rows == columns))
 
 
 def _scan(
@@ -48,6 +69,8 @@ def _scan(
     effects, slopes = mode.effects[places], mode.slopes[places]
     scores = slopes + precisions * effects  # were these effects 0
     variances = _grid(scores, precisions)
+    if sd**2 > variances[0]:  # a shallow peak could fall between the grid's points
+        variances = np.sort(np.append(variances, sd**2 * _AROUND))
     inflations = 1 + variances[:, None] * precisions
     remaining = variances[:, None] / inflations  # each effect's variance, given its rows
     explained = remaining @ scores**2

@@ -1,0 +1,51 @@
+"""Group effects under a link that lets the mean leave its range, such as the identity for a count.
+
+Laplace's approximation needs each effect's mode inside the range. A search can stray to where one is not, though
+the maximum is; it then starts again behind a barrier, as a single-level fit does (`engines.edges`).
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from linkfit.design.design import Batch
+from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.search import approach, climb
+from linkfit.engines.newton import Ascent, Search
+from linkfit.errors import FitError, listing
+from linkfit.model.likelihood import likelihood_of
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+
+_SOFTENINGS = (1e-1, 1e-2, 1e-3, 1e-4)
+_ON_THE_PATH = 1e-3  # Newton's decrement, for each barrier
+_REACH = 6.0  # conditional standard deviations, beyond which quadrature's nodes weigh nothing
+
+
+def climb_inside(problem: Problem, marginal: Marginal, start: Array, search: Search) -> tuple[Ascent, Search]:
+    """As `climb`, but a maximum that needs means outside their range is refused for that reason."""
+    with suppress(FitError):
+        return climb(problem, marginal, start, search)
+    likelihood, batch = marginal.likelihood, marginal.batch
+    for amount in _SOFTENINGS:
+        outcome = likelihood.family.softened(batch.outcome, amount)
+        assert outcome is not None
+        softened = likelihood_of(likelihood.family, len(outcome), likelihood.weighted, likelihood.repeated)
+        behind = Marginal(softened, Batch(batch.design, (*outcome, *batch.data[-2:])), marginal.groups)
+        start = approach(behind, start, replace(search, tolerance=_ON_THE_PATH, finishes=False)).parameters
+    with suppress(FitError):
+        return climb(problem, marginal, start, search)
+    raise FitError(
+        f"Under the {problem.family.curve} link, the effects of {listing([g.name for g in problem.model.groupings])} "
+        "take some fitted means to the end of their range, where normal effects cannot be integrated out. Use the "
+        "default link, with marginal_effects() for differences or ratios on the outcome's scale, or use lf.sample."
+    )
+
+
+def is_clear_of_edges(marginal: Marginal, mode: Mode) -> bool:
+    """Whether every level's mean stays possible wherever its one effect may lie. An edge would make quadrature jump."""
+    system, offsets = marginal.system, marginal.batch.design.predictors(mode.fixed)
+    reach = _REACH * abs(mode.roots[0][0, 0]) * np.sqrt(system.own_inverse(mode.inverse, 0)[0, 0])
+    values = (system.evaluate(mode.effects + side * reach, offsets, marginal.batch.data)[0] for side in (-1, 1))
+    return all(np.isfinite(value) for value in values)
