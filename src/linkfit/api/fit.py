@@ -1,5 +1,6 @@
 """`lf.fit`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from linkfit.api.options import checks_options
@@ -30,7 +31,9 @@ def fit(
     frequencies: str | None = None,
     subset: str | None = None,
     cov: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    sampling_weights: str | None = None,
+    strata: str | None = None,
     method: str | None = None,
     quadrature: int | None = None,
     threads: int | None = None,
@@ -67,7 +70,9 @@ def fit(
         "model", or a sandwich: "HC0", "HC1" or "HC3". The default is "model", but "HC0" for fractional weights on
         single binary or categorical responses.
     cluster
-        A column by which to cluster the standard errors.
+        A column, or a list of two, by which to cluster the standard errors. In a survey, the sampling units.
+    sampling_weights, strata
+        Columns of a survey's design, from which the errors then come. Choose part of the sample with `subset=`.
     method
         "ml"; "firth" for mean bias reduction; "poisson" for a multinomial's Poisson form; or "reml".
         The default is "reml" for a Gaussian model with group-level terms, and otherwise "ml".
@@ -91,7 +96,7 @@ def fit(
     spec = Specification.read(
         formula,
         find_family(family, link, dispersion),
-        Roles(exposure, weights, frequencies, cluster),
+        Roles(exposure, weights, frequencies, strata=strata, sampling_weights=sampling_weights).clustered(cluster),
         source.columns,
         subset,
     )

@@ -39,7 +39,7 @@ def paired(
     weights: str | None = None,
     frequencies: str | None = None,
     cov: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
     threads: int | None = None,
     encoding: str | None = None,
     **sampling: Any,
@@ -97,7 +97,7 @@ def paired(
     pairing = read_pairing(source, first, second, result, counts, advantage)
     pairing = pairing._replace(covariates=covariates, hierarchical=bool(hierarchical))
     games = Games(source, pairing)
-    spec = specification_of(games, Roles(None, weights, frequencies, cluster))
+    spec = specification_of(games, Roles(None, weights, frequencies).clustered(cluster))
     with using_threads(threads):
         problem = Problem.read(spec, games.tables(spec.columns()))
         players, graph = players_of(problem.model), linked_graph(problem)

@@ -23,12 +23,17 @@ class DegreesOfFreedom:
     # Marks the parameters whose noise a sandwich cannot see, as that of a level within one cluster, and those held.
     unmeasured: Array | None = field(default=None, kw_only=True)
 
+    def at(self, positions: Array) -> Array:
+        """For the parameters at these positions, if it does not vary."""
+        values = np.full(len(positions), self.value, float)
+        return values if self.unmeasured is None else np.where(self.unmeasured[positions], np.nan, values)
+
     def each(self, gradients: Array) -> Array:
         """For each combination of the parameters, given as a column of weights. NaN means that it has no test."""
         if self.unmeasured is None:
-            return np.full(gradients.shape[1], self.value)
-        is_blind = gradients[self.unmeasured].any(axis=0) & ~gradients[~self.unmeasured].any(axis=0)
-        return np.where(is_blind, np.nan, self.value)
+            return np.full(gradients.shape[1], self.value, float)
+        unseen, seen = (1.0 * marks @ abs(gradients) for marks in (self.unmeasured, ~self.unmeasured))
+        return np.where((unseen > 0) & (seen == 0), np.nan, self.value)
 
     def joint(self, gradients: Array) -> float:
         """The denominator's, for the F test that all these combinations (independent columns) are 0."""

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 
 from linkfit import limits
 from linkfit.design.design import Batch, Design
@@ -222,17 +221,3 @@ def leverages(likelihood: Likelihood, batch: Batch, parameters: Array, inverse: 
     return sum(
         (1 + (j != k)) * weight * inverse.between(batch.design, j, k) for (j, k), weight in parts if weight.any()
     ) + np.zeros(batch.design.rows)
-
-
-def cluster_scores(likelihood: Likelihood, batch: Batch, parameters: Array, codes: Array, clusters: int) -> AnyMatrix:
-    """Each cluster's total score, as a sparse matrix."""
-    total = scipy.sparse.csr_array((clusters, batch.design.size))
-    for block in batch.design.blocks(4_000_000):
-        part = batch.take(block)
-        scores = part.sums(likelihood.scores_by_row(), parameters).rows
-        for j, score in zip(likelihood.inferred, scores, strict=True):
-            members = scipy.sparse.csc_array(
-                (score, codes[block], np.arange(len(score) + 1)), shape=(clusters, len(score))
-            )
-            total = total + members.tocsr() @ part.design.sparse(j)
-    return total

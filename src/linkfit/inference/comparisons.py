@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,12 +9,13 @@ from linkfit.errors import FitError, OptionError, listing, warn
 from linkfit.families.ordinal import Ordinal
 from linkfit.families.parameters import Location
 from linkfit.inference.diagnostics import crossed_rows
-from linkfit.inference.hypotheses import Test, chi_squared, f_test, wald_test, wald_test_or_nan
+from linkfit.inference.hypotheses import Test, chi_squared, f_test, selecting, wald_test, wald_test_or_nan
 from linkfit.inference.multilevel import MarginalLikelihood
-from linkfit.inference.nesting import is_nested, restrictions, selecting
+from linkfit.inference.nesting import is_nested, restrictions
 from linkfit.inference.same_rows import check_same_rows
 from linkfit.inference.solution import Solution
-from linkfit.model.parameter_table import Name, TermBlock
+from linkfit.inference.term_tests import blocks_by_term, containing
+from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 
 
@@ -24,22 +24,8 @@ def single_deletions(solution: Solution) -> dict[Name, Test]:
     table = solution.problem.parameter_table
     if solution.errors.uses_likelihood:
         solution = solution.at_maximum_likelihood
-    terms: dict[Name, list[TermBlock]] = {}
-    for block in table.blocks:
-        if block.kind == "slope":
-            terms.setdefault(block.key, []).append(block)
-
-    def is_contained(key: Name) -> bool:
-        variables = set(terms[key][0].term.term)
-        siblings = (blocks[0] for name, blocks in terms.items() if _part_of(name) == _part_of(key))
-        return any(variables < set(other.term.term) for other in siblings)
-
-    return {key: _deletion(solution, key, table.mask(terms[key])) for key in terms if not is_contained(key)}
-
-
-def _part_of(key: Name) -> Any:
-    """Which of the model's formulas a term is in."""
-    return key[0] if isinstance(key, tuple) else None
+    terms = {term: blocks for term, blocks in blocks_by_term(table).items() if not containing(table, term)}
+    return {term: _deletion(solution, term, table.mask(blocks)) for term, blocks in terms.items()}
 
 
 def _deletion(solution: Solution, term: Name, coefficients: Array) -> Test:

@@ -11,9 +11,8 @@ from linkfit.design.kernel import Kernel, Outputs
 from linkfit.engines.variances import Covariance, leverages
 from linkfit.errors import FitError
 from linkfit.families.base import Family
-from linkfit.inference.hypotheses import Test, chi_squared
 from linkfit.inference.outcome_intervals import check_distribution
-from linkfit.inference.solution import Solution, Statistics
+from linkfit.inference.solution import Solution
 from linkfit.model.likelihood import Likelihood, Row, pairs
 from linkfit.numerics.expressions import Value, maximum, sqrt, where
 from linkfit.numerics.types import Array
@@ -67,18 +66,22 @@ def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Valu
     return scipy.special.ndtri(np.clip(upper, 1e-300, 1 - 2**-53))
 
 
-def influences(likelihood: Likelihood, parameters: Array, inverse: Covariance, scale: float, batch: Batch) -> Array:
-    """Leverage, and Cook's distance by one step; `scale` is the dispersion times the number of parameters."""
-    hats = leverages(likelihood, batch, parameters, inverse)
+def influences(
+    likelihood: Likelihood, parameters: Array, inverse: Covariance, scale: float, is_surveyed: bool, batch: Batch
+) -> Array:
+    """Leverage, and Cook's distance by one step; `scale` is the dispersion times the number of parameters.
+
+    They are of one occurrence of a repeated row, but of the whole of a row that has a sampling weight.
+    """
+    repeats = 1.0 if is_surveyed else batch.frequencies
+    hats = leverages(likelihood, batch, parameters, inverse) * (batch.frequencies / repeats)
     scores = dict(zip(likelihood.inferred, batch.sums(likelihood.scores_by_row(), parameters).rows, strict=True))
     pull = sum(
         (1 + (j != k)) * scores[j] * scores[k] * inverse.between(batch.design, j, k)
         for j, k in pairs(likelihood.inferred)
     )
     with np.errstate(all="ignore"):
-        return np.array(
-            [hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * batch.frequencies**2), np.nan)]
-        )
+        return np.array([hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * repeats**2), np.nan)])
 
 
 def crossed_rows(solution: Solution) -> int:
@@ -90,26 +93,3 @@ def _crossings(family: Family, parameters: Array, batch: Batch) -> int:
     with np.errstate(all="ignore"):
         chances = np.broadcast_arrays(*family.mean(batch.design.predictors(parameters)))
     return int(np.count_nonzero(np.min(chances, axis=0) < -1e-9))
-
-
-def overdispersion_test(family: Family, statistics: Statistics) -> Test:
-    if family.wider is None:
-        raise FitError(
-            f"The {family.name} family estimates its own spread, so it cannot be overdispersed. "
-            "To see whether the spread follows the model, use plot('residuals')."
-        )
-    if not shows_spread(family, statistics):
-        raise FitError(
-            "Rows of one trial each cannot show overdispersion. If they come in clusters, add a group-level "
-            "term such as (1 | g), or sum them into counts with cbind(...)."
-        )
-    if statistics.df_resid <= 0:
-        raise FitError("The model has no residual degrees of freedom, so overdispersion cannot be seen.")
-    test = chi_squared("Overdispersion", statistics.pearson, statistics.df_resid)
-    return Test(test.name, test.statistic, test.df, test.pvalue, ratio=test.statistic / test.df)
-
-
-def shows_spread(family: Family, statistics: Statistics) -> bool:
-    if family.wider is None or not family.has_trials:
-        return family.wider is not None
-    return family.form.counts and (statistics.grouped_trials or family.estimates_dispersion)

@@ -1,7 +1,7 @@
 """What a fit or a sampler found. Neither form holds any rows, so both can be saved."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 import scipy
 
 from linkfit import limits
-from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.separation import Separation, cancelled, signs
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.inference.wald import critical_value, two_sided_pvalues
@@ -127,13 +126,7 @@ class Estimate(Findings):
     parameters: Array
     covariance: Covariance
     groups: Sequence[GroupEstimate] = ()
-    df: float = np.inf  # of Wald tests and intervals
     joint: JointEffects | None = None
-
-    def __post_init__(self) -> None:
-        if self.df < np.inf == self.covariance.df.value:
-            object.__setattr__(self, "covariance", replace(self.covariance, df=DegreesOfFreedom(self.df)))
-        object.__setattr__(self, "df", self.covariance.df.value)
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         centre = Draws(
@@ -177,9 +170,10 @@ class Estimate(Findings):
         if len(replaced):
             columns = self.covariance.times((np.arange(len(variances))[:, None] == replaced) * 1.0)
             variances = variances + ((2 * columns + changes @ columns[replaced]) * changes).sum(axis=1)
-        return np.where(
-            np.isfinite(self.coefficients), np.sqrt(abs(variances[self.model.parameter_table.positions])), np.nan
-        )
+        variances, known = variances[self.model.parameter_table.positions], np.isfinite(self.coefficients)
+        if self.covariance.df.unmeasured is not None:  # a sandwich that is 0 by construction is no error
+            known &= (variances > 0) | ~self.covariance.df.unmeasured[self.model.parameter_table.positions]
+        return np.where(known, np.sqrt(abs(variances)), np.nan)
 
     def errors_of(self, numbers: Array) -> Array:
         """Some standard errors. With many thousands of levels, a few can be had where all cannot."""
@@ -198,8 +192,8 @@ class Estimate(Findings):
     @cached_property
     def coefficient_df(self) -> Array:
         """The degrees of freedom of each coefficient's test."""
-        df, count = self.covariance.df, len(self.finite)
-        return df.each(self.gradient(np.eye(count))) if df.varies else np.full(count, df.value)
+        df, positions = self.covariance.df, self.model.parameter_table.positions
+        return df.each(self.gradient(np.eye(len(positions)))) if df.varies else df.at(positions)
 
     def reach(self, level: float, df: Array | None = None) -> Any:
         """How many standard errors a Wald interval extends. `df` is that of each, such as `coefficient_df`."""

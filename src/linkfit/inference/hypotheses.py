@@ -19,13 +19,17 @@ from linkfit.numerics.types import Array
 
 Combination = str | Mapping[Name, float] | Sequence[float] | Array
 
+_TESTED_TOGETHER = 2_000  # coefficients; the test takes the cube of their number
 _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix below which it has no inverse
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Test:
-    """A χ² test or, where `df_resid` is given, an F test. `ratio` is the overdispersion test's X² / df."""
+    """A χ² test or, where `df_resid` is given, an F test.
+
+    The overdispersion test also has `ratio`, which is X² / df, and the `method` that gave its p-value.
+    """
 
     __test__ = False
 
@@ -35,12 +39,14 @@ class Test:
     pvalue: float
     df_resid: float | None = None
     ratio: float | None = None
+    method: str | None = None
 
     def __repr__(self) -> str:
         kind = "chi-squared" if self.df_resid is None else "F"
         df = f"{self.df:,.10g}" + ("" if self.df_resid is None else f" and {self.df_resid:,.10g}")
         ratio = "" if self.ratio is None else f", ratio = {self.ratio:.3g}"
-        return f"{self.name}: {kind} = {self.statistic:.5g} on {df} df{ratio}, p = {self.pvalue:.3g}"
+        method = f" ({self.method})" if self.method else ""
+        return f"{self.name}: {kind} = {self.statistic:.5g} on {df} df{ratio}, p = {self.pvalue:.3g}{method}"
 
 
 def chi_squared(name: str, statistic: float, df: float, on_boundary: bool = False) -> Test:
@@ -65,24 +71,48 @@ def _whole(number: float) -> float:
 
 
 def read_combinations(
-    given: Combination | Sequence[Combination], names: Sequence[Name]
+    given: Combination | Sequence[Combination], names: Sequence[Name], references: Sequence[Name] = ()
 ) -> tuple[list[str], Array, Array]:
-    """Labels, weights (a column for each) and constants. `a = b` stands for a - b, and `a = b = c` for two."""
+    """Labels, weights (a column for each) and constants. `a = b` stands for a - b, and `a = b = c` for two.
+
+    The `references` may be named too, and stand for 0.
+    """
     labels, columns = [], []
-    reader = _Reader(names)
+    reader = _Reader([*names, *references])
     for each in _listed(given, names):
         if isinstance(each, Mapping):
             labels.append(" + ".join(f"{weight:g} * {spelled(name)}" for name, weight in each.items()))
             terms = (weight * reader.unit(name) for name, weight in each.items())
-            columns.append(sum(terms, np.zeros(len(names) + 1)))
+            columns.append(sum(terms, np.zeros(len(reader.names) + 1)))
         else:
             found = reader.read(each)
             labels += [each] if len(found) == 1 else [f"{each} ({i + 1})" for i in range(len(found))]
             columns += found
-    if not columns or not all(column[:-1].any() for column in columns):
+    if not columns or not all(column[: len(names)].any() for column in columns):
         raise FormulaError(f"{given!r} involves no coefficient.")
     table = np.column_stack(columns)
-    return labels, table[:-1], table[-1]
+    return labels, table[: len(names)], table[-1]
+
+
+def reference_names(table: ParameterTable) -> list[Name]:
+    """What the coefficients of the factors' reference levels would be called, such as `race[T.white]`."""
+    names: list[Name] = []
+    for block in table.blocks:
+        if (
+            block.term.contrasts == (True,)
+            and not block.term.players
+            and isinstance(levels := block.term.shapes[0], tuple)
+        ):
+            name, part = f"{block.term.name}[T.{levels[0]}]", table.predictors[block.predictor].parameter.name
+            names.append(name if part is None else (part, name))
+    return names
+
+
+def selecting(numbers: Array, count: int) -> Array:
+    """Weights (a column for each) that pick these coefficients out of so many, to be tested together."""
+    if len(numbers) > _TESTED_TOGETHER:
+        raise FitError(f"A Wald test takes at most {_TESTED_TOGETHER:,} coefficients, and this has {len(numbers):,}.")
+    return 1.0 * (np.arange(count)[:, None] == numbers)
 
 
 def is_several(given: Any) -> bool:
@@ -122,7 +152,7 @@ class _Reader:
             forms = [spelled(name), f"`{spelled(name)}`"]
             if isinstance(name, tuple):
                 forms += [repr(name), repr(name).replace("'", '"'), f"{name[0]}:{name[1]}", f"({name[0]},{name[1]})"]
-            for form in forms:
+            for form in forms + [form.replace("[T.", "[") for form in forms if "[T." in form]:
                 self.numbers.setdefault("".join(form.split()), {})[form] = i
         self.lengths = sorted({len(form) for form in self.numbers}, reverse=True)
 
@@ -229,6 +259,12 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None
             "That hypothesis has no finite estimate and variance, so no Wald test. "
             "Without a sandwich, drop1() and lf.anova can test it."
         )
+    freedom = estimate.covariance.df
+    if freedom.unmeasured is not None and np.isnan(freedom.each(estimate.gradient(weights))).any():
+        raise FitError(
+            "Some of it rests on a single cluster or row, whose noise a sandwich cannot measure. "
+            "Merge such levels, or leave them out of the test."
+        )
     scale = np.sqrt(abs(covariance.diagonal())) + 1e-300
     spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     df = int(np.linalg.matrix_rank(weights / scale))
@@ -238,7 +274,7 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None
         )
     statistic = float((((values / scale) @ vectors[:, -df:]) ** 2 / spectrum[-df:]).sum())
     independent = weights if df == weights.shape[1] else (weights / scale) @ vectors[:, -df:]
-    return _referred(statistic, df, estimate.covariance.df.joint(estimate.gradient(independent)))
+    return _referred(statistic, df, freedom.joint(estimate.gradient(independent)))
 
 
 def _referred(statistic: float, df: int, df_resid: float) -> Test:

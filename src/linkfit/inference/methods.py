@@ -7,6 +7,7 @@ from linkfit.inference.multilevel import MarginalLikelihood, RestrictedLikelihoo
 from linkfit.inference.sandwiches import Clustered, RowSandwich, has_fractional_weights
 from linkfit.inference.single_level import Firth, MaximumLikelihood, PoissonForm
 from linkfit.inference.solution import CovarianceEstimator, Estimator, Method
+from linkfit.inference.survey_design import SurveyDesign
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 
@@ -36,14 +37,29 @@ def find_method(spec: Specification, name: str | None = None, quadrature: int | 
 def find_errors(spec: Specification, cov: str | None = None) -> CovarianceEstimator:
     """The estimator of the covariance that `cov=` and the columns in `spec.roles` ask for."""
     check_choice("cov", cov, _COVARIANCES)
-    cluster, is_sandwich = spec.roles.cluster, cov not in (None, "model")
-    if spec.bars and (cluster or is_sandwich):
+    roles, is_sandwich = spec.roles, cov not in (None, "model")
+    if roles.is_survey:
+        _check_survey(spec, is_sandwich)
+        return SurveyDesign()
+    if spec.bars and (roles.cluster or is_sandwich):
         raise OptionError("Group-level terms model the clustering themselves. Use them or cov= and cluster=, not both.")
-    if cluster:
+    if roles.cluster:
         if is_sandwich and cov != "HC0":
             raise OptionError(f"cluster= gives HC0 with the factor G / (G - 1), so it cannot go with cov={cov!r}.")
-        return Clustered((cluster,))
+        return Clustered(tuple(roles.identifiers.values()))
     return RowSandwich(str(cov)) if is_sandwich else CovarianceEstimator()
+
+
+def _check_survey(spec: Specification, is_sandwich: bool) -> None:
+    if spec.bars:
+        raise OptionError(
+            "sampling_weights= and strata= are for models without group-level terms. Give the sampling units as "
+            "cluster= instead."
+        )
+    if is_sandwich:
+        raise OptionError("A survey's errors come from its design, so cov= has nothing to choose. Leave it out.")
+    if spec.roles.second_cluster:
+        raise OptionError("In a survey, cluster= is one column: the units that were drawn at the first stage.")
 
 
 def choose_estimator(problem: Problem, method: Method, cov: str | None = None) -> Estimator:

@@ -16,6 +16,7 @@ from linkfit import limits
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Outputs, Sums
 from linkfit.families.base import Family
+from linkfit.inference.hypotheses import selecting
 from linkfit.model.likelihood import pairs
 from linkfit.model.problem import Problem
 from linkfit.model.two_models import sum_over_pairs
@@ -74,12 +75,6 @@ def restrictions(small: Problem, large: Problem) -> tuple[Array, Array]:
     weights = np.zeros((len(positions), normals.shape[1]))
     weights[free] = normals * sizes[:, None]
     return weights, -origin @ normals
-
-
-def selecting(numbers: Array, count: int) -> Array:
-    """Weights (a column for each) that pick these coefficients out of so many."""
-    limits.check_dense(len(numbers))
-    return 1.0 * (np.arange(count)[:, None] == numbers)
 
 
 def _has_groups_of(large: Problem, small: Problem) -> bool:

@@ -201,11 +201,7 @@ class SingleLevel(Solution):
 
     def reduce_with_rows(self, function: Callable[[Rows, Batch], Any]) -> Any:
         """The sum of a function of each partition's rows and their batch."""
-        problem = self.problem
-        if isinstance(problem.rows, Whole):
-            return function(problem.rows.part, self.batches.part)
-        parts = (problem.model, problem.identified.basis, self.maximum.separation)  # no rows go to the workers
-        return problem.rows.reduce(partial(_with_batch, function, *parts))
+        return reduce_with_rows(self, self.maximum.separation, function)
 
     # Profiles
 
@@ -280,6 +276,14 @@ class PoissonFormSolution(SingleLevel):
 
     def refit(self, problem: Problem) -> Solution:
         return MaximumLikelihood().solve(problem, self.errors)
+
+
+def reduce_with_rows(solution: Solution, separation: Separation | None, function: Callable[[Rows, Batch], Any]) -> Any:
+    problem = solution.problem
+    if isinstance(problem.rows, Whole):
+        return function(problem.rows.part, solution.batches.part)
+    parts = (problem.model, problem.identified.basis, separation)  # no rows go to the workers
+    return problem.rows.reduce(partial(_with_batch, function, *parts))
 
 
 def _with_batch(

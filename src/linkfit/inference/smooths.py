@@ -7,8 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from linkfit.data.partitions import Whole
-from linkfit.design.design import Batch
 from linkfit.engines.laplace.marginal import Mode
 from linkfit.engines.laplace.search import measured_information, positive
 from linkfit.engines.maximum import Maximum
@@ -20,13 +18,12 @@ from linkfit.errors import FitError, OptionError
 from linkfit.inference import smooth_tests
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.multilevel import estimate_effects, spread_errors
-from linkfit.inference.single_level import SingleLevel
+from linkfit.inference.single_level import SingleLevel, reduce_with_rows
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, Statistics
 from linkfit.linalg.information import Dense, Information
 from linkfit.linalg.sparse_cholesky import inverse_entries
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
 _STRAIGHT = 1e-3  # the degrees of freedom of a smooth's rough part, below which it is on its boundary
@@ -149,10 +146,7 @@ class Smoothed(SingleLevel):
         """For each curve, the p-value that it has knots enough."""
         problem = self.problem
         binned = partial(smooth_tests.binned_scores, problem.model, problem.likelihood, self.parameters)
-        if isinstance(problem.rows, Whole):
-            sums = binned(problem.rows.part, self.batches.part)
-        else:
-            sums = problem.rows.reduce(partial(_with_batch, binned, self.rebuild))
+        sums = reduce_with_rows(self, self.found.separation, binned)
         edf, dispersion = [test.edf for test in self.smooth_tests], 1.0 if self.points else self.dispersion
         return smooth_tests.basis_tests(problem.parameter_table.curves, edf, sums, dispersion)
 
@@ -216,8 +210,3 @@ class SmoothedMultilevel(Smoothed):
         errors = spread_errors(criterion.profile.marginal, evaluation.parameters[:last], covariance[:last, :last])
         joint = estimate_effects(self._mode, self.expansion.response, errors)
         return replace(super().estimate, groups=joint.groups, joint=joint)
-
-
-def _with_batch(function: "partial[Array]", rebuild: Any, rows: Rows) -> Array:
-    batch: Batch = rebuild(rows)
-    return function(rows, batch)

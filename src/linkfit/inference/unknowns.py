@@ -45,7 +45,7 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) ->
     """Of the quantities with these gradients (rows)."""
     df = estimate.covariance.df
     if not df.varies:
-        return df.value
+        return df.value if df.unmeasured is None else df.each(gradients[:, : len(estimate.parameters)].T)
     return np.concatenate([df.each(np.nan_to_num(block).T) for block in _in_parameters(estimate, groups, gradients)])
 
 

@@ -116,7 +116,11 @@ class Problem:
         model, roles = self.model, self.model.spec.roles
         kind = SetLikelihood if model.spec.formula.set_columns else Likelihood
         return likelihood_of(
-            self.family, model.outcome_columns, roles.weights is not None, roles.frequencies is not None, kind
+            self.family,
+            model.outcome_columns,
+            roles.weights is not None,
+            bool(roles.frequencies or roles.sampling_weights),
+            kind,
         )
 
     @cached_property

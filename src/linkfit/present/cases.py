@@ -7,8 +7,10 @@ import pandas as pd
 
 from linkfit.inference import diagnostics, simulation
 from linkfit.inference.linear_predictors import LinearPredictors
+from linkfit.inference.sandwiches import Sandwich
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
+from linkfit.results.fit import FitResult
 
 
 class Cases:
@@ -110,9 +112,26 @@ class Cases:
         """The average `x`, `fitted` and `gap`, and the gap's `se`, in equal bins of the baseline or of `along`."""
         x, order = (self.fitted[column], self.baseline[column]) if along is None else (along, along)
         parts = {"x": x, "fitted": self.fitted[column], "gap": self.gaps[column]}
-        table = pd.DataFrame(parts | {"se": self.weights * self.variances[column], "weight": 1.0})
-        sums = table.mul(self.weights, axis=0).groupby(equal_bins(order, bins)).sum()
+        weights = self.weights if self.rows.sampling_weights is None else self.weights * self.rows.sampling_weights
+        which = equal_bins(order, bins)
+        table = pd.DataFrame(parts | {"se": weights * self.variances[column], "weight": 1.0})
+        sums = table.mul(weights, axis=0).groupby(which).sum()
+        if has_sandwich(self.result):
+            gaps = self.gaps[column] - (sums["gap"] / sums["weight"]).loc[which].to_numpy()
+            sums["se"] = np.maximum(sums["se"], self._variances_of_totals(weights * gaps, which))
         return sums.assign(se=sums["se"] ** 0.5).div(sums["weight"], axis=0).drop(columns="weight")
+
+    def _variances_of_totals(self, values: Array, which: Array) -> pd.Series:
+        """Of each bin's total of centred values, as the fit's clusters show it, or its rows if it has none."""
+        codes = {role: factor.codes for role, factor in self.rows.identifiers.items()}
+        outer = [which, codes.pop("strata", np.zeros(self.count))]
+        ways = codes.values() or [np.arange(self.count)]
+        return sum((pd.Series(values).groupby([*outer, way]).sum() ** 2).groupby(level=0).sum() for way in ways)
+
+
+def has_sandwich(result: Result) -> bool:
+    """Whether its errors allow for rows that are dependent, or that vary otherwise than the model says."""
+    return isinstance(result, FitResult) and isinstance(result.estimator.errors, Sandwich)
 
 
 def equal_bins(x: Array, bins: int | None = None) -> Array:

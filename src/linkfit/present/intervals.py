@@ -51,7 +51,7 @@ def spreads(result: Any, level: float) -> pd.DataFrame:
         own = [each.name for each in result.family.constants if each.kind != "coefficient"]
         return of_named_draws(result, [*result.spread_draws(), *own], level)
     groups = result.varcomp_intervals(level, "wald")[COLUMNS]
-    return pd.concat([groups, pd.DataFrame({"estimate": result.aux}, columns=COLUMNS, dtype=float)])
+    return pd.concat([groups, result.aux_intervals(level)[COLUMNS]])
 
 
 def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.writing import PathLike, replacing
-from linkfit.errors import OptionError
+from linkfit.errors import FitError, OptionError
 from linkfit.inference.arguments import check_count
 from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
@@ -15,6 +15,8 @@ from linkfit.present import intervals, tables
 from linkfit.present.summaries import folded
 from linkfit.present.summary import Section, Summary, number
 from linkfit.results.base import Result
+from linkfit.results.criteria import information_criteria
+from linkfit.results.fit import FitResult
 
 
 def table(*results: Result, exponentiate: bool = False, level: float = 0.95, digits: int = 3, **named: Any) -> "Table":
@@ -45,14 +47,14 @@ class Table:
         self._estimates = {name: pd.concat(both) for name, both in parts.items()}
         coefficients, others = zip(*parts.values(), strict=True)
         self._terms = list(dict.fromkeys(term for part in (*coefficients, *others) for term in part.index))
-        measures = pd.DataFrame({name: _measures(result) for name, result in models.items()}, dtype=object)
-        self._measures = measures.dropna(how="all")
+        self._measures, on_measures = _measures(models)
         cells = {
             name: {term: _cell(values, digits) for term, *values in estimates.itertuples()}
             for name, estimates in self._estimates.items()
         }
         self._text = pd.concat([pd.DataFrame(cells, self._terms), self._measures.map(_measure)]).fillna("")
         self._note = f"{'Exponentiated coefficients' if exponentiate else 'Estimates'} with {100 * level:g}% intervals."
+        self._note += on_measures
         if any(map(intervals.is_sampled, models.values())):
             self._note += " A posterior gives its medians."
         if not all(folded(result)[0].all() for result in models.values()):
@@ -101,11 +103,25 @@ def _parameters(result: Result, exponentiate: bool, level: float) -> list[pd.Dat
     return [parts[0], parts[1].rename(index={name: f"{name} (family)" for name in parts[0].index})]
 
 
-def _measures(result: Result) -> dict[str, Any]:
-    family = result.family
-    of_fit = {"Log-likelihood": "loglik", "AIC": "aic", "BIC": "bic"}
-    described = {"Family": f"{family.name}, {family.curve}", "Observations": result.nobs}
-    return described | {name: getattr(result, attribute, np.nan) for name, attribute in of_fit.items()}
+def _measures(models: Mapping[str, Result]) -> tuple[pd.DataFrame, str]:
+    """The rows under the estimates, and a note on them. Likelihoods appear only where `lf.compare` would give them."""
+    described = {
+        name: {"Family": f"{result.family.name}, {result.family.curve}", "Observations": result.nobs}
+        for name, result in models.items()
+    }
+    fits = {name: fit for name, fit in models.items() if isinstance(fit, FitResult) and not np.isnan(fit.loglik)}
+    note = ""
+    try:
+        criteria = information_criteria(list(fits.values())).to_dict("records") if fits else []
+    except FitError:
+        note = " The likelihoods cannot be compared, so they are not shown."
+    else:
+        for name, row in zip(fits, criteria, strict=True):
+            described[name] |= {"Log-likelihood": row["loglik"], "AIC": row["aic"], "BIC": row["bic"]}
+        if any(fit.estimator.method.is_restricted for fit in fits.values()):
+            note = " Log-likelihood, AIC and BIC are those of the maximum-likelihood fits."
+    rows = list(dict.fromkeys(row for each in described.values() for row in each))
+    return pd.DataFrame(described, rows, dtype=object), note
 
 
 def _measure(value: Any) -> str:

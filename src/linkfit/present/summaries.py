@@ -1,16 +1,19 @@
 """The sections of a fit's summary, some of which a posterior's shares."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
-from linkfit.errors import listing
+from linkfit.errors import FitError, listing
 from linkfit.model.census import describe_omissions
 from linkfit.model.parameter_table import spelled
 from linkfit.model.rows import Omissions
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
-from linkfit.results.notes import dispersion_remarks
+from linkfit.results.misfit import dispersion_remarks, incidental_parameters
 
 FOLDED_FROM = 200  # coefficients of one term, which then take one line
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
@@ -20,7 +23,7 @@ def heading(result: Result, method: str) -> Section:
     model, roles = result.model, result.model.spec.roles
     family = f"Family: {model.family.name}, link: {model.family.curve}"
     family += "".join(f", {name} part: ~ {side.text}" for name, side in model.spec.sides.items())
-    given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
+    given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and "cluster" not in role]
     given += [f"subset: {subset.source}"] if (subset := model.spec.subset) else []
     groups = [f"{grouping.name}: {len(grouping.levels):,} levels" for grouping in model.groupings]
     return Section(
@@ -62,12 +65,13 @@ def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]
 
 
 def of_fit(fit: FitResult) -> Summary:
+    misfits = [*dispersion_remarks(fit), incidental_parameters(fit)]
     return Summary(
         [
             heading(fit, method_of(fit)),
             *estimates(fit),
             Section(lines=measures(fit)),
-            Section(lines=[*reading(fit), *map(str, dispersion_remarks(fit.family, fit.measures)), *fit.remarks]),
+            Section(lines=[*reading(fit), *map(str, filter(None, misfits)), *fit.remarks]),
         ]
     )
 
@@ -118,7 +122,7 @@ def _spreads(fit: FitResult) -> pd.DataFrame:
 
 def measures(fit: FitResult) -> list[str]:
     family, statistics = fit.family, fit.measures
-    lines = [", ".join(f"{name}: {number(value, 5)}" for name, value in fit.aux.items())] if fit.aux else []
+    lines = [", ".join(_constants(fit))] if fit.aux else []
     if family.classical and not statistics.points:
         known = f"estimated as {number(fit.dispersion, 5)}" if family.estimates_dispersion else "taken to be 1"
         intercepts = int(np.count_nonzero(~fit.model.parameter_table.slopes))
@@ -127,6 +131,39 @@ def measures(fit: FitResult) -> list[str]:
             f"Null deviance: {number(fit.null_deviance, 5)} on {fit.nobs - intercepts:,} degrees of freedom",
             f"Residual deviance: {number(fit.deviance, 5)} on {fit.df_resid:,} degrees of freedom",
         ]
-    if not family.is_quasi:
-        lines.append(f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}")
+    if family.is_linear_normal and not statistics.points:
+        lines += _overall_test(fit)
+    if not math.isnan(fit.loglik):
+        criteria = f"AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}"
+        if not fit.estimator.method.is_restricted:
+            lines.append(f"Log-likelihood: {fit.loglik:.2f}, {criteria}")
+        elif math.isnan(fit.maximal_loglik):
+            lines.append(f"Restricted log-likelihood: {fit.loglik:.2f}, and by it {criteria}")
+        else:
+            lines.append(f"Restricted log-likelihood: {fit.loglik:.2f}; by maximum likelihood, {criteria}")
     return lines
+
+
+def _constants(fit: FitResult) -> Iterator[str]:
+    """The family's own parameters. As in R, a dispersion goes without its error."""
+    has_errors = not fit.family.estimates_dispersion
+    errors = fit.aux_intervals()["se"] if has_errors else {}
+    for name, value in fit.aux.items():
+        error = errors.get(name, math.nan)
+        yield f"{name}: {number(value, 5)}" + ("" if math.isnan(error) else f" (se {number(error, 3)})")
+
+
+def _overall_test(fit: FitResult) -> list[str]:
+    table = fit.model.parameter_table
+    if table.curves or not 0 < np.count_nonzero(table.slopes) < FOLDED_FROM:
+        return []
+    try:
+        test = fit.wald()
+    except FitError:  # as with fewer clusters than coefficients
+        return []
+    if test.df_resid is None or math.isnan(test.pvalue):
+        return []
+    p = pvalue(test.pvalue)
+    return [
+        f"Overall F: {number(test.statistic)} on {test.df:,} and {test.df_resid:,} df, p {'= ' * ('<' not in p)}{p}"
+    ]

@@ -36,7 +36,7 @@ def _assembled(result: Paired, method: str, sections: Sequence[Section], remarks
 
 def _heading(result: Paired, method: str) -> Section:
     roles = result.model.spec.roles
-    given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and role != "cluster"]
+    given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and "cluster" not in role]
     unit = "Games" if len(result.pairing.outcome) == 1 else "Rows of counts"
     model = "Bradley-Terry, with Davidson's draws" if result.family.constants else "Bradley-Terry"
     if result.pairing.hierarchical:

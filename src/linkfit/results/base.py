@@ -256,8 +256,9 @@ class Result:
         """The mean log-likelihood of held-out rows; higher is better. A posterior averages over its draws first."""
         model, source = self.model, open_data(data)
         check_distribution(model.family, "log scores")
-        exposure, *counts, _ = model.spec.roles
-        roles = Roles(exposure, *(name if name in source.columns else None for name in counts))
+        given = model.spec.roles
+        counts = {role: getattr(given, role) for role in ("weights", "frequencies", "sampling_weights")}
+        roles = Roles(given.exposure, **{role: name for role, name in counts.items() if name in source.columns})
         findings = replace(self.findings, model=replace(model, spec=replace(model.spec, roles=roles)))
         total, count = source.tables(findings.model.spec.columns(), model.label_columns).reduce(
             partial(_log_score, findings)

@@ -1,7 +1,8 @@
 """The numbers of `lf.fit`: estimates, tests and measures of fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,16 +11,25 @@ import pandas as pd
 
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
-from linkfit.engines.maximum import INFINITE
 from linkfit.errors import FitError, check_choice
-from linkfit.inference import comparisons, diagnostics, hypotheses, profiles
+from linkfit.inference import (
+    comparisons,
+    constant_errors,
+    diagnostics,
+    hypotheses,
+    overdispersion,
+    profiles,
+    term_tests,
+)
+from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Draws, Estimate
 from linkfit.inference.hypotheses import Combination, Test
 from linkfit.inference.multilevel import Multilevel
+from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.single_level import SingleLevel
 from linkfit.inference.solution import Estimator, Solution, Statistics
 from linkfit.inference.wald import exponentiated, two_sided_pvalues, wald_table
-from linkfit.model.layout import Name
+from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
@@ -51,7 +61,7 @@ class FitResult(Margins):
         return self._stored_solution
 
     def _series(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, self.model.layout.index, name=name)
+        return pd.Series(values, self.model.parameter_table.index, name=name)
 
     # Estimates
 
@@ -83,21 +93,33 @@ class FitResult(Margins):
     @property
     def vcov(self) -> pd.DataFrame:
         """The coefficients' covariance."""
-        index = self.model.layout.index
+        index = self.model.parameter_table.index
         return pd.DataFrame(self.findings.coefficient_covariance(), index, index)
 
     @property
     def separated(self) -> list[Name]:
         """The coefficients that have no finite estimate."""
-        return [self.model.layout.names[i] for i in np.flatnonzero(self.findings.limits() != 0)]
+        return [self.model.parameter_table.names[i] for i in np.flatnonzero(self.findings.limits() != 0)]
 
     @property
     def aux(self) -> dict[str, float]:
         """The family's own parameters, such as `theta` or `sigma`."""
-        found = self.findings.parameters[self.model.layout.own]
-        own = [math.inf if value == INFINITE else value for value in found]
-        reported = self.family.own_parameters([0.0] * len(self.family.linear) + own)
-        return {name: float(value) for name, value in reported.items()}
+        return reported_constants(self.findings)
+
+    @cached_property
+    @threaded
+    def aux_covariance(self) -> Array:
+        """That of the family's own parameters, on the scale (mostly the logarithm) on which they are fitted."""
+        if not self.family.constants:
+            return np.empty((0, 0))
+        return constant_errors.constants_covariance(self.solution("aux_intervals()"))
+
+    def aux_intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """`aux` with `se`, `lower` and `upper`. They are NaN for one that is fixed or at a limit.
+
+        So they are under a sandwich for the families of R's `glm` and `glm.nb`, since it covers only the coefficients.
+        """
+        return constant_errors.constants_table(self.findings, self.aux_covariance, level)
 
     @threaded
     def tidy(
@@ -125,14 +147,14 @@ class FitResult(Margins):
         a separated coefficient its one finite limit. It rests on the likelihood, so a fit with a sandwich has none.
         """
         check_choice("method", method, ("wald", "profile"))
-        layout, estimate = self.model.layout, self.findings
-        numbers = hypotheses.chosen_numbers(layout, names)
+        table, estimate = self.model.parameter_table, self.findings
+        numbers = hypotheses.chosen_numbers(table, names)
         if method == "profile":
             limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
         else:
             reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
             limits = estimate.coefficients[numbers, None] + np.multiply.outer(reach, [-1, 1])
-        return pd.DataFrame(limits, layout.index[numbers], ["lower", "upper"])
+        return pd.DataFrame(limits, table.index[numbers], ["lower", "upper"])
 
     def contrast(
         self, expression: Combination | Sequence[Combination], *, level: float = 0.95, exponentiate: bool = False
@@ -140,8 +162,10 @@ class FitResult(Margins):
         """A linear combination of coefficients, such as `"a - b"` or `{"a": 1, "b": -1}`, with the columns of `tidy`.
 
         One combination gives a Series, and a list of them a DataFrame. A pair is written `general / write`.
+        A reference level may be named, as in `"race[black] - race[white]"`, and counts as 0.
         """
-        labels, weights, constants = hypotheses.read_combinations(expression, self.model.layout.names)
+        names, references = self.model.parameter_table.names, hypotheses.reference_names(self.model.parameter_table)
+        labels, weights, constants = hypotheses.read_combinations(expression, names, references)
         values, covariance = hypotheses.linear_estimates(self.findings, weights, constants)
         df = self.findings.covariance.df.each(self.findings.gradient(weights))
         table = wald_table(values, np.sqrt(covariance.diagonal()), df, level, labels)
@@ -199,7 +223,9 @@ class FitResult(Margins):
     @threaded
     def measures(self) -> Statistics:
         """The log-likelihood, deviance and other measures of fit, as one record."""
-        return self.solution("This").statistics
+        statistics = self.solution("This").statistics
+        # A survey's weighted log-likelihood is that of no sample.
+        return replace(statistics, loglik=math.nan) if self.model.spec.roles.is_survey else statistics
 
     @cached_property
     @threaded
@@ -215,18 +241,37 @@ class FitResult(Margins):
 
     @property
     def loglik(self) -> float:
-        """The log-likelihood with all its constants; NaN for a quasi family."""
+        """The log-likelihood with all its constants; NaN for a quasi family and for a survey."""
         return self.measures.loglik
+
+    @cached_property
+    @threaded
+    def maximal_loglik(self) -> float:
+        """`loglik` at the maximum over every parameter, which that of a REML fit or a gamma fit is not.
+
+        NaN for such a fit from an older model file, which did not keep it.
+        """
+        is_conventional = self.family.estimates_dispersion and not (
+            self.measures.points or self.family.is_linear_normal
+        )
+        if math.isnan(self.loglik) or not (self.estimator.method.is_restricted or is_conventional):
+            return self.loglik
+        return math.nan if self.problem is None else self.solution("This").at_maximum_likelihood.maximal_loglik
+
+    @property
+    def _loglik_of_criteria(self) -> float:
+        is_refitted = self.estimator.method.is_restricted and not math.isnan(self.maximal_loglik)
+        return self.maximal_loglik if is_refitted else self.loglik
 
     @property
     def aic(self) -> float:
-        """-2 `loglik`, plus 2 for every estimated parameter. `lf.compare` tabulates it."""
-        return 2 * self.measures.parameters - 2 * self.loglik
+        """-2 `loglik`, plus 2 for every estimated parameter. A REML fit's is that of the maximum-likelihood fit."""
+        return 2 * self.measures.parameters - 2 * self._loglik_of_criteria
 
     @property
     def bic(self) -> float:
-        """-2 `loglik`, plus log(`nobs`) for every estimated parameter."""
-        return math.log(self.nobs) * self.measures.parameters - 2 * self.loglik
+        """As `aic`, with log(`nobs`) for every estimated parameter."""
+        return math.log(self.nobs) * self.measures.parameters - 2 * self._loglik_of_criteria
 
     @property
     def deviance(self) -> float:
@@ -245,18 +290,41 @@ class FitResult(Margins):
 
     # Tests
 
-    def overdispersion(self) -> Test:
-        """Pearson's X² against the upper tail of χ² on `df_resid`, with `ratio` = X² / df."""
-        return diagnostics.overdispersion_test(self.family, self.measures)
+    @cached_property
+    @threaded
+    def spread_verdict(self) -> Verdict | None:
+        """The p-value and method of the default `overdispersion()`, if the rows can show any."""
+        return overdispersion.judge_overdispersion(self.solution("overdispersion()"))
 
-    def wald(self, hypothesis: Combination | Sequence[Combination]) -> Test:
-        """Test `"a = b"`, `"a = b = 0"` or a list of such: F where the coefficients have t, else χ².
+    def overdispersion(self, test: str | None = None) -> Test:
+        """Whether the counts vary more than the model allows: Pearson's X² on `df_resid`, with `ratio` = X² / df.
+
+        The default `pvalue` holds its level however small the expected counts are, and `method` names its test.
+        `test="pearson"` gives the textbook's upper tail of χ², which needs large counts.
+        """
+        check_choice("test", test, (None, "pearson"))
+        overdispersion.check_testable(self.family, self.measures)
+        return overdispersion.overdispersion_test(self.measures, None if test else self.spread_verdict)
+
+    def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
+        """Test `"a = b"`, `"a = b = 0"`, a term's name or a list of such: F where the coefficients have t, else χ².
 
         A vector of weights, or a matrix with one in each row, tests that those sums of the coefficients are 0.
+        With no hypothesis it tests all the terms at once, which in a linear model is the overall F.
         """
-        return hypotheses.wald_test(
-            self.findings, *hypotheses.read_combinations(hypothesis, self.model.layout.names)[1:]
-        )
+        if hypothesis is None:
+            return term_tests.overall_test(self.findings)
+        return term_tests.joint_test(self.findings, hypothesis)
+
+    @threaded
+    def anova(self, type: int = 2) -> pd.DataFrame:
+        """A Wald test of each term: `statistic`, `df`, `df_resid`, `pvalue`. It is χ² where `df_resid` is inf, else F.
+
+        Type 2 tests a term after all the others but the interactions that contain it. Type 3 tests it averaged over
+        the levels of the factors that it interacts with, whatever their references, and at 0 of any numbers.
+        """
+        check_choice("type", type, (2, 3))
+        return hypotheses.tabulate_tests(term_tests.term_tests(self.findings, type))
 
     @threaded
     def drop1(self) -> pd.DataFrame:
@@ -301,6 +369,7 @@ class FitResult(Margins):
             solution.parameters,
             solution.inverse,
             solution.dispersion * solution.covered,
+            self.model.spec.roles.sampling_weights is not None,
         )
 
     @threaded
@@ -309,6 +378,15 @@ class FitResult(Margins):
         solution, measures = self.solution("influence()"), self.influence_measures()
         table = self._by_row(solution.problem, solution.batches.map(measures), ["leverage", "cooks_distance"], "")
         return table.assign(weight=self.robust_weights.to_numpy()) if diagnostics.is_robust(self.family) else table
+
+    @threaded
+    def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
+        table = super().check(n, seed, **statistics)
+        if "zeros" in table.index and "zeros" not in statistics:
+            table.loc["zeros"] = overdispersion.zeros_given_estimates(self.solution("check()")) or table.loc["zeros"]
+        return table
+
+    check.__doc__ = Margins.check.__doc__
 
     def poisson_table(self) -> pd.DataFrame:
         """The long table of the Poisson form: each `row` and `category`, its `count`, and the predictors."""

@@ -5,22 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
-from linkfit.families import with_likelihood
-from linkfit.families.base import Family
 from linkfit.inference import diagnostics
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
+from linkfit.inference.sandwiches import weighs_single_responses
 from linkfit.inference.smooths import Smoothed
-from linkfit.inference.solution import Solution, Statistics
+from linkfit.inference.solution import Solution
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
 _PERFECT = 1.0  # a deviance below which every row is on the right side of the curve
 _SMALL_BASIS = 0.001  # a p-value below which a smooth is said to lack knots
-_MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
 
 
 class Remark(NamedTuple):
@@ -105,6 +102,7 @@ def remarks(solution: Solution) -> list[str]:
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", solution.estimate.parameters)
         low = solution.batches.map(weights).reduce(_discounted)
         found.append(f"Rows given less than half the usual weight: {low:,}. robust_weights has each row's.")
+    found += _on_sandwich(solution)
     if isinstance(solution, Smoothed):
         found += _small_bases(solution)
     return found
@@ -130,29 +128,19 @@ def _discounted(weights: Array) -> int:
     return int(np.count_nonzero(weights < 0.5))
 
 
-def dispersion_remarks(family: Family, statistics: Statistics) -> list[Remark]:
-    """The ratio of Pearson's statistic to its degrees of freedom, and what to do if it is far from 1."""
-    if family.estimates_dispersion or not diagnostics.shows_spread(family, statistics) or statistics.df_resid <= 0:
-        return []
-    test = diagnostics.overdispersion_test(family, statistics)
-    assert test.ratio is not None
-    ratio = Remark(f"Dispersion ratio (Pearson's X² / df): {test.ratio:.3g}, p = {test.pvalue:.3g} for overdispersion.")
-    if test.pvalue < 0.05 and test.ratio > 1:
-        wider = with_likelihood(family.wider or ()) if statistics.points else family.wider or ()
-        families = [*map(repr, wider), *filter(None, [family.wider_form])]
-        cures = " or ".join([f"family={each}" for each in families] or ["cov='HC0'", "more terms"])
-        finding = (
-            "Overdispersion: the counts vary more than this model allows, so its standard errors may be too small."
+def _on_sandwich(solution: Solution) -> Iterator[str]:
+    """What the errors took the weights for, and which coefficients they leave without a test."""
+    problem, estimate = solution.problem, solution.estimate
+    if solution.errors.uses_likelihood and weighs_single_responses(problem):
+        yield (
+            f"The weights were taken as counts, so the rows stand for {problem.weight:,.0f} individuals. "
+            "If they are a survey's, give them as sampling_weights= instead."
         )
-        return [ratio, Remark(finding, f"Try {cures}.")]
-    if (
-        test.ratio < _MARKED_UNDERDISPERSION
-        and family.narrower
-        and not statistics.points
-        and scipy.special.chdtr(test.df, test.statistic) < 0.1
-    ):
-        finding = (
-            "Underdispersion: the counts vary less than this model assumes, so its standard errors may be too large."
-        )
-        return [ratio, Remark(finding, f"Try family={family.narrower!r}.")]
-    return [ratio]
+    if estimate.covariance.df.unmeasured is not None:
+        table = problem.parameter_table
+        untested = estimate.covariance.df.unmeasured[table.positions] & np.isfinite(estimate.coefficients)
+        if untested.any():
+            yield (
+                f"No test or interval for {listing(table.names[i] for i in np.flatnonzero(untested))}: a sandwich "
+                "cannot measure the noise of what rests on a single cluster or row."
+            )

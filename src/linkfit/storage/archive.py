@@ -3,6 +3,7 @@
 import math
 import zipfile
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,10 @@ class Writer:
         else:
             self.arrays[name] = np.asarray(values, dtype)
 
+    def adopt(self, folder: str, other: "Writer") -> None:
+        """Take in another writer's arrays, under a folder."""
+        self.arrays |= {f"{folder}/{name}": values for name, values in other.arrays.items()}
+
     def write(self, path: Path, manifest: bytes) -> None:
         check_size(len(manifest), len(manifest) + sum(values.nbytes + 128 for values in self.arrays.values()))
         # A bare ZipInfo has a fixed date, so the file does not tell when it was made.
@@ -72,6 +77,12 @@ class Reader:
     def manifest(self) -> bytes:
         with self.archive.open(MANIFEST) as member:
             return member.read(self.members[MANIFEST].file_size)
+
+    def within(self, folder: str) -> "Reader":
+        """A reader of the arrays under a folder."""
+        inner, prefix = copy(self), f"{folder}/"
+        inner.members = {name[len(prefix) :]: each for name, each in self.members.items() if name.startswith(prefix)}
+        return inner
 
     def has(self, name: str) -> bool:
         return f"{name}.npy" in self.members

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from linkfit import limits
+from linkfit.engines.covariance_difference import CovarianceDifference
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.laplace.satterthwaite import Satterthwaite
 from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, PartialCovariance
@@ -39,6 +40,10 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
     if isinstance(covariance, ShiftedCovariance):
         arrays.put("covariance/origin", covariance.origin)
         return store_covariance(covariance.inner, arrays, with_rows).model_copy(update={"centred": covariance.count})
+    if isinstance(covariance, CovarianceDifference):
+        less = store_covariance(covariance.subtracted, inner := Writer(), with_rows)
+        arrays.adopt("less", inner)
+        return store_covariance(covariance.added, arrays, with_rows).model_copy(update={"less": less})
     if isinstance(covariance, DenseCovariance):
         arrays.put("covariance/matrix", covariance.matrix)
         return CovarianceRecord(form="dense")
@@ -72,9 +77,16 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
 
 def store_degrees_of_freedom(df: DegreesOfFreedom, arrays: Writer) -> bool:
     """Returns whether they are Satterthwaite's, which need more than one number."""
+    if df.unmeasured is not None:
+        arrays.put("covariance/unmeasured", df.unmeasured, TRUTH)
     if isinstance(df, Satterthwaite):
         arrays.put("covariance/changes", df.changes)
     return isinstance(df, Satterthwaite)
+
+
+def restore_degrees_of_freedom(value: float, arrays: Reader, size: int) -> DegreesOfFreedom:
+    name = "covariance/unmeasured"
+    return DegreesOfFreedom(value, unmeasured=arrays.mask(name, size) if arrays.has(name) else None)
 
 
 def restore_satterthwaite(covariance: Covariance, arrays: Reader) -> Satterthwaite:
@@ -147,6 +159,8 @@ def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> C
         free, players = arrays.mask("covariance/free", size), slice(*record.players or (0,))
         solver = _bordered_solver(arrays, free) if record.form == "bordered" else _sparse_solver(arrays, free, players)
         covariance = ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
+    if record.less:
+        covariance = CovarianceDifference(covariance, restore_covariance(record.less, arrays.within("less"), size))
     if not record.centred:
         return covariance
     require(record.centred <= size, "it centres more parameters than it has")

@@ -7,6 +7,7 @@ from linkfit.inference.methods import find_errors, find_method
 from linkfit.inference.multilevel import MarginalLikelihood
 from linkfit.inference.sandwiches import Clustered, RowSandwich
 from linkfit.inference.solution import Estimator
+from linkfit.inference.survey_design import SurveyDesign
 from linkfit.model.specification import Specification
 from linkfit.storage.schema import FitRecord
 
@@ -18,6 +19,8 @@ def store_estimator(estimator: Estimator) -> dict[str, Any]:
         fields["quadrature"] = method.quadrature
     if isinstance(errors, Clustered):
         fields["clusters"] = errors.clusters
+    if isinstance(errors, SurveyDesign):
+        fields |= {"clusters": [errors.clusters], "strata": errors.strata}
     if isinstance(errors, RowSandwich):
         fields["fractional_weights"] = errors.for_fractional_weights
     return fields
@@ -27,6 +30,8 @@ def restore_estimator(record: FitRecord, spec: Specification) -> Estimator:
     errors = find_errors(spec, record.cov)
     if isinstance(errors, Clustered):
         errors = replace(errors, clusters=tuple(record.clusters))
+    if isinstance(errors, SurveyDesign):
+        errors = SurveyDesign(sum(record.clusters), record.strata)
     if isinstance(errors, RowSandwich):
         errors = replace(errors, for_fractional_weights=record.fractional_weights)
     return Estimator(find_method(spec, record.method, record.quadrature), errors)

@@ -1,5 +1,6 @@
 """Each kind of result, to and from a manifest and its arrays."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,9 +8,11 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
+import numpy as np
+
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.solution import Estimator, Statistics
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
@@ -129,6 +132,7 @@ def _restore_omitted(record: OmittedRecord) -> Omissions:
 def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
     estimate = fit.findings
     findings.store_estimate(estimate, arrays)
+    arrays.put("aux_covariance", fit.aux_covariance)
     statistics = {name: getattr(fit.measures, name) for name in StatisticsRecord.model_fields}
     return FitRecord(
         **estimators.store_estimator(fit.estimator),
@@ -137,6 +141,8 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
         covariance=covariances.store_covariance(estimate.covariance, arrays, with_rows),
         statistics=StatisticsRecord(**statistics),
         null_deviance=fit.null_deviance,
+        maximal_loglik=None if math.isnan(fit.maximal_loglik) else fit.maximal_loglik,
+        overdispersion=fit.spread_verdict,
         remarks=fit.remarks,
     )
 
@@ -147,11 +153,20 @@ def _restore_fit(
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
     covariance = covariances.restore_covariance(record.covariance, arrays, model.parameter_table.size)
-    df = covariances.restore_satterthwaite(covariance, arrays) if record.satterthwaite else DegreesOfFreedom(record.df)
+    df = covariances.restore_degrees_of_freedom(record.df, arrays, model.parameter_table.size)
+    if record.satterthwaite:
+        df = covariances.restore_satterthwaite(covariance, arrays)
     estimate = findings.restore_estimate(found, replace(covariance, df=df), arrays)
     fit = kind(estimate, codec.estimator(record, estimate), manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
+    if record.maximal_loglik is not None:
+        fit.maximal_loglik = record.maximal_loglik
+    fit.spread_verdict = Verdict(*record.overdispersion) if record.overdispersion else None
+    shape = [len(model.family.constants)] * 2
+    fit.aux_covariance = (
+        arrays.array("aux_covariance", shape) if arrays.has("aux_covariance") else np.full(shape, np.nan)
+    )
     return fit
 
 

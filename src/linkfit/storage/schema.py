@@ -86,7 +86,9 @@ class ModelRecord(Record):
     sides: list[FormulaRecord]
     family: FamilyRecord
     outcome: OutcomeRecord
-    roles: dict[Literal["exposure", "weights", "frequencies", "cluster"], str]
+    roles: dict[
+        Literal["exposure", "weights", "frequencies", "cluster", "second_cluster", "strata", "sampling_weights"], str
+    ]
     subset: FormulaRecord | None = None
     transforms: dict[str, Scaling | Spline | Polynomial]
     variables: dict[str, Count | list[Label]]
@@ -113,6 +115,7 @@ class CovarianceRecord(Record):
     root_rows: Count = 0
     players: tuple[Count, Count] | None = None  # the range of the abilities, in the sparse form
     centred: Count = 0  # the leading parameters that are measured from covariance/origin
+    less: "CovarianceRecord | None" = None  # one to subtract, whose arrays are under less/
 
 
 class StatisticsRecord(Record):
@@ -132,12 +135,15 @@ class FitRecord(Record):
     cov: Literal["model", "HC0", "HC1", "HC3", "knha"]
     quadrature: Count | None = None
     clusters: list[Count] = []  # how many each clustering column has
+    strata: Count = 1  # of a survey
     fractional_weights: bool = False  # they chose the sandwich
     df: float
     satterthwaite: bool = False  # the degrees of freedom depend on what is tested
     covariance: CovarianceRecord
     statistics: StatisticsRecord
     null_deviance: float
+    maximal_loglik: float | None = None
+    overdispersion: tuple[float, str] | None = None  # the p-value and method; without them, Pearson's
     remarks: list[str]
 
 

@@ -9,14 +9,15 @@ import scipy
 from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
 from linkfit.inference import diagnostics
+from linkfit.inference.estimate import Estimate
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals
-from linkfit.present.cases import Cases
+from linkfit.present.cases import Cases, has_sandwich
 from linkfit.present.figures.checks import BINNED, SCATTERED
 from linkfit.present.report.page import Check
 from linkfit.present.summary import pvalue
 from linkfit.present.wording import figure
-from linkfit.results import notes
+from linkfit.results import misfit, notes
 
 _REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
 _LOO_ROWS = 20_000
@@ -56,16 +57,16 @@ def _of_maximum(fit: Any) -> Iterator[Check]:
         yield Check("Estimation", "note", remark)
     if not fit.remarks:
         yield Check("Estimation", "passed", "The fit converged, with finite estimates and none on a boundary.")
-    if remarks := notes.dispersion_remarks(fit.family, fit.measures):
+    if remarks := misfit.dispersion_remarks(fit):
         yield _dispersion(fit, *remarks)
+    if incidental := misfit.incidental_parameters(fit):
+        yield Check("Many tiny levels", "failed", *incidental)
 
 
 def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
     if departure is None:
-        return Check("Dispersion", "passed", ratio.finding)
-    if not fit.estimator.errors.uses_likelihood:
-        return Check("Dispersion", "note", f"{ratio.finding} The sandwich standard errors do not rest on it.")
-    is_over = fit.overdispersion().ratio > 1  # too little spread only makes the intervals cautious
+        return Check("Dispersion", "passed" if fit.estimator.errors.uses_likelihood else "note", ratio.finding)
+    is_over = fit.overdispersion().pvalue < 0.5  # too little spread only makes the intervals cautious
     return Check(
         "Dispersion", "failed" if is_over else "note", f"{ratio.finding} {departure.finding}", departure.advice
     )
@@ -73,11 +74,14 @@ def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = 
 
 def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
     """`kinds` are the plots that suit the model; a check goes with its plot."""
-    if "rootogram" in kinds or ("predictive" in kinds and result.family.form.counts):
+    if is_sandwiched := has_sandwich(result):
+        finding = "Not tested: a test would take the rows as independent, and the standard errors do not rest on it."
+        yield Check("Distribution", "note", finding)
+    elif "rootogram" in kinds or ("predictive" in kinds and result.family.form.counts):
         yield from _simulated(result)
     if "binned" in kinds:
         yield from _mean(Cases(result, BINNED))
-    if "qq" in kinds and "calibration" not in kinds:
+    if "qq" in kinds and "calibration" not in kinds and not is_sandwiched:
         yield _shape(Cases(result, SCATTERED))
     if "leverage" in kinds:
         yield from _influence(result)
@@ -122,6 +126,10 @@ def _mean(cases: Cases) -> Iterator[Check]:
     if not scores or spare < 1:
         return
     p = min(len(scores) * min(scipy.special.chdtrc(min(len(z) - 2, spare), z @ z) for z in scores), 1.0)
+    if has_sandwich(cases.result):  # clusters tie the bins together, so judge by the worst alone
+        every, estimate = np.concatenate(scores), cases.result.findings
+        assert isinstance(estimate, Estimate)
+        p = min(len(every) * float(estimate.pvalues(every).min()), 1.0)
     outside, bins = sum(int((abs(each) > 1.96).sum()) for each in scores), sum(map(len, scores))
     yield _check(
         "Binned residuals",
