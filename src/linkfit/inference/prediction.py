@@ -15,12 +15,14 @@ from linkfit.errors import OptionError, SeparationWarning, check_choice, listing
 from linkfit.families.base import Family
 from linkfit.families.parameters import Cutpoint
 from linkfit.inference.arguments import check_count
+from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Draws, Estimate, Findings
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.mean_intervals import confidence_limits
 from linkfit.inference.outcome_intervals import outcome_limits, trials_and_weights
 from linkfit.inference.unknowns import GROUPS
 from linkfit.inference.wald import tail_of
+from linkfit.model.parameter_table import Name
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -200,15 +202,18 @@ def _void_undetermined(values: Array, undetermined: Array, rows: Rows) -> Array:
     return np.where(undetermined, np.nan, values)
 
 
-def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: Array, rows: Rows) -> None:
-    """Of rows that rest on an infinite coefficient, unless that only means a simpler model."""
-    estimate = predictors.estimate
-    marked = is_open | np.any([np.broadcast_to(predictors.shifts[j] != 0, rows.count) for j in used], axis=0)
-    if not marked.any():
-        return
+def infinite_coefficients(estimate: Estimate) -> list[Name]:
+    """Those that have no finite estimate, unless that only means a simpler model, such as one with no extra zeros."""
     limits, names = estimate.limits(), estimate.model.parameter_table.names
     infinite = {names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
-    if not predictors.family.boundary(infinite):
+    return (
+        [] if not infinite or estimate.model.family.boundary(infinite, reported_constants(estimate)) else list(infinite)
+    )
+
+
+def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: Array, rows: Rows) -> None:
+    marked = is_open | np.any([np.broadcast_to(predictors.shifts[j] != 0, rows.count) for j in used], axis=0)
+    if marked.any() and (infinite := infinite_coefficients(predictors.estimate)):
         warn(
             f"The predictions for {_first(marked, rows)}, rest on coefficients with no finite estimate "
             f"({listing(infinite, 3)}). They are limits, such as a probability of exactly 0, or NaN where there is "

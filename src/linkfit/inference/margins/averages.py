@@ -15,14 +15,13 @@ from linkfit.data.columns import Dates, Factor
 from linkfit.data.table import Table
 from linkfit.design.matrix import Column
 from linkfit.engines.separation import NO_MOVE, limit_shifts
-from linkfit.errors import OptionError
 from linkfit.formula.derivatives import slope_in
 from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.inference.estimability import undetermined
 from linkfit.inference.estimate import Draws, Estimate
 from linkfit.inference.linear_maps import Block, Inputs, LinearMap, VarianceBlock, fixed_blocks, group_blocks
 from linkfit.inference.margins.quantities import Quantities
-from linkfit.inference.margins.terms import ModelTerms, constant_column
+from linkfit.inference.margins.terms import ModelTerms, constant_column, numbers_of
 from linkfit.inference.responses import Evaluated
 from linkfit.inference.unknowns import Unknowns, unknown_starts
 from linkfit.numerics.expressions import Value
@@ -248,17 +247,6 @@ class AveragedRows:
             for m, slope in by_input.items():
                 np.multiply(np.ravel(slope), self.weights, out=weights[m][at])
         return weights
-
-
-def numbers_of(table: Table, name: str) -> Array:
-    """A column that the model takes as numbers, or as a count of days."""
-    column = table[name]
-    if not isinstance(column, Factor):
-        return column.days if isinstance(column, Dates) else column
-    try:
-        return np.array(column.levels, float)[column.codes]
-    except ValueError:
-        raise OptionError(f"{name!r} must hold numbers, since the model takes it as a number.") from None
 
 
 def _moves(linear: LinearMap, direction: Draws | None) -> Inputs:

@@ -1,94 +1,147 @@
 """What the fitted rows say of each predictor's column, and how much each row counts for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from operator import add
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from linkfit.data.columns import Dates, Factor
 from linkfit.data.labels import Label, in_sorted_order
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
+from linkfit.design.matrix import Column
 from linkfit.families.outcome import require
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
-from linkfit.inference.margins.terms import factor_of
+from linkfit.inference.margins.terms import bare_column, numbers_of
 from linkfit.inference.outcome_intervals import trials_of
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
-_GLANCE = 100  # rows, which are enough to show that most columns hold more than 0 and 1
+_GRID_STEPS = 12  # at most
+_SKEWED = 100  # the largest value over the smallest
 
 
 class ColumnSummary(NamedTuple):
-    """A column of numbers has a mean, in days if it holds dates. Any other has levels."""
+    """A column of numbers has a mean and a grid of round values, in days if it holds times. Any other has levels."""
 
-    mean: float = np.nan
+    mean: float = 0.0
+    grid: tuple[float, ...] = ()
     is_binary: bool = False
-    is_dates: bool = False
+    times: Literal["dates", "durations", None] = None
     levels: tuple[Label, ...] = ()
 
+    @property
+    def base(self) -> float:
+        """The value to set others against: the 0 of 0 and 1, or else the round one nearest to the mean."""
+        return 0.0 if self.is_binary else min(self.grid, key=lambda value: abs(value - self.mean))
 
-@dataclass(frozen=True)
-class _Sums:
-    """The same for some of the rows, with totals in place of means."""
-
-    weight: float
-    columns: dict[str, ColumnSummary]
-
-    def __add__(self, other: "_Sums") -> "_Sums":
-        if not (self.weight and other.weight):
-            return self if self.weight else other
-        pairs = {name: (a, other.columns[name]) for name, a in self.columns.items()}
-        columns = {
-            name: ColumnSummary(a.mean + b.mean, a.is_binary and b.is_binary, a.is_dates, _united(a.levels, b.levels))
-            for name, (a, b) in pairs.items()
-        }
-        return _Sums(self.weight + other.weight, columns)
+    def as_values(self, numbers: Sequence[float]) -> list[Any]:
+        """Numbers as values of the column."""
+        if self.times is None:
+            return list(numbers)
+        durations = pd.to_timedelta(numbers, unit="D")
+        return list(durations if self.times == "durations" else pd.Timestamp(0) + durations)
 
 
-def _united(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[Label, ...]:
-    return first if first == second else tuple(in_sorted_order({*first, *second}))
+class _Tally(NamedTuple):
+    """One column in some of the rows."""
+
+    total: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+    is_binary: bool = True
+    times: Any = None
+    levels: tuple[Label, ...] = ()
+
+    def __add__(self, other: Any) -> "_Tally":
+        alike = self.levels == other.levels or not (self.levels and other.levels)
+        levels = self.levels or other.levels if alike else tuple(in_sorted_order({*self.levels, *other.levels}))
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return _Tally(
+            self.total + other.total, *ends, self.is_binary and other.is_binary, self.times or other.times, levels
+        )
+
+
+def unsummarized(model: Model) -> list[str]:
+    """The columns in the formulas that are not factors of the model, which has the levels of those."""
+    factors = {
+        bare_column(node) for name, node in model.spec.variables.items() if isinstance(model.shapes[name], tuple)
+    }
+    columns = (name for formula in model.spec.formulas for name in formula.predictor_columns)
+    return [name for name in dict.fromkeys(columns) if name not in factors]
 
 
 def summarize_columns(model: Model, parts: Partitions[Rows]) -> dict[str, ColumnSummary]:
-    """Of the columns in the formulas that are not factors of the model, which has the levels of those."""
-    names = [name for formula in model.spec.formulas for name in formula.predictor_columns]
-    names = [name for name in dict.fromkeys(names) if factor_of(model, name) is None]
-    sums = parts.reduce(partial(_sums, model, names)) if names else _Sums(1.0, {})
-    return {name: each._replace(mean=each.mean / sums.weight) for name, each in sums.columns.items()}
+    names = unsummarized(model)
+    if not names:
+        return {}
+    weight, *tallies = parts.reduce(partial(_tallies, model, names), lambda a, b: list(map(add, a, b)))
+    summaries = {name: ColumnSummary(levels=each.levels) for name, each in zip(names, tallies, strict=True)}
+    for name, (total, low, high, is_binary, times, levels) in zip(names, tallies, strict=True):
+        if weight and not levels:
+            grid = (0.0, 1.0) if is_binary else _round_values(low, high, total / weight)
+            summaries[name] = ColumnSummary(total / weight, grid, is_binary, times)
+    return summaries
 
 
-def _sums(model: Model, names: Sequence[str], rows: Rows) -> _Sums:
+def _tallies(model: Model, names: Sequence[str], rows: Rows) -> list[Any]:
+    """The rows' total weight, and then each column's tally."""
     weights = repeats(model, rows)
-    columns = {}
-    for name in names:
-        column = rows.table[name]
-        if isinstance(column, Factor) and not all(type(level) in (int, float) for level in column.levels):
-            columns[name] = ColumnSummary(levels=tuple(rows.keep(column).used()))
-            continue
-        x = rows.keep(column.days) if isinstance(column, Dates) else rows.numbers(name_node(name))
-        is_binary = all(((part == 0) | (part == 1)).all() for part in (x[:_GLANCE], x))
-        total = x.sum() if weights is None else x @ weights
-        columns[name] = ColumnSummary(float(total), is_binary, isinstance(column, Dates))
-    return _Sums(float(rows.count if weights is None else weights.sum()), columns)
+    nodes = [
+        node for root in model.spec.variables.values() for node in root.walk() if node.calls("interaction", "ability")
+    ]
+    crossed = {bare_column(child) for node in nodes for child in node.children}
+
+    def tally(name: str) -> _Tally:
+        column = rows.table.factor(name) if name in crossed else rows.table[name]
+        if not rows.count:
+            return _Tally()
+        if isinstance(column, Factor) and (name in crossed or not all(type(x) in (int, float) for x in column.levels)):
+            return _Tally(levels=tuple(rows.keep(column).used()))
+        x = rows.keep(numbers_of(rows.table, name))
+        low, high = float(x.min()), float(x.max())
+        is_binary = low >= 0 and high <= 1 and bool(((x == 0) | (x == 1)).all())
+        times = (
+            "durations" if rows.table.series[name].dtype.kind == "m" else "dates" if isinstance(column, Dates) else None
+        )
+        return _Tally(float(x.sum() if weights is None else x @ weights), low, high, is_binary, times)
+
+    return [float(rows.count if weights is None else weights.sum()), *rows.table.each(tally, names)]
+
+
+def _round_values(low: float, high: float, mean: float) -> tuple[float, ...]:
+    """About ten within a range: evenly spaced or, if the column is positive and very skewed, growing."""
+    if not 0 < high - low < np.inf:
+        return (mean,)
+    if low > 0 and high > _SKEWED * low and high > 5 * mean:
+        decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
+        values = np.outer(decades, [1, 2, 5] if len(decades) <= 5 else [1, 3]).ravel()
+    else:
+        decade = 10.0 ** np.floor(np.log10((high - low) / _GRID_STEPS))
+        step = next(decade * multiple for multiple in (1, 2, 5, 10) if decade * multiple * _GRID_STEPS >= high - low)
+        step = max(step, 1.0) if low.is_integer() and high.is_integer() and high > low + 1 else step
+        values = step * np.arange(np.floor(low / step), high / step + 1)
+    rounded = (float(f"{value:.13g}") for value in values)
+    return tuple(dict.fromkeys(value for value in rounded if low <= value <= high)) or (mean,)
 
 
 def counting_columns(model: Model) -> list[str]:
     """The columns that say how many individuals a row stands for."""
     roles = model.spec.roles
     trials = [roles.weights, *(model.spec.formula.outcome_columns if model.spec.outcome_parts else ())]
-    named = [roles.frequencies, getattr(roles, "sampling_weights", None), *(trials if model.family.has_trials else ())]
+    named = [roles.frequencies, roles.sampling_weights, *(trials if model.family.has_trials else ())]
     return [name for name in named if name is not None]
 
 
 def repeats(model: Model, rows: Rows) -> Array | None:
     """Each row's frequency times its sampling weight, or None if the table has neither."""
     roles = model.spec.roles
-    return _product(rows, [roles.frequencies, getattr(roles, "sampling_weights", None)])
+    return _product(rows, [roles.frequencies, roles.sampling_weights])
 
 
 def individuals(model: Model, rows: Rows) -> Array:
@@ -98,7 +151,24 @@ def individuals(model: Model, rows: Rows) -> Array:
         factors.append(_product(rows, [model.spec.roles.weights]))
         if model.spec.outcome_parts and not np.isnan(trials := rows.keep(trials_of(model, rows.table))).all():
             factors.append(np.nan_to_num(trials))
-    return np.prod([np.ones(rows.count), *(each for each in factors if each is not None)], axis=0)
+    given = [each for each in factors if each is not None]
+    return reduce(np.multiply, given) if given else np.ones(rows.count)
+
+
+def exposure_column(model: Model) -> str | None:
+    """That of `exposure=`, or else of an `offset(log(x))` that stands for it."""
+    offsets = model.spec.formula.offsets
+    is_logarithm = len(offsets) == 1 and offsets[0].calls("log") and len(offsets[0].children) == 1
+    written = bare_column(offsets[0].children[0]) if is_logarithm and model.family.curve.name == "log" else None
+    return model.spec.roles.exposure or written
+
+
+def exposures(model: Model, rows: Rows) -> tuple[Array, Column]:
+    """Each row's weight, precisions too, and the exposure of each unit of that weight."""
+    weights, name = individuals(model, rows), exposure_column(model)
+    if not model.family.has_trials and (precisions := _product(rows, [model.spec.roles.weights])) is not None:
+        weights = weights * precisions
+    return weights, 1.0 if name is None else rows.numbers(name_node(name))
 
 
 def _product(rows: Rows, names: Sequence[str | None]) -> Array | None:

@@ -21,6 +21,7 @@ from linkfit.inference.margins.columns import individuals
 from linkfit.inference.margins.many_levels import level_totals, pays_to_interpolate
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, constant_column
+from linkfit.inference.prediction import infinite_coefficients
 from linkfit.inference.unknowns import Unknowns
 from linkfit.model.parameter_table import name_index
 from linkfit.model.rows import Rows
@@ -193,6 +194,8 @@ def _effects(
     else:
         effects = (after.quantities - before.quantities.scaled(np.repeat(is_step, columns))).scaled(1 / found.weight)
     is_infinite = ~np.isclose(after.at_limit, before.at_limit * is_step, rtol=1e-12, atol=0)
+    if is_infinite.any() and isinstance(estimate := averaging.unknowns.findings, Estimate):
+        is_infinite &= bool(infinite_coefficients(estimate))
     effects = effects.voided(errors=np.repeat(is_infinite, columns))
     return effects[np.arange(len(effects)).reshape(-1, columns).T.ravel()], is_infinite
 

@@ -9,13 +9,15 @@ import pandas as pd
 
 from linkfit.data.columns import Dates, Factor, from_series
 from linkfit.data.labels import as_label
+from linkfit.data.table import Table
 from linkfit.design.matrix import Column, Matrix
-from linkfit.errors import DataError, suggestion
+from linkfit.errors import DataError, OptionError, suggestion
 from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node, name_node
 from linkfit.inference.linear_maps import FixedBlock
 from linkfit.model.model import Model
+from linkfit.numerics.types import Array
 from linkfit.terms.coding import CodedTerm
 
 
@@ -129,3 +131,14 @@ def factor_of(model: Model, name: str) -> str | None:
         return name
     factors = (variable for variable, shape in model.shapes.items() if isinstance(shape, tuple))
     return next((variable for variable in factors if bare_column(model.spec.variables[variable]) == name), None)
+
+
+def numbers_of(table: Table, name: str) -> Array:
+    """A column that the model takes as numbers, or as a count of days."""
+    column = table[name]
+    if not isinstance(column, Factor):
+        return column.days if isinstance(column, Dates) else column
+    try:
+        return np.array(column.levels, float)[column.codes]
+    except ValueError:
+        raise OptionError(f"{name!r} must hold numbers, since the model takes it as a number.") from None
