@@ -41,6 +41,8 @@ def as_json(result: Any, exponentiate: bool) -> str:
     if isinstance(result, Fit):
         fields |= {"separated": list(map(spelled, result.separated)), "aux": result.aux}
         fields |= {"varcomp": result.varcomp.to_dict(), **{name: getattr(result, name) for name in _MEASURES}}
+        if result.smooth_tests:
+            fields["smooths"] = _records(result.smooths, "term")
     else:
         fields["divergences"] = result.divergences
     if hasattr(result, "ranking"):

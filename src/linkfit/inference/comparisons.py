@@ -30,7 +30,7 @@ def single_deletions(solution: Solution) -> dict[Name, Test]:
 
 def _deletion(solution: Solution, term: Name, coefficients: Array) -> Test:
     problem = solution.problem
-    if not solution.errors.uses_likelihood:
+    if not solution.errors.uses_likelihood or problem.model.spec.smooths:
         return _wald_deletion(solution, term, coefficients)
     if solution.method.is_penalized:
         return _penalised_deletion(solution, coefficients)
@@ -90,7 +90,7 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
             return None
         if larger.estimate.separation is not None and crossed_rows(larger):
             return None  # the likelihood rose only by making a category's probability negative
-        if not solution.errors.uses_likelihood:
+        if not solution.errors.uses_likelihood or problem.model.spec.smooths:
             return wald_test_or_nan(name, lambda: wald_test(larger.estimate, *restrictions(problem, larger.problem)))
         return chi_squared(
             "Proportional odds", 2 * (larger.value - solution.value), larger.counted[0] - solution.counted[0]
@@ -107,6 +107,11 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
 def nested_test(first: Solution, second: Solution) -> Test:
     """The test of the smaller of two fits against the larger."""
     check_same_rows(first.problem, second.problem)
+    if first.problem.model.spec.smooths or second.problem.model.spec.smooths:
+        raise FitError(
+            "Fits with smooths choose their own penalties, so their likelihood ratio has no known distribution. "
+            "Use smooths or anova() on the larger, or lf.compare for AIC."
+        )
     small, large = sorted((first, second), key=lambda solution: solution.counted[0])
     df = large.counted[0] - small.counted[0]
     if df == 0 or not is_nested(small.problem, large.problem):

@@ -67,6 +67,7 @@ class Findings:
 class Sampled(Findings):
     values: Draws  # chain after chain
     chains: int
+    smoothness: Array | None = None  # (draws, spreads): those of each curve in turn
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         total = len(self.values.parameters)

@@ -6,6 +6,7 @@ from linkfit.errors import OptionError, check_choice
 from linkfit.inference.multilevel import MarginalLikelihood, RestrictedLikelihood
 from linkfit.inference.sandwiches import Clustered, RowSandwich, has_fractional_weights
 from linkfit.inference.single_level import Firth, MaximumLikelihood, PoissonForm
+from linkfit.inference.smooths import MarginalSmoothing, RestrictedSmoothing
 from linkfit.inference.solution import CovarianceEstimator, Estimator, Method
 from linkfit.inference.survey_design import SurveyDesign
 from linkfit.model.problem import Problem
@@ -13,16 +14,25 @@ from linkfit.model.specification import Specification
 
 _SINGLE_LEVEL: dict[str, Method] = {method.name: method for method in (MaximumLikelihood(), Firth(), PoissonForm())}
 _MULTILEVEL = {kind.name: kind for kind in (MarginalLikelihood, RestrictedLikelihood)}
+_SMOOTHING = {kind.name: kind for kind in (RestrictedSmoothing, MarginalSmoothing)}
 _COVARIANCES = (None, "model", "HC0", "HC1", "HC3")
 
 
 def find_method(spec: Specification, name: str | None = None, quadrature: int | None = None) -> Method:
     """The method of this name for such a model. It needs no rows, so a bad option is refused before they are read."""
     if name is None:  # maximum likelihood understates the spreads where the groups are few
-        name = "reml" if spec.bars and spec.family.is_linear_normal else "ml"
+        name = "reml" if spec.smooths or (spec.bars and spec.family.is_linear_normal) else "ml"
     check_choice("method", name, _SINGLE_LEVEL | _MULTILEVEL)
     if quadrature is not None and not (isinstance(quadrature, int | np.integer) and quadrature >= 1):
         raise OptionError(f"quadrature must be a whole number of points, 1 for Laplace, not {quadrature!r}.")
+    if spec.smooths:
+        if name not in _SMOOTHING:
+            raise OptionError(
+                f"method={name!r} takes no smooths. Use 'reml' or 'ml', or ns(x, df=4) for a fixed spline."
+            )
+        if quadrature not in (None, 1):
+            raise OptionError("A model with smooths is fitted by Laplace's approximation. Leave quadrature= out.")
+        return _SMOOTHING[name](with_groups=bool(spec.bars))
     if spec.bars:
         if name not in _MULTILEVEL:
             raise OptionError(f"method={name!r} takes no group-level terms. For shrinkage, use lf.sample.")
@@ -30,7 +40,7 @@ def find_method(spec: Specification, name: str | None = None, quadrature: int | 
     if quadrature is not None:
         raise OptionError("quadrature= is for a model with a group-level term such as (1 | group). Leave it out.")
     if name not in _SINGLE_LEVEL:
-        raise OptionError(f"method={name!r} is for a Gaussian model with a group-level term such as (1 | group).")
+        raise OptionError(f"method={name!r} is for smooths, or a Gaussian model with a group-level term.")
     return _SINGLE_LEVEL[name]
 
 

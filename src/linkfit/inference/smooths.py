@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.engines.laplace.marginal import Mode
 from linkfit.engines.laplace.search import measured_information, positive
-from linkfit.engines.maximum import Maximum
+from linkfit.engines.maximum import Maximum, first_search
 from linkfit.engines.newton import Ascent, Point
 from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed
 from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile
@@ -26,6 +26,7 @@ from linkfit.linalg.sparse_cholesky import inverse_entries
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
+_EXACT = 1e-18  # a share of the outcome's variance that is only rounding error
 _STRAIGHT = 1e-3  # the degrees of freedom of a smooth's rough part, below which it is on its boundary
 
 
@@ -36,6 +37,12 @@ class RestrictedSmoothing(Method):
     name, title = "reml", "penalized likelihood, with smoothness by REML"
     is_penalized = True
     integrates_all: ClassVar[bool] = True
+
+    with_groups: bool = False
+
+    @property
+    def needs_all_rows(self) -> bool:  # type: ignore[override]
+        return self.with_groups
 
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
         found = maximize_smoothed(problem, self.integrates_all)
@@ -147,6 +154,8 @@ class Smoothed(SingleLevel):
         problem = self.problem
         binned = partial(smooth_tests.binned_scores, problem.model, problem.likelihood, self.parameters)
         sums = reduce_with_rows(self, self.found.separation, binned)
+        if self.totals[1] <= _EXACT * problem.census.rows * first_search(problem)[0].unit:
+            return [math.nan] * len(self.smooth_tests)
         edf, dispersion = [test.edf for test in self.smooth_tests], 1.0 if self.points else self.dispersion
         return smooth_tests.basis_tests(problem.parameter_table.curves, edf, sums, dispersion)
 

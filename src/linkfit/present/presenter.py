@@ -48,6 +48,8 @@ class Presenter:
             if is_whole_story or "probabilities" in kinds:
                 numbers = [column for column in columns if naming.factor_levels(model, column) is None]
                 return "effects", {"x": (numbers or columns)[0]}
+        if "smooths" in kinds:
+            return "smooths", {"term": model.parameter_table.curves[0].name}
         if "groups" in kinds and not len(estimates.slopes(result)):
             return "groups", {"group": model.groupings[0].name, "effect": model.groupings[0].effects[0]}
         return "ratios" if "ratios" in kinds and len(estimates.slopes(result)) else "coefficients", {}

@@ -78,7 +78,11 @@ def of_fit(fit: FitResult) -> Summary:
 
 def method_of(fit: FitResult) -> str:
     points, family = fit.measures.points, fit.family
-    method = fit.estimator.method.title if not family.is_quasi else "quasi-likelihood"
+    method = (
+        fit.estimator.method.title
+        if not family.is_quasi
+        else "penalized " * bool(fit.smooth_tests) + "quasi-likelihood"
+    )
     if points and not family.is_linear_normal:
         method += ", by Laplace's approximation" if points == 1 else f", by adaptive quadrature with {points} points"
     return method
@@ -87,7 +91,11 @@ def method_of(fit: FitResult) -> str:
 def estimates(fit: FitResult, players: bool = True) -> list[Section]:
     shown, lines = folded(fit, players)
     coefficients = coefficient_section(fit, shown, lines) if players or shown.any() else Section(lines=lines)
-    return [coefficients, Section("Group-level spread", _spreads(fit) if fit.measures.points else None)]
+    return [
+        coefficients,
+        Section("Smooths", _smooths(fit) if fit.smooth_tests else None),
+        Section("Group-level spread", _spreads(fit) if fit.measures.points else None),
+    ]
 
 
 def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
@@ -104,7 +112,7 @@ def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> 
         **({"df": (f"{value:.1f}" for value in df)} if estimate.covariance.df.varies else {}),
         f"{letter} value": (f"{value:.3f}".replace("nan", "NaN") for value in statistics),
         f"Pr(>|{letter}|)": map(pvalue, pvalues),
-        "": (next((stars for below, stars in _STARS if value < below), "") for value in pvalues),
+        "": map(_stars, pvalues),
     }
     table = pd.DataFrame(
         {name: list(cells) for name, cells in columns.items()}, fit.model.parameter_table.index[chosen], dtype=object
@@ -113,6 +121,22 @@ def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> 
     if source := fit.estimator.errors.describe():
         lines.append(source)
     return Section("Coefficients", table, lines)
+
+
+def _smooths(fit: FitResult) -> pd.DataFrame:
+    table, name = fit.smooths, "F" if np.isfinite(fit.findings.covariance.df.value) else "Chi.sq"
+    columns = {
+        "edf": table["edf"].map("{:.2f}".format),
+        "Test df": table["df"].map("{:.2f}".format),
+        name: table["statistic"].map(number),
+        "p-value": table["pvalue"].map(pvalue),
+        "": table["pvalue"].map(_stars),
+    }
+    return pd.DataFrame(columns)
+
+
+def _stars(value: float) -> str:
+    return next((stars for below, stars in _STARS if value < below), "")
 
 
 def _spreads(fit: FitResult) -> pd.DataFrame:
@@ -129,7 +153,7 @@ def measures(fit: FitResult) -> list[str]:
         lines += [
             f"Dispersion parameter {known}",
             f"Null deviance: {number(fit.null_deviance, 5)} on {fit.nobs - intercepts:,} degrees of freedom",
-            f"Residual deviance: {number(fit.deviance, 5)} on {fit.df_resid:,} degrees of freedom",
+            f"Residual deviance: {number(fit.deviance, 5)} on {round(fit.df_resid, 1):,} degrees of freedom",
         ]
     if family.is_linear_normal and not statistics.points:
         lines += _overall_test(fit)

@@ -27,6 +27,8 @@ from linkfit.inference.hypotheses import Combination, Test
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.single_level import SingleLevel
+from linkfit.inference.smooth_tests import SmoothTest
+from linkfit.inference.smooths import Smoothed
 from linkfit.inference.solution import Estimator, Solution, Statistics
 from linkfit.inference.wald import exponentiated, two_sided_pvalues, wald_table
 from linkfit.model.parameter_table import Name
@@ -172,6 +174,21 @@ class FitResult(Margins):
         table = exponentiated(table) if exponentiate else table
         return table if hypotheses.is_several(expression) or len(table) > 1 else table.iloc[0]
 
+    @cached_property
+    @threaded
+    def smooth_tests(self) -> list[SmoothTest]:
+        """What `smooths` tabulates, and a model file keeps."""
+        solution = self.solution("This") if self.model.parameter_table.curves else None
+        return solution.smooth_tests if isinstance(solution, Smoothed) else []
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """For each smooth, its effective degrees of freedom (`edf`) and the test that it is 0 everywhere.
+
+        `statistic` is χ² on `df` degrees of freedom, or F where the coefficients have t.
+        """
+        return pd.DataFrame(self.smooth_tests, columns=SmoothTest._fields).set_index("name").rename_axis(None)
+
     # Group-level terms
 
     @property
@@ -183,12 +200,15 @@ class FitResult(Margins):
 
     @threaded
     def varcomp_intervals(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
-        """`varcomp` with `se`, `lower` and `upper`. "wald" works on log sd and Fisher's z, and needs no rows."""
+        """`varcomp` with `se`, `lower` and `upper`. "wald" works on log sd and Fisher's z, and needs no rows.
+
+        A model with smooths has no profile, and gives Wald's.
+        """
         check_choice("method", method, ("wald", "profile"))
         values, groups = self.varcomp, self.findings.groups
         se = np.concatenate([[], *(group.spread_se for group in groups)])
         is_sd = np.array([each.kind == "sd" for g in self.model.groupings for each in g.penalty.parameters], bool)
-        if method == "profile" and groups:
+        if method == "profile" and groups and not self.model.spec.smooths:
             solution = self.solution("A profile")
             assert isinstance(solution, Multilevel)
             each = [(f, i) for f, group in enumerate(groups) for i in range(len(group.spread_se))]
@@ -279,9 +299,9 @@ class FitResult(Margins):
         return self.measures.deviance
 
     @property
-    def df_resid(self) -> int:
-        """The residual degrees of freedom."""
-        return int(self.measures.df_resid)
+    def df_resid(self) -> float:
+        """The residual degrees of freedom: a whole number, unless the model has smooths."""
+        return self.measures.df_resid if self.model.spec.smooths else int(self.measures.df_resid)
 
     @property
     def dispersion(self) -> float:

@@ -72,6 +72,9 @@ class PosteriorResult(Margins):
         for name, draws in self._constants().items():
             if np.ndim(draws):  # a predictor, too, may be called sigma
                 named[f"{name} (family)" if name in named else name] = draws
+        if self.findings.smoothness is not None:
+            spreads = (each.name for curve in self.model.parameter_table.curves for each in curve.penalty.parameters)
+            named |= zip(spreads, self.findings.smoothness.T, strict=True)
         return named | self.spread_draws()
 
     def _constants(self) -> dict[str, Any]:

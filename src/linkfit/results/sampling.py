@@ -107,9 +107,13 @@ def draw(
         with progress("Sampling again" if attempt else "Sampling", steps) as tick:
             chains.warm_up(warmup, acceptance, tick)
             run = chains.sample(settings.kept, thin, tick)
-        values = Draws(*wiring.split(run.draws.reshape(-1, wiring.recorded)))
+        recorded = run.draws.reshape(-1, wiring.recorded)
+        values, smoothness = (
+            Draws(*wiring.split(recorded)),
+            recorded[:, -len(smooths.spreads) :] if space.curves else None,
+        )
         common = (model, problem.identified.basis, space.estimated, None)
-        sampled = Sampled(*common, values, settings.chains, unseen=unseen_direction(problem))
+        sampled = Sampled(*common, values, settings.chains, smoothness, unseen=unseen_direction(problem))
         sampling = Sampling(settings.sampler, warmup, thin, priors, statistics_of(run.reports), settings.prior_only)
         result = kind(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)
         # So few draws would fail the checks however well they were made.

@@ -82,7 +82,10 @@ def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) ->
     return Estimate(**vars(found), parameters=parameters, covariance=covariance, groups=groups, joint=joint)
 
 
-def store_draws(draws: Draws, arrays: Writer) -> None:
+def store_draws(sampled: Sampled, arrays: Writer) -> None:
+    draws = sampled.values
+    if sampled.smoothness is not None:
+        arrays.put("draws/smoothness", sampled.smoothness)
     arrays.put("draws/parameters", draws.parameters)
     for f, (effects, roots, spreads) in enumerate(zip(*draws[1:], strict=True)):
         arrays.put(f"draws/{f}/effects", effects)
@@ -98,4 +101,8 @@ def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> S
         effects.append(arrays.array(f"draws/{f}/effects", [total, count, len(grouping.levels)]))
         roots.append(arrays.array(f"draws/{f}/roots", [total, count, count]))
         spreads.append(_restore_spreads(f"draws/{f}/spreads", grouping, roots[-1], arrays))
-    return Sampled(**vars(found), values=Draws(parameters, effects, roots, spreads), chains=chains)
+    count = sum(curve.penalty.size for curve in found.model.parameter_table.curves)
+    smoothness = arrays.array("draws/smoothness", [total, count]) if count else None
+    return Sampled(
+        **vars(found), values=Draws(parameters, effects, roots, spreads), chains=chains, smoothness=smoothness
+    )

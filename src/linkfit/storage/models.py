@@ -15,6 +15,7 @@ from linkfit.model.specification import Roles, Specification
 from linkfit.storage import families
 from linkfit.storage.archive import require
 from linkfit.storage.schema import FormulaRecord, Label, ModelRecord, Polynomial, Scaling, Spline
+from linkfit.storage.smooths import restore_smooths, store_smooths
 from linkfit.terms.coding import Shape
 
 _TRANSFORM_RECORDS: dict[str, type[Scaling | Polynomial | Spline]] = {
@@ -39,6 +40,7 @@ def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRec
         variables={name: shape if isinstance(shape, int) else list(shape) for name, shape in model.shapes.items()},
         groups={name: list(levels) for name, levels in model.group_levels.items()},
         coefficients=model.parameter_table.names,  # type: ignore[arg-type]
+        smooths=store_smooths(model),
     )
 
 
@@ -48,6 +50,7 @@ def restore_model(record: ModelRecord, spec: Specification) -> Model:
     states = {text: _restore_state(name, record.transforms[text]) for text, name in calls.items()}
     require(record.variables.keys() == spec.variables.keys(), "its variables are not those of its formula")
     shapes = {name: _restore_shape(node, record.variables[name], states) for name, node in spec.variables.items()}
+    states |= restore_smooths(record.smooths or {}, spec, shapes)
     grouped = dict.fromkeys(term_name(bar.group) for bar in spec.bars)
     require(record.groups.keys() == grouped.keys(), "its groups are not those of its formula")
     groups = {name: _distinct(name, record.groups[name]) for name in grouped}

@@ -13,6 +13,7 @@ import numpy as np
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Estimate, Findings
 from linkfit.inference.overdispersion import Verdict
+from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import Estimator, Statistics
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
@@ -144,6 +145,7 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
         maximal_loglik=None if math.isnan(fit.maximal_loglik) else fit.maximal_loglik,
         overdispersion=fit.spread_verdict,
         remarks=fit.remarks,
+        smooths=[*fit.smooth_tests] or None,
     )
 
 
@@ -167,12 +169,15 @@ def _restore_fit(
     fit.aux_covariance = (
         arrays.array("aux_covariance", shape) if arrays.has("aux_covariance") else np.full(shape, np.nan)
     )
+    fit.smooth_tests = [SmoothTest(*each) for each in record.smooths or ()]
+    names = [curve.name for curve in model.parameter_table.curves]
+    require([test.name for test in fit.smooth_tests] == names, "its smooths' tests are not those of its formula")
     return fit
 
 
 def _store_posterior(posterior: PosteriorResult, arrays: Writer) -> PosteriorRecord:
     sampled, sampling = posterior.findings, posterior.sampling
-    findings.store_draws(sampled.values, arrays)
+    findings.store_draws(sampled, arrays)
     types = {name: _STATISTIC_TYPES[values.dtype.kind] for name, values in sampling.statistics.items()}
     for name, dtype in types.items():
         arrays.put(f"sampler/{name}", sampling.statistics[name], dtype)

@@ -81,6 +81,21 @@ class Spline(Record):
     degree: Count | None = None
 
 
+class SplineRecord(Record):
+    """The basis of one of a smooth's variables: each function's values at the knots, and its roughness."""
+
+    knots: list[Finite]
+    values: list[list[Finite]]
+    roughness: list[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
+
+
+class SmoothRecord(Record):
+    """A smooth's bases, and the means by which its columns are centred."""
+
+    bases: list[SplineRecord]
+    means: list[Finite] | None = None
+
+
 class ModelRecord(Record):
     formula: FormulaRecord
     sides: list[FormulaRecord]
@@ -94,6 +109,7 @@ class ModelRecord(Record):
     variables: dict[str, Count | list[Label]]
     groups: dict[str, list[Label]]
     coefficients: list[Name]
+    smooths: dict[str, SmoothRecord] | None = None
 
 
 # What was found
@@ -120,7 +136,7 @@ class CovarianceRecord(Record):
 
 class StatisticsRecord(Record):
     nobs: float
-    parameters: Count
+    parameters: Count | Annotated[float, Field(ge=0, allow_inf_nan=False)]  # smooths count by their edf
     df_resid: Finite
     loglik: float
     deviance: float
@@ -145,6 +161,7 @@ class FitRecord(Record):
     maximal_loglik: float | None = None
     overdispersion: tuple[float, str] | None = None  # the p-value and method; without them, Pearson's
     remarks: list[str]
+    smooths: list[tuple[str, float, float, float, float]] | None = None  # name, edf, statistic, df, pvalue
 
 
 class PosteriorRecord(Record):

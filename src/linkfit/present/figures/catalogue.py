@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from linkfit.present.canvas import Panel
-from linkfit.present.figures import checks, curves, estimates
+from linkfit.present.figures import checks, curves, estimates, smooths
 from linkfit.present.intervals import is_sampled
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
@@ -54,6 +54,7 @@ _FLAT = Scope(
     "fits without group-level terms",
 )
 _GROUPED = Scope(lambda r: bool(r.model.groupings), "regressions with group-level terms")
+_SMOOTHED = Scope(lambda r: bool(r.model.spec.smooths), "regressions with smooths")
 _SAMPLED = Scope(is_sampled, "posteriors")
 
 
@@ -83,6 +84,9 @@ PLOTS = {
     ),
     "probabilities": PlotKind(
         curves.effects, _CATEGORIES, True, "Each category's probability as one variable changes and the others do not."
+    ),
+    "smooths": PlotKind(
+        smooths.smooths, _SMOOTHED, False, "Each smooth's own part of the predictor. An edf of 1 is a straight line."
     ),
     "groups": PlotKind(
         estimates.groups,
