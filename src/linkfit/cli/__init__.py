@@ -54,7 +54,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 def _run(arguments: Sequence[str]) -> None:
     command = parse(arguments)
-    module = command.name if command.name in ("predict", "example") else "fitting"
+    module = command.name if command.name in ("predict", "example", "compile") else "fitting"
     import_module(f"linkfit.cli.{module}").run(command)
     try:
         sys.stdout.flush()

@@ -192,7 +192,11 @@ def _example(parser: _Parser) -> None:
     flag("--csv", None, "print the example's data instead")
 
 
-_COMMANDS = {each.__name__[1:]: each for each in (_fit, _sample, _meta, _paired, _predict, _example)}
+def _compile(parser: _Parser) -> None:
+    """Compile the inner loops now, so that no fit waits for that."""
+
+
+_COMMANDS = {each.__name__[1:]: each for each in (_fit, _sample, _meta, _paired, _predict, _example, _compile)}
 
 
 def _positionals(parser: _Parser, usage: str, **helps: str) -> None:

@@ -1,0 +1,46 @@
+"""`linkfit compile`: run one job of each kind that needs compiled code, so that no later fit waits for it."""
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import linkfit as lf
+from linkfit.cli.parser import Command
+
+_ROWS = 60_000  # enough for the compiled pass
+
+# Numba compiles a function for the types that it is called with, so real calls are the sure way to name them.
+JOBS: dict[str, Callable[[pd.DataFrame], Any]] = {
+    "large fits": lambda rows: lf.fit("y ~ x + C(few)", rows, "binomial").summary(),
+    "sampling": lambda rows: lf.sample("y ~ x + (1 | few)", rows[:200], "binomial", chains=1, draws=20, seed=0),
+    "group effects": lambda rows: lf.fit("z ~ x + (1 | many) + (1 | hundreds)", rows).summary(),
+    "huge factors": lambda rows: lf.fit("z ~ x + C(many) + C(other)", rows).summary(),
+    "series": lambda rows: lf.fit("z ~ ar1(many)", rows[:20_000]).predict(rows[:9], interval="confidence"),
+    "matched sets": lambda rows: lf.fit("y ~ x + strata(many)", rows, "binomial"),
+    "smooths": lambda rows: lf.fit("z ~ s(x)", rows),
+    "many small fits": lambda rows: lf.fit_each("y ~ x", rows, "binomial", by="many"),
+}
+
+
+def run(command: Command) -> None:
+    rows = _simulated()
+    for name, job in JOBS.items():
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=lf.LinkfitWarning):
+            job(rows)
+        print(f"{name}: ready ({time.perf_counter() - start:.1f} s)", flush=True)
+
+
+def _simulated() -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    factors = {
+        name: rng.integers(0, count, _ROWS)
+        for name, count in (("few", 10), ("hundreds", 850), ("many", 2_500), ("other", 2_500))
+    }
+    x, *effects = rng.normal(size=_ROWS), *(rng.normal(size=_ROWS)[codes] / 2 for codes in factors.values())
+    z = np.sin(x) + sum(effects) + rng.logistic(size=_ROWS)
+    return pd.DataFrame({"x": x, "z": z, "y": z > 0, **factors})
