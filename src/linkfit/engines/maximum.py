@@ -11,6 +11,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
+from linkfit.engines.mixtures import highest_peak
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
 from linkfit.engines.warm_start import warm_start
@@ -68,6 +69,8 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     start, point = feasible_start(problem, objective, _starts(problem, search, guess))
     first = replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else replace(search, strides=True)
     ascent = newton(objective, start, first, point)
+    if problem.family.mixing_predictor is not None:
+        ascent = highest_peak(problem, ascent, guess, search)
     if ascent.converged and not _nearing_limits(problem, ascent.parameters, search.free, SATURATED):
         return Maximum(ascent, search, batches)
     on_edge = not ascent.decrement < _STALLED and likelihood.softens
@@ -202,5 +205,10 @@ def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
     own_values = zip(family.constants, changes, strict=True)
     particular = (own.vanishing if change < -8 and own.vanishing else own.weak for own, change in own_values)
     general = "The likelihood may have no finite maximum: try fewer terms, another family or link, or lf.sample."
+    if family.dispersion is not None:
+        general = (
+            f"Where few rows inform it, {family.auxiliary[0].name} can run to 0 or infinity, as in a level whose mean "
+            "fits its only row exactly. Use fewer terms in dispersion=, merge rare levels, or use lf.sample."
+        )
     advice = next(filter(None, particular), general)
     return FitError(f"The fit did not converge{f': {listing(moving)} would not settle' if moving else ''}. {advice}")

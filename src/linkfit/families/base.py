@@ -57,6 +57,7 @@ class Family(GlmConventions, Wording):
     precision_weights: ClassVar[bool] = False  # a prior weight divides the variance, rather than repeats the row
     # Whether `bounds` depend on the outcome alone, so that group effects cannot change what is separated.
     has_fixed_bounds: ClassVar[bool] = True
+    mixing_predictor: ClassVar[int | None] = None  # that of a mixture's share, along which there may be several peaks
 
     link: str | Link | None = field(default=None, kw_only=True)
     form: Form = field(default=Form(), kw_only=True, repr=False)
@@ -238,15 +239,15 @@ class Family(GlmConventions, Wording):
     def spread_bounds(self, y: Values, eta: Values, uncertain: Value) -> list[Bound]:
         """Those on the first auxiliary predictor, which a row lifts once it has all but reached a limit.
 
-        Only the rows marked `uncertain` resist more spread: the others lose nothing by it.
+        The rows not marked `uncertain` have a probability of 1, and bound the spread only if they owe that to it.
         """
         j, limits = len(self.main_parameters), self.auxiliary[0].limits if self.dispersion else ()
+        if not limits:
+            return [Bound({j: side}, margin=0.0) for side in (1, -1)]
         reached = {1: 0.0, -1: 0.0} | {limit.side: indicator(limit.side * eta[j] > SATURATED) for limit in limits}
-        if limits:
-            wider = -limits[0].side
-            reached[wider] = maximum(reached[wider], 1 - uncertain)
-            reached[-wider] = reached[-wider] * uncertain
-        return [Bound({j: side}, 1 - reached[-side], SATURATED * reached[side]) for side in (1, -1)]
+        bounds = [Bound({j: side}, uncertain * (1 - reached[-side]), SATURATED * reached[side]) for side in (1, -1)]
+        away = -limits[0].side
+        return [*bounds, Bound({j: away}, (1 - uncertain) * indicator(away * eta[j] > 2))]
 
     def all_bounds(self, y: Values, eta: Values) -> list[Bound]:
         """Those on every predictor that can run off to infinity."""

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from linkfit.families.base import Values
 from linkfit.families.links import Link
-from linkfit.numerics.expressions import Value, exp, indicator, total
+from linkfit.numerics.expressions import Value, exp, indicator, total, where
 from linkfit.numerics.special import logsumexp
 
 # In the rows marked 1, the likelihood vanishes if the sum of these cuts goes to infinity with this sign.
@@ -89,7 +89,9 @@ class Adjacent(OrdinalKind):
     links = ("logit",)
 
     def log_chances(self, link: Link, cuts: Values) -> Values:
-        utilities = [0.0, *accumulate(-cut for cut in cuts)]
+        # A cut at its limit is drawn in, so that the finite ones are not lost in the sums.
+        steps = [where(abs(cut) < 1e20, -cut, where(cut < 0, 1e5, -1e5)) for cut in cuts]
+        utilities = [0.0, *accumulate(steps)]
         normaliser = logsumexp(utilities)
         return [utility - normaliser for utility in utilities]
 

@@ -11,9 +11,11 @@ from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, Robit
 from linkfit.families.outcome import Form, Outcome, Survey
 from linkfit.families.parameters import Limit, Parameter
-from linkfit.numerics.expressions import Value, exp, indicator, log, where
+from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
 from linkfit.numerics.special import log_multinomial, log_rising, times
 from linkfit.numerics.types import Array
+
+_LEAST_SHAPE = 1e-90  # of a beta distribution, so that the third derivatives stay finite
 
 
 @dataclass(frozen=True)
@@ -181,8 +183,8 @@ class BetaBinomial(Binomial):
 
     def loglik(self, y: Values, eta: Values) -> Value:
         phi = exp(self.log_spread(eta))
-        pairs = zip(y, self._chances(eta), strict=True)
-        rising = sum(where(count > 0, log_rising(phi * chance, count), 0.0) for count, chance in pairs)
+        shapes = [maximum(phi * chance, _LEAST_SHAPE) for chance in self._chances(eta)]
+        rising = sum(where(count > 0, log_rising(shape, count), 0.0) for count, shape in zip(y, shapes, strict=True))
         return super().loglik(y, eta) + rising - log_rising(phi, self.trials(y))
 
     def guess(self, y: Values, averages: Values) -> Values:

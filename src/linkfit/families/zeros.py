@@ -103,6 +103,7 @@ class ZeroInflated(ZeroModel):
     title = "Zero-inflated"
     notation = "is 0 with probability π, and otherwise {0.inner.notation}"
     wraps = (Poisson, NegBin, NegBin1, Binomial, BetaBinomial)
+    mixing_predictor = 1
 
     def settled(self, survey: Survey) -> Self:
         family = super().settled(survey)

@@ -100,11 +100,12 @@ class Likelihood:
     def softens(self) -> bool:
         return self.family.softened([1.0] * self.columns, 0.0) is not None
 
-    @kernel(extra=lambda *_: 1)
-    def firth(self, row: Row) -> Outputs:
-        """With the leverages (the extra column) held still, this has the gradient of Firth's adjusted score."""
+    @kernel(extra=lambda _, softened: 1 + softened)
+    def firth(self, row: Row, softened: bool) -> Outputs:
+        """With the leverages (the first extra column) held still, this has the gradient of Firth's adjusted score."""
         adjustment = times(row.extra[0], 0.5 * self.family.curve.log_slope(row.eta[0]))
-        return self.derivatives(row, self.value(row) + adjustment, (0,), 2)
+        y = self.family.softened(row.y, row.extra[1]) if softened else None
+        return self.derivatives(row, self.value(row._replace(y=y or row.y)) + adjustment, (0,), 2)
 
     @property
     def inferred(self) -> tuple[int, ...]:

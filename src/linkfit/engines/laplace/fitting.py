@@ -13,6 +13,7 @@ from linkfit.engines.laplace import identifiability
 from linkfit.engines.laplace.edges import climb_inside, is_clear_of_edges
 from linkfit.engines.laplace.gaussian import GaussianMarginal, ProfiledGaussian, is_served
 from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mixtures import highest_mixture
 from linkfit.engines.laplace.peaks import other_peaks
 from linkfit.engines.laplace.restricted import Restricted
 from linkfit.engines.laplace.search import (
@@ -39,7 +40,7 @@ from linkfit.terms.markov import Markov
 _TOLERANCE = 1e-7  # of Newton's decrement, before a last step that is not evaluated
 _SMALL_SYSTEM, _SMALL_TOLERANCE = 500, 1e-9  # effects; with few, the steps cost little and converge less sharply
 _RUNNING_OFF = 1e-10  # the decrement down to which coefficients are followed on their way to infinity
-_LARGEST_START = 8.0  # of a constant's logarithm; beyond it, the single-level fit was on its way to a limit
+_LARGEST_START = 8.0  # from a constant's guess; beyond it, the single-level fit was on its way to a limit
 _KEEPS_DIGITS = 1e-7  # the least share of the sum of squares that the effects may leave, if it is found by subtraction
 
 
@@ -115,12 +116,14 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
     start = marginal.pack(fixed, marginal.first_thetas(fixed))
     identifiability.check_unabsorbed(problem, marginal, start, coefficients)
     marginal.use_points(points or 1)
-    search = _search(problem, np.append(free, np.ones(len(start) - len(free), bool)))
-    ascent, search = _highest_peak(problem, marginal, start, search, coefficients)
+    free = np.append(free, np.ones(len(start) - len(free), bool))
+    ascent, search = _highest_peak(problem, marginal, start, _search(problem, free), coefficients)
+    if problem.family.mixing_predictor is not None:
+        ascent, search = highest_mixture(problem, marginal, (ascent, search), start, _search(problem, free))
     if points is None and _suits_quadrature(marginal, ascent.parameters):
         ascent, search = settle_points(problem, marginal, ascent, search)
     if not problem.family.has_fixed_bounds:
-        separation, search = _separate_at_maximum(problem, marginal, ascent, search)
+        separation, search = _separate_at_maximum(problem, marginal, ascent, search, coefficients)
         if separation is not None:
             marginal = marginal.on(_at_limit(problem, separation))
             ascent, search = climb(problem, marginal, ascent.parameters, search)
@@ -187,7 +190,7 @@ def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
         free, separation = maximum.search.free.copy(), maximum.separation
         if separation is not None:  # a constant such as the chance of a draw may be part of it
             constants = constants[separation.direction[constants] == 0]
-        is_moderate = free[constants] & (fixed[constants] < _LARGEST_START)
+        is_moderate = free[constants] & (abs(fixed[constants] - identified.solution[constants]) < _LARGEST_START)
         fixed[constants] = np.where(is_moderate, fixed[constants], identified.solution[constants])
         free[constants] = True
     return fixed, free, separation
@@ -208,12 +211,14 @@ def _with_dispersion(problem: Problem, batch: Batch, fixed: Array) -> Array:
 
 
 def _separate_at_maximum(
-    problem: Problem, marginal: Marginal, ascent: Ascent, search: Search
+    problem: Problem, marginal: Marginal, ascent: Ascent, search: Search, coefficients: Array
 ) -> tuple[Separation | None, Search]:
     """Let whatever is running off go further, then look for separation with the group effects at their modes."""
     closer = replace(search, tolerance=_RUNNING_OFF, iterations=30, finishes=False)
     parameters = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, closer).parameters
     mode = marginal.mode(*marginal.unpack(parameters))
     assert mode is not None
-    separation, free = separate(problem, Whole(marginal.conditional(mode)), mode.fixed, search.free)
+    free = search.free.copy()
+    free[: len(coefficients)] |= coefficients  # some may have been held at a mixture's limit
+    separation, free = separate(problem, Whole(marginal.conditional(mode)), mode.fixed, free)
     return separation, replace(search, free=free)

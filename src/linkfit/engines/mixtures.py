@@ -1,0 +1,137 @@
+"""Look for a higher peak of a mixture's likelihood, which can have several.
+
+Zeros can be put down to a structural cause or to a low mean, and a predictor in both parts can trade one for the
+other. So the search starts again with the structural zeros absent, rare, and rising either way along each of
+their predictors. On large data it does that on some of the rows, and takes only the rival peaks to all of them.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.partitions import Partitions, Streamed, Whole
+from linkfit.design.design import Batch
+from linkfit.engines.newton import Ascent, Search, newton, objective_of
+from linkfit.families.base import SATURATED
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+
+_ROWS, _ROWS_PER_PARAMETER = 2_000, 20  # that are enough to show where the peaks lie
+_RARE, _ABSENT = 0.05, 1e-9  # shares of structural zeros
+_TILT = 0.88  # the share at one standard deviation along a predictor, if it were a half at the mean
+_DIRECTIONS = 4
+_NEAR_LIMIT = 6.0
+# Log-likelihoods: a gap that tells two peaks apart, and one on some rows that all the rows might reverse.
+_DISTINCT, _REVERSIBLE = 1e-3, 4.0
+# If the most extreme rows happen to be zeros, a step in the zero part fits them exactly. Chance gives such a step
+# up to about this much, so only a larger gain makes it the answer.
+_GAIN_OF_A_STEP = 3.0
+
+
+class Rival(NamedTuple):
+    """Another peak on some of the rows."""
+
+    parameters: Array
+    free: Array  # without the mixture's coefficients, if its share is held at 0
+    lead: float  # over the peak already known
+
+
+def highest_peak(problem: Problem, first: Ascent, guess: Array, search: Search) -> Ascent:
+    """`first`, or the end of an ascent that gets higher."""
+    objective = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.searched, 2))
+    source = problem.batches if problem.sample is None else problem.sample.map(problem.identified.basis.batch)
+    some, best = some_rows(problem, source), first
+    least_lead = 0.0 if some.reduce(_count) == problem.census.rows else -_REVERSIBLE
+    for rival in rival_peaks(problem, some, first.parameters, guess, search):
+        if rival.lead > least_lead:
+            found = newton(objective, rival.parameters, search)
+            needed = _GAIN_OF_A_STEP if _is_step(problem, some, found) else _DISTINCT
+            best = found if found.value > best.value + needed * search.unit else best
+    return best
+
+
+def rival_peaks(
+    problem: Problem, some: Partitions[Batch], known: Array, guess: Array, search: Search
+) -> Iterator[Rival]:
+    """The peaks on these rows, other than the one near the `known` parameters."""
+    objective = objective_of(some, problem.likelihood.ascent(problem.likelihood.searched, 2))
+    rough = replace(search, tolerance=1e-5, iterations=25, patient=True, finishes=False)
+    heights = [newton(objective, known, rough).value]
+    for start, free in _other_starts(problem, guess, search.free, some):
+        found = newton(objective, start, replace(rough, free=free))
+        if min(abs(found.value - height) for height in heights) > _DISTINCT * search.unit:
+            heights.append(found.value)
+            lead = (found.value - heights[0]) / search.unit
+            if lead > _GAIN_OF_A_STEP or not _is_step(problem, some, found):
+                yield Rival(found.parameters, free, lead)
+
+
+def _other_starts(
+    problem: Problem, guess: Array, free: Array, some: Partitions[Batch]
+) -> Iterator[tuple[Array, Array]]:
+    """The guess with other shares of structural zeros, and with each constant near a limit; and what to vary."""
+    table, j = problem.parameter_table, problem.family.mixing_predictor
+    assert j is not None
+    link, blocks = problem.family.parameters[j].link, [block for block in table.blocks if block.predictor == j]
+    mixing, slopes = np.zeros((2, table.size), bool)
+    mixing[table.positions[table.mask(blocks)]] = True
+    slopes[table.positions[table.slopes]] = True
+    mixing &= free
+    _, totals, gram, _ = some.reduce(problem.normal_equations(flat=True))
+    if not mixing.any() or (solver := gram.factorize(mixing) or gram.factorize(mixing, 1e-8)) is None:
+        return
+    constant, rows = solver.solve(totals), some.reduce(_count)  # the coefficients that come nearest to 1 in every row
+    others = np.where(mixing, 0.0, guess)
+    rare = others + link.guess(_RARE) * constant
+    yield others + link.guess(_ABSENT) * constant, free & ~mixing
+    yield rare, free
+    for direction in _directions(mixing & slopes, gram.diagonal()):
+        centred = direction - constant * (direction @ totals) / rows
+        if (variance := centred @ (gram @ centred[:, None])[:, 0] / rows) > 0:
+            tilt = centred * (link.guess(_TILT) - link.guess(0.5)) / math.sqrt(variance)
+            yield from ((rare + tilt, free), (rare - tilt, free))
+    for position, parameter in zip(table.constants, problem.family.constants, strict=True):
+        for limit in parameter.limits[:1] if free[position] else ():
+            yield np.where(np.arange(table.size) == position, limit.side * _NEAR_LIMIT, guess), free
+
+
+def _directions(slopes: Array, squares: Array) -> Array:
+    """Each of a few slopes alone, or else random mixtures of many."""
+    chosen = np.flatnonzero(slopes & (squares > 0))
+    few = len(chosen) <= _DIRECTIONS
+    weights = np.eye(len(chosen)) if few else np.random.default_rng(0).normal(size=(_DIRECTIONS, len(chosen)))
+    directions = np.zeros((len(weights), len(slopes)))
+    directions[:, chosen] = weights / np.sqrt(squares[chosen])
+    return directions
+
+
+def _is_step(problem: Problem, some: Partitions[Batch], ascent: Ascent) -> bool:
+    """Whether an ascent is running off to where some rows are certain to be structural zeros."""
+    j, parameters = problem.family.mixing_predictor, ascent.parameters
+    if j is None or (ascent.converged and not ascent.linear):
+        return False
+    highest = some.reduce(lambda batch: np.max(batch.design.predictors(parameters)[j], initial=-np.inf), max)
+    with np.errstate(all="ignore"):
+        return bool(problem.family.parameters[j].link.log_complement(highest) < -SATURATED)
+
+
+def some_rows(problem: Problem, batches: Partitions[Batch]) -> Partitions[Batch]:
+    """Enough of these rows, in memory, to stand for them all."""
+    wanted, rows = max(_ROWS, _ROWS_PER_PARAMETER * problem.parameter_table.size), batches.reduce(_count)
+    if rows < 2 * wanted and isinstance(batches, Whole):
+        return batches
+    parts = batches.reduce(partial(_thinned, 1.0 if rows < 2 * wanted else wanted / rows))
+    return Whole(parts[0]) if len(parts) == 1 else Streamed(parts.__iter__)
+
+
+def _count(batch: Batch) -> int:
+    return batch.design.rows
+
+
+def _thinned(share: float, batch: Batch) -> list[Batch]:
+    rows = batch.design.rows
+    return [batch.take(np.sort(np.random.default_rng(0).choice(rows, math.ceil(share * rows), replace=False)))]
