@@ -26,7 +26,7 @@ _HOMES = {
     "api.compare": ("anova", "compare"),
     "api.fit": ("fit",),
     "api.fit_each": ("fit_each",),
-    "api.meta": ("meta_analysis",),
+    "api.meta": ("meta_analysis", "network_meta", "diagnostic_meta"),
     "api.sample": ("sample",),
     "api.paired": ("paired",),
     "data.files": ("read",),
@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from linkfit.api.fit import fit
     from linkfit.api.fit_each import fit_each
     from linkfit.api.load import load
-    from linkfit.api.meta import meta_analysis
+    from linkfit.api.meta import diagnostic_meta, meta_analysis, network_meta
     from linkfit.api.paired import paired
     from linkfit.api.sample import sample
     from linkfit.data.files import read

@@ -15,6 +15,7 @@ GROUP_EFFECTS = 30  # for each level of one grouping factor
 QUADRATURE_POINTS = 150
 QUADRATURE_NODES = 10_000  # points to the power of the effects
 TABLE_ROWS = 5_000_000  # of a table of means, pairs or relativities
+TREATMENTS = 300  # of a network
 CHAINS = 256
 DRAWN_NUMBERS = 500_000_000  # chains × draws × parameters, or rows × replicates: 4 GB
 MODEL_FILE_BYTES = 8 * 2**30  # unpacked

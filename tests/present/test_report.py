@@ -185,5 +185,6 @@ def test_a_meta_analysis_does_not_read_out_its_mean_in_the_year_0(tmp_path):
         fit = lf.meta_analysis(data, **arms, method="ml", model="normal", moderators="year")
         return fit.report(tmp_path / "report.html").read_text("utf-8")
 
-    assert "outside their range" in page(trials)
-    assert "On average with moderators of 0" in page(trials.assign(year=trials["year"] - 1980))
+    text = page(trials)
+    assert "depends on the moderators" in text
+    assert "On average" not in text

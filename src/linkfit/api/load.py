@@ -4,11 +4,24 @@ from typing import Any
 
 from linkfit.data.writing import PathLike
 from linkfit.fitted import Fit, Posterior
+from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.fitted import MetaFit, MetaPosterior
+from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
 from linkfit.ratings.fitted import PairedFit, PairedPosterior
 from linkfit.storage import files
 
-_CLASSES = (Fit, Posterior, MetaFit, MetaPosterior, PairedFit, PairedPosterior)
+_CLASSES = (
+    Fit,
+    Posterior,
+    MetaFit,
+    MetaPosterior,
+    NetworkFit,
+    NetworkPosterior,
+    AccuracyFit,
+    AccuracyPosterior,
+    PairedFit,
+    PairedPosterior,
+)
 
 
 def load(path: PathLike) -> Any:

@@ -1,28 +1,27 @@
-"""`lf.meta_analysis`."""
+"""`lf.meta_analysis`, `lf.network_meta` and `lf.diagnostic_meta`."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from linkfit.api.options import checks_options
 from linkfit.data.sources import open_data
+from linkfit.data.table import check_columns
 from linkfit.engines.mcmc.assignment import Priors
-from linkfit.errors import FitError, OptionError, check_choice
-from linkfit.inference.arguments import generator
-from linkfit.inference.estimate import Sampled
-from linkfit.inference.methods import find_method
-from linkfit.inference.solution import Estimator
+from linkfit.errors import OptionError, check_choice
+from linkfit.formula.terms import read_formula
+from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
+from linkfit.meta.accuracy.fitting import analyse_accuracy, read_tables
 from linkfit.meta.fitted import MetaFit, MetaPosterior
-from linkfit.meta.results import SPREADS, study_draws
-from linkfit.meta.studies import Columns, Studies, arms_of, raw_estimates, read_studies
-from linkfit.model.parameter_table import Name
-from linkfit.model.priors import HalfNormal, Normal, Prior
-from linkfit.model.problem import Problem
+from linkfit.meta.fitting import ResultClasses, analyse
+from linkfit.meta.measures import BINOMIAL, CONTINUOUS, MEASURES
+from linkfit.meta.network.arms import ordered_treatments, read_arms
+from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
+from linkfit.meta.network.fitting import analyse_network
+from linkfit.meta.plan import AnalysisPlan, check_plan, choose_exact, choose_test, lasting_settings
+from linkfit.meta.reading import check_arm, check_names
+from linkfit.meta.studies import EffectColumns, read_studies
 from linkfit.numerics.threads import using_threads
-from linkfit.results.fitting import solve
-from linkfit.results.sampling import Settings, draw
+from linkfit.results.sampling import Settings
 
 
 @checks_options
@@ -33,10 +32,15 @@ def meta_analysis(
     study: str | None = None,
     model: str | None = None,
     *,
+    measure: str | None = None,
     estimate: str | None = None,
     se: str | None = None,
+    variance: str | None = None,
     moderators: str | None = None,
+    subgroup: str | None = None,
+    cluster: str | None = None,
     method: str = "bayes",
+    test: str | None = None,
     quadrature: int | None = None,
     priors: Priors = None,
     chains: int = 4,
@@ -47,28 +51,38 @@ def meta_analysis(
     target_accept: float | None = None,
     threads: int | None = None,
 ) -> MetaPosterior | MetaFit:
-    """A random-effects meta-analysis of trials with two arms, one study to a row.
+    """Pool studies, one to a row.
 
-    In the bivariate model each arm is binomial. A study's `level` is the mean of its two log odds and its `effect`
-    is treated minus control, and the pairs are bivariate normal across studies. Zero cells need no correction.
-    The parameters are `mean_level`, `mean_effect`, `sd_level`, `sd_effect`, `correlation`, `level[STUDY]`,
-    `effect[STUDY]`, and `new_effect` for a study yet to be run.
+    The parameters are `mean_effect` and `sd_effect`, with ratios as logarithms. The bivariate model of two arms adds
+    each study's `level`, the mean of its two log odds or log rates, and so `mean_level`, `sd_level` and `correlation`.
+    A posterior also has `effect[STUDY]`, and `new_effect` for a study yet to be run. One study gets its own effect.
 
     Parameters
     ----------
     control, treated
-        Each arm's columns: (events, total).
+        Each arm's columns: (events, total), (events, time) or (mean, sd, n), as the measure needs.
     study
         A column of names. By default studies are numbered from 1.
     model
-        "bivariate" (the default for counts), or "normal" for the usual approximation to the log odds ratios.
-        That has no levels, adds `I2`, and adds 0.5 to the four cells of a study with a zero.
-    estimate, se
-        In place of the arms, columns of ready-made effects and their standard errors, for the normal model.
+        "exact" (for two arms, also called "bivariate") takes the counts as binomial or Poisson, and corrects no
+        zero. It is the default for "OR", "IRR", "proportion" and "rate" by "bayes" or "ml", without `cluster`.
+        "normal" takes each effect as normal with a known variance, and adds 0.5 to the cells of a study with a zero.
+    measure
+        "OR" (the default), "RR" or "RD" from (events, total); "IRR" from (events, time); "MD" or "SMD" (Hedges' g)
+        from (mean, sd, n); "proportion" or "rate" from `treated` alone. With `estimate`, it names the effects' scale.
+    estimate, se, variance
+        In place of the arms, columns of ready-made effects, and of their standard errors or their variances.
     moderators
-        The right side of a formula, such as "dose + region". They shift the mean effect and the mean level.
+        The right side of a formula, such as "dose + region" or "0 + region". They shift the mean effect and level.
+    subgroup
+        A column whose levels are each analysed alone too. See `subgroups()`.
+    cluster
+        A column in whose levels the effects are nested, for the three-level model. It adds `sd_cluster`.
     method
-        "bayes" gives a posterior; "ml", or "reml" for the normal model, gives a fit.
+        "bayes" gives a posterior. The others give a fit: "reml", "ml", "dl" (DerSimonian and Laird), "pm" (Paule and
+        Mandel), or a common effect by "common" (inverse variance), "mh" (Mantel and Haenszel) or "peto".
+    test
+        "knha" (Knapp and Hartung's), the default for the normal model's random effects without `cluster`; or "z".
     priors
         As in `lf.sample`, by the names above or by class: "Intercept" and "coef" for the means, "sd" and "cor".
     quadrature, chains, draws, warmup, sampler, seed, target_accept, threads
@@ -79,77 +93,144 @@ def meta_analysis(
     >>> trials = lf.datasets.load("betablockers")
     >>> arms = {"control": ("control_deaths", "control_total"), "treated": ("treated_deaths", "treated_total")}
     >>> lf.meta_analysis(trials, **arms, study="study", seed=1).summary()
+    >>> lf.meta_analysis(trials, **arms, measure="RR", method="reml").plot("forest")
     """
-    model = model or ("bivariate" if estimate is None else "normal")
-    check_choice("model", model, ("bivariate", "normal"))
-    check_choice("method", method, ("bayes", "ml", "reml"))
-    if method == "reml" and model == "bivariate":
-        raise OptionError("method='reml' is for model='normal'. For the bivariate model, use method='ml'.")
-    settings = Settings(priors, chains, draws, warmup, sampler, seed, target_accept)
-    _check_options(method, quadrature, settings)
-    source, rng = open_data(data), generator(seed)
+    check_names(study=study, estimate=estimate, se=se, variance=variance, subgroup=subgroup, cluster=cluster)
+    check_choice("measure", measure, (None, *MEASURES))
+    columns = EffectColumns(control, treated, estimate, se, variance)
+    chosen = columns.measure(measure)
+    is_exact = choose_exact(chosen, estimate is None, model, method, cluster)
+    settings = lasting_settings(method, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    source = open_data(data)
+    check_columns(columns.names(), source.columns)
+    terms = None if moderators is None else read_formula(moderators, source.columns, columns.names(), sides=1)
+    if terms is not None and terms.fixed == (True, ()) and not terms.mentioned:
+        terms = None
+    test = choose_test(test, is_exact, method, cluster)
+    plan = AnalysisPlan(chosen, is_exact, method, test, terms, subgroup, cluster, quadrature, settings)
+    check_plan(plan)
     with using_threads(threads):
-        problem, studies = read_studies(
-            source, Columns(control, treated, estimate, se, study), moderators, model == "bivariate"
-        )
-        result: MetaPosterior | MetaFit
-        if method == "bayes":
-            if priors == "flat" and studies.bivariate:
-                _check_informative(problem)
-
-            def posterior(sampled: Sampled, *parts: Any) -> MetaPosterior:
-                derived = study_draws(sampled, problem, studies, rng)
-                return MetaPosterior(sampled, *parts, studies=studies, derived=derived)
-
-            result = draw(posterior, problem, settings._replace(priors=_priors(priors, problem, studies), seed=rng))
-        else:
-            estimator = Estimator(find_method(problem.model.spec, method, quadrature))
-            result = solve(partial(MetaFit, studies=studies), problem, estimator)
+        studies, omitted = read_studies(source, columns, study, plan)
+        result = analyse(studies, plan, omitted, ResultClasses(MetaFit, MetaPosterior))
     result.threads, result.inputs = threads, source.paths
     return result
 
 
-def _check_options(method: str, quadrature: int | None, settings: Settings) -> None:
-    """Refuse an option that belongs to another method."""
-    if method == "bayes":
-        misplaced = [] if quadrature is None else ["quadrature"]
-    else:
-        misplaced = [name for name, value in settings._asdict().items() if value != getattr(Settings(), name)]
-    if misplaced:
-        raise OptionError(f"{misplaced[0]}= is no option of lf.meta_analysis with method={method!r}.")
+@checks_options
+def network_meta(
+    data: Any,
+    study: str,
+    treatment: str,
+    arm: Sequence[str],
+    reference: Any = None,
+    *,
+    measure: str | None = None,
+    method: str = "bayes",
+    priors: Priors = None,
+    chains: int = 4,
+    draws: int | None = None,
+    warmup: int | None = None,
+    sampler: str = "nuts",
+    seed: Any = None,
+    target_accept: float | None = None,
+    threads: int | None = None,
+) -> NetworkPosterior | NetworkFit:
+    """Compare many treatments from trials that each have a few of them, one arm to a row.
+
+    The parameters are `effect[TREATMENT]` against the reference, one `sd_effect` for every comparison, and each
+    study's free `level[STUDY]`. See `league()`, `ranking()`, `inconsistency()` and `plot("network")`.
+
+    Parameters
+    ----------
+    study, treatment
+        The columns of each arm's study and treatment.
+    arm
+        The columns (events, total) or (mean, sd, n).
+    reference
+        The treatment that the others are set against. By default it is the one in most studies.
+    measure
+        By default "OR" for (events, total) and "MD" for (mean, sd, n). Also "RR", "RD", or "IRR" for (events, time).
+    method
+        "bayes" gives a posterior, which for "OR" and "IRR" is of the counts themselves. "reml" and "common" give a
+        fit of the normal approximation, with 0.5 added to every cell of a study that has a zero.
+    priors, chains, draws, warmup, sampler, seed, target_accept, threads
+        As in `lf.sample`.
+
+    Examples
+    --------
+    >>> arms = lf.datasets.load("smoking")
+    >>> network = lf.network_meta(arms, "study", "treatment", ("quit", "n"), reference="no_contact", seed=1)
+    >>> network.ranking(better="higher")
+    """
+    check_names(study=study, treatment=treatment, required=True)
+    check_choice("method", method, ("bayes", "reml", "common"))
+    check_choice("measure", measure, (None, "OR", "RR", "RD", "IRR", "MD"))
+    parts = check_arm("arm", arm, *([MEASURES[measure].parts] if measure else [BINOMIAL, CONTINUOUS]))
+    chosen = MEASURES[measure or ("OR" if parts == BINOMIAL else "MD")]
+    settings = lasting_settings(method, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    plan = AnalysisPlan(chosen, method == "bayes" and chosen.has_exact_model, method, settings=settings)
+    source = open_data(data)
+    with using_threads(threads):
+        arms, omitted = read_arms(source, study, treatment, arm, chosen)
+        classes = ResultClasses(NetworkFit, NetworkPosterior)
+        result = analyse_network(arms, ordered_treatments(arms, reference), plan, omitted, classes)
+    result.threads, result.inputs = threads, source.paths
+    return result
 
 
-def _priors(stated: Priors, problem: Problem, studies: Studies) -> Priors:
-    """Fill in proper defaults, on the scale of log odds or of the given effects, and use the model's own names."""
-    if not (stated is None or isinstance(stated, Mapping)):
-        return stated
-    own = {name: spread for spread, name in SPREADS.items()}
-    priors: dict[Name, Prior] = {own.get(str(name), name): prior for name, prior in (stated or {}).items()}
-    size = spread = 1.0
-    if not studies.from_counts:
-        raw = raw_estimates(problem, studies)
-        noise = (raw["se"] ** 2).mean()
-        size = 2 * float(np.sqrt((raw["effect"] ** 2).mean() + noise))
-        spread = 2 * float(np.sqrt(raw["effect"].var() + noise))
-    defaults = {
-        "mean_level": (("Intercept", "coef"), Normal(0, 5)),
-        "mean_effect": (("coef", "Intercept"), Normal(0, 2.5 * size)),
-        own["sd_level"]: (("sd",), HalfNormal(2)),
-        own["sd_effect"]: (("sd",), HalfNormal(spread)),
-    }
-    for name, (classes, default) in defaults.items():
-        if studies.bivariate or "level" not in name:
-            priors.setdefault(name, next((priors[each] for each in classes if each in priors), default))
-    return priors
+@checks_options
+def diagnostic_meta(
+    data: Any,
+    *,
+    tp: str = "tp",
+    fp: str = "fp",
+    fn: str = "fn",
+    tn: str = "tn",
+    study: str | None = None,
+    method: str = "bayes",
+    quadrature: int | None = None,
+    priors: Priors = None,
+    chains: int = 4,
+    draws: int | None = None,
+    warmup: int | None = None,
+    sampler: str = "nuts",
+    seed: Any = None,
+    target_accept: float | None = None,
+    threads: int | None = None,
+) -> AccuracyPosterior | AccuracyFit:
+    """Pool studies of a test's accuracy, one to a row, by the bivariate binomial model. No zero is corrected.
 
+    The parameters are `logit_sensitivity`, `logit_specificity`, `sd_sensitivity`, `sd_specificity` and their
+    `correlation`. See `accuracy()` and `plot("sroc")`.
 
-def _check_informative(problem: Problem) -> None:
-    """Each arm with both outcomes makes the likelihood fall by one power of the spreads, and flat priors need 7."""
-    events, totals = arms_of(problem)
-    informative = (events > 0) & (events < totals)
-    studies = int(informative.any(axis=0).sum())
-    if studies < 4 or informative.sum() < 7 or informative.sum(axis=1).min() < 3:
-        raise FitError(
-            f"With flat priors the posterior is improper below 4 informative studies, and here {studies} have an arm "
-            f"with both outcomes ({informative.all(axis=0).sum()} have two). Use the default priors, which are proper."
-        )
+    Parameters
+    ----------
+    tp, fp, fn, tn
+        The columns of true positives, false positives, false negatives and true negatives.
+    study
+        A column of names. By default studies are numbered from 1.
+    method
+        "bayes" gives a posterior, and "ml" a fit by Laplace's approximation.
+    quadrature, priors, chains, draws, warmup, sampler, seed, target_accept, threads
+        As in `lf.fit` and `lf.sample`.
+
+    Examples
+    --------
+    >>> scans = lf.datasets.load("ultrasound")
+    >>> lf.diagnostic_meta(scans, study="study", seed=1).accuracy()
+    """
+    cells = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    check_names(study=study)
+    check_names(**cells, required=True)
+    if len(set(cells.values())) < len(cells):
+        raise OptionError(f"tp=, fp=, fn= and tn= take four different columns, not {list(cells.values())!r}.")
+    check_choice("method", method, ("bayes", "ml"))
+    settings = lasting_settings(method, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    plan = AnalysisPlan(MEASURES["proportion"], True, method, quadrature=quadrature, settings=settings)
+    check_plan(plan)
+    source = open_data(data)
+    with using_threads(threads):
+        tables, omitted = read_tables(source, cells, study)
+        result = analyse_accuracy(tables, plan, omitted, ResultClasses(AccuracyFit, AccuracyPosterior))
+    result.threads, result.inputs = threads, source.paths
+    return result

@@ -1,62 +1,133 @@
-"""Plots of a meta-analysis. Log odds ratios are shown as odds ratios."""
+"""The plots of a meta-analysis, but for its forest plot. Effects are shown on their natural scale."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from linkfit.inference.estimate import tail_of
-from linkfit.inference.wald import exponentiated
-from linkfit.meta.results import Meta
-from linkfit.meta.studies import raw_estimates
-from linkfit.present import intervals
+from linkfit.data.columns import Factor
+from linkfit.data.table import Table
+from linkfit.errors import check_choice
+from linkfit.inference.wald import critical_value
+from linkfit.meta.forest import axis_of, axis_title, raw_intervals
+from linkfit.meta.measures import BINOMIAL
+from linkfit.meta.panels import Bubbles, Funnel
+from linkfit.meta.specification import study_table
+from linkfit.meta.summary import has_pooled_effect
+from linkfit.present import naming
 from linkfit.present.canvas import Panel
-from linkfit.present.figures.estimates import interval_note
+from linkfit.present.figures.estimates import interval_note, thinned
+from linkfit.present.intervals import COLUMNS
 from linkfit.present.panels import Intervals, Points
 
-
-def pooled(result: Meta, level: float) -> pd.DataFrame:
-    """`mean_effect` and, from a posterior, `new_effect`."""
-    if intervals.is_sampled(result):
-        return intervals.of_named_draws(result, ["mean_effect", "new_effect"], level)
-    return intervals.coefficients(result, np.array([result.model.parameter_table.find("mean_effect")]), level)
+_CURVE_POINTS = 100
 
 
-def _raw(studies: pd.DataFrame, level: float) -> pd.DataFrame:
-    reach = -scipy.special.ndtri(tail_of(level)) * studies["raw_se"].to_numpy()
-    return intervals.of_normals(studies["raw"].to_numpy(), reach, studies.index)
+def funnel(result: Any, level: float = 0.95) -> list[Panel]:
+    """With moderators, of the residuals. A proportion stays a logit, on which the funnel is straight."""
+    studies = result.rows.take(result.rows.has_effect)
+    measure, effects, errors = studies.measure, studies.effects, np.sqrt(studies.variances)
+    if has_pooled_effect(result):
+        centre, title = result.coef["mean_effect"], measure.scaled_noun if measure.scale == "logit" else measure.noun
+        axis = axis_of(measure)
+    else:
+        model = result.approximation
+        effects = effects - model.regression(result.tau2)[0] @ model.columns
+        centre, title, axis = 0.0, f"residual {measure.scaled_noun}", {"reference": None, "log": False}
+    natural = np.exp if axis["log"] else np.positive
+    grid = np.linspace(0, 1.08 * errors.max(), 2)
+    reach = critical_value(level, math.inf) * grid
+    return [
+        Funnel(
+            effects=natural(effects),
+            errors=errors,
+            filled=studies.filled,
+            band=natural(pd.DataFrame({"lower": centre - reach, "upper": centre + reach}, grid)),
+            centre=natural(centre),
+            xlabel=title.capitalize(),
+            ylabel="Standard error",
+            note=f"With one true effect and no bias, {100 * level:g}% of studies lie in the triangle",
+            **axis,
+        )
+    ]
 
 
-def _panel(result: Meta, series: dict[Any, pd.DataFrame], **contents: Any) -> list[Panel]:
-    if not result.review.from_counts:
-        return [Intervals(series=series, xlabel="Effect", ylabel="Study", **contents)]
-    series = {name: exponentiated(table) for name, table in series.items()}
-    scale = "Odds ratio, treated against control"
-    return [Intervals(series=series, reference=1.0, log=True, xlabel=scale, ylabel="Study", **contents)]
-
-
-def forest(result: Meta, level: float = 0.95) -> list[Panel]:
-    studies = _raw(result.studies(level), level)
-    if not result.reaches_zero():
-        return _panel(result, {"": studies}, title="Each study alone", note=interval_note(level))
-    totals = pooled(result, level).rename(index={"mean_effect": "Mean", "new_effect": "A new study"})
-    table = pd.concat([studies, totals])
-    note = interval_note(level, "the mean is for moderators of 0" if result.review.moderators else "")
-    return _panel(result, {"": table}, totals=len(totals), title="Each study alone, and all together", note=note)
-
-
-def shrinkage(result: Meta, level: float = 0.95) -> list[Panel]:
-    studies = result.studies(level).sort_values("raw")
-    series = {"raw": _raw(studies, level), "shrunken": studies[intervals.COLUMNS]}
-    return _panel(result, series, title="Raw and shrunken effects", note=interval_note(level))
-
-
-def levels(result: Meta) -> list[Panel]:
-    raw = raw_estimates(result.require_rows("A plot of levels"), result.review)
-    series: dict[Any, pd.DataFrame] = {
-        "raw": pd.DataFrame({"x": raw["level"], "y": raw["effect"]}),
-        "shrunken": pd.DataFrame({"x": result.shrunken_levels(), "y": result.studies()["estimate"]}),
+def bubble(result: Any, x: str | None = None, level: float = 0.95) -> list[Panel]:
+    """A panel for each moderator, with the others at their mean or their commonest level."""
+    studies = result.rows.take(result.rows.has_effect)
+    if x is not None:
+        check_choice("x", x, studies.moderators)
+    table, weights = study_table(studies), result.study_weights()[result.rows.has_effect]
+    is_factor = {name: naming.factor_levels(result.model, name) is not None for name in studies.moderators}
+    is_factor = {name: found or isinstance(table[name], Factor) for name, found in is_factor.items()}
+    typical = {
+        name: each.mode().iloc[0] if is_factor[name] else each.mean() for name, each in studies.moderators.items()
     }
-    labels: dict[str, Any] = {"xlabel": "Level: mean log odds of the two arms", "ylabel": "Effect: log odds ratio"}
+    panels: list[Panel] = []
+    for name in [x] if x else studies.moderators:
+        column, levels = studies.moderators[name], None
+        if is_factor[name]:
+            factor = table.factor(name)
+            used, first, places = np.unique(factor.codes, return_index=True, return_inverse=True)
+            grid, levels = column.iloc[first].reset_index(drop=True), [factor.levels[code] for code in used]
+        else:
+            places = column.to_numpy()
+            grid = column.min() + (column.max() - column.min()) * pd.Series(np.linspace(0, 1, _CURVE_POINTS))
+        rows = Table({key: pd.Series(value, grid.index) for key, value in typical.items()} | {name: grid}, grid.index)
+        curve = studies.measure.natural(result.linear_prediction("effect", rows, "confidence", level, "zero"))
+        others = "the other moderators at typical values" * (len(typical) > 1)
+        panels.append(
+            Bubbles(
+                x=places,
+                effects=studies.measure.natural(studies.effects),
+                weights=weights,
+                curve=curve if levels else curve.set_axis(grid),
+                levels=levels,
+                xlabel=name,
+                ylabel=studies.measure.noun.capitalize(),
+                note=interval_note(level, "areas show weights", others),
+                **axis_of(studies.measure),
+            )
+        )
+    return panels
+
+
+def shrinkage(result: Any, level: float = 0.95) -> list[Panel]:
+    measure, raw = result.rows.measure, raw_intervals(result.rows, level)
+    raw, remark = thinned(raw.dropna().sort_values("estimate"))
+    series: dict[Any, pd.DataFrame] = {
+        "raw": raw,
+        "shrunken": measure.natural(result.studies(level).loc[raw.index, COLUMNS]),
+    }
+    labels: dict[str, Any] = {"title": "Raw and shrunken effects", "xlabel": axis_title(measure), "ylabel": "Study"}
+    return [Intervals(series=series, note=interval_note(level, remark), **labels, **axis_of(measure))]
+
+
+def levels(result: Any) -> list[Panel]:
+    studies = result.rows.take(result.rows.has_effect)
+    measure, table = studies.measure, study_table(studies)
+    x, y = (result.linear_prediction(part, table, None, 0.95, "conditional").to_numpy() for part in ("level", "effect"))
+    series: dict[Any, pd.DataFrame] = {
+        "raw": pd.DataFrame({"x": measure.arm_values(studies.arms)[0].mean(axis=0), "y": studies.effects}),
+        "shrunken": pd.DataFrame({"x": x, "y": y}),
+    }
+    scale = "log odds" if measure.parts == BINOMIAL else "log rate"
+    labels: dict[str, Any] = {
+        "xlabel": f"Level: mean {scale} of the two arms",
+        "ylabel": f"Effect: {measure.scaled_noun}",
+    }
     return [Points(series=series, linked=True, title="Effect against level of risk", **labels)]
+
+
+def leave_one_out(result: Any, level: float = 0.95) -> list[Panel]:
+    measure = result.rows.measure
+    table, remark = thinned(measure.natural(result.leave_one_out(level)[COLUMNS]))
+    everything = measure.natural(result.confint(level).assign(estimate=result.coef).loc[["mean_effect"], COLUMNS])
+    series: dict[Any, pd.DataFrame] = {"": pd.concat([table, everything.set_axis(["None"])])}
+    labels: dict[str, Any] = {"title": "The mean effect without each study", "xlabel": axis_title(measure)}
+    return [
+        Intervals(
+            series=series, totals=1, ylabel="Left out", note=interval_note(level, remark), **labels, **axis_of(measure)
+        )
+    ]

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from linkfit.fitted import Fit, Posterior, Presentable
-from linkfit.meta import summary
 from linkfit.meta.results import MetaFitResult, MetaPosteriorResult
+from linkfit.meta.sensitivity import Reanalyses
+from linkfit.meta.summary import of_review
 from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
 
@@ -14,7 +15,12 @@ if TYPE_CHECKING:
 
 
 class PresentableMeta(Presentable):
-    """Names the presenter and the codec of this package."""
+    """Names the summary, the presenter and the codec of a meta-analysis."""
+
+    @threaded
+    def summary(self) -> Summary:
+        """The parameters, the pooled effect on its own scale, the prediction interval, heterogeneity and subgroups."""
+        return of_review(self)
 
     def presenter(self) -> "Presenter":
         """What gathers this result's plots and its report."""
@@ -30,19 +36,9 @@ class PresentableMeta(Presentable):
         return MetaCodec()
 
 
-class MetaFit(PresentableMeta, MetaFitResult, Fit):
-    """A meta-analysis by maximum likelihood. `coef` has the means, and `varcomp` the spreads."""
-
-    @threaded
-    def summary(self) -> Summary:
-        """The means, the spreads and I²."""
-        return summary.of_fit(self)
+class MetaFit(PresentableMeta, MetaFitResult, Reanalyses, Fit):
+    """A meta-analysis by any method but "bayes". `coef` has the means, and `varcomp` the spreads."""
 
 
-class MetaPosterior(PresentableMeta, MetaPosteriorResult, Posterior):
+class MetaPosterior(PresentableMeta, MetaPosteriorResult, Reanalyses, Posterior):
     """The posterior of a meta-analysis. Its parameters are listed in `lf.meta_analysis`."""
-
-    @threaded
-    def summary(self) -> Summary:
-        """The means and spreads, odds ratios, the chance of benefit, the priors and the checks."""
-        return summary.of_posterior(self)

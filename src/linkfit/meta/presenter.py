@@ -1,25 +1,62 @@
-"""Which plots a meta-analysis has, and the words of its report."""
+"""Which plots a meta-analysis has, and the words and checks of its report."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from linkfit.meta import figures, report
+from linkfit.meta import figures, forest, report
+from linkfit.meta.summary import has_pooled_effect
 from linkfit.present.figures.catalogue import PLOTS, PlotKind, Scope
+from linkfit.present.intervals import is_sampled
 from linkfit.present.presenter import Presenter
-from linkfit.present.report.page import Story
+from linkfit.present.report import checks
+from linkfit.present.report.page import Check, Story
 
-_ANY = Scope(lambda result: True, "meta-analyses")
-_BIVARIATE = Scope(lambda result: result.review.bivariate, "bivariate meta-analyses")
+EVERY = Scope(lambda result: True, "meta-analyses")
+SAMPLER_PLOTS = {name: PLOTS[name] for name in ("trace", "rank")}
+_RANDOM = Scope(lambda result: not result.review.plan.is_common, "random-effects meta-analyses")
+_BIVARIATE = Scope(lambda result: result.review.plan.is_bivariate, "bivariate meta-analyses")
+_MODERATED = Scope(lambda result: result.review.plan.moderators is not None, "meta-analyses with moderators")
+_SEVERAL = Scope(lambda result: result.review.count > 1, "meta-analyses of several studies")
+_POOLED = Scope(lambda result: _SEVERAL.holds(result) and has_pooled_effect(result), "several studies with one mean")
 
 
-class MetaPresenter(Presenter):
+class SynthesisPresenter(Presenter):
+    """What the reports of all kinds of meta-analysis share. The first kind of plot is the usual one."""
+
+    def usual_plot(self) -> tuple[str, dict[str, Any]]:
+        return next(iter(self.plots)), {}
+
+    def checks(self, kinds: list[str]) -> Iterator[Check]:
+        result = self.result
+        if is_sampled(result):
+            yield from checks.of_estimation(result)
+            return
+        for number, remark in enumerate(result.remarks):
+            is_separation = not number and result.separated
+            yield Check("Finite estimates", "failed", remark) if is_separation else Check("Estimation", "note", remark)
+        if not result.remarks:
+            yield Check("Estimation", "passed", "The estimates are finite, and no maximum is on a boundary.")
+
+
+class MetaPresenter(SynthesisPresenter):
     """Shows a meta-analysis."""
 
     plots = {
         "forest": PlotKind(
-            figures.forest, _ANY, True, "Each study's own result, the mean effect, and from a posterior a new study's."
+            forest.forest,
+            EVERY,
+            True,
+            "A square is one study's own result, and its area is that study's weight. A diamond spans the interval "
+            "of a pooled effect.",
+        ),
+        "bubble": PlotKind(
+            figures.bubble, _MODERATED, True, "Each study's own result, and the mean effect that the moderators give."
         ),
         "shrinkage": PlotKind(
-            figures.shrinkage, _ANY, True, "The model draws each study toward the others, and small studies the most."
+            figures.shrinkage,
+            _RANDOM,
+            True,
+            "The model draws each study toward the others, and small studies the most.",
         ),
         "levels": PlotKind(
             figures.levels,
@@ -27,11 +64,29 @@ class MetaPresenter(Presenter):
             True,
             "A slope among the shrunken points means that the effect varies with risk.",
         ),
-        **{name: PLOTS[name] for name in ("trace", "rank")},
+        "funnel": PlotKind(
+            figures.funnel,
+            _SEVERAL,
+            True,
+            "An empty lower corner may mean that small studies with dull results went unpublished.",
+            is_check=True,
+        ),
+        "leave_one_out": PlotKind(
+            figures.leave_one_out,
+            _POOLED,
+            True,
+            "A row far from the last is a study that sways the mean.",
+            is_check=True,
+        ),
+        **SAMPLER_PLOTS,
     }
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return "forest", {}
 
     def story(self) -> Story:
         return report.story(self.result)
+
+    def checks(self, kinds: list[str]) -> Iterator[Check]:
+        yield from super().checks(kinds)
+        yield from report.checks(self.result)
+
+    def _is_telling(self, kind: str, kinds: list[str]) -> bool:
+        return kind != "leave_one_out" or report.can_leave_out(self.result)

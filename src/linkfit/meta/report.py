@@ -1,81 +1,199 @@
-"""A meta-analysis in words, symbols and sentences."""
+"""A meta-analysis in words, symbols and sentences, and the checks of a review."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from linkfit.meta.figures import pooled
-from linkfit.meta.summary import reading
-from linkfit.model.parameter_table import spelled
+from linkfit.errors import FitError, listing
+from linkfit.meta.measures import BINOMIAL, POISSON
+from linkfit.meta.plan import AnalysisPlan
+from linkfit.meta.sections import counted, p_equals, q_test
+from linkfit.meta.summary import between_subgroups, has_pooled_effect, model_name, reading, small_sample
+from linkfit.model.census import describe_omissions
 from linkfit.present import intervals, wording
-from linkfit.present.report.page import Story
+from linkfit.present.report.page import Check, Story
 from linkfit.present.wording import Interval
+from linkfit.results.notes import Remark
 
-_BIVARIATE = [
-    "events in control ~ Binomial(total, p),  logit(p) = level − effect / 2",
-    "events in treated ~ Binomial(total, p),  logit(p) = level + effect / 2",
-    "(level, effect) ~ Normal((mean_level, mean_effect), Σ), for each study",
-]
-_NORMAL = ["estimate ~ Normal(effect, se)", "effect ~ Normal(mean_effect, sd_effect), for each study"]
+FAIR_SAMPLE = "The studies are taken as a fair sample: any that were run and not published may change the picture."
+_FEWEST_FOR_EGGER = 10  # studies; with fewer, the test seldom finds what is there
+_MOST_REFITS = {"classical": 2_000, "other": 30}  # studies that a report leaves out in turn
+_SUBJECTS = {"OR": "the odds of the event are", "RR": "the risk of the event is", "IRR": "the rate of the event is"}
 
 
 def story(result: Any) -> Story:
-    studies, count = result.review, len(result.model.groupings[0].levels)
-    if studies.bivariate:
+    plan = result.review.plan
+    if plan.is_common:
+        words = ["Every study is taken to measure one and the same effect."]
+    elif plan.is_bivariate:
         words = ["Each study has its own level of risk and its own effect, and the two may go together."]
     else:
-        words = ["Each study has its own effect, which its estimate measures with a known standard error."]
-    if studies.from_counts:
-        words.append("An effect is a log odds ratio, treated against control.")
-    symbols = list(_BIVARIATE if studies.bivariate else _NORMAL)
-    if studies.moderators:
-        symbols.append(f"the means move with {wording.joined(list(studies.moderators))}")
+        measured = "its count follows" if plan.is_exact else "its estimate measures with a known standard error"
+        words = [f"Each study has its own effect, which {measured}."]
+    if plan.cluster:
+        words.append(f"The effects in one level of {plan.cluster!r} are more alike than others.")
+    if plan.measure.arms:
+        words.append(
+            f"An effect is a {plan.measure.scaled_noun}{', treated against control' * (plan.measure.arms == 2)}."
+        )
+    name = model_name(plan)
     return Story(
-        f"Meta-analysis of {count:,} studies",
-        "Bivariate model" if studies.bivariate else "Normal approximation",
-        [*words, *reading(result)],
-        symbols,
-        "The studies are taken as a fair sample: any that were run and not published may change the picture.",
-        list(_sentences(result)),
+        f"Meta-analysis of {counted(result.review.count)}",
+        "Bivariate model" if plan.is_bivariate else name[0].upper() + name[1:],
+        [*words, *describe_omissions(result.omitted), *reading(result)],
+        _symbols(plan),
+        FAIR_SAMPLE,
+        [*_pooled(result), *_spread(result), *_moderators(result), *_subgroups(result)],
     )
 
 
-def _mean_effect(result: Any) -> Iterator[str]:
-    studies = result.review
-    if not result.reaches_zero():
-        yield (
-            "The mean effect is that at moderators of 0, which is outside their range in these studies. "
-            "To have it read out, subtract a typical value from each."
-        )
+def _symbols(plan: AnalysisPlan) -> list[str]:
+    law = "Poisson(time × rate),  log(rate)" if plan.measure.parts == POISSON else "Binomial(total, p),  logit(p)"
+    mean = "mean_effect + cluster" if plan.cluster else "mean_effect"
+    if plan.is_bivariate:
+        lines = [f"events in control ~ {law} = level − effect / 2", f"events in treated ~ {law} = level + effect / 2"]
+        lines.append(f"(level, effect) ~ Normal((mean_level, {mean}), Σ), for each study")
+    elif plan.is_common:
+        lines = ["estimate ~ Normal(mean_effect, se)"]
+    else:
+        lines = [f"events ~ {law} = effect" if plan.is_exact else "estimate ~ Normal(effect, se)"]
+        lines.append(f"effect ~ Normal({mean}, sd_effect), for each study")
+    if plan.cluster:
+        lines.append(f"cluster ~ Normal(0, sd_cluster), for each level of {plan.cluster}")
+    if plan.moderators is not None:
+        lines.append(f"the means move with {wording.joined(list(plan.moderators.predictor_columns))}")
+    return lines
+
+
+def _said(plan: AnalysisPlan, values: Any) -> str:
+    """An effect on its natural scale, as a clause."""
+    if subject := _SUBJECTS.get(plan.measure.name):
+        size, limits = wording.ratio(Interval(*values))
+        return f"{subject} {size} with treatment {wording.than(size)} without ({limits})"
+    return f"the {plan.measure.noun} is {wording.with_bounds(Interval(*values))}"
+
+
+def _pooled(result: Any) -> Iterator[str]:
+    plan = result.review.plan
+    if plan.moderators is not None:
+        yield "The mean effect depends on the moderators. The plots show it at their values in these studies."
         return
-    where = {"mean_effect": "On average", "new_effect": "In a study yet to be run"}
-    baseline = " with moderators of 0" if studies.moderators else ""
-    for name, *values in pooled(result, 0.95).itertuples():
-        if not np.isfinite(values[0]):
-            yield "The mean effect has no finite estimate. See the checks."
-        elif studies.from_counts:
-            size, limits = wording.ratio(Interval(*np.exp(values)))
-            yield (
-                f"{where[name]}{baseline}, the odds of the event are {size} with treatment "
-                f"{wording.than(size)} without ({limits})."
-            )
-        else:
-            yield f"{where[name]}{baseline}, the effect is {wording.with_bounds(Interval(*values))}."
-    if intervals.is_sampled(result):
-        mean, new = (wording.chance(each) for each in result.probability_of_benefit())
-        claim = "treatment makes the event rarer" if studies.from_counts else "the effect is below 0"
-        yield f"The probability that {claim} is {mean} on average, and {new} in a new study."
+    if not has_pooled_effect(result):
+        yield "The mean effect has no finite estimate. See the checks."
+        return
+    mean, new = result.pooled().to_numpy()
+    yield f"{'Taken together' if plan.is_common else 'On average'}, {_said(plan, mean)}."
+    if not plan.is_common:
+        yield f"In a study yet to be run, {_said(plan, new)}."
+    if plan.method == "bayes" and plan.measure.null is not None:
+        on_average, in_new = map(wording.chance, result.probability_of_benefit())
+        claim = (
+            "treatment makes the event rarer" if plan.measure.parts in (BINOMIAL, POISSON) else "the effect is below 0"
+        )
+        yield f"The probability that {claim} is {on_average} on average, and {in_new} in a new study."
 
 
-def _sentences(result: Any) -> Iterator[str]:
-    studies, table = result.review, result.model.parameter_table
-    yield from _mean_effect(result)
-    spread = wording.with_bounds(Interval(*intervals.spreads(result, 0.95).loc["sd_effect"]))
-    effects = "log odds ratios" if studies.from_counts else "effects"
-    yield f"The standard deviation of the studies' true {effects} is {spread}."
-    if not studies.bivariate:
-        yield f"Of the variance in a typical study's estimate, {result.i_squared:.0%} lies between studies (I²)."
-    moderating = np.flatnonzero([spelled(name).startswith("mean_effect:") for name in table.names])
-    for name, *values in intervals.coefficients(result, moderating, 0.95).dropna(subset="estimate").itertuples():
-        yield f"In the effect, {name.partition(':')[2]} has a coefficient of {wording.with_bounds(Interval(*values))}."
+def _spread(result: Any) -> Iterator[str]:
+    plan = result.review.plan
+    if plan.is_common:
+        return
+    spreads, effects = result.spread_intervals(), f"{plan.measure.scaled_noun}s".replace("logit of the", "logit")
+    within = " within a cluster" if plan.cluster else ""
+    spread = wording.with_bounds(Interval(*spreads.loc["sd_effect"]))
+    yield f"The standard deviation of the studies' true {effects}{within} is {spread}."
+    if plan.cluster:
+        yield f"That between clusters is {wording.with_bounds(Interval(*spreads.loc['sd_cluster']))}."
+    left = "that the moderators leave " * (plan.moderators is not None)
+    yield f"Of the variance {left}in a typical study's estimate, {result.i_squared:.0%} lies between studies (I²)."
+
+
+def _moderators(result: Any) -> Iterator[str]:
+    table = result.model.parameter_table
+    moderating = [block for block in table.blocks if block.term.term[0] == "mean_effect" and block.term.term[1:]]
+    found = intervals.coefficients(result, np.flatnonzero(table.mask(moderating)), 0.95).dropna(subset="estimate")
+    for name, *values in found.itertuples():
+        moderator, scale = name.removeprefix("mean_effect:"), result.review.plan.measure.scaled_noun
+        yield f"In the {scale}, {moderator} has a coefficient of {wording.with_bounds(Interval(*values))}."
+
+
+def _subgroups(result: Any) -> Iterator[str]:
+    if (plan := result.review.plan).subgroup is None:
+        return
+    for label, row in result.subgroups().dropna(subset="se").iterrows():
+        said = _said(plan, plan.measure.natural(row[intervals.COLUMNS].to_numpy()))
+        yield f"Where {plan.subgroup} is {label} ({counted(int(row['studies']))}), {said}."
+    yield between_subgroups(result)
+
+
+def checks(result: Any) -> Iterator[Check]:
+    """Of the studies, as opposed to the estimation."""
+    yield from number_of_studies(small_sample(result))
+    if result.has_table("heterogeneity") and result.heterogeneity()["df"]:
+        yield _heterogeneity(result)
+    if result.rows is not None and not result.review.filled:
+        yield from _small_studies(result)
+        if can_leave_out(result):
+            yield _influence(result)
+
+
+def number_of_studies(remarks: list[Remark]) -> Iterator[Check]:
+    """A failed check for each remark that the studies are too few."""
+    return (Check("Number of studies", "failed", *remark) for remark in remarks)
+
+
+def _heterogeneity(result: Any) -> Check:
+    plan, found = result.review.plan, result.heterogeneity()
+    finding = f"{q_test(*found[['q', 'df', 'pvalue']])}, and I² is {found['i_squared']:.0%}."
+    if found["pvalue"] >= 0.05:
+        return Check("Heterogeneity", "passed", f"{finding} The studies differ no more than chance could explain.")
+    if plan.is_common:
+        advice = "The studies do not share one effect, so this interval is too narrow. Use method='reml' or 'bayes'."
+        return Check("Heterogeneity", "failed", finding, advice)
+    advice = "Report the prediction interval beside the mean, and look for the cause with subgroup= or moderators=."
+    return Check("Heterogeneity", "note", f"{finding} The studies' true effects differ.", advice)
+
+
+def _small_studies(result: Any) -> Iterator[Check]:
+    name = "Small studies"
+    if result.approximation.df + 1 < _FEWEST_FOR_EGGER:
+        finding = f"With fewer than {_FEWEST_FOR_EGGER} studies, a lopsided funnel can hardly be told from chance."
+        yield Check(name, "note", finding)
+        return
+    try:
+        statistic, df, p = result.egger()
+        finding = f"Egger's test gives t = {statistic:.2f} on {df:.0f} df, {p_equals(p)}."
+        if has_pooled_effect(result):
+            refit = result.trim_and_fill()
+            changed = f", after which {_said(result.review.plan, refit.pooled().iloc[0])}" if refit.filled else ""
+            finding += f" Trim and fill adds {counted(refit.filled)}{changed}."
+    except FitError as error:
+        yield Check(name, "note", f"Not tested. {error}")
+        return
+    advice = (
+        "Small studies find other effects than large ones. Search for unpublished studies, and see whether the small "
+        "ones were run differently. Heterogeneity alone can cause this too."
+    )
+    yield Check(name, "failed" if p < 0.05 else "passed", finding, advice)
+
+
+def can_leave_out(result: Any) -> bool:
+    """Whether a report leaves out each study in turn, which for an exact model or a posterior takes a fit for each."""
+    review = result.review
+    most = _MOST_REFITS["classical" if review.plan.is_classical and review.plan.method != "mh" else "other"]
+    return has_pooled_effect(result) and 2 < review.count <= most
+
+
+def _influence(result: Any) -> Check:
+    measure, table = result.review.plan.measure, result.leave_one_out().dropna(subset="se")
+    low, high = map(wording.figure, measure.natural(table["estimate"].agg(["min", "max"])))
+    finding = f"Without any one study, the {measure.noun} stays between {low} and {high}."
+    lower, upper = result.confint(names="mean_effect").iloc[0]
+    decisive = table.index[((table["lower"] > 0) | (table["upper"] < 0)) != (lower > 0 or upper < 0)]
+    if measure.null is None or not len(decisive) or math.isnan(lower):
+        return Check("Each study left out", "passed", finding)
+    finding += f" Whether the interval excludes no effect turns on {listing(decisive.tolist())}."
+    return Check(
+        "Each study left out", "note", finding, "Check those studies' data, and report the result without them too."
+    )

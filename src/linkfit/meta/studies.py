@@ -1,187 +1,182 @@
-"""A table of studies, as the rows of a multilevel model.
+"""The table of a review's studies, one to a row."""
 
-The bivariate model has two binomial rows for each study, with the effect coded -½ in the control arm and +½
-in the treated. The normal model has one row, an estimate with its precision.
-"""
-
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from linkfit.data.columns import Factor
-from linkfit.data.partitions import Whole
+from linkfit.data.labels import Label
 from linkfit.data.sources import Source
-from linkfit.data.table import Table, check_columns
-from linkfit.errors import DataError, FormulaError, OptionError
-from linkfit.families.outcome import Outcome, require
-from linkfit.families.proportions import Binomial
-from linkfit.families.reported import Reported
-from linkfit.formula.evaluation import Evaluator
-from linkfit.formula.syntax import name_node
-from linkfit.formula.terms import read_formula
-from linkfit.model.problem import Problem
+from linkfit.data.table import Table
+from linkfit.errors import DataError, OptionError
+from linkfit.meta.measures import MEASURES, READY_MADE, Measure
+from linkfit.meta.plan import AnalysisPlan
+from linkfit.meta.reading import StudyRows, categories, check_arm, label_index
+from linkfit.meta.tables_2x2 import peto_effects
 from linkfit.model.rows import Omissions
-from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.types import Array
 
-_OWN_COLUMNS = ("study", "events", "total", "estimate", "precision", "mean_level", "mean_effect", "level", "effect")
+_MODERATOR = "moderator "  # starts the name of such a column, so that none can clash with the others
 
 
-class Columns(NamedTuple):
-    """The user's names for the parts of the table."""
+class EffectColumns(NamedTuple):
+    """The user's names for the columns from which the effects come."""
 
     control: Sequence[str] | None
     treated: Sequence[str] | None
     estimate: str | None
     se: str | None
-    study: str | None
+    variance: str | None
 
-    def numeric(self, bivariate: bool) -> list[str]:
-        if self.estimate is None and self.se is None:
-            for option, arm in (("control", self.control), ("treated", self.treated)):
-                if arm is None or isinstance(arm, str) or len(arm) != 2:
-                    raise OptionError(f"{option}= takes two column names, (events, total), not {arm!r}.")
-            return [*self.control, *self.treated]  # type: ignore[misc]
-        if self.estimate is None or self.se is None or self.control or self.treated:
-            raise OptionError("Give either control= and treated=, or estimate= and se=.")
-        if bivariate:
-            raise OptionError(
-                "The bivariate model needs each arm's counts. For ready-made effects, use model='normal'."
-            )
-        return [self.estimate, self.se]
+    def measure(self, name: str | None) -> Measure:
+        """The measure of this name, once it is known to suit the columns. Ready-made effects may have none."""
+        if self.estimate is not None or self.se is not None or self.variance is not None:
+            if self.estimate is None or (self.se is None) == (self.variance is None) or self.control or self.treated:
+                raise OptionError("Give either control= and treated=, or estimate= with one of se= and variance=.")
+            return READY_MADE if name is None else MEASURES[name]
+        measure = MEASURES[name or "OR"]
+        advice = (
+            f"That is for measure={measure.name!r}. For (mean, sd, n) use measure='MD' or 'SMD', and for treated= "
+            "alone measure='proportion' or 'rate'."
+        )
+        if measure.arms == 1 and self.control is not None:
+            raise OptionError(f"measure={measure.name!r} is of one arm, which goes in treated=. Leave out control=.")
+        for option in ("control", "treated")[-measure.arms :]:
+            check_arm(option, getattr(self, option), measure.parts, advice=advice)
+        return measure
+
+    @property
+    def arms(self) -> list[Sequence[str]]:
+        return [arm for arm in (self.control, self.treated) if arm is not None]
+
+    def names(self) -> list[str]:
+        singles = (self.estimate, self.se, self.variance)
+        return [*(name for arm in self.arms for name in arm), *(name for name in singles if name is not None)]
 
 
 @dataclass(frozen=True)
 class Studies:
-    """What a meta-analysis knows beyond its multilevel model."""
+    """A frame with the labels of the user's rows.
 
-    bivariate: bool
-    from_counts: bool  # the effects are log odds ratios
-    corrected: int  # studies that had 0.5 added to their cells for the normal approximation
-    typical_variance: float  # of a study's estimate, by Higgins and Thompson's formula, for I²
-    moderators: tuple[str, ...]  # their columns
+    It has the names in `study`, and `effect` and `variance`, which are NaN for a study that says nothing of a ratio.
+    It may have the arms' columns, `subgroup`, `cluster`, the moderators, and `filled` to mark imputed studies.
+    """
 
-    def i_squared(self, sd_effect: Array) -> Array:
-        """The share of a typical study's variance that lies between studies."""
-        return sd_effect**2 / (sd_effect**2 + self.typical_variance)
+    measure: Measure
+    frame: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return label_index(self.frame["study"].tolist(), "study")
+
+    @property
+    def effects(self) -> Array:
+        return self.frame["effect"].to_numpy()
+
+    @property
+    def variances(self) -> Array:
+        return self.frame["variance"].to_numpy()
+
+    @property
+    def has_effect(self) -> Array:
+        return ~np.isnan(self.effects)
+
+    @property
+    def arms(self) -> Array | None:
+        """(arms, parts, studies), unless the effects came ready-made."""
+        names = arm_columns(self.measure)
+        if not names or names[0] not in self.frame:
+            return None
+        return np.array([self.frame[name].to_numpy() for name in names]).reshape(self.measure.arms, -1, len(self))
+
+    @property
+    def filled(self) -> Array:
+        return self.frame["filled"].to_numpy() > 0 if "filled" in self.frame else np.zeros(len(self), bool)
+
+    @property
+    def moderators(self) -> dict[str, pd.Series]:
+        """Their columns, by the user's names."""
+        names = [name.removeprefix(_MODERATOR) for name in self.frame.columns if name.startswith(_MODERATOR)]
+        return {name: self.frame[_MODERATOR + name].rename(name) for name in names}
+
+    def take(self, chosen: Array) -> "Studies":
+        """Some of the studies, by a mask."""
+        return self if chosen.all() else Studies(self.measure, self.frame[chosen])
+
+    def with_filled(self, effects: Array, mirrored: Array) -> "Studies":
+        """The studies that have an effect, and new ones with the variances of those at these positions among them."""
+        real = self.frame.loc[self.has_effect, ["study", "effect", "variance"]]
+        names = distinct_names([*real["study"], *(f"Filled {number + 1}" for number in range(len(effects)))])
+        frame = pd.concat([real.assign(filled=0), real.iloc[mirrored].assign(effect=effects, filled=1)])
+        return Studies(self.measure, frame.reset_index(drop=True).assign(study=label_index(names)))
+
+    @classmethod
+    def of(cls, measure: Measure, names: Sequence[Label], columns: dict[str, Any], moderators: Table) -> "Studies":
+        """The rows take their labels from the table of moderators, which may have no column."""
+        columns = columns | {_MODERATOR + name: values.array for name, values in moderators.series.items()}
+        return cls(measure, pd.DataFrame({"study": label_index(names).array} | columns, moderators.index))
 
 
-def read_studies(source: Source, columns: Columns, moderators: str | None, bivariate: bool) -> tuple[Problem, Studies]:
-    """The problem's omissions count whole studies."""
-    numeric = columns.numeric(bivariate)
-    given = numeric if columns.study is None else [*numeric, columns.study]
-    check_columns(given, source.columns)
-    extra = _moderator_columns(moderators, source, given)
-    table = source.table(list(dict.fromkeys([*given, *extra])))
-    labels = table.factor(columns.study) if columns.study else Factor(np.arange(table.rows), range(1, table.rows + 1))
-    table, labels, omitted = _complete(table, labels)
-    values = [Evaluator(table, {}).numbers(name_node(name)) for name in numeric]
-    for name, column in zip(numeric, values, strict=True):
-        require(np.isfinite(column), column, table.locate, f"{name!r} must be a finite number")
-    if len(values) == 4:
-        events, totals = _checked_arms(table, dict(zip(numeric, values, strict=True)), numeric)
-        estimates, variances, corrected = log_odds_ratios(events, totals)
+def arm_columns(measure: Measure) -> list[str]:
+    """Such as "control events", in the order of the array of arms."""
+    return [f"{arm} {part}" for arm in ("control", "treated")[2 - measure.arms :] for part in measure.parts]
+
+
+def columns_of_arms(measure: Measure, arms: Array, method: str) -> dict[str, Array]:
+    """The arms' columns, and the effects that they give."""
+    effects, variances = peto_effects(arms) if method == "peto" else measure.effects(arms)
+    parts = zip(arm_columns(measure), arms.reshape(-1, arms.shape[-1]), strict=True)
+    return {"effect": effects, "variance": variances, **dict(parts)}
+
+
+def read_studies(
+    source: Source, columns: EffectColumns, study: str | None, plan: AnalysisPlan
+) -> tuple[Studies, Omissions]:
+    """A study with a missing value is left out whole. One with no subgroup still counts in the overall result."""
+    moderators = [] if plan.moderators is None else list(plan.moderators.predictor_columns)
+    cluster, subgroup = ([name] if name else [] for name in (plan.cluster, plan.subgroup))
+    labels = [*cluster, *subgroup, *plan.label_columns]
+    rows = StudyRows.read(source, study, [*columns.names(), *moderators, *cluster], labels, optional=subgroup)
+    if plan.cluster is None:
+        rows.check_listed_once("Give each its own name or, if one study has several effects, pass cluster=.")
+    if columns.estimate is None:
+        arms = np.array([rows.arm(arm, plan.measure.parts) for arm in columns.arms])
+        values = columns_of_arms(plan.measure, arms, plan.method)
+    elif columns.variance is not None:
+        values = {"effect": rows.numbers(columns.estimate), "variance": rows.positive(columns.variance, "The variance")}
     else:
-        require(values[1] > 0, values[1], table.locate, f"The standard errors {numeric[1]!r} must be above 0")
-        estimates, variances, corrected = values[0], values[1] ** 2, 0
-    arms = 2 if bivariate else 1
-    long = table.take(np.tile(np.arange(table.rows), arms))
-    own = {
-        "study": pd.Categorical.from_codes(
-            np.tile(np.arange(table.rows), arms), [labels.levels[c] for c in labels.codes]
-        )
-    }
-    ones = np.ones(long.rows)
-    if bivariate:
-        sides = np.repeat([-0.5, 0.5], table.rows)
-        own |= {"events": events.ravel(), "total": totals.ravel(), "mean_level": ones, "level": ones}
-        own |= {"mean_effect": sides, "effect": sides}
-        outcome, means, effects = "cbind(events, total - events)", ["mean_level", "mean_effect"], "level + effect"
-    else:
-        own |= {"estimate": estimates, "precision": 1 / variances, "mean_effect": ones, "effect": ones}
-        outcome, means, effects = "estimate", ["mean_effect"], "effect"
-    terms = [*means, *(f"{mean}:({moderators.strip(' ~')})" for mean in means if moderators and extra)]
-    series = {name: long.series[name] for name in extra} | {name: pd.Series(v, long.index) for name, v in own.items()}
-    family, roles = (Binomial(), Roles()) if bivariate else (Reported(), Roles(weights="precision"))
-    spec = Specification.read(
-        f"{outcome} ~ 0 + {' + '.join(terms)} + (0 + {effects} | study)", family, roles, list(series)
+        errors = rows.positive(str(columns.se), "The standard error")
+        values = {"effect": rows.numbers(columns.estimate), "variance": errors**2}
+    with np.errstate(over="ignore", divide="ignore"):
+        is_extreme = np.isinf(values["variance"] ** 2 + values["variance"] ** -2.0 + values["effect"] ** 4)
+    rows.require(
+        ~is_extreme, values["effect"], "An effect and its error must be of a size to compute with", "Rescale them."
     )
-    weights = 1 / variances
-    typical = (table.rows - 1) * weights.sum() / (weights.sum() ** 2 - weights @ weights)
-    studies = Studies(bivariate, len(values) == 4, 0 if bivariate else corrected, float(typical), tuple(extra))
-    problem = Problem.read(spec, Whole(Table(series, long.index, locate=long.locate)))
-    return replace(problem, census=replace(problem.census, omitted=omitted)), studies
-
-
-def _moderator_columns(moderators: str | None, source: Source, reserved: Sequence[str]) -> list[str]:
-    if moderators is None:
-        return []
-    formula = read_formula(moderators, source.columns, reserved, sides=1)
-    if formula.bars or formula.offsets or not formula.fixed.intercept or "." in moderators.split():
-        raise FormulaError(f"moderators= takes plain terms, such as 'dose + region', not {moderators!r}.")
-    if taken := [name for name in formula.predictor_columns if name in _OWN_COLUMNS]:
-        raise DataError(f"A moderator cannot be called {taken[0]!r}, which the model uses itself. Rename the column.")
-    return list(formula.predictor_columns)
-
-
-def _complete(table: Table, labels: Factor) -> tuple[Table, Factor, Omissions]:
-    """Leave out whole studies, since one arm alone says nothing of the effect."""
-    omitted = Omissions()
-    if (incomplete := omitted.count_missing(table, list(table.series))) is not None:
-        kept = np.flatnonzero(~incomplete)
-        table, labels = table.take(kept), labels[kept]
-    if table.rows < 2:
+    if np.isnan(values["effect"]).all():
         raise DataError(
-            f"A meta-analysis needs at least two studies with no missing value, and there are {table.rows}."
+            f"Each study has no events, or only events, in both arms, so there is no {plan.measure.noun} to estimate. "
+            "For binomial arms, measure='RD' gives a difference."
         )
-    if (repeated := pd.Series(labels.codes).duplicated()).any():
-        row = int(repeated.argmax())
-        raise DataError(
-            f"The study {labels.levels[labels.codes[row]]!r} occurs again in {table.locate(row)}. "
-            "Give each study one row and its own name."
-        )
-    return table, labels, omitted
+    named = {"cluster": plan.cluster, "subgroup": plan.subgroup}
+    values |= {role: categories(rows.table, name) for role, name in named.items() if name is not None}
+    series = Table({name: rows.table.series[name] for name in moderators}, rows.table.index)
+    return Studies.of(plan.measure, distinct_names(rows.names), values, series), rows.omitted
 
 
-def _checked_arms(table: Table, columns: dict[str, Array], names: Sequence[str]) -> tuple[Array, Array]:
-    """Events and totals, each as (control and treated, studies)."""
-    counts = np.array([Outcome(name, {name: columns[name]}, None, None, table.locate).counts(name) for name in names])
-    for events, total, arm in zip(counts[0::2], counts[1::2], (names[:2], names[2:]), strict=True):
-        check = partial(require, locate=table.locate)
-        check(total > 0, total, rule=f"{arm[1]!r} must be at least 1")
-        check(events <= total, events, rule=f"{arm[0]!r} cannot exceed {arm[1]!r}", advice="An arm is (events, total).")
-    return counts[0::2], counts[1::2]
-
-
-def empirical_logits(events: Array, totals: Array) -> tuple[Array, Array, int]:
-    """Each arm's log odds and their variance, with 0.5 added to all four cells of a study that has an empty one."""
-    empty = ((events == 0) | (events == totals)).any(axis=0)
-    cases, others = events + 0.5 * empty, totals - events + 0.5 * empty
-    return np.log(cases / others), 1 / cases + 1 / others, int(empty.sum())
-
-
-def log_odds_ratios(events: Array, totals: Array) -> tuple[Array, Array, int]:
-    logits, variances, corrected = empirical_logits(events, totals)
-    return logits[1] - logits[0], variances.sum(axis=0), corrected
-
-
-def arms_of(problem: Problem) -> tuple[Array, Array]:
-    """A bivariate problem's events and totals, each as (control and treated, studies)."""
-    events, others = (np.reshape(column, (2, -1)) for column in problem.raw.part.outcome)
-    return events, events + others
-
-
-def raw_estimates(problem: Problem, studies: Studies) -> pd.DataFrame:
-    """What each study says alone: `effect` and its `se`, and in the bivariate model `level`."""
-    index = pd.Index(problem.model.groupings[0].levels, name="study")
-    if not studies.bivariate:
-        estimates, precisions, _ = next(iter(problem.raw)).data
-        return pd.DataFrame({"effect": estimates, "se": 1 / np.sqrt(precisions)}, index)
-    logits, variances, _ = empirical_logits(*arms_of(problem))
-    return pd.DataFrame(
-        {"effect": logits[1] - logits[0], "se": np.sqrt(variances.sum(axis=0)), "level": logits.mean(axis=0)}, index
-    )
+def distinct_names(names: Sequence[Label]) -> list[Label]:
+    """The effects of a study that has several become "Smith (1)" and "Smith (2)"."""
+    totals, seen, distinct = Counter(names), Counter[Label](), []
+    for name in names:
+        label = name
+        while totals[label] > (label is name):
+            seen[name] += 1
+            label = f"{name} ({seen[name]})"
+        distinct.append(label)
+    return distinct

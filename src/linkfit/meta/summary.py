@@ -1,55 +1,120 @@
 """The summary of a meta-analysis."""
 
-from linkfit.meta.results import Meta, MetaFitResult, MetaPosteriorResult
-from linkfit.model.census import describe_omissions
-from linkfit.present import posterior_summary, summaries, wording
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from linkfit.meta.measures import BINOMIAL
+from linkfit.meta.plan import AnalysisPlan
+from linkfit.meta.sections import as_text, counted, p_equals, q_test, summarize, too_few_for_z, with_limits
+from linkfit.present import wording
 from linkfit.present.summary import Section, Summary, number
+from linkfit.results.notes import Remark
 
 
-def _heading(result: Meta, method: str) -> Section:
-    studies = result.review
-    model = "bivariate, with binomial arms" if studies.bivariate else "normal approximation"
-    effect = "log odds ratio, treated against control" if studies.from_counts else "as given"
-    count = len(result.model.groupings[0].levels)
-    return Section(lines=[f"Meta-analysis of {count} studies: {model}", f"Effect: {effect}", f"Method: {method}"])
+def of_review(result: Any) -> Summary:
+    review, plan = result.review, result.review.plan
+    effect = plan.measure.scaled_noun + ", treated against control" * (plan.measure.arms == 2)
+    clusters = f" in {cluster_count(result):,} levels of {plan.cluster!r}" if plan.cluster else ""
+    heading = [
+        f"Meta-analysis of {counted(review.count)}{clusters}: {model_name(plan)}",
+        f"Effect: {effect if plan.measure.arms else 'as given'}",
+    ]
+    findings = [Section(lines=[*_pooled(result), *_heterogeneity(result)])]
+    if plan.subgroup is not None:
+        findings.append(_subgroups(result))
+    hidden = [name for name in getattr(result, "derived", ()) if name != "new_effect"]
+    return summarize(result, heading, findings, [*reading(result), *small_sample(result)], hidden)
 
 
-def reading(result: Meta) -> list[str]:
-    lines = describe_omissions(result.omitted)
-    if count := result.review.corrected:
-        lines.append(f"0.5 was added to the four cells of {count} {'study' if count == 1 else 'studies'} with a zero.")
-    if result.review.moderators:
+def model_name(plan: AnalysisPlan) -> str:
+    if not plan.is_exact:
+        return "pooled counts" if plan.method in ("mh", "peto") else "normal approximation"
+    counts = "binomial" if plan.measure.parts == BINOMIAL else "Poisson"
+    return f"bivariate, with {counts} arms" if plan.is_bivariate else f"exact, with {counts} counts"
+
+
+def cluster_count(result: Any) -> int:
+    return len(result.model.groupings[0].levels)
+
+
+def has_pooled_effect(result: Any) -> bool:
+    return result.review.plan.moderators is None and bool(np.isfinite(result.coef["mean_effect"]))
+
+
+def _pooled(result: Any) -> Iterator[str]:
+    if not has_pooled_effect(result):
+        return
+    plan, (mean, new) = result.review.plan, result.pooled().to_numpy()
+    kind = "Its" if result.review.count == 1 else "Common" if plan.is_common else "Mean"
+    yield f"{kind} {plan.measure.noun}: {with_limits(mean)}."
+    if not math.isnan(new[1]):
+        premise = "If the effects vary (DerSimonian and Laird), in" if plan.is_common else "In"
+        yield f"{premise} a new study: {number(new[1], 3)} to {number(new[2], 3)} (95% prediction interval)."
+    if plan.method == "bayes" and plan.measure.null is not None:
+        on_average, in_new = map(wording.chance, result.probability_of_benefit())
+        yield f"Probability of an effect below 0: {on_average} on average, {in_new} in a new study."
+
+
+def _heterogeneity(result: Any) -> Iterator[str]:
+    if not result.has_table("heterogeneity"):
+        yield f"I²: {result.i_squared:.0%}"
+        return
+    found = result.heterogeneity()
+    if not found["df"]:
+        yield "There are too few studies with an effect to show any heterogeneity."
+        return
+    kind = "Heterogeneity" if result.review.plan.moderators is None else "Residual heterogeneity"
+    yield f"{kind}: {q_test(*found[['q', 'df', 'pvalue']])}."
+    share, low, high = found[["i_squared", "i_squared_lower", "i_squared_upper"]]
+    limits = "" if math.isnan(low) else f" ({low:.0%} to {high:.0%})"
+    yield f"τ²: {with_limits(found[['tau2', 'tau2_lower', 'tau2_upper']].tolist())}. I²: {share:.0%}{limits}."
+
+
+def _subgroups(result: Any) -> Section:
+    plan, table = result.review.plan, result.subgroups()
+    titles = (plan.measure.noun.capitalize(), "2.5%", "97.5%")
+    shown = as_text(plan.measure.natural(table[["estimate", "lower", "upper"]]), titles)
+    shown.insert(0, "Studies", table["studies"].map(str))
+    shown["I²"] = [
+        f"{share:.0%}" if count > 1 and share >= 0 else ""
+        for count, share in table[["studies", "i_squared"]].to_numpy()
+    ]
+    return Section(f"Subgroups by {plan.subgroup}", shown, [between_subgroups(result)])
+
+
+def between_subgroups(result: Any) -> str:
+    statistic, df, p = result.subgroup_test()
+    if not df:
+        return "Fewer than two subgroups have an estimate, so there is no test between them."
+    return f"Test between subgroups: χ² = {statistic:.2f} on {df:.0f} df, {p_equals(p)}."
+
+
+def reading(result: Any) -> Iterator[str]:
+    """What was done to the studies."""
+    review, plan = result.review, result.review.plan
+    if review.corrected:
+        cells = {(2, True): "four cells", (1, True): "two cells"}.get(
+            (plan.measure.arms, plan.measure.parts == BINOMIAL)
+        )
+        yield f"0.5 was added to the {cells or 'events'} of {counted(review.corrected)} with a zero."
+    if review.silent:
+        fate = "No raw effect is shown for" if plan.is_exact else f"The {plan.measure.noun} leaves out"
+        kinds = "no events, or only events," if plan.measure.parts == BINOMIAL else "no events"
+        yield f"{fate} {counted(review.silent)} with {kinds} in both arms."
+    if review.filled:
+        yield f"Trim and fill imputed {review.filled:,} of the studies. Take this as a test of sensitivity."
+    if plan.moderators is not None and plan.moderators.fixed.intercept:
         references = "".join(f", {name} = {level!r}" for name, level in result.model.references().items())
-        lines.append(f"The means and any new effect are for moderators of 0{references}.")
-    return lines
+        yield f"The means and any new effect are for moderators of 0{references}. See predict() for other values."
 
 
-def of_fit(fit: MetaFitResult) -> Summary:
-    heading, measures = _heading(fit, summaries.method_of(fit)), Section(lines=summaries.measures(fit))
-    lines = [f"I²: {fit.i_squared:.0%}", *reading(fit), *fit.remarks]
-    return Summary([heading, *summaries.estimates(fit), measures, Section(lines=lines)])
-
-
-def of_posterior(posterior: MetaPosteriorResult) -> Summary:
-    table = posterior.tidy()
-    mean, new = map(wording.chance, posterior.probability_of_benefit())
-    lines = [f"Probability of an effect below 0: {mean} on average, {new} in a new study."]
-    if posterior.review.from_counts:
-        for words, (middle, low, high) in zip(
-            ("Mean", "A new study's"), posterior.odds_ratios().to_numpy(), strict=True
-        ):
-            lines.append(
-                f"{words} odds ratio: {number(middle, 3)}, 95% interval {number(low, 3)} to {number(high, 3)}."
-            )
-    overall = table.drop([name for name in posterior.derived if name != "new_effect"])
-    return Summary(
-        [
-            _heading(posterior, posterior_summary.method_of(posterior)),
-            Section(
-                "Posterior", posterior_summary.formatted(overall), ["Each study's values are in studies() and tidy()."]
-            ),
-            Section(lines=lines),
-            posterior_summary.priors(posterior),
-            Section(lines=[*reading(posterior), posterior.verdict()]),
-        ]
-    )
+def small_sample(result: Any) -> list[Remark]:
+    """A sentence if the studies are too few for the fit's intervals."""
+    plan = result.review.plan
+    if plan.cluster:
+        return too_few_for_z(result, cluster_count(result), "clusters", "method='bayes'")
+    cure = "method='bayes' or 'reml'" if plan.is_exact else "test='knha'"
+    return too_few_for_z(result, result.review.count, "studies", cure)

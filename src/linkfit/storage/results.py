@@ -52,13 +52,17 @@ class Codec:
         """Further fields of the manifest."""
         return {}
 
+    def store_rows(self, result: Any, arrays: Writer) -> dict[str, Any]:
+        """Further fields of the manifest, if the rows were asked for."""
+        return {}
+
     def specification(self, manifest: Manifest) -> Specification:
         """The model's terms and family, which by default are read from its formula's text."""
         return models.restore_specification(manifest.model, self.families)
 
-    def estimator(self, record: FitRecord, estimate: Estimate) -> Estimator:
+    def estimator(self, manifest: Manifest, estimate: Estimate) -> Estimator:
         """How a fit was made."""
-        return estimators.restore_estimator(record, estimate.model.spec)
+        return estimators.restore_estimator(required(manifest.fit, "fit"), estimate.model.spec)
 
     def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
         """Further arguments of the result's class."""
@@ -77,6 +81,7 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
     parts: dict[str, Any] = {"model": models.store_model(result.model, codec.families)}
     if with_rows:
         parts["rows"] = rows.store_rows(result.require_rows("save(data=True)"), arrays)
+        parts |= codec.store_rows(result, arrays)
     if isinstance(result, FitResult):
         parts["fit"] = _store_fit(result, arrays, with_rows)
     elif isinstance(result, PosteriorResult):
@@ -159,7 +164,7 @@ def _restore_fit(
     if record.satterthwaite:
         df = covariances.restore_satterthwaite(covariance, arrays)
     estimate = findings.restore_estimate(found, replace(covariance, df=df), arrays)
-    fit = kind(estimate, codec.estimator(record, estimate), manifest.nobs, omitted, None, **own)
+    fit = kind(estimate, codec.estimator(manifest, estimate), manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
     if record.maximal_loglik is not None:

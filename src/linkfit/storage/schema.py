@@ -175,7 +175,51 @@ class PosteriorRecord(Record):
     prior_only: bool = False
 
 
+class TableRecord(Record):
+    """A table of numbers, row by row."""
+
+    index: list[Label]
+    columns: list[str]
+    values: list[list[float]]
+
+
+class SettingsRecord(Record):
+    """The options of a review's sampler, with which it is run again on some of the studies."""
+
+    priors: Literal["flat"] | dict[str, tuple[str, list[Finite]]] | None = None  # each one's class and arguments
+    chains: Count
+    draws: Count | None = None
+    warmup: Count | None = None
+    sampler: Literal["nuts", "metropolis"]
+    seed: Annotated[int, Field(ge=0)]
+    target_accept: Finite | None = None
+
+
+class ReviewRecord(Record):
+    """How the studies of a meta-analysis, a network or a test's accuracy were analysed."""
+
+    measure: Literal["OR", "RR", "RD", "IRR", "MD", "SMD", "proportion", "rate", "given"]
+    exact: bool
+    method: Literal["bayes", "ml", "reml", "dl", "pm", "common", "mh", "peto"]
+    test: Literal["z", "knha"] = "z"
+    moderators: FormulaRecord | None = None
+    subgroup: str | None = None
+    cluster: str | None = None
+    quadrature: Count | None = None
+    settings: SettingsRecord | None = None
+    count: Count
+    typical_variance: float
+    corrected: Count = 0
+    silent: Count = 0
+    filled: Count = 0
+    treatments: list[Label] = []
+    derived: list[str] = []  # the names of the rows of draws/studies
+    tables: dict[str, TableRecord] = {}  # those of the summary that need the rows
+
+
 class StudiesRecord(Record):
+    """What version 1 had in place of a `ReviewRecord`."""
+
     bivariate: bool
     from_counts: bool
     corrected: Count
@@ -218,13 +262,26 @@ class Manifest(Record):
     format: Literal["linkfit-model"]
     version: Literal[1, 2]
     linkfit: str
-    kind: Literal["fit", "posterior", "meta_fit", "meta_posterior", "paired_fit", "paired_posterior"]
+    kind: Literal[
+        "fit",
+        "posterior",
+        "meta_fit",
+        "meta_posterior",
+        "network_fit",
+        "network_posterior",
+        "accuracy_fit",
+        "accuracy_posterior",
+        "paired_fit",
+        "paired_posterior",
+    ]
     nobs: Annotated[int, Field(ge=1, lt=2**62)]
     omitted: OmittedRecord
     model: ModelRecord
     separating_directions: Count
     fit: FitRecord | None = None
     posterior: PosteriorRecord | None = None
+    review: ReviewRecord | None = None
+    study_rows: RowsRecord | None = None
     studies: StudiesRecord | None = None
     pairing: PairingRecord | None = None
     rows: RowsRecord | None = None

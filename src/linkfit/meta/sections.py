@@ -1,0 +1,74 @@
+"""The sections that the summaries of all kinds of meta-analysis share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from linkfit.errors import listing
+from linkfit.meta.synthesis import SynthesisFit
+from linkfit.model.census import describe_omissions
+from linkfit.present import posterior_summary, summaries
+from linkfit.present.summary import Section, Summary, number, pvalue
+from linkfit.results.notes import Remark
+
+# With fewer studies or clusters than this, z intervals of a random-effects fit miss too often: see docs/calibration.md.
+FEW_FOR_Z = 20
+
+
+def counted(count: int) -> str:
+    return f"{count:,} {'study' if count == 1 else 'studies'}"
+
+
+def with_limits(values: Sequence[float], digits: int = 3) -> str:
+    """Such as "0.489 (95% interval 0.330 to 0.726)"."""
+    estimate, lower, upper = (number(value, digits) if value else "0" for value in values)
+    return estimate if math.isnan(values[1]) else f"{estimate} (95% interval {lower} to {upper})"
+
+
+def p_equals(value: float) -> str:
+    text = pvalue(value)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
+def q_test(q: float, df: float, p: float) -> str:
+    return f"Q = {q:.2f} on {df:,.0f} df, {p_equals(p)}"
+
+
+def as_text(table: pd.DataFrame, titles: Sequence[str] = ("Estimate", "2.5%", "97.5%")) -> pd.DataFrame:
+    return table.map(number).set_axis(list(titles), axis=1)
+
+
+def too_few_for_z(result: Any, count: int, units: str, cure: str) -> list[Remark]:
+    """A sentence for a fit whose z intervals take an estimated spread as known, if it has too few units for that."""
+    plan = result.review.plan
+    if count >= FEW_FOR_Z or plan.is_common or plan.method == "bayes" or plan.test != "z":
+        return []
+    finding = f"With only {count} {units}, z intervals are too narrow, since they take the estimated spread as known."
+    return [Remark(finding, f"Use {cure}.")]
+
+
+def summarize(
+    result: Any, heading: Sequence[str], findings: Sequence[Section], reading: Sequence[Any], hidden: Sequence[str] = ()
+) -> Summary:
+    """The heading, the parameters that are not `hidden`, what the analysis finds, and how it read the data."""
+    lines = [*describe_omissions(result.omitted), *map(str, reading)]
+    if result.aliased:
+        lines.append(f"Not estimated, because the moderators before them explain them: {listing(result.aliased)}.")
+    if isinstance(result, SynthesisFit):
+        plan = result.review.plan
+        method = summaries.method_of(result) if result.model.groupings or plan.is_exact else "common effect"
+        shown = ~np.isin(result.coef.index, hidden)
+        estimates = [summaries.coefficient_section(result, shown, [])]
+        if result.model.groupings and not plan.is_common:
+            estimates.append(Section("Spread between studies", as_text(result.spread_intervals())))
+        measures = summaries.measures(result)[-1:] if math.isfinite(result.loglik) else []
+        closing = [Section(lines=[*measures, *lines, *result.remarks])]
+    else:
+        method, table = posterior_summary.method_of(result), result.tidy().drop(list(hidden))
+        note = ["Each study's own values are in tidy()."] * bool(hidden)
+        estimates = [Section("Posterior", posterior_summary.formatted(table), note)]
+        closing = [posterior_summary.priors(result), Section(lines=[*lines, result.verdict()])]
+    return Summary([Section(lines=[*heading, f"Method: {method}"]), *estimates, *findings, *closing])

@@ -1,0 +1,155 @@
+"""What the results of every kind of meta-analysis share, whether of pairs of arms, of networks or of tests."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.labels import Label
+from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing, warn
+from linkfit.inference.estimate import Estimate
+from linkfit.inference.solution import Estimator
+from linkfit.meta.plan import AnalysisPlan
+from linkfit.model.parameter_table import Name
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+from linkfit.present.intervals import of_draws
+from linkfit.results.base import Result
+from linkfit.results.fit import FitResult
+from linkfit.results.posterior import PosteriorResult
+
+USUAL_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a meta-analysis knows beyond its model, without any study's data."""
+
+    plan: AnalysisPlan
+    count: int  # of the studies that were pooled
+    typical_variance: float  # of a study's estimate, for I²
+    corrected: int = 0  # studies that had 0.5 added to their cells
+    silent: int = 0  # studies with no events, or only events, in both arms
+    filled: int = 0  # studies that trim and fill added
+    treatments: tuple[Label, ...] = ()  # of a network, with the reference first
+
+    def i_squared(self, tau2: Any) -> Any:
+        """The share of a typical study's variance that lies between studies."""
+        with np.errstate(divide="ignore"):
+            return 1 / (1 + self.typical_variance / np.asarray(tau2))
+
+
+class Synthesis(Result):
+    """`review` says how the studies were analysed. `rows` has their data, unless it was saved without them.
+
+    `kept` has the tables of the summary, at the usual level, so that such a file can still give them.
+    """
+
+    instead: ClassVar[str]  # the methods to use in place of a regression's effects
+    unsaved: ClassVar[tuple[str, ...]] = ()  # the tables that are kept only in memory
+
+    def __init__(self, *parts: Any, review: Review, rows: Any, kept: Mapping[str, pd.DataFrame] = {}):
+        """`parts` are those of a fit or of a posterior."""
+        super().__init__(*parts)
+        self.review, self.rows, self.kept = review, rows, dict(kept)
+
+    def require_studies(self, purpose: str) -> Any:
+        """The studies' data, or a refusal that names the purpose."""
+        if self.rows is None:
+            raise FitError(
+                f"{purpose} needs the studies' rows, and this model was saved without them. "
+                "Save it with save(path, data=True)."
+            )
+        return self.rows
+
+    def has_table(self, name: str) -> bool:
+        """Whether a table of the summary can be had. A file of version 1 kept none."""
+        return self.rows is not None or name in self.kept
+
+    def _table(self, name: str, level: float, compute: Callable[[float], pd.DataFrame]) -> pd.DataFrame:
+        if level != USUAL_LEVEL:
+            return compute(level)
+        if name not in self.kept:
+            self.kept[name] = compute(level)
+        return self.kept[name].copy()
+
+    def _refuse(self, name: str) -> NoReturn:
+        raise FitError(f"A meta-analysis has no {name}: its effects are its parameters. See {self.instead}.")
+
+    def marginal_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """Not for a meta-analysis."""
+        self._refuse("marginal effects")
+
+    def log_score(self, data: Any) -> float:
+        """Not for a meta-analysis."""
+        raise FitError(
+            "A meta-analysis has no log score, since a held-out study has an effect of its own that was not estimated. "
+            "To judge a new study, set its effect beside a prediction interval."
+        )
+
+
+class SynthesisFit(Synthesis, FitResult):
+    """The numbers of a meta-analysis that was not sampled."""
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        """What the warnings of the fit said."""
+        return [message for message, _ in self.cautions()]
+
+    def cautions(self) -> Iterator[tuple[str, type[LinkfitWarning]]]:
+        """The warnings that are due, in the words of a review."""
+        if self.separated:
+            yield (
+                f"{listing(self.separated)} {'has' if len(self.separated) == 1 else 'have'} no finite estimate, since "
+                "the arms that would settle it have no events, or only events. For a finite one, use method='bayes'.",
+                SeparationWarning,
+            )
+        if self.estimator.method.name in ("ml", "reml") and (found := _boundaries(self.findings)):
+            yield (
+                f"The maximum is on a boundary: {' and '.join(found)}. With few or small studies that is common even "
+                "if they differ: see the interval of each spread, or use method='bayes', which allows for its doubt.",
+                BoundaryWarning,
+            )
+
+    def spread_intervals(self, level: float = USUAL_LEVEL) -> pd.DataFrame:
+        """`varcomp` as `estimate`, with the limits `lower` and `upper` that the summary shows."""
+        method = "profile" if self.has_table("spreads") else "wald"
+        return self._table("spreads", level, lambda level: self.varcomp_intervals(level, method).drop(columns="se"))
+
+
+class SynthesisPosterior(Synthesis, PosteriorResult):
+    """The draws of a meta-analysis."""
+
+    def _effects(self, most: int | None = None) -> dict[Name, Array]:
+        return {}
+
+    def spread_intervals(self, level: float = USUAL_LEVEL) -> pd.DataFrame:
+        """The spreads' medians as `estimate`, with the limits `lower` and `upper`."""
+        return medians(self.spread_draws(), level)
+
+
+def medians(draws: Mapping[Any, Array], level: float) -> pd.DataFrame:
+    """By name, the median of some draws as `estimate`, and their central interval."""
+    return of_draws(np.array([np.ravel(values) for values in draws.values()]), list(draws), level)
+
+
+def _boundaries(estimate: Estimate) -> list[str]:
+    found = []
+    for grouping, group in zip(estimate.model.groupings, estimate.groups, strict=True):
+        if grouping.penalty.describe_boundary(group.root, group.spreads):
+            spreads = dict(zip(grouping.spread_names(), group.spreads, strict=True))
+            zero = [f"{name} is 0" for name, value in spreads.items() if value == 0]
+            found += zero or [f"the correlation is {spreads['correlation']:.0f}"]
+    return found
+
+
+def solved(kind: Callable[..., Any], problem: Problem, estimator: Estimator, warns: bool = True) -> Any:
+    """Maximise, wrap the result, and give its warnings unless it is only one of many refits."""
+    solution = estimator.solve(problem)
+    fit = kind(solution.estimate, estimator, problem.census.nobs, problem.census.omitted, solution)
+    for message, category in fit.cautions() if warns else ():
+        warn(message, category)
+    return fit
