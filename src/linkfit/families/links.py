@@ -19,6 +19,11 @@ class Link:
     reaches_one: ClassVar[bool] = False
     symmetric: ClassVar[bool] = False  # 1 - mean(η) is mean(-η)
 
+    @property
+    def latent_variance(self) -> float:
+        """If `mean` is a distribution function, that distribution's variance. NaN if it has none."""
+        return math.nan
+
     def __str__(self) -> str:
         return self.name
 
@@ -123,6 +128,7 @@ class Distribution(Link):
 
 class Logit(Distribution):
     name = "logit"
+    latent_variance = math.pi**2 / 3
 
     def mean(self, eta: Value) -> Value:
         return expit(eta)
@@ -142,6 +148,7 @@ class Logit(Distribution):
 
 class Probit(Distribution):
     name = "probit"
+    latent_variance = 1.0
 
     def mean(self, eta: Value) -> Value:
         return ndtr(eta)
@@ -172,6 +179,7 @@ def _log_cloglog(eta: Value) -> Value:
 
 class ComplementaryLogLog(Distribution):
     name = "cloglog"
+    latent_variance = math.pi**2 / 6
     symmetric = False
 
     def mean(self, eta: Value) -> Value:
@@ -194,6 +202,7 @@ class LogLog(Distribution):
     """The mirror image of the complementary log-log: the mean is exp(-exp(-η))."""
 
     name = "loglog"
+    latent_variance = math.pi**2 / 6
     symmetric = False
 
     def mean(self, eta: Value) -> Value:
@@ -239,6 +248,10 @@ class Robit(Distribution):
 
     name = "robit"
     df: float = 4
+
+    @property
+    def latent_variance(self) -> float:
+        return self.df / (self.df - 2) if self.df > 2 else math.nan
 
     def __post_init__(self) -> None:
         check_positive("Robit's df", self.df)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import scipy
@@ -19,6 +19,27 @@ from linkfit.model.model import Model
 from linkfit.numerics.types import AnyMatrix, Array
 
 _FEW_ERRORS = 1_000  # that are worth a solve each, where all of them take a factorization
+
+Held = TypeVar("Held")
+
+
+class Deferred(Generic[Held]):
+    """A dataclass field that may be given as a function of no arguments, which is called when it is first read.
+
+    That suits results which cost more than the fit did. Its default is None.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, instance: Any, value: Held | Callable[[], Held]) -> None:
+        vars(instance)[self._name] = value
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Held:
+        value: Any = None if instance is None else vars(instance)[self._name]
+        if callable(value):
+            vars(instance)[self._name] = value = value()
+        return value
 
 
 class Draws(NamedTuple):
@@ -74,15 +95,16 @@ class Sampled(Findings):
         return self.values if rng is None else self.values.take(rng.choice(total, count, replace=count > total))
 
 
-class GroupEstimate(NamedTuple):
+@dataclass(frozen=True)
+class GroupEstimate:
     """One group-level term at the maximum."""
 
     root: Array
     spreads: Array  # its penalty's parameters, as reported
     modes: Array  # (effects, levels)
-    variances: Array  # (effects, effects, levels), given the parameters
     response: Array  # (effects, levels, positions): minus the modes' derivative in the parameters
-    spread_se: Array
+    variances: Deferred[Array] = Deferred()  # (effects, effects, levels), given the parameters
+    spread_se: Deferred[Array] = Deferred()
 
 
 @dataclass(frozen=True)
@@ -128,6 +150,8 @@ class Estimate(Findings):
     covariance: Covariance
     groups: Sequence[GroupEstimate] = ()
     joint: JointEffects | None = None
+    # Of the flattened entries of every group's root (rows), with the parameters and then with those entries.
+    root_covariance: Deferred[Array | None] = Deferred()
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         centre = Draws(

@@ -1,16 +1,17 @@
 """The methods for a model with group-level terms, and their solution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import scipy
 
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE
 from linkfit.engines.laplace.fitting import maximize_multilevel
-from linkfit.engines.laplace.marginal import FixedCurvature, Marginal, Mode
+from linkfit.engines.laplace.marginal import FixedCurvature, Mode
 from linkfit.engines.laplace.satterthwaite import Satterthwaite, covariance_changes
 from linkfit.engines.laplace.search import MarginalMaximum, approach, secant_ascent
 from linkfit.engines.laplace.system import sandwiched
@@ -90,11 +91,16 @@ class Multilevel(Solution):
         return self.marginal.fixed_curvature(self.mode)
 
     @cached_property
+    def coefficients(self) -> Array:
+        """Marks the parameters that are estimated coefficients."""
+        marked = self.maximum.free[: self.problem.parameter_table.size].copy()
+        marked[self.problem.parameter_table.constants] = False
+        return marked
+
+    @cached_property
     def satterthwaite(self) -> Satterthwaite:
         """For the weighted normal model that the rows are around the mode, with (X'V⁻¹X)⁻¹ as its covariance."""
-        table = self.problem.parameter_table
-        coefficients = self.maximum.free[: table.size].copy()
-        coefficients[table.constants] = False
+        coefficients = self.coefficients
         information = Dense(self.curvature.information)
         solver = information.factorize(coefficients) or information.reflected(coefficients).factorize(coefficients)
         assert solver is not None
@@ -114,11 +120,14 @@ class Multilevel(Solution):
     def estimate(self) -> Estimate:
         problem, maximum, identified = self.problem, self.maximum, self.problem.identified
         check_identified(problem, lambda: maximum.covariance.diagonal())
-        errors = spread_errors(self.marginal, self.parameters, maximum.covariance)
-        joint = estimate_effects(self.mode, self.curvature.response, errors)
+        joint = estimate_effects(self.mode, self.curvature.response, self._spread_covariance)
         found = (problem.model, identified.basis, identified.free, maximum.separation)
-        parameters, unseen = self.parameters[: problem.parameter_table.size], unseen_direction(problem)
-        return Estimate(*found, parameters, self.errors.covariance(self), joint.groups, joint=joint, unseen=unseen)
+        parameters, covariance = self.parameters[: problem.parameter_table.size], self.errors.covariance(self)
+        roots, unseen = partial(root_covariance, self.mode, self._spread_covariance), unseen_direction(problem)
+        return Estimate(*found, parameters, covariance, joint.groups, joint, roots, unseen=unseen)
+
+    def _spread_covariance(self) -> Array:
+        return self.maximum.covariance
 
     # Profiles
 
@@ -146,21 +155,37 @@ class Multilevel(Solution):
         return approach(marginal, start, replace(search, free=free, normal=normal))
 
 
-def estimate_effects(mode: Mode, response: Array, errors: Sequence[Array]) -> JointEffects:
-    """Every group-level term as reported, from the mode of the whitened effects and its `response` -dû/dβ."""
+def estimate_effects(mode: Mode, response: Array, covariance: Callable[[], Array]) -> JointEffects:
+    """Every group-level term as reported, from the mode of the whitened effects and its `response` -dû/dβ.
+
+    `covariance` gives that of some parameters which end with each penalty's θ.
+    """
     system, groups = mode.system, []
     for f, (u, moved) in enumerate(zip(system.split(mode.u), system.split(response), strict=True)):
         penalty = system.groups[f].penalty
         root, spreads = penalty.reported(mode.roots[f]), penalty.spreads(mode.thetas[f])
-        variances = sandwiched(root, system.own_inverse(mode.inverse, f), root)
-        groups.append(GroupEstimate(root, spreads, root @ u, variances, np.tensordot(root, moved, 1), errors[f]))
+        variances, errors = partial(_effect_variances, mode, f, root), partial(_spread_errors, mode, f, covariance)
+        moved = (root @ moved.reshape(len(root), -1)).reshape(moved.shape)
+        groups.append(GroupEstimate(root, spreads, root @ u, moved, variances, errors))
     return JointEffects(mode.factorization, mode.matrix, np.r_[tuple(system.spans)], groups)
 
 
-def spread_errors(marginal: Marginal, parameters: Array, covariance: Array) -> list[Array]:
-    """The standard errors of each penalty's reported parameters, by the delta method."""
-    errors = []
-    for group, at in zip(marginal.groups, marginal.unpack(np.arange(len(parameters)))[1], strict=True):
-        slopes = group.penalty.spread_slopes(parameters[at])
-        errors.append(np.sqrt(abs(np.einsum("ij,jk,ik->i", slopes, covariance[np.ix_(at, at)], slopes))))
-    return errors
+def _effect_variances(mode: Mode, f: int, root: Array) -> Array:
+    return sandwiched(root, mode.system.own_inverse(mode.inverse, f), root)
+
+
+def _spread_errors(mode: Mode, f: int, covariance: Callable[[], Array]) -> Array:
+    """The standard errors of one penalty's reported parameters, by the delta method."""
+    at = np.arange(len(mode.thetas[f])) - sum(map(len, mode.thetas[f:]))
+    slopes = mode.system.groups[f].penalty.spread_slopes(mode.thetas[f])
+    return np.sqrt(abs(np.einsum("ij,jk,ik->i", slopes, covariance()[np.ix_(at, at)], slopes)))
+
+
+def root_covariance(mode: Mode, covariance: Callable[[], Array]) -> Array:
+    """As `Estimate` holds it, from that of the fixed parameters and each θ."""
+    penalties = zip((group.penalty for group in mode.system.groups), mode.thetas, mode.roots, strict=True)
+    slopes = scipy.linalg.block_diag(
+        *(each.reported(each.root_slopes(theta)).reshape(len(theta), root.size).T for each, theta, root in penalties)
+    )
+    with_fixed, among = np.split(slopes @ covariance()[len(mode.fixed) :], [len(mode.fixed)], axis=1)
+    return np.hstack([with_fixed, among @ slopes.T])

@@ -9,8 +9,6 @@ import scipy
 
 from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
-from linkfit.inference import spread_intervals
-from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.solution import Solution
 from linkfit.inference.wald import tail_of
 from linkfit.numerics.types import Array
@@ -137,8 +135,3 @@ class _Bracket:
             return 0.5 * (self.inside + self.outside)
         self.stride *= 1.5
         return self.inside + self.stride if self.outside == math.inf else self.outside - self.stride
-
-
-def spread_limits(solution: Multilevel, factor: int, number: int, level: float) -> Array:
-    start = sum(len(group.spreads) for group in solution.estimate.groups[:factor])
-    return spread_intervals.profile_limits(solution, level).limits[start + number]

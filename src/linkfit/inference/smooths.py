@@ -17,7 +17,7 @@ from linkfit.engines.variances import DenseCovariance
 from linkfit.errors import FitError, OptionError
 from linkfit.inference import smooth_tests
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.multilevel import estimate_effects, spread_errors
+from linkfit.inference.multilevel import estimate_effects
 from linkfit.inference.single_level import SingleLevel, reduce_with_rows
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, Statistics
@@ -216,6 +216,5 @@ class SmoothedMultilevel(Smoothed):
         information = measured_information(criterion, evaluation.parameters, evaluation.gradient, guess, free, False)
         solver = Dense(positive(np.nan_to_num(information), free)).factorize(free)
         covariance, last = solver.inverse() if solver else information * np.nan, criterion.starts[-1]
-        errors = spread_errors(criterion.profile.marginal, evaluation.parameters[:last], covariance[:last, :last])
-        joint = estimate_effects(self._mode, self.expansion.response, errors)
+        joint = estimate_effects(self._mode, self.expansion.response, covariance[:last, :last].view)
         return replace(super().estimate, groups=joint.groups, joint=joint)

@@ -1,8 +1,7 @@
-"""Intervals for the group-level standard deviations and correlations."""
+"""Intervals for the group-level standard deviations and correlations: a row of (lower, upper) for each."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from linkfit.inference.wald import critical_value
 from linkfit.numerics.types import Array
 from linkfit.terms.penalty import Correlation, Spread
 
+USUAL = 0.95  # the level of a summary, whose limits a model file keeps
 _EVALUATIONS = 50  # of the likelihood, for the two limits of one spread
 _CHEAP = 1_500_000  # microseconds, by the engine's rough figure
 _CHEAP_PARAMETERS = 300
@@ -23,13 +23,6 @@ _STIFFNESS = 100.0  # of the spring that draws a spread toward its target, again
 _ON_TARGET = 0.01  # in the root of the deviance; Newton's last step then squares the error
 _AT_END = 1e-3  # of a stride
 _STEPS = 40
-
-
-class SpreadLimits(NamedTuple):
-    """A row of (lower, upper) for each spread, and the method that gave them."""
-
-    limits: Array
-    method: str
 
 
 def is_cheap(solution: Multilevel) -> bool:
@@ -46,7 +39,7 @@ def standard_errors(estimate: Estimate) -> Array:
     return np.where(errors > _NO_ERROR * abs(values), errors, np.nan)
 
 
-def wald_limits(estimate: Estimate, level: float) -> SpreadLimits:
+def wald_limits(estimate: Estimate, level: float) -> Array:
     """Symmetric in log sd and in Fisher's z. Near the boundary those scales mislead, and the limits are NaN."""
     values, reach = np.concatenate([[], *(g.spreads for g in estimate.groups)]), critical_value(level, math.inf)
     is_sd = np.array(
@@ -55,10 +48,10 @@ def wald_limits(estimate: Estimate, level: float) -> SpreadLimits:
     with np.errstate(all="ignore"):
         errors = standard_errors(estimate) / np.where(is_sd, values, 1 - values**2)
         moves = np.multiply.outer([-reach, reach], np.where(errors <= _NEAR_BOUNDARY, errors, np.nan))
-        return SpreadLimits(np.where(is_sd, values * np.exp(moves), np.tanh(np.arctanh(values) + moves)).T, "wald")
+        return np.where(is_sd, values * np.exp(moves), np.tanh(np.arctanh(values) + moves)).T
 
 
-def profile_limits(solution: Multilevel, level: float) -> SpreadLimits:
+def profile_limits(solution: Multilevel, level: float) -> Array:
     """Where the likelihood that the fit maximised, with everything else free, has fallen by half of χ²'s quantile."""
     cutoff, limits = critical_value(level, math.inf), []
     for f, group in enumerate(solution.estimate.groups):
@@ -70,7 +63,7 @@ def profile_limits(solution: Multilevel, level: float) -> SpreadLimits:
             else:
                 profile = _Profile(solution, f, number, _stride(solution, f, number))
                 limits.append([profile.limit(side, cutoff) for side in (-1, 1)])
-    return SpreadLimits(np.reshape(limits, (-1, 2)), "profile")
+    return np.reshape(limits, (-1, 2))
 
 
 def _stride(solution: Multilevel, f: int, number: int) -> float:

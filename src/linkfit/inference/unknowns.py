@@ -64,10 +64,7 @@ def _through_spreads(estimate: Estimate, left: Array, right: Array) -> Array:
     """For gradients in the parameters and in each factor's ΛΛ'. An older model file takes the spreads as known."""
     size = len(estimate.parameters)
     found = np.einsum("ij,ji->i", left[:, :size], estimate.covariance.times(right[:, :size].T))
-    if (
-        not (left[:, size:].any() or right[:, size:].any())
-        or (joint := getattr(estimate, "root_covariance", None)) is None
-    ):
+    if not (left[:, size:].any() or right[:, size:].any()) or (joint := estimate.root_covariance) is None:
         return found
     first, second = _in_roots(estimate, left), _in_roots(estimate, right)
     found += (first @ joint * np.hstack([right[:, :size], second])).sum(axis=1)

@@ -50,7 +50,7 @@ def spreads(result: Any, level: float) -> pd.DataFrame:
     if is_sampled(result):
         own = [each.name for each in result.family.constants if each.kind != "coefficient"]
         return of_named_draws(result, [*result.spread_draws(), *own], level)
-    groups = result.varcomp_intervals(level, "wald")[COLUMNS]
+    groups = result.varcomp_intervals(level, result.spread_method(level))[COLUMNS]
     return pd.concat([groups, result.aux_intervals(level)[COLUMNS]])
 
 

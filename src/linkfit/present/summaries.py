@@ -94,7 +94,7 @@ def estimates(fit: FitResult, players: bool = True) -> list[Section]:
     return [
         coefficients,
         Section("Smooths", _smooths(fit) if fit.smooth_tests else None),
-        Section("Group-level spread", _spreads(fit) if fit.measures.points else None),
+        _spreads(fit) if fit.measures.points else Section(),
     ]
 
 
@@ -118,6 +118,8 @@ def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> 
         {name: list(cells) for name, cells in columns.items()}, fit.model.parameter_table.index[chosen], dtype=object
     )
     lines.append("Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1")
+    if estimate.covariance.df.varies and estimate.groups:
+        lines.append("Degrees of freedom are Satterthwaite's.")
     if source := fit.estimator.errors.describe():
         lines.append(source)
     return Section("Coefficients", table, lines)
@@ -139,9 +141,24 @@ def _stars(value: float) -> str:
     return next((stars for below, stars in _STARS if value < below), "")
 
 
-def _spreads(fit: FitResult) -> pd.DataFrame:
-    table = fit.varcomp_intervals(method="wald")
-    return table.map(number).set_axis(["Estimate", "Std. Error", "2.5%", "97.5%"], axis=1)
+def _spreads(fit: FitResult) -> Section:
+    table = fit.varcomp_intervals(method=fit.spread_method())
+    cells = table.map(number).set_axis(["Estimate", "Std. Error", "2.5%", "97.5%"], axis=1)
+    return Section("Group-level spread", cells, [spread_note(fit)])
+
+
+def spread_note(fit: FitResult, level: float = 0.95) -> str:
+    """Which intervals the spreads are shown with."""
+    if fit.spread_method(level) == "profile":
+        return "Intervals of the spreads are from the profile likelihood."
+    is_missing = fit.varcomp_intervals(level, "wald")["lower"].isna().any()
+    has_profile = fit.problem is not None and not fit.model.spec.smooths
+    return (
+        "Intervals of the spreads are Wald's"
+        + ", and there is none near the boundary" * bool(is_missing)
+        + "; varcomp_intervals() gives the profile's" * has_profile
+        + "."
+    )
 
 
 def measures(fit: FitResult) -> list[str]:

@@ -55,7 +55,7 @@ def anchored_draws(sampled: Sampled, players: int, reference: int | None) -> Sam
 def centred_effects(estimate: Estimate, group: int) -> Estimate:
     """Hierarchical abilities less their mean, about which games say nothing: its variance is the prior's."""
     groups, own = list(estimate.groups), estimate.groups[group]
-    groups[group] = own._replace(variances=np.maximum(own.variances - own.root**2 / own.modes.size, 0))
+    groups[group] = replace(own, variances=np.maximum(own.variances - own.root**2 / own.modes.size, 0))
     return replace(estimate, groups=groups)
 
 

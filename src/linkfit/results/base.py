@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,6 +21,7 @@ from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimate import Findings
 from linkfit.inference.outcome_intervals import check_distribution, check_spread
 from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.variance_explained import VarianceShares, variance_shares
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.problem import Problem
@@ -77,6 +78,31 @@ class Result:
         """The coefficients whose columns the earlier ones explain. They are NaN."""
         layout = self.model.layout
         return [layout.names[i] for i in np.flatnonzero(~self.findings.estimated[layout.positions])]
+
+    @cached_property
+    @threaded
+    def variance_shares(self) -> VarianceShares:
+        """What `r_squared` and `icc` report."""
+        return variance_shares(self.findings, self.require_rows("R² or ICC"))
+
+    @property
+    def r_squared(self) -> Any:
+        """The share of the variance that the model explains, on the link's scale; a posterior's mean of it.
+
+        With group-level terms it is Nakagawa's: a Series of `marginal`, for the coefficients alone, and
+        `conditional`, with the group effects too. A logit's residual variance is π² / 3.
+        """
+        marginal, conditional, _ = self.variance_shares
+        if not self.model.groupings:
+            return marginal
+        return pd.Series({"marginal": marginal, "conditional": conditional}, name="r_squared")
+
+    @property
+    def icc(self) -> float:
+        """The intraclass correlation: the variance of all the group effects, over that plus the residual's."""
+        if not self.model.groupings:
+            raise FitError("The intraclass correlation is for a model with a group-level term such as (1 | group).")
+        return self.variance_shares.icc
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.formula!r}, {self.family.name}, {self.nobs:,} rows>"

@@ -11,14 +11,16 @@ import pandas as pd
 
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
-from linkfit.errors import FitError, check_choice
+from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference import (
     comparisons,
     constant_errors,
     diagnostics,
+    group_influence,
     hypotheses,
     overdispersion,
     profiles,
+    spread_intervals,
     term_tests,
 )
 from linkfit.inference.constants import reported_constants
@@ -200,32 +202,38 @@ class FitResult(Margins):
 
     @threaded
     def varcomp_intervals(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
-        """`varcomp` with `se`, `lower` and `upper`. "wald" works on log sd and Fisher's z, and needs no rows.
+        """`varcomp` with `se`, `lower` and `upper`.
 
-        A model with smooths has no profile, and gives Wald's.
+        "profile" needs the rows, but a saved model keeps the 95% limits that its summary shows. "wald" works on
+        log sd and Fisher's z, and gives NaN near the boundary, where those scales mislead. A model with smooths
+        has no profile, and gives Wald's.
         """
         check_choice("method", method, ("wald", "profile"))
-        values, groups = self.varcomp, self.findings.groups
-        se = np.concatenate([[], *(group.spread_se for group in groups)])
-        is_sd = np.array([each.kind == "sd" for g in self.model.groupings for each in g.penalty.parameters], bool)
-        if method == "profile" and groups and not self.model.spec.smooths:
-            solution = self.solution("A profile")
-            assert isinstance(solution, Multilevel)
-            each = [(f, i) for f, group in enumerate(groups) for i in range(len(group.spread_se))]
-            limits = np.array([profiles.spread_limits(solution, f, i, level) for f, i in each]).T
-        else:
-            x, reach = values.to_numpy(), np.multiply.outer([-1, 1], self.findings.reach(level) * se)
-            with np.errstate(all="ignore"):
-                limits = np.where(is_sd, x * np.exp(reach / x), np.tanh(np.arctanh(x) + reach / (1 - x * x)))
-            limits[:, ~(se > 1e-9 * abs(x))] = np.nan
-        return pd.DataFrame(
-            {
-                "estimate": values,
-                "se": np.where(se > 1e-9 * abs(values), se, np.nan),
-                "lower": limits[0],
-                "upper": limits[1],
-            }
-        )
+        if method == "wald" or not self.findings.groups or self.model.spec.smooths:
+            return self._spread_table(spread_intervals.wald_limits(self.findings, level))
+        if level == spread_intervals.USUAL and self.spread_profile is not None:
+            return self._spread_table(self.spread_profile)
+        solution = self.solution("A profile")
+        assert isinstance(solution, Multilevel)
+        return self._spread_table(spread_intervals.profile_limits(solution, level))
+
+    def _spread_table(self, limits: Array) -> pd.DataFrame:
+        errors, (lower, upper) = spread_intervals.standard_errors(self.findings), limits.T
+        return pd.DataFrame({"estimate": self.varcomp, "se": errors, "lower": lower, "upper": upper})
+
+    @cached_property
+    @threaded
+    def spread_profile(self) -> Array | None:
+        """The spreads' 95% profile limits, if they are cheap to find."""
+        solution = self.solution("A profile") if self.findings.groups and self.problem else None
+        if isinstance(solution, Multilevel) and spread_intervals.is_cheap(solution):
+            return spread_intervals.profile_limits(solution, spread_intervals.USUAL)
+        return None
+
+    def spread_method(self, level: float = spread_intervals.USUAL) -> str:
+        """The method of the spreads' intervals in summaries, reports and plots: the profile where it is cheap."""
+        has_profile = self.spread_profile is not None and (level == spread_intervals.USUAL or self.problem is not None)
+        return "profile" if has_profile else "wald"
 
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:
@@ -308,6 +316,14 @@ class FitResult(Margins):
         """Pearson's estimate where the family has one, and otherwise 1."""
         return self.measures.dispersion
 
+    @property
+    def r_squared(self) -> Any:
+        if self.family.is_linear_normal and self.family.estimates_dispersion and not self.model.groupings:
+            return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+        return super().r_squared
+
+    r_squared.__doc__ = Margins.r_squared.__doc__
+
     # Tests
 
     @cached_property
@@ -381,7 +397,7 @@ class FitResult(Margins):
         """From a batch of the rows, their leverages and Cook's distances."""
         solution = self.solution("influence()")
         if not isinstance(solution, SingleLevel):
-            raise FitError("influence() is for models without group-level terms. See residuals() and ranef instead.")
+            raise FitError("influence() is not available for this kind of fit. See residuals() instead.")
         likelihood = solution.problem.likelihood
         return partial(
             diagnostics.influences,
@@ -393,10 +409,22 @@ class FitResult(Margins):
         )
 
     @threaded
-    def influence(self) -> pd.DataFrame:
-        """`leverage` and `cooks_distance` for the rows used, and a robust fit's `weight`."""
-        solution, measures = self.solution("influence()"), self.influence_measures()
-        table = self._by_row(solution.problem, solution.batches.map(measures), ["leverage", "cooks_distance"], "")
+    def influence(self, by: str | None = None) -> pd.DataFrame:
+        """`leverage` and `cooks_distance` for the rows used, and a robust fit's `weight`.
+
+        `by` names a grouping factor. Each of its levels then has its `rows`, their total `leverage`, and the
+        `cooks_distance` by which the coefficients would move without them.
+        """
+        solution = self.solution("influence()")
+        if by is not None:
+            if not isinstance(solution, Multilevel):
+                raise OptionError(f"influence(by=) is for a model with a group-level term such as (1 | {by}).")
+            return group_influence.group_influence(solution, by)
+        if isinstance(solution, Multilevel):
+            measures: Any = [group_influence.row_influence(solution)]
+        else:
+            measures = solution.batches.map(self.influence_measures())
+        table = self._by_row(solution.problem, measures, ["leverage", "cooks_distance"], "")
         return table.assign(weight=self.robust_weights.to_numpy()) if diagnostics.is_robust(self.family) else table
 
     @threaded

@@ -10,9 +10,12 @@ from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, Separation
 from linkfit.inference import diagnostics
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
+from linkfit.inference.few_groups import few_groups
+from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.sandwiches import weighs_single_responses
 from linkfit.inference.smooths import Smoothed
 from linkfit.inference.solution import Solution
+from linkfit.linalg.stochastic import PROBES, StochasticFactorization
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
@@ -105,7 +108,27 @@ def remarks(solution: Solution) -> list[str]:
     found += _on_sandwich(solution)
     if isinstance(solution, Smoothed):
         found += _small_bases(solution)
+    if isinstance(solution, Multilevel):
+        found += _on_groups(solution)
     return found
+
+
+def _on_groups(solution: Multilevel) -> Iterator[str]:
+    """Which tests have too few groups, and whether the likelihood is a stochastic estimate."""
+    model = solution.problem.model
+    for f, numbers, false_alarms in few_groups(solution):
+        grouping, names = model.groupings[f], listing(model.parameter_table.names[i] for i in numbers)
+        yield (
+            f"{grouping.name!r} has only {len(grouping.levels)} levels, too few for the z tests and intervals of "
+            f"{names}: a 95% interval may cover about {1 - false_alarms:.0%}. For those, use lf.sample, which "
+            "allows for the doubt about the spread."
+        )
+    if isinstance(factor := solution.mode.factor, StochasticFactorization):
+        yield (
+            "The crossed effects are too many to factorize, so their log determinant and variances are stochastic "
+            f"estimates from {PROBES} seeded vectors. The log-likelihood's own error is about "
+            f"{factor.probed.error / 2:.2g}."
+        )
 
 
 def _typical_weight(solution: Solution) -> float:

@@ -53,6 +53,8 @@ def store_estimate(estimate: Estimate, arrays: Writer) -> None:
             arrays.put(f"groups/{f}/{name}", getattr(group, name))
     if estimate.joint:
         store_joint(estimate.joint, arrays)
+    if estimate.root_covariance is not None:
+        arrays.put("root_covariance", estimate.root_covariance)
 
 
 def _restore_spreads(name: str, grouping: Grouping, roots: Array, arrays: Reader) -> Array:
@@ -79,7 +81,11 @@ def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) ->
         )
     parameters = arrays.array("parameters", [size])
     joint = restore_joint(found.model.groupings, groups, arrays) if groups else None
-    return Estimate(**vars(found), parameters=parameters, covariance=covariance, groups=groups, joint=joint)
+    entries = sum(group.root.size for group in groups)
+    roots = arrays.array("root_covariance", [entries, size + entries]) if arrays.has("root_covariance") else None
+    return Estimate(
+        **vars(found), parameters=parameters, covariance=covariance, groups=groups, joint=joint, root_covariance=roots
+    )
 
 
 def store_draws(sampled: Sampled, arrays: Writer) -> None:

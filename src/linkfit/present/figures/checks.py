@@ -137,7 +137,7 @@ def _influence(fit: Any, labels: bool) -> pd.DataFrame:
         return fit.influence()[["leverage", "cooks_distance"]]
     rows = fit.problem.rows.part
     index = rows.index if labels else np.arange(rows.count) if rows.kept is None else rows.kept
-    if rows.count <= BINNED:
+    if rows.count <= BINNED or fit.model.groupings:
         return fit.influence()[["leverage", "cooks_distance"]].set_axis(index)
     oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
     chosen = _extremes_and_some(oddities, 200)

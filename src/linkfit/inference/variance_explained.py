@@ -1,0 +1,92 @@
+"""R² and the intraclass correlation: shares of the variance on the link's scale.
+
+These are Nakagawa and Schielzeth's, with Johnson's mean variance over the rows where slopes vary.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.data.partitions import Whole
+from linkfit.design.design import Batch
+from linkfit.errors import FitError
+from linkfit.families.base import Family
+from linkfit.families.parameters import Location
+from linkfit.inference.estimate import Findings
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
+
+_MOST_DRAWS, _FEWEST_DRAWS = 1_000, 50
+_DRAWN_ROWS = 20_000_000  # draws × rows
+
+
+class VarianceShares(NamedTuple):
+    """A posterior's are the means over its draws."""
+
+    marginal: float  # of the total, what the coefficients explain
+    conditional: float  # and what they and the group effects do
+    icc: float  # the group effects' share of what the coefficients leave
+
+
+def has_shares(family: Family) -> bool:
+    """Whether the outcome has one location, and a residual variance on that location's scale."""
+    if family.is_quasi or sum(isinstance(each, Location) for each in family.parameters) != 1:
+        return False
+    if family.has_trials:
+        return math.isfinite(family.curve.latent_variance) and (family.ordered or family.mean_follows_link)
+    return family.mean_follows_link and family.curve.name in ("identity", "log")
+
+
+def variance_shares(findings: Findings, problem: Problem) -> VarianceShares:
+    family = problem.family
+    if not has_shares(family):
+        raise FitError(
+            f"The {family.name} family with the {family.curve} link has no single residual variance on its link's "
+            "scale, so it has no R² or ICC. Compare fits with lf.compare, or score new rows with log_score()."
+        )
+    if findings.separation is not None:
+        return VarianceShares(math.nan, math.nan, math.nan)
+    draws = findings.draws().thinned(min(max(_DRAWN_ROWS // problem.census.rows, _FEWEST_DRAWS), _MOST_DRAWS))
+    location = [isinstance(each, Location) for each in family.parameters].index(True)
+    mean, count = problem.moments[1][0], problem.census.nobs
+    centre = mean if family.curve.name == "identity" else 0.0
+    batches = problem.raw.map(findings.basis.batch)
+    first, second, noise = batches.reduce(partial(_row_sums, family, location, draws.parameters, mean, centre))
+    fixed, grouped = (second - first**2 / count) / (count - 1), np.zeros(len(first))
+    if isinstance(problem.rows, Whole) and isinstance(batches, Whole):
+        groups = zip(findings.model.grouped(problem.rows.part), draws.roots, draws.spreads, strict=True)
+        grouped += sum(_group_variance(*group, location, batches.part) for group in groups) / count
+    if family.has_trials:
+        residual = family.curve.latent_variance
+    else:
+        residual = noise / count if family.curve.name == "identity" else np.log1p(noise / count / mean**2)
+    total = fixed + grouped + residual
+    shares = fixed / total, (fixed + grouped) / total, grouped / (grouped + residual)
+    return VarianceShares(*(float(np.mean(share)) for share in shares))
+
+
+def _row_sums(family: Family, location: int, parameters: Array, mean: float, centre: float, batch: Batch) -> Array:
+    """For each draw: the sums of the location less `centre`, of its square, and of an outcome's variance at `mean`."""
+    counts, sums = np.broadcast_to(batch.frequencies, batch.design.rows), np.zeros((3, len(parameters)))
+    for draw, values in enumerate(parameters):
+        gaps = np.broadcast_to(batch.design.predictors(values, offsets=False)[location], len(counts)) - centre
+        sums[:2, draw] = counts @ gaps, counts @ gaps**2
+        if not family.has_trials:
+            predictors = batch.design.predictors(values)
+            predictors[location] = family.curve.guess(mean)
+            sums[2, draw] = np.sum(counts * family.distribution(predictors, 1.0, batch.data[-2]).var())
+    return sums
+
+
+def _group_variance(group: Grouped, roots: Array, spreads: Array, location: int, batch: Batch) -> Array:
+    """For each draw, the sum over the rows of z'Σz."""
+    effects = [a for a, j in enumerate(group.predictors) if j == location]
+    columns = np.array([np.broadcast_to(group.values[a], batch.design.rows) for a in effects], float)
+    if not effects:
+        return np.zeros(len(roots))
+    covariances = roots[:, effects] @ roots[:, effects].swapaxes(1, 2)
+    weights = np.atleast_2d(group.unknown_share(spreads, everywhere=True) * batch.frequencies)
+    return np.sum(covariances * np.array([(columns * row) @ columns.T for row in weights]), axis=(1, 2))
