@@ -11,6 +11,7 @@ import pandas as pd
 import linkfit as lf
 from linkfit.cli.parser import Command
 
+_LEVELS = {"few": 10, "hundreds": 850, "many": 2_500, "other": 2_500}
 _ROWS = 60_000  # enough for the compiled pass
 
 # Numba compiles a function for the types that it is called with, so real calls are the sure way to name them.
@@ -37,10 +38,7 @@ def run(command: Command) -> None:
 
 def _simulated() -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    factors = {
-        name: rng.integers(0, count, _ROWS)
-        for name, count in (("few", 10), ("hundreds", 850), ("many", 2_500), ("other", 2_500))
-    }
+    factors = {name: rng.integers(0, count, _ROWS) for name, count in _LEVELS.items()}
     x, *effects = rng.normal(size=_ROWS), *(rng.normal(size=_ROWS)[codes] / 2 for codes in factors.values())
     z = np.sin(x) + sum(effects) + rng.logistic(size=_ROWS)
     return pd.DataFrame({"x": x, "z": z, "y": z > 0, **factors})

@@ -106,15 +106,16 @@ def from_series(series: pd.Series) -> Array | Factor | Dates:
     return _from_text(series.astype("string[pyarrow]"))
 
 
-def to_pandas(values: pa.ChunkedArray) -> pd.Series:
-    """A writable column, in a nullable type where a gap would otherwise cost values their identity."""
+def to_pandas(values: pa.ChunkedArray, writable: bool = True) -> pd.Series:
+    """A column, in a nullable type where a gap would otherwise cost values their identity."""
     is_integer = pa.types.is_integer(values.type)
     if values.null_count and pa.types.is_boolean(values.type):
         return values.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
     if values.null_count and is_integer and any(abs(end or 0) > 2**53 for end in pc.min_max(values).as_py().values()):
         return values.to_pandas(types_mapper=lambda kind: pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype())
     if len(values) and (is_integer or pa.types.is_floating(values.type)):
-        return pd.Series(np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks]), copy=False)
+        chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks]
+        return pd.Series(np.concatenate(chunks) if writable or len(chunks) > 1 else chunks[0], copy=False)
     return values.to_pandas(date_as_object=False).copy()
 
 

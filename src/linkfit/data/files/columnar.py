@@ -105,9 +105,7 @@ class Columnar:
             columns = []
             for name, common in types.items():
                 chunks = [chunk for piece in together for chunk in self._cast(*piece, name, common).chunks]
-                columns.append(
-                    self._column(name, pa.chunked_array(chunks, common), () if request.verbatim else self.na)
-                )
+                columns.append(self._column(name, pa.chunked_array(chunks, common), request))
             places = [(part.name, starts[part], len(table)) for part, table in together]
             starts |= {part: starts[part] + len(table) for part, table in together}
             yield Loaded.of(list(types), columns, sum(len(table) for _, table in together), partial(_locate, places))
@@ -149,10 +147,11 @@ class Columnar:
                 f"Column {name!r} of {part.name} does not fit {common}. Store it as text, or leave it out."
             ) from None
 
-    def _column(self, name: str, cells: Cells, na: Sequence[str]) -> Column:
+    def _column(self, name: str, cells: Cells, request: Request) -> Column:
+        na = () if request.verbatim else self.na
         if not pa.types.is_dictionary(cells.type):
             cells, marks = without(cells, na) if na else (cells, {})
-            return to_pandas(cells), marks
+            return to_pandas(cells, writable=not request.rows), marks
         # A fit's reference level must not depend on whether the parts are loaded or streamed.
         levels = united([chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks], cells.type.ordered)
         levels = sorted(levels) if self.parts[0].has_arbitrary_order(name) else levels

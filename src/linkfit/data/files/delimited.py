@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from linkfit.data.files.layout import SAMPLE_ROWS, Record, find_layout, records
-from linkfit.data.files.textfile import TextFile
+from linkfit.data.files.textfile import TextFile, occurrences
 from linkfit.errors import DataError
 
 
@@ -41,7 +41,7 @@ class Delimited:
             self._check()
             raise
         # A stray quote swallows the lines after it, and may leave the width right.
-        if b'"' in run and (run.count(b'"') % 2 or run.count(b"\n") != skipped + len(table)):
+        if b'"' in run and (occurrences(run, '"') % 2 or occurrences(run, "\n") != skipped + len(table)):
             self._check()
         if self._keeps_empty(every_row) or not _empty_rows(table).any():
             return table
@@ -50,7 +50,8 @@ class Delimited:
     def _parsed(self, run: bytes, skipped: int, positions: Sequence[int], floats: set[int]) -> pa.Table:
         names = [str(at) for at in range(self.layout.width)]
         types = {str(at): pa.float64() if at in floats else pa.large_string() for at in positions}
-        has_marks = b"NA" in run
+        # The parser takes one mark for null. Searching a run is slow, so that is done only if floats have gaps.
+        has_marks = not any("" in self.sample[at] for at in floats) or (b"N" in run and b"NA" in run)
         table = csv.read_csv(
             pa.BufferReader(run),
             csv.ReadOptions(use_threads=False, block_size=len(run) + 1, skip_rows=skipped, column_names=names),
@@ -69,7 +70,7 @@ class Delimited:
             ),
         )
         for at in floats:
-            if pc.any(pc.is_nan(cells := table[str(at)])).as_py():
+            if np.count_nonzero(np.isnan((cells := table[str(at)]).to_numpy())) > cells.null_count:
                 raise pa.ArrowInvalid("the mark NaN would go uncounted")
             if cells.null_count and not has_marks:
                 table = table.set_column(table.column_names.index(str(at)), str(at), cells.fill_null(np.nan))

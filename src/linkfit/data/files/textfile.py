@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from linkfit.data.files.layout import LONGEST_CELL, SAMPLE_ROWS, find_delimiter, single_spaced
@@ -21,6 +22,11 @@ from linkfit.data.files.reader import reading
 from linkfit.errors import DataError, listing
 
 _RUN_BYTES = 1 << 23
+
+
+def occurrences(run: bytes, character: str) -> int:
+    """Unlike `bytes.count`, this lets other threads run."""
+    return int(np.count_nonzero(np.frombuffer(run, np.uint8) == ord(character)))
 
 
 def _unzip(path: Path) -> Any:
@@ -74,7 +80,7 @@ class TextFile:
             source: Any = text.buffer if self.encoding == "utf-8" else text
             encoded = bytes if source is text.buffer else str.encode
             while run := encoded(source.read(_RUN_BYTES) + source.readline()):
-                rest, is_quoted = bytearray(), b'"' in run and run.count(b'"') % 2
+                rest, is_quoted = bytearray(), b'"' in run and occurrences(run, '"') % 2
                 while is_quoted and len(rest) < LONGEST_CELL and (line := encoded(source.readline())):
                     rest += line
                     is_quoted ^= line.count(b'"') % 2

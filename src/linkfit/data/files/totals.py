@@ -56,8 +56,10 @@ class Totals:
 
 
 def _sums(values: Array) -> Array:
-    x = values.astype(float) if np.isfinite(np.einsum("i->", values)) else np.where(np.isfinite(values), values, 0)
-    return np.array([np.einsum("i->", x), np.einsum("i,i->", x, x), x[0], x[-1]])
+    x = values.astype(float, copy=False)
+    if not np.isfinite(total := np.einsum("i->", x)):
+        total = np.einsum("i->", x := np.where(np.isfinite(x), x, 0))
+    return np.array([total, np.einsum("i,i->", x, x), x[0], x[-1]])
 
 
 def _terms(total: float, squares: float, value: float) -> float:
