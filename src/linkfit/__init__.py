@@ -60,6 +60,8 @@ _HOMES = {
     "fitted": ("Fit", "Fits", "Posterior"),
     "present.side_by_side": ("table",),
     "ratings.fitted": ("PairedFit", "PairedPosterior"),
+    "shrinkage.fitted": ("PenalizedFit",),
+    "shrinkage.penalty": ("ElasticNet",),
     "api.load": ("load",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
@@ -104,6 +106,8 @@ if TYPE_CHECKING:
     )
     from linkfit.present.side_by_side import table
     from linkfit.ratings.fitted import PairedFit, PairedPosterior
+    from linkfit.shrinkage.fitted import PenalizedFit
+    from linkfit.shrinkage.penalty import ElasticNet
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,8 @@ def anova(first: Fit, second: Fit | None = None, *, type: int | None = None) -> 
         return first.anova(2 if type is None else type)
     if type is not None:
         raise OptionError("type= is for the terms of one fit. To test two fits against each other, leave it out.")
+    for fit in (first, second):
+        fit.estimator.method.check_comparable()
     return nested_test(first.solution("lf.anova"), second.solution("lf.anova"))
 
 
@@ -55,6 +57,8 @@ def model_labels(results: Sequence[Result]) -> list[str]:
 
 
 def _by_information(fits: Sequence[Any]) -> pd.DataFrame:
+    for fit in fits:
+        fit.estimator.method.check_comparable()
     table = information_criteria(fits)
     return table.assign(**{f"delta_{name}": table[name] - table[name].min() for name in ("aic", "bic")})
 

@@ -12,10 +12,13 @@ from linkfit.families.base import Family
 from linkfit.families.links import Link
 from linkfit.fitted import Fit
 from linkfit.inference.methods import choose_estimator, find_errors, find_method
+from linkfit.inference.solution import Method
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
 from linkfit.results.fitting import solve
+from linkfit.shrinkage.fitting import fit_penalized, formula_columns
+from linkfit.shrinkage.penalty import ElasticNet
 
 
 @checks_options
@@ -35,6 +38,7 @@ def fit(
     sampling_weights: str | None = None,
     strata: str | None = None,
     method: str | None = None,
+    penalty: ElasticNet | None = None,
     quadrature: int | None = None,
     threads: int | None = None,
     stream: bool | None = None,
@@ -76,6 +80,8 @@ def fit(
     method
         "ml"; "firth" for mean bias reduction; "poisson" for a multinomial's Poisson form; or "reml".
         The default is "reml" for a Gaussian model with group-level terms, and otherwise "ml".
+    penalty
+        `lf.ElasticNet()` for the lasso, ridge regression or a mixture, by default at a cross-validated strength.
     quadrature
         Adaptive Gauss-Hermite points for a group effect, where 1 is Laplace's approximation. By default there
         are enough for a settled answer if the model has one scalar group effect, and otherwise 1.
@@ -97,16 +103,22 @@ def fit(
         formula,
         find_family(family, link, dispersion),
         Roles(exposure, weights, frequencies, strata=strata, sampling_weights=sampling_weights).clustered(cluster),
-        source.columns,
+        formula_columns(penalty, source.columns),
         subset,
     )
-    chosen = find_method(spec, method, quadrature)
-    find_errors(spec, cov)  # refuse a bad option before the rows are read
     with using_threads(threads), using_device(device):
-        wanted, labels = spec.columns(), spec.label_columns
-        in_memory = chosen.needs_all_rows
-        tables = Whole(source.table(wanted, labels)) if in_memory else source.tables(wanted, labels, stream)
-        problem = Problem.read(spec, tables)
-        result = solve(Fit, problem, choose_estimator(problem, chosen, cov))
+        if penalty is None:
+            result = _fit_unpenalized(source, spec, find_method(spec, method, quadrature), cov, stream)
+        else:
+            others = {"method": method, "quadrature": quadrature, "cov": cov, "strata": strata, "stream": stream}
+            result = fit_penalized(source, spec, penalty, others)
     result.threads, result.inputs = threads, source.paths
     return result
+
+
+def _fit_unpenalized(source: Any, spec: Specification, method: Method, cov: str | None, stream: bool | None) -> Fit:
+    find_errors(spec, cov)  # refuse a bad option before the rows are read
+    wanted, labels = spec.columns(), spec.label_columns
+    tables = Whole(source.table(wanted, labels)) if method.needs_all_rows else source.tables(wanted, labels, stream)
+    problem = Problem.read(spec, tables)
+    return solve(Fit, problem, choose_estimator(problem, method, cov))

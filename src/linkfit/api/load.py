@@ -8,11 +8,13 @@ from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.fitted import MetaFit, MetaPosterior
 from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
 from linkfit.ratings.fitted import PairedFit, PairedPosterior
+from linkfit.shrinkage.fitted import PenalizedFit
 from linkfit.storage import files
 
 _CLASSES = (
     Fit,
     Posterior,
+    PenalizedFit,
     MetaFit,
     MetaPosterior,
     NetworkFit,

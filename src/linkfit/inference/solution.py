@@ -34,6 +34,10 @@ class Method(ABC):
     @abstractmethod
     def solve(self, problem: Problem, errors: "CovarianceEstimator") -> "Solution": ...
 
+    def check_comparable(self) -> None:
+        """Refuse if the method's fits can be neither tested against others nor ranked by their likelihood."""
+        return
+
     def check_profile(self, problem: Problem) -> None:
         """Refuse if the method has no likelihood in which to hold a coefficient."""
         return
@@ -186,7 +190,7 @@ class Solution(ABC):
         return math.nan
 
 
-def residual_degrees(family: Family, nobs: Any, parameters: int, coefficients: int) -> Any:
+def residual_degrees(family: Family, nobs: Any, parameters: float, coefficients: float) -> Any:
     """The residual degrees of freedom. As in R, a family of `glm` spends none on its constants."""
     columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
     return nobs * columns - (coefficients if family.classical else parameters)

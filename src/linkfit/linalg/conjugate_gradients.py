@@ -17,20 +17,22 @@ class IndefiniteError(FitError):
     """Conjugate gradients met a direction in which the matrix is not positive."""
 
 
-def conjugate_gradients(product: Operator, precondition: Operator, right: Array, tolerance: float = TIGHT) -> Array:
+def conjugate_gradients(
+    product: Operator, precondition: Operator, right: Array, tolerance: float = TIGHT, budget: int | None = None
+) -> Array:
     """Solve A x = `right`, where A is positive definite, or semidefinite with `right` in its range.
 
     `right` has a row for each of several systems, which advance together. `product` multiplies each row of
     such an array by A, and `precondition` by something near A's inverse. A system is done when its residual,
-    in the preconditioner's norm, is `tolerance` times what it began with.
+    in the preconditioner's norm, is `tolerance` times what it began with, or when a `budget` of iterations is spent.
     """
     solution, systems = np.zeros(right.shape), np.arange(len(right))
     residual, reached = np.array(right, np.float64), np.zeros(right.shape)
     direction = np.array(precondition(residual))
     squares = np.vecdot(residual, direction)
     goals = tolerance**2 * squares
-    for _ in range(100 + _ITERATIONS_PER_UNKNOWN * right.shape[1]):
-        if not (going := squares > goals).all():
+    for iteration in range(100 + _ITERATIONS_PER_UNKNOWN * right.shape[1]):
+        if not (going := (squares > goals) & (iteration != budget)).all():
             solution[systems] = np.where(np.isfinite(squares)[:, None], reached, np.nan)
             systems, residual, reached, direction, squares, goals = (
                 each[going] for each in (systems, residual, reached, direction, squares, goals)

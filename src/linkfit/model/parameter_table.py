@@ -232,14 +232,19 @@ def _check_size(by_predictor: Sequence[Sequence[CodedTerm]]) -> None:
     size = sum([term.width for term in terms])
     if size <= limits.DENSE_COEFFICIENTS:
         return
-    uses = [use for term in terms for use in _factor_uses(term)]
-    largest = max(uses, key=lambda use: use.levels)
+    uses = [use for term in terms if not term.is_shrunk for use in _factor_uses(term)]
+    largest = max(uses, key=lambda use: use.levels, default=FactorUse(None, 0, True))
+    shrunk = sum([term.width for term in terms if term.is_shrunk])  # the elastic net needs no dense matrix
     if crossed := crossed_factors(uses, size):
         absorbed = sum(use.levels for use in uses if use.is_plain and use.factor in crossed)
     else:
         absorbed = sum(use.levels for use in uses if use.factor == largest.factor and is_huge(use.levels, size))
     blocks = absorbed * sum(use.factor == largest.factor for use in uses)
-    if size - absorbed > limits.DENSE_COEFFICIENTS or size > limits.COEFFICIENTS or blocks > 20 * limits.COEFFICIENTS:
+    if (
+        size - absorbed - shrunk > limits.DENSE_COEFFICIENTS
+        or size > limits.COEFFICIENTS
+        or blocks > 20 * limits.COEFFICIENTS
+    ):
         widest = max(terms, key=lambda term: term.width)
         culprit = "" if widest.name == INTERCEPT else f", {widest.width:,} of them for {widest.name!r}"
         raise FormulaError(

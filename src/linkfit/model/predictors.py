@@ -42,6 +42,8 @@ def list_predictors(
         """Where other parameters give the level, factors lose their reference whatever the formula says."""
         fixed = formula.fixed._replace(intercept=True) if level_is_given else formula.fixed
         terms = code_terms(fixed, shapes, formula.variables | formula.groups)
+        if (free := spec.unpenalized) is not None:
+            terms = [term if not term.term or term.term in free else term.shrunk() for term in terms]
         terms += [Smooth.of(call, states[call.text], shapes) for call in formula.smooths]
         return tuple([term for term in terms if not (null and term.term)])
 

@@ -11,7 +11,7 @@ from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
 from linkfit.formula.smooths import SmoothCall
 from linkfit.formula.syntax import Node
-from linkfit.formula.terms import Bar, Condition, Formula, read_condition, read_formula
+from linkfit.formula.terms import Bar, Condition, Formula, Term, read_condition, read_formula
 
 
 class Roles(NamedTuple):
@@ -55,6 +55,7 @@ class Specification:
     family: Family
     roles: Roles
     subset: Condition | None = None
+    unpenalized: frozenset[Term] | None = None  # under the elastic net, the terms that are free of it
 
     @classmethod
     def read(

@@ -146,8 +146,21 @@ class StatisticsRecord(Record):
     points: Count
 
 
+class ElasticNetRecord(Record):
+    """The options as they were given, and then what came of them."""
+
+    strength: Finite | tuple[Finite, ...] | None = None
+    l1_ratio: Finite
+    standardize: bool
+    free: tuple[str, ...]
+    folds: Count | str
+    seed: Count
+    chosen: Finite
+    folds_used: Count  # 0 without cross-validation
+
+
 class FitRecord(Record):
-    method: Literal["ml", "firth", "poisson", "reml", "dl", "pm", "common", "mh", "peto"]
+    method: Literal["ml", "firth", "poisson", "reml", "elastic_net", "dl", "pm", "common", "mh", "peto"]
     cov: Literal["model", "HC0", "HC1", "HC3", "knha"]
     quadrature: Count | None = None
     clusters: list[Count] = []  # how many each clustering column has
@@ -200,7 +213,7 @@ class ReviewRecord(Record):
 
     measure: Literal["OR", "RR", "RD", "IRR", "MD", "SMD", "proportion", "rate", "given"]
     exact: bool
-    method: Literal["bayes", "ml", "reml", "dl", "pm", "common", "mh", "peto"]
+    method: Literal["bayes", "ml", "reml", "elastic_net", "dl", "pm", "common", "mh", "peto"]
     test: Literal["z", "knha"] = "z"
     moderators: FormulaRecord | None = None
     subgroup: str | None = None
@@ -265,6 +278,7 @@ class Manifest(Record):
     kind: Literal[
         "fit",
         "posterior",
+        "penalized_fit",
         "meta_fit",
         "meta_posterior",
         "network_fit",
@@ -280,6 +294,7 @@ class Manifest(Record):
     separating_directions: Count
     fit: FitRecord | None = None
     posterior: PosteriorRecord | None = None
+    penalty: ElasticNetRecord | None = None
     review: ReviewRecord | None = None
     study_rows: RowsRecord | None = None
     studies: StudiesRecord | None = None

@@ -3,7 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
 from typing import Any, cast
@@ -35,6 +35,7 @@ class CodedTerm:
     shapes: tuple[Shape, ...]
     contrasts: tuple[bool, ...]
     players: bool = False
+    is_shrunk: bool = field(default=False, kw_only=True)  # by the elastic net
 
     @property
     def name(self) -> str:
@@ -47,6 +48,10 @@ class CodedTerm:
     @property
     def width(self) -> int:
         return self.cells * math.prod([shape or 1 for shape in self.shapes if isinstance(shape, int)])
+
+    def shrunk(self) -> "CodedTerm":
+        """Under the elastic net no level is a reference, so that the penalty treats them all alike."""
+        return CodedTerm(self.term, self.shapes, (False,) * len(self.term), is_shrunk=True)
 
     def coefficients(self) -> tuple[list[str], list[int]]:
         """Their names and places, with the first variable changing fastest."""

@@ -20,9 +20,14 @@ _LINKS = {"identity": "{}", "inverse": "1 / {}", "inverse_squared": "1 / {}²", 
 
 
 def story(result: Result) -> Story:
-    narrator, symbols = Narrator(result), list(_symbols(result.model))
+    narrator = Narrator(result)
+    return story_with(result, narrator.preamble(), list(narrator.sentences()))
+
+
+def story_with(result: Result, preamble: str, sentences: list[str]) -> Story:
+    """The model, and these sentences on its estimates."""
     return Story(
-        _title(result), result.formula, list(_words(result)), symbols, narrator.preamble(), list(narrator.sentences())
+        _title(result), result.formula, list(_words(result)), list(_symbols(result.model)), preamble, sentences
     )
 
 

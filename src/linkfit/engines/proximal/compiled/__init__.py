@@ -1,0 +1,1 @@
+"""Loops that Numba compiles. Import these late, so that small fits never load it."""

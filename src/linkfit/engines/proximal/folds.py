@@ -1,0 +1,132 @@
+"""Passes for several fits of one model at once, each of which leaves out one fold of the rows.
+
+The fits' predictors share their matrices, so the columns are read once for them all.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.design.design import Batch, Design
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.matrix import Column, Matrix
+from linkfit.linalg.information import Dense
+from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.numerics.expressions import Value, indicator, where
+from linkfit.numerics.types import Array
+
+NO_FOLD = -1  # what the fit to all the rows leaves out
+_CONSTANT = 1e-12  # a column's standard deviation, against its size, that is only rounding error
+
+
+class FoldPoint(NamedTuple):
+    """One fit's log-likelihood, less its constant, in its own rows and in those that it leaves out."""
+
+    value: float
+    held_out: float
+    gradient: Array
+    weights: dict[tuple[int, int], Array]  # each row's observed information, if that was asked for
+
+
+class FoldPasses:
+    """The passes of the fits that leave out these folds. `folds` has each row's."""
+
+    def __init__(self, likelihood: Likelihood, batch: Batch, folds: Column, left_out: Sequence[int], by_row: bool):
+        count, design = len(left_out), batch.design
+        self._likelihood, self._kernel = likelihood, _gradients(likelihood, count, by_row)
+        self._design = Design(design.matrices * count, design.offsets * count)
+        self._data = (*batch.data, folds, *map(float, left_out))
+
+    def __call__(self, parameters: Sequence[Array]) -> list[FoldPoint]:
+        totals, gradients, _, rows = self._design.sums(self._kernel, np.concatenate(parameters), self._data)
+        count, named = len(parameters), pairs(self._likelihood.searched)
+        weights = [dict(zip(named, rows[i * len(named) :], strict=False)) for i in range(count)]
+        return list(map(FoldPoint, totals[::2].tolist(), totals[1::2].tolist(), gradients.reshape(count, -1), weights))
+
+
+def information_without(likelihood: Likelihood, batch: Batch, folds: Column, fold: int, parameters: Array) -> Dense:
+    """The observed information of the rows outside one fold."""
+    return batch.design.sums(_information(likelihood), parameters, (*batch.data, folds, float(fold))).matrix
+
+
+def _kept(fold: Value, left_out: Value, value: Value) -> Value:
+    """A choice rather than a product, since a row that is left out may have an impossible mean."""
+    return where(indicator(abs(fold - left_out) > 0.5), value, 0.0)
+
+
+@lru_cache(maxsize=32)
+def _gradients(likelihood: Likelihood, count: int, by_row: bool) -> Kernel:
+    width = len(likelihood.everything)
+
+    def outputs(row: Row) -> Outputs:
+        eta, (fold, *left_out) = [*row.eta, *row.extra[: -1 - count]], row.extra[-1 - count :]
+        totals, vector, rows = list[Value](), dict[int, Value](), list[Value]()
+        for i in range(count):
+            fit = row._replace(eta=eta[i * width : (i + 1) * width])
+            value = likelihood.value(fit)
+            slopes = likelihood.slopes(fit, value, likelihood.searched)
+            totals += [_kept(fold, left_out[i], value), where(abs(fold - left_out[i]) > 0.5, 0.0, value)]
+            vector |= {i * width + j: _kept(fold, left_out[i], slope) for j, slope in slopes.items()}
+            if by_row:
+                rows += [_kept(fold, left_out[i], each) for each in likelihood.curvatures(fit, slopes).values()]
+        return Outputs(totals, vector, rows=rows)
+
+    return likelihood.trace(outputs, 1 + count, (count - 1) * width)
+
+
+@lru_cache(maxsize=32)
+def _information(likelihood: Likelihood) -> Kernel:
+    def outputs(row: Row) -> Outputs:
+        curvatures = likelihood.curvatures(row, likelihood.slopes(row, likelihood.value(row), likelihood.searched))
+        return Outputs(matrix={pair: _kept(row.extra[0], row.extra[1], each) for pair, each in curvatures.items()})
+
+    return likelihood.trace(outputs, 2)
+
+
+class Spreads(NamedTuple):
+    """The columns' weighted means in all the rows, and their standard deviations (divisor n) without each fold.
+
+    The last row of `sd` and of `weight` is for all the rows, so `NO_FOLD` picks it.
+    """
+
+    means: Array
+    sd: Array
+    weight: Array
+
+
+def column_spreads(design: Design, weights: Array, folds: Array, count: int) -> Spreads:
+    """`folds` has each row's, from 0 to below `count`. A constant column's deviation is exactly 0."""
+    folds = folds.astype(np.intp, copy=False)
+    totals = _without_each(np.bincount(folds, weights, count))
+    found = {id(matrix): _matrix_spreads(matrix, weights, folds, totals) for matrix in set(design.matrices)}
+    means, sd = (np.concatenate([found[id(matrix)][part] for matrix in design.matrices], axis=-1) for part in (0, 1))
+    return Spreads(means, sd, totals)
+
+
+def _matrix_spreads(matrix: Matrix, weights: Array, folds: Array, totals: Array) -> tuple[Array, Array]:
+    count, centres = len(totals) - 1, np.zeros(matrix.width)
+    sums = np.zeros((2, count, matrix.width))  # of the columns about their centres, and of their squares
+    for position, column in zip(matrix.panel.positions.tolist(), matrix.panel.columns, strict=True):
+        if isinstance(column, np.ndarray):
+            centres[position] = weights @ column / totals[-1]
+            weighted = weights * (centred := column - centres[position])
+            sums[:, :, position] = np.bincount(folds, weighted, count), np.bincount(folds, weighted * centred, count)
+    for slot in matrix.slots:
+        cells, at = folds * slot.size + slot.codes, slice(slot.start, slot.start + slot.size)
+        for power in (1, 2):
+            sums[power - 1, :, at] = np.bincount(cells, weights * slot.values**power, count * slot.size).reshape(
+                count, -1
+            )
+    with np.errstate(divide="ignore", invalid="ignore"):  # without its only fold, a fit has no rows
+        means, squares = (_without_each(each) / totals[:, None] for each in sums)
+    variances = squares - means**2
+    is_constant = ~(variances > _CONSTANT * squares + (_CONSTANT * centres) ** 2)
+    return centres + means[-1], np.sqrt(np.where(is_constant, 0.0, variances))
+
+
+def _without_each(by_fold: Array) -> Array:
+    """The total without each fold in turn, and then with them all."""
+    count = len(by_fold)
+    return (1 - np.eye(count + 1, count)) @ by_fold

@@ -1,0 +1,87 @@
+"""Proximal steps on a dense information matrix, for designs that have more rows than columns, or few of both."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from linkfit.engines.proximal.quadratic import DAMPING, Metric, Quadratic, Shrinkage, descend
+from linkfit.linalg.factorizations import Cholesky
+from linkfit.linalg.information import Dense, raised
+from linkfit.numerics.types import Array
+
+_COMPILED_FROM = 32  # penalized columns; with fewer, Newton's steps do nearly all the work
+_SEMIDEFINITE = 1e-9  # a ridge that makes a semidefinite matrix definite despite rounding
+_ROUNDING = 1e-14  # of a Schur complement, against the matrix's diagonal
+_COLUMNS_PER_SWEEP = 25  # a factorization costs about one sweep for so many columns
+
+
+class GramMetric(Metric):
+    """The information with the unpenalized parameters eliminated, which centres the columns for coordinate descent."""
+
+    def __init__(self, information: Dense, unpenalized: Array, penalized: Array):
+        used = np.zeros(len(information.matrix), bool)
+        used[unpenalized] = used[penalized] = True
+        if information.factorize(used, _SEMIDEFINITE) is None:
+            information = information.reflected(used)
+        self.matrix, self.unpenalized, self.penalized = information.matrix, unpenalized, penalized
+        border, corner = np.split(self.matrix[unpenalized][:, np.append(penalized, unpenalized)], [len(penalized)], 1)
+        self._factor = _damped_factor(corner, np.zeros(len(corner)), raised(corner.diagonal(), _ROUNDING))
+        self._gain = self._factor.solve(border)
+        self.reduced = self.matrix.take(penalized, 0).take(penalized, 1) - border.T @ self._gain
+        diagonal = np.maximum(self.reduced.diagonal(), 0.0)
+        self.damping = DAMPING * diagonal + raised(self.matrix.diagonal()[penalized], _ROUNDING)
+        self.diagonal = diagonal + self.damping
+
+    def target(self, parameters: Array, gradient: Array, shrinkage: Shrinkage, tolerance: float, exact: bool) -> Array:
+        at, others, target = self.penalized, self.unpenalized, parameters.copy()
+        model = _GramQuadratic(self, parameters[at], gradient[at] - gradient[others] @ self._gain, shrinkage.take(at))
+        model.maximize(tolerance, exact)
+        target[at] = model.point
+        target[others] += self._factor.solve(gradient[others]) - self._gain @ (model.point - parameters[at])
+        return target
+
+    def times(self, step: Array) -> Array:
+        return self.matrix @ step
+
+    def effective_parameters(self, parameters: Array, shrinkage: Shrinkage) -> float:
+        l1, l2 = shrinkage.take(self.penalized)
+        face = np.flatnonzero((parameters[self.penalized] != 0) | (l1 == 0))
+        matrix = self.reduced[np.ix_(face, face)]
+        inverse = _damped_factor(matrix, l2[face], _SEMIDEFINITE / DAMPING * self.damping[face]).inverse
+        return len(self.unpenalized) + float((matrix * inverse).sum())
+
+
+class _GramQuadratic(Quadratic):
+    def __init__(self, gram: GramMetric, point: Array, gradient: Array, shrinkage: Shrinkage):
+        self.gram, self.point, self.gradient, self.shrinkage = gram, point, gradient, shrinkage
+        self._descend: Callable[..., float] = descend
+        self.patience = 0
+        if len(point) >= _COMPILED_FROM:
+            from linkfit.engines.proximal.compiled.descent import descend_gram
+
+            self._descend, self.patience = descend_gram, 10 + len(point) // _COLUMNS_PER_SWEEP
+
+    def sweep(self) -> float:
+        return self._descend(self.gram.reduced, self.gram.diagonal, self.gradient, self.point, *self.shrinkage)
+
+    def slopes(self, face: Array) -> Array:
+        return self.gradient[face]
+
+    def solve(self, face: Array, right: Array, exact: bool) -> Array:
+        matrix = self.gram.reduced.take(face, 0).take(face, 1)
+        return _damped_factor(matrix, self.shrinkage.l2[face], self.gram.damping[face]).solve(right)
+
+    def curvature(self, face: Array, step: Array) -> float:
+        return float((step @ self.gram.reduced[face])[face] @ step)
+
+    def move(self, face: Array, target: Array) -> None:
+        self.gradient -= (target - self.point[face]) @ self.gram.reduced[face]
+        self.point[face] = target
+
+
+def _damped_factor(matrix: Array, ridge: Array, damping: Array) -> Cholesky:
+    """Of the matrix with both added to its diagonal. The damping is raised for as long as rounding defeats it."""
+    while (factor := Cholesky.of(matrix + np.diag(ridge + damping))) is None:
+        if not np.isfinite(damping := 100 * damping).all():
+            raise FloatingPointError
+    return factor

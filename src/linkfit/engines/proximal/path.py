@@ -1,0 +1,189 @@
+"""The elastic net along a path of strengths, with cross-validation, and its exact solution at one of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from linkfit.engines.proximal.folds import NO_FOLD, FoldPasses, FoldPoint, Spreads
+from linkfit.engines.proximal.newton import FoldFit, ProximalNewton, Training
+from linkfit.engines.proximal.quadratic import HELD, Metric, Shrinkage
+from linkfit.errors import FitError
+from linkfit.numerics.types import Array
+
+STRENGTHS = 100
+_RANGES = {True: 1e-4, False: 1e-2}  # the last strength against the first, by whether rows outnumber columns
+_RIDGE_START = 1e3  # against the curvature: a ridge that leaves a thousandth of each coefficient
+_MARGIN = 1e-6  # by which the first strength is above the one at which a coefficient enters
+_APPROACH = 0.4  # between the strengths that lead to a given one, where columns outnumber rows
+
+# Decrements for each row, at which a point of the path is good enough to draw and to cross-validate.
+_ROUGH, _FINE = 2e-7, 1e-11
+_SMALL_NUMBERS = 300_000  # rows × columns, up to which the finer one costs little
+_EXACT = 1e-16  # a decrement
+
+_PREDICTORS_AT_ONCE = 64
+_WEIGHTS_AT_ONCE = 2_000_000
+
+# Breaking the lasso's ties.
+_TIED = 1e-7  # the relative gap between a gradient and its bound
+_TIE_RIDGE = 1e-8  # against the curvature
+_NEGLIGIBLE = 1e-6  # a coefficient against the largest
+_TIES_ALONG_PATH = 300  # columns, up to which they are broken at every strength
+
+
+@dataclass(frozen=True)
+class ElasticNetProblem:
+    """A likelihood with the elastic net's penalty, for every strength and fold."""
+
+    training: Training
+    start: Array  # the maximum with every penalized coefficient at 0
+    spreads: Spreads
+    l1_ratio: float
+    standardize: bool
+    row_curvature: float  # the average information of a row, for each unit of weight
+
+    def shrinkage(self, strength: float, fold: int = NO_FOLD) -> Shrinkage:
+        """Each fit has the total weight and the columns' spreads of its own rows."""
+        at, size = self.training.penalized, len(self.start)
+        scales, weight = self._scales(fold), strength * self.spreads.weight[fold]
+        l1, l2 = np.full(size, HELD), np.zeros(size)
+        l1[self.training.unpenalized] = 0.0
+        l1[at], l2[at] = (
+            np.where(scales > 0, weight * self.l1_ratio * scales, HELD),
+            weight * (1 - self.l1_ratio) * scales**2,
+        )
+        return Shrinkage(l1, l2)
+
+    def _scales(self, fold: int = NO_FOLD) -> Array:
+        sd = self.spreads.sd[fold, self.training.penalized]
+        return sd if self.standardize else np.ones(len(sd))
+
+    @cached_property
+    def _curvature(self) -> float:
+        """Of the average penalized coefficient, on the scale on which it is penalized."""
+        sd = self.spreads.sd[NO_FOLD, self.training.penalized]
+        return self.row_curvature * (1.0 if self.standardize else float(np.mean(sd**2)) or 1.0)
+
+    @property
+    def is_tall(self) -> bool:
+        return self.training.batch.design.rows > len(self.training.penalized)
+
+    @cached_property
+    def at_start(self) -> FoldPoint:
+        return FoldPasses(self.training.likelihood, self.training.batch, 0.0, [NO_FOLD], False)([self.start])[0]
+
+    def strengths(self) -> Array:
+        """From where the first coefficient enters down to where the penalty is slight, evenly in the logarithm."""
+        scales, ratio, gradient = self._scales(), self.l1_ratio, self.at_start.gradient
+        steepest = abs(gradient[self.training.penalized][scales > 0] / scales[scales > 0]).max(initial=0.0)
+        entry = (1 + _MARGIN) * steepest / self.spreads.weight[NO_FOLD] / ratio if ratio and steepest else np.inf
+        ridge = self._curvature / (1 - ratio) if ratio < 1 else np.inf
+        first = entry if entry < np.inf else _RIDGE_START * self._curvature
+        return np.geomspace(first, _RANGES[self.is_tall] * min(first, ridge), STRENGTHS)
+
+    @property
+    def _path_tolerance(self) -> float:
+        design = self.training.batch.design
+        return (_FINE if design.rows * design.size <= _SMALL_NUMBERS else _ROUGH) * design.rows
+
+    def walk(self, strengths: Array, folds: int, ceiling: float, advance: Callable[[float], None]) -> "Walk":
+        """The path, as far as every fit converges and until the log-likelihood of all the rows reaches the ceiling."""
+        training, left_out = self.training, [NO_FOLD, *range(folds)]
+        width = len(training.likelihood.searched)
+        together = _PREDICTORS_AT_ONCE // len(training.likelihood.everything)
+        if not training.is_dense:
+            together = min(together, _WEIGHTS_AT_ONCE // (training.batch.design.rows * width**2))
+        path, held_out, reached = [], np.empty((len(strengths), folds)), len(strengths)
+        for first in range(0, len(left_out), together := max(together, 1)):
+            solver = ProximalNewton(training, left_out[first : first + together], self.start)
+            for i, strength in enumerate(strengths[:reached].tolist()):
+                if not self._converges(solver, strength, self._path_tolerance):
+                    reached = i
+                    break
+                for fit in solver.fits:
+                    if fit.fold != NO_FOLD:
+                        held_out[i, fit.fold] = fit.evaluation.held_out
+                advance(len(solver.fits))
+                if (fit := solver.fits[0]).fold == NO_FOLD:
+                    is_cheap = training.is_dense and len(self.start) <= _TIES_ALONG_PATH
+                    path.append(self._untied(fit, strength) if is_cheap else fit.target)
+                    if fit.evaluation.value > ceiling:
+                        reached = i + 1
+                        break
+        if not reached:
+            raise _no_convergence(strengths[0])
+        return Walk(strengths[:reached], np.array(path[:reached]), held_out[:reached])
+
+    def solve(self, strength: float, near: Array | None = None) -> "PenalizedMaximum":
+        """The fit to all the rows, to the last digits. `near` is a better start than the one with every penalized 0."""
+        solver = ProximalNewton(self.training, [NO_FOLD], self.start if near is None else near)
+        if near is None and not self.is_tall:  # too many columns would enter at once
+            above, last = self.strengths()[[0, -1]]
+            while (above := _APPROACH * above) > max(strength, last):
+                self._converges(solver, above, self._path_tolerance)
+        if not (
+            self._converges(solver, strength, self._path_tolerance) and self._converges(solver, strength, _EXACT, True)
+        ):
+            raise _no_convergence(strength)
+        fit = solver.fits[0]
+        curvature = solver.curvature_of(fit)
+        return PenalizedMaximum(
+            self._untied(fit, strength), fit.target - fit.parameters, curvature, self.shrinkage(strength)
+        )
+
+    def _converges(self, solver: ProximalNewton, strength: float, tolerance: float, exact: bool = False) -> bool:
+        try:
+            return solver.maximize([self.shrinkage(strength, fit.fold) for fit in solver.fits], tolerance, exact)
+        except FloatingPointError:
+            return False
+
+    def _untied(self, fit: FoldFit, strength: float) -> Array:
+        """Of the lasso's solutions, the one with the least ridge penalty: the limit as `l1_ratio` rises to 1.
+
+        The solutions differ only in coefficients whose gradients are at their bounds, and along directions that
+        no row feels. A trace of a ridge picks one, and moves nothing else.
+        """
+        (l1, l2), at, curvature, point = self.shrinkage(strength), self.training.penalized, fit.curvature, fit.target
+        if l2.any() or curvature is None or not point[at].any():
+            return point
+        gradient = fit.evaluation.gradient - curvature.times(point - fit.parameters)
+        signs = np.sign(np.where(point != 0, point, gradient))
+        is_tied = (point != 0) | (abs(gradient) >= (1 - _TIED) * l1)
+        ridge = np.zeros(len(point))
+        ridge[at] = _TIE_RIDGE * self._curvature * self.spreads.weight[NO_FOLD] * self._scales() ** 2
+        size = float(ridge @ point**2)
+        slopes = np.where(is_tied & (l1 < HELD), l1 * signs, 0.0)
+        shrinkage = Shrinkage(np.where(is_tied, l1, HELD), ridge)
+        step = curvature.target(point, slopes, shrinkage, _NEGLIGIBLE**2 * size, True) - point
+        if not step @ curvature.times(step) < ridge @ step**2 > _NEGLIGIBLE**2 * size:
+            return point
+        untied = point + step
+        untied[(ridge > 0) & (point == 0) & (ridge * untied**2 < _NEGLIGIBLE**2 * size)] = 0.0
+        return untied
+
+
+class Walk(NamedTuple):
+    """A row for each strength: the parameters of the fit to all the rows, and each fold's held-out log-likelihood."""
+
+    strengths: Array
+    parameters: Array
+    held_out: Array
+
+
+class PenalizedMaximum(NamedTuple):
+    """The solution at one strength."""
+
+    parameters: Array
+    last_step: Array
+    curvature: Metric
+    shrinkage: Shrinkage
+
+
+def _no_convergence(strength: float) -> FitError:
+    return FitError(
+        f"The penalized fit did not converge at the strength {strength:.4g}. Its likelihood may have no maximum "
+        "there: try a greater strength, fewer free terms, or the family's default link."
+    )

@@ -1,0 +1,1 @@
+"""The elastic net: its options, its fits, and how they are shown and saved."""
