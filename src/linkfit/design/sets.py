@@ -7,7 +7,7 @@ that is constant within sets is then exactly 0, and is aliased as any empty colu
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -20,6 +20,9 @@ from linkfit.linalg.factorizations import dense, gram
 from linkfit.linalg.information import Dense
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import AnyMatrix, Array
+
+if TYPE_CHECKING:
+    from linkfit.design.compiled.sets import SetArrays
 
 _VECTOR_NUMBERS = 2_000_000  # of the covariance's vectors, held at a time
 _UNCERTAIN = 1e-3  # a row whose chance is this far from 0 and 1 where a search stalled is not separated
@@ -69,6 +72,11 @@ class Sets:
         restored[self.order] = values
         return restored
 
+    def for_each_row(self, function: np.ufunc, values: Array) -> Array:
+        """For each row (the last axis), its set's sum or other reduction of the values."""
+        reduced = function.reduceat(values[..., self.order], self.starts[:-1], axis=-1)
+        return reduced[..., self.by_row(np.repeat(np.arange(len(self.sizes)), self.sizes))]
+
     def of_first_rows(self, column: Column) -> Array:
         """For each set, the value of a column that is constant within sets."""
         return np.broadcast_to(column, len(self.events))[self.rows[self.starts[:-1]]]
@@ -115,14 +123,6 @@ def set_kernel(order: int, multiples: tuple[float, ...] = (1.0,)) -> SetKernel:
     return SetKernel(order, multiples)
 
 
-class Conditioned(NamedTuple):
-    """The log-likelihood at some parameters and, in the sets' order, each row's chance given its set's total."""
-
-    value: float
-    chances: Array
-    unconditional: Array  # in sets of several events, the chances of independent rows that have about that total
-
-
 @dataclass(frozen=True)
 class SetBatch(Batch):
     """Binary rows in sets. Weights and frequencies are those of whole sets.
@@ -151,10 +151,10 @@ class SetBatch(Batch):
 
     def sums(self, kernel: Kernel, parameters: Array, extra: Sequence[Column] = ()) -> Sums:
         if not isinstance(kernel, SetKernel):
-            rows = self.independent(parameters) if kernel.tape.reads[0] else super()
+            rows = self.independent(parameters) if kernel.tape.reads[0] else Batch(self.design, self.data)
             return rows.sums(kernel, parameters, extra)
-        found, sets = self._conditioned(parameters), self.sets
-        totals = kernel.multiples * found.value
+        found, sets = self.conditioned(self._predictor(parameters)), self.sets
+        totals = kernel.multiples * (found.weights @ found.logliks)
         if not kernel.order:
             return Sums(totals, np.zeros(len(parameters)), None)
         weights = self.data[-2] * self.frequencies
@@ -166,19 +166,25 @@ class SetBatch(Batch):
         sums = self.design.sums(kernel, parameters, [residuals, sets.by_row(diagonal) * weights])
         return Sums(totals, sums.vector, Dense(sums.matrix @ np.eye(self.design.size) + correction))
 
-    def _conditioned(self, parameters: Array) -> Conditioned:
-        from linkfit.design.compiled.sets import conditional_chances
+    def arrays(self, eta: Array) -> "SetArrays":
+        """Room to condition these predictors, which are in the sets' order."""
+        from linkfit.design.compiled.sets import SetArrays
 
-        sets = self.sets
-        eta, chances, unconditional = self._predictor(parameters), np.empty(len(self.codes)), np.empty(len(self.codes))
-        given = (sets.starts, sets.counts, self.set_weights, np.ascontiguousarray(eta[sets.order]), sets.events)
-        return Conditioned(conditional_chances(*given, chances, unconditional), chances, unconditional)
+        sets, room = self.sets, (np.empty(len(eta)), np.empty(len(eta)), np.empty(len(self.set_weights)))
+        return SetArrays(sets.starts, sets.counts, self.set_weights, sets.events, np.ascontiguousarray(eta), *room)
+
+    def conditioned(self, eta: Array) -> "SetArrays":
+        """Each row's chance given its set's total, in the sets' order, and each set's log-likelihood."""
+        from linkfit.design.compiled.sets import conditional_loglik
+
+        conditional_loglik(found := self.arrays(eta[self.sets.order]))
+        return found
 
     def _predictor(self, parameters: Array) -> Array:
         eta = self.design.predictors(parameters)[0]
         return eta if isinstance(eta, np.ndarray) and eta.ndim else np.full(len(self.codes), eta)
 
-    def _covariance(self, found: Conditioned) -> tuple[Array, Array]:
+    def _covariance(self, found: "SetArrays") -> tuple[Array, Array]:
         """The outcomes' covariance as a diagonal, and what the rest of it adds to the information."""
         sets, weights = self.sets, self.set_weights
         is_single = sets.informative & (sets.counts == 1)
@@ -193,7 +199,7 @@ class SetBatch(Batch):
             correction -= _weighted_gram(combined[1::2], vector_weights[1::2])
         return diagonal, correction
 
-    def _vectors_of_several(self, found: Conditioned, diagonal: Array) -> Iterator[tuple[AnyMatrix, Array]]:
+    def _vectors_of_several(self, found: "SetArrays", diagonal: Array) -> Iterator[tuple[AnyMatrix, Array]]:
         """The vectors of `covariance_parts` as sparse rows, with their weights. It fills in those sets' diagonal."""
         from linkfit.design.compiled.sets import count_vectors, covariance_parts
 
@@ -231,16 +237,17 @@ class SetBatch(Batch):
         return self.design.sparse(0)
 
     def independent(self, parameters: Array) -> Batch:
-        chances = self.sets.by_row(self._conditioned(parameters).chances)
+        eta = self._predictor(parameters)
+        chances = self.sets.by_row(self.conditioned(eta).chances)
         log_odds = np.log(np.maximum(chances, _TINY)) - np.log(np.maximum(1 - chances, _TINY))
-        return Batch(self.design.shifted([log_odds - self._predictor(parameters)]), self.data)
+        return Batch(self.design.shifted([log_odds - eta]), self.data)
 
     def bounding(self, parameters: Array) -> Batch:
         """A separating direction leaves no event below a row of its set that has none, so these rows are such pairs.
 
         A row that is plainly not separated marks its set's threshold, and then a pair with it is enough for each row.
         """
-        sets, chances = self.sets, self._conditioned(parameters).chances
+        sets, chances = self.sets, self.conditioned(self._predictor(parameters)).chances
         owners = np.repeat(np.arange(len(sets.sizes)), sets.sizes)
         marks = np.full(len(sets.sizes), -1)
         uncertain = np.flatnonzero((abs(chances - 0.5) < 0.5 - _UNCERTAIN) & (sets.counts > 1)[owners])
@@ -252,10 +259,6 @@ class SetBatch(Batch):
         is_pair = sets.events[others] == 0
         rows, origins = np.append(marked, others[is_pair]), np.append(marks[owners[marked]], origins[is_pair])
         return Batch(differenced(self.design, sets.rows[rows], sets.rows[origins]), (sets.events[rows], 1.0, 1.0))
-
-    def contiguous(self) -> "SetBatch":
-        """The same rows, set after set."""
-        return self if isinstance(self.sets.order, slice) else self.take(self.sets.order)
 
 
 def runs(firsts: Array, lengths: Array) -> Array:

@@ -14,7 +14,7 @@ from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.design.sets import SetBatch, set_kernel
 from linkfit.errors import DataError
-from linkfit.model.likelihood import Likelihood
+from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
@@ -22,6 +22,10 @@ from linkfit.numerics.types import Array
 
 class SetLikelihood(Likelihood):
     """The conditional likelihood, whose value and curvature are sums over sets rather than rows."""
+
+    @property
+    def by_row(self) -> Likelihood:
+        return likelihood_of(self.family, self.columns, self.weighted, self.repeated)
 
     def ascent(self, active: tuple[int, ...], order: int) -> Kernel:
         return set_kernel(order)

@@ -15,6 +15,7 @@ n √n steps. With r_jk = q_j exp(i θ_k) / (1 - q_j + q_j exp(i θ_k)), and the
 
 import cmath
 import math
+from typing import NamedTuple
 
 from linkfit.numerics.compiled.elementary import exp, log, log1p
 from linkfit.numerics.compiled.jit import entry, inner
@@ -100,30 +101,41 @@ def _several_events(eta: Array, events: Array, count: float, chances: Array, unc
     return value - log(total)
 
 
+class SetArrays(NamedTuple):
+    """What conditioning reads and writes. Set s is the rows from `starts[s]` up to `starts[s + 1]`."""
+
+    starts: Array
+    counts: Array  # of each set's events
+    weights: Array  # of each set
+    events: Array
+    eta: Array
+    chances: Array
+    unconditional: Array  # in sets of several events, the chances of independent rows that have about that total
+    logliks: Array  # of each set
+
+
 @inner
-def condition(
-    starts: Array, counts: Array, weights: Array, eta: Array, events: Array, chances: Array, unconditional: Array
-) -> float:
-    """Fill in the chances, and return the weighted log-likelihood. Set s is the rows from `starts[s]` on."""
-    value = 0.0
-    for s in range(len(counts)):
-        a, b = starts[s], starts[s + 1]
-        if counts[s] == 0 or counts[s] == b - a:
+def condition(sets: SetArrays) -> float:
+    """Fill in the chances and each set's log-likelihood, and return the weighted total of those."""
+    total, eta, events, chances = 0.0, sets.eta, sets.events, sets.chances
+    for s in range(len(sets.counts)):
+        a, b, count, value = sets.starts[s], sets.starts[s + 1], sets.counts[s], 0.0
+        if count == 0 or count == b - a:
             for i in range(a, b):
                 chances[i] = events[i]
-        elif counts[s] == 1:
-            value += weights[s] * _one_event(eta[a:b], events[a:b], chances[a:b])
+        elif count == 1:
+            value = _one_event(eta[a:b], events[a:b], chances[a:b])
         else:
-            value += weights[s] * _several_events(eta[a:b], events[a:b], counts[s], chances[a:b], unconditional[a:b])
-    return value
+            value = _several_events(eta[a:b], events[a:b], count, chances[a:b], sets.unconditional[a:b])
+        sets.logliks[s] = value
+        total += sets.weights[s] * value
+    return total
 
 
 @entry
-def conditional_chances(
-    starts: Array, counts: Array, weights: Array, eta: Array, events: Array, chances: Array, unconditional: Array
-) -> float:
+def conditional_loglik(sets: SetArrays) -> float:
     """`condition`, for a caller in Python."""
-    return condition(starts, counts, weights, eta, events, chances, unconditional)
+    return condition(sets)
 
 
 @entry

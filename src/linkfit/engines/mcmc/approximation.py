@@ -39,7 +39,10 @@ class Surface:
 
     def __init__(self, problem: Problem, groups: Sequence[Grouped], space: Unconstrained):
         self.problem, self.space = problem, space
-        self.marginal = Marginal(problem.likelihood, problem.batches.part, groups) if groups else None
+        self.marginal = None
+        if groups:  # rows in sets are taken as independent, which is near enough to start from
+            rows = problem.batches.part.independent(np.zeros(problem.parameter_table.size))
+            self.marginal = Marginal(problem.likelihood.by_row, rows, groups)
         self.plain = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))
         size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))

@@ -11,6 +11,7 @@ from linkfit.design.design import Batch, Design
 from linkfit.engines.laplace.kernels import joint_slopes
 from linkfit.engines.mcmc.approximation import Approximation
 from linkfit.engines.mcmc.compiled.density import COPY, SPREAD, Density
+from linkfit.engines.mcmc.row_passes import row_pass
 from linkfit.engines.mcmc.stages import Move, Stage, link
 from linkfit.engines.mcmc.standardization import Ports, standardizing_stages
 from linkfit.engines.mcmc.unconstrained import Unconstrained
@@ -31,17 +32,9 @@ class Wiring:
         found: Approximation,
     ):
         self.groups, self.space, self.found = groups, space, found
-        random = tuple(sorted({j for group in groups for j in group.predictors}))
-        fixed, kernel = batch.design, joint_slopes(likelihood, random)
-        matrices, places = group_matrices(groups, fixed.rows, random)
-        self.places = [fixed.size + place for place in places]
-        design = Design([*fixed.matrices, *matrices], fixed.offsets + (0.0,) * len(random), expand=False)
-        self.parameters = design.size
-        products, _, summed = design.prepared(kernel)
-        compiled = CompiledPass(kernel, design.matrices, products)
-        self._plan, self._sums = compiled.plan([*design.offsets, *batch.data]), compiled.edges[-1]
-        self._summed = np.concatenate([np.empty(0, np.int64), *summed])
-        self.effects = sum(place.size for place in places)
+        self._rows = row_pass(likelihood, batch, groups)
+        self.places, self.parameters = self._rows.places, self._rows.design.size
+        self.effects = sum(place.size for place in self.places)
         self.size = space.size + self.effects
         factors, (rows, others, values) = found.evidence.factors, found.evidence.crossing
         self.root = scipy.linalg.block_diag(found.root, found.evidence.root)
@@ -54,7 +47,7 @@ class Wiring:
             found.fixed[space.positions],
             np.concatenate([[], *(each.shift.ravel() for each in factors)]),
             np.ascontiguousarray(np.concatenate(couplings).T) if groups else np.empty((0, 0)),
-            ((before_last + rows).astype(np.uint64), (fixed.size + others).astype(np.uint64), values),
+            ((before_last + rows).astype(np.uint64), (batch.design.size + others).astype(np.uint64), values),
         )
 
     @property
@@ -89,8 +82,9 @@ class Wiring:
         first = Stage(space.forward, 1, z, from_prior)
         last = Stage(space.backward, 1, [*z, *(adjoint[home:] for home in homes)], to_slopes)
         stages = link([first, *forward, *reversed(backward), last])
-        memory = (point, slopes, evidence, natural, adjoint, _apart(self._sums), *workspace(self._plan))
-        return Density(self.centre, self.root, self.scales, stages, *self._evidence, self._plan, self._summed, *memory)
+        plan, conditioning = self._rows.for_one_chain()
+        memory = (point, slopes, evidence, natural, adjoint, _apart(self._rows.sums), *workspace(plan))
+        return Density(self.centre, self.root, self.scales, stages, *self._evidence, conditioning, plan, self._rows.summed, *memory)
 
     def split(self, draws: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
         """From rows of recorded numbers: the fixed parameters, and each term's effects, roots and spreads."""

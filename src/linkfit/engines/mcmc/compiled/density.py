@@ -7,6 +7,7 @@ the model's parameters, a sweep over the rows gives the likelihood, and more tap
 from typing import NamedTuple
 
 from linkfit.design.compiled.products import copy
+from linkfit.design.compiled.sets import SetArrays, condition
 from linkfit.design.compiled.sweep import Plan, sweep
 from linkfit.engines.mcmc.compiled.links import pull_back, standardize
 from linkfit.numerics.compiled.interpreter import fill, run
@@ -31,6 +32,15 @@ class Stages(StageTables):
     buffers: tuple[Array, ...]
 
 
+class Conditioning(NamedTuple):
+    """For rows in sets: the sweep that gives their predictors, its memory, and the sets' own arrays."""
+
+    plan: Plan
+    sets: SetArrays
+    numbers: Array
+    addresses: Array
+
+
 class Density(NamedTuple):
     """One chain's log posterior. Through its stages and its plan, it owns all the memory that it points into."""
 
@@ -46,6 +56,7 @@ class Density(NamedTuple):
     shift: Array
     coupling: Array
     crossing: tuple[Array, Array, Array]
+    conditioning: Conditioning
     plan: Plan
     places: Array  # the parameter that each of the sweep's sums belongs to
     # One chain's working memory.
@@ -138,11 +149,24 @@ def place(density: Density, x: Array) -> None:
 
 
 @inner
+def _condition(conditioning: Conditioning, parameters: Array, sums: Array) -> None:
+    """Add the sets' log-likelihood, and leave each row's weighted residual in place of its chance."""
+    plan, sets = conditioning.plan, conditioning.sets
+    sweep(plan, parameters, 0, plan.rows, sums, conditioning.numbers, conditioning.addresses)
+    sums[0] += condition(sets)
+    for s in range(len(sets.counts)):
+        for i in range(sets.starts[s], sets.starts[s + 1]):
+            sets.chances[i] = sets.weights[s] * (sets.events[i] - sets.chances[i])
+
+
+@inner
 def log_density(density: Density, x: Array, gradient: Array) -> float:
     """Also fills the gradient, unless that array is empty."""
     place(density, x)
     sums, adjoint, size = density.sums, density.adjoint, len(density.root)
     clear(sums)
+    if len(density.conditioning.sets.counts):
+        _condition(density.conditioning, density.natural, sums)
     sweep(density.plan, density.natural, 0, density.plan.rows, sums, density.numbers, density.addresses)
     if len(gradient):
         clear(adjoint)

@@ -1,0 +1,1 @@
+"""The results of a model with `strata(set)`: matched studies, and choices among alternatives."""

@@ -1,0 +1,153 @@
+"""What a result with `strata(set)` does otherwise than one of independent rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.data.sources import open_data
+from linkfit.design.design import Batch
+from linkfit.design.sets import SetBatch
+from linkfit.errors import DataError, FitError
+from linkfit.inference.arguments import check_count, generator
+from linkfit.inference.estimate import Draws, Findings
+from linkfit.inference.loo import Loo, smoothed
+from linkfit.inference.prediction import PredictionOptions
+from linkfit.matched import shares
+from linkfit.model.rows import Rows
+from linkfit.model.specification import Roles
+from linkfit.numerics.types import Array
+from linkfit.results.base import Result, joined, threaded
+from linkfit.results.fit import FitResult
+from linkfit.results.posterior import PosteriorResult
+
+
+class Matched(Result):
+    """What fits and posteriors of matched sets share. The set, and not the row, is the independent observation."""
+
+    def __init__(self, *parts: Any, set_counts: tuple[int, int] | None = None):
+        """`parts` are those of a fit or of a posterior. `set_counts` are all the sets, and those with both outcomes."""
+        super().__init__(*parts)
+        self.set_counts = set_counts or tuple(self.require_rows("This").raw.reduce(_count_sets).tolist())
+
+    def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
+        predict = partial(shares.predict, self.findings, options)
+        if data is None:
+            return self.require_rows("predict() without data").rows.map(lambda rows: predict(rows.table, fitted=True))
+        source, model = open_data(data), self.model
+        wanted = model.spec.columns(outcome=False, groups=options.groups == "conditional")
+        if absent := [name for name in wanted if name not in source.columns]:
+            raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.")
+        return Whole(predict(source.table(wanted, model.label_columns, every_row=True)))
+
+    @threaded
+    def log_score(self, data: Any) -> float:
+        """The mean conditional log-likelihood of the held-out sets that have both outcomes; higher is better."""
+        model, source = self.model, open_data(data)
+        counting = {role: getattr(model.spec.roles, role) for role in ("weights", "frequencies")}
+        roles = Roles(model.spec.roles.exposure, **{k: name for k, name in counting.items() if name in source.columns})
+        model = replace(model, spec=replace(model.spec, roles=roles))
+        rows = model.rows(source.table(model.spec.columns(), model.label_columns))
+        logliks, batch = set_logliks(replace(self.findings, model=model), rows, self.findings.draws())
+        if not (weights := batch.set_weights * batch.sets.informative).any():
+            raise DataError("No set is left to score: each has all events or none.")
+        return float(np.average(scipy.special.logsumexp(logliks, axis=0) - np.log(len(logliks)), weights=weights))
+
+    @threaded
+    def simulate(self, n: int = 1, seed: Any = None, *, groups: str | None = None) -> pd.DataFrame:
+        """Replicated outcomes, a column for each of `n`, in which every set keeps its number of events."""
+        problem, rng = self.require_rows("simulate()"), generator(seed)
+        check_count("n", n, problem.census.rows)
+        draws, frames = self.simulation_draws(n, rng), []
+        for rows in problem.rows:
+            batch = _set_batch(self.findings, rows)
+            outcomes = [_drawn(batch, eta, rng) for block in shares.predictors(self.findings, rows, draws) for eta in block]
+            frames.append(pd.DataFrame(np.array(outcomes, int).T, rows.index))
+        return joined(frames)
+
+    def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
+        """Not for matched sets, whose totals are given."""
+        raise FitError("Each set's number of events is given, so there is no dispersion to check. See simulate().")
+
+    def residuals(self, type: str = "deviance", *, seed: Any = 0) -> pd.Series | pd.DataFrame:
+        """Each row's outcome against its chance given its set's total: "deviance", "pearson" or "response"."""
+        if type == "quantile":
+            raise FitError("Rows in a set are not independent, so they have no quantile residuals. Use 'pearson'.")
+        return super().residuals(type, seed=seed)
+
+
+class MatchedFitResult(Matched, FitResult):
+    """The numbers of a conditional logit."""
+
+    def influence_measures(self) -> Any:
+        """Not for matched sets."""
+        raise FitError("influence() is for independent rows. With strata(), see residuals(), or refit with subset=.")
+
+
+class MatchedPosteriorResult(Matched, PosteriorResult):
+    """The draws of a conditional logit."""
+
+    def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
+        problem, mean = self.require_rows(purpose), self.findings.values.mean()
+        batch, (eta,) = problem.batches.part, next(shares.predictors(self.findings, problem.rows.part, mean))
+        design = batch.design.shifted([eta - batch.design.predictors(mean.parameters[0])[0]])
+        return mean.parameters[0], Whole(replace(batch, design=design))
+
+    def pointwise_logliks(self, purpose: str) -> Array:
+        """The log-likelihood of each set, as (draws, sets)."""
+        rows, draws = self.require_rows(purpose).rows.part, self.findings.values
+        check_count("draws (over all chains)", len(draws.parameters), self.set_counts[0])
+        return set_logliks(self.findings, rows, draws)[0]
+
+    @threaded
+    def loo(self) -> Loo:
+        """PSIS-LOO with one set left out at a time: `elpd`, its `se`, `p_loo`, and by set `pointwise`, `pareto_k`."""
+        self.check_loo()
+        rows = self.require_rows("loo()").rows.part
+        batch = _set_batch(self.findings, rows)
+        kept = batch.sets.informative
+        held_out, k, in_sample = smoothed(self.pointwise_logliks("loo()").T[kept])
+        assert rows.sets is not None
+        index = pd.Index(rows.sets.levels)[batch.sets.of_first_rows(rows.sets.codes)[kept]]
+        weights = batch.set_weights[kept]
+        by_set = pd.Series(held_out, index, name="elpd"), pd.Series(k, index, name="pareto_k")
+        return Loo(*by_set, float(weights @ (in_sample - held_out)), weights)
+
+
+def set_logliks(findings: Findings, rows: Rows, draws: Draws) -> tuple[Array, SetBatch]:
+    """Each set's conditional log-likelihood as (draws, sets), and the rows in their sets."""
+    batch, blocks = _set_batch(findings, rows), shares.predictors(findings, rows, draws)
+    return np.array([batch.conditioned(eta).logliks for block in blocks for eta in block]), batch
+
+
+def _set_batch(findings: Findings, rows: Rows) -> SetBatch:
+    batch = findings.model.batch(rows)
+    assert isinstance(batch, SetBatch)
+    return batch
+
+
+def _count_sets(batch: Batch) -> Array:
+    assert isinstance(batch, SetBatch)
+    return np.array([len(batch.sets.sizes), np.count_nonzero(batch.sets.informative)])
+
+
+def _drawn(batch: SetBatch, eta: Array, rng: np.random.Generator) -> Array:
+    """Outcomes with each set's total.
+
+    One event goes to the largest predictor plus Gumbel noise. Several are drawn independently until they add up.
+    """
+    sets = batch.sets
+    noisy = eta + rng.gumbel(size=len(eta))
+    is_single = np.repeat(sets.informative & (sets.counts == 1), sets.sizes)
+    outcomes = np.where(is_single, (noisy == sets.for_each_row(np.maximum, noisy))[sets.order], sets.events)
+    chances, pending = batch.conditioned(eta).unconditional, sets.informative & (sets.counts > 1)
+    while pending.any():
+        rows = np.repeat(pending, sets.sizes)
+        outcomes[rows] = rng.random(np.count_nonzero(rows)) < chances[rows]
+        pending &= np.add.reduceat(outcomes, sets.starts[:-1]) != sets.counts
+    return sets.by_row(outcomes)

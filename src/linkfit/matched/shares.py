@@ -1,0 +1,147 @@
+"""Each row's share of its set: the chance that it is the one, if the set has one event."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from linkfit.data.table import Table
+from linkfit.design.design import Design
+from linkfit.design.sets import Sets
+from linkfit.engines.separation import FAR_IN_SETS
+from linkfit.errors import OptionError, SeparationWarning, warn
+from linkfit.inference.arguments import check_count
+from linkfit.inference.estimability import FELT
+from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.prediction import PredictionOptions, framed
+from linkfit.inference.wald import critical_value, tail_of
+from linkfit.linalg.factorizations import dense
+from linkfit.model.rows import Rows
+from linkfit.numerics.types import Array
+
+_BLOCK_NUMBERS = 2_000_000
+_SAME_LIMIT = 1e-6  # two shares this near are the same limit
+
+
+def predict(
+    findings: Findings, options: PredictionOptions, table: Table, fitted: bool = False
+) -> pd.Series | pd.DataFrame:
+    """One row for each of the table's. A row with a missing value is NaN, and its set is shared among the others."""
+    model = findings.model
+    if options.interval == "prediction":
+        raise OptionError("A row's outcome is 0 or 1, so it has no prediction interval. Use interval='confidence'.")
+    if options.groups == "average" and model.groupings:
+        raise OptionError("With strata(), groups= is 'conditional' or 'zero'.")
+    policy = None if fitted or options.unknown == "error" else options.unknown
+    known = model.shapes if fitted or policy else None
+    rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
+    if isinstance(findings, Estimate):
+        if options.draws:
+            raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
+        found = _of_fit(findings, rows, options)
+    else:
+        found = _of_posterior(findings, rows, options)
+    values = np.full((len(found), 1, table.rows), np.nan)
+    values[:, 0, slice(None) if rows.kept is None else rows.kept] = _without_undetermined(found, findings, rows)
+    parts = range(len(values)) if options.draws else ("estimate", "lower", "upper") if options.interval else None
+    return framed(values, parts, None, table.index, model.spec.outcome.text)
+
+
+def sets_of(rows: Rows) -> Sets:
+    """The sets of rows whose outcomes are not known."""
+    assert rows.sets is not None
+    return Sets.of(rows.sets.codes, np.zeros(rows.count))
+
+
+def predictors(findings: Findings, rows: Rows, draws: Draws) -> Iterator[Array]:
+    """Blocks of (draws, rows), with separated rows far enough apart to be at their limit."""
+    design, groups = _design(findings, rows), findings.model.grouped(rows)
+    matrix, step = design.sparse(0), _BLOCK_NUMBERS // (rows.count + 1) + 1
+    for start in range(0, len(draws.parameters), step):
+        some = draws.take(slice(start, start + step))
+        parameters = some.parameters + (FAR_IN_SETS * findings.separation.direction if findings.separation else 0.0)
+        eta = (matrix @ parameters.T).T + design.offsets[0]
+        for group, effects, spreads in zip(groups, some.effects, some.spreads, strict=True):
+            eta += sum(values for _, values in group.times(effects, spreads))
+        yield eta
+
+
+def shares(eta: Array, sets: Sets) -> Array:
+    """The softmax within each set, along the last axis."""
+    if not eta.size:
+        return eta
+    weights = np.exp(eta - sets.for_each_row(np.maximum, eta))
+    return weights / sets.for_each_row(np.add, weights)
+
+
+def _design(findings: Findings, rows: Rows) -> Design:
+    return findings.basis.applied(findings.model.design(rows))
+
+
+def _of_posterior(findings: Findings, rows: Rows, options: PredictionOptions) -> Array:
+    draws, sets = findings.draws(), sets_of(rows)
+    draws = draws if isinstance(options.draws, bool) else draws.thinned(options.draws)
+    blocks = (shares(eta, sets) if options.kind == "response" else eta for eta in predictors(findings, rows, draws))
+    if not (options.draws or options.interval):
+        return sum(block.sum(axis=0, keepdims=True) for block in blocks) / np.array(len(draws.parameters))
+    check_count("draws", len(draws.parameters), rows.count)
+    values, tail = np.concatenate(list(blocks)), tail_of(options.level)
+    return values if options.draws else np.array([values.mean(axis=0), *np.quantile(values, [tail, 1 - tail], axis=0)])
+
+
+def _of_fit(estimate: Estimate, rows: Rows, options: PredictionOptions) -> Array:
+    (eta,), sets, design = next(predictors(estimate, rows, estimate.draws())), sets_of(rows), _design(estimate, rows)
+    is_share = options.kind == "response"
+    centre = shares(eta, sets) if is_share else eta
+    if estimate.separation is not None:
+        centre = _at_limit(estimate, design, sets, centre, is_share)
+    if options.interval is None:
+        return centre[None]
+    critical = critical_value(options.level, estimate.covariance.df.value)
+    if not is_share:
+        reach = critical * np.sqrt(estimate.covariance.between(design, 0, 0))
+        return np.array([centre, centre - reach, centre + reach])
+    # The log odds of a share has the gradient (x - the set's mean of x) / (1 - share).
+    columns = dense(design.sparse(0)).T
+    gaps = columns - sets.for_each_row(np.add, columns * np.nan_to_num(centre))
+    with np.errstate(all="ignore"):
+        factor = np.exp(critical * np.sqrt((gaps * estimate.covariance.times(gaps)).sum(axis=0)) / (1 - centre))
+        limits = [centre / (centre + (1 - centre) * each) for each in (factor, 1 / factor)]
+    is_alone = sets.for_each_row(np.add, np.ones(len(centre))) == 1
+    return np.array([centre, *(np.where(is_alone, 1.0, np.where(centre % 1, each, np.nan)) for each in limits)])
+
+
+def _at_limit(estimate: Estimate, design: Design, sets: Sets, centre: Array, is_share: bool) -> Array:
+    """Infinite predictors, and NaN wherever the limit depends on how the separated coefficients go to infinity."""
+    separation, matrix = estimate.separation, design.sparse(0)
+    assert separation is not None
+    moves = matrix @ separation.direction
+    if (abs(moves - (sets.for_each_row(np.maximum, moves) if is_share else 0.0)) > _SAME_LIMIT).any():
+        warn(
+            "Some of these predictions rest on coefficients with no finite estimate (see separated). They are limits, "
+            "such as a share of exactly 0, or NaN where there is none. For finite ones, use lf.sample.",
+            SeparationWarning,
+        )
+    if not is_share:
+        centre = np.where(abs(moves) > _SAME_LIMIT, np.copysign(np.inf, moves), centre)
+    for direction in separation.probes():
+        if is_share:
+            other = shares(matrix @ (estimate.parameters + FAR_IN_SETS * direction) + design.offsets[0], sets)
+            centre = np.where(abs(other - centre) < _SAME_LIMIT, centre, np.nan)
+        else:
+            centre = np.where(np.sign((matrix @ direction).round(6)) == np.sign(moves.round(6)), centre, np.nan)
+    return centre
+
+
+def _without_undetermined(values: Array, findings: Findings, rows: Rows) -> Array:
+    """NaN for a set in which an aliased column varies, as one that was matched on may in new data."""
+    if findings.unseen is None or not rows.count:
+        return values
+    moves, sets = _design(findings, rows).sparse(0) @ findings.unseen, sets_of(rows)
+    marked = sets.for_each_row(np.maximum, moves) - sets.for_each_row(np.minimum, moves) > FELT
+    if marked.any():
+        warn(
+            f"The fit has no estimate for {marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}: "
+            "their sets differ in a term that was not estimated (see aliased). They are NaN."
+        )
+    return np.where(marked, np.nan, values)

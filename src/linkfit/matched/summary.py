@@ -1,0 +1,27 @@
+"""The summary of a conditional logit."""
+
+from linkfit.matched.results import Matched, MatchedFitResult, MatchedPosteriorResult
+from linkfit.present import posterior_summary, summaries
+from linkfit.present.summary import Section, Summary
+
+
+def of_fit(fit: MatchedFitResult) -> Summary:
+    heading = summaries.heading(fit, "exact conditional likelihood")
+    measures = f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}"
+    lines = [*sets_in_words(fit), *summaries.reading(fit), *fit.remarks]
+    return Summary([heading, *summaries.estimates(fit), Section(lines=[measures]), Section(lines=lines)])
+
+
+def of_posterior(posterior: MatchedPosteriorResult) -> Summary:
+    *sections, last = posterior_summary.of_posterior(posterior).sections
+    return Summary([*sections, Section(lines=[*sets_in_words(posterior), *last.lines])])
+
+
+def sets_in_words(result: Matched) -> list[str]:
+    total, informative = result.set_counts
+    lines = [f"Rows are compared within {total:,} sets, so there is no intercept."]
+    if idle := total - informative:
+        lines.append(f"{idle:,} of them {'has' if idle == 1 else 'have'} all events or none, and so no information.")
+    if result.aliased:
+        lines.append("A term that is constant within sets cannot be estimated, though its interactions can.")
+    return lines
