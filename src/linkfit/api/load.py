@@ -4,6 +4,7 @@ from typing import Any
 
 from linkfit.data.writing import PathLike
 from linkfit.fitted import Fit, Posterior
+from linkfit.matched.fitted import MatchedFit, MatchedPosterior
 from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.fitted import MetaFit, MetaPosterior
 from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
@@ -12,6 +13,8 @@ from linkfit.shrinkage.fitted import PenalizedFit
 from linkfit.storage import files
 
 _CLASSES = (
+    MatchedFit,
+    MatchedPosterior,
     Fit,
     Posterior,
     PenalizedFit,

@@ -83,4 +83,21 @@ def choose_estimator(problem: Problem, method: Method, cov: str | None = None) -
                 "cluster= in place of the group-level terms, or pass cov='model' to count each row by its weight."
             )
         errors = RowSandwich("HC0", for_fractional_weights=True)
+    if problem.model.spec.formula.set_columns:
+        _check_matched(problem.model.spec, method, errors)
     return Estimator(method, errors.counted(problem))
+
+
+def _check_matched(spec: Specification, method: Method, errors: CovarianceEstimator) -> None:
+    """Refuse what takes the rows of a matched set as independent."""
+    if spec.bars:
+        raise OptionError("lf.fit takes strata() or group-level terms, but not both. Use lf.sample, or cluster=.")
+    if not isinstance(method, MaximumLikelihood):
+        raise OptionError(
+            f"strata() is fitted by its exact likelihood, not by {method.title}. To shrink, use lf.sample."
+        )
+    if not (errors.uses_likelihood or spec.roles.cluster):
+        raise OptionError(
+            "With strata(), the independent units of a sandwich are whole sets. For robust errors, and with "
+            f"fractional or sampling weights, give cluster={spec.formula.set_columns[0]!r} or a coarser column."
+        )

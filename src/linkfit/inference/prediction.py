@@ -84,7 +84,7 @@ def predict(
         values, predicted = np.full((*values.shape[:2], table.rows), np.nan), values
         values[:, :, rows.kept] = predicted
     parts = range(len(values)) if options.draws else ("estimate", "lower", "upper") if options.interval else None
-    predictions = _framed(values, parts, column_labels(family, options.kind), table.index, model.spec.outcome.text)
+    predictions = framed(values, parts, column_labels(family, options.kind), table.index, model.spec.outcome.text)
     if policy:
         predictions.attrs["unknown_rows"] = rows.unknown_rows
     return predictions
@@ -112,7 +112,7 @@ def _without_cutpoints(family: Family, design: Design) -> Design:
     return Design([*[slopes] * count, *design.matrices[count:]], design.offsets)
 
 
-def _framed(
+def framed(
     values: Array, parts: Sequence[Label] | None, labels: Sequence[Label] | None, index: pd.Index, name: str
 ) -> pd.Series | pd.DataFrame:
     """`values` is (parts, columns, rows), where the parts are the estimate and its limits, or draws."""

@@ -48,6 +48,11 @@ class Response:
     @classmethod
     def of(cls, model: Model, groups: str) -> "Response":
         """Only the group effects that the mean bends with need averaging."""
+        if model.spec.formula.set_columns:
+            raise FitError(
+                "With strata(), a row has no mean of its own: it depends on the rest of its set. For odds ratios use "
+                "tidy(exponentiate=True) or contrast(), and for shares predict() on sets with the values wanted."
+            )
         varying = {j for grouping in model.groupings for j in grouping.predictors} if groups == "average" else ()
         return _response(model.family, tuple(sorted(varying)))
 

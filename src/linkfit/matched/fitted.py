@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from linkfit.fitted import Fit, Posterior, Presentable
-from linkfit.present.summary import Summary
 from linkfit.matched import summary
 from linkfit.matched.results import MatchedFitResult, MatchedPosteriorResult
+from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
 
 if TYPE_CHECKING:

@@ -66,7 +66,9 @@ class Matched(Result):
         draws, frames = self.simulation_draws(n, rng), []
         for rows in problem.rows:
             batch = _set_batch(self.findings, rows)
-            outcomes = [_drawn(batch, eta, rng) for block in shares.predictors(self.findings, rows, draws) for eta in block]
+            outcomes = [
+                _drawn(batch, eta, rng) for block in shares.predictors(self.findings, rows, draws) for eta in block
+            ]
             frames.append(pd.DataFrame(np.array(outcomes, int).T, rows.index))
         return joined(frames)
 

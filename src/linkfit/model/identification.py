@@ -6,7 +6,7 @@ A residual that is only rounding error marks the column as aliased.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -67,7 +67,7 @@ class Basis:
         return Design([Matrix(design.rows, own) for own in pieces], design.offsets)
 
     def batch(self, batch: Batch) -> Batch:
-        return Batch(self.applied(batch.design), batch.data) if len(self.replaced) else batch
+        return replace(batch, design=self.applied(batch.design)) if len(self.replaced) else batch
 
 
 def _replace_column(pieces: list[Piece], column: int, new: Piece, rows: int) -> None:

@@ -58,6 +58,11 @@ class Likelihood:
     def __reduce__(self) -> tuple[Any, ...]:
         return likelihood_of, (self.family, self.columns, self.weighted, self.repeated, type(self))
 
+    @property
+    def by_row(self) -> "Likelihood":
+        """The likelihood of the same rows, each taken alone."""
+        return self
+
     def trace(self, function: Callable[[Row], Outputs], columns: int = 0, predictors: int = 0) -> Kernel:
         """A kernel with this many data columns and predictors beyond the family's, which come as `row.extra`."""
         own = len(self.everything)

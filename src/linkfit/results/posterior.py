@@ -260,15 +260,24 @@ class PosteriorResult(Margins):
         """The checks of the draws in a sentence or two."""
         return f"The checks pass: {self.convergence()}" if self.converged else str(self.convergence())
 
+    def check_loo(self) -> None:
+        """Refuse draws from which nothing can be cross-validated."""
+        if self.sampling.prior_only:
+            raise FitError("These draws are from the prior, so there is no row to leave out. Sample the posterior.")
+        check_count("draws (over all chains)", len(self.findings.values.parameters), least=25)
+
+    def pointwise_logliks(self, purpose: str) -> Array:
+        """The log-likelihood of each row, as (draws, rows)."""
+        problem, draws = self.require_rows(purpose), self.findings.values
+        check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
+        parts = simulation.pointwise_logliks(self.findings, draws, self.some_rows(purpose), problem.likelihood)
+        return np.concatenate([values for values, _ in parts]).T
+
     @threaded
     def loo(self) -> Loo:
         """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
-        if self.sampling.prior_only:
-            raise FitError(
-                "These draws are from the prior, so there is no row to leave out. Sample without prior_only."
-            )
+        self.check_loo()
         problem, draws = self.require_rows("loo()"), self.findings.values
-        check_count("draws (over all chains)", len(draws.parameters), least=25)
         rows, data = problem.rows.part, problem.raw.part.data
         predictors = LinearPredictors.of(self.findings, rows)
 
@@ -306,8 +315,6 @@ class PosteriorResult(Margins):
             outcome = self.require_rows("to_arviz()").raw.part.data[: self.model.outcome_columns]
             groups["observed_data"] = {"outcome": np.stack(outcome, axis=1) if len(outcome) > 1 else outcome[0].copy()}
         if log_likelihood:
-            problem, draws = self.require_rows("to_arviz(log_likelihood=True)"), self.findings.values
-            check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
-            parts = simulation.pointwise_logliks(self.findings, draws, self.some_rows(""), problem.likelihood)
-            groups["log_likelihood"] = {"outcome": self._by_chain(np.concatenate([values for values, _ in parts]).T)}
+            logliks = self.pointwise_logliks("to_arviz(log_likelihood=True)")
+            groups["log_likelihood"] = {"outcome": self._by_chain(logliks)}
         return arviz_base.from_dict(groups, dims=dims, coords=coords)

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from linkfit.design.compiled.plan import CompiledPass
 from linkfit.design.compiled.sweep import workspace
-from linkfit.design.design import Batch, Design
-from linkfit.engines.laplace.kernels import joint_slopes
+from linkfit.design.design import Batch
 from linkfit.engines.mcmc.approximation import Approximation
 from linkfit.engines.mcmc.compiled.density import COPY, SPREAD, Density
 from linkfit.engines.mcmc.row_passes import row_pass
@@ -17,7 +15,7 @@ from linkfit.engines.mcmc.standardization import Ports, standardizing_stages
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, group_matrices
+from linkfit.terms.grouping import Grouped
 
 
 class Wiring:
@@ -84,7 +82,9 @@ class Wiring:
         stages = link([first, *forward, *reversed(backward), last])
         plan, conditioning = self._rows.for_one_chain()
         memory = (point, slopes, evidence, natural, adjoint, _apart(self._rows.sums), *workspace(plan))
-        return Density(self.centre, self.root, self.scales, stages, *self._evidence, conditioning, plan, self._rows.summed, *memory)
+        return Density(
+            self.centre, self.root, self.scales, stages, *self._evidence, conditioning, plan, self._rows.summed, *memory
+        )
 
     def split(self, draws: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
         """From rows of recorded numbers: the fixed parameters, and each term's effects, roots and spreads."""
