@@ -37,7 +37,7 @@ def test_every_kind_draws_for_some_model_and_changes_no_setting(rates, herds, tr
         result = next(each for each in (programmes, rates, herds, trials, league) if kind in suited(each))
         figure = result.plot(kind)
         assert plt.fignum_exists(figure.number)
-        assert all(ax.has_data() and ax.get_xlabel() for ax in figure.axes), kind
+        assert all(ax.has_data() and ax.get_xlabel() for ax in figure.axes if ax.xaxis.get_visible()), kind
         plt.close(figure)
     assert dict(matplotlib.rcParams) == before
 

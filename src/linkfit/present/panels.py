@@ -89,7 +89,10 @@ class Curves(Panel):
     series: Series
     legend: str = ""
     discrete: bool = False
+    joined: bool = False  # whether lines join the discrete levels
+    ratios: bool = False  # on a logarithmic axis, about 1
     rug: Array | None = None
+    points: Series | None = None  # the data's `x` and `y`, by series; `x` is a level's number if they are discrete
 
     @property
     def size(self) -> tuple[float, float]:
@@ -102,10 +105,16 @@ class Curves(Panel):
             if self.discrete:
                 places = np.arange(len(table)) + 0.7 * shift
                 ax.vlines(places, *limits, ink)
-                handles += ax.plot(places, table["estimate"], marker(number), color=ink, ms=5)
+                line = DASHES[number % len(DASHES)] if self.joined else ""
+                handles += ax.plot(places, table["estimate"], marker(number), color=ink, ms=5, ls=line, lw=1)
             else:
                 ax.fill_between(table.index, *limits, color=ink, alpha=0.16, lw=0)
                 handles += ax.plot(table.index, table["estimate"], color=ink, ls=DASHES[number % len(DASHES)], lw=1.8)
+        self._draw_points(ax)
+        if self.ratios:
+            ax.axhline(1, color=GREY, lw=0.8, zorder=0)
+            ax.set_yscale("log")
+            plain_logarithms(ax.yaxis)
         if self.discrete:
             name_places(ax, list(table.index))
         elif table.index.dtype.kind == "M":
@@ -115,6 +124,17 @@ class Curves(Panel):
             ax.plot(self.rug, floor, "|", color=GREY, alpha=0.5, transform=ax.get_xaxis_transform(), rasterized=True)
         if len(self.series) > 1:
             add_legend(ax, handles, list(self.series), self.legend)
+
+    def _draw_points(self, ax: Axes) -> None:
+        """Those that belong to no one series are grey."""
+        names, shifts = list(self.series), 0.7 * _dodges(len(self.series))
+        for name, points in (self.points or {}).items():
+            x, number = points["x"], names.index(name) if name in names else None
+            if self.discrete:
+                jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(x)) / len(names)
+                x = x + jitter + (0 if number is None else shifts[number])
+            ink, (size, alpha) = GREY if number is None else colour(number), (3, 0.2) if len(x) > 300 else (4.5, 0.5)
+            ax.plot(x, points["y"], "o", color=ink, ms=size, mew=0, alpha=alpha, zorder=1, rasterized=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,14 +244,14 @@ def _dodges(count: int) -> Array:
     return (np.arange(count) - (count - 1) / 2) * 0.7 / count
 
 
-def name_places(ax: Axes, names: Sequence[Hashable]) -> None:
-    """Put the names of some levels at 0, 1, 2 and so on along the x axis."""
-    texts = [shown(name, 22) for name in names]
-    ax.set_xticks(range(len(texts)), texts, **LITERAL)
+def name_places(ax: Axes, names: Sequence[Hashable], step: int = 1) -> None:
+    """Put the names of some levels, or of one in every `step`, at 0, 1, 2 and so on along the x axis."""
+    texts = [shown(name, 22) for name in names[::step]]
+    ax.set_xticks(range(0, len(names), step), texts, **LITERAL)
     if max(map(len, texts)) * len(texts) > 42:
         for text in ax.get_xticklabels():
             text.set(rotation=35, ha="right", rotation_mode="anchor")
-    ax.set_xlim(-0.6, len(texts) - 0.4)
+    ax.set_xlim(-0.6, len(names) - 0.4)
 
 
 def plain_logarithms(axis: Axis) -> None:

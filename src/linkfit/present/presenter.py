@@ -1,7 +1,9 @@
 """How a result is shown in plots and in its report."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from linkfit.data.writing import PathLike, replacing
-from linkfit.errors import FitError, OptionError, check_choice, listing, suggestion
+from linkfit.errors import DataError, FitError, LinkfitWarning, OptionError, check_choice, listing, suggestion
 from linkfit.numerics.threads import using_threads
 from linkfit.present import intervals, naming
 from linkfit.present.canvas import Panel, draw_on, new_figure
 from linkfit.present.figures import curves, estimates
 from linkfit.present.figures.catalogue import PLOTS, PlotKind
-from linkfit.present.report import checks, regression
+from linkfit.present.report import checks, rates, regression
 from linkfit.present.report.page import Check, Page, Picture, Story
 from linkfit.present.summary import Summary
 
@@ -100,18 +102,28 @@ class Presenter:
         """The contents of the report."""
         suited, has_rows = self.suited(), self.result.problem is not None
         kinds = [kind for kind in suited if has_rows or not self.plots[kind].needs_rows]
-        shown = [kind for kind in kinds if self._is_telling(kind, kinds)]
+        shown = [kind for kind in kinds if self.plots[kind].section == "estimates" and self._is_telling(kind, kinds)]
         options = {kind: {"labels": labels} if self.plots[kind].names_individuals else {} for kind in shown}
         pictures = [Picture(kind, self.panels(kind, **options[kind]), self.plots[kind].reading) for kind in shown]
+        rated = [kind for kind in kinds if self.plots[kind].section == "rates" and rates.suits(self.result)]
         return Page(
             story=self.story(),
             estimate_pictures=[picture for picture in pictures if not self.plots[picture.name].is_check],
+            rates=rates.sections(self.result) if rated else [],
+            rate_pictures=list(self._rate_pictures(rated)),
             checks=list(self.checks(kinds)),
             check_pictures=[picture for picture in pictures if self.plots[picture.name].is_check],
             summary=self.summarize().sections,
             is_posterior=intervals.is_sampled(self.result),
             left_out="" if kinds == suited else _LEFT_OUT,
         )
+
+    def _rate_pictures(self, kinds: list[str]) -> Iterator[Picture]:
+        """Those that this model's rows and variables allow."""
+        for kind in kinds:
+            with suppress(DataError, FitError), warnings.catch_warnings(action="ignore", category=LinkfitWarning):
+                if kind != "relativities" or rates.has_rating_table(self.result):
+                    yield Picture(kind, self.panels(kind), self.plots[kind].reading)
 
     def write_report(self, path: PathLike, labels: bool = False) -> Path:
         with replacing(path, kind="HTML page") as temporary, using_threads(self.result.threads):

@@ -118,7 +118,7 @@ def _round_values(low: float, high: float, mean: float) -> tuple[float, ...]:
     """About ten within a range: evenly spaced or, if the column is positive and very skewed, growing."""
     if not 0 < high - low < np.inf:
         return (mean,)
-    if low > 0 and high > _SKEWED * low and high > 5 * mean:
+    if low > 0 and high > _SKEWED * low and high > 8 * mean:
         decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
         values = np.outer(decades, [1, 2, 5] if len(decades) <= 5 else [1, 3]).ravel()
     else:

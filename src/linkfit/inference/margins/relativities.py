@@ -30,7 +30,9 @@ BASE = "Base rate"
 
 def is_multiplicative(model: Model) -> bool:
     """Whether the mean is a product of one number for each term."""
-    return Response(model.family).is_exponential and all(len(g.effects) == 1 for g in _rated_groups(model).values())
+    return Response(model.family).is_exponential and not any(
+        term.term for g in _rated_groups(model).values() for term in g.terms
+    )
 
 
 def _rated_groups(model: Model) -> dict[int, Any]:
@@ -46,7 +48,7 @@ def relativities(
 ) -> pd.DataFrame:
     """The base rate, each variable, each interaction, and then each grouping factor."""
     model = findings.model
-    if not is_multiplicative(model) or any(term.term for g in _rated_groups(model).values() for term in g.terms):
+    if not is_multiplicative(model):
         raise FitError(
             "Relativities need a mean that is a product: the log link, with no zero part and no varying slopes. "
             "For other models, use means() or marginal_effects(kind='ratio')."

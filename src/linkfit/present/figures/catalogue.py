@@ -1,10 +1,11 @@
 """The kinds of plot of a regression: which models each suits, and how to read it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from linkfit.inference.margins.relativities import is_multiplicative
 from linkfit.present.canvas import Panel
-from linkfit.present.figures import checks, curves, estimates, smooths
+from linkfit.present.figures import checks, curves, estimates, means, pricing, smooths
 from linkfit.present.intervals import is_sampled
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
@@ -43,6 +44,9 @@ _EFFECTS = Scope(
 _CATEGORIES = Scope(
     lambda r: _EFFECTS.holds(r) and r.family.is_categorical, "ordinal and multinomial models with predictors"
 )
+_MEANS = Scope(lambda r: bool(r.column_summaries is not None and curves.drawable(r)), "regressions with predictors")
+_RATED = Scope(lambda r: _MEANS.holds(r) and is_multiplicative(r.model), "models whose terms multiply the mean")
+_RANKED = Scope(lambda r: not r.family.is_categorical, "outcomes that are one number")
 _NOISY = Scope(_has_residuals, "regressions and paired comparisons that do not fit every row exactly")
 _ORDERED = Scope(lambda r: _has_residuals(r) and _has_quantiles(r), "the residuals of an outcome that has an order")
 _SIMULATED = Scope(lambda r: _has_residuals(r) and not r.family.is_quasi, "regressions and games with a distribution")
@@ -66,6 +70,8 @@ class PlotKind(NamedTuple):
     needs_rows: bool
     reading: str  # a caption
     is_check: bool = False  # a report shows it among the checks rather than the estimates
+    # Any other is among the estimates, or in the section for models with exposure, or drawn only if asked for.
+    section: Literal["estimates", "rates", None] = "estimates"
     names_individuals: bool = False  # rows or groups, unless it is given labels=False
 
 
@@ -74,7 +80,7 @@ PLOTS = {
         estimates.coefficients, _ANY, False, "An interval that crosses 0 leaves the direction of the effect open."
     ),
     "ratios": PlotKind(
-        estimates.ratios,
+        means.ratios,
         _RATIOS,
         False,
         "A ratio of 1 is no effect. For a variable in an interaction or a curve, read the plot of effects instead.",
@@ -84,6 +90,33 @@ PLOTS = {
     ),
     "probabilities": PlotKind(
         curves.effects, _CATEGORIES, True, "Each category's probability as one variable changes and the others do not."
+    ),
+    "means": PlotKind(
+        means.means, _MEANS, False, "Each level's mean, with the other factors' levels weighing equally.", section=None
+    ),
+    "relativities": PlotKind(
+        pricing.relativities,
+        _RATED,
+        False,
+        "Each level multiplies the base rate by its relativity. Those with little exposure are the least sure.",
+        section="rates",
+    ),
+    "lift": PlotKind(
+        pricing.lift,
+        _RANKED,
+        False,
+        "The steeper the rise, the better the model tells rates apart. The two lines should stay together.",
+        section="rates",
+    ),
+    "actual_expected": PlotKind(
+        pricing.actual_expected,
+        _RANKED,
+        False,
+        "Where the lines part over much exposure, the model misses something.",
+        section=None,
+    ),
+    "gini": PlotKind(
+        pricing.gini, _RANKED, False, "The further below the diagonal, the better the model ranks.", section="rates"
     ),
     "smooths": PlotKind(
         smooths.smooths, _SMOOTHED, False, "Each smooth's own part of the predictor. An edf of 1 is a straight line."

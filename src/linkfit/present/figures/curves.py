@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkfit.data.columns import as_factor
+from linkfit.data.labels import as_label, in_display_order
 from linkfit.errors import LinkfitWarning, OptionError, check_choice
+from linkfit.inference.margins.changes import checked_values
+from linkfit.inference.unknowns import GROUPS
 from linkfit.present import naming
 from linkfit.present.canvas import Panel
-from linkfit.present.cases import Cases
+from linkfit.present.cases import Cases, equal_bins
 from linkfit.present.panels import Curves
 from linkfit.present.wording import figure
 from linkfit.results.base import Result
 
-MOST_PANELS = 8
-_MOST_LEVELS, _MOST_CURVES, _POINTS = 30, 6, 60
+MOST_PANELS, MOST_CURVES = 8, 6
+_MOST_LEVELS, _POINTS = 30, 60
+_MOST_POINTS = 3_000  # of the data
+_SHARE_BINS = 12
 
 
 def drawable(result: Result) -> list[str]:
@@ -39,38 +45,54 @@ def effects(
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
     level: float = 0.95,
+    groups: str | None = None,
+    points: bool = False,
 ) -> list[Panel]:
-    """A panel for each of `x`. Without `by`, there is a curve for each level of the first column it interacts with."""
-    model, columns = result.model, drawable(result)
+    """A panel for each of `x`. Without `by`, there is a curve for each level of the first column it interacts with.
+
+    `groups` is as in `predict`: by default "zero", unless `by` or `at` names a grouping column.
+    `points` shows the data.
+    """
+    model, columns, at = result.model, drawable(result), checked_values(at, result.model.spec.columns(outcome=False))
+    grouping = [name for name in model.spec.columns(outcome=False) if name not in model.spec.columns(False, False)]
+    named = [name for name in grouping if name == by or name in at]
+    check_choice("groups", groups := groups or ("conditional" if named else "zero"), GROUPS)
+    if grouping and bool(named) != (groups == "conditional"):
+        raise OptionError(f"groups='conditional' goes with naming groups, as in by={grouping[0]!r} or at=.")
+    if listed := [name for name, value in at.items() if np.ndim(value) and name != by]:
+        raise OptionError(f"at= takes one value for {listed[0]!r}. For a curve at each, add by={listed[0]!r}.")
     chosen = [c for c in columns if c != by][:MOST_PANELS] if x is None else [x] if isinstance(x, str) else list(x)
     if not chosen:
         raise OptionError("No predictor is left for the horizontal axis. Name one with x=, and another with by=.")
     for column in chosen:
         check_choice("x", column, [c for c in columns if c != by])
     if by is not None:
-        check_choice("by", by, columns)
-    for column in at or {}:
-        check_choice("at", column, model.spec.columns(outcome=False, groups=False))
-    grid = _Grid(result, at or {})
-    if by is not None and len(grid.few(by)) > 2 * _MOST_CURVES:
-        raise OptionError(f"by={by!r} would give {len(grid.few(by))} curves. Choose one of its levels with at=.")
+        check_choice("by", by, [*columns, *grouping])
+    grid = _TypicalRows(result, at, groups, points)
+    if groups == "conditional" and (unnamed := [name for name in grouping if name not in named]):
+        raise OptionError(
+            f"With groups='conditional', every grouping column needs a level. Add at={{{unnamed[0]!r}: ...}}."
+        )
+    if by is not None and len(grid.few(by)) > 2 * MOST_CURVES:
+        raise OptionError(f"by={by!r} would give {len(grid.few(by))} curves. List a few of its levels in at=.")
     panels: list[Panel] = []
     for column in chosen:
-        partners = [c for c in naming.predictors(model)[column] if c in columns and c not in (at or {})]
-        split = by or next((c for c in partners if len(grid.few(c)) <= _MOST_CURVES), None)
+        partners = [c for c in naming.predictors(model)[column] if c in columns and c not in at]
+        split = by or next((c for c in partners if len(grid.few(c)) <= MOST_CURVES), None)
         is_categorical = result.family.is_categorical
         panels += _by_category(grid, column, by, level) if is_categorical else [_of_mean(grid, column, split, level)]
     return panels
 
 
-class _Grid:
-    """Rows to predict: medians and commonest levels, an exposure of 1, and no group effects."""
+class _TypicalRows:
+    """Rows to predict: medians and commonest levels, and an exposure of 1."""
 
-    def __init__(self, result: Result, at: Mapping[str, Any]):
-        self.result, self.model, self.at = result, result.model, at
-        self.frame = Cases(result, 20_000).frame
-        columns = self.model.spec.columns(outcome=False, groups=False)
-        self.typical = {column: self._typical(column) for column in columns}
+    def __init__(self, result: Result, at: Mapping[str, Any], groups: str, shows_data: bool):
+        self.result, self.model, self.at, self.groups, self.shows_data = result, result.model, at, groups, shows_data
+        self.cases = Cases(result, 20_000)
+        self.frame = self.cases.frame
+        self.columns = self.model.spec.columns(outcome=False, groups=False)
+        self.typical = {column: self._typical(column) for column in self.columns}
         if (exposure := self.model.spec.roles.exposure) and exposure not in naming.predictors(self.model):
             self.typical[exposure] = 1.0
         self.typical |= at
@@ -78,8 +100,8 @@ class _Grid:
     def levels(self, column: str) -> list[Any] | None:
         values = self.frame[column]
         if known := naming.factor_levels(self.model, column):
-            return list(known)
-        is_measured = values.dtype.kind in "iufM" and values.nunique() > 2
+            return in_display_order(known)
+        is_measured = values.dtype.kind in "iufM" and values.nunique() > 2 and column in self.columns
         return None if is_measured else values.drop_duplicates().sort_values().tolist()
 
     def _quantiles(self, column: str, shares: Sequence[float]) -> list[Any]:
@@ -89,6 +111,8 @@ class _Grid:
         return self.frame[column].mode().iloc[0] if self.levels(column) else self._quantiles(column, [0.5])[0]
 
     def few(self, column: str) -> list[Any]:
+        if column in self.at:
+            return list(self.at[column]) if np.ndim(self.at[column]) else [self.at[column]]
         return self.levels(column) or self._quantiles(column, [0.1, 0.5, 0.9])
 
     def many(self, column: str) -> Any:
@@ -106,21 +130,40 @@ class _Grid:
         along = self.many(column)
         rows = pd.DataFrame({**self.typical, **setting, column: along})
         with warnings.catch_warnings():
-            if self.result.aliased:  # these rows are not the user's, and the panel's note explains any gap
+            # These rows are not the user's, and the panel's note explains any gap.
+            if self.result.aliased or self.result.findings.separation:
                 warnings.simplefilter("ignore", LinkfitWarning)
-            table = self.result.predict(rows, interval="confidence", level=level, groups="zero")
+            table = self.result.predict(rows, interval="confidence", level=level, groups=self.groups)
         return table.set_axis(pd.Index(along))
+
+    def observed(self, column: str, setting: Mapping[str, Any], category: int = 0) -> pd.DataFrame:
+        """The data in the setting's levels, for each unit of exposure. Single trials are averaged, in bins of x."""
+        family, chosen = self.model.family, np.ones(self.cases.count, bool)
+        for name, value in setting.items():
+            chosen &= as_factor(self.frame[name]).recoded([as_label(value)]).codes == 0
+        x, levels = self.frame[column].reset_index(drop=True), self.levels(column)
+        y = family.observed(self.cases.outcome)[category]
+        if (exposure := self.model.spec.roles.exposure) and family.curve.name == "log":
+            y = y / self.frame[exposure].to_numpy(float) * self.typical[exposure]
+        x = x if levels is None else as_factor(x).recoded(list(map(as_label, levels))).codes
+        points = pd.DataFrame({"x": x, "y": y})[chosen]
+        if not family.has_trials or family.form.counts or points.empty:
+            return points.iloc[:: len(points) // _MOST_POINTS + 1]
+        return points.groupby(points["x"] if levels else equal_bins(points["x"].to_numpy(), _SHARE_BINS)).mean()
 
     def panel(self, column: str, by: str | None, level: float, **contents: Any) -> Curves:
         offsets = [name for formula in self.model.spec.formulas for node in formula.offsets for name in node.names()]
         others = dict.fromkeys([*self.at, *naming.predictors(self.model), *offsets])
-        held = [f"{name} = {_brief(self.typical[name])}" for name in others if name not in (column, by)]
+        held = [f"{name} = {brief(self.typical[name])}" for name in others if name not in (column, by)]
         held = [*held[:4], f"{len(held) - 4} more at typical values"] if len(held) > 5 else held
-        held += [f"an average {grouping.name}" for grouping in self.model.groupings]
+        whose = {"zero": "a typical {}", "average": "the average over {}"}.get(self.groups)
+        held += [whose.format(grouping.name) for grouping in self.model.groupings if whose]
         discrete, values = bool(self.levels(column)), self.frame[column]
         note = f"{100 * level:g}% intervals" + (f", for {', '.join(held)}" if held else "")
         if any(table["estimate"].isna().any() for table in contents["series"].values()):
             note += "; blank where the model has no estimate"
+        if self.shows_data:
+            note += "; the points are not adjusted"
         return Curves(
             xlabel=column,
             note=note,
@@ -130,7 +173,10 @@ class _Grid:
         )
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
+    """A value or a band of values, as a label."""
+    if isinstance(value, pd.Interval):
+        return f"{brief(float(value.left))} to {brief(float(value.right))}"
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     return figure(value) if isinstance(value, float) else str(value)
@@ -138,24 +184,29 @@ def _brief(value: Any) -> str:
 
 def _named(values: Sequence[Any]) -> dict[str, Any]:
     """By brief names, unless rounding would make two of them one."""
-    brief = {_brief(value): value for value in values}
-    return brief if len(brief) == len(values) else {str(value): value for value in values}
+    by_name = {brief(value): value for value in values}
+    return by_name if len(by_name) == len(values) else {str(value): value for value in values}
 
 
-def _of_mean(grid: _Grid, column: str, by: str | None, level: float) -> Curves:
+def _of_mean(grid: _TypicalRows, column: str, by: str | None, level: float) -> Curves:
     settings = {name: {by: value} for name, value in _named(grid.few(by)).items()} if by else {"": {}}
     series = {name: grid.predicted(column, setting, level) for name, setting in settings.items()}
     per_unit = grid.typical.get(grid.model.spec.roles.exposure or "") == 1
     name = naming.sentence_case(naming.mean_name(grid.model, per_unit))
-    return grid.panel(column, by, level, series=series, legend=by or "", ylabel=name)
+    shown: Mapping[Any, Any] = settings if by is None or grid.levels(by) else {None: {}}
+    points = {name: grid.observed(column, setting) for name, setting in shown.items() if grid.shows_data}
+    return grid.panel(column, by, level, series=series, points=points, legend=by or "", ylabel=name)
 
 
-def _by_category(grid: _Grid, column: str, by: str | None, level: float) -> list[Curves]:
+def _by_category(grid: _TypicalRows, column: str, by: str | None, level: float) -> list[Curves]:
     settings = {f"{by} = {name}": {by: value} for name, value in _named(grid.few(by)).items()} if by else {"": {}}
     form, panels = grid.model.family.form, []
     legend = "" if form.counts else naming.outcome_name(grid.model)
     for title, setting in settings.items():
         table = grid.predicted(column, setting, level)
         series = {category: table.xs(category, axis=1, level=1) for category in form.categories}
-        panels.append(grid.panel(column, by, level, series=series, title=title, legend=legend, ylabel="Probability"))
+        among = setting if by and grid.levels(by) else {}
+        points = {name: grid.observed(column, among, k) for k, name in enumerate(form.categories) if grid.shows_data}
+        labels = {"title": title, "legend": legend, "ylabel": "Probability"}
+        panels.append(grid.panel(column, by, level, series=series, points=points, **labels))
     return panels

@@ -57,7 +57,7 @@ def coefficients(result: Result, names: Sequence[Name] | str | None = None, leve
     table, remark = _chosen(result, names, level, slopes(result))
     link = result.family.curve.name
     scale = "Coefficient" if link == "identity" else f"Coefficient, on the {link} scale"
-    return [Intervals(series={"": table}, title=_subject(result), xlabel=scale, note=interval_note(level, remark))]
+    return [Intervals(series={"": table}, title=subject(result), xlabel=scale, note=interval_note(level, remark))]
 
 
 def ratios(result: Result, names: Sequence[Name] | str | None = None, level: float = 0.95) -> list[Panel]:
@@ -74,14 +74,15 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
             series={"": exponentiated(table)},
             reference=1.0,
             log=True,
-            title=_subject(result),
+            title=subject(result),
             xlabel=naming.sentence_case(scale),
             note=interval_note(level, remark, "curves are in the plot of effects" if drops_bases else ""),
         )
     ]
 
 
-def _subject(result: Result) -> str:
+def subject(result: Result) -> str:
+    """What a plot of coefficients is about, for its title."""
     if result.family.is_binomial:
         return naming.event_name(result.model)
     return "" if result.family.form.counts else naming.outcome_name(result.model)

@@ -45,6 +45,8 @@ class Story(NamedTuple):
 class Page:
     story: Story
     estimate_pictures: Sequence[Picture]
+    rates: Sequence[Section]
+    rate_pictures: Sequence[Picture]
     checks: Sequence[Check]
     check_pictures: Sequence[Picture]
     summary: Sequence[Section]
