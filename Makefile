@@ -7,7 +7,7 @@ SUITABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 
-.PHONY: demo test test-lowest lint bench
+.PHONY: demo test test-lowest lint bench calibrate
 
 demo: $(VENV)/.package
 	$(BIN)/linkfit example vadeaths
@@ -32,6 +32,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+calibrate: $(VENV)/.dev
+	$(BIN)/python -m calibration $(ARGS)
 
 $(VENV)/.created:
 	$(if $(PYTHON),,$(error linkfit needs Python 3.11 or later, with its venv module. Name one with PYTHON=))

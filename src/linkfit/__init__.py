@@ -28,6 +28,7 @@ _HOMES = {
     "api.fit_each": ("fit_each",),
     "api.meta": ("meta_analysis", "network_meta", "diagnostic_meta"),
     "api.sample": ("sample",),
+    "api.pool": ("pool",),
     "api.paired": ("paired",),
     "data.files": ("read",),
     "families.base": ("Family",),
@@ -57,7 +58,7 @@ _HOMES = {
         "Normal",
         "StudentTPrior",
     ),
-    "fitted": ("Fit", "Fits", "Posterior"),
+    "fitted": ("Fit", "Fits", "Pooled", "Posterior"),
     "present.side_by_side": ("table",),
     "ratings.fitted": ("PairedFit", "PairedPosterior"),
     "shrinkage.fitted": ("PenalizedFit",),
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from linkfit.api.load import load
     from linkfit.api.meta import diagnostic_meta, meta_analysis, network_meta
     from linkfit.api.paired import paired
+    from linkfit.api.pool import pool
     from linkfit.api.sample import sample
     from linkfit.data.files import read
     from linkfit.families.base import Family
@@ -89,7 +91,7 @@ if TYPE_CHECKING:
     from linkfit.families.proportions import BetaBinomial, Binomial, QuasiBinomial
     from linkfit.families.truncated import Truncated
     from linkfit.families.zeros import Hurdle, ZeroInflated
-    from linkfit.fitted import Fit, Fits, Posterior
+    from linkfit.fitted import Fit, Fits, Pooled, Posterior
     from linkfit.model.priors import (
         LKJ,
         Cauchy,

@@ -7,12 +7,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkfit.present import posterior_summary, summaries
+from linkfit.errors import OptionError
+from linkfit.present import pooled_summary, posterior_summary, summaries
 from linkfit.present.each import summarize_each
 from linkfit.present.summary import Summary
 from linkfit.results.base import Result, threaded
 from linkfit.results.each import EachResult
 from linkfit.results.fit import FitResult
+from linkfit.results.pooled import PooledResult
 from linkfit.results.posterior import PosteriorResult
 
 if TYPE_CHECKING:
@@ -70,6 +72,24 @@ class Fit(Presentable, FitResult):
     def summary(self) -> Summary:
         """The coefficient table and measures of fit, with the event modelled, references and rows left out."""
         return summaries.of_fit(self)
+
+
+class Pooled(PooledResult, Fit):
+    """A model's estimates, combined over multiple imputations. `fits` holds the fit of each."""
+
+    def summary(self) -> Summary:
+        """The coefficient table, with the fraction of each coefficient's information that is missing."""
+        return pooled_summary.of_pooled(self)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
+        """Pooled estimates have no file of their own. Save each of the `fits`, and pool them once they are loaded."""
+        raise OptionError(
+            "Pooled estimates have no file of their own. Save each of .fits, and lf.pool them once loaded."
+        )
+
+    def report(self, path: str | os.PathLike[str], *, labels: bool = False) -> Path:
+        """A report's checks need rows, so ask one of the `fits` for its own."""
+        raise OptionError("A report checks a model against its rows. Ask one of the fits in .fits for its report.")
 
 
 class Fits(EachResult[Fit]):
