@@ -20,12 +20,14 @@ from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
 from linkfit.numerics.types import Array
+from linkfit.shrinkage.penalty import ElasticNet
 
 
 class _Estimator(BaseEstimator):
     formula: str
     link: Link | str | None
-    method: str
+    method: str | None
+    penalty: ElasticNet | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -54,7 +56,8 @@ class _Estimator(BaseEstimator):
             if not frame[weights].any():
                 raise DataError("Every sample_weight is zero, so no row is left to fit.")
         formula = f"{outcome} ~ {self.formula}"
-        self.result_ = fit(formula, frame, family, self.link, weights=weights, exposure=exposure, method=self.method)
+        options: dict[str, Any] = {"exposure": exposure, "method": self.method, "penalty": self.penalty}
+        self.result_ = fit(formula, frame, family, self.link, weights=weights, **options)
         return self
 
     def _means(self, X: Any) -> Any:
@@ -68,6 +71,7 @@ class Regressor(RegressorMixin, _Estimator):
     The other options are those of `lf.fit`, and `sample_weight` is its `weights=`.
 
     >>> cross_val_score(Regressor("wool * tension", family="negbin"), X, y, scoring="neg_mean_poisson_deviance")
+    >>> GridSearchCV(Regressor(), {"penalty": [lf.ElasticNet(strength) for strength in (1, 0.1)]}).fit(X, y)
     """
 
     def __init__(
@@ -77,9 +81,11 @@ class Regressor(RegressorMixin, _Estimator):
         link: Link | str | None = None,
         *,
         exposure: str | None = None,
-        method: str = "ml",
+        method: str | None = None,
+        penalty: ElasticNet | None = None,
     ):
         self.formula, self.family, self.link, self.exposure, self.method = formula, family, link, exposure, method
+        self.penalty = penalty
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if find_family(self.family).is_categorical:
@@ -104,9 +110,10 @@ class Classifier(ClassifierMixin, _Estimator):
         family: Family | str | None = None,
         link: Link | str | None = None,
         *,
-        method: str = "ml",
+        method: str | None = None,
+        penalty: ElasticNet | None = None,
     ):
-        self.formula, self.family, self.link, self.method = formula, family, link, method
+        self.formula, self.family, self.link, self.method, self.penalty = formula, family, link, method, penalty
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         labels = column_or_1d(y, warn=True)

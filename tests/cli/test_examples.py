@@ -50,6 +50,7 @@ def test_without_a_name_the_main_example_runs_and_the_others_are_listed(shell):
         "wells": 3020,
         "gradschool": 400,
         "hsb": 200,
+        "birthwt": 189,
         "betablockers": 22,
         "football": 1900,
     }.items(),

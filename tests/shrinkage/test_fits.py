@@ -138,6 +138,19 @@ def test_what_cannot_be_done_is_refused(counts, formula, penalty, options, words
         lf.fit(formula, counts, penalty=lf.ElasticNet(**penalty), **options)
 
 
+def test_scikit_learn_agrees_and_can_search_over_penalties(counts):
+    from sklearn import linear_model, model_selection
+
+    from linkfit.sklearn import Classifier, Regressor
+
+    x, y = counts[["x", "z", "g"]], counts["y"]
+    ours = Regressor(penalty=lf.ElasticNet(0.2, 0.6, standardize=False)).fit(x, y)
+    assert_allclose(ours.predict(x), linear_model.ElasticNet(0.2, l1_ratio=0.6, tol=1e-12).fit(x, y).predict(x))
+    penalties = [lf.ElasticNet(5.0), lf.ElasticNet(0.01)]
+    search = model_selection.GridSearchCV(Classifier(), {"penalty": penalties}, cv=2).fit(x, y > 2)
+    assert search.best_params_ == {"penalty": penalties[1]}
+
+
 def test_a_small_fit_loads_no_compiler():
     script = (
         "import sys, linkfit as lf; lf.fit('switch ~ .', lf.datasets.load('wells')[:99], 'binomial', "

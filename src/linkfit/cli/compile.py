@@ -24,6 +24,10 @@ JOBS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "matched sets": lambda rows: lf.fit("y ~ x + strata(many)", rows, "binomial"),
     "smooths": lambda rows: lf.fit("z ~ s(x)", rows),
     "many small fits": lambda rows: lf.fit_each("y ~ x", rows, "binomial", by="many"),
+    "three huge factors": lambda rows: lf.fit("z ~ x + C(many) + C(other) + C(hundreds)", rows),
+    "the elastic net": lambda rows: [
+        lf.fit(f"z ~ x + {terms}", rows, penalty=lf.ElasticNet(0.001)) for terms in ("C(hundreds)", "x * C(many)")
+    ],
 }
 
 

@@ -112,6 +112,20 @@ EXAMPLES = {
         "Poisson form has a count for each student and programme, as in the last table, and a parameter for each "
         "student. Its estimates and standard errors are those of the direct fit.",
     ),
+    "birthwt": Example(
+        "choosing predictors with the lasso",
+        [
+            Model(
+                "fit",
+                'lf.fit("bwt ~ . - low", data, penalty=lf.ElasticNet(free="smoke"))',
+                'linkfit fit "bwt ~ . - low" birthwt.csv --penalty lasso --free smoke',
+            )
+        ],
+        Closing("fit.path[:40:4]", lambda fit: fit.path[:40:4]),
+        "As the penalty weakens, more coefficients leave 0, and the deviance of rows that were held out falls and "
+        "then levels off. The mother's age and her visits to a doctor are left out. Smoking is not penalized, so it "
+        "keeps its reference level and is not shrunk.",
+    ),
     "betablockers": Example(
         "a meta-analysis: the exact model beside the normal approximation",
         [

@@ -3,13 +3,15 @@
 from typing import Any
 
 import linkfit as lf
+from linkfit.cli.each import each_as_json, each_as_text
 from linkfit.cli.families import build_family
 from linkfit.cli.inputs import is_pgn, open_input
-from linkfit.cli.output import as_json, as_text
+from linkfit.cli.output import as_json, as_text, path_as_text
 from linkfit.cli.parser import Command, Options, UsageError
 from linkfit.data.writing import check_output
 
 _VERBS = {"fit": "fit", "sample": "sample", "meta": "meta_analysis", "paired": "paired"}
+_L1_RATIOS = {"lasso": 1.0, "ridge": 0.0, "elastic_net": 0.5}
 
 
 def run(command: Command) -> None:
@@ -19,7 +21,10 @@ def run(command: Command) -> None:
         result.save(output["save"], data="save_data" in output)
     if "report" in output:
         result.report(output["report"], labels="labels" in output)
-    print((as_json if "json" in output else as_text)(result, "exponentiate" in output))
+    text, json = (each_as_text, each_as_json) if isinstance(result, lf.Fits) else (as_text, as_json)
+    print((json if "json" in output else text)(result, "exponentiate" in output))
+    if "path" in output and "json" not in output:
+        print(f"\n{path_as_text(result)}")
 
 
 def estimate(command: Command) -> Any:
@@ -33,11 +38,21 @@ def estimate(command: Command) -> Any:
         from linkfit.cli.priors import read_priors
 
         options["priors"] = read_priors(options.pop("prior"))
+    if command.penalty:
+        options["penalty"] = _penalty(**command.penalty)
     options["data"] = open_input(command)
     if is_pgn(command):
         options |= command.reading
     _check_outputs(command.output)
-    return getattr(lf, _VERBS[command.name])(**options)
+    verb = "fit_each" if command.name == "fit" and "by" in options else _VERBS[command.name]
+    return getattr(lf, verb)(**options)
+
+
+def _penalty(name: str, strength: list[float] | None = None, **options: Any) -> Any:
+    if name != "elastic_net" and options.get("l1_ratio", _L1_RATIOS[name]) != _L1_RATIOS[name]:
+        raise UsageError(f"--penalty {name} has an --l1-ratio of {_L1_RATIOS[name]:g}. Give --penalty elastic_net.")
+    given = strength[0] if strength and len(strength) == 1 else strength
+    return lf.ElasticNet(given, **{"l1_ratio": _L1_RATIOS[name]} | options)
 
 
 def _check_outputs(output: Options) -> None:

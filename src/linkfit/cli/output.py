@@ -11,6 +11,7 @@ from linkfit.fitted import Fit
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number
 from linkfit.ratings.fitted import PairedFit
+from linkfit.shrinkage.fitted import PenalizedFit
 
 _MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
 _UNCERTAINTY = ("se", "statistic", "pvalue", "lower", "upper")
@@ -24,6 +25,11 @@ def as_text(result: Any, exponentiate: bool) -> str:
         ratios = table.loc[[name in coefficients for name in table.index], ["estimate", "lower", "upper"]]
         sections.append(Section("Exponentiated", ratios.map(number).set_axis(["Estimate", "2.5%", "97.5%"], axis=1)))
     return Summary(sections)
+
+
+def path_as_text(fit: PenalizedFit) -> str:
+    table = fit.path.map(number).assign(nonzero=fit.path["nonzero"].map(str))
+    return Summary([Section("Path", table.set_axis(np.where(fit.path["strength"] == fit.strength, "chosen", "")))])
 
 
 def as_json(result: Any, exponentiate: bool) -> str:
@@ -45,9 +51,11 @@ def as_json(result: Any, exponentiate: bool) -> str:
             fields["smooths"] = _records(result.smooths, "term")
     else:
         fields["divergences"] = result.divergences
+    if isinstance(result, PenalizedFit):
+        fields |= {"strength": result.strength, "path": result.path.to_dict("records")}
     if hasattr(result, "ranking"):
         fields["ranking"] = _records(result.ranking(), "player")
-    return json.dumps(_strict(fields), indent=2, allow_nan=False)
+    return json.dumps(strict(fields), indent=2, allow_nan=False)
 
 
 def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
@@ -62,12 +70,12 @@ def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     return [{key: spelled(name), **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """JSON has no NaN or infinity. These strings are what JavaScript's Number and Python's float read."""
     if isinstance(value, dict):
-        return {key: _strict(each) for key, each in value.items()}
+        return {key: strict(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_strict, value))
+        return list(map(strict, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     return value.item() if isinstance(value, np.generic) else value

@@ -9,6 +9,7 @@ from linkfit.errors import OptionError, suggestion
 
 Options = dict[str, Any]
 _FILE = "CSV, Excel, Parquet, Stata, SPSS or Arrow; - is standard input"
+_NOT_BY_LEVEL = {"save", "report", "penalty", "stream", "device", "quadrature", "strata", "sampling_weights"}
 
 
 class UsageError(OptionError):
@@ -23,6 +24,7 @@ class Command(NamedTuple):
     family: Options
     reading: Options
     output: Options
+    penalty: Options
 
 
 def parse(arguments: Sequence[str]) -> Command:
@@ -31,7 +33,7 @@ def parse(arguments: Sequence[str]) -> Command:
         raise UsageError(f"There is no command {arguments[0]!r}. {suggestion(arguments[0], commands)}")
     parsed, unknown = parser.parse_known_args(arguments or ["--help"])
     given = vars(parsed)
-    command = Command(given.pop("command"), {}, {}, {}, {})
+    command = Command(given.pop("command"), {}, {}, {}, {}, {})
     if unknown:
         commands[command.name].refuse(unknown[0])
     for key, value in given.items():
@@ -47,6 +49,12 @@ def _check_combinations(command: Command) -> None:
         raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
     if "prior" in verb and "priors" in verb:
         raise UsageError("Give either --priors flat or --prior. For one flat prior, write --prior 'coef=Flat()'.")
+    if "name" not in command.penalty and (stray := [*command.penalty, *output.keys() & {"path"}]):
+        raise UsageError(f"--{stray[0].replace('_', '-')} is for a penalized fit. Add --penalty lasso, or another.")
+    if command.name == "fit" and "by" in verb:
+        given = [*verb, *output, *["penalty"] * bool(command.penalty)]
+        if stray := [flag for flag in given if flag in _NOT_BY_LEVEL]:
+            raise UsageError(f"--{stray[0].replace('_', '-')} is for one fit, so it cannot go with --by. Use --subset.")
     if "save_data" in output and "save" not in output:
         raise UsageError("--save-data puts the rows in the model's file, so it needs --save FILE.")
     if "labels" in output and "report" not in output:
@@ -115,7 +123,9 @@ def _fit(parser: _Parser) -> None:
     _quadrature(flag)
     flag("--stream", None, "read the file in blocks; by default, if it is large", action=argparse.BooleanOptionalAction)
     flag("--device", "NAME", "cpu (default), or cuda for an NVIDIA GPU")
+    flag("--by", "COLUMN", "fit the model to each of its levels")
     _sandwich(flag)
+    _penalty(parser)
     _family(parser)
     _reading_and_results(parser)
 
@@ -266,6 +276,25 @@ def _family(parser: _Parser) -> None:
     flag("--zero-link", "NAME", "its link: logit (default), probit, cloglog, loglog or cauchit")
 
 
+def _penalty(parser: _Parser) -> None:
+    flag = parser.flags("penalty", "penalty")
+    flag("--penalty", "NAME", "lasso, ridge or elastic_net", option="name", choices=["lasso", "ridge", "elastic_net"])
+    flag(
+        "--strength", "X", "one, or several to choose from; by default a path is cross-validated", type=float, nargs="+"
+    )
+    flag("--l1-ratio", "P", "the lasso's share of the penalty; by default 0.5 for elastic_net", type=float)
+    flag(
+        "--standardize",
+        None,
+        "scale the penalty to each column's spread (default)",
+        action=argparse.BooleanOptionalAction,
+    )
+    flag("--free", "TERM", "terms that are not penalized", action=Words)
+    flag("--folds", "N", "by default 10; or the column that gives each row's fold", type=_count_or_column)
+    flag("--seed", "N", "of the division into folds", type=int)
+    parser.flags("penalty's output", "output")("--path", None, "print the path of strengths too")
+
+
 def _sampling(parser: _Parser) -> None:
     flag = parser.flags("sampling", "verb")
     flag("--prior", "NAME=PRIOR", "such as 'coef=Normal(0, 2.5)'; may be repeated", action="extend", nargs="+")
@@ -297,6 +326,10 @@ def _reading_and_results(parser: _Parser) -> None:
     flag("--labels", None, "name the rows and the groups in that report")
     flag("--save", "FILE", "write the model, for linkfit predict and lf.load")
     flag("--save-data", None, "put the rows in that file too")
+
+
+def _count_or_column(word: str) -> int | str:
+    return int(word) if word.isdecimal() else word
 
 
 def _switch_or_column(word: str) -> bool | str:

@@ -34,6 +34,10 @@ _DATASETS = {
         "The High School and Beyond survey of the US National Center for Education Statistics, "
         "as sampled by the UCLA Statistical Consulting Group, from the R package openintro.",
     ),
+    "birthwt": (
+        "The weights in grams of 189 babies, and what was known of their mothers.",
+        "Hosmer and Lemeshow (1989), from the R package MASS.",
+    ),
     "betablockers": (
         "Deaths in 22 trials of beta-blockers after a heart attack.",
         "Yusuf, Peto, Lewis, Collins and Sleight (1985), from the R package metadat. "

@@ -29,7 +29,7 @@ _WEIGHTS_AT_ONCE = 2_000_000
 
 # Breaking the lasso's ties.
 _TIED = 1e-7  # the relative gap between a gradient and its bound
-_TIE_RIDGE = 1e-8  # against the curvature
+_TIE_RIDGE = 1e-7  # against the curvature
 _NEGLIGIBLE = 1e-6  # a coefficient against the largest
 _TIES_ALONG_PATH = 300  # columns, up to which they are broken at every strength
 
@@ -144,7 +144,7 @@ class ElasticNetProblem:
         """Of the lasso's solutions, the one with the least ridge penalty: the limit as `l1_ratio` rises to 1.
 
         The solutions differ only in coefficients whose gradients are at their bounds, and along directions that
-        no row feels. A trace of a ridge picks one, and moves nothing else.
+        no row feels. A trace of a ridge picks one.
         """
         (l1, l2), at, curvature, point = self.shrinkage(strength), self.training.penalized, fit.curvature, fit.target
         if l2.any() or curvature is None or not point[at].any():
@@ -158,11 +158,14 @@ class ElasticNetProblem:
         slopes = np.where(is_tied & (l1 < HELD), l1 * signs, 0.0)
         shrinkage = Shrinkage(np.where(is_tied, l1, HELD), ridge)
         step = curvature.target(point, slopes, shrinkage, _NEGLIGIBLE**2 * size, True) - point
-        if not step @ curvature.times(step) < ridge @ step**2 > _NEGLIGIBLE**2 * size:
+        if ridge @ step**2 <= _NEGLIGIBLE**2 * size:
             return point
-        untied = point + step
+        # The ridge has also shrunk a trace of what the rows do feel. A second step, centred here, takes that back.
+        slopes += ridge * (point + step) - curvature.times(step)
+        untied = curvature.target(point + step, slopes, shrinkage, _NEGLIGIBLE**2 * size, True)
         untied[(ridge > 0) & (point == 0) & (ridge * untied**2 < _NEGLIGIBLE**2 * size)] = 0.0
-        return untied
+        step = untied - point
+        return untied if step @ curvature.times(step) < ridge @ step**2 else point
 
 
 class Walk(NamedTuple):
