@@ -24,10 +24,11 @@ def summarize_each(fits: EachResult[Any]) -> Summary:
         "Positive": (found & (table["estimate"] > 0)).groupby(terms).sum().map("{:,}".format),
     }
     by_term = pd.DataFrame(columns).set_axis(table.index.levels[1])
+    sizes = " to ".join(f"{size:,}" for size in sorted({nobs.min(), nobs.max()}))
     heading = [
         f"Formula: {fits.formula}",
         f"Family: {fits.family.name}, link: {fits.family.curve}",
-        f"Fits: {len(fits):,} levels of {fits.by!r}, with {nobs.min():,} to {nobs.max():,} observations each",
+        f"Fits: {len(fits):,} levels of {fits.by!r}, with {sizes} observations each",
     ]
     legend = [
         f"Levels counts the finite estimates. Negative and Positive count those with a q-value below {DISCOVERY_RATE}. "
