@@ -11,6 +11,7 @@ from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, Robit
 from linkfit.families.outcome import Form, Outcome, Survey
 from linkfit.families.parameters import Limit, Parameter
+from linkfit.numerics.beta_binomial import BetaBinomialDistribution
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
 from linkfit.numerics.special import log_multinomial, log_rising, times
 from linkfit.numerics.types import Array
@@ -196,6 +197,6 @@ class BetaBinomial(Binomial):
     deviance = Family.deviance
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        phi = np.exp(np.clip(eta[1], -18, 18))  # beyond these SciPy's beta functions cancel
+        phi = np.exp(np.clip(eta[1], -18, 18))  # beyond these it is the binomial, or all or nothing
         shapes = [np.maximum(phi * chance, 1e-300) for chance in self._chances(eta)]
-        return scipy.stats.betabinom(np.rint(trials).astype(np.int64), *shapes)
+        return BetaBinomialDistribution(np.rint(trials).astype(np.int64), *shapes)

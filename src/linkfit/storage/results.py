@@ -12,6 +12,7 @@ import numpy as np
 
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.margins.columns import ColumnSummary, unsummarized
 from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import Estimator, Statistics
@@ -20,12 +21,14 @@ from linkfit.model.rows import Omissions
 from linkfit.model.specification import Specification
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
+from linkfit.results.margins import Margins
 from linkfit.results.posterior import PosteriorResult, Sampling
 from linkfit.storage import covariances, estimators, findings, models, rows
 from linkfit.storage.archive import FLOAT, INTEGER, TRUTH, Reader, Writer, require
 from linkfit.storage.schema import (
     FORMAT,
     VERSION,
+    ColumnSummaryRecord,
     FitRecord,
     Manifest,
     OmittedRecord,
@@ -79,6 +82,8 @@ Kinds = Mapping[str, tuple[Any, Codec]]
 
 def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) -> Manifest:
     parts: dict[str, Any] = {"model": models.store_model(result.model, codec.families)}
+    if isinstance(result, Margins) and (columns := result.column_summaries) is not None:
+        parts["column_summaries"] = {name: ColumnSummaryRecord(**each._asdict()) for name, each in columns.items()}
     if with_rows:
         parts["rows"] = rows.store_rows(result.require_rows("save(data=True)"), arrays)
         parts |= codec.store_rows(result, arrays)
@@ -105,6 +110,10 @@ def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
     found = findings.restore_findings(model, manifest.separating_directions, arrays)
     restore = partial(_restore_fit, codec) if issubclass(kind, FitResult) else _restore_posterior
     result = restore(kind, manifest, found, arrays, **codec.restore(manifest, found, arrays))
+    if (columns := manifest.column_summaries) is not None:
+        require(list(columns) == unsummarized(model), "its columns' summaries are not those of its formula")
+        require(all(each.grid or each.levels for each in columns.values()), "a column's summary is empty")
+        result.column_summaries = {name: ColumnSummary(**dict(each)) for name, each in columns.items()}
     if manifest.rows is not None:
         result.problem = codec.rejoin(result, rows.restore_problem(manifest.rows, arrays, result))
     return result

@@ -96,6 +96,16 @@ class SmoothRecord(Record):
     means: list[Finite] | None = None
 
 
+class ColumnSummaryRecord(Record):
+    """A predictor's column in the fitted rows: numbers, or else levels."""
+
+    mean: float
+    grid: Annotated[tuple[float, ...], Field(max_length=1_000)]
+    is_binary: bool
+    times: Literal["dates", "durations"] | None = None
+    levels: tuple[Label, ...]
+
+
 class ModelRecord(Record):
     formula: FormulaRecord
     sides: list[FormulaRecord]
@@ -291,6 +301,7 @@ class Manifest(Record):
     nobs: Annotated[int, Field(ge=1, lt=2**62)]
     omitted: OmittedRecord
     model: ModelRecord
+    column_summaries: dict[str, ColumnSummaryRecord] | None = None
     separating_directions: Count
     fit: FitRecord | None = None
     posterior: PosteriorRecord | None = None

@@ -72,6 +72,7 @@ def unsummarized(model: Model) -> list[str]:
     factors = {
         bare_column(node) for name, node in model.spec.variables.items() if isinstance(model.shapes[name], tuple)
     }
+    factors |= {name for node in model.spec.nodes if node.calls("ability") for name in node.names()}
     columns = (name for formula in model.spec.formulas for name in formula.predictor_columns)
     return [name for name in dict.fromkeys(columns) if name not in factors]
 
@@ -92,9 +93,7 @@ def summarize_columns(model: Model, parts: Partitions[Rows]) -> dict[str, Column
 def _tallies(model: Model, names: Sequence[str], rows: Rows) -> list[Any]:
     """The rows' total weight, and then each column's tally."""
     weights = repeats(model, rows)
-    nodes = [
-        node for root in model.spec.variables.values() for node in root.walk() if node.calls("interaction", "ability")
-    ]
+    nodes = [node for root in model.spec.variables.values() for node in root.walk() if node.calls("interaction")]
     crossed = {bare_column(child) for node in nodes for child in node.children}
 
     def tally(name: str) -> _Tally:
