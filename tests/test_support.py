@@ -28,7 +28,14 @@ def _columns():
     """A case for each family, with the trials and the link that give it the most to do."""
     cases = {case.family.name: case for case in reversed(EVERY_FAMILY)}
     cases = {name: cases[name] for name in FAMILIES} | {"binomial": CASES["binomial-logit-counts"]}
-    return cases | {"binary": CASES["binomial-logit"], "multinomial probit": CASES["multinomial-probit"]}
+    others = {
+        "binary": "binomial-logit",
+        "multinomial probit": "multinomial-probit",
+        "sequential ordinal": "ordinal-logit-sequential",
+        "hurdle gamma": "hurdle-gamma",
+        "negbin, dispersion=": "negbin-log-dispersion",
+    }
+    return cases | {title: CASES[name] for title, name in others.items()}
 
 
 SUBJECTS = _columns()
@@ -115,6 +122,7 @@ TABLES = {
         "fit": lambda study: study.fit,
         "fit, offset": lambda study: study.fitted("x + offset(o)"),
         "fit, group term": lambda study: study.multilevel,
+        "fit, dispersion=": lambda study: study.fitted(dispersion="x"),
         "sample": lambda study: study.posterior,
         "sample, offset": lambda study: study.sampled("x + offset(o)"),
         "sample, group term": lambda study: study.sampled("x + (1 | g)"),
@@ -148,6 +156,8 @@ def _outcome(cell, study):
         assert WAY_OUT.search(str(error).partition(". ")[2]), f"No way out in: {error}"
         return "**no**"
     values = pd.concat([found.coef, found.se]) if isinstance(found, lf.Fit | lf.Posterior) else found
+    if isinstance(values, pd.DataFrame):  # a z or χ² test has infinite degrees of freedom
+        values = values.drop(columns=["df", "df_resid"], errors="ignore")
     assert np.size(values) and values is not False and np.isfinite(np.asarray(values, float)).all(), values
     return "yes"
 

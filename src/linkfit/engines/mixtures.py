@@ -29,7 +29,7 @@ _NEAR_LIMIT = 6.0
 _DISTINCT, _REVERSIBLE = 1e-3, 4.0
 # If the most extreme rows happen to be zeros, a step in the zero part fits them exactly. Chance gives such a step
 # up to about this much, so only a larger gain makes it the answer.
-_GAIN_OF_A_STEP = 3.0
+GAIN_OF_A_STEP = 3.0
 
 
 class Rival(NamedTuple):
@@ -49,7 +49,7 @@ def highest_peak(problem: Problem, first: Ascent, guess: Array, search: Search) 
     for rival in rival_peaks(problem, some, first.parameters, guess, search):
         if rival.lead > least_lead:
             found = newton(objective, rival.parameters, search)
-            needed = _GAIN_OF_A_STEP if _is_step(problem, some, found) else _DISTINCT
+            needed = GAIN_OF_A_STEP if _runs_to_step(problem, some, found) else _DISTINCT
             best = found if found.value > best.value + needed * search.unit else best
     return best
 
@@ -66,7 +66,7 @@ def rival_peaks(
         if min(abs(found.value - height) for height in heights) > _DISTINCT * search.unit:
             heights.append(found.value)
             lead = (found.value - heights[0]) / search.unit
-            if lead > _GAIN_OF_A_STEP or not _is_step(problem, some, found):
+            if lead > GAIN_OF_A_STEP or not _runs_to_step(problem, some, found):
                 yield Rival(found.parameters, free, lead)
 
 
@@ -76,11 +76,8 @@ def _other_starts(
     """The guess with other shares of structural zeros, and with each constant near a limit; and what to vary."""
     table, j = problem.parameter_table, problem.family.mixing_predictor
     assert j is not None
-    link, blocks = problem.family.parameters[j].link, [block for block in table.blocks if block.predictor == j]
-    mixing, slopes = np.zeros((2, table.size), bool)
-    mixing[table.positions[table.mask(blocks)]] = True
-    slopes[table.positions[table.slopes]] = True
-    mixing &= free
+    link, mixing = problem.family.parameters[j].link, free & mixing_coefficients(problem)
+    slopes = np.isin(np.arange(table.size), table.positions[table.slopes])
     _, totals, gram, _ = some.reduce(problem.normal_equations(flat=True))
     if not mixing.any() or (solver := gram.factorize(mixing) or gram.factorize(mixing, 1e-8)) is None:
         return
@@ -109,14 +106,35 @@ def _directions(slopes: Array, squares: Array) -> Array:
     return directions
 
 
-def _is_step(problem: Problem, some: Partitions[Batch], ascent: Ascent) -> bool:
-    """Whether an ascent is running off to where some rows are certain to be structural zeros."""
-    j, parameters = problem.family.mixing_predictor, ascent.parameters
-    if j is None or (ascent.converged and not ascent.linear):
-        return False
+def _runs_to_step(problem: Problem, some: Partitions[Batch], ascent: Ascent) -> bool:
+    return (ascent.linear or not ascent.converged) and is_step(problem, some, ascent.parameters)
+
+
+def is_step(problem: Problem, some: Partitions[Batch], parameters: Array) -> bool:
+    """Whether some rows are all but certain to be structural zeros."""
+    return _highest_log_odds(problem, some, parameters) > SATURATED
+
+
+def is_absent(problem: Problem, some: Partitions[Batch], parameters: Array) -> bool:
+    """Whether no row is left with any real chance of a structural zero."""
+    return _highest_log_odds(problem, some, parameters) < -SATURATED
+
+
+def _highest_log_odds(problem: Problem, some: Partitions[Batch], parameters: Array) -> float:
+    j = problem.family.mixing_predictor
+    assert j is not None
+    link = problem.family.parameters[j].link
     highest = some.reduce(lambda batch: np.max(batch.design.predictors(parameters)[j], initial=-np.inf), max)
     with np.errstate(all="ignore"):
-        return bool(problem.family.parameters[j].link.log_complement(highest) < -SATURATED)
+        return float(link.log_mean(highest) - link.log_complement(highest))
+
+
+def mixing_coefficients(problem: Problem) -> Array:
+    """Marks the positions of the coefficients of the mixture's share."""
+    table, marked = problem.parameter_table, np.zeros(problem.parameter_table.size, bool)
+    blocks = [block for block in table.blocks if block.predictor == problem.family.mixing_predictor]
+    marked[table.positions[table.mask(blocks)]] = True
+    return marked
 
 
 def some_rows(problem: Problem, batches: Partitions[Batch]) -> Partitions[Batch]:

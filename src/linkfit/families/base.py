@@ -17,7 +17,8 @@ from linkfit.families.links import LINKS, Link
 from linkfit.families.outcome import Form, Outcome, Survey
 from linkfit.families.parameters import INFINITE, Location, Parameter
 from linkfit.families.wording import Wording
-from linkfit.numerics.expressions import Value, exp, indicator, maximum, sqrt, where
+from linkfit.numerics.calculus import sparse_jacobian
+from linkfit.numerics.expressions import Value, exp, indicator, inputs, maximum, sqrt, where
 from linkfit.numerics.special import minimum
 from linkfit.numerics.types import Array
 
@@ -162,7 +163,7 @@ class Family(GlmConventions, Wording):
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         """All of them, in the order of `eta`."""
-        if self.dispersion is None:
+        if self.dispersion is None or not self.auxiliary:
             return self.main_parameters + self.auxiliary
         first, *others = self.auxiliary
         return (*self.main_parameters, replace(first, formula=self.dispersion, is_dispersion=False), *others)
@@ -280,6 +281,14 @@ class Family(GlmConventions, Wording):
     def mean_follows_link(self) -> bool:
         """Whether the mean is the first predictor through the link, whatever the others are."""
         return len(self.main_parameters) == 1
+
+    @cached_property
+    def spread_moves_mean(self) -> bool:
+        """Whether the mean depends on a parameter that `dispersion=` models, as a truncated count's does."""
+        if self.dispersion is None:
+            return False
+        eta = inputs(len(self.parameters))
+        return any(sparse_jacobian(self.mean(eta), [eta[len(self.main_parameters)]]))
 
     def observed(self, y: Values) -> Values:
         """The outcome on the scale of `mean`."""

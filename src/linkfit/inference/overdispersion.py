@@ -243,6 +243,8 @@ def zeros_given_estimates(solution: Solution, level: float = 0.95) -> list[float
     problem, inverse = solution.problem, _inverse_for_leverages(solution)
     if inverse is None or not inverse.has_diagonal or len(problem.family.modelled) > 1:
         return None
+    if not problem.family.mean_follows_link:  # a truncated count has no zeros
+        return None
     likelihood, parameters = problem.likelihood, solution.estimate.parameters
     sums = partial(_with_leverages, _zeros_kernel(likelihood), likelihood, parameters, inverse, 0.0)
     observed, expected, variance = solution.batches.reduce(sums).tolist()

@@ -39,6 +39,7 @@ from linkfit.terms.markov import Markov
 
 _TOLERANCE = 1e-7  # of Newton's decrement, before a last step that is not evaluated
 _SMALL_SYSTEM, _SMALL_TOLERANCE = 500, 1e-9  # effects; with few, the steps cost little and converge less sharply
+_FALLBACK_POINTS, _MOST_EFFECTS = 7, 3  # of the quadrature that replaces a Laplace approximation that fails
 _RUNNING_OFF = 1e-10  # the decrement down to which coefficients are followed on their way to infinity
 _LARGEST_START = 8.0  # from a constant's guess; beyond it, the single-level fit was on its way to a limit
 _KEEPS_DIGITS = 1e-7  # the least share of the sum of squares that the effects may leave, if it is found by subtraction
@@ -56,7 +57,16 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
         gaussian = GaussianMarginal(problem.likelihood, batch, groups, identified.solution, identified.free, restricted)
         if (maximum := maximize_gaussian(problem, gaussian)) is not None:
             return maximum
-    return maximize_laplace(problem, groups, points, restricted)
+    try:
+        return maximize_laplace(problem, groups, points, restricted)
+    except FitError as error:
+        # A mixture's likelihood need not be concave in the effects, and Laplace's has a spike wherever it is flat.
+        can_integrate = _has_independent_levels(groups) and len(groups[0].values) <= _MOST_EFFECTS and not restricted
+        if problem.family.mixing_predictor is None or not can_integrate or (points or 1) > 1:
+            raise
+        if points is not None:
+            raise FitError(f"{error} Laplace's approximation may have broken down: leave out quadrature=.") from None
+    return maximize_laplace(problem, groups, _FALLBACK_POINTS, restricted)
 
 
 def groups_of(problem: Problem) -> list[Grouped]:
@@ -149,7 +159,9 @@ def _highest_peak(
     best = (climb_inside if problem.likelihood.softens else climb)(problem, marginal, start, search)
     if (mode := marginal.last) is None:
         return best
-    fixed = np.where(best[1].free[: len(coefficients)], mode.fixed, start[: len(coefficients)])
+    # A mixture's share may have run off, and from there it could only wander.
+    settled = best[1].free[: len(coefficients)] & (problem.family.mixing_predictor is None)
+    fixed = np.where(settled, mode.fixed, start[: len(coefficients)])
     for thetas in other_peaks(marginal, mode, coefficients):
         try:
             rival = climb(problem, marginal, marginal.pack(fixed, thetas), search)

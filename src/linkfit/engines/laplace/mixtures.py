@@ -7,7 +7,7 @@ import numpy as np
 from linkfit.data.partitions import Whole
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.search import NO_LOSS, climb
-from linkfit.engines.mixtures import rival_peaks, some_rows
+from linkfit.engines.mixtures import GAIN_OF_A_STEP, is_absent, is_step, mixing_coefficients, rival_peaks, some_rows
 from linkfit.engines.newton import Ascent, Search
 from linkfit.errors import FitError
 from linkfit.model.problem import Problem
@@ -16,6 +16,7 @@ from linkfit.numerics.types import Array
 # The rivals are found with the group effects held at their modes, which favours the known peak. Effects that
 # follow a rival can make up about this much of the log-likelihood, and more if there are many of them.
 _HANDICAP, _HANDICAP_PER_EFFECT = 10.0, 0.5
+_IDLE = 1e-7  # a slope of the log-likelihood, for each row
 
 
 def highest_mixture(
@@ -26,16 +27,26 @@ def highest_mixture(
     some = some_rows(problem, Whole(marginal.conditional(mode)))
     share = sum(batch.design.rows for batch in some) / problem.census.rows
     conditional = replace(search, free=search.free[:size])
+
+    def merit(ascent: Ascent) -> float:
+        return ascent.value - GAIN_OF_A_STEP * is_step(problem, some, ascent.parameters[:size])
+
     for rival in rival_peaks(problem, some, mode.fixed, problem.identified.solution, conditional):
         if rival.lead < -_HANDICAP - _HANDICAP_PER_EFFECT * share * marginal.system.size:
             continue
         constants, parameters = problem.parameter_table.constants, np.append(rival.parameters, start[size:])
         parameters[constants] = start[constants]  # given the modes, a spread is too small
+        free = np.append(rival.free, search.free[size:])
+        if (rival.free != conditional.free).any():  # without structural zeros, their group effects do nothing
+            idle = size + np.flatnonzero(abs(marginal(parameters)[1][size:]) < _IDLE * problem.census.nobs)
+            parameters[idle], free[idle] = 0.0, False
         try:
-            found = climb(
-                problem, marginal, parameters, replace(search, free=np.append(rival.free, search.free[size:]))
-            )
+            found = climb(problem, marginal, parameters, replace(search, free=free))
         except FitError:
             continue
-        best = found if found[0].value > best[0].value + NO_LOSS else best
-    return best
+        best = found if merit(found[0]) > merit(best[0]) + NO_LOSS else best
+    ascent, search = best
+    if is_absent(problem, some, ascent.parameters[:size]):
+        held = np.pad(mixing_coefficients(problem), (0, len(search.free) - size))
+        search = replace(search, free=search.free & ~held)
+    return ascent, search
