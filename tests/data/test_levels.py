@@ -1,5 +1,7 @@
 """A level is its own value as it was written, whatever its neighbours, its block or its file's format."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -87,10 +89,19 @@ def test_labels_that_are_all_numbers_keep_numeric_order_and_serve_as_numbers(tmp
     assert_allclose(fit.predict({"g": [10, 2]}), [0, 1], atol=1e-9)
 
 
+def test_streamed_codes_can_be_saved_with_their_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(textfile, "_RUN_BYTES", 10)
+    monkeypatch.setattr("linkfit.data.streams._MOST_ROWS", 1)
+    pd.concat([rows_of(["1.1", "1.10", "3"])] * 2).to_csv(path := tmp_path / "rows.csv", index=False)
+    fit = lf.fit("y ~ 1", path, cluster="g", stream=True)
+    loaded = lf.load(fit.save(tmp_path / "m.lf", data=True))
+    assert loaded.problem.rows.part.table.factor("g").used() == ["1.1", "1.10", "3"]
+
+
 def test_read_keeps_codes_when_told_and_a_factor_of_merged_ones_is_refused(tmp_path):
     rows_of(["1.1", "1.10", "1.2"]).to_csv(path := tmp_path / "rows.csv", index=False)
     assert lf.fit("y ~ g", lf.read(path)).df_resid == 4
-    with pytest.raises(lf.DataError, match=r"1\.10 and 1\.1 .*labels=\['g'\]"):
+    with pytest.raises(lf.DataError, match=r"1\.1 and 1\.10 .*labels=\['g'\]"):
         means(lf.read(path))
     assert means(lf.read(path, labels=["g"])) == {"1.1": 0, "1.10": 1, "1.2": 2}
 
@@ -118,6 +129,11 @@ def test_ordered_categories_take_the_one_order_that_all_parts_allow():
 def test_levels_are_shown_in_natural_order_after_the_reference():
     assert in_display_order(["B10", "B11", "B2", "B3"]) == ["B10", "B2", "B3", "B11"]
     assert in_display_order(["a", "z10", "z9", "b"]) == ["a", "z10", "z9", "b"]
+    fit = lf.fit("y ~ g", rows_of(["B1", "B2", "B10"]))
+    assert list(fit.coef.index) == ["Intercept", "g[T.B10]", "g[T.B2]"]
+    for text in (str(fit.summary()), lf.table(fit).to_csv()):
+        assert re.findall(r"(B2|B10)\W+([\d.]+)", text)[0][0] == "B2"
+        assert round(float(re.findall(r"B10\W+([\d.]+)", text)[0])) == 2
 
 
 def test_a_name_is_found_in_either_unicode_form():

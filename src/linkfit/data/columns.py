@@ -122,9 +122,9 @@ def to_pandas(values: pa.ChunkedArray, writable: bool = True) -> pd.Series:
 def written_numbers(text: pa.ChunkedArray, are_codes: bool) -> pd.Series:
     """A file's numbers, as categories if any is a `Numeral`. A formula may take them as numbers or as labels."""
     cells = _from_text(text.to_pandas())
-    levels = [as_written(level, are_codes) for level in cells.levels]
-    if Numeral not in map(type, levels):
+    if not are_codes and Numeral not in map(type, map(as_written, cells.levels)):
         return to_pandas(text.cast(pa.float64()))
+    levels = [as_written(level, is_code=True) for level in cells.levels]
     return pd.Series(pd.Categorical.from_codes(cells.codes, pd.Index(levels, object)))
 
 
@@ -132,7 +132,7 @@ def as_factor(series: pd.Series) -> Factor:
     """A column of numbers or times as categories. Identifiers too long for a float stay apart."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         written = Factor(series.array.codes.astype(np.int32), labels(series.cat.categories))
-        return written.recoded(in_sorted_order(written.levels))
+        return written.recoded(in_sorted_order(of_one_kind(written.levels)))
     return categorized(series)
 
 

@@ -45,7 +45,7 @@ class Numeral(SortedText):
 def as_written(number: str, is_code: bool = False) -> Label:
     """The label of a number in a file. It is the number itself if that prints as it was written."""
     value = as_label(float(number))
-    return value if str(value) == number and not is_code else Numeral.of(number, 0, Decimal(number), number)
+    return value if str(value) == number and not is_code else Numeral.of(number, 0, value, Decimal(number), number)
 
 
 def as_label(value: object) -> Label:
@@ -83,8 +83,13 @@ def in_sorted_order(levels: Iterable[Label]) -> list[Label]:
 
 
 def of_one_kind(levels: Collection[Label]) -> set[Label]:
-    """The levels of columns that were typed apart. Beside words, 7 and True are words too."""
-    return set(map(str, levels) if str in map(type, levels) else levels)
+    """The levels of columns or blocks that were typed apart. If one is text, all are, with the same spelling."""
+    kinds = set(map(type, levels))
+    if str in kinds:
+        return set(map(str, levels))
+    if Numeral not in kinds:
+        return set(levels)
+    return {level if isinstance(level, str | bool) else as_written(str(level), is_code=True) for level in levels}
 
 
 def natural_key(text: object) -> list[str]:

@@ -135,7 +135,7 @@ class Model:
                     level = given.levels[original[row]]
                     raise DataError(
                         f"{name!r} holds {level!r} in {rows.locate(row)}, which the fit never saw. "
-                        f"{suggestion(level, shape)} To predict the other rows, give unknown='missing' or 'reference'."
+                        f"{suggestion(level, shape)} For such rows, predict takes unknown='missing' or 'reference'."
                     )
         return factor
 

@@ -14,7 +14,11 @@ from linkfit.results.posterior import PosteriorResult
 def of_posterior(posterior: PosteriorResult) -> Summary:
     shown, lines = summaries.folded(posterior)
     hidden = [name for name, keep in zip(posterior.model.parameter_table.names, shown, strict=True) if not keep]
-    table = posterior.tidy().drop(hidden, errors="ignore") if hidden else posterior.tidy()
+    table = posterior.tidy()
+    if list(table.index[: len(shown)]) == list(posterior.model.parameter_table.names):
+        table = table.iloc[[*summaries.in_natural_order(posterior, shown), *range(len(shown), len(table))]]
+    else:  # an analysis that lists other parameters than its coefficients
+        table = table.drop(hidden, errors="ignore")
     return Summary(
         [
             summaries.heading(posterior, method_of(posterior)),

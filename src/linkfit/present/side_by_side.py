@@ -12,7 +12,7 @@ from linkfit.inference.arguments import check_count
 from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
-from linkfit.present.summaries import folded
+from linkfit.present.summaries import folded, in_natural_order
 from linkfit.present.summary import Section, Summary, number
 from linkfit.results.base import Result
 from linkfit.results.criteria import information_criteria
@@ -96,7 +96,7 @@ class Table:
 
 def _parameters(result: Result, exponentiate: bool, level: float) -> list[pd.DataFrame]:
     """The coefficients, and the other parameters."""
-    coefficients = intervals.coefficients(result, np.flatnonzero(folded(result)[0]), level)
+    coefficients = intervals.coefficients(result, in_natural_order(result, folded(result)[0]), level)
     parts = [exponentiated(coefficients) if exponentiate else coefficients, intervals.spreads(result, level)]
     parts = [part.set_axis(list(map(spelled, part.index))) for part in parts]
     # A column may be called sigma or theta too.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from linkfit.data.labels import in_display_order
 from linkfit.errors import FitError, listing
 from linkfit.model.census import describe_omissions
 from linkfit.model.parameter_table import spelled
@@ -46,6 +47,17 @@ def reading(result: Result, omitted: Omissions | None = None) -> list[str]:
             f"Not estimated, because the columns before them explain them: {listing(map(spelled, result.aliased))}."
         )
     return lines + describe_omissions(omitted or result.omitted)
+
+
+def in_natural_order(result: Result, shown: np.ndarray) -> np.ndarray:
+    """The numbers of the marked coefficients, with a factor's levels as people order them: B2 before B10."""
+    order = np.arange(len(shown))
+    for block in result.model.parameter_table.blocks:
+        term, numbers = block.term, block.coefficients
+        if len(term.shapes) == 1 and isinstance(levels := term.shapes[0], tuple) and shown[numbers].any():
+            number_of = dict(zip(levels[term.contrasts[0] :], range(numbers.start, numbers.stop), strict=False))
+            order[numbers] = [number_of[level] for level in in_display_order(levels) if level in number_of]
+    return order[shown[order]]
 
 
 def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]:
@@ -100,7 +112,7 @@ def estimates(fit: FitResult, players: bool = True) -> list[Section]:
 
 def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
     """The table of the marked coefficients, with these lines and its own notes below it."""
-    estimate, chosen = fit.findings, np.flatnonzero(shown)
+    estimate, chosen = fit.findings, in_natural_order(fit, shown)
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):
         statistics = values / errors

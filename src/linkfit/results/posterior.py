@@ -313,7 +313,9 @@ class PosteriorResult(Margins):
         groups = {"posterior": posterior, "sample_stats": dict(self.sampling.statistics)}
         if self.problem is not None:
             outcome = self.require_rows("to_arviz()").raw.part.data[: self.model.outcome_columns]
-            groups["observed_data"] = {"outcome": np.stack(outcome, axis=1) if len(outcome) > 1 else outcome[0].copy()}
+            groups["observed_data"] = {
+                "outcome": np.stack(outcome, axis=1) if len(outcome) > 1 else np.array(outcome[0])
+            }
         if log_likelihood:
             logliks = self.pointwise_logliks("to_arviz(log_likelihood=True)")
             groups["log_likelihood"] = {"outcome": self._by_chain(logliks)}
