@@ -13,6 +13,8 @@ from linkfit.families.links import Link
 from linkfit.fitted import Fit
 from linkfit.inference.methods import choose_estimator, find_errors, find_method
 from linkfit.inference.solution import Method
+from linkfit.matched.fitted import MatchedFit
+from linkfit.model.matching import tables_of_whole_sets
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
@@ -118,6 +120,9 @@ def fit(
 
 def _fit_unpenalized(source: Any, spec: Specification, method: Method, cov: str | None, stream: bool | None) -> Fit:
     find_errors(spec, cov)  # refuse a bad option before the rows are read
+    if spec.formula.set_columns:
+        problem = Problem.read(spec, tables_of_whole_sets(source, spec, stream))
+        return solve(MatchedFit, problem, choose_estimator(problem, method, cov))
     wanted, labels = spec.columns(), spec.label_columns
     tables = Whole(source.table(wanted, labels)) if method.needs_all_rows else source.tables(wanted, labels, stream)
     problem = Problem.read(spec, tables)

@@ -297,6 +297,8 @@ class Manifest(Record):
         "accuracy_posterior",
         "paired_fit",
         "paired_posterior",
+        "matched_fit",
+        "matched_posterior",
     ]
     nobs: Annotated[int, Field(ge=1, lt=2**62)]
     omitted: OmittedRecord
@@ -310,4 +312,5 @@ class Manifest(Record):
     study_rows: RowsRecord | None = None
     studies: StudiesRecord | None = None
     pairing: PairingRecord | None = None
+    sets: tuple[Count, Count] | None = None  # all, and those with both outcomes
     rows: RowsRecord | None = None
