@@ -18,6 +18,7 @@ from linkfit.design.matrix import Matrix, Panel, Slot
 from linkfit.numerics.types import Array
 
 ONES = Panel(0, [1.0], [0])
+_SMALL_GRID = 2**12  # cells, which cost little however few the rows
 _LARGEST_GRID = 4_000_000
 
 
@@ -31,7 +32,7 @@ class Cells:
         self.shape = (left.size, right.size)
         self.is_diagonal = left.factor == right.factor
         self.is_grid = not self.is_diagonal and left.size * right.size <= min(
-            _LARGEST_GRID, max(4 * len(left.codes), 2**16)
+            _LARGEST_GRID, max(4 * len(left.codes), _SMALL_GRID)
         )
         self._left, self._right = left.codes, right.codes
         self.is_by_row = by_row and left.size == right.size and not (self.is_diagonal or self.is_grid)

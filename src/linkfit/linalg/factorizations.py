@@ -12,15 +12,20 @@ from linkfit.numerics.threads import blas_threads_for
 from linkfit.numerics.types import AnyMatrix, Array
 
 _FEW_COLUMNS = 50  # up to here a dense product beats loading the compiled sparse one
+_TILE = 128
 _DENSE_NUMBERS = 4_000_000
 
 
-class Factorization(Protocol):
-    """A positive definite matrix, in a form that can be solved with."""
+class Determinant(Protocol):
+    """A positive definite matrix, in a form that gives solutions and its log determinant."""
 
     def solve(self, right: Array) -> Array: ...
 
     def logdet(self) -> float: ...
+
+
+class Factorization(Determinant, Protocol):
+    """One that gives its inverse's entries, and draws, too."""
 
     def scatter(self, noise: Array) -> Array:
         """Turn columns of standard normals into draws whose covariance is the inverse."""
@@ -40,12 +45,12 @@ class Cholesky:
         self.lower = lower
 
     @classmethod
-    def of(cls, matrix: Array) -> "Cholesky | None":
-        """The factorization, or None if the matrix is not positive definite."""
+    def of(cls, matrix: Array, overwrite: bool = False) -> "Cholesky | None":
+        """The factorization, or None if the matrix is not positive definite. Only its upper triangle is read."""
         if not matrix.size:
             return cls(matrix)
         with blas_threads_for(len(matrix)):
-            lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True)
+            lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=overwrite)
         # LAPACK lets a NaN through, but it always reaches the last pivot.
         return None if failed or not lower[-1, -1] > 0 else cls(lower)
 
@@ -68,10 +73,7 @@ class Cholesky:
         if not self.lower.size:
             return self.lower
         with blas_threads_for(len(self.lower)):
-            half = scipy.linalg.lapack.dpotri(self.lower, lower=True)[0]
-        whole = half + half.T
-        whole.flat[:: len(whole) + 1] = half.diagonal()
-        return whole
+            return mirrored(scipy.linalg.lapack.dpotri(self.lower, lower=True)[0].T)
 
 
 class Elimination:
@@ -103,7 +105,7 @@ class Elimination:
             stack = np.array([[schur[a, b] for b in at] for a in at])
             inner = cls.of(stack, schur[:edge, edge:], schur[edge:, edge:], later[1:])
         else:
-            inner = Cholesky.of(dense(rest) - gram(half))
+            inner = Cholesky.of(_upper_complement(rest, half), overwrite=True)
         return None if inner is None else cls(root, half, inner)
 
     def solve(self, right: Array) -> Array:
@@ -178,13 +180,34 @@ def dense(matrix: AnyMatrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def mirrored(matrix: Array) -> Array:
+    """Copy the upper triangle over the lower, which holds zeros. Square by square, the transpose stays in cache."""
+    for start in range(0, len(matrix), _TILE):
+        rows = slice(start, start + _TILE)
+        diagonal = matrix[rows, rows].diagonal().copy()
+        matrix[rows, rows] += matrix[rows, rows].T
+        np.fill_diagonal(matrix[rows, rows], diagonal)
+        for columns in (slice(first, first + _TILE) for first in range(0, start, _TILE)):
+            matrix[rows, columns] = matrix[columns, rows].T
+    return matrix
+
+
 def gram(matrix: AnyMatrix) -> Array:
     """M'M as a dense array."""
     if isinstance(matrix, np.ndarray) or not matrix.nnz:
         return dense(matrix.T @ matrix)
-    from linkfit.linalg.compiled.sparse import sparse_gram
+    from linkfit.linalg.compiled.sparse import add_upper_gram
 
-    return sparse_gram(matrix)
+    return mirrored(add_upper_gram(np.zeros((matrix.shape[1],) * 2), matrix, 1.0))
+
+
+def _upper_complement(rest: AnyMatrix, half: AnyMatrix) -> Array:
+    """A new array whose upper triangle is that of `rest` - `half`'`half`."""
+    if isinstance(half, np.ndarray) or not half.nnz:
+        return dense(rest) - gram(half)
+    from linkfit.linalg.compiled.sparse import add_upper_gram
+
+    return add_upper_gram(rest.copy() if isinstance(rest, np.ndarray) else rest.toarray("C"), half, -1.0)
 
 
 def sampled_product(left: AnyMatrix, symmetric: Array, pattern: AnyMatrix) -> AnyMatrix:

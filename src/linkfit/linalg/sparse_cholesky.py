@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from linkfit.linalg.factorizations import Cholesky, Factorization
+from linkfit.linalg.factorizations import Cholesky, Determinant
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_UP_TO = 400  # rows; so small a matrix is factorized whole, which loads no compiler
+_FULL_ROW = 10  # times the root of the size: entries in a row that the library's order leaves to the end
+_MOST_WORK = 4e9  # multiplications in a factorization
+_DENSE_SPEED = 100  # a dense factor's size cubed, over the sparse multiplications that take as long
 _SOLVED_NUMBERS = 4_000_000  # in one block of right-hand sides
 
 
@@ -128,6 +131,32 @@ class SparseCholesky:
         return products
 
 
-def inverse_entries(factor: Factorization, rows: Array, columns: Array) -> Array:
+def inverse_entries(factor: Determinant, rows: Array, columns: Array) -> Array:
     """The inverse at places where the matrix itself has entries."""
-    return factor.entries(rows, columns) if isinstance(factor, SparseCholesky) else factor.inverse[rows, columns]
+    if isinstance(factor, SparseCholesky):
+        return factor.entries(rows, columns)
+    assert isinstance(factor, Cholesky)
+    return factor.inverse[rows, columns]
+
+
+def is_worth_factorizing(rows: Array, columns: Array, size: int, leading: int, dense: int) -> bool:
+    """Whether a sparse factor of a matrix with entries at these places is affordable, and beats a dense one.
+
+    The first `leading` coordinates would be eliminated at no cost, and the dense factor would be of size `dense`.
+    The library cannot be asked without doing the work, so the work is bounded by that within the envelope of
+    Cuthill and McKee's order, with the few very full rows last.
+    """
+    degrees = np.bincount(rows, minlength=size) + np.bincount(columns, minlength=size)
+    is_full = degrees > _FULL_ROW * np.sqrt(size)
+    kept = ~(is_full[rows] | is_full[columns])
+    half = scipy.sparse.csr_array((np.ones(np.count_nonzero(kept), bool), (rows[kept], columns[kept])), (size, size))
+    graph = half + half.T + scipy.sparse.eye_array(size, dtype=bool, format="csr")
+    order = scipy.sparse.csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)
+    ranks = np.full(size, size)
+    ranks[order[order >= leading]] = np.arange(size - leading)
+    firsts = np.minimum.reduceat(ranks[graph.indices], graph.indptr[:-1])
+    ranks[:leading] = firsts[:leading]  # an eliminated row joins all its neighbours
+    firsts = np.minimum.reduceat(ranks[graph.indices], graph.indptr[:-1])[leading:]
+    heights = np.cumsum(np.bincount(firsts, minlength=size - leading) - 1) + np.count_nonzero(is_full)
+    work = float(np.sum(1.0 * heights * heights) + np.sum(1.0 * degrees[:leading] ** 2))
+    return work < min(_MOST_WORK, dense**3 / _DENSE_SPEED)

@@ -1,7 +1,9 @@
 """The precision H of all the standardized group effects, which gives the errors of predictions that use them."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import scipy
@@ -10,8 +12,9 @@ from linkfit import limits
 from linkfit.errors import ModelFileError
 from linkfit.inference.estimate import GroupEstimate, JointEffects
 from linkfit.linalg import blocks
-from linkfit.linalg.factorizations import Elimination, Factorization, dense
-from linkfit.linalg.sparse_cholesky import SparsePattern
+from linkfit.linalg.factorizations import Cholesky, Elimination, Factorization, dense
+from linkfit.linalg.sparse_cholesky import SparsePattern, is_worth_factorizing
+from linkfit.linalg.stochastic import StochasticFactorization
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.storage.archive import Reader, Writer, require
 from linkfit.terms.grouping import Grouping
@@ -40,10 +43,10 @@ def restore_joint(groupings: Sequence[Grouping], groups: Sequence[GroupEstimate]
     # The largest factor is eliminated first, where that leaves a rest that can be dense.
     first = int(np.argmax([0 if grouping.players else len(grouping.levels) for grouping in groupings]))
     is_linked = any(isinstance(grouping.penalty, Markov) for grouping in groupings)
-    is_sparse = is_linked or groupings[first].players or size - sizes[first] > limits.DENSE_COEFFICIENTS
     order = np.argsort(np.repeat(np.arange(len(sizes)) != first, sizes), kind="stable")
+    shapes = [groups[f].modes.shape for f in sorted(range(len(groups)), key=lambda f: f != first)]
     precision = partial(_symmetric, upper, order)
-    factorize = partial(_factorize, precision, None if is_sparse else groups[first].modes.shape)
+    factorize = partial(_factorize, precision, shapes, not groupings[first].players, is_linked)
     return JointEffects(factorize, precision, np.argsort(order), groups)
 
 
@@ -52,22 +55,34 @@ def _symmetric(upper: "partial[AnyMatrix]", order: Array) -> AnyMatrix:
     return scipy.sparse.csr_array(half + scipy.sparse.triu(half, 1).T)[order][:, order]
 
 
-def _factorize(precision: "partial[AnyMatrix]", leading: tuple[int, ...] | None) -> Factorization:
-    """`leading` is the (effects, levels) of a factor that comes first, and whose levels share no row."""
-    matrix = precision()
+def _factorize(
+    precision: "partial[AnyMatrix]", shapes: Sequence[tuple[int, ...]], has_leader: bool, is_linked: bool
+) -> Factorization:
+    """`shapes` are the factors' (effects, levels). A leader comes first, and its levels share no row."""
+    matrix, edge = precision(), math.prod(shapes[0]) * has_leader
+    size, (rows, columns) = matrix.shape[0], scipy.sparse.triu(matrix, format="coo").coords
     factor: Factorization | None
-    if leading is None:
+    if is_linked or (size - edge > _DENSE_BORDER and is_worth_factorizing(rows, columns, size, edge, size - edge)):
         factor = SparsePattern.factorize_matrix(matrix)
+    elif size - edge > limits.DENSE_COEFFICIENTS:
+        diagonal = _diagonal_blocks(matrix, shapes)
+        within = scipy.sparse.block_diag([blocks.as_sparse(stack) for stack in diagonal], "csr")
+        factor = StochasticFactorization.of(diagonal, matrix - within)
+    elif has_leader:
+        border = matrix[:edge, edge:] if size - edge > _DENSE_BORDER else dense(matrix[:edge, edge:])
+        factor = Elimination.of(_diagonal_blocks(matrix, shapes[:1])[0], border, matrix[edge:, edge:])
     else:
-        at = np.arange(edge := leading[0] * leading[1]).reshape(leading)
-        stack = np.array([[matrix[a, b] for b in at] for a in at])
-        is_wide = matrix.shape[0] - edge > _DENSE_BORDER
-        factor = Elimination.of(
-            stack, matrix[:edge, edge:] if is_wide else dense(matrix[:edge, edge:]), matrix[edge:, edge:]
-        )
+        factor = Cholesky.of(dense(matrix))
     if factor is None:
         raise ModelFileError("The model's file is damaged (joint/precision is singular). Save the model again.")
     return factor
+
+
+def _diagonal_blocks(matrix: AnyMatrix, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    """Each level's own block, as a stack for each of the first factors."""
+    starts = accumulate(map(math.prod, shapes), initial=0)
+    places = [start + np.arange(math.prod(shape)).reshape(shape) for start, shape in zip(starts, shapes, strict=False)]
+    return [np.array([[matrix[a, b] for b in at] for a in at]) for at in places]
 
 
 def _version_1_factors(arrays: Reader, size: int, factors: int) -> tuple[list[tuple[Array, AnyMatrix]], Array]:

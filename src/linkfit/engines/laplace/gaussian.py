@@ -99,7 +99,7 @@ class GaussianMarginal(Marginal):
 
     @property
     def cost(self) -> float:
-        return 250 + 0.03 * self.sums.crossed.size + self.system.cost
+        return 250 + 0.03 * self.sums.crossed.size + self.system.factoring.cost
 
     def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
         scale, shift = self.scale(fixed), (fixed - self.origin)[self.coefficients]

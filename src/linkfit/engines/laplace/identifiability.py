@@ -11,7 +11,7 @@ import numpy as np
 
 from linkfit.design.matrix import Column
 from linkfit.engines.laplace.marginal import Marginal
-from linkfit.engines.laplace.system import is_nested
+from linkfit.engines.laplace.system import parents_of
 from linkfit.errors import DataError, listing
 from linkfit.families.base import Family
 from linkfit.families.parameters import Location
@@ -94,7 +94,7 @@ def check_factors(problem: Problem, groups: Sequence[Grouped]) -> None:
                 "its spread cannot be told apart from the residual's. Drop the term, or group more coarsely."
             )
     for (first, a), (second, b) in combinations(pairs, 2):
-        if a.levels == b.levels and set(first.effects) & set(second.effects) and is_nested(a, b):
+        if a.levels == b.levels and set(first.effects) & set(second.effects) and parents_of(a, b) is not None:
             raise DataError(f"{first.name!r} and {second.name!r} group the rows in the same way. Keep one of them.")
 
 

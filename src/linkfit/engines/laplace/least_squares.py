@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from linkfit.engines.laplace.system import GroupSystem
-from linkfit.linalg.factorizations import Cholesky, Factorization
+from linkfit.linalg.factorizations import Cholesky, Determinant
 from linkfit.numerics.types import AnyMatrix, Array
 
 
@@ -59,7 +59,7 @@ class LeastSquares:
 
     sums: CrossProducts
     roots: Sequence[Array]
-    factor: Factorization  # of H
+    factor: Determinant  # of H
     response: Array  # H⁻¹T'Z'W[X y]
     products: Array  # M
     information: Cholesky  # of X'V⁻¹X
@@ -72,7 +72,7 @@ class LeastSquares:
         return self.squares / self.sums.df if self.sums.has_scale else 1.0
 
     @cached_property
-    def inverse(self) -> list[Array]:
+    def inverse(self) -> Sequence[Array]:
         return self.sums.system.inverse(self.factor)
 
     @cached_property

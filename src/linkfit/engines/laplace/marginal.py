@@ -21,7 +21,8 @@ from linkfit.engines.laplace.quadrature import Quadrature
 from linkfit.engines.laplace.system import Curvature, GroupSystem, Precisions, sandwiched
 from linkfit.engines.newton import Point, Search, newton
 from linkfit.families.parameters import Location
-from linkfit.linalg.factorizations import Elimination, Factorization
+from linkfit.linalg.factorizations import Determinant, Factorization
+from linkfit.linalg.tree import TreeCholesky
 from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import Grouped
@@ -42,7 +43,7 @@ class Mode:
     value: float  # ℓ - ½ u'Qu + ½ log det Q
     slopes: Array  # Z'g
     stacks: Sequence[Array]  # Z'WZ
-    factor: Factorization
+    factor: Determinant
     step: Array  # the last, tiny one: the three above are from before it
 
     @cached_property
@@ -50,11 +51,11 @@ class Mode:
         return self.system.scaled(self.roots, self.u)
 
     @cached_property
-    def inverse(self) -> list[Array]:
+    def inverse(self) -> Sequence[Array]:
         return self.system.inverse(self.factor)
 
     def factorization(self) -> Factorization:
-        return self.factor
+        return self.system.factorization(self.factor, self.roots, self.stacks, self.precisions)
 
     def matrix(self) -> AnyMatrix:
         """H, as a sparse matrix."""
@@ -118,7 +119,7 @@ class Marginal:
     def cost(self) -> float:
         """A rough figure for one evaluation, in microseconds."""
         nodes = self.points ** len(self.groups[0].values)
-        return 800 + 0.06 * self.batch.design.rows * (4 + nodes) * len(self.random) + 3 * self.system.cost
+        return 800 + 0.06 * self.batch.design.rows * (4 + nodes) * len(self.random) + 3 * self.system.factoring.cost
 
     def _beside(self, matrices: Sequence[Matrix]) -> Design:
         fixed = self.batch.design
@@ -186,7 +187,7 @@ class Marginal:
             ascent = newton(objective, start(), search)
             if ascent.converged:
                 found = (ascent.parameters, ascent.value, slopes[0], ascent.point.information.stacks)
-                factor = cast(Factorization, ascent.solver)
+                factor = cast(Determinant, ascent.solver)
                 return Mode(system, fixed, thetas, roots, precisions, *found, factor, ascent.step)
             if self.anchor is None:
                 break
@@ -225,8 +226,8 @@ class Marginal:
         system, roots, size = self.system, mode.roots, len(mode.fixed)
         integral = None
         if self.quadrature:
-            assert isinstance(mode.factor, Elimination)
-            integral = self.quadrature.integrate(mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.root)
+            assert isinstance(mode.factor, TreeCholesky)
+            integral = self.quadrature.integrate(mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.roots[0])
         covariance = [integral.covariance] if integral else mode.inverse
         slopes = self._determinant_slopes(mode, covariance, with_own=not integral) + further
         # At the mode Λ'Z'g is Qû, so taking that away leaves Λ'Z't.

@@ -1,38 +1,35 @@
 """The curvature of the group effects, H = Q + Λ'Z'WZΛ, kept as blocks.
 
 Each factor's effects are b = Λu, where u has the precision Q: the identity, unless its penalty links the levels.
-With independent levels, the factor with most is eliminated first, then each that it is nested in, and the rest
-is dense. With links, H is factorized as one sparse matrix.
+`factoring` chooses how it is factorized.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy
 
-from linkfit import limits
-from linkfit.design.assembly import Block, border_from, dense_from, grid, sparse_from
 from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Piece, Slot
 from linkfit.design.products import Cells
-from linkfit.errors import FitError
+from linkfit.engines.laplace.factoring import Factoring, Meeting, Values, choose_factoring
 from linkfit.linalg import blocks
-from linkfit.linalg.factorizations import Elimination, Factorization
+from linkfit.linalg.factorizations import Determinant, Factorization
 from linkfit.linalg.information import raised
-from linkfit.linalg.sparse_cholesky import SparsePattern, inverse_entries
+from linkfit.linalg.sparse_cholesky import inverse_entries
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import Grouped, group_matrices
 from linkfit.terms.markov import Markov, Precision
 
-_SPARSE_FROM = 200  # effects beyond the first factor's
+_DENSE_UP_TO = 200  # effects
+_FIRST_ROWS = 5_000  # which nearly always show that two factors are crossed
 
 Precisions = Mapping[int, Precision]  # by the number of each factor whose levels are linked
-_NO_LINKS: Precisions = {}
+_NO_LINKS: Precisions = MappingProxyType({})
 
 
 class Entry(NamedTuple):
@@ -55,6 +52,23 @@ class Coupling:
     entries: list[Entry] = field(default_factory=list)
 
 
+class Inverse(Sequence[Array]):
+    """The entries of H⁻¹ on each coupling's cells, each found when it is first read."""
+
+    def __init__(self, factoring: Factoring, factor: Determinant):
+        self.factoring, self.factor, self._stacks = factoring, factor, dict[int, Array]()
+
+    def __len__(self) -> int:
+        return len(self.factoring.meetings)
+
+    def __getitem__(self, c: int) -> Array:  # type: ignore[override]
+        if not 0 <= c < len(self):
+            raise IndexError(c)
+        if c not in self._stacks:
+            self._stacks[c] = self.factoring.inverse(self.factor, c)
+        return self._stacks[c]
+
+
 class GroupSystem:
     """The group effects of some rows: their order in H, the passes that give it, and its factorization."""
 
@@ -65,36 +79,18 @@ class GroupSystem:
         self.design = Design(matrices, expand=False)
         self.shapes = [place.shape for place in self.places]
         self.linked = {f: group.penalty for f, group in enumerate(groups) if isinstance(group.penalty, Markov)}
-        self.is_sparse = bool(self.linked)
-        self.noise = 0.0  # the decrement below which a stochastic log determinant cannot steer
-        self._order_factors()
         self._list_couplings()
+        meetings = [Meeting(each.first, each.second, each.cells) for each in self.couplings]
+        links = {f: penalty.links.parents for f, penalty in self.linked.items()}
+        self.factoring = choose_factoring(self.shapes, meetings, links, lambda f, g: parents_of(groups[f], groups[g]))
+        self.spans, self.size = self.factoring.spans, self.factoring.size
+        self.noise = self.factoring.noise  # the decrement below which a stochastic log determinant cannot steer
+        self._ones = np.ones(self.size)
 
-    def _order_factors(self) -> None:
-        groups = self.groups
-        remaining = sorted(range(len(groups)), key=lambda f: -groups[f].levels)
-        chain = [f for f in remaining if groups[f].against is None and not self.is_sparse][:1]
-        self.is_nested = False
-
-        def rest() -> list[int]:
-            return [f for f in remaining if f not in chain]
-
-        if chain and sum(self.places[f].size for f in rest()) > _SPARSE_FROM:
-            while outer := [f for f in rest() if is_nested(groups[chain[-1]], groups[f])]:
-                chain.append(outer[0])
-                self.is_nested = True
-        if (size := sum(self.places[f].size for f in rest())) > limits.DENSE_COEFFICIENTS and not self.is_sparse:
-            raise FitError(
-                f"The crossed factors beside the largest have {size:,} effects, and the limit is "
-                f"{limits.DENSE_COEFFICIENTS:,}. Merge levels, drop a factor, or use lf.sample on part of the data."
-            )
-        self.leader = chain[0] if chain else None
-        self._later = [self.shapes[f] for f in chain[1:]]
-        order = chain + rest()
-        starts = [0, *accumulate(self.places[f].size for f in order)]
-        self.spans = [slice(starts[order.index(f)], starts[order.index(f) + 1]) for f in range(len(groups))]
-        self.size, self._edge = starts[-1], 0 if self.leader is None else starts[1]
-        self._order = order
+    @property
+    def leader(self) -> int | None:
+        """The largest factor whose levels share no row."""
+        return next((f for f in self.factoring.order if self.groups[f].against is None), None)
 
     def _list_couplings(self) -> None:
         products, _, gradient = self.design.prepared(self.kernel)
@@ -111,15 +107,6 @@ class GroupSystem:
                 couplings.setdefault(id(cells), Coupling(f, g, cells)).entries.append(entry)
         self.couplings = list(couplings.values())
 
-    @property
-    def cost(self) -> float:
-        """A rough figure for a factorization and its inverse, in microseconds."""
-        entries = sum(c.cells.count * self.shapes[c.first][0] * self.shapes[c.second][0] for c in self.couplings)
-        if self.is_sparse:
-            return entries * (1.0 if not self.noise else 10.0)
-        dense = self.size - self._edge - sum(size * count for size, count in self._later)
-        return 0.1 * entries + dense**3 / 30_000 + 2_000 * self.is_nested
-
     # Vectors of effects
 
     def split(self, vector: Array) -> list[Array]:
@@ -129,7 +116,9 @@ class GroupSystem:
         ]
 
     def join(self, parts: Sequence[Array]) -> Array:
-        return np.concatenate([parts[f].reshape(self.places[f].size, *parts[f].shape[2:]) for f in self._order])
+        return np.concatenate(
+            [parts[f].reshape(self.places[f].size, *parts[f].shape[2:]) for f in self.factoring.order]
+        )
 
     def scaled(self, roots: Sequence[Array], vector: Array) -> Array:
         """Λu, in the order of the design's parameters."""
@@ -180,157 +169,94 @@ class GroupSystem:
 
     def own_curvature(self, stacks: Sequence[Array], factor: int) -> Array:
         """Each level's own block of Z'WZ."""
-        pairs = zip(self.couplings, stacks, strict=True)
-        half = np.sum([stack for c, stack in pairs if c.first == c.second == factor and c.cells.is_diagonal], axis=0)
+        pairs = zip(self.factoring.meetings, stacks, strict=True)
+        first, *others = (stack for each, stack in pairs if each.is_diagonal and each.first == factor)
+        half = sum(others, first)
         return half + blocks.transpose(half)
 
     def curvature_times(self, stacks: Sequence[Array], effects: Array) -> Array:
         """Z'WZ times a vector or matrix in the design's order."""
-        half = self._half(stacks, [place[:, 0] for place in self.places])
+        half = scipy.sparse.coo_array(self._listed(stacks), shape=(self.size, self.size))
         return half @ effects + half.T @ effects
 
     def curvature_matrix(self, stacks: Sequence[Array]) -> AnyMatrix:
         """Z'WZ in the design's order, for when it is multiplied by many times."""
-        starts = [place[:, 0] for place in self.places]
-        if self.size > _SPARSE_FROM:
-            half = self._half(stacks, starts).tocsr()
+        values, (rows, columns) = self._listed(stacks)
+        if self.size > _DENSE_UP_TO:
+            half = scipy.sparse.csr_array((values, (rows, columns)), shape=(self.size, self.size))
         else:
-            (rows, columns), values = self._coordinates(starts), np.concatenate([stack.ravel() for stack in stacks])
             half = np.bincount(rows * self.size + columns, values, self.size**2).reshape(self.size, self.size)
         return half + half.T
 
-    def _half(self, stacks: Sequence[Array], starts: Sequence[Array]) -> AnyMatrix:
-        """The couplings as a sparse matrix, in which each factor's effects begin at these starts."""
-        entries = np.concatenate([stack.ravel() for stack in stacks]), self._coordinates(starts)
-        return scipy.sparse.coo_array(entries, shape=(self.size, self.size))
+    def _listed(self, stacks: Sequence[Array]) -> tuple[Array, tuple[Array, Array]]:
+        """The couplings' entries, with their rows and columns in the design's order."""
+        starts = [place[:, 0] for place in self.places]
+        rows, columns = np.hstack([self.factoring.coordinates(c, starts) for c in range(len(stacks))])
+        return np.concatenate([stack.ravel() for stack in stacks]), (rows, columns)
 
-    def _coordinates(self, starts: Sequence[Array]) -> tuple[Array, Array]:
-        """The row and column of each entry of the stacks."""
-        grids = []
-        for c in self.couplings:
-            first, second = c.cells.levels
-            grids.append(
-                np.broadcast_arrays(starts[c.first][:, None, None] + first, starts[c.second][:, None] + second)
-            )
-        rows, columns = (np.concatenate([each[side].ravel() for each in grids]) for side in (0, 1))
-        return rows, columns
-
-    def as_blocks(self, coupling: Coupling, stack: Array, starts: tuple[int, int]) -> list[Block]:
-        """A coupling's entries, with its two factors' coordinates counted from these starts."""
-        cells, (height, width) = coupling.cells, coupling.cells.shape
-        rows, columns = (np.arange(height), np.arange(width)) if cells.is_grid else cells.levels
-        shape = cells.shape if cells.is_grid else (-1,)
-        return [
-            Block(starts[0] + a * height + rows, starts[1] + b * width + columns, stack[a, b].reshape(shape))
-            for a, b in np.ndindex(stack.shape[:2])
-        ]
-
-    def _starts(self, coupling: Coupling) -> tuple[int, int]:
-        """Within the leading part for its factor, and otherwise within the rest."""
-        first, second = (
-            0 if f == self.leader else self.spans[f].start - self._edge for f in (coupling.first, coupling.second)
-        )
-        return first, second
+    def _values(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Values:
+        pairs = zip(self.couplings, stacks, strict=True)
+        scaled = [sandwiched(roots[c.first].T, stack, roots[c.second].T) for c, stack in pairs]
+        diagonal, links = self._ones.copy() if precisions else self._ones, []
+        for f, precision in precisions.items():
+            diagonal[self.spans[f]], between = precision.entries()
+            links.append(between)
+        return Values(scaled, links, diagonal)
 
     def factorize(
         self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float = 0.0, precisions: Precisions = _NO_LINKS
-    ) -> Factorization | None:
+    ) -> Determinant | None:
         """Of H, or None if it is not positive definite once its diagonal is raised by `ridge` times its size."""
-        if not self.is_sparse:
-            return self._eliminate(roots, stacks, ridge)
-        values = self._sparse_values(roots, stacks, precisions)
+        values = self._values(roots, stacks, precisions)
         if ridge:
-            values[-self.size :] += 0.5 * raised(Curvature(self, roots, stacks, precisions).diagonal(), ridge)
-        return self._pattern.factorize(values)
+            extra = raised(Curvature(self, roots, stacks, precisions).diagonal(), ridge)
+            values = values._replace(diagonal=values.diagonal + extra)
+        return self.factoring.factorize(values)
 
-    @cached_property
-    def _pattern(self) -> SparsePattern:
-        """The entries of the couplings, then those of the links, then the diagonal."""
-        positions = self.split(np.arange(self.size))
-        parts = [self._coordinates([each[:, 0] for each in positions])]
-        parts += [(positions[f][0], positions[f][0][penalty.links.parents]) for f, penalty in self.linked.items()]
-        rows, columns = np.hstack([*parts, [np.arange(self.size)] * 2])
-        return SparsePattern(rows, columns, self.size)
-
-    def _sparse_values(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Array:
-        pairs = zip(self.couplings, stacks, strict=True)
-        values = [sandwiched(roots[c.first].T, stack, roots[c.second].T).ravel() for c, stack in pairs]
-        diagonal = np.ones(self.size)
-        for f, precision in precisions.items():
-            diagonal[self.spans[f]], links = precision.entries()
-            values.append(links)
-        return np.concatenate([*values, 0.5 * diagonal])
+    def factorization(
+        self, factor: Determinant, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions
+    ) -> Factorization:
+        """The factor of this H in a form that serves predictions and draws too."""
+        if (general := self.factoring.general) is not self.factoring:
+            return cast(Factorization, general.factorize(self._values(roots, stacks, precisions)))
+        return cast(Factorization, factor)
 
     def matrix(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions = _NO_LINKS) -> AnyMatrix:
         """H itself, as a sparse matrix."""
-        entries = self._sparse_values(roots, stacks, precisions), (self._pattern.rows, self._pattern.columns)
-        half = scipy.sparse.csr_array(entries, shape=(self.size, self.size))
-        return half + half.T
+        return self.factoring.matrix(self._values(roots, stacks, precisions))
 
-    def _eliminate(self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float) -> Elimination | None:
-        size = self.size - self._edge
-        leading = np.zeros((1, 1, 0))
-        border: list[Block] = []
-        rest: list[Block] = []
-        for coupling, stack in zip(self.couplings, stacks, strict=True):
-            stack = sandwiched(roots[coupling.first].T, stack, roots[coupling.second].T)
-            if coupling.first == coupling.second == self.leader:
-                leading = stack + blocks.transpose(stack) + np.eye(len(stack))[:, :, None]
-            elif coupling.second == self.leader:
-                border += [block.transposed() for block in self.as_blocks(coupling, stack, self._starts(coupling))]
-            else:
-                (border if coupling.first == self.leader else rest).extend(
-                    self.as_blocks(coupling, stack, self._starts(coupling))
-                )
-        half = (sparse_from if self.is_nested else dense_from)(rest, (size, size))
-        diagonal = np.ones(size)
-        if ridge:
-            leading[np.diag_indices(len(leading))] += raised(leading.diagonal().T, ridge)
-            diagonal += raised(2 * half.diagonal() + 1, ridge)
-        whole = half + half.T + (scipy.sparse.diags_array(diagonal) if self.is_nested else np.diag(diagonal))
-        fill = sparse_from if self.is_nested else border_from
-        return Elimination.of(leading, fill(border, (self._edge, size)), whole, self._later)
-
-    def inverse(self, factor: Factorization) -> list[Array]:
-        """The entries of H⁻¹ on each coupling's cells."""
-        if not isinstance(factor, Elimination):
-            shapes = [(self.shapes[c.first][0], self.shapes[c.second][0], c.cells.count) for c in self.couplings]
-            entries = inverse_entries(factor, self._pattern.rows, self._pattern.columns)
-            parts = np.split(entries, np.cumsum(np.prod(shapes, axis=1)))
-            return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
-        stacks = []
-        for coupling in self.couplings:
-            if coupling.first == coupling.second == self.leader:
-                stacks.append(factor.leading_inverse)
-                continue
-            stack = np.empty((self.shapes[coupling.first][0], self.shapes[coupling.second][0], coupling.cells.count))
-            for rows, columns, values in self.as_blocks(coupling, stack, self._starts(coupling)):
-                if coupling.second == self.leader:
-                    rows, columns, values = columns, rows, values.T
-                if self.leader in (coupling.first, coupling.second):
-                    values[...] = _entries(factor.border_inverse, rows, columns, values.ndim)
-                else:
-                    values[...] = _entries(factor.rest.inverse, rows, columns, values.ndim)
-            stacks.append(stack)
-        return stacks
+    def inverse(self, factor: Determinant) -> Sequence[Array]:
+        return Inverse(self.factoring, factor)
 
     def own_inverse(self, inverse: Sequence[Array], factor: int) -> Array:
-        pairs = zip(self.couplings, inverse, strict=True)
-        return next(stack for c, stack in pairs if c.first == c.second == factor and c.cells.is_diagonal)
+        """Each level's own block of H⁻¹."""
+        return next(
+            inverse[c] for c, each in enumerate(self.factoring.meetings) if each.is_diagonal and each.first == factor
+        )
 
     def logdet_root_slopes(
         self, roots: Sequence[Array], stacks: Sequence[Array], inverse: Sequence[Array]
     ) -> list[Array]:
         """The gradient in each Λ of ½ log det H, with W held still."""
+        if self.noise:  # Λ'Z'WZΛH⁻¹ is I - H⁻¹, which needs only the entries that are best estimated
+            removed = [
+                levels * np.eye(size) - self.own_inverse(inverse, f).sum(axis=2)
+                for f, (size, levels) in enumerate(self.shapes)
+            ]
+            return [np.linalg.pinv(root.T) @ each for root, each in zip(roots, removed, strict=True)]
         slopes = [np.zeros_like(root) for root in roots]
         for coupling, curvature, stack in zip(self.couplings, stacks, inverse, strict=True):
             f, g = coupling.first, coupling.second
-            products = np.einsum("abl,cdl->abcd", curvature, stack)
-            slopes[f] += np.einsum("abcd,bd->ac", products, roots[g])
-            slopes[g] += np.einsum("abcd,ac->bd", products, roots[f])
+            products = np.inner(curvature, stack)  # (a, b, c, d)
+            if products.size == 1:
+                slopes[f] += products[0, 0] * roots[g]
+                slopes[g] += products[0, 0] * roots[f]
+            else:
+                slopes[f] += np.einsum("abcd,bd->ac", products, roots[g])
+                slopes[g] += np.einsum("abcd,ac->bd", products, roots[f])
         return slopes
 
-    def logdet_link_slopes(self, factor: Factorization, f: int, precision: Precision) -> Array:
+    def logdet_link_slopes(self, factor: Determinant, f: int, precision: Precision) -> Array:
         """The gradient of ½ (log det H - log det Q) in one linked factor's θ, through Q."""
         levels = np.arange(self.spans[f].start, self.spans[f].stop)
         entries = (inverse_entries(factor, levels, others) for others in (levels, levels[precision.parents]))
@@ -364,7 +290,7 @@ class Curvature(NamedTuple):
     stacks: Sequence[Array]
     precisions: Precisions
 
-    def factorize(self, free: Array, ridge: float = 0.0) -> Factorization | None:
+    def factorize(self, free: Array, ridge: float = 0.0) -> Determinant | None:
         return self.system.factorize(self.roots, self.stacks, ridge, self.precisions)
 
     def diagonal(self) -> Array:
@@ -382,23 +308,19 @@ def sandwiched(left: Array, stack: Array, right: Array) -> Array:
     return right @ (left @ stack.reshape(len(stack), -1)).reshape(len(left), *stack.shape[1:])
 
 
-def is_nested(inner: Grouped, outer: Grouped) -> bool:
-    """Whether each level of one factor occurs with only one level of the other."""
+def parents_of(inner: Grouped, outer: Grouped) -> Array | None:
+    """The level of one factor with which each level of another occurs, if that is only one."""
     if inner.against is not None or outer.against is not None:
-        return False
-    parent = np.empty(inner.levels, outer.codes.dtype)
-    parent[inner.codes] = outer.codes
-    return bool((parent[inner.codes] == outer.codes).all())
+        return None
+    parents = np.zeros(inner.levels, outer.codes.dtype)
+    for rows in (slice(_FIRST_ROWS), slice(_FIRST_ROWS, None)):
+        parents[inner.codes[rows]] = outer.codes[rows]
+        if not np.array_equal(parents[inner.codes[: rows.stop]], outer.codes[: rows.stop]):
+            return None
+    return parents
 
 
 def _pair_piece(coupling: Coupling, entry: Entry) -> Piece:
     first, second = entry.slots
     factor = (first.factor, second.factor)
     return Piece(first.values * second.values, coupling.cells.codes, coupling.cells.count, factor=factor)
-
-
-def _entries(matrix: AnyMatrix, rows: Array, columns: Array, dimensions: int) -> Array:
-    if dimensions == 1:
-        return matrix[rows, columns]
-    part = matrix[grid(rows, columns)]
-    return part if isinstance(part, np.ndarray) else part.toarray()

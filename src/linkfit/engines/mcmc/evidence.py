@@ -66,9 +66,9 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
         shift = factors[-1].shift
         shift += np.bincount(rows, values * mode.effects[places], shift.size).reshape(shift.shape)
         evidence = evidence._replace(crossing=crossing)
-    if not standardizers or not isinstance(mode.factor, Elimination):
+    if not standardizers or not isinstance(factor := mode.factorization(), Elimination):
         return evidence
-    if isinstance(left := mode.factor.rest.inverse, np.ndarray) and len(left) <= _DENSE_UP_TO:
+    if isinstance(left := factor.rest.inverse, np.ndarray) and len(left) <= _DENSE_UP_TO:
         standardizer = scipy.sparse.block_diag(standardizers)
         evidence = evidence._replace(root=np.linalg.cholesky(standardizer @ left @ standardizer.T))
     return evidence

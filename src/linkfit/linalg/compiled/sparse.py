@@ -3,51 +3,70 @@
 import numpy as np
 import scipy
 
-from linkfit.numerics.compiled.jit import entry
+from linkfit.numerics.compiled.jit import entry, summing
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
 
-_SHARES = 2  # fixed, so that the order of the sums does not depend on the threads
+_RUNS = 16  # of columns, for the threads to share; each entry is summed by one, so their number changes no digit
+
+Rows = tuple[Array, Array, Array]  # starts, columns and values
 
 
-def sparse_gram(matrix: AnyMatrix) -> Array:
-    """M'M as a dense array."""
-    starts, columns, values = _parts(matrix)
-
-    def share(rows: tuple[int, int]) -> Array:
-        half = np.zeros((matrix.shape[1],) * 2)
-        _add_outer_products(starts[rows[0] : rows[1] + 1], columns, values, half)
-        return half
-
-    half = np.add(*in_parallel(share, _split(matrix.shape[0], _SHARES)))
-    return half + half.T
+def add_upper_gram(target: Array, matrix: AnyMatrix, sign: float) -> Array:
+    """Add sign · M'M to the upper triangle of a dense array, and return that."""
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    rows, columns = _parts(matrix), _by_column(matrix)
+    in_parallel(lambda run: _add_products(*rows, *columns, sign, target, *run), _runs(matrix.shape[1]))
+    return target
 
 
 def sparse_sampled_product(left: AnyMatrix, symmetric: Array, pattern: AnyMatrix) -> AnyMatrix:
     """The entries of `left @ symmetric` on a sparse pattern."""
-    given, (starts, columns, _) = _parts(left), _parts(pattern)
-    symmetric, out = np.ascontiguousarray(symmetric), np.empty(len(columns))
-    in_parallel(lambda rows: _sample(*given, symmetric, starts, columns, out, *rows), _split(left.shape[0], 16))
+    rows, columns = _parts(left), _by_column(pattern)
+    symmetric, out = np.ascontiguousarray(symmetric), np.empty(len(pattern.indices))
+    in_parallel(lambda run: _sample(*rows, *columns, symmetric, out, *run), _runs(pattern.shape[1]))
     return scipy.sparse.csr_array((out, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
-def _split(rows: int, count: int) -> list[tuple[int, int]]:
-    return [(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+def _runs(count: int) -> list[tuple[int, int]]:
+    return [(count * i // _RUNS, count * (i + 1) // _RUNS) for i in range(_RUNS)]
 
 
-def _parts(matrix: AnyMatrix) -> tuple[Array, Array, Array]:
+def _parts(matrix: AnyMatrix) -> Rows:
     """Unsigned indices spare the loops a test for negative ones."""
     return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
 
 
+def _by_column(matrix: AnyMatrix) -> Rows:
+    """The columns' starts, and each entry's row and its place among the rows' entries.
+
+    Column by column, the one row of the dense matrix that is read or written stays in cache.
+    """
+    places = np.arange(len(matrix.indices), dtype=np.uint64)
+    return _parts(scipy.sparse.csr_array((places, matrix.indices, matrix.indptr), shape=matrix.shape).tocsc())
+
+
 @entry
-def _add_outer_products(starts: Array, columns: Array, values: Array, half: Array) -> None:
-    for row in range(len(starts) - 1):
-        for a in range(starts[row], starts[row + 1]):
-            target, value = half[columns[a]], values[a]
-            for b in range(starts[row], a):
-                target[columns[b]] += value * values[b]
-            target[columns[a]] += 0.5 * value * value
+def _add_products(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    column_starts: Array,
+    rows: Array,
+    places: Array,
+    sign: float,
+    target: Array,
+    first: int,
+    last: int,
+) -> None:
+    for column in range(first, last):
+        line = target[column]
+        for w in range(column_starts[column], column_starts[column + 1]):
+            value = sign * values[places[w]]
+            for b in range(places[w], starts[1:][rows[w]]):
+                line[columns[b]] += value * values[b]
 
 
 @entry
@@ -55,16 +74,23 @@ def _sample(
     starts: Array,
     columns: Array,
     values: Array,
+    column_starts: Array,
+    rows: Array,
+    places: Array,
     symmetric: Array,
-    wanted_starts: Array,
-    wanted_columns: Array,
     out: Array,
     first: int,
     last: int,
 ) -> None:
-    for row in range(first, last):
-        for w in range(wanted_starts[row], wanted_starts[row + 1]):
-            source, product = symmetric[wanted_columns[w]], 0.0
-            for a in range(starts[row], starts[row + 1]):
-                product += values[a] * source[columns[a]]
-            out[w] = product
+    for column in range(first, last):
+        line = symmetric[column]
+        for w in range(column_starts[column], column_starts[column + 1]):
+            out[places[w]] = _gathered(columns, values, line, starts[rows[w]], starts[1:][rows[w]])
+
+
+@summing
+def _gathered(columns: Array, values: Array, line: Array, start: int, stop: int) -> float:
+    total = 0.0
+    for a in range(start, stop):
+        total += values[a] * line[columns[a]]
+    return total

@@ -1,0 +1,339 @@
+"""Four ways to factorize the curvature H of the group effects, and the choice among them.
+
+| factors | way |
+| one, or nested | a tree, which does not fill in |
+| crossed | the largest is eliminated, then any that it is nested in, and the rest is dense |
+| linked levels, or many crossed ones that fill in little | a sparse Cholesky factor |
+| many crossed ones that would fill in | conjugate gradients, and a stochastic log determinant |
+
+H comes as its couplings' stacks, each of which counts with its transpose too, then the links, then a diagonal.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from linkfit import limits
+from linkfit.design.assembly import Block, border_from, dense_from, grid, sparse_from
+from linkfit.design.products import Cells
+from linkfit.linalg import blocks
+from linkfit.linalg.factorizations import Determinant, Elimination
+from linkfit.linalg.sparse_cholesky import SparsePattern, inverse_entries, is_worth_factorizing
+from linkfit.linalg.stochastic import StochasticFactorization
+from linkfit.linalg.tree import TreeCholesky
+from linkfit.numerics.types import AnyMatrix, Array
+
+_SPARSE_FROM = 200  # effects beyond the first factor's, from which those that it is nested in are eliminated too
+_SPARSE_TRIED_FROM = 2_000  # the dense rest's size
+_NOISE = 1e-2  # Newton's decrement that the error of a stochastic gradient amounts to
+
+
+class Meeting(NamedTuple):
+    """Two factors (or one, twice) and the cells in which their levels meet."""
+
+    first: int
+    second: int
+    cells: Cells
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.first == self.second and self.cells.is_diagonal
+
+
+class Values(NamedTuple):
+    """The entries of H."""
+
+    stacks: Sequence[Array]
+    links: Sequence[Array]  # for each linked factor, the entry between each level and its parent
+    diagonal: Array  # what the penalties, and any ridge, add there
+
+
+@dataclass(frozen=True, eq=False)
+class Factoring(ABC):
+    """A way to factorize, for factors of these (effects, levels), which come in H in this order."""
+
+    noise = 0.0
+
+    shapes: Sequence[tuple[int, int]]
+    meetings: Sequence[Meeting]
+    order: Sequence[int]
+    links: Mapping[int, Array]  # for each linked factor, its levels' parents
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each factor lies in H."""
+        starts = [0, *accumulate(math.prod(self.shapes[f]) for f in self.order)]
+        return [slice(*starts[self.order.index(f) :][:2]) for f in range(len(self.shapes))]
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def stack_shape(self, c: int) -> tuple[int, int, int]:
+        first, second, cells = self.meetings[c]
+        return self.shapes[first][0], self.shapes[second][0], cells.count
+
+    @property
+    def entries(self) -> int:
+        return sum(math.prod(self.stack_shape(c)) for c in range(len(self.meetings)))
+
+    def coordinates(self, c: int, starts: Sequence[Array] | None = None) -> tuple[Array, Array]:
+        """The row and column of each entry of a stack: in H, or where each factor's effects have these starts."""
+        first, second, cells = self.meetings[c]
+        if starts is None:
+            starts = [
+                np.arange(span.start, span.stop, shape[1]) for span, shape in zip(self.spans, self.shapes, strict=True)
+            ]
+        places = np.empty((2, *self.stack_shape(c)), np.int32)
+        places[0], places[1] = starts[first][:, None, None] + cells.levels[0], starts[second][:, None] + cells.levels[1]
+        return places[0].ravel(), places[1].ravel()
+
+    @cached_property
+    def pattern(self) -> SparsePattern:
+        """The entries of the couplings, then those of the links, then the diagonal."""
+        parts = [self.coordinates(c) for c in range(len(self.meetings))]
+        for f, parents in self.links.items():
+            parts.append((np.arange(self.spans[f].start, self.spans[f].stop), self.spans[f].start + parents))
+        rows, columns = np.hstack([*parts, [np.arange(self.size)] * 2])
+        return SparsePattern(rows, columns, self.size)
+
+    def listed(self, values: Values) -> Array:
+        """In the order of `pattern`."""
+        return np.concatenate([*(stack.ravel() for stack in values.stacks), *values.links, 0.5 * values.diagonal])
+
+    def matrix(self, values: Values) -> AnyMatrix:
+        """H itself, as a sparse matrix."""
+        entries = self.listed(values), (self.pattern.rows, self.pattern.columns)
+        half = scipy.sparse.csr_array(entries, shape=(self.size, self.size))
+        return half + half.T
+
+    def diagonal_blocks(self, values: Values, f: int) -> Array:
+        """Each level's own block of H."""
+        first, *others = (
+            values.stacks[c] for c, each in enumerate(self.meetings) if each.is_diagonal and each.first == f
+        )
+        half = sum(others, first)
+        stack, added = half + blocks.transpose(half), values.diagonal[self.spans[f]].reshape(self.shapes[f])
+        for a, row in enumerate(added):
+            stack[a, a] += row
+        return stack
+
+    @property
+    @abstractmethod
+    def cost(self) -> float:
+        """A rough figure for a factorization and its inverse, in microseconds."""
+
+    @abstractmethod
+    def factorize(self, values: Values) -> Determinant | None:
+        """None if H is not positive definite."""
+
+    @abstractmethod
+    def inverse(self, factor: Determinant, c: int) -> Array:
+        """The entries of H⁻¹ on one coupling's cells."""
+
+    @property
+    def general(self) -> "Factoring":
+        """A way, with the same order, whose result is a whole `Factorization`."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Nested(Factoring):
+    """Each factor in the order is nested in the next."""
+
+    parents: Sequence[Array]
+
+    @property
+    def cost(self) -> float:
+        return 60 * len(self.order) + 0.05 * self.entries
+
+    @cached_property
+    def general(self) -> Factoring:
+        return Eliminated(
+            self.shapes, self.meetings, self.order, self.links, _eliminated(self.shapes, self.order, len(self.order))
+        )
+
+    @cached_property
+    def _places(self) -> list[tuple[int, slice, Array | slice, bool]]:
+        """For each coupling: the inner tier, the outer's place in its front, each node's cell, and if it is turned."""
+        places: list[tuple[int, slice, Array | slice, bool]] = []
+        for first, second, cells in self.meetings:
+            inner, outer = sorted((self.order.index(first), self.order.index(second)))
+            start, turned = sum(self.shapes[f][0] for f in self.order[inner:outer]), self.order[inner] != first
+            nodes = ancestors = np.arange(self.shapes[self.order[inner]][1])
+            for parents in self.parents[inner:outer]:
+                ancestors = parents[ancestors]
+            chosen: Array | slice = slice(None)
+            if cells.is_grid:
+                chosen = np.ravel_multi_index((ancestors, nodes) if turned else (nodes, ancestors), cells.shape)
+            elif turned:
+                chosen = np.argsort(cells.levels[1])
+            places.append((inner, slice(start, start + self.shapes[self.order[outer]][0]), chosen, turned))
+        return places
+
+    def factorize(self, values: Values) -> TreeCholesky | None:
+        fronts = [self.diagonal_blocks(values, f) for f in self.order]
+        for tier, own in enumerate(fronts[:-1]):
+            fronts[tier] = np.zeros((len(own), sum(map(len, fronts[tier:])), own.shape[2]))
+            fronts[tier][:, : len(own)] = own
+        for stack, (tier, span, chosen, turned) in zip(values.stacks, self._places, strict=True):
+            if span.start:
+                fronts[tier][:, span] += (blocks.transpose(stack) if turned else stack)[:, :, chosen]
+        return TreeCholesky.of(fronts, self.parents)
+
+    def inverse(self, factor: Determinant, c: int) -> Array:
+        assert isinstance(factor, TreeCholesky)
+        tier, span, chosen, turned = self._places[c]
+        entries = factor.inverse_fronts[tier][: len(factor.roots[tier]), span]
+        if isinstance(chosen, slice):
+            return entries
+        stack = np.zeros(self.stack_shape(c))  # no row is in the other cells
+        stack[:, :, chosen] = blocks.transpose(entries) if turned else entries
+        return stack
+
+
+@dataclass(frozen=True, eq=False)
+class Eliminated(Factoring):
+    """The first few factors in the order are eliminated in turn, and the rest is dense."""
+
+    stages: int
+
+    @property
+    def cost(self) -> float:
+        dense = sum(math.prod(self.shapes[f]) for f in self.order[self.stages :])
+        return 0.1 * self.entries + dense**3 / 30_000 + 2_000 * (self.stages > 1)
+
+    @cached_property
+    def _leader(self) -> int | None:
+        return self.order[0] if self.stages else None
+
+    @cached_property
+    def _edge(self) -> int:
+        return 0 if self._leader is None else self.spans[self._leader].stop
+
+    def _blocks(self, c: int, stack: Array) -> list[Block]:
+        """A coupling's entries, counted within the leading part for its factor, and otherwise within the rest."""
+        *factors, cells = self.meetings[c]
+        first, second = (0 if f == self._leader else self.spans[f].start - self._edge for f in factors)
+        (height, width), shape = cells.shape, cells.shape if cells.is_grid else (-1,)
+        rows, columns = (np.arange(height), np.arange(width)) if cells.is_grid else cells.levels
+        return [
+            Block(first + a * height + rows, second + b * width + columns, stack[a, b].reshape(shape))
+            for a, b in np.ndindex(stack.shape[:2])
+        ]
+
+    def factorize(self, values: Values) -> Elimination | None:
+        size, leader = self.size - self._edge, self._leader
+        border: list[Block] = []
+        rest = [Block(np.arange(size), np.arange(size), 0.5 * values.diagonal[self._edge :])] if size else []
+        for c, (first, second, _) in enumerate(self.meetings):
+            if second == leader != first:
+                border += [block.transposed() for block in self._blocks(c, values.stacks[c])]
+            elif second != leader:
+                (border if first == leader else rest).extend(self._blocks(c, values.stacks[c]))
+        leading = np.zeros((1, 1, 0)) if leader is None else self.diagonal_blocks(values, leader)
+        later = [self.shapes[f] for f in self.order[1 : self.stages]]
+        is_sparse = bool(later) or (size > _SPARSE_FROM and sum(block.values.size for block in rest) < size**2 / 16)
+        half = (sparse_from if is_sparse else dense_from)(rest, (size, size))
+        return Elimination.of(
+            leading, (sparse_from if later else border_from)(border, (self._edge, size)), half + half.T, later
+        )
+
+    def inverse(self, factor: Determinant, c: int) -> Array:
+        assert isinstance(factor, Elimination)
+        first, second, _ = self.meetings[c]
+        if first == second == self._leader:
+            return factor.leading_inverse
+        stack = np.empty(self.stack_shape(c))
+        matrix = factor.border_inverse if self._leader in (first, second) else factor.rest.inverse
+        for rows, columns, values in self._blocks(c, stack):
+            if second == self._leader:
+                rows, columns, values = columns, rows, values.T
+            part = matrix[(rows, columns) if values.ndim == 1 else grid(rows, columns)]
+            values[...] = part if isinstance(part, np.ndarray) else part.toarray()
+        return stack
+
+
+class SparselyFactored(Factoring):
+    """One sparse Cholesky factor, in an order that the library chooses."""
+
+    @property
+    def cost(self) -> float:
+        return 1.0 * self.entries
+
+    def factorize(self, values: Values) -> Determinant | None:
+        return self.pattern.factorize(self.listed(values))
+
+    def inverse(self, factor: Determinant, c: int) -> Array:
+        return inverse_entries(factor, *self.coordinates(c)).reshape(self.stack_shape(c))
+
+
+class Stochastic(Factoring):
+    """No factorization at all: see `linalg.stochastic`."""
+
+    noise = _NOISE
+
+    @property
+    def cost(self) -> float:
+        return 10.0 * self.entries
+
+    @cached_property
+    def _off_diagonal(self) -> tuple[list[int], tuple[Array, Array]]:
+        chosen = [c for c, each in enumerate(self.meetings) if not each.is_diagonal]
+        rows, columns = np.hstack([self.coordinates(c) for c in chosen])
+        return chosen, (rows, columns)
+
+    def factorize(self, values: Values) -> StochasticFactorization | None:
+        chosen, coordinates = self._off_diagonal
+        entries = np.concatenate([values.stacks[c].ravel() for c in chosen])
+        half = scipy.sparse.csr_array((entries, coordinates), shape=(self.size, self.size))
+        return StochasticFactorization.of([self.diagonal_blocks(values, f) for f in self.order], half + half.T)
+
+    def inverse(self, factor: Determinant, c: int) -> Array:
+        assert isinstance(factor, StochasticFactorization)
+        entries = factor.block_entries if self.meetings[c].is_diagonal else factor.entries
+        return entries(*self.coordinates(c)).reshape(self.stack_shape(c))
+
+
+def choose_factoring(
+    shapes: Sequence[tuple[int, int]],
+    meetings: Sequence[Meeting],
+    links: Mapping[int, Array],
+    parents_of: Callable[[int, int], Array | None],
+) -> Factoring:
+    """`parents_of(f, g)` gives the level of g in which each level of f lies, if f is nested in g."""
+    by_size = sorted(range(len(shapes)), key=lambda f: -shapes[f][1])
+    if links:
+        return SparselyFactored(shapes, meetings, by_size, links)
+    opposed = {each.first for each in meetings if each.first == each.second and not each.is_diagonal}
+    chain, parents = [f for f in by_size if f not in opposed][:1], []
+    for f in by_size:
+        if chain and f not in chain and (found := parents_of(chain[-1], f)) is not None:
+            chain.append(f)
+            parents.append(found)
+    if len(chain) == len(shapes):
+        return Nested(shapes, meetings, chain, links, parents)
+    order = chain + [f for f in by_size if f not in chain]
+    stages = _eliminated(shapes, order, len(chain))
+    dense = sum(math.prod(shapes[f]) for f in order[stages:])
+    if dense >= _SPARSE_TRIED_FROM:
+        sparse = SparselyFactored(shapes, meetings, order, links)
+        leading = math.prod(shapes[order[0]]) if stages else 0
+        graph = np.hstack([sparse.coordinates(c) for c in range(len(meetings))])
+        if is_worth_factorizing(graph[0], graph[1], sparse.size, leading, dense):
+            return sparse
+    if dense > limits.DENSE_COEFFICIENTS:
+        return Stochastic(shapes, meetings, order, links)
+    return Eliminated(shapes, meetings, order, links, stages)
+
+
+def _eliminated(shapes: Sequence[tuple[int, int]], order: Sequence[int], nested: int) -> int:
+    """How many of the nested factors that lead the order are worth eliminating one by one."""
+    return nested if sum(math.prod(shapes[f]) for f in order[1:]) > _SPARSE_FROM else min(nested, 1)
