@@ -58,6 +58,8 @@ def fit_each(
     spec = Specification.read(formula, chosen, roles, source.columns, subset)
     with suppress(FormulaError):  # a dot does not stand for the dividing column, though the formula may name it
         spec = Specification.read(formula, chosen, roles, [name for name in source.columns if name != by], subset)
+    if spec.formula.set_columns:
+        raise OptionError("lf.fit_each takes no strata(). Call lf.fit for each level, with subset=.")
     found = find_method(spec) if method is None else find_method(spec, method)
     find_errors(spec, cov)  # refuse a bad option before the rows are read
     with using_threads(threads):
