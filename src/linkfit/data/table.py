@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from linkfit.data.columns import Dates, Factor, as_factor, categorized, from_series, to_pandas
-from linkfit.data.labels import united
+from linkfit.data.labels import Numeral, united
 from linkfit.errors import DataError, FormulaError, listing, suggestion
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
@@ -156,8 +156,10 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def _stacked(parts: Sequence[pd.Series]) -> pd.Series:
     if declared := [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]:
-        categories = united([dtype.categories.tolist() for dtype in declared], declared[0].ordered)
-        parts = [part.astype("category").cat.set_categories(categories, declared[0].ordered) for part in parts]
+        parts = [part.astype("category") for part in parts]
+        categories = united([part.cat.categories.tolist() for part in parts], declared[0].ordered)
+        kind = object if Numeral in map(type, categories) else None
+        parts = [part.cat.set_categories(pd.Index(categories, kind), declared[0].ordered) for part in parts]
     return pd.concat(parts, ignore_index=True)
 
 
