@@ -36,7 +36,8 @@ def test_a_separated_level_leaves_the_fit_of_the_other_rows(case, level):
     rest, slope = case.fit(data[~rows], cov="HC0"), case.slope_name
     assert slope not in fit.separated
     assert_allclose([fit.coef[slope], fit.se[slope]], [rest.coef[slope], rest.se[slope]], rtol=1e-5)
-    assert_allclose(fit.predict()[~rows], rest.predict(), rtol=1e-5)
+    with pytest.warns(lf.SeparationWarning, match="The predictions for"):
+        assert_allclose(fit.predict()[~rows], rest.predict(), rtol=1e-5)
     # These are the roots of the probit integral's error, and of the Cauchy tail beyond two predictors moved together.
     assert_allclose(fit.residuals()[rows], 0, atol=2e-3 if str(case) == "ordinal-cauchit" else 1e-5)
     assert_allclose(fit.influence()["leverage"][~rows], rest.influence()["leverage"], atol=1e-6)
@@ -53,7 +54,8 @@ def test_complete_separation_predicts_every_row_and_leaves_other_signs_open(case
     with pytest.warns(lf.SeparationWarning):
         fit = case.fit(data, "x + z")
     assert_array_equal(fit.coef[:2], [-np.inf, np.inf])
-    assert_array_equal(fit.predict(), data["x"] > 0.2)
+    with pytest.warns(lf.SeparationWarning, match="The predictions for"):
+        assert_array_equal(fit.predict(), data["x"] > 0.2)
 
 
 def test_separation_on_a_tied_value_far_from_zero_keeps_the_other_slope():
@@ -73,7 +75,8 @@ def test_a_nearly_separated_outcome_gets_no_warning():
 def test_separation_in_several_directions_still_predicts_every_fitted_row(name, rows, seed):
     with pytest.warns(lf.SeparationWarning):
         fit = CASES[name].fit(CASES[name].simulate(rows, seed), "x * f")
-    assert_allclose(fit.predict().sum(axis=1, skipna=False), 1, atol=1e-6)
+    with pytest.warns(lf.SeparationWarning, match="The predictions for"):
+        assert_allclose(fit.predict().sum(axis=1, skipna=False), 1, atol=1e-6)
 
 
 def test_a_separated_multinomial_probit_simulates_only_the_possible_category():

@@ -89,6 +89,7 @@ def test_age_period_and_cohort_lose_the_trend_that_no_two_of_them_share():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore:The predictions for:linkfit.SeparationWarning")
 def test_separation_is_exact(seed):
     data = trade(mean=0.7, seed=seed)
     data["ban"] = 1.0 * ((data["y"] == 0) & (data["x"] > 1))

@@ -46,6 +46,7 @@ def test_the_rest_keep_their_values_beside_players_who_won_or_lost_everything(me
     assert fit.loglik == pytest.approx(rest.loglik)
 
 
+@pytest.mark.filterwarnings("ignore:The predictions for:linkfit.SeparationWarning")
 def test_predictions_take_their_limits():
     fit = separated(with_games(GAMES, *EXTREMES))
     chances = fit.predict(

@@ -180,7 +180,7 @@ class WeightedSolution(Solution):
         sd_se = model.tau2_se(self.tau2, self.method.name != "ml") / (2 * sd) if sd else math.nan
         variances = (self.shrinkage * model.variances)[None, None]
         group = GroupEstimate(
-            np.array([[sd]]), np.array([sd]), self.modes[None], variances, response, np.array([sd_se])
+            np.array([[sd]]), np.array([sd]), self.modes[None], response, variances, np.array([sd_se])
         )
         precisions = 1 + self.tau2 / model.variances  # of the effects over their spread
         factorize = partial(Elimination.of, precisions[None, None], np.empty((count, 0)), np.empty((0, 0)))

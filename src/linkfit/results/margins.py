@@ -15,7 +15,7 @@ from linkfit.inference.arguments import check_count
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.hypotheses import Test
 from linkfit.inference.margins import effects, experience, means, ratio_curves
-from linkfit.inference.margins.changes import checked_values, chosen_changes, listed_names
+from linkfit.inference.margins.changes import checked_values, chosen_changes, in_kind, listed_names
 from linkfit.inference.margins.columns import ColumnSummary, counting_columns, summarize_columns, unsummarized
 from linkfit.inference.margins.grids import ReferenceGrid
 from linkfit.inference.margins.multiplicity import ADJUSTMENTS
@@ -101,7 +101,7 @@ class Margins(Result):
         columns = summarize_columns(self.model, rows) if self.column_summaries is None else self.column_summaries
         changes = chosen_changes(self.model, columns, variables, kind == "ratio")
         options: dict[str, Any] = {"ratios": kind == "ratio", "contrast": contrast, "groups": groups, "level": level}
-        return effects.marginal_effects(self.findings, rows, changes, at, by, **options)
+        return effects.marginal_effects(self.findings, rows, changes, in_kind(columns, at), by, **options)
 
     # Marginal means
 
@@ -112,7 +112,8 @@ class Margins(Result):
 
     def _held(self, at: Any) -> dict[str, Any]:
         """`at=` for a grid, in which the exposure is 1 and there are no groups."""
-        return checked_values(at, [name for formula in self.model.spec.formulas for name in formula.predictor_columns])
+        columns = [name for formula in self.model.spec.formulas for name in formula.predictor_columns]
+        return in_kind(self.column_summaries or {}, checked_values(at, columns))
 
     def _grid(self, purpose: str, variables: Any, by: Any, at: Any) -> tuple[ReferenceGrid, list[str], list[str]]:
         names, by = listed_names("variables", variables), listed_names("by", by)

@@ -1,6 +1,8 @@
 """The changes whose effects a user asks for, from `variables=`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +81,7 @@ def chosen_changes(model: Model, columns: Mapping[str, ColumnSummary], variables
     for name, values in wanted.items():
         check_choice("variables", name, dict.fromkeys(known))
         if values is not None:
-            changes.append(_between(model, name, values))
+            changes.append(_between(model, columns, name, values))
         elif found := [
             c for c in usual if name in (c.column, c.factor) or (c.factor and name in nodes[c.factor].names())
         ]:
@@ -99,11 +101,11 @@ def _spread_only(model: Model) -> set[str]:
     return factors | set(spread.predictor_columns) - used
 
 
-def _between(model: Model, name: str, values: Any) -> Change:
+def _between(model: Model, columns: Mapping[str, ColumnSummary], name: str, values: Any) -> Change:
     if isinstance(values, Mapping | set) or np.shape(values) != (2,) or np.any(pd.isna(values)):
         raise OptionError(f"variables must give {name!r} two values, from and to, such as [20, 30], not {values!r}.")
     if (factor := factor_of(model, name)) is None:
-        before, after = (Setting(name, value) for value in values)
+        before, after = (Setting(name, value) for value in in_kind(columns, {name: values})[name])
         return Change(f"{name}[{as_label(after.value)} vs {as_label(before.value)}]", name, before, after)
     column = bare_column(model.spec.variables[factor])
     before, after = (Setting(column, find_level(model, factor, value), factor) for value in values)
@@ -141,3 +143,23 @@ def checked_values(at: Any, columns: Sequence[str]) -> dict[str, Any]:
         if isinstance(values, Mapping | set) or not np.size(values) or np.ndim(values) > 1 or np.any(pd.isna(values)):
             raise OptionError(f"at must give {name!r} a value or a list of values, with none missing, not {values!r}.")
     return {name: list(dict.fromkeys(values)) if np.ndim(values) else values for name, values in at.items()}
+
+
+def in_kind(columns: Mapping[str, ColumnSummary], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values for some columns, checked to be numbers or times where the column holds such. Text may spell a time."""
+
+    def checked(name: str, value: Any) -> Any:
+        if (summary := columns.get(name)) is None or summary.levels:
+            return value
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not summary.times and is_number and np.isfinite(float(value)):
+            return value
+        if summary.times and not is_number:
+            with suppress(TypeError, ValueError):
+                return pd.Timedelta(value) if summary.times == "durations" else pd.Timestamp(value)
+        raise OptionError(f"{name!r} holds {summary.times or 'numbers'}, so it cannot be set to {value!r}.")
+
+    return {
+        name: [checked(name, value) for value in given] if np.ndim(given) else checked(name, given)
+        for name, given in values.items()
+    }
