@@ -21,6 +21,8 @@ from linkfit.numerics.special import expit
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
 
+_MOST_CORRELATION = 1 - 1e-7  # at 1 itself, linked levels have no precision
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -37,10 +39,17 @@ class Spread:
     def value(self, theta: Value) -> Value:
         return exp(theta) if self.logarithm else theta
 
+    def theta_at(self, z: Value) -> Value:
+        """From the sampler's coordinate, the value's logarithm."""
+        return z if self.logarithm else exp(z)
+
+    def z_at(self, theta: float) -> float:
+        return theta if self.logarithm else np.log(theta)
+
 
 @dataclass(frozen=True)
 class Correlation:
-    """A correlation. Its θ is Fisher's z."""
+    """A correlation, 2θ / (1 + θ²). That turns back at ±1, which makes a maximum there an ordinary one."""
 
     kind: ClassVar[str] = "cor"
 
@@ -49,7 +58,14 @@ class Correlation:
     fixed: float | None = None
 
     def value(self, theta: Value) -> Value:
-        return 2 * expit(2 * theta) - 1
+        return 2 * _MOST_CORRELATION * theta / (1 + theta * theta)
+
+    def theta_at(self, z: Value) -> Value:
+        """From the sampler's coordinate, Fisher's z."""
+        return 2 * expit(z) - 1
+
+    def z_at(self, theta: float) -> float:
+        return 2 * np.arctanh(theta)
 
 
 class Constrained(NamedTuple):
@@ -148,7 +164,7 @@ class Penalty:
 
         def start(each: Spread | Correlation, correlation: float) -> float:
             if isinstance(each, Correlation):
-                return np.arctanh(correlation)
+                return np.tanh(np.arctanh(correlation) / 2)
             return np.log(each.unit * scales[each.effect]) if each.logarithm else each.unit * scales[each.effect]
 
         correlations = (0.5, -0.5, 0.9, 0.995) if any(isinstance(each, Correlation) for each in self.free) else (0.0,)
@@ -164,11 +180,16 @@ class Penalty:
         """Which boundary an estimate lies on, if any."""
         pairs = zip(self.parameters, spreads, strict=True)
         zero = [each.name for each, value in pairs if isinstance(each, Spread) and each.fixed is None and value == 0]
-        return f"{', '.join(zero)} is 0" if zero else ""
+        if zero:
+            return f"{', '.join(zero)} is 0"
+        for each, value in zip(self.parameters, spreads, strict=True):
+            if isinstance(each, Correlation) and each.fixed is None and abs(value) > _MOST_CORRELATION**10:
+                return f"{each.name} is {value:.0f}"
+        return ""
 
     def constrained(self, z: Sequence[Value]) -> Constrained:
         """A spread's z is its logarithm, and a correlation's is Fisher's."""
-        theta = [exp(x) if _is_plain(each) else x for each, x in zip(self.free, z, strict=True)]
+        theta = [each.theta_at(x) for each, x in zip(self.free, z, strict=True)]
         logs = [
             log_sech_squared(x) if isinstance(each, Correlation) else x for each, x in zip(self.free, z, strict=True)
         ]
@@ -178,11 +199,7 @@ class Penalty:
 
     def unconstrained(self, start: Array) -> Array:
         """The z for one of `starts`."""
-        return np.array([np.log(x) if _is_plain(each) else x for each, x in zip(self.free, start, strict=True)])
-
-
-def _is_plain(parameter: Spread | Correlation) -> bool:
-    return isinstance(parameter, Spread) and not parameter.logarithm
+        return np.array([each.z_at(x) for each, x in zip(self.free, start, strict=True)])
 
 
 def stacked(values: Sequence[Value], theta: Array) -> Array:
