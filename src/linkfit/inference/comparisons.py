@@ -17,6 +17,7 @@ from linkfit.inference.solution import Solution
 from linkfit.inference.term_tests import blocks_by_term, containing
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
+from linkfit.terms.smooth import Smooth
 
 
 def single_deletions(solution: Solution) -> dict[Name, Test]:
@@ -77,7 +78,7 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
     if not isinstance(family, Ordinal):
         raise FitError(f"The test of proportional odds is for the ordinal family, not {family.name}.")
     location = next(each for each in problem.model.predictors if isinstance(each.parameter, Location))
-    parallel = [term.name for term in location.terms]
+    parallel = [term.name for term in location.terms if not isinstance(term, Smooth)]
     freed = [term.name for term in problem.parameter_table.terms[0][1:]]
     if not parallel or len(family.form.categories) < 3:
         raise FitError("The test of proportional odds needs three categories and a term with one slope for them all.")

@@ -76,6 +76,11 @@ class Multilevel(Solution):
     def points(self) -> int:
         return self.marginal.points
 
+    @property
+    def held_constants(self) -> Array:
+        constants = self.problem.parameter_table.constants
+        return constants[~self.maximum.free[constants]]
+
     def refit(self, problem: Problem) -> Solution:
         return replace(self.method, quadrature=self.points).solve(problem, self.errors)
 

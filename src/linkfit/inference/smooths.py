@@ -171,6 +171,11 @@ class SmoothedMultilevel(Smoothed):
         return 1
 
     @property
+    def held_constants(self) -> Array:
+        constants = self.problem.parameter_table.constants
+        return constants[~self.found.search.free[constants]]
+
+    @property
     def _mode(self) -> Mode:
         assert self.expansion.mode is not None
         return self.expansion.mode

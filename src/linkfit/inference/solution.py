@@ -134,6 +134,11 @@ class Solution(ABC):
         return self
 
     @property
+    def held_constants(self) -> Array:
+        """The positions of those that a model with group effects holds on a boundary."""
+        return np.empty(0, np.int64)
+
+    @property
     def points(self) -> int:
         """Of quadrature: 1 for Laplace's approximation, and 0 without group-level terms."""
         return 0

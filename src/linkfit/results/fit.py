@@ -360,15 +360,20 @@ class FitResult(Margins):
         the levels of the factors that it interacts with, whatever their references, and at 0 of any numbers.
         """
         check_choice("type", type, (2, 3))
-        return hypotheses.tabulate_tests(term_tests.term_tests(self.findings, type))
+        return self._with_smooths(term_tests.term_tests(self.findings, type))
 
     @threaded
     def drop1(self) -> pd.DataFrame:
         """For each term that no interaction contains, the test of dropping it.
 
-        It is by likelihood ratio (of maximum-likelihood fits), or F. Under a sandwich it is Wald's.
+        It is by likelihood ratio (of maximum-likelihood fits), or F. Under a sandwich or with smooths it is Wald's.
         """
-        return hypotheses.tabulate_tests(comparisons.single_deletions(self.solution("drop1()")))
+        return self._with_smooths(comparisons.single_deletions(self.solution("drop1()")))
+
+    def _with_smooths(self, tests: dict[Name, Test]) -> pd.DataFrame:
+        df_resid = self.findings.covariance.df.value
+        smooths = {each.name: Test("Smooth", *each[2:], df_resid) for each in self.smooth_tests}
+        return hypotheses.tabulate_tests({**tests, **smooths})
 
     @threaded
     def proportional_odds(self) -> pd.DataFrame:

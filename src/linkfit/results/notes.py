@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
+from linkfit.families.parameters import INFINITE
 from linkfit.inference import diagnostics
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
@@ -48,6 +49,12 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             f"The maximum is on the edge of what the {family.curve} link allows: some fitted means are at the end of "
             "their range, where Wald tests do not hold. Use profile intervals, or the default link with "
             "marginal_effects().",
+            BoundaryWarning,
+        )
+    if any(abs(estimate.parameters[solution.held_constants]) != INFINITE):
+        yield (
+            f"The maximum is on a boundary: the series takes up all the noise, which leaves none for "
+            f"{family.constants[0].name}. The estimates stand, as those of a model whose errors are that series.",
             BoundaryWarning,
         )
     is_labelled = family.has_trials and not family.form.counts and not family.is_quasi

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.noise import without_noise
 from linkfit.engines.maximum import at_limits, no_convergence
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton
 from linkfit.engines.separation import Separation
@@ -105,6 +106,7 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
         if ascent.point.information is None:
             break
         start, free = at_limits(problem, lambda parameters: Point(*marginal(parameters), None), ascent, search)
+        start, free = without_noise(problem, marginal, marginal.anchor, start, free)
         if is_close(ascent, noise) and (free == search.free).all():
             return ascent, search
         search = replace(search, free=free)

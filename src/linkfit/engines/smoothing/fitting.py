@@ -11,6 +11,7 @@ from linkfit.design.design import Batch
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.identifiability import check_factors
 from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.noise import without_noise
 from linkfit.engines.maximum import at_limits, feasible_start, first_search, no_convergence, separate
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton, objective_of
 from linkfit.engines.separation import Separation
@@ -211,6 +212,7 @@ def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Se
             if (found := criterion.last) is None:
                 break
         parameters, free = at_limits(problem, lambda at: Point(*criterion(at), None), ascent, search)
+        parameters, free = without_noise(problem, criterion, found.expansion.mode, parameters, free)
         # Near a straight line the criterion is too flat for the tolerance to tell a maximum from a saddle.
         slopes = found.slopes
         rising = (slopes.freedom < _STRAIGHT) & (slopes.gradient > 0.05 * slopes.freedom) & search.free[first:]

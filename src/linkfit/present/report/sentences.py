@@ -256,6 +256,8 @@ class Narrator:
 
     def _is_bent(self, column: str) -> bool:
         """Whether the column enters through a basis or in several forms, so that its effect may turn."""
+        if any(column in naming.term_columns(self.model, curve.term) for curve in self.parameter_table.curves):
+            return True
         estimated = [block for block in self.blocks[column] if not self.aliased[block.coefficients].all()]
         forms = {name for block in estimated for name in block.term.term}
         own = [name for name in forms if column in self.model.spec.variables[name].names()]

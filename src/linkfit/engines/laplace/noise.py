@@ -1,0 +1,34 @@
+"""The boundary at which a series takes up all of a continuous outcome's noise, as pure autoregressive errors do."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from linkfit.engines.laplace.marginal import Mode
+from linkfit.model.problem import Problem
+from linkfit.numerics.types import Array
+
+# The variance of a series' effects, over that with which their rows measure them.
+_SUSPICIOUS = 1e3
+_NOISELESS = 1e8  # stands for infinity; any more would lose the digits of the marginal likelihood
+_NO_LOSS = 1e-4  # of log-likelihood, which a search that overshot that ratio may show
+
+
+def without_noise(
+    problem: Problem, function: Callable[[Array], tuple[float, Array]], mode: Mode | None, at: Array, free: Array
+) -> tuple[Array, Array]:
+    """Put the family's spread at all but 0, and hold it there, if it is on its way and does no worse for it."""
+    family, constants = problem.family, problem.parameter_table.constants
+    if mode is None or not mode.precisions or family.discrete or not len(constants) or not free[constants[0]]:
+        return at, free
+    ratio = max(
+        float(mode.system.own_curvature(mode.stacks, f).mean() * mode.roots[f][0, 0] ** 2) for f in mode.precisions
+    )
+    if not ratio > _SUSPICIOUS:
+        return at, free
+    trial, power = at.copy(), -0.5 if family.constants[0].kind == "scale" else 1.0
+    trial[constants[0]] += power * math.log(_NOISELESS / ratio)
+    if not function(trial)[0] > function(at)[0] - _NO_LOSS * (ratio > _NOISELESS):
+        return at, free
+    return trial, free & (np.arange(len(free)) != constants[0])
