@@ -24,6 +24,8 @@ from linkfit.shrinkage.penalty import ElasticNet
 
 
 class _Estimator(BaseEstimator):
+    """What the regressor and the classifier share: making a frame of X and y, and fitting it."""
+
     formula: str
     link: Link | str | None
     method: str | None

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from linkfit.api.options import checks_options
-from linkfit.data.columns import Label, as_label
+from linkfit.data.labels import Label, as_label
 from linkfit.data.pgn import PgnSource
 from linkfit.data.sources import open_data
 from linkfit.errors import (

@@ -26,7 +26,7 @@ _FETCHED_TOGETHER = 16  # partitions, when their results are wanted one by one
 
 
 @dataclass
-class Frame:
+class DelayedFrame:
     """A frame's delayed partitions, and what the first pass found in each."""
 
     parts: Sequence[Any]
@@ -52,12 +52,12 @@ class Frame:
 class Distributed(Partitions[Part]):
     """Every pass is a graph of pure tasks, so Dask can run again whatever a lost worker took with it."""
 
-    def __init__(self, frame: Frame, steps: Steps = ()):
+    def __init__(self, frame: DelayedFrame, steps: Steps = ()):
         self.frame, self.steps = frame, steps
 
     @staticmethod
     def of(frame: Any, wanted: Sequence[str]) -> "Distributed[Table]":
-        return Distributed(Frame(frame.to_delayed(), wanted))
+        return Distributed(DelayedFrame(frame.to_delayed(), wanted))
 
     def map(self, function: Callable[[Part], Result]) -> "Distributed[Result]":
         return Distributed(self.frame, (*self.steps, function))
@@ -87,7 +87,7 @@ class Distributed(Partitions[Part]):
     def held(self: "Distributed[pd.DataFrame]") -> "Distributed[Table]":
         """Compute these frames once, and leave them where they are."""
         frames = [dask.delayed(operator.getitem)(task, 0) for task in self._tasks()]
-        return Distributed(Frame(dask.persist(*frames, optimize_graph=False), self.frame.wanted))
+        return Distributed(DelayedFrame(dask.persist(*frames, optimize_graph=False), self.frame.wanted))
 
     def _pass(self, total: int | None) -> Any:
         self.frame.passes += 1
@@ -96,12 +96,12 @@ class Distributed(Partitions[Part]):
     def _tasks(self) -> list[Any]:
         parts, lengths = self.frame.parts, self.frame.lengths
         # As a node of its own, the job reaches each worker once rather than once for every partition.
-        job = dask.delayed(Job(self.frame.wanted, self.steps, np.geterr()), traverse=False, pure=False)
-        run = dask.delayed(Job.run, name="linkfit-pass")
+        job = dask.delayed(PassJob(self.frame.wanted, self.steps, np.geterr()), traverse=False, pure=False)
+        run = dask.delayed(PassJob.run, name="linkfit-pass")
         return [run(job, *place) for place in zip(parts, range(len(parts)), accumulate([0, *lengths]), strict=False)]
 
 
-class Job:
+class PassJob:
     """All that is sent to a worker for one pass."""
 
     def __init__(self, wanted: Sequence[str], steps: Steps, float_errors: Any):

@@ -13,7 +13,6 @@ from linkfit.data.labels import (
     Label,
     Numeral,
     SortedText,
-    as_label,
     as_written,
     in_sorted_order,
     labels,
@@ -23,8 +22,6 @@ from linkfit.data.labels import (
 )
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array
-
-__all__ = ["Dates", "Factor", "Label", "as_label", "in_sorted_order", "labels"]
 
 UNKNOWN = -2  # the code of a value that is not among the levels
 _SCANNED = 65_536  # rows

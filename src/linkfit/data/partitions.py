@@ -12,6 +12,8 @@ Steps = tuple[Callable[[Any], Any], ...]
 
 
 class Partitions(ABC, Generic[Part]):
+    """Rows that are in memory, read in blocks, or spread over a cluster."""
+
     part: Part  # all the rows, which only `Whole` has; the models that ask for it always load theirs
 
     @abstractmethod

@@ -100,8 +100,8 @@ class Table:
             )
         if name not in self._factors:
             series = self.series[name]
-            own = None if series.dtype.kind in "iufMm" else self[name]
-            self._factors[name] = replace(own, text=False) if isinstance(own, Factor) else as_factor(series)
+            converted = None if series.dtype.kind in "iufMm" else self[name]
+            self._factors[name] = replace(converted, text=False) if isinstance(converted, Factor) else as_factor(series)
         return self._factors[name]
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

@@ -46,7 +46,7 @@ def first_search(problem: Problem) -> tuple[Search, Array]:
         if parameter.is_dispersion:
             free[position], start[position] = False, 0.0
     weight, averages = problem.moments
-    return Search(free, objective_unit(family, weight / problem.census.rows, averages), own), start
+    return Search(free, objective_unit(family, weight / problem.data_summary.rows, averages), own), start
 
 
 def objective_unit(family: Family, weight: float, averages: Sequence[float]) -> float:

@@ -45,7 +45,7 @@ def highest_peak(problem: Problem, first: Ascent, guess: Array, search: Search) 
     objective = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.searched, 2))
     source = problem.batches if problem.sample is None else problem.sample.map(problem.identified.basis.batch)
     some, best = some_rows(problem, source), first
-    least_lead = 0.0 if some.reduce(_count) == problem.census.rows else -_REVERSIBLE
+    least_lead = 0.0 if some.reduce(_count) == problem.data_summary.rows else -_REVERSIBLE
     for rival in rival_peaks(problem, some, first.parameters, guess, search):
         if rival.lead > least_lead:
             found = newton(objective, rival.parameters, search)

@@ -41,7 +41,7 @@ class LongProblem(Problem):
 
     @cached_property
     def parameter_table(self) -> ParameterTable:
-        parameter_table, rows = copy(self.model.parameter_table), self.census.rows
+        parameter_table, rows = copy(self.model.parameter_table), self.data_summary.rows
         parameter_table.positions = np.append(parameter_table.positions, parameter_table.size + np.arange(rows))
         parameter_table.names = [*parameter_table.names, *["a row's intercept"] * rows]
         parameter_table.size, parameter_table.constants = parameter_table.size + rows, parameter_table.constants[:0]
@@ -82,7 +82,7 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     counts = family.counts(outcome)
     log_games: Array | float = 0.0
     if problem.pools_rows:
-        unit = problem.weight / problem.census.rows
+        unit = problem.weight / problem.data_summary.rows
         design, counts = _by_pair(design, [count * weights * frequencies / unit for count in counts])
         weights, frequencies, log_games = unit, 1.0, np.log(sum(counts))
     rows = np.arange(design.rows, dtype=np.int32)
@@ -90,8 +90,10 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
         Batch(_long_design(design, own, rows).shifted([log_games]), (count, weights, frequencies))
         for own, count in zip(multiples, counts, strict=True)
     ]
-    census = replace(problem.census, rows=design.rows)
-    long = LongProblem(problem.model, census, problem.rows, Streamed(batches.__iter__), free=problem.identified.free)
+    data_summary = replace(problem.data_summary, rows=design.rows)
+    long = LongProblem(
+        problem.model, data_summary, problem.rows, Streamed(batches.__iter__), free=problem.identified.free
+    )
     found = maximize(long)
     assert found.ascent.solver is not None
     covariance = np.vstack(

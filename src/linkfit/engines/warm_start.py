@@ -22,7 +22,7 @@ _CLOSE = 1e-13  # a decrement from which one more step leaves Newton's method no
 
 def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     """A better start than the guess, or None."""
-    likelihood, batches, rows = problem.likelihood, problem.batches, problem.census.rows
+    likelihood, batches, rows = problem.likelihood, problem.batches, problem.data_summary.rows
     if problem.sample is None and rows < COMPILED_ROWS:
         return None
     cheap, exact = (likelihood.ascent(likelihood.searched, order) for order in (1, 2))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from linkfit.errors import DataError, OptionError, listing
 from linkfit.families.conventions import GlmConventions
 from linkfit.families.links import LINKS, Link
-from linkfit.families.outcome import Form, Outcome, Survey
+from linkfit.families.outcome import Form, Outcome, OutcomeSummary
 from linkfit.families.parameters import INFINITE, Location, Parameter
 from linkfit.families.wording import Wording
 from linkfit.numerics.calculus import sparse_jacobian
@@ -135,11 +135,11 @@ class Family(GlmConventions, Wording):
         """Whether the model is of probabilities, so that its outcome may be labels."""
         return self.is_binomial or self.is_categorical
 
-    def settled(self, survey: Survey) -> Self:
+    def settled(self, summary: OutcomeSummary) -> Self:
         """This family, knowing the form of its outcome."""
-        if survey.counts:
+        if summary.counts:
             raise DataError(
-                f"The {self.name} family takes one outcome column, not {survey.name}. "
+                f"The {self.name} family takes one outcome column, not {summary.name}. "
                 "For successes and failures, use family='binomial'."
             )
         return self

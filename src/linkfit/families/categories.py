@@ -10,7 +10,7 @@ from linkfit import limits
 from linkfit.data.labels import Label, positions_of
 from linkfit.errors import DataError, listing, suggestion
 from linkfit.families.base import Family, Values
-from linkfit.families.outcome import Form, Outcome, Survey
+from linkfit.families.outcome import Form, Outcome, OutcomeSummary
 from linkfit.numerics.expressions import Value, equal, exp, indicator, log, total, where
 from linkfit.numerics.special import log_multinomial, times
 from linkfit.numerics.types import Array
@@ -28,22 +28,22 @@ class Categorical(Family):
         """The log probability of each category."""
         raise NotImplementedError
 
-    def arranged(self, survey: Survey) -> Sequence[Label]:
+    def arranged(self, summary: OutcomeSummary) -> Sequence[Label]:
         """The categories in the model's order, unused ones included."""
-        return survey.declared or survey.labels
+        return summary.declared or summary.labels
 
-    def settled(self, survey: Survey) -> Self:
-        if len(survey.labels) > self.max_categories:
+    def settled(self, summary: OutcomeSummary) -> Self:
+        if len(summary.labels) > self.max_categories:
             raise DataError(
-                f"{survey.name!r} has more than {self.max_categories} categories, so it looks like a measurement. "
+                f"{summary.name!r} has more than {self.max_categories} categories, so it looks like a measurement. "
                 f"Use another family, or raise the limit with {type(self).__name__}(max_categories=...)."
             )
-        if len(survey.labels) < 2:
-            raise DataError(f"{survey.name!r} needs at least two categories, but has only {listing(survey.labels)}.")
-        arranged, used = self.arranged(survey), set(survey.labels)
+        if len(summary.labels) < 2:
+            raise DataError(f"{summary.name!r} needs at least two categories, but has only {listing(summary.labels)}.")
+        arranged, used = self.arranged(summary), set(summary.labels)
         categories = tuple(label for label in arranged if label in used)
         unused = tuple(label for label in arranged if label not in used)
-        return replace(self, form=Form(categories, bool(survey.counts), unused))
+        return replace(self, form=Form(categories, bool(summary.counts), unused))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         if not self.form.counts:

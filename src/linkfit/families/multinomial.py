@@ -9,12 +9,12 @@ from typing import Literal, Self
 import numpy as np
 
 from linkfit import limits
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 from linkfit.errors import DataError, OptionError, check_choice
 from linkfit.families.base import Bound, Values
 from linkfit.families.categories import Categorical, find_category
 from linkfit.families.links import LINKS
-from linkfit.families.outcome import Survey
+from linkfit.families.outcome import OutcomeSummary
 from linkfit.families.parameters import Location, Parameter
 from linkfit.numerics.covariances import Rows, correlation_root, outer
 from linkfit.numerics.expressions import Value, equal, exp, frozen, indicator, log, maximum, product, total, where
@@ -50,18 +50,18 @@ class Multinomial(Categorical):
         super().__post_init__()
         check_choice("covariance", self.covariance, limits.PROBIT_CATEGORIES)
 
-    def settled(self, survey: Survey) -> Self:
-        family = super().settled(survey)
+    def settled(self, summary: OutcomeSummary) -> Self:
+        family = super().settled(summary)
         categories = family.form.categories
         if self.curve.name == "logit" and self.covariance == "free":
             raise OptionError("covariance='free' is for the probit. Add link='probit'.")
         if self.curve.name == "probit" and len(categories) > (most := limits.PROBIT_CATEGORIES[self.covariance]):
             raise DataError(
-                f"{survey.name!r} has {len(categories)} categories, and a probit with covariance={self.covariance!r} "
+                f"{summary.name!r} has {len(categories)} categories, and a probit with covariance={self.covariance!r} "
                 f"takes at most {most}. Merge some, or use the logit link."
             )
         wanted = categories[0] if self.reference is None else self.reference
-        complaint = f"No row of {survey.name!r} is in the reference category {wanted!r}."
+        complaint = f"No row of {summary.name!r} is in the reference category {wanted!r}."
         return replace(family, reference=find_category(wanted, categories, complaint))
 
     @property

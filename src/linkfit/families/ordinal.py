@@ -10,7 +10,7 @@ from linkfit.errors import DataError, OptionError, check_choice, listing
 from linkfit.families.base import Bound, Family, Values
 from linkfit.families.categories import Categorical, find_category
 from linkfit.families.ordinal_kinds import KINDS, OrdinalKind
-from linkfit.families.outcome import Survey
+from linkfit.families.outcome import OutcomeSummary
 from linkfit.families.parameters import Cutpoint, Limit, Location, Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, total
 from linkfit.numerics.special import log1mexp
@@ -70,19 +70,19 @@ class Ordinal(Categorical):
     def comparison(self) -> OrdinalKind:
         return KINDS[self.kind]
 
-    def arranged(self, survey: Survey) -> Sequence[Label]:
+    def arranged(self, summary: OutcomeSummary) -> Sequence[Label]:
         if self.order is not None:
             complaint = "{!r} holds {!r}, which order= does not list."
-            own = {find_category(x, self.order, complaint.format(survey.name, x)): x for x in survey.labels}
+            own = {find_category(x, self.order, complaint.format(summary.name, x)): x for x in summary.labels}
             return [own.get(label, label) for label in self.order]
-        if survey.ordered or survey.counts:
-            return survey.declared
-        if any(isinstance(label, str) for label in survey.labels):
+        if summary.ordered or summary.counts:
+            return summary.declared
+        if any(isinstance(label, str) for label in summary.labels):
             raise DataError(
-                f"{survey.name!r} holds text ({listing(survey.labels)}) with no stated order. Give the labels from "
+                f"{summary.name!r} holds text ({listing(summary.labels)}) with no stated order. Give the labels from "
                 "lowest to highest in Ordinal(order=[...]) or --order, or make the column an ordered categorical."
             )
-        return sorted(survey.declared or survey.labels)
+        return sorted(summary.declared or summary.labels)
 
     @property
     def main_parameters(self) -> tuple[Parameter, ...]:

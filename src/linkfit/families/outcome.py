@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
 
-class Survey(NamedTuple):
+class OutcomeSummary(NamedTuple):
     """What the outcome holds in all the rows that are used, from which a family settles its form."""
 
     name: str

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 from linkfit.families.links import LINKS, Link
 
 # The logarithm at which a parameter such as theta stands for infinity, to the last digit.

@@ -9,7 +9,7 @@ import scipy
 from linkfit.errors import DataError, listing
 from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, Robit
-from linkfit.families.outcome import Form, Outcome, Survey
+from linkfit.families.outcome import Form, Outcome, OutcomeSummary
 from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.beta_binomial import BetaBinomialDistribution
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
@@ -39,18 +39,18 @@ class Binomial(Family):
 
     link: str | Link | None = None
 
-    def settled(self, survey: Survey) -> Self:
-        if len(survey.counts) > 2:
-            raise DataError(f"{survey.name} has more than two columns. Use family='multinomial' or 'ordinal'.")
-        if survey.counts:
-            return replace(self, form=Form(survey.counts[::-1], counts=True))
-        if not survey.labels:
-            shares = not survey.binary and (survey.weighted or self.is_quasi)
-            return replace(self, form=Form((f"1 - {survey.name}", survey.name) if shares else (0, 1), counts=shares))
-        labels = survey.declared if len(survey.declared) == 2 else survey.labels
+    def settled(self, summary: OutcomeSummary) -> Self:
+        if len(summary.counts) > 2:
+            raise DataError(f"{summary.name} has more than two columns. Use family='multinomial' or 'ordinal'.")
+        if summary.counts:
+            return replace(self, form=Form(summary.counts[::-1], counts=True))
+        if not summary.labels:
+            shares = not summary.binary and (summary.weighted or self.is_quasi)
+            return replace(self, form=Form((f"1 - {summary.name}", summary.name) if shares else (0, 1), counts=shares))
+        labels = summary.declared if len(summary.declared) == 2 else summary.labels
         if len(labels) != 2:
             advice = " For more, use family='multinomial' or 'ordinal'." if len(labels) > 2 else ""
-            raise DataError(f"A binary outcome has two values, but {survey.name!r} has {listing(labels)}.{advice}")
+            raise DataError(f"A binary outcome has two values, but {summary.name!r} has {listing(labels)}.{advice}")
         return replace(self, form=Form(labels))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
@@ -173,11 +173,11 @@ class BetaBinomial(Binomial):
         single = Limit(-1, "one-trial binomial", "The trials of each row all agree")
         return (Parameter("phi", limits=(binomial, single)),)
 
-    def settled(self, survey: Survey) -> Self:
-        family = super().settled(survey)
+    def settled(self, summary: OutcomeSummary) -> Self:
+        family = super().settled(summary)
         if not family.form.counts:
             raise DataError(
-                f"{survey.name!r} is one trial a row, which cannot show overdispersion. Write cbind(successes, "
+                f"{summary.name!r} is one trial a row, which cannot show overdispersion. Write cbind(successes, "
                 "failures), or use family='binomial' with a group-level term such as (1 | group)."
             )
         return family

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 
 
 class Wording:

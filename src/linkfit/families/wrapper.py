@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from linkfit.errors import OptionError, listing
 from linkfit.families.base import Family, Values
 from linkfit.families.links import Link
-from linkfit.families.outcome import Outcome, Survey
+from linkfit.families.outcome import Outcome, OutcomeSummary
 from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -58,8 +58,8 @@ class Wrapper(Family):
     def inner_predictors(self, eta: Values) -> Values:
         return [eta[0], *eta[len(self.main_parameters) :]]
 
-    def settled(self, survey: Survey) -> Self:
-        return replace(self, form=self.inner.settled(survey).form)
+    def settled(self, summary: OutcomeSummary) -> Self:
+        return replace(self, form=self.inner.settled(summary).form)
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         return self.inner.encode(outcome)

@@ -15,7 +15,7 @@ from linkfit.families.counts import Poisson
 from linkfit.families.distributions import Rescaled, WithZeros
 from linkfit.families.links import LINKS, Link
 from linkfit.families.negative_binomial import NegBin, NegBin1
-from linkfit.families.outcome import Outcome, Survey
+from linkfit.families.outcome import Outcome, OutcomeSummary
 from linkfit.families.parameters import Location, Parameter
 from linkfit.families.proportions import BetaBinomial, Binomial
 from linkfit.families.truncated import Truncated
@@ -105,11 +105,11 @@ class ZeroInflated(ZeroModel):
     wraps = (Poisson, NegBin, NegBin1, Binomial, BetaBinomial)
     mixing_predictor = 1
 
-    def settled(self, survey: Survey) -> Self:
-        family = super().settled(survey)
+    def settled(self, summary: OutcomeSummary) -> Self:
+        family = super().settled(summary)
         if self.is_binomial and not family.form.counts:
             raise DataError(
-                f"{survey.name!r} is one trial a row, which cannot tell a structural zero from a failure. "
+                f"{summary.name!r} is one trial a row, which cannot tell a structural zero from a failure. "
                 "Write cbind(successes, failures), or use family='binomial'."
             )
         return family

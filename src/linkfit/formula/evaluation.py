@@ -17,9 +17,9 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FormulaError, LinkfitError, listing
 from linkfit.formula.functions import CATEGORICAL, ELEMENTWISE, split_arguments
-from linkfit.formula.sample import Sample, Values
 from linkfit.formula.syntax import Node, quoted
 from linkfit.formula.transforms import TRANSFORMS, State
+from linkfit.formula.values import Values, VariableValues
 from linkfit.numerics.types import Array
 
 # Numbers, a basis (an array with a row for each of its columns) or a factor.
@@ -254,7 +254,7 @@ def learn_states(
         if call.text in states:
             continue
         (first, *others), keywords = split_arguments(call)
-        sample = Sample(tables.map(partial(_present, first, dict(states), counts)))
+        sample = VariableValues(tables.map(partial(_present, first, dict(states), counts)))
         options, named = [constant(node) for node in others], {key: constant(node) for key, node in keywords.items()}
         try:
             if not sample.count:

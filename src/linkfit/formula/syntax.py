@@ -78,7 +78,7 @@ def parse(text: str, sides: int = 2) -> list[Node]:
             f"The formula has {len(text):,} characters, and the limit is {limits.FORMULA_CHARACTERS:,}. "
             "A dot stands for all the other columns: 'y ~ .'"
         )
-    parser = _Parser(text)
+    parser = _FormulaParser(text)
     if sides == 1:
         parser.accept("~")
     nodes = [parser.expression()]
@@ -96,12 +96,14 @@ def parse(text: str, sides: int = 2) -> list[Node]:
 
 
 class _Token(NamedTuple):
+    """A word or symbol, and where it starts in the text."""
+
     kind: str
     text: str
     start: int
 
 
-class _Parser:
+class _FormulaParser:
     """A precedence-climbing parser that looks one token ahead."""
 
     def __init__(self, text: str):

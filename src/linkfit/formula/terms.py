@@ -181,6 +181,8 @@ def _checked(node: Node, columns: Sequence[str], known: set[str]) -> Node:
 
 
 class _Expansion(NamedTuple):
+    """The terms that a part of a formula stands for."""
+
     terms: dict[int, None]  # an ordered set, each term a bit mask of its variables
     intercept: bool | None = None  # None where nothing was said
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from linkfit import limits
-from linkfit.formula.sample import Sample
+from linkfit.formula.values import VariableValues
 from linkfit.numerics.types import Array
 
 # Plain numbers and lists, so that a saved model can hold them as JSON.
@@ -26,11 +26,11 @@ class Transform(NamedTuple):
     slope: Callable[..., Array | float]
 
 
-def _learn_center(x: Sample) -> State:
+def _learn_center(x: VariableValues) -> State:
     return {"mean": float(x.mean()), "sd": 1.0}
 
 
-def _learn_scale(x: Sample) -> State:
+def _learn_scale(x: VariableValues) -> State:
     mean = float(x.mean())
     squares = x.mean(lambda values: (values - mean) ** 2) * x.count
     if not squares > 0:
@@ -48,7 +48,7 @@ def _whole(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
-def _learn_poly(x: Sample, degree: float = 1, raw: bool = False) -> State:
+def _learn_poly(x: VariableValues, degree: float = 1, raw: bool = False) -> State:
     """The three-term recurrence of the polynomials that are orthogonal on the data, as in R."""
     degree = _whole(degree, "the degree", 1)
     if raw:
@@ -90,7 +90,7 @@ def _poly_slope(x: Array, degree: int, centres: Sequence[float] | None, norms: S
     return np.stack(slopes[1:]) / np.sqrt(norms[1:])[:, None]
 
 
-def _learn_knots(x: Sample, count: int, knots: Any, boundary: Any) -> list[float]:
+def _learn_knots(x: VariableValues, count: int, knots: Any, boundary: Any) -> list[float]:
     """The boundary, by default the ends of the data, with the given knots or `count` quantiles inside it."""
     if boundary is None:
         low, high = x.range()
@@ -117,13 +117,15 @@ def _learn_knots(x: Sample, count: int, knots: Any, boundary: Any) -> list[float
     return [low, *inner.tolist(), high]
 
 
-def _learn_bs(x: Sample, df: float | None = None, knots: Any = None, degree: float = 3, boundary: Any = None) -> State:
+def _learn_bs(
+    x: VariableValues, df: float | None = None, knots: Any = None, degree: float = 3, boundary: Any = None
+) -> State:
     degree = _whole(degree, "the degree", 1)
     count = 0 if df is None else _whole(df, "df", degree) - degree
     return {"knots": _learn_knots(x, count, knots, boundary), "degree": degree}
 
 
-def _learn_ns(x: Sample, df: float = 1, knots: Any = None, boundary: Any = None) -> State:
+def _learn_ns(x: VariableValues, df: float = 1, knots: Any = None, boundary: Any = None) -> State:
     return {"knots": _learn_knots(x, _whole(df, "df", 1) - 1, knots, boundary)}
 
 

@@ -12,7 +12,7 @@ from linkfit.data.labels import Label
 from linkfit.design.design import Batch
 from linkfit.design.matrix import Matrix
 from linkfit.inference.single_level import SingleLevel
-from linkfit.model.census import Levels
+from linkfit.model.data_summary import Levels
 from linkfit.model.likelihood import Likelihood
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
@@ -54,7 +54,7 @@ def stacked(matrices: Sequence[AnyMatrix]) -> AnyMatrix:
 
 def levels_of(problem: Problem, role: str) -> list[Label]:
     """Those that the fitted rows have in the column with this role, such as "cluster"."""
-    levels = problem.census.special[role]
+    levels = problem.data_summary.by_role[role]
     assert isinstance(levels, Levels)
     return levels.used
 

@@ -47,7 +47,7 @@ def constants_covariance(solution: Solution) -> Array:
 def _dispersion_variance(solution: SingleLevel) -> float:
     """Of Pearson's estimate φ. In a row with variance function V, its square has relative variance 2 + φ V''."""
     problem, df = solution.problem, solution.counted[1]
-    curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.census.nobs
+    curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs
     per_logarithm = problem.family.dispersion_predictor(math.e)
     return float(per_logarithm**2 * (2 + solution.dispersion * curvature) / df) if df > 0 else math.nan
 

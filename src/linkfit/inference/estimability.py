@@ -19,7 +19,7 @@ def unseen_direction(problem: Problem) -> Array | None:
         return None
     gram = problem.batches.reduce(problem.normal_equations()).matrix
     aliased = candidates[~free[candidates]]
-    sizes = np.sqrt(gram.diagonal()[aliased] / problem.census.rows)
+    sizes = np.sqrt(gram.diagonal()[aliased] / problem.data_summary.rows)
     direction = np.zeros((len(free), 1))
     direction[aliased, 0] = np.random.default_rng(0).uniform(1, 2, len(aliased)) / np.where(sizes > 0, sizes, FELT)
     return (direction - gram.factorize(free).solve(gram @ direction))[:, 0]

@@ -51,7 +51,9 @@ class Projection:
     def is_exact(self) -> bool:
         """Whether nothing is lost at random coefficients, and so at any."""
         coefficients = _random_coefficients(self.small)
-        return bool(self._sums(coefficients, self.closest(coefficients)).totals[0] < _EXACT * self.small.census.rows)
+        return bool(
+            self._sums(coefficients, self.closest(coefficients)).totals[0] < _EXACT * self.small.data_summary.rows
+        )
 
 
 def restrictions(small: Problem, large: Problem) -> tuple[Array, Array]:
@@ -59,7 +61,7 @@ def restrictions(small: Problem, large: Problem) -> tuple[Array, Array]:
     positions, identified, projection = large.parameter_table.positions, large.identified, Projection(large, small)
     free = np.flatnonzero(identified.free[positions])
     kept = small.parameter_table.positions[small.identified.free[small.parameter_table.positions]]
-    sizes = identified.norms[positions[free]] / math.sqrt(large.census.rows)
+    sizes = identified.norms[positions[free]] / math.sqrt(large.data_summary.rows)
 
     def image(coefficients: Array) -> Array:
         """In units in which 1 moves a predictor by about 1."""
@@ -84,7 +86,7 @@ def _has_groups_of(large: Problem, small: Problem) -> bool:
     if not large.model.groupings:
         return False
     wider, narrower = (problem.model.grouped(problem.rows.part) for problem in (large, small))
-    rows = small.census.rows
+    rows = small.data_summary.rows
     return all(any(_contains(other, group, rows) for other in wider) for group in narrower)
 
 
@@ -118,7 +120,7 @@ def _spans(large: Grouped, theirs: Array, small: Grouped, effects: Array, rows: 
 def _random_coefficients(problem: Problem) -> Array:
     """Each moves its predictor by about 1 in a typical row."""
     free, norms = problem.identified.free, problem.identified.norms
-    sizes = np.random.default_rng(0).uniform(1, 2, len(free)) * math.sqrt(problem.census.rows)
+    sizes = np.random.default_rng(0).uniform(1, 2, len(free)) * math.sqrt(problem.data_summary.rows)
     return np.divide(sizes, norms, out=np.zeros(len(free)), where=free)
 
 

@@ -103,7 +103,10 @@ def _has_exact_moments(solution: Solution) -> bool:
 
 def _inverse_for_leverages(solution: Solution) -> Covariance | None:
     """The inverse information, if there are so many parameters that each row's own leverage matters."""
-    if isinstance(solution, SingleLevel) and solution.covered > _FEW_PARAMETERS * solution.problem.census.nobs**0.5:
+    if (
+        isinstance(solution, SingleLevel)
+        and solution.covered > _FEW_PARAMETERS * solution.problem.data_summary.nobs**0.5
+    ):
         return solution.inverse
     return None
 

@@ -79,7 +79,7 @@ class _Path:
         if separated:  # start afresh, from coefficients that separate nothing
             positions = problem.parameter_table.positions
             self.base[positions] = problem.identified.solution[positions]
-            self.stride = float(math.sqrt(problem.census.rows) / problem.identified.norms[positions[number]])
+            self.stride = float(math.sqrt(problem.data_summary.rows) / problem.identified.norms[positions[number]])
             self._head(normal)
         else:
             response = solution.response(normal)

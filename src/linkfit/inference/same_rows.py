@@ -18,9 +18,9 @@ from linkfit.numerics.types import Array
 
 def check_same_rows(first: Problem, second: Problem, recoded: bool = False) -> None:
     """Refuse other rows, outcomes or weights. If `recoded`, the two families may each code the outcome their way."""
-    if (first.census.rows, first.census.nobs) != (second.census.rows, second.census.nobs):
+    if (first.data_summary.rows, first.data_summary.nobs) != (second.data_summary.rows, second.data_summary.nobs):
         raise FitError(
-            f"The fits are on different rows: {first.census.nobs:,.0f} and {second.census.nobs:,.0f}. "
+            f"The fits are on different rows: {first.data_summary.nobs:,.0f} and {second.data_summary.nobs:,.0f}. "
             "Drop the rows that have a missing value in either model, and fit both again."
         )
     if isinstance(first.raw, Whole) and isinstance(second.raw, Whole):

@@ -81,7 +81,7 @@ def _typical_meat(solution: SingleLevel) -> float:
     problem = solution.problem
     if problem.family.estimates_dispersion:
         return float(np.nan_to_num(solution.dispersion, nan=math.inf))
-    return problem.weight / problem.census.nobs
+    return problem.weight / problem.data_summary.nobs
 
 
 def _dense_sandwich(solution: SingleLevel, meat: Meat, unmeasured: Array) -> Array:
@@ -143,7 +143,7 @@ class RowSandwich(Sandwich):
         products = solution.batches.reduce(partial(_row_products, problem.likelihood, solution.parameters, inverse))
         if not np.isfinite(products.diagonal()).all():
             raise FitError("HC3 is not defined when a row has leverage 1, as a level's only row does. Use cov='HC1'.")
-        rows, spare = problem.census.nobs, problem.census.nobs - solution.covered
+        rows, spare = problem.data_summary.nobs, problem.data_summary.nobs - solution.covered
         scale = 1.0 if self.kind != "HC1" else rows / spare if spare > 0 else math.nan
         return Meat(products, solution.residual_df.value, scale)
 

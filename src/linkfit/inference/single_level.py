@@ -166,7 +166,7 @@ class SingleLevel(Solution):
             return float(self._measures[-1])
         if not deviance > 0:
             return math.inf
-        dispersion = problem.family.dispersion_from_deviance(deviance, problem.census.nobs, problem.weight)
+        dispersion = problem.family.dispersion_from_deviance(deviance, problem.data_summary.nobs, problem.weight)
         return float(self.total(problem.likelihood.glm_loglik(), self._with_dispersion(dispersion))[0])
 
     @property
@@ -233,7 +233,11 @@ class SingleLevel(Solution):
         batches = problem.batches if separated else self.batches
         objective: Objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
         information = self.maximum.ascent.point.information
-        if problem.census.rows >= _SECANT_FROM and isinstance(information, Dense) and not (separated or self.on_edge):
+        if (
+            problem.data_summary.rows >= _SECANT_FROM
+            and isinstance(information, Dense)
+            and not (separated or self.on_edge)
+        ):
             slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
             secant = Secant(lambda at: slopes(at)[:2], information.matrix, search.free)
             ascent = newton(secant, start, replace(search, tolerance=1e-4, iterations=10))

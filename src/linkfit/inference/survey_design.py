@@ -49,7 +49,7 @@ class SurveyDesign(Sandwich):
                 f"strata={roles.strata!r} has only one {unit} in {listing(lonely)}, and a variance needs at least two. "
                 "Merge that stratum with a similar one. To fit part of a sample, pass all of it and use subset=."
             )
-        fitted = sum(map(bool, units.clusters.values())) if roles.cluster else int(problem.census.nobs)
+        fitted = sum(map(bool, units.clusters.values())) if roles.cluster else int(problem.data_summary.nobs)
         return SurveyDesign(fitted, len(strata), tuple(drawn.astype(int).tolist()))
 
     def describe(self) -> str:

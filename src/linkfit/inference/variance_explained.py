@@ -49,9 +49,9 @@ def variance_shares(findings: Findings, problem: Problem) -> VarianceShares:
         )
     if findings.separation is not None:
         return VarianceShares(math.nan, math.nan, math.nan)
-    draws = findings.draws().thinned(min(max(_DRAWN_ROWS // problem.census.rows, _FEWEST_DRAWS), _MOST_DRAWS))
+    draws = findings.draws().thinned(min(max(_DRAWN_ROWS // problem.data_summary.rows, _FEWEST_DRAWS), _MOST_DRAWS))
     location = [isinstance(each, Location) for each in family.parameters].index(True)
-    mean, count = problem.moments[1][0], problem.census.nobs
+    mean, count = problem.moments[1][0], problem.data_summary.nobs
     centre = mean if family.curve.name == "identity" else 0.0
     batches = problem.raw.map(findings.basis.batch)
     first, second, noise = batches.reduce(partial(_row_sums, family, location, draws.parameters, mean, centre))

@@ -62,7 +62,7 @@ class Matched(Result):
     def simulate(self, n: int = 1, seed: Any = None, *, groups: str | None = None) -> pd.DataFrame:
         """Replicated outcomes, a column for each of `n`, in which every set keeps its number of events."""
         problem, rng = self.require_rows("simulate()"), generator(seed)
-        check_count("n", n, problem.census.rows)
+        check_count("n", n, problem.data_summary.rows)
         draws, frames = self.simulation_draws(n, rng), []
         for rows in problem.rows:
             batch = _set_batch(self.findings, rows)

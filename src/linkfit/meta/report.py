@@ -11,7 +11,7 @@ from linkfit.meta.measures import BINOMIAL, POISSON
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.sections import counted, p_equals, q_test
 from linkfit.meta.summary import between_subgroups, has_pooled_effect, model_name, reading, small_sample
-from linkfit.model.census import describe_omissions
+from linkfit.model.omissions import describe_omissions
 from linkfit.present import intervals, wording
 from linkfit.present.report.page import Check, Story
 from linkfit.present.wording import Interval

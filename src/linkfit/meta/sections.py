@@ -9,7 +9,7 @@ import pandas as pd
 
 from linkfit.errors import listing
 from linkfit.meta.synthesis import SynthesisFit
-from linkfit.model.census import describe_omissions
+from linkfit.model.omissions import describe_omissions
 from linkfit.present import posterior_summary, summaries
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.notes import Remark

@@ -76,7 +76,7 @@ def as_table(columns: Mapping[str, Any], index: pd.Index) -> Table:
 def as_problem(spec: Specification, table: Table, omitted: Omissions) -> Problem:
     """Its omissions are those of the user's rows."""
     problem = Problem.read(spec, Whole(table))
-    return replace(problem, census=replace(problem.census, omitted=omitted))
+    return replace(problem, data_summary=replace(problem.data_summary, omitted=omitted))
 
 
 def review_specification(plan: AnalysisPlan, shapes: Mapping[str, Any]) -> Specification:

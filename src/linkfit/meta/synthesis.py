@@ -149,7 +149,7 @@ def _boundaries(estimate: Estimate) -> list[str]:
 def solved(kind: Callable[..., Any], problem: Problem, estimator: Estimator, warns: bool = True) -> Any:
     """Maximise, wrap the result, and give its warnings unless it is only one of many refits."""
     solution = estimator.solve(problem)
-    fit = kind(solution.estimate, estimator, problem.census.nobs, problem.census.omitted, solution)
+    fit = kind(solution.estimate, estimator, problem.data_summary.nobs, problem.data_summary.omitted, solution)
     for message, category in fit.cautions() if warns else ():
         warn(message, category)
     return fit

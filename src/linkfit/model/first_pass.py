@@ -1,4 +1,4 @@
-"""The first pass over rows that are not in memory: their census, and a sample that can stand in for them."""
+"""The first pass over rows that are not in memory: their summary, and a sample that can stand in for them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,60 +11,69 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.sampling import reduce_and_sample
 from linkfit.data.table import Table
 from linkfit.formula.transforms import State
-from linkfit.model.census import Census
+from linkfit.model.data_summary import DataSummary
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 
 _LIKENESS = 10  # the factor by which a sample's weights and spread may differ from those of all the rows
+_LEAST_VARIANCE = 1e-12  # relative to the mean square, below which a variance is rounding
 
 
-class Drawn(NamedTuple):
+class RowSample(NamedTuple):
+    """A random sample of the rows, from which a fit takes its start."""
+
     rows: Partitions[Rows]
     size: int
     total_weight: float  # of all the rows
 
 
 @dataclass(frozen=True)
-class Tally:
-    census: Census
+class WeightedSummary:
+    """A summary of some rows, with the sums that show whether a sample resembles them."""
+
+    data_summary: DataSummary
     weight: float
     powers: Array  # the weighted totals of a numeric outcome's columns, and of their squares
 
     @classmethod
-    def of(cls, rows: Rows) -> "Tally":
+    def of(cls, rows: Rows) -> "WeightedSummary":
         weights = np.ones(rows.count)
         for each in (rows.outcome.weights, rows.frequencies):
             weights *= 1.0 if each is None else each
         y = np.array(list(rows.outcome.columns.values()) or [weights * 0])
-        return cls(Census.of(rows), float(weights.sum()), np.einsum("pji,i->pj", np.array([y, y * y]), weights))
+        return cls(DataSummary.of(rows), float(weights.sum()), np.einsum("pji,i->pj", np.array([y, y * y]), weights))
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.census + other.census, self.weight + other.weight, self.powers + other.powers)
+    def __add__(self, other: "WeightedSummary") -> "WeightedSummary":
+        return WeightedSummary(
+            self.data_summary + other.data_summary, self.weight + other.weight, self.powers + other.powers
+        )
 
     def scales(self) -> Array:
         """The average weight, and the outcome's variances."""
         mean, square = self.powers / self.weight
-        return np.append(self.weight / self.census.rows, np.maximum(square - mean * mean, 1e-12 * square))
+        return np.append(
+            self.weight / self.data_summary.rows, np.maximum(square - mean * mean, _LEAST_VARIANCE * square)
+        )
 
-    def resembles(self, whole: "Tally") -> bool:
+    def resembles(self, whole: "WeightedSummary") -> bool:
         """A sample that missed the rare events or the few huge values would set the fit's tolerances wrongly."""
-        if not self.census.rows:
+        if not self.data_summary.rows:
             return False
-        own, wanted = self.scales(), whole.scales()
-        return bool(((own <= _LIKENESS * wanted) & (wanted <= _LIKENESS * own)).all())
+        ours, wanted = self.scales(), whole.scales()
+        return bool(((ours <= _LIKENESS * wanted) & (wanted <= _LIKENESS * ours)).all())
 
 
 def first_pass(
     spec: Specification, states: Mapping[str, State], tables: Partitions[Table]
-) -> tuple[Census, Drawn | None]:
-    whole, sample = reduce_and_sample(tables, partial(_tally, spec, states))
+) -> tuple[DataSummary, RowSample | None]:
+    whole, sample = reduce_and_sample(tables, partial(_summarized, spec, states))
     if sample is not None:
         rows = sample.map(partial(Rows, spec, states))
-        if (tally := rows.reduce(Tally.of)).resembles(whole):
-            return whole.census, Drawn(rows, tally.census.rows, whole.weight)
-    return whole.census, None
+        if (sampled := rows.reduce(WeightedSummary.of)).resembles(whole):
+            return whole.data_summary, RowSample(rows, sampled.data_summary.rows, whole.weight)
+    return whole.data_summary, None
 
 
-def _tally(spec: Specification, states: Mapping[str, State], table: Table) -> Tally:
-    return Tally.of(Rows(spec, states, table))
+def _summarized(spec: Specification, states: Mapping[str, State], table: Table) -> WeightedSummary:
+    return WeightedSummary.of(Rows(spec, states, table))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import linkfit.terms.autoregressive  # noqa: F401  (each penalty of a series makes itself known to formulas)
 from linkfit import limits
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 from linkfit.errors import FormulaError
 from linkfit.formula.terms import Bar, Formula, term_name
 from linkfit.model.predictors import Predictor, name_prefixes

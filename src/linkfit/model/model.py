@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.design.design import Batch, Design
@@ -17,7 +18,7 @@ from linkfit.families.categories import find_category
 from linkfit.formula.evaluation import LARGEST, Variable, stated_reference
 from linkfit.formula.terms import Formula, Term
 from linkfit.formula.transforms import State
-from linkfit.model.census import Census, Levels
+from linkfit.model.data_summary import DataSummary, Levels
 from linkfit.model.group_terms import list_groupings
 from linkfit.model.matching import in_sets
 from linkfit.model.parameter_table import ParameterTable
@@ -42,19 +43,21 @@ class Model:
     mean_sampling_weight: float = 1.0  # they are divided by it, so that their scale changes nothing
 
     @classmethod
-    def learn(cls, spec: Specification, states: Mapping[str, State], census: Census) -> "Model":
-        survey = census.survey(spec.outcome.text, spec.outcome.calls("cbind"), spec.roles.weights is not None)
+    def learn(cls, spec: Specification, states: Mapping[str, State], data_summary: DataSummary) -> "Model":
+        outcome = data_summary.outcome_summary(
+            spec.outcome.text, spec.outcome.calls("cbind"), spec.roles.weights is not None
+        )
         shapes: dict[str, Shape] = {}
-        for name, seen in census.variables.items():
+        for name, seen in data_summary.variables.items():
             shapes[name] = _reference_first(spec, name, seen) if isinstance(seen, Levels) else seen
-        groups = {name: tuple(seen.used) for name, seen in census.groups.items() if isinstance(seen, Levels)}
+        groups = {name: tuple(seen.used) for name, seen in data_summary.groups.items() if isinstance(seen, Levels)}
         return cls(
             spec,
-            spec.family.settled(survey),
+            spec.family.settled(outcome),
             states,
             shapes,
             groups,
-            mean_sampling_weight=census.population / census.nobs,
+            mean_sampling_weight=data_summary.population / data_summary.nobs,
         )
 
     def with_smooths(self, rows: Partitions[Rows]) -> "Model":

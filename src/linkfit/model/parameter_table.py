@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit import limits
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 from linkfit.design.assembly import is_huge
 from linkfit.design.crossed import FactorUse, crossed_factors
 from linkfit.errors import FormulaError, suggestion

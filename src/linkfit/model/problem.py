@@ -16,8 +16,8 @@ from linkfit.errors import DataError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import learn_states
 from linkfit.linalg.information import Information
-from linkfit.model.census import Census
-from linkfit.model.first_pass import Drawn, first_pass
+from linkfit.model.data_summary import DataSummary
+from linkfit.model.first_pass import RowSample, first_pass
 from linkfit.model.identification import Basis, Identified, identify
 from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.matching import SetLikelihood
@@ -51,11 +51,11 @@ class Problem:
     """A model, its rows, and which of its parameters those rows determine."""
 
     model: Model
-    census: Census
+    data_summary: DataSummary
     rows: Partitions[Rows]
     raw: Partitions[Batch]  # before any change of basis
     excluded: Array | None = None  # marks the coefficients that are held at 0, to fit a smaller model
-    drawn: Drawn | None = None  # a sample of rows that are not in memory
+    row_sample: RowSample | None = None  # a sample of rows that are not in memory
     inherited: Identified | None = None  # from an earlier fit, in place of what these rows would give
     pools_rows: ClassVar[bool] = False  # the Poisson form adds up the rows that have the same predictors
 
@@ -63,12 +63,16 @@ class Problem:
     def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
         states = learn_states(spec.nodes, tables, partial(row_counts, spec))
         rows = tables.map(partial(Rows, spec, states))
-        census, drawn = (
-            (rows.reduce(Census.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)
+        data_summary, row_sample = (
+            (rows.reduce(DataSummary.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)
         )
-        census.check(spec.outcome.text, rows)
-        model = Model.learn(spec, states, census).with_smooths(rows)
-        return cls(model, census, rows, rows.map(model.batch), drawn=drawn)
+        data_summary.check(spec.outcome.text, rows)
+        model = Model.learn(spec, states, data_summary).with_smooths(rows)
+        return cls(model, data_summary, rows, rows.map(model.batch), row_sample=row_sample)
+
+    @property
+    def census(self) -> DataSummary:  # TEMPORARY
+        return self.data_summary
 
     @property
     def family(self) -> Family:
@@ -89,7 +93,7 @@ class Problem:
 
     def remodelled(self, model: Model) -> "Problem":
         """Another model of the same rows and variables."""
-        return Problem(model, self.census, self.rows, self.rows.map(model.batch), drawn=self.drawn)
+        return Problem(model, self.data_summary, self.rows, self.rows.map(model.batch), row_sample=self.row_sample)
 
     def known_separation(self) -> KnownSeparation | None:
         """Without one, the engines search for any separation."""
@@ -134,19 +138,21 @@ class Problem:
         if not isinstance(self.raw, Whole):
             return self._stand_in and self._stand_in[0]
         wanted = max(_SAMPLE_ROWS, _ROWS_PER_PARAMETER * self.parameter_table.size)
-        if self.census.rows < 3 * wanted:
+        if self.data_summary.rows < 3 * wanted:
             return None
-        runs = np.random.default_rng(0).choice(self.census.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
+        runs = np.random.default_rng(0).choice(
+            self.data_summary.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False
+        )
         return Whole(self.raw.part.take((np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()))
 
     @cached_property
     def _stand_in(self) -> tuple[Partitions[Batch], Array] | None:
         """The rows drawn in the first pass if they are enough, and their estimate of the moments' totals."""
-        if self.drawn is None or self.drawn.size < _ROWS_PER_PARAMETER * self.parameter_table.size:
+        if self.row_sample is None or self.row_sample.size < _ROWS_PER_PARAMETER * self.parameter_table.size:
             return None
         try:
-            batches = self.drawn.rows.map(self.model.batch)
-            return batches, self._moment_totals(batches) * (self.census.rows / self.drawn.size)
+            batches = self.row_sample.rows.map(self.model.batch)
+            return batches, self._moment_totals(batches) * (self.data_summary.rows / self.row_sample.size)
         except DataError:  # a full pass meets the same fault, and knows where the row is
             return None
 
@@ -166,7 +172,7 @@ class Problem:
     @property
     def weight(self) -> float:
         """The exact total of the prior weights."""
-        return self.moments[0] if self.drawn is None else self.drawn.total_weight
+        return self.moments[0] if self.row_sample is None else self.row_sample.total_weight
 
     @cached_property
     def candidates(self) -> Array:

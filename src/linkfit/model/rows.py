@@ -1,8 +1,7 @@
 """The rows of one table that a model can use, with every variable computed and checked."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -16,38 +15,9 @@ from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.formula.syntax import Node, name_node
 from linkfit.formula.terms import term_name
 from linkfit.formula.transforms import State
+from linkfit.model.omissions import Omissions
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
-
-
-@dataclass
-class Omissions:
-    """The rows left out, and why."""
-
-    missing: int = 0
-    columns: Counter[str] = field(default_factory=Counter)  # rows with a missing value, by column
-    marks: Counter[tuple[str, str]] = field(default_factory=Counter)  # by column and the file's mark for it
-    unexposed: int = 0
-    weightless: int = 0
-    outside: int = 0  # the subset
-
-    def count_missing(self, table: Table, columns: Sequence[str], among: Array | None = None) -> Array | None:
-        """Record the rows that lack a value in these columns, and mark them. `among` gives the positions to look at."""
-        masks = zip(columns, table.each(table.missing, columns), strict=True)
-        found = {name: mask if among is None else mask[among] for name, mask in masks if mask is not None}
-        if not (found := {name: mask for name, mask in found.items() if mask.any()}):
-            return None
-        for name, mask in found.items():
-            self.columns[name] += int(np.count_nonzero(mask))
-            self.marks.update({(name, mark): n for mark, n in table.marks.get(name, {}).items()})
-        incomplete = reduce(np.logical_or, found.values())
-        self.missing += int(np.count_nonzero(incomplete))
-        return incomplete
-
-    def __add__(self, other: "Omissions") -> "Omissions":
-        return Omissions(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
 
 
 class Rows:

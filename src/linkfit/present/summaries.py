@@ -8,9 +8,8 @@ import pandas as pd
 
 from linkfit.data.labels import in_display_order
 from linkfit.errors import FitError, listing
-from linkfit.model.census import describe_omissions
+from linkfit.model.omissions import Omissions, describe_omissions
 from linkfit.model.parameter_table import spelled
-from linkfit.model.rows import Omissions
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult

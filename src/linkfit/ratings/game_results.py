@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.data.table import Table
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array

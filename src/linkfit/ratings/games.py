@@ -6,7 +6,7 @@ from typing import Self
 
 from linkfit.families.base import Auxiliary, Bound, Values
 from linkfit.families.categories import Categorical
-from linkfit.families.outcome import Form, Outcome, Survey
+from linkfit.families.outcome import Form, Outcome, OutcomeSummary
 from linkfit.numerics.covariances import dot
 from linkfit.numerics.expressions import Value, indicator, log, sqrt
 from linkfit.numerics.special import logsumexp, softplus
@@ -24,10 +24,10 @@ class Game(Categorical):
     separation_cure = "hierarchical=True"
     ratios = {"logit": "odds ratio"}
 
-    def settled(self, survey: Survey) -> Self:
-        draws = survey.counts[2:] if survey.counts else RESULTS[2:]
-        results = RESULTS if any(name in survey.labels for name in draws) else RESULTS[:2]
-        return replace(self, form=Form(results, bool(survey.counts)))
+    def settled(self, summary: OutcomeSummary) -> Self:
+        draws = summary.counts[2:] if summary.counts else RESULTS[2:]
+        results = RESULTS if any(name in summary.labels for name in draws) else RESULTS[:2]
+        return replace(self, form=Form(results, bool(summary.counts)))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         """Counts come in the order of RESULTS, whatever their columns are called."""

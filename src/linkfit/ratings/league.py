@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from linkfit.data.columns import Label
+from linkfit.data.labels import Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
 from linkfit.linalg.information import Information, Sparse
@@ -33,7 +33,7 @@ class League(Problem):
         """Anchored at the reference or, without one, at a player of the graph's choosing."""
         anchor = graph.anchor() if reference is None else players_of(problem.model).index(reference)
         held = np.arange(len(problem.parameter_table.names)) == anchor
-        parts = (problem.model, problem.census, problem.rows, problem.raw, held)
+        parts = (problem.model, problem.data_summary, problem.rows, problem.raw, held)
         return cls(*parts, graph=graph, anchor=anchor, centred=reference is None)
 
     @property

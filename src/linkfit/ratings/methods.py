@@ -12,8 +12,8 @@ from linkfit.errors import (
 from linkfit.inference.estimate import Estimate, Sampled
 from linkfit.inference.multilevel import MarginalLikelihood, Multilevel
 from linkfit.inference.solution import Estimator
+from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.ratings import abilities
 from linkfit.ratings.comparison_graph import ComparisonGraph
 from linkfit.ratings.fitted import PairedFit, PairedPosterior
@@ -68,6 +68,8 @@ def sample_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, op
 
     def posterior(sampled: Sampled, sampling: Any, *_: Any) -> PairedPosterior:
         sampled = abilities.anchored_draws(replace(sampled, model=problem.model), len(players), reference)
-        return PairedPosterior(sampled, sampling, problem.census.nobs, problem.census.omitted, problem, pairing=pairing)
+        return PairedPosterior(
+            sampled, sampling, problem.data_summary.nobs, problem.data_summary.omitted, problem, pairing=pairing
+        )
 
     return draw(posterior, short, Settings(**options))

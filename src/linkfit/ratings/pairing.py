@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data import text
-from linkfit.data.columns import Factor, Label, in_sorted_order
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label, in_sorted_order
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import Source
 from linkfit.data.table import Table, from_frame

@@ -13,7 +13,7 @@ from linkfit.results.long_tables import lengthened
 def result_counts(problem: Problem) -> Array:
     """(rows, results): each row's wins, losses and draws, times its weight and frequency."""
     *outcome, weights, frequencies = problem.raw.part.data
-    counts = np.zeros((problem.census.rows, len(RESULTS)))
+    counts = np.zeros((problem.data_summary.rows, len(RESULTS)))
     for column, count in zip(counts.T, problem.family.counts(outcome), strict=False):  # type: ignore[attr-defined]
         column[:] = count * weights * frequencies
     return counts

@@ -24,8 +24,9 @@ from linkfit.inference.prediction import PredictionOptions
 from linkfit.inference.variance_explained import VarianceShares, variance_shares
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
+from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions, Rows
+from linkfit.model.rows import Rows
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
 from linkfit.numerics.types import Array
@@ -252,7 +253,7 @@ class Result:
         """
         problem, rng = self.require_rows("simulate()"), generator(seed)
         check_choice("groups", groups := groups or self._simulated_groups, ("new", "conditional"))
-        check_count("n", n, problem.census.rows * self.model.outcome_columns)
+        check_count("n", n, problem.data_summary.rows * self.model.outcome_columns)
         draws = self.simulation_draws(n, rng)
         draws = simulation.with_new_groups(self.model.groupings, draws, rng) if groups == "new" else draws
         return joined([simulation.simulate(self.findings, draws, rng, rows) for rows in problem.rows])
@@ -273,7 +274,7 @@ class Result:
         problem = self.require_rows(purpose)
         if isinstance(problem.rows, Whole):
             return problem.rows.part
-        step = problem.census.rows // 100_000 + 1
+        step = problem.data_summary.rows // 100_000 + 1
         frame = stacked(list(problem.rows.map(partial(_sampled_frame, step))))
         return self.model.rows(open_data(frame).table(list(frame.columns)))
 

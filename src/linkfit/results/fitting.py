@@ -23,4 +23,4 @@ def solve(
     notes.check_curves(solution)
     for message, category in notes.cautions(solution):
         caution(message, category)
-    return kind(solution.estimate, estimator, problem.census.nobs, problem.census.omitted, solution)
+    return kind(solution.estimate, estimator, problem.data_summary.nobs, problem.data_summary.omitted, solution)

@@ -19,9 +19,9 @@ from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.margins.quantities import draws_table
 from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
+from linkfit.model.omissions import Omissions
 from linkfit.model.parameter_table import Name, name_index, spelled
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 from linkfit.results.base import threaded
@@ -269,7 +269,7 @@ class PosteriorResult(Margins):
     def pointwise_logliks(self, purpose: str) -> Array:
         """The log-likelihood of each row, as (draws, rows)."""
         problem, draws = self.require_rows(purpose), self.findings.values
-        check_count("draws (over all chains)", len(draws.parameters), problem.census.rows)
+        check_count("draws (over all chains)", len(draws.parameters), problem.data_summary.rows)
         parts = simulation.pointwise_logliks(self.findings, draws, self.some_rows(purpose), problem.likelihood)
         return np.concatenate([values for values, _ in parts]).T
 

@@ -115,7 +115,7 @@ def draw(
         common = (model, problem.identified.basis, space.estimated, None)
         sampled = Sampled(*common, values, settings.chains, smoothness, unseen=unseen_direction(problem))
         sampling = Sampling(settings.sampler, warmup, thin, priors, statistics_of(run.reports), settings.prior_only)
-        result = kind(sampled, sampling, problem.census.nobs, problem.census.omitted, problem)
+        result = kind(sampled, sampling, problem.data_summary.nobs, problem.data_summary.omitted, problem)
         # So few draws would fail the checks however well they were made.
         if result.converged or (settings.chains * settings.kept < 2 * LEAST_ESS and not result.diverges):
             break

@@ -12,7 +12,7 @@ from linkfit.errors import FitError
 from linkfit.fitted import Fit
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import Estimator, Solution
-from linkfit.model.rows import Omissions
+from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
 from linkfit.results.base import Result, threaded

@@ -121,7 +121,7 @@ class PenalizedSolution(SingleLevel):
         unsearched[penalized_positions(self.problem.model)] = False
         count = self.effective_parameters() + np.count_nonzero(unsearched)
         coefficients = count - np.count_nonzero(is_constant)
-        return round(count), residual_degrees(family, self.problem.census.nobs, count, coefficients)
+        return round(count), residual_degrees(family, self.problem.data_summary.nobs, count, coefficients)
 
     @cached_property
     def information(self) -> Any:

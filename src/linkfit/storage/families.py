@@ -7,7 +7,7 @@ from linkfit.errors import OptionError
 from linkfit.families import FAMILIES
 from linkfit.families.base import Family
 from linkfit.families.links import LINKS, Link, Robit
-from linkfit.families.outcome import Form, Survey
+from linkfit.families.outcome import Form, OutcomeSummary
 from linkfit.storage.archive import require
 from linkfit.storage.schema import FamilyRecord, OutcomeRecord
 
@@ -55,8 +55,8 @@ def with_outcome(family: Family, record: OutcomeRecord) -> Family:
     categories = tuple(record.categories)
     require(len(set(categories)) == len(categories), "a category is listed twice")
     if family.is_categorical:
-        survey = Survey("the outcome", labels=categories, declared=categories, ordered=True)
-        family = family.settled(survey)
+        summary = OutcomeSummary("the outcome", labels=categories, declared=categories, ordered=True)
+        family = family.settled(summary)
         require(family.form.categories == categories, "the categories do not suit the family")
     else:
         is_binary = family.is_binomial

@@ -16,8 +16,8 @@ from linkfit.inference.margins.columns import ColumnSummary, unsummarized
 from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import Estimator, Statistics
+from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.model.specification import Specification
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult

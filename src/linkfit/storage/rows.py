@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from linkfit.data.partitions import Whole
 from linkfit.data.table import from_frame, stacked
-from linkfit.model.census import Census
+from linkfit.model.data_summary import DataSummary
 from linkfit.model.problem import Problem
 from linkfit.results.base import Result
 from linkfit.storage.archive import Reader, Writer, require
@@ -22,9 +22,9 @@ def restore_problem(record: RowsRecord, arrays: Reader, result: Result) -> Probl
     """The model is the saved one: nothing is learned from the rows again."""
     model = result.model
     rows = Whole(model.rows(from_frame(restore_frame(record, arrays), model.spec.columns())))
-    census = replace(Census.of(rows.part), omitted=result.omitted)
-    require(int(census.nobs) == result.nobs, "its rows are not as many as were fitted")
+    data_summary = replace(DataSummary.of(rows.part), omitted=result.omitted)
+    require(int(data_summary.nobs) == result.nobs, "its rows are not as many as were fitted")
     for name, factor in rows.part.groups.items():
         require(set(factor.used()) == set(model.group_levels[name]), f"its rows are not in the groups of {name}")
-    model = replace(model, mean_sampling_weight=census.population / census.nobs)
-    return Problem(model, census, rows, rows.map(model.batch))
+    model = replace(model, mean_sampling_weight=data_summary.population / data_summary.nobs)
+    return Problem(model, data_summary, rows, rows.map(model.batch))

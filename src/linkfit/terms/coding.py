@@ -10,7 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.design.matrix import Piece
 from linkfit.errors import FormulaError
 from linkfit.formula.evaluation import Variable, stated_reference

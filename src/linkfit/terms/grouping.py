@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.data.text import Spellings
 from linkfit.design.matrix import Column, Matrix, Picker, Piece
 from linkfit.errors import DataError

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.data.text import Spellings
 from linkfit.errors import DataError
 from linkfit.formula.evaluation import Variable

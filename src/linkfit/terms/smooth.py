@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.data.columns import Factor, Label
+from linkfit.data.columns import Factor
+from linkfit.data.labels import Label
 from linkfit.design.matrix import Piece
 from linkfit.formula.evaluation import Variable
 from linkfit.formula.smooths import SmoothCall

@@ -123,14 +123,16 @@ class Columnar:
         for part in self.parts:
             if name not in part.names:
                 raise DataError(f"{part.name} has no column {name!r}, which {holder.name} has. Give files that match.")
-            own = _usable(part.type_of(name))
-            if strict and (pa.types.is_nested(own) or pa.types.is_binary(own) or pa.types.is_large_binary(own)):
-                raise DataError(f"Column {name!r} of {part.name} holds {own}, not numbers or text. Leave it out.")
+            stored = _usable(part.type_of(name))
+            if strict and (
+                pa.types.is_nested(stored) or pa.types.is_binary(stored) or pa.types.is_large_binary(stored)
+            ):
+                raise DataError(f"Column {name!r} of {part.name} holds {stored}, not numbers or text. Leave it out.")
             try:
-                common = _widened(common, own)
+                common = _widened(common, stored)
             except pa.ArrowException:
                 raise DataError(
-                    f"Column {name!r} holds {own} in {part.name}, but {common} in the files before it. "
+                    f"Column {name!r} holds {stored} in {part.name}, but {common} in the files before it. "
                     "Write them with one type."
                 ) from None
         return pa.float64() if pa.types.is_null(common) else common

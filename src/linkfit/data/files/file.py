@@ -14,7 +14,7 @@ import pandas as pd
 from linkfit.data.columns import as_factor, from_series
 from linkfit.data.files.delimited import Delimited
 from linkfit.data.files.labelled import Labelled, Spss, Stata
-from linkfit.data.files.reader import Loaded, Reader, ReadOptions, Request, reading
+from linkfit.data.files.reader import FormatReader, Loaded, ReadOptions, Request, reading
 from linkfit.data.files.records import JsonRecords
 from linkfit.data.files.text import TextReader
 from linkfit.data.files.textfile import TextFile
@@ -106,7 +106,7 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1" and not path.name.endswith((".tmp", ".bak", "~"))
 
 
-def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions) -> Reader:
+def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions) -> FormatReader:
     path, suffix = paths[0].absolute(), paths[0].suffix.lower()
     if suffix in _WORKBOOKS:
         from linkfit.data.files.workbook import open_workbook
@@ -126,7 +126,7 @@ def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions)
     return _open_text(path if path.is_file() else path.read_bytes(), name, options)
 
 
-def _open_text(content: Path | bytes, name: str, options: ReadOptions) -> Reader:
+def _open_text(content: Path | bytes, name: str, options: ReadOptions) -> FormatReader:
     return TextReader(Delimited(*TextFile(name, content, options.encoding).delimited(options.delimiter)), options)
 
 

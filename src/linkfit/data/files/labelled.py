@@ -80,6 +80,8 @@ class Labelled(ABC):
 
 
 class Stata(Labelled):
+    """Read by pandas."""
+
     kind = "a Stata file"
 
     def _header(self) -> list[str]:
@@ -101,6 +103,8 @@ class Stata(Labelled):
 
 
 class Spss(Labelled):
+    """Read by pyreadstat."""
+
     kind = "an SPSS file"
 
     def _header(self) -> list[str]:

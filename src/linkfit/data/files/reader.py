@@ -80,7 +80,7 @@ def _shifted(locate: Callable[[int], str], start: int, row: int) -> str:
     return locate(start + row)
 
 
-class Reader(Protocol):
+class FormatReader(Protocol):
     """One format's reader."""
 
     names: list[str]

@@ -24,7 +24,7 @@ from linkfit.data.files.cells import (
 )
 from linkfit.data.files.delimited import Delimited
 from linkfit.data.files.reader import Column, Loaded, Marks, ReadOptions, Request, reading, without
-from linkfit.data.files.totals import Totals
+from linkfit.data.files.totals import RunningTotals
 from linkfit.errors import DataError, listing
 from linkfit.numerics.threads import in_waves
 
@@ -41,8 +41,10 @@ class _Converted(NamedTuple):
 
 
 class _Block(NamedTuple):
+    """The wanted columns of one run of rows."""
+
     columns: dict[int, _Converted]
-    totals: Totals
+    totals: RunningTotals
 
 
 class TextReader:
@@ -114,9 +116,11 @@ class TextReader:
                 at: self._converted(at, table[str(self.positions[at])], possible[at], notation, at in labels, run)
                 for at, notation in notations.items()
             }
-            return _Block(columns, Totals.of(table[0], {self.names[at]: each.values for at, each in columns.items()}))
+            return _Block(
+                columns, RunningTotals.of(table[0], {self.names[at]: each.values for at, each in columns.items()})
+            )
 
-        totals = Totals()
+        totals = RunningTotals()
         with reading(self.name, "a table in text"):
             for block in in_waves(read, enumerate(self.cells.file.runs())):
                 self._fitting |= {at: self._fitting[at] & each.fitting for at, each in block.columns.items()}

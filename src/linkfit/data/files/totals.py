@@ -19,7 +19,7 @@ _TERMS_ALONE, _TERMS_TOGETHER = 4, 2
 
 
 @dataclass(frozen=True)
-class Totals:
+class RunningTotals:
     """What a run of rows says of that. Each numeric column has its sum, sum of squares, first value and last."""
 
     rows: int = 0
@@ -28,7 +28,7 @@ class Totals:
     columns: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, labels: Cells, columns: Mapping[str, Cells]) -> "Totals":
+    def of(cls, labels: Cells, columns: Mapping[str, Cells]) -> "RunningTotals":
         if not len(labels):
             return cls()
         numeric = {
@@ -37,12 +37,12 @@ class Totals:
         labelled = labels.type != pa.float64() and pc.sum(pc.match_substring_regex(labels, _LABEL)).as_py()
         return cls(len(labels), labelled or 0, str(labels[-1]).strip(), {name: _sums(x) for name, x in numeric.items()})
 
-    def __add__(self, later: "Totals") -> "Totals":
+    def __add__(self, later: "RunningTotals") -> "RunningTotals":
         if not (self.rows and later.rows):
             return self if self.rows else later
         pairs = ((name, sums, later.columns[name]) for name, sums in self.columns.items() if name in later.columns)
         columns = {name: np.array([*(a[:2] + b[:2]), a[2], b[3]]) for name, a, b in pairs}
-        return Totals(self.rows + later.rows, self.labelled + later.labelled, later.last_label, columns)
+        return RunningTotals(self.rows + later.rows, self.labelled + later.labelled, later.last_label, columns)
 
     def check(self, locate: Callable[[int], str]) -> None:
         advice = "and would count as an observation. Delete it, or move it among the others if it is one."

@@ -78,7 +78,7 @@ def _first_explained(columns: Sequence[Column]) -> int | None:
 
 def check_factors(problem: Problem, groups: Sequence[Grouped]) -> None:
     """Refuse an effect for each row where the family has a spread of its own, and one factor under two names."""
-    family, rows = problem.family, problem.census.nobs
+    family, rows = problem.family, problem.data_summary.nobs
     has_own_spread = any(parameter.kind != "coefficient" for parameter in family.auxiliary)
     one_trial = family.has_trials and not family.form.counts
     # The links between a series' levels tell it apart from anything independent.
@@ -118,7 +118,7 @@ def check_spreads(problem: Problem, marginal: Marginal, fixed: Array, stacks: Se
         directions[f] = halves + halves.swapaxes(1, 2)
     if sum(map(len, directions.values())) + _has_scale(family) < 2:
         return
-    gram = _inner_products(marginal, stacks or _neutral_stacks(marginal, fixed), directions, problem.census.nobs)
+    gram = _inner_products(marginal, stacks or _neutral_stacks(marginal, fixed), directions, problem.data_summary.nobs)
     gram = gram if _has_scale(family) else gram[:-1, :-1]
     sizes = np.sqrt(abs(gram.diagonal()))
     sizes = np.where(sizes > np.sqrt(_DEPENDENT) * sizes.max(), sizes, sizes.max() or 1.0)

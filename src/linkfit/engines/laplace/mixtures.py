@@ -25,7 +25,7 @@ def highest_mixture(
     """`best`, or a higher climb. If that has no structural zeros, its search holds their coefficients."""
     size, mode = problem.parameter_table.size, marginal.value_and_mode(best[0].parameters)[1]
     some = some_rows(problem, Whole(marginal.conditional(mode)))
-    share = sum(batch.design.rows for batch in some) / problem.census.rows
+    share = sum(batch.design.rows for batch in some) / problem.data_summary.rows
     conditional = replace(search, free=search.free[:size])
 
     def merit(ascent: Ascent) -> float:
@@ -38,7 +38,7 @@ def highest_mixture(
         parameters[constants] = start[constants]  # given the modes, a spread is too small
         free = np.append(rival.free, search.free[size:])
         if (rival.free != conditional.free).any():  # without structural zeros, their group effects do nothing
-            idle = size + np.flatnonzero(abs(marginal(parameters)[1][size:]) < _IDLE * problem.census.nobs)
+            idle = size + np.flatnonzero(abs(marginal(parameters)[1][size:]) < _IDLE * problem.data_summary.nobs)
             parameters[idle], free[idle] = 0.0, False
         try:
             found = climb(problem, marginal, parameters, replace(search, free=free))

@@ -177,7 +177,7 @@ class _Defaults:
     """Weakly informative: a predictor's typical change may move the linear predictor by a few of its own units."""
 
     def __init__(self, problem: Problem):
-        self.problem, self.batch, self.rows = problem, problem.raw.part, problem.census.nobs
+        self.problem, self.batch, self.rows = problem, problem.raw.part, problem.data_summary.nobs
         self.frequencies = self.batch.frequencies
         identified, solution = problem.identified, problem.identified.solution
         if problem.likelihood.repeated:

@@ -23,7 +23,7 @@ class UnobservedProblem(Problem):
                     f"prior_only=True cannot draw from the flat prior of {each.name!r}, which is no distribution. "
                     "Use the default priors, or proper ones such as lf.Normal."
                 )
-        return cls(problem.model, problem.census, problem.rows, problem.raw, problem.excluded)
+        return cls(problem.model, problem.data_summary, problem.rows, problem.raw, problem.excluded)
 
     @cached_property
     def likelihood(self) -> Likelihood:

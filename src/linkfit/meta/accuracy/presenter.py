@@ -16,7 +16,7 @@ from linkfit.meta.panels import SummaryRoc
 from linkfit.meta.presenter import SAMPLER_PLOTS, SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
 from linkfit.meta.sections import counted
-from linkfit.model.census import describe_omissions
+from linkfit.model.omissions import describe_omissions
 from linkfit.numerics.types import Array
 from linkfit.present import wording
 from linkfit.present.canvas import Panel, shown

@@ -15,7 +15,7 @@ from linkfit.meta.panels import NetworkGraph
 from linkfit.meta.presenter import EVERY, SAMPLER_PLOTS, SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
 from linkfit.meta.sections import as_text, counted, p_equals
-from linkfit.model.census import describe_omissions
+from linkfit.model.omissions import describe_omissions
 from linkfit.present import wording
 from linkfit.present.canvas import Panel, shown
 from linkfit.present.figures.catalogue import PlotKind

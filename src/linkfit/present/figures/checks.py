@@ -116,7 +116,7 @@ def calibration(result: Result, bins: int = 10) -> list[Panel]:
 
 def leverage(result: Any, labels: bool = True) -> list[Panel]:
     """The most extreme rows are all drawn, and the crowd is thinned. Without `labels`, rows go by position."""
-    table, total = _influence(result, labels).set_axis(["x", "y"], axis=1), result.problem.census.rows
+    table, total = _influence(result, labels).set_axis(["x", "y"], axis=1), result.problem.data_summary.rows
     drawn = table.iloc[_extremes_and_some([table["x"].to_numpy(), table["y"].to_numpy()], 500)]
     return [
         Points(

@@ -170,7 +170,7 @@ def _influence(fit: Any) -> Iterator[Check]:
 
 def _leave_one_out(posterior: Any) -> Check:
     name = "Leave-one-out"
-    if posterior.problem.census.rows > _LOO_ROWS:
+    if posterior.problem.data_summary.rows > _LOO_ROWS:
         return Check(name, "note", "Not computed, as that sets every row beside every draw.", "Run loo().")
     try:
         loo = posterior.loo()
@@ -195,7 +195,7 @@ def _parallel_slopes(fit: Any) -> Iterator[Check]:
         or not model.parameter_table.slopes.any()
     ):
         return
-    if fit.problem.census.rows > _REFITTED_ROWS:
+    if fit.problem.data_summary.rows > _REFITTED_ROWS:
         yield Check(name, "note", "Not tested, as that refits the model many times.", "Run proportional_odds().")
         return
     try:

@@ -12,11 +12,12 @@ from linkfit.data import text
 from linkfit.data.columns import Factor
 from linkfit.data.labels import Label, in_sorted_order, of_one_kind, united
 from linkfit.data.partitions import Partitions
-from linkfit.errors import DataError, listing
-from linkfit.families.outcome import Survey
+from linkfit.errors import DataError
+from linkfit.families.outcome import OutcomeSummary
 from linkfit.formula.evaluation import LARGEST, Variable, stated_reference
 from linkfit.formula.syntax import quoted
-from linkfit.model.rows import Omissions, Rows
+from linkfit.model.omissions import Omissions, describe_omissions
+from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
 
@@ -64,29 +65,31 @@ class Levels:
 
 
 # A factor's levels, or a basis's number of columns (0 for plain numbers).
-Seen = Levels | int
+VariableSummary = Levels | int
 
 
 @dataclass
-class Census:
+class DataSummary:
+    """What some rows hold. The summaries of two partitions add up to that of both."""
+
     rows: int
     nobs: float
     omitted: Omissions
-    variables: dict[str, Seen]
-    groups: dict[str, Seen]
-    special: dict[str, Seen]  # the "outcome", and by their roles the clusters and strata
-    binary: bool
+    variables: dict[str, VariableSummary]
+    groups: dict[str, VariableSummary]
+    by_role: dict[str, VariableSummary]  # the "outcome", and by their roles the clusters and strata
+    binary: bool  # an outcome that might have been proportions is all 0 and 1
     population: float  # `nobs`, with each row counted by its sampling weight
 
     @classmethod
-    def of(cls, rows: Rows) -> "Census":
+    def of(cls, rows: Rows) -> "DataSummary":
         outcome = rows.outcome
-        special = {"outcome": 0 if outcome.labels is None else _seen(outcome.labels)}
+        by_role = {"outcome": 0 if outcome.labels is None else _summary_of(outcome.labels)}
         if len(outcome.columns) > 1:
             occurring = [name for name, column in outcome.columns.items() if column.any()]
-            special["outcome"] = Levels(occurring, (list(outcome.columns),))
-        special |= {role: _seen(factor) for role, factor in rows.identifiers.items()}
-        variables = dict(zip(rows.variables, rows.table.each(_seen, list(rows.variables.values())), strict=True))
+            by_role["outcome"] = Levels(occurring, (list(outcome.columns),))
+        by_role |= {role: _summary_of(factor) for role, factor in rows.identifiers.items()}
+        variables = dict(zip(rows.variables, rows.table.each(_summary_of, list(rows.variables.values())), strict=True))
         for name, values in rows.variables.items():
             if isinstance(values, Factor) and stated_reference(rows.spec.variables[name]) == LARGEST:
                 variables[name] = Levels.of(values, rows.sizes())
@@ -95,37 +98,40 @@ class Census:
             rows.count if rows.frequencies is None else float(rows.frequencies.sum()),
             rows.omitted,
             variables,
-            {name: _seen(factor) for name, factor in rows.groups.items()},
-            special,
+            {name: _summary_of(factor) for name, factor in rows.groups.items()},
+            by_role,
             rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
             rows.count if (multiples := rows.multiples) is None else float(multiples.sum()),
         )
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "DataSummary") -> "DataSummary":
         # A partition with no rows left cannot tell text from numbers.
         first, second = (self if self.rows else other), (other if other.rows else self)
-        parts = ((first.variables, second.variables), (first.groups, second.groups), (first.special, second.special))
-        variables, groups, special = ({name: _merged(name, a[name], b[name]) for name in a} for a, b in parts)
+        parts = ((first.variables, second.variables), (first.groups, second.groups), (first.by_role, second.by_role))
+        variables, groups, by_role = ({name: _merged(name, a[name], b[name]) for name in a} for a, b in parts)
         counts = (self.rows + other.rows, self.nobs + other.nobs, self.omitted + other.omitted)
         binary, population = first.binary and second.binary, self.population + other.population
-        return Census(*counts, variables, groups, special, binary, population)
+        return DataSummary(*counts, variables, groups, by_role, binary, population)
 
-    def survey(self, name: str, counts: bool, weighted: bool) -> Survey:
-        seen = self.special["outcome"]
+    def outcome_summary(self, name: str, counts: bool, weighted: bool) -> OutcomeSummary:
+        seen = self.by_role["outcome"]
         if isinstance(seen, int):
-            return Survey(name, binary=self.binary, weighted=weighted)
+            return OutcomeSummary(name, binary=self.binary, weighted=weighted)
         declared = tuple(seen.declared or ())
-        return Survey(name, declared if counts else (), tuple(seen.used), declared, seen.ordered, weighted=weighted)
+        return OutcomeSummary(
+            name, declared if counts else (), tuple(seen.used), declared, seen.ordered, weighted=weighted
+        )
 
     def check(self, outcome: str, rows: Partitions[Rows]) -> None:
+        """Refuse empty data, and text that was meant as numbers, dates or fewer levels."""
         if not self.rows:
             raise DataError(
                 f"No rows are left to fit. {' '.join(describe_omissions(self.omitted)) or 'The data are empty.'}"
             )
-        for name, seen in [*self.variables.items(), (outcome, self.special["outcome"])]:
+        for name, seen in [*self.variables.items(), (outcome, self.by_role["outcome"])]:
             if isinstance(seen, Levels) and seen.text:
                 _check_text(name, seen.used, rows)
-        identifiers = [(_option_of(role), seen) for role, seen in self.special.items() if role != "outcome"]
+        identifiers = [(_option_of(role), seen) for role, seen in self.by_role.items() if role != "outcome"]
         for name, seen in [*self.groups.items(), *identifiers]:
             if isinstance(seen, Levels) and seen.text:
                 _check_spelling(name, seen.used, rows, "If they really differ, make the column categorical.")
@@ -136,11 +142,11 @@ def _option_of(role: str) -> str:
     return "the second cluster=" if role == "second_cluster" else f"{role}="
 
 
-def _seen(variable: Variable) -> Seen:
+def _summary_of(variable: Variable) -> VariableSummary:
     return Levels.of(variable) if isinstance(variable, Factor) else len(variable) if variable.ndim == 2 else 0
 
 
-def _merged(name: str, first: Seen, second: Seen) -> Seen:
+def _merged(name: str, first: VariableSummary, second: VariableSummary) -> VariableSummary:
     if isinstance(first, Levels) and isinstance(second, Levels):
         return first.merged(second)
     if first != second:
@@ -185,6 +191,8 @@ def _check_spelling(name: str, levels: Sequence[str], rows: Partitions[Rows], wa
 
 
 def _find(name: str, level: str, parts: Partitions[Rows]) -> str:
+    """Where a level first occurs."""
+
     def first_place(rows: Rows) -> str:
         identifiers = {_option_of(role): factor for role, factor in rows.identifiers.items()}
         factor = {**identifiers, **rows.groups, **rows.variables}.get(name, rows.outcome.labels)
@@ -193,21 +201,3 @@ def _find(name: str, level: str, parts: Partitions[Rows]) -> str:
         return rows.locate(int(np.argmax(factor.codes == factor.levels.index(level))))
 
     return parts.reduce(first_place, lambda found, later: found or later)
-
-
-def describe_omissions(omitted: Omissions) -> list[str]:
-    def rows(count: int) -> str:
-        return "1 row was" if count == 1 else f"{count:,} rows were"
-
-    def column(name: str) -> str:
-        marks = [mark for owner, mark in omitted.marks if owner == name]
-        return f"{omitted.columns[name]:,} in {name!r}" + (f" (marked {listing(marks)})" if marks else "")
-
-    columns = [column(name) for name, _ in omitted.columns.most_common(8)] + ["..."] * (len(omitted.columns) > 8)
-    sentences = {
-        f"{rows(omitted.outside)} outside the subset.": omitted.outside,
-        f"{rows(omitted.missing)} left out for missing values: {', '.join(columns)}.": omitted.missing,
-        f"{rows(omitted.unexposed)} left out for having no exposure and no events.": omitted.unexposed,
-        f"{rows(omitted.weightless)} left out for having no weight or no trials.": omitted.weightless,
-    }
-    return [sentence for sentence, count in sentences.items() if count]

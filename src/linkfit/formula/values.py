@@ -15,7 +15,7 @@ _BINS = 2**14
 Values = tuple[Array, Array | None]
 
 
-class Sample:
+class VariableValues:
     """The values of one variable, from which a transform learns."""
 
     def __init__(self, parts: Partitions[Values]):
@@ -37,8 +37,8 @@ class Sample:
         ends = self.parts.reduce(lambda part: [part[0].max(initial=-np.inf), -part[0].min(initial=np.inf)], np.maximum)
         return -float(ends[1]), float(ends[0])
 
-    def between(self, low: float, high: float) -> "Sample":
-        return Sample(self.parts.map(partial(_between, low, high)))
+    def between(self, low: float, high: float) -> "VariableValues":
+        return VariableValues(self.parts.map(partial(_between, low, high)))
 
     def quantiles(self, probabilities: Array) -> Array:
         """R's default (type 7) quantiles."""
