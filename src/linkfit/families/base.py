@@ -221,6 +221,10 @@ class Family(GlmConventions, Wording):
         """`loglik` for a row with a prior weight."""
         return weight * self.loglik(y, eta)
 
+    def observations(self, y: Values) -> Sequence[tuple[Value, Values]]:
+        """What a sandwich takes as independent in a row: each outcome, with how often it occurred."""
+        return [(1.0, y)]
+
     def moments(self, y: Values) -> Values:
         """The functions of the outcome whose averages `guess` needs."""
         return y

@@ -1,10 +1,10 @@
 """Expand a parsed formula into its terms, by R's rules."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from linkfit import limits
 from linkfit.errors import FormulaError, OptionError, suggestion
@@ -46,6 +46,7 @@ class Bar(NamedTuple):
     correlated: bool
     series: SeriesCall | None = None  # then the last variable of `group` is the time
     spread_names: tuple[str, ...] = ()  # for a term that is built in code: its sds, and then its correlations
+    builder: Callable[..., Any] | None = None  # for one with a penalty of its own: remakes its `Grouping`
 
 
 @dataclass(frozen=True, eq=False)

@@ -79,7 +79,19 @@ class LinearPredictors:
         else:
             linear = LinearMap(fixed_blocks(design) + self._group_blocks, dict(enumerate(design.offsets)))
         found = linear(draws)
+        if len(draws.parameters) > 1 and self._has_unknown_rivals:
+            noise = np.random.default_rng(0).standard_normal((len(draws.parameters), 1))
+            found[0] = found[0] + noise * np.sqrt(self.unknown_variance(draws, 0))
         return [np.atleast_2d(found.get(m, 0.0)) for m in range(self.response.size)]
+
+    @cached_property
+    def _has_unknown_rivals(self) -> bool:
+        """Whether some rows set effects against each other that were not estimated, such as a newcomer's ability.
+
+        Such a row is about those very effects, and not about a typical group, so their variance is part of its doubt.
+        """
+        signed = [(group.codes, group.against) for group in self.grouped if group.against is not None]
+        return self.groups == "conditional" and any(codes.min(initial=0) < 0 for both in signed for codes in both)
 
     def eta(self, draws: Draws) -> list[Value]:
         return self.inputs(draws)[: len(self.family.parameters)]
@@ -124,6 +136,8 @@ class LinearPredictors:
                 found = covariances(self.estimate, self.groups, self._gradients[first], self._gradients[second])
             else:
                 found = self.estimate.covariance.between(self.design, first, second)
+            if key == (0, 0) and self._has_unknown_rivals:
+                found = found + np.ravel(self.unknown_variance(self.findings.draws(), 0))
             self._covariances[key] = found
         return self._covariances[key]
 

@@ -29,7 +29,8 @@ def list_groupings(
     for factor, factor_levels in levels.items():
         bars = [(bar, formula) for formula in users for bar in formula.bars if term_name(bar.group) == factor]
         if plain := [(bar, formula, users[formula]) for bar, formula in bars if bar.series is None]:
-            groupings.append(_grouping(factor, tuple(factor_levels), plain, shapes))
+            grouping, builder = _grouping(factor, tuple(factor_levels), plain, shapes), plain[0][0].builder
+            groupings.append(grouping if builder is None else builder(grouping))
         for bar, formula in bars:
             if (call := bar.series) is not None:
                 for j, prefix in users[formula].items():

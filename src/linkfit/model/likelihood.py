@@ -145,9 +145,12 @@ class Likelihood:
     @kernel(extra=lambda *_: 1)
     def score_products(self, row: Row) -> Outputs:
         """The meat of a sandwich, with each row scaled by the extra column."""
-        scores = self.slopes(row, self.value(row._replace(frequency=1.0)), self.inferred)
-        scale = row.frequency * row.extra[0]
-        return Outputs(matrix={(j, k): scale * scores[j] * scores[k] for j, k in pairs(self.inferred)})
+        products: Pairs = dict.fromkeys(pairs(self.inferred), 0.0)
+        for count, y in self.family.observations(row.y):
+            scores = self.slopes(row, self.value(row._replace(y=y, frequency=1.0)), self.inferred)
+            scale = count * row.frequency * row.extra[0]
+            products = {(j, k): value + scale * scores[j] * scores[k] for (j, k), value in products.items()}
+        return Outputs(matrix=products)
 
     def pointwise(self, row: Row) -> Value:
         """The whole log-likelihood of one occurrence of the row."""

@@ -57,6 +57,7 @@ class Grouped(NamedTuple):
     penalty: Penalty
     against: Array | None = None  # a second code, whose effects are subtracted
     neighbours: Neighbours | None = None  # only if linked levels have rows between or beyond them
+    against_neighbours: Neighbours | None = None
 
     @property
     def blocks(self) -> tuple[int, ...]:  # TEMPORARY
@@ -68,6 +69,7 @@ class Grouped(NamedTuple):
             values=[pick(values) for values in self.values],
             against=pick(self.against),
             neighbours=self.neighbours and self.neighbours.take(pick.rows),
+            against_neighbours=self.against_neighbours and self.against_neighbours.take(pick.rows),
         )
 
     def whitened(self) -> tuple["Grouped", Array]:
@@ -75,15 +77,19 @@ class Grouped(NamedTuple):
         penalty, values, change = self.penalty.whitened(self.values)
         return self._replace(values=values, penalty=penalty), change
 
+    def _signed_codes(self) -> list[tuple[float, Array, Neighbours | None]]:
+        first = (1.0, self.codes, self.neighbours)
+        return [first] if self.against is None else [first, (-1.0, self.against, self.against_neighbours)]
+
     def sides(self, spreads: Array) -> list[tuple[Array, Value]]:
         """Codes, and the weight with which each row takes the effects there. A negative code has no weight."""
-        sides: list[tuple[Array, Value]] = [(self.codes, 1.0 * (self.codes >= 0))]
-        if self.against is not None:
-            sides.append((self.against, -1.0 * (self.against >= 0)))
-        if self.neighbours is not None and isinstance(self.penalty, Markov):
-            earlier, later, _ = self.neighbours.bridge(self.penalty, spreads)
-            is_new = self.codes < 0
-            sides += [(self.neighbours.before, earlier * is_new), (self.neighbours.after, later * is_new)]
+        sides: list[tuple[Array, Value]] = []
+        for sign, codes, neighbours in self._signed_codes():
+            sides.append((codes, sign * (codes >= 0)))
+            if neighbours is not None and isinstance(self.penalty, Markov):
+                earlier, later, _ = neighbours.bridge(self.penalty, spreads)
+                of_new = sign * (codes < 0)
+                sides += [(neighbours.before, earlier * of_new), (neighbours.after, later * of_new)]
         return sides
 
     def times(self, effects: Array, spreads: Array) -> list[tuple[int, Array]]:
@@ -107,16 +113,17 @@ class Grouped(NamedTuple):
 
     def unknown_share(self, spreads: Array, everywhere: bool) -> Value:
         """The multiple of ΛΛ' that is the covariance of a row's effects given the fitted ones, or else given none."""
-        sides = [self.codes] if self.against is None else [self.codes, self.against]
+        return sum([self._unknown_share(spreads, everywhere, *side[1:]) for side in self._signed_codes()], 0.0)
+
+    def _unknown_share(self, spreads: Array, everywhere: bool, codes: Array, neighbours: Neighbours | None) -> Value:
         if not isinstance(penalty := self.penalty, Markov):
-            return sum([1.0 if everywhere else codes < 0 for codes in sides], 0.0)
-        neighbours = self.neighbours or Neighbours.none(len(self.codes))
+            return 1.0 if everywhere else codes < 0
+        neighbours = neighbours or Neighbours.none(len(codes))
         if not everywhere:
-            return neighbours.bridge(penalty, spreads)[2] * sum([codes < 0 for codes in sides], 0.0)
+            return neighbours.bridge(penalty, spreads)[2] * (codes < 0)
         variances = penalty.variances(spreads)
         carried, noise = penalty.transitions(spreads, neighbours.before >= 0, neighbours.since)
-        of_new = carried**2 * variances[:, neighbours.before] + noise**2
-        return sum([np.where(codes < 0, of_new, variances[:, codes]) for codes in sides], 0.0)
+        return np.where(codes < 0, carried**2 * variances[:, neighbours.before] + noise**2, variances[:, codes])
 
 
 def group_matrices(groups: Sequence[Grouped], rows: int, predictors: Sequence[int]) -> tuple[list[Matrix], list[Array]]:

@@ -46,7 +46,7 @@ class Series(Grouping):
     @classmethod
     def of(cls, function: str, name: str, label: str, factor: str, levels: Sequence[Label], predictor: int) -> "Series":
         kind: type[SeriesPenalty] = SERIES[function]
-        series, times = _split(levels, name, kind.whole_times)
+        series, times = split_levels(levels, name, kind.whole_times)
         links = Links.along(pd.factorize(series)[0], times)
         if not links.follows.any():
             raise DataError(
@@ -59,13 +59,15 @@ class Series(Grouping):
         codes = np.full(rows, -1, np.int32) if factor is None else factor.recoded(self.levels).codes
         neighbours = None
         if codes.min(initial=0) < 0:
-            neighbours = Neighbours.none(rows) if factor is None else self._neighbours(factor.levels).take(factor.codes)
+            if factor is not None and isinstance(self.penalty, SeriesPenalty):
+                split_levels(factor.levels, self.name, self.penalty.whole_times)  # refuses a time that cannot be
+            neighbours = Neighbours.none(rows) if factor is None else self.neighbours(factor.levels).take(factor.codes)
         return Grouped(codes, len(self.levels), self.predictors, [1.0], self.penalty, None, neighbours)
 
-    def _neighbours(self, levels: Sequence[Label]) -> Neighbours:
+    def neighbours(self, levels: Sequence[Label]) -> Neighbours:
         """For each of these, the fitted levels of its series that come just before and just after it."""
-        assert isinstance(self.penalty, SeriesPenalty)
-        series, times = _split(levels, self.name, self.penalty.whole_times)
+        assert isinstance(self.penalty, Markov)
+        series, times = split_levels(levels, self.name, False)
         codes = pd.factorize(np.concatenate([self.series, series]))[0]
         known, wanted, order = codes[: len(self.series)], codes[len(self.series) :], self.penalty.links.order
         # Complex numbers sort by their real part first, as the links' order does by series.
@@ -79,7 +81,7 @@ class Series(Grouping):
         return Neighbours(*found)
 
     def check_new(self, given: Factor, is_new: Array, locate: Callable[[int], str]) -> None:
-        series = _split(given.levels, self.name, False)[0]
+        series = split_levels(given.levels, self.name, False)[0]
         is_unknown = np.array([label not in self._known_series for label in series])
         refuse_twins(self.name, self._spellings, series, given.codes, is_new & is_unknown[given.codes], locate)
 
@@ -92,7 +94,7 @@ class Series(Grouping):
         return Spellings(list(self._known_series))
 
 
-def _split(levels: Sequence[Label], name: str, whole: bool) -> tuple[Array, Array]:
+def split_levels(levels: Sequence[Label], name: str, whole: bool) -> tuple[Array, Array]:
     """Each level's series and time. A time is a number, so it has no colon of its own."""
     parts = [str(level).rpartition(":") for level in levels]
     times = np.array([part[2] for part in parts], float)
