@@ -46,8 +46,8 @@ def test_names_stay_text_in_every_format(odd_names, tmp_path):
     (name,) = [name for name in odd_names.coef.index if "_a|b" in name]
     assert float(sheet.loc[spreadsheet_text(name), "'@model estimate"]) == odd_names.coef[name]
     assert not any(cell.startswith(("=", "@")) for cell in [*sheet.index, *sheet.columns])
-    assert r"=1+1\[T.\_a\|b\]" in table.to_markdown().replace("\\`", "")
-    assert r"Age[T.\$\textasciicircum{}55-59\$]" in table.to_latex()
+    assert r"| &emsp;\_a\|b" in table.to_markdown()
+    assert r"\quad \$\textasciicircum{}55-59\$" in table.to_latex()
     assert "<b>" not in lf.table(**{"<b>": odd_names})._repr_html_()
 
 
@@ -59,3 +59,23 @@ def test_csv_keeps_negative_numbers_whole(rates):
 def test_a_list_of_models_is_refused_clearly(rates):
     with pytest.raises(lf.OptionError, match="one by one"):
         lf.table([rates, rates])
+
+
+def test_a_factor_is_in_words_with_its_reference_and_the_users_labels():
+    deaths = lf.datasets.load("vadeaths")
+    crude = lf.fit("Deaths ~ C(Sex, reference='Male')", deaths, "poisson", exposure="Population")
+    full = lf.fit("Deaths ~ Region * Sex", deaths, "poisson", exposure="Population")
+    labels = {"Region": "Place", ("Sex", "Male"): "Men"}
+    table = lf.table(crude=crude, full=full, exponentiate=True, pvalues=True, labels=labels)
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.to_markdown().splitlines()[2:10]]
+    levels = ["Sex", "&emsp;Men", "&emsp;Female", "Place", "&emsp;Rural", "&emsp;Urban"]
+    assert [row[0] for row in rows] == ["Intercept", *levels, "Place (Urban) × Sex (Men)"]
+    assert (rows[2][1], rows[3][3], rows[3][2], rows[5][1]) == (
+        "1 (reference)",
+        "1 (reference)",
+        "< 0.001".replace("<", "\\<"),
+        "",
+    )
+    assert_allclose(table.to_frame()["full", "pvalue"][full.coef.index], full.pvalue)
+    with pytest.raises(lf.OptionError, match="Did you mean 'Region'"):
+        lf.table(full, labels={"region": "Place"})

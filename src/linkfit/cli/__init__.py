@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from linkfit.cli.parser import UsageError, parse
+from linkfit.cli.table_flags import TABLE_COMMANDS
 from linkfit.errors import LinkfitError
 from linkfit.present.printable import printable
 
@@ -55,6 +56,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def _run(arguments: Sequence[str]) -> None:
     command = parse(arguments)
     module = command.name if command.name in ("predict", "example", "compile") else "fitting"
+    module = "tables" if command.name in TABLE_COMMANDS else module
     import_module(f"linkfit.cli.{module}").run(command)
     try:
         sys.stdout.flush()

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(\[]*[)\]])")
+_EQUALS_OUTSIDE_BRACKETS = re.compile(r"=(?![^(\[]*[)\]])")
 
 
 class Words(argparse.Action):
@@ -21,7 +22,7 @@ class Words(argparse.Action):
         setattr(namespace, self.dest, self.value())
 
     def value(self) -> Any:
-        return _split(self.words) if len(self.words) == 1 else _trimmed(self.words)
+        return split_list(self.words) if len(self.words) == 1 else _trimmed(self.words)
 
 
 class Marks(Words):
@@ -30,7 +31,7 @@ class Marks(Words):
     count = "*"
 
     def value(self) -> Any:
-        return _split(self.words)
+        return split_list(self.words)
 
 
 class Terms(Marks):
@@ -40,7 +41,14 @@ class Terms(Marks):
         return super().value() or True
 
 
-def _split(words: list[str]) -> tuple[str, ...]:
+def split_assignment(word: str) -> tuple[str, str | None]:
+    """A name and the text after its equals sign, if there is one outside brackets."""
+    name, *text = _EQUALS_OUTSIDE_BRACKETS.split(word, maxsplit=1)
+    return name.strip(), text[0].strip() if text else None
+
+
+def split_list(words: list[str]) -> tuple[str, ...]:
+    """At each comma outside brackets."""
     return _trimmed([piece for word in words for piece in _COMMA_OUTSIDE_BRACKETS.split(word)])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from linkfit.cli.lists import Marks, Terms, Words
+from linkfit.cli.table_flags import TABLE_COMMANDS, TableCommand
 from linkfit.errors import OptionError, suggestion
 
 Options = dict[str, Any]
@@ -45,7 +46,7 @@ def parse(arguments: Sequence[str]) -> Command:
 
 def _check_combinations(command: Command) -> None:
     verb, output = command.verb, command.output
-    if "level" in verb and "interval" not in verb:
+    if command.name == "predict" and "level" in verb and "interval" not in verb:
         raise UsageError("--level is that of an interval. Add --interval confidence or --interval prediction.")
     if "prior" in verb and "priors" in verb:
         raise UsageError("Give either --priors flat or --prior. For one flat prior, write --prior 'coef=Flat()'.")
@@ -113,6 +114,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     for name, describe in _COMMANDS.items():
         commands[name] = choices.add_parser(name, help=describe.__doc__, description=describe.__doc__)
         describe(commands[name])
+    for name, table in TABLE_COMMANDS.items():
+        commands[name] = choices.add_parser(name, help=table.description, description=table.description)
+        _table(commands[name], table)
     return parser, commands
 
 
@@ -196,6 +200,22 @@ def _predict(parser: _Parser) -> None:
     flag = parser.flags("output", "output")
     flag("--keep", "COLUMN", "copy these columns to the output, as they were written", action=Words)
     flag("--output", "FILE", ".csv or .parquet; by default CSV is printed")
+
+
+def _table(parser: _Parser, command: TableCommand) -> None:
+    _positionals(parser, "MODEL", model="written by --save")
+    if command.positional:
+        option, metavar, count, text = command.positional
+        parser.usage = f"%(prog)s MODEL {f'[{metavar}...]' if count == '*' else metavar} [flags]"
+        parser.add_argument(f"verb.{option}", metavar=metavar, nargs=count, help=text)
+    flag = parser.flags("table", "verb")
+    for each in command.flags:
+        flag(each.flag, each.metavar, each.text, **each.settings)
+    if "--data" in parser.known_flags:
+        _reading(parser)
+    flag = parser.flags("output", "output")
+    flag("--json", None, "print a JSON list with an object for each row")
+    flag("--csv", None, "print CSV, with all the digits")
 
 
 def _example(parser: _Parser) -> None:

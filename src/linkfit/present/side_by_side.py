@@ -1,6 +1,7 @@
 """`lf.table`: several models in one table."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,47 +13,66 @@ from linkfit.inference.arguments import check_count
 from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
+from linkfit.present.row_labels import LabelledRow, Labels, Row, coefficient_rows
 from linkfit.present.summaries import folded, in_natural_order
 from linkfit.present.summary import Section, Summary, number
+from linkfit.present.wording import pvalue_text
 from linkfit.results.base import Result
 from linkfit.results.criteria import information_criteria
 from linkfit.results.fit import FitResult
 
 
-def table(*results: Result, exponentiate: bool = False, level: float = 0.95, digits: int = 3, **named: Any) -> "Table":
-    """Fits and posteriors side by side, with a row for each parameter.
+def table(
+    *results: Result | Mapping[str, Result],
+    exponentiate: bool = False,
+    pvalues: bool = False,
+    labels: Mapping[Any, str] | None = None,
+    level: float = 0.95,
+    digits: int = 3,
+    **named: Any,
+) -> "Table":
+    """Fits and posteriors side by side as in a journal, with each factor's levels and reference under its name.
 
-    Models given by keyword are headed by it, and the others by their number. `exponentiate` turns
-    coefficients into ratios, and leaves spreads and the family's own parameters as they are.
-    `digits` counts significant digits.
+    Models given by keyword or in a dict are headed by their key, and the others by their number. `exponentiate`
+    turns coefficients into ratios, and leaves spreads and the family's own parameters as they are. `labels` gives
+    your words for a column, a (column, level) pair or a parameter. `digits` counts significant digits.
 
-    >>> print(lf.table(poisson=first, negbin=second, exponentiate=True).to_markdown())
+    >>> print(lf.table(crude=first, adjusted=second, exponentiate=True, labels={("race", 2): "Black"}).to_markdown())
     """
-    models = {f"({number})": result for number, result in enumerate(results, 1)} | named
+    models: dict[str, Any] = {}
+    for position, given in enumerate([*results, named], 1):
+        models |= {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else {f"({position})": given}
     if not models:
         raise OptionError("lf.table needs at least one model.")
     for name, result in models.items():
         if not isinstance(result, Result):
             raise OptionError(f"lf.table takes fits and posteriors, one by one, but {name} is {type(result).__name__}.")
     check_count("digits", digits)
-    return Table(models, exponentiate, level, digits)
+    return Table(models, exponentiate, pvalues, Labels(labels), level, digits)
 
 
 class Table:
     """Shows as text in a terminal and as HTML in a notebook. Each export returns its text, and writes any `path`."""
 
-    def __init__(self, models: Mapping[str, Result], exponentiate: bool, level: float, digits: int):
+    def __init__(
+        self, models: Mapping[str, Result], exponentiate: bool, pvalues: bool, labels: Labels, level: float, digits: int
+    ):
         self.inputs = [path for result in models.values() for path in result.inputs]
-        parts = {name: _parameters(result, exponentiate, level) for name, result in models.items()}
-        self._estimates = {name: pd.concat(both) for name, both in parts.items()}
+        parts = {name: _parameters(result, exponentiate, pvalues, level) for name, result in models.items()}
+        self._estimates = {name: pd.concat([_spelled(both[0]), both[1]]) for name, both in parts.items()}
         coefficients, others = zip(*parts.values(), strict=True)
-        self._terms = list(dict.fromkeys(term for part in (*coefficients, *others) for term in part.index))
+        self._terms = list(dict.fromkeys(spelled(term) for part in (*coefficients, *others) for term in part.index))
         self._measures, on_measures = _measures(models)
-        cells = {
-            name: {term: _cell(values, digits) for term, *values in estimates.itertuples()}
-            for name, estimates in self._estimates.items()
-        }
-        self._text = pd.concat([pd.DataFrame(cells, self._terms), self._measures.map(_measure)]).fillna("")
+        rows = {name: list(coefficient_rows(models[name].model, list(parts[name][0].index), labels)) for name in models}
+        last = {name: [LabelledRow(Row("", "", t), "", labels(t), t) for t in parts[name][1].index] for name in models}
+        labels.check_all_used()
+        columns = {}
+        for name, estimates in self._estimates.items():
+            columns[name] = _cells([*rows[name], *last[name]], estimates, "1" if exponentiate else "0", digits)
+        body = _laid_out([row for part in (rows, last) for listed in part.values() for row in listed], columns)
+        footer = self._measures.map(_measure).fillna("").reindex(columns=body.columns, fill_value="")
+        self._text = pd.concat([body, footer])
+        self._text.columns = ["p" if isinstance(name, tuple) else name for name in self._text.columns]
         self._note = f"{'Exponentiated coefficients' if exponentiate else 'Estimates'} with {100 * level:g}% intervals."
         self._note += on_measures
         if any(map(intervals.is_sampled, models.values())):
@@ -67,10 +87,11 @@ class Table:
         return str(self._summary())
 
     def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
+        indented = self._text.rename(index=lambda name: re.sub(f"^{tables.INDENT}", "\N{EM SPACE}", name))
+        return Summary([Section(table=indented, lines=[self._note])])._repr_html_()
 
     def to_frame(self) -> pd.DataFrame:
-        """The numbers: `estimate`, `lower` and `upper` under each model's name."""
+        """The numbers: `estimate`, `lower`, `upper` and any `pvalue` under each model's name, by parameter."""
         return pd.concat({name: part.reindex(self._terms) for name, part in self._estimates.items()}, axis=1)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
@@ -82,7 +103,7 @@ class Table:
         return self._written(tables.as_latex(self._text, self._note, len(self._measures)), path)
 
     def to_csv(self, path: PathLike | None = None) -> str:
-        """Three columns of unrounded numbers for each model. A name such as `=1+1` gets a leading quote."""
+        """`to_frame` with all its digits. A name such as `=1+1` gets a leading quote."""
         numbers = self.to_frame().astype(object)
         numbers.columns = [" ".join(pair) for pair in numbers.columns]
         return self._written(tables.as_csv(pd.concat([numbers, self._measures.add_suffix(" estimate")])), path)
@@ -94,13 +115,53 @@ class Table:
         return text
 
 
-def _parameters(result: Result, exponentiate: bool, level: float) -> list[pd.DataFrame]:
+def _parameters(result: Result, exponentiate: bool, pvalues: bool, level: float) -> list[pd.DataFrame]:
     """The coefficients, and the other parameters."""
-    coefficients = intervals.coefficients(result, in_natural_order(result, folded(result)[0]), level)
-    parts = [exponentiated(coefficients) if exponentiate else coefficients, intervals.spreads(result, level)]
-    parts = [part.set_axis(list(map(spelled, part.index))) for part in parts]
+    numbers = in_natural_order(result, folded(result)[0])
+    coefficients = intervals.coefficients(result, numbers, level)
+    if pvalues and isinstance(result, FitResult):
+        estimate = result.findings
+        with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
+            statistics = estimate.coefficients[numbers] / estimate.errors_of(numbers)
+        coefficients["pvalue"] = estimate.pvalues(statistics, estimate.coefficient_df[numbers])
     # A column may be called sigma or theta too.
-    return [parts[0], parts[1].rename(index={name: f"{name} (family)" for name in parts[0].index})]
+    others = _spelled(intervals.spreads(result, level))
+    others = others.rename(index={name: f"{name} (family)" for name in map(spelled, coefficients.index)})
+    return [exponentiated(coefficients) if exponentiate else coefficients, others]
+
+
+def _spelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(list(map(spelled, table.index)))
+
+
+def _cells(rows: Sequence[LabelledRow], estimates: pd.DataFrame, no_effect: str, digits: int) -> list[dict[Row, str]]:
+    """One model's column of estimates, and then any of p-values."""
+    values = dict(zip(estimates.index, estimates.to_numpy().tolist(), strict=True))
+    found = {row: values[parameter] for row, _, _, parameter in rows if parameter is not None}
+    references = {row: f"{no_effect} (reference)" for row, _, _, parameter in rows if parameter is None}
+    columns = [references | {row: _cell(each[:3], digits) for row, each in found.items()}]
+    if "pvalue" in estimates:
+        texts = {row: pvalue_text(each[3]) for row, each in found.items() if not np.isnan(each[3])}
+        columns.append({row: text.removeprefix("p ").removeprefix("= ") for row, text in texts.items()})
+    return columns
+
+
+def _laid_out(rows: Sequence[LabelledRow], columns: Mapping[str, Sequence[Mapping[Row, str]]]) -> pd.DataFrame:
+    """The rows of all the models, with each factor's levels together under its heading."""
+    sections: dict[Row, dict[Row, LabelledRow]] = {}
+    for each in rows:
+        sections.setdefault(each.row._replace(name="") if each.row.heading else each.row, {}).setdefault(each.row, each)
+    lines: list[tuple[str, Row | None]] = []
+    for first, *others in (section.values() for section in sections.values()):
+        lines += [(first.heading, None)] if first.row.heading else []
+        lines += [(tables.INDENT * bool(first.row.heading) + each.label, each.row) for each in (first, *others)]
+    cells = {
+        (name, "p") if is_test else name: [column.get(row, "") if row else "" for _, row in lines]
+        for name, both in columns.items()
+        for is_test, column in enumerate(both)
+    }
+    table = pd.DataFrame(list(zip(*cells.values(), strict=True)), [label for label, _ in lines], range(len(cells)))
+    return table.set_axis(pd.Index(list(cells), tupleize_cols=False), axis=1)
 
 
 def _measures(models: Mapping[str, Result]) -> tuple[pd.DataFrame, str]:

@@ -9,6 +9,8 @@ import pandas as pd
 from linkfit.present.printable import printable
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf)")
+INDENT = "  "  # of a level under its variable
+_INDENTED = re.compile(f"^{INDENT}")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~]")
 # pdfLaTeX reads accented letters, but these only as commands.
 _SYMBOLS = (
@@ -35,11 +37,11 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if is_formula and not _NUMBER.fullmatch(text) else text
 
 
-def as_csv(table: pd.DataFrame) -> str:
+def as_csv(table: pd.DataFrame, index_label: str = "term") -> str:
     """Numbers keep all their digits."""
     guarded = table.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
-    guarded = guarded.rename(index=spreadsheet_text, columns=spreadsheet_text)
-    return guarded.to_csv(index_label="term", lineterminator="\n")
+    guarded = guarded.rename(index=lambda name: spreadsheet_text(str(name)), columns=spreadsheet_text)
+    return guarded.to_csv(index_label=spreadsheet_text(index_label), lineterminator="\n")
 
 
 def _rows(table: pd.DataFrame, escaped: Callable[[str], str]) -> list[list[str]]:
@@ -56,7 +58,7 @@ def as_markdown(table: pd.DataFrame, note: str) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text)
+    return _INDENTED.sub("&emsp;", _MARKDOWN.sub(r"\\\g<0>", text))
 
 
 def as_latex(table: pd.DataFrame, note: str, footer: int) -> str:
@@ -70,5 +72,6 @@ def as_latex(table: pd.DataFrame, note: str, footer: int) -> str:
 
 def _latex_text(text: str) -> str:
     # After \\ or a rule, a leading [ or * would be read as part of the command.
-    guard = "{}" if text.startswith(("[", "*")) else ""
+    guard = "{}" if text.startswith(("[", "*")) else r"\quad " if text.startswith(INDENT) else ""
+    text = text.removeprefix(INDENT)
     return guard + re.sub(r"(?<![^\s(])-(?=\d|inf)", "$-$", unicodedata.normalize("NFC", text).translate(_LATEX))

@@ -1,0 +1,108 @@
+"""`linkfit effects`, `means`, `pairs` and the other commands that give a table from saved models."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import linkfit as lf
+from linkfit.cli.inputs import open_input
+from linkfit.cli.lists import split_assignment, split_list
+from linkfit.cli.output import strict
+from linkfit.cli.parser import Command, UsageError
+from linkfit.data.text import is_plain
+from linkfit.inference.hypotheses import Test
+from linkfit.model.parameter_table import spelled
+from linkfit.present.summary import Section, Summary, number, pvalue
+from linkfit.present.tables import as_csv
+from linkfit.present.wording import figure
+
+_METHODS = {"effects": "marginal_effects", "actual-expected": "actual_expected"}
+_FORMATS = {"pvalue": pvalue, "df": figure, "exposure": lambda value: figure(value, 4)}
+
+
+def run(command: Command) -> None:
+    options, output = dict(command.verb), command.output
+    if len(formats := [f"--{flag}" for flag in ("json", "csv", "format") if flag in output | options]) > 1:
+        raise UsageError(f"Give either {formats[0]} or {formats[1]}.")
+    if command.reading and "data" not in options:
+        raise UsageError(f"--{next(iter(command.reading))} says how to read --data, which is not given.")
+    if command.name == "table":
+        print(_side_by_side(options, output), end="")
+        return
+    result = lf.load(options.pop("model"))
+    if "data" in options:
+        options["data"] = open_input(command)
+    found = getattr(result, _METHODS.get(command.name, command.name))(**_with_values(result, command.name, options))
+    if isinstance(found, Test):
+        columns = {name: getattr(found, name) for name in ("statistic", "df", "df_resid", "pvalue")}
+        print(_rendered(pd.DataFrame([columns], [options["x"]]), output) if output else f"{found}\n", end="")
+    else:
+        table = found if isinstance(found, pd.DataFrame) else pd.DataFrame({"estimate": [found]}, [command.name])
+        print(_rendered(table, output), end="")
+
+
+def _with_values(result: Any, name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options with their words read as the values of their columns."""
+    numbers = {column for column, summary in (result.column_summaries or {}).items() if not summary.levels}
+
+    def value(column: str, word: str) -> Any:
+        is_number = column in numbers or (result.column_summaries is None and column not in result.model.label_columns)
+        return float(word) if is_number and is_plain(word) else word
+
+    def assigned(words: Sequence[str], needs_value: bool) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for word in words:
+            column, text = split_assignment(word)
+            if text is None and needs_value:
+                raise UsageError(f"--at takes a column and its value, such as age=60, not {word!r}.")
+            values = [value(column, each) for each in split_list([text or ""])]
+            found |= (
+                dict.fromkeys(split_list([word]))
+                if text is None
+                else {column: values[0] if len(values) == 1 else values}
+            )
+        return found
+
+    if "at" in options:
+        options["at"] = assigned(options["at"], needs_value=True)
+    if name == "effects" and "variables" in options:
+        options["variables"] = assigned(options["variables"], needs_value=False)
+    if "reference" in options:
+        options["reference"] = value(options["x"], options["reference"])
+    if "values" in options:
+        options["values"] = [value(options["x"], word) for word in options["values"]]
+    return options
+
+
+def _side_by_side(options: dict[str, Any], output: dict[str, Any]) -> str:
+    paths = [options.pop("model"), *options.pop("others", ())]
+    stems = [Path(path).stem for path in paths]
+    models = {
+        name: lf.load(path) for name, path in zip(stems if len(set(stems)) == len(paths) else paths, paths, strict=True)
+    }
+    labels: dict[str, Any] = dict(map(split_assignment, options.pop("label", ())))
+    if None in labels.values():
+        raise UsageError("--label takes a name and its text, such as 'lwt=Weight'.")
+    form = "csv" if "csv" in output else options.pop("format", "text")
+    table = lf.table(models, labels=labels, **options)
+    if "json" in output:
+        numbers = table.to_frame().stack(0).dropna(subset="estimate").rename_axis(["term", "model"])
+        return _rendered(numbers, output)
+    return f"{table}\n" if form == "text" else str(getattr(table, f"to_{form}")())
+
+
+def _rendered(table: pd.DataFrame, output: dict[str, Any]) -> str:
+    """In JSON and CSV, each level of the index is a column. One that has no name is the `term`."""
+    if not output:
+        text = pd.DataFrame({name: table[name].map(_FORMATS.get(name, number)).to_numpy() for name in table})
+        return f"{Summary([Section(table=text.set_axis(list(map(spelled, table.index))))])}\n"
+    unnamed = iter(["category", "term"][-sum(name is None for name in table.index.names) :])
+    names = [next(unnamed) if name is None else name for name in table.index.names]
+    flat = table.rename_axis([f"{name}_" if name in table else name for name in names]).reset_index()
+    flat = flat.map(lambda cell: str(cell) if isinstance(cell, pd.Interval) else cell)
+    if "csv" in output:
+        return as_csv(flat.set_index(flat.columns[0]), str(flat.columns[0]))
+    return json.dumps(strict(flat.to_dict("records")), indent=2, allow_nan=False) + "\n"
