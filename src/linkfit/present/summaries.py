@@ -163,7 +163,7 @@ def spread_note(fit: FitResult, level: float = 0.95) -> str:
     if fit.spread_method(level) == "profile":
         return "Intervals of the spreads are from the profile likelihood."
     is_missing = fit.varcomp_intervals(level, "wald")["lower"].isna().any()
-    has_profile = fit.problem is not None and not fit.model.spec.smooths
+    has_profile = not fit.model.spec.smooths
     return (
         "Intervals of the spreads are Wald's"
         + ", and there is none near the boundary" * bool(is_missing)

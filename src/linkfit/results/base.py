@@ -21,7 +21,7 @@ from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimate import Findings
 from linkfit.inference.outcome_intervals import check_distribution, check_spread
 from linkfit.inference.prediction import PredictionOptions
-from linkfit.inference.variance_explained import VarianceShares, variance_shares
+from linkfit.inference.variance_explained import VarianceShares, has_shares, variance_shares
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.omissions import Omissions
@@ -85,6 +85,11 @@ class Result:
     def variance_shares(self) -> VarianceShares:
         """What `r_squared` and `icc` report."""
         return variance_shares(self.findings, self.require_rows("R² or ICC"))
+
+    @property
+    def has_variance_shares(self) -> bool:
+        """Whether they were saved, or can be found from the rows."""
+        return "variance_shares" in vars(self) or (self.problem is not None and has_shares(self.family))
 
     @property
     def r_squared(self) -> Any:

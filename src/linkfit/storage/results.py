@@ -16,6 +16,7 @@ from linkfit.inference.margins.columns import ColumnSummary, unsummarized
 from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import Estimator, Statistics
+from linkfit.inference.variance_explained import VarianceShares
 from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
@@ -91,6 +92,8 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
         parts["fit"] = _store_fit(result, arrays, with_rows)
     elif isinstance(result, PosteriorResult):
         parts["posterior"] = _store_posterior(result, arrays)
+    if result.model.groupings and result.has_variance_shares:
+        arrays.put("variance_shares", np.array(result.variance_shares))
     return Manifest(
         format=FORMAT,
         version=VERSION,
@@ -114,6 +117,8 @@ def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
         require(list(columns) == unsummarized(model), "its columns' summaries are not those of its formula")
         require(all(each.grid or each.levels for each in columns.values()), "a column's summary is empty")
         result.column_summaries = {name: ColumnSummary(**dict(each)) for name, each in columns.items()}
+    if arrays.has("variance_shares"):
+        result.variance_shares = VarianceShares(*arrays.array("variance_shares", [3]).tolist())
     if manifest.rows is not None:
         result.problem = codec.rejoin(result, rows.restore_problem(manifest.rows, arrays, result))
     return result
@@ -148,6 +153,8 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
     estimate = fit.findings
     findings.store_estimate(estimate, arrays)
     arrays.put("aux_covariance", fit.aux_covariance)
+    if fit.spread_profile is not None:
+        arrays.put("spread_profile", fit.spread_profile)
     statistics = {name: getattr(fit.measures, name) for name in StatisticsRecord.model_fields}
     return FitRecord(
         **estimators.store_estimator(fit.estimator),
@@ -183,6 +190,7 @@ def _restore_fit(
     fit.aux_covariance = (
         arrays.array("aux_covariance", shape) if arrays.has("aux_covariance") else np.full(shape, np.nan)
     )
+    fit.spread_profile = arrays.array("spread_profile", [len(fit.varcomp), 2]) if arrays.has("spread_profile") else None
     fit.smooth_tests = [SmoothTest(*each) for each in record.smooths or ()]
     names = [curve.name for curve in model.parameter_table.curves]
     require([test.name for test in fit.smooth_tests] == names, "its smooths' tests are not those of its formula")

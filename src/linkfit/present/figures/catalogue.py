@@ -54,8 +54,8 @@ _QUANTILES = Scope(lambda r: _SIMULATED.holds(r) and _has_quantiles(r), "ordered
 _COUNTS = Scope(lambda r: _SIMULATED.holds(r) and _is_count(r), "regressions of counts with a distribution")
 _CHANCES = Scope(lambda r: _has_residuals(r) and r.family.has_trials, "models of probabilities")
 _FLAT = Scope(
-    lambda r: _ANY.holds(r) and _has_residuals(r) and not is_sampled(r) and not r.model.groupings,
-    "fits without group-level terms",
+    lambda r: _ANY.holds(r) and _has_residuals(r) and not is_sampled(r) and not (r.model.groupings and r.smooth_tests),
+    "fits, unless they have both smooths and group-level terms",
 )
 _GROUPED = Scope(lambda r: bool(r.model.groupings), "regressions with group-level terms")
 _SMOOTHED = Scope(lambda r: bool(r.model.spec.smooths), "regressions with smooths")
