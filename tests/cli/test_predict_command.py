@@ -122,3 +122,13 @@ def test_a_terminated_command_leaves_no_partial_file(shell, fit, monkeypatch):
     with pytest.raises(SystemExit, match="143"):
         shell(f"{PREDICT} --output out.csv")
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("kind", ["parquet", "dta"])
+def test_long_identifiers_are_kept_in_full(shell, kind):
+    lf.fit("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 2]}).save("model.lf")
+    frame = pd.DataFrame({"id": [123456789012, None], "x": [1, 2], "town": pd.Categorical(["a", "b"])})
+    frame.to_parquet("new.parquet") if kind == "parquet" else frame.to_stata("new.dta")
+    assert shell.output(f"predict model.lf new.{kind} --keep id").splitlines()[1].startswith("123456789012,")
+    shell.output(f"predict model.lf new.{kind} --keep town --output out.parquet")
+    assert pd.read_parquet("out.parquet")["town"].tolist() == ["a", "b"]

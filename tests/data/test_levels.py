@@ -2,6 +2,7 @@
 
 import re
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,6 +82,20 @@ def test_a_time_is_one_level_in_any_company(tmp_path, levels):
     assert_allclose(lf.fit("y ~ C(g)", frame).predict(frame[4:5]), 2)
 
 
+@pytest.mark.parametrize(
+    "zone", [dateutil.tz.gettz("Europe/Paris"), dateutil.tz.tzoffset("X", 3600), dateutil.tz.tzutc()]
+)
+def test_groups_in_any_time_zone_are_saved_with_their_rows(tmp_path, zone):
+    fit = lf.fit("y ~ (1 | g)", rows_of(TIMES.tz_localize(zone)))
+    assert_allclose(lf.load(fit.save(tmp_path / "m.lf", data=True)).predict(), fit.predict())
+
+
+def test_a_nested_group_is_found_by_the_values_of_its_parts():
+    frame = rows_of(TIMES.tz_localize("UTC")).assign(dose="2.0")
+    fit = lf.fit("y ~ (1 | dose:g)", frame)
+    assert_allclose(fit.predict(frame.assign(dose=2, g=frame["g"].dt.tz_convert("Asia/Tokyo"))), fit.predict())
+
+
 def test_labels_that_are_all_numbers_keep_numeric_order_and_serve_as_numbers(tmp_path):
     rows_of(["10.0", "2.0", "0.5"]).to_csv(path := tmp_path / "rows.csv", index=False)
     assert list(means(path)) == ["0.5", "2.0", "10.0"]
@@ -129,6 +144,7 @@ def test_ordered_categories_take_the_one_order_that_all_parts_allow():
 def test_levels_are_shown_in_natural_order_after_the_reference():
     assert in_display_order(["B10", "B11", "B2", "B3"]) == ["B10", "B2", "B3", "B11"]
     assert in_display_order(["a", "z10", "z9", "b"]) == ["a", "z10", "z9", "b"]
+    assert in_display_order(bands := ["(-inf, -10]", "(-10, -5]", "(-5, 0.25]", "(0.25, 0.5]", "(0.5, inf]"]) == bands
     fit = lf.fit("y ~ g", rows_of(["B1", "B2", "B10"]))
     assert list(fit.coef.index) == ["Intercept", "g[T.B10]", "g[T.B2]"]
     for text in (str(fit.summary()), lf.table(fit).to_csv()):

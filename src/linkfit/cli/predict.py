@@ -4,6 +4,7 @@ import csv
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -101,8 +102,10 @@ def _write_csv(blocks: Iterator[pa.Table], file: BinaryIO) -> None:
     csv.writer(header, lineterminator="\n").writerow(spreadsheet_text(printable(name)) for name in first.column_names)
     file.write(header.getvalue().encode())
     for block in chain([first], blocks):
-        lines = pc.binary_join_element_wise(*map(_csv_cells, block.columns), ",")
-        file.write("".join(f"{line}\n" for line in lines.to_pylist()).encode())
+        lines = pc.binary_join_element_wise(*map(_csv_cells, block.columns), ",").combine_chunks()
+        if len(lines):
+            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+            file.write(b"\n")
 
 
 def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -111,6 +114,9 @@ def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if column.type in (pa.string(), pa.large_string()):
         cells = pc.replace_substring_regex(cells, _FORMULA, r"'\1")
         cells = pc.replace_substring_regex(pc.replace_substring(cells, '"', '""'), '(?s)^(.*[",\r\n].*)$', r'"\1"')
+    elif column.type == pa.float64() and pc.all(pc.equal(pc.trunc(column), column)).as_py():
+        with suppress(pa.ArrowInvalid):  # an identifier that Stata holds as a float must not become 1.2e+11
+            cells = column.cast(pa.int64()).cast(pa.string())
     # An empty cell alone on its line would be skipped by most readers, and shift every later row.
     return cells.fill_null("NA")
 

@@ -7,6 +7,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, pairwise
@@ -22,7 +23,10 @@ Label: TypeAlias = Any  # text, a number or a truth value
 
 EXACT_DIGITS = 15  # a float holds any whole number of this many
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.+Z-]*)?")
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6}0*)?(?:Z|[+-]\d\d:\d\d)?)?")
+_DURATION = re.compile(r"-?\d+ days(?: \+?\d\d:\d\d:[\d.]+)?")
+_PART = re.compile(f"(?:{_INSTANT.pattern}|{_DURATION.pattern})(?![^:])|[^:]+")  # of the level of a:b
+_QUANTITY = re.compile(r"\d[.,]\d|(?<!\w)-\d")  # a fraction or a negative number, which its digits do not order
 _MIDNIGHT = " 00:00:00"
 
 
@@ -100,7 +104,7 @@ def natural_key(text: object) -> list[str]:
 def in_display_order(levels: Sequence[Label]) -> list[Label]:
     """A model's levels as a table shows them: B1, B2, B10. The reference, and any order that was declared, stay."""
     others = list(levels[1:])
-    is_plain_text = all(type(level) is str and not NUMBER.fullmatch(level) for level in others)
+    is_plain_text = all(type(level) is str and not _QUANTITY.search(level) for level in others)
     return [*levels[:1], *(sorted(others, key=natural_key) if is_plain_text and others == sorted(others) else others)]
 
 
@@ -121,12 +125,18 @@ def _spelling(label: Label) -> str:
 
 
 def _value(label: Label) -> Hashable:
-    """The number, instant or duration that a label spells, or None."""
+    """The number, instant or duration that a label spells, or those of its parts; otherwise None."""
     if NUMBER.fullmatch(text := str(label)):
         return Decimal(text)
     if _INSTANT.fullmatch(text):
-        return pd.to_datetime(text, utc=True, errors="coerce")
-    return text.removesuffix(_MIDNIGHT) if re.match(r"-?\d+ days", text) else None
+        with suppress(ValueError):
+            time = datetime.datetime.fromisoformat(text)
+            return time.replace(tzinfo=time.tzinfo or datetime.UTC)
+    if _DURATION.fullmatch(text):
+        return text.removesuffix(_MIDNIGHT)
+    if len(parts := _PART.findall(text)) > 1:
+        return tuple(part if (value := _value(part)) is None else value for part in parts)
+    return None
 
 
 def united(orders: Sequence[Sequence[Label]], ordered: bool = False) -> list[Label]:

@@ -25,6 +25,9 @@ def restore_problem(record: RowsRecord, arrays: Reader, result: Result) -> Probl
     data_summary = replace(DataSummary.of(rows.part), omitted=result.omitted)
     require(int(data_summary.nobs) == result.nobs, "its rows are not as many as were fitted")
     for name, factor in rows.part.groups.items():
-        require(set(factor.used()) == set(model.group_levels[name]), f"its rows are not in the groups of {name}")
-    model = replace(model, mean_sampling_weight=data_summary.population / data_summary.nobs)
+        levels = model.group_levels[name]
+        codes = factor.recoded(levels)
+        require(
+            codes.codes.min() >= 0 and len(codes.used()) == len(levels), f"its rows are not in the groups of {name}"
+        )
     return Problem(model, data_summary, rows, rows.map(model.batch))

@@ -151,6 +151,11 @@ def test_a_row_of_totals_is_found_by_its_sums(write, label, at):
     assert len(file.load(["n"], every_row=True).frame) == 13
 
 
+def test_a_few_sums_among_many_sparse_columns_are_chance(write):
+    rows = [["1"] * 2 + ["0"] * 28] * 4 + [["4"] * 2 + ["1"] * 28]
+    assert read(write("\n".join(map(",".join, [[f"gene{i}" for i in range(30)], *rows])))).shape == (5, 30)
+
+
 def test_doubled_doses_are_no_totals(write):
     assert len(read(write("dose,y\n0,0\n1,1\n1,0\n2,0\n4,0\n8,0\n16,1\n"))) == 7
 

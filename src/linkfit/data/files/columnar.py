@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
 
+import pandas as pd
 import pyarrow as pa
 from pyarrow import ipc, parquet
 
@@ -150,15 +151,16 @@ class Columnar:
             ) from None
 
     def _column(self, name: str, cells: Cells, request: Request) -> Column:
-        na = () if request.verbatim else self.na
+        if request.verbatim:
+            return pd.Series(pd.arrays.ArrowExtensionArray(cells)), {}
         if not pa.types.is_dictionary(cells.type):
-            cells, marks = without(cells, na) if na else (cells, {})
+            cells, marks = without(cells, self.na) if self.na else (cells, {})
             return to_pandas(cells, writable=not request.rows), marks
         # A fit's reference level must not depend on whether the parts are loaded or streamed.
         levels = united([chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks], cells.type.ordered)
         levels = sorted(levels) if self.parts[0].has_arbitrary_order(name) else levels
         values = to_pandas(cells).cat.reorder_categories(levels)
-        marked = [level for level in levels if str(as_label(level)) in na]
+        marked = [level for level in levels if str(as_label(level)) in self.na]
         marks = {str(as_label(mark)): count for mark in marked if (count := int((values == mark).sum()))}
         return values.cat.remove_categories(marked) if marked else values, marks
 

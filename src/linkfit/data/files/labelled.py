@@ -41,9 +41,7 @@ class Labelled(ABC):
         names = [self.names[column] for column in request.columns]
         with reading(self.name, self.kind):
             frame, labels = self._read(names or self.names[:1])
-        columns = [
-            self._column(frame[name], {} if request.verbatim else labels.get(name, {}), request) for name in names
-        ]
+        columns = [self._column(frame[name], labels.get(name, {}), request) for name in names]
         yield from Loaded.of(names, columns, len(frame), self._locate).split(request.rows)
 
     def _locate(self, row: int) -> str:

@@ -14,8 +14,9 @@ from linkfit.numerics.types import Array
 
 _LABEL = r"(?i)^\s*(grand )?totals?:?\s*$"
 _ROUNDING = 3e-3  # how far a total of fractions may be from the sum of what is printed
-# A sum is no coincidence if it has this many terms of like size: in one column, or in each of two.
+# A sum is no coincidence if it has this many terms of like size: in one column, or in each of most.
 _TERMS_ALONE, _TERMS_TOGETHER = 4, 2
+_COLUMNS_PER_SUM = 10  # among more columns, one sum may be chance
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class RunningTotals:
         for row, end in ((self.rows - 1, 3), (0, 2)):
             terms = {name: _terms(*sums[[0, 1, end]].tolist()) for name, sums in self.columns.items()}
             summed = [name for name, count in terms.items() if count >= _TERMS_TOGETHER]
-            if len(summed) > 1 or max(terms.values(), default=0) >= _TERMS_ALONE:
+            is_plain = max(terms.values(), default=0) >= _TERMS_ALONE and _COLUMNS_PER_SUM * len(summed) >= len(terms)
+            if is_plain or 2 * len(summed) >= max(len(terms), 4):
                 raise DataError(f"The row at {locate(row)} holds the sum of the others in {listing(summed)}, {advice}")
 
 
