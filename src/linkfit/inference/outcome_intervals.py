@@ -144,7 +144,8 @@ def _mixture_quantile(
     if family.form.counts:  # the trials bound it, and cost less than quantiles
         low, high = np.full(eta[0].shape[1], -1.0), np.where(np.isnan(eta[0][0]), np.nan, np.rint(sizes[0]))
     else:
-        outermost = eta if len(shares) not in (3, _NODES) else [value[[0, -1]] for value in eta]
+        is_ordered = len(shares) in (3, _NODES) and family.curve.name != "sqrt"
+        outermost = [value[[0, -1]] for value in eta] if is_ordered else eta
         ends = family.distribution(outermost, *sizes).ppf(level).astype(float)
         low, high = np.fmin.reduce(ends) - family.discrete, np.fmax.reduce(ends)
     first_width = high - low

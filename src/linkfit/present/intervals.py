@@ -51,7 +51,8 @@ def spreads(result: Any, level: float) -> pd.DataFrame:
         own = [each.name for each in result.family.constants if each.kind != "coefficient"]
         return of_named_draws(result, [*result.spread_draws(), *own], level)
     groups = result.varcomp_intervals(level, result.spread_method(level))[COLUMNS]
-    return pd.concat([groups, result.aux_intervals(level)[COLUMNS]])
+    coefficients = [each.name for each in result.family.constants if each.kind == "coefficient"]
+    return pd.concat([groups, result.aux_intervals(level)[COLUMNS].drop(coefficients)])
 
 
 def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.DataFrame:

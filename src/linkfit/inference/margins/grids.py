@@ -126,7 +126,8 @@ class ReferenceGrid:
             names = list(dict.fromkeys(self._by_column[column] for column in node.names()))
             evaluator = self._evaluator(crossed(self.axes, names))
             shifts += self._averaged(evaluator.numbers(node)[:, None], names, cells, count).toarray()[:, 0]
-        return Quantities(weights @ self.unknowns.draws.parameters.T + shifts[:, None], weights)
+        parameters = self.unknowns.draws.parameters.T
+        return Quantities(weights[:, : len(parameters)] @ parameters + shifts[:, None], weights)
 
     def _has(self, placed: PlacedTerm, names: Sequence[str]) -> bool:
         return not names or set(names) <= set(self.axes_of(placed.term.term))
