@@ -95,7 +95,7 @@ class MantelHaenszel(InverseVariance):
     variance: float
 
     def regression(self, model: NormalModel, tau2: float) -> tuple[Array, Array]:
-        return np.array([self.estimate]), np.array([[self.variance]])
+        return np.full(len(model.columns), self.estimate), self.variance * np.eye(len(model.columns))
 
 
 WEIGHTED_MEANS = {

@@ -96,6 +96,8 @@ class Forest(Panel):
         ax.set(xlim=self.limits or self._limits(), ylim=(len(self._table) - 0.2, -0.7), yticks=[])
         if self.log:
             plain_logarithms(ax.xaxis)
+        else:
+            ax.locator_params("x", nbins=5)
         ax.spines["left"].set_visible(False)
         if self.reference is not None:
             ax.vlines(self.reference, 1.6, len(self._table), GREY, lw=0.8, zorder=0)
@@ -171,7 +173,7 @@ def _bar(ax: Axes, y: int, interval: Interval, ink: str, thickness: float) -> No
 
 
 def _square(ax: Axes, y: int, interval: Interval, side: float) -> None:
-    ax.plot(interval.estimate, y, "s", color=COLOURS[5], ms=side, mew=0)
+    ax.plot(interval.estimate, y, "s", color=COLOURS[5], ms=side, mew=0, clip_on=False, in_layout=False)
     _bar(ax, y, interval, "black", 0.9)
     ax.plot(interval.estimate, y, "|", color="black", ms=4, mew=0.9)
 

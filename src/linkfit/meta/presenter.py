@@ -89,4 +89,6 @@ class MetaPresenter(SynthesisPresenter):
         yield from report.checks(self.result)
 
     def _is_telling(self, kind: str, kinds: list[str]) -> bool:
+        if kind == "bubble":  # one moderator cannot move while another that explains it stays
+            return not self.result.aliased
         return kind != "leave_one_out" or report.can_leave_out(self.result)

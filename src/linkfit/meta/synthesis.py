@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.labels import Label
-from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing, warn
+from linkfit.errors import BoundaryWarning, DataError, FitError, LinkfitWarning, SeparationWarning, listing, warn
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import Estimator
 from linkfit.meta.plan import AnalysisPlan
@@ -76,12 +76,12 @@ class Synthesis(Result):
             self.kept[name] = compute(level)
         return self.kept[name].copy()
 
-    def _refuse(self, name: str) -> NoReturn:
-        raise FitError(f"A meta-analysis has no {name}: its effects are its parameters. See {self.instead}.")
-
-    def marginal_effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+    def _only_for_regressions(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not for a meta-analysis."""
-        self._refuse("marginal effects")
+        raise FitError(f"That is for a regression. A meta-analysis's effects are its parameters: see {self.instead}.")
+
+    marginal_effects = means = pairs = ratios = nonlinearity = _only_for_regressions
+    relativities = actual_expected = gini = _only_for_regressions
 
     def log_score(self, data: Any) -> float:
         """Not for a meta-analysis."""
@@ -107,7 +107,7 @@ class SynthesisFit(Synthesis, FitResult):
                 "the arms that would settle it have no events, or only events. For a finite one, use method='bayes'.",
                 SeparationWarning,
             )
-        if self.estimator.method.name in ("ml", "reml") and (found := _boundaries(self.findings)):
+        elif self.estimator.method.name in ("ml", "reml") and (found := _boundaries(self.findings)):
             yield (
                 f"The maximum is on a boundary: {' and '.join(found)}. With few or small studies that is common even "
                 "if they differ: see the interval of each spread, or use method='bayes', which allows for its doubt.",
@@ -148,7 +148,13 @@ def _boundaries(estimate: Estimate) -> list[str]:
 
 def solved(kind: Callable[..., Any], problem: Problem, estimator: Estimator, warns: bool = True) -> Any:
     """Maximise, wrap the result, and give its warnings unless it is only one of many refits."""
-    solution = estimator.solve(problem)
+    try:
+        solution = estimator.solve(problem)
+    except (DataError, FitError) as error:
+        raise FitError(
+            "These studies cannot settle their spreads by likelihood, as happens when they are very few, or when one "
+            "arm has no events in any of them. Use method='bayes'."
+        ) from error
     fit = kind(solution.estimate, estimator, problem.data_summary.nobs, problem.data_summary.omitted, solution)
     for message, category in fit.cautions() if warns else ():
         warn(message, category)

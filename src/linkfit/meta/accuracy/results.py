@@ -39,7 +39,7 @@ class AccuracyResult(Synthesis):
         return f"<{type(self).__name__} of {counted(self.review.count)}>"
 
     def _predictions(self, *arguments: Any, **options: Any) -> Any:
-        self._refuse("predictions")
+        self._only_for_regressions()
 
     def accuracy(self, level: float = 0.95) -> pd.DataFrame:
         """At the mean logits: `sensitivity`, `specificity`, `lr_positive`, `lr_negative` and `diagnostic_odds_ratio`.

@@ -40,7 +40,7 @@ class NetworkResult(Synthesis):
         return list(self.review.treatments)
 
     def _predictions(self, *arguments: Any, **options: Any) -> Any:
-        self._refuse("predictions")
+        self._only_for_regressions()
 
     def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
         """`estimate`, `se`, `lower`, `upper` and `pvalue` of weighted sums (rows) of these coefficients."""
@@ -143,11 +143,6 @@ class NetworkResult(Synthesis):
 
 class NetworkFitResult(NetworkResult, SynthesisFit):
     """The numbers of a network by the normal approximation."""
-
-    @property
-    def varcomp(self) -> pd.Series:
-        """`sd_effect`, which is 0 for a common effect."""
-        return super().varcomp if self.model.groupings else pd.Series({"sd_effect": 0.0}, name="estimate")
 
     def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
         variances = ((weights @ self.vcov.loc[names, names].to_numpy()) * weights).sum(axis=1)
