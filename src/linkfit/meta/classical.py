@@ -178,9 +178,13 @@ class WeightedSolution(Solution):
         response = np.zeros((1, count, len(self.fixed)))
         response[0][:, self.problem.identified.free] = (self.shrinkage * model.columns).T
         sd_se = model.tau2_se(self.tau2, self.method.name != "ml") / (2 * sd) if sd else math.nan
-        variances = (self.shrinkage * model.variances)[None, None]
         group = GroupEstimate(
-            np.array([[sd]]), np.array([sd]), self.modes[None], response, variances, np.array([sd_se])
+            root=np.array([[sd]]),
+            spreads=np.array([sd]),
+            modes=self.modes[None],
+            response=response,
+            variances=(self.shrinkage * model.variances)[None, None],
+            spread_se=np.array([sd_se]),
         )
         precisions = 1 + self.tau2 / model.variances  # of the effects over their spread
         factorize = partial(Elimination.of, precisions[None, None], np.empty((count, 0)), np.empty((0, 0)))

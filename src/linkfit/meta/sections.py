@@ -15,7 +15,8 @@ from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.notes import Remark
 
 # With fewer studies or clusters than this, z intervals of a random-effects fit miss too often: see docs/calibration.md.
-FEW_FOR_Z = 20
+# Maximum likelihood needs more, since it also underrates the spread.
+_ENOUGH_FOR_Z, _ENOUGH_FOR_Z_BY_ML = 25, 40
 
 
 def counted(count: int) -> str:
@@ -44,9 +45,10 @@ def as_text(table: pd.DataFrame, titles: Sequence[str] = ("Estimate", "2.5%", "9
 def too_few_for_z(result: Any, count: int, units: str, cure: str) -> list[Remark]:
     """A sentence for a fit whose z intervals take an estimated spread as known, if it has too few units for that."""
     plan = result.review.plan
-    if count >= FEW_FOR_Z or plan.is_common or plan.method == "bayes" or plan.test != "z":
+    enough = _ENOUGH_FOR_Z_BY_ML if plan.method == "ml" else _ENOUGH_FOR_Z
+    if count >= enough or plan.is_common or plan.method == "bayes" or plan.test != "z":
         return []
-    finding = f"With only {count} {units}, z intervals are too narrow, since they take the estimated spread as known."
+    finding = f"With only {count} {units}, z intervals tend to be too narrow: they take the spread as known."
     return [Remark(finding, f"Use {cure}.")]
 
 

@@ -13,6 +13,9 @@ from linkfit.present import wording
 from linkfit.present.summary import Section, Summary, number
 from linkfit.results.notes import Remark
 
+# Below these numbers of studies, a fit's prediction interval misses, and the test between subgroups rejects, too often.
+_ENOUGH_TO_PREDICT, _ENOUGH_IN_SUBGROUP = 60, 20
+
 
 def of_review(result: Any) -> Summary:
     review, plan = result.review, result.review.plan
@@ -53,6 +56,9 @@ def _pooled(result: Any) -> Iterator[str]:
     if not math.isnan(new[1]):
         premise = "If the effects vary (DerSimonian and Laird), in" if plan.is_common else "In"
         yield f"{premise} a new study: {number(new[1], 3)} to {number(new[2], 3)} (95% prediction interval)."
+        units = cluster_count(result) if plan.cluster else result.review.count
+        if plan.method != "bayes" and units < _ENOUGH_TO_PREDICT:
+            yield "With so few studies that range tends to be too narrow. method='bayes' allows for the doubt about τ²."
     if plan.method == "bayes" and plan.measure.null is not None:
         on_average, in_new = map(wording.chance, result.probability_of_benefit())
         yield f"Probability of an effect below 0: {on_average} on average, {in_new} in a new study."
@@ -82,7 +88,15 @@ def _subgroups(result: Any) -> Section:
         f"{share:.0%}" if count > 1 and share >= 0 else ""
         for count, share in table[["studies", "i_squared"]].to_numpy()
     ]
-    return Section(f"Subgroups by {plan.subgroup}", shown, [between_subgroups(result)])
+    lines = [between_subgroups(result)]
+    if (
+        plan.method != "bayes"
+        and not plan.is_common
+        and len(table) > 1
+        and table["studies"].min() < _ENOUGH_IN_SUBGROUP
+    ):
+        lines.append("With subgroups so small that test rejects too often. moderators= and drop1() give a safer one.")
+    return Section(f"Subgroups by {plan.subgroup}", shown, lines)
 
 
 def between_subgroups(result: Any) -> str:
