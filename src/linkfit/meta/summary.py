@@ -88,7 +88,7 @@ def _subgroups(result: Any) -> Section:
         f"{share:.0%}" if count > 1 and share >= 0 else ""
         for count, share in table[["studies", "i_squared"]].to_numpy()
     ]
-    lines = [between_subgroups(result)]
+    lines, is_small = [between_subgroups(result)], len(table) > 1 and table["studies"].min() < _ENOUGH_IN_SUBGROUP
     if (
         plan.method != "bayes"
         and not plan.is_common
