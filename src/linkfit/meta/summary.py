@@ -89,12 +89,7 @@ def _subgroups(result: Any) -> Section:
         for count, share in table[["studies", "i_squared"]].to_numpy()
     ]
     lines, is_small = [between_subgroups(result)], len(table) > 1 and table["studies"].min() < _ENOUGH_IN_SUBGROUP
-    if (
-        plan.method != "bayes"
-        and not plan.is_common
-        and len(table) > 1
-        and table["studies"].min() < _ENOUGH_IN_SUBGROUP
-    ):
+    if is_small and plan.method != "bayes" and not plan.is_common:
         lines.append("With subgroups so small that test rejects too often. moderators= and drop1() give a safer one.")
     return Section(f"Subgroups by {plan.subgroup}", shown, lines)
 
