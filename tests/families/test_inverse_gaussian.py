@@ -40,3 +40,14 @@ def test_flat_priors_are_refused_where_the_likelihood_levels_off():
 def test_an_outcome_of_zero_is_refused():
     with pytest.raises(lf.DataError, match="must be above 0"):
         lf.fit("y ~ 1", {"y": [1.0, 0.0, 2.0]}, "inverse_gaussian")
+
+
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])
+def test_weights_are_precisions_with_group_terms_too(family):
+    rng = np.random.default_rng(0)
+    x, g, claims = rng.normal(size=200), np.arange(200) % 10, rng.integers(5, 60, 200)
+    mean = np.exp(0.3 * x + rng.normal(0, 0.3, 10)[g])
+    data = {"x": x, "g": g, "claims": claims, "more": 100 * claims, "y": rng.gamma(claims, mean / claims)}
+    fit, scaled = (lf.fit("y ~ x + (1 | g)", data, family, weights=name) for name in ("claims", "more"))
+    assert_allclose(scaled.se, fit.se, rtol=1e-4)
+    assert fit.se["x"] == pytest.approx(lf.fit("y ~ x + C(g)", data, family, weights="claims").se["x"], rel=0.1)

@@ -210,5 +210,10 @@ def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
             f"Where few rows inform it, {family.auxiliary[0].name} can run to 0 or infinity, as in a level whose mean "
             "fits its only row exactly. Use fewer terms in dispersion=, merge rare levels, or use lf.sample."
         )
+    if sides := [name for name, side in problem.model.spec.sides.items() if side.bars]:
+        general = (
+            f"The groups may be too few or too small for a spread in the {sides[0]} part. "
+            "Drop that group-level term, or use lf.sample."
+        )
     advice = next(filter(None, particular), general)
     return FitError(f"The fit did not converge{f': {listing(moving)} would not settle' if moving else ''}. {advice}")

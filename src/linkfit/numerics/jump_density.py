@@ -9,6 +9,7 @@ from linkfit.numerics.special import LOG_SQRT_2PI, softplus, stirling_error
 # Where the rate times (1 + shape) is above this, an integral gives the series to about 1e-9. Much further on, the
 # averages that give the series' derivatives would lose their digits to rounding.
 _INTEGRAL_FROM = math.log(1e4)
+_LEAST_LOG = -60.0  # of the jumps' total shape, whose eighth power must not underflow
 _BY_SHAPE = DEVIATION + 1
 
 
@@ -24,9 +25,10 @@ def log_jump_density(log_rate: Value, log_shape: Value) -> Value:
 def _log_integral(log_rate: Value, log_shape: Value) -> Value:
     """With x = (1 + α) j, the series is an average over a Poisson x. Two points, one sd either side, give that."""
     rate, log_sharpness = exp(log_rate), softplus(log_shape)
+    total_shape = exp(maximum(log_rate + log_shape, _LEAST_LOG))
     variation = exp(-0.5 * (log_rate + log_sharpness))
     heights = [
-        sqrt(ratio) * exp(-1 / (12 * rate * ratio) - stirling_error(exp(log_rate + log_shape) * ratio))
+        sqrt(ratio) * exp(-1 / (12 * rate * ratio) - stirling_error(total_shape * ratio))
         for ratio in (1 - variation, 1 + variation)
     ]
     return LOG_SQRT_2PI + 0.5 * (log_rate - log_sharpness) + variation * variation / 12 + log(0.5 * total(heights))

@@ -14,6 +14,7 @@ from linkfit.numerics.expressions import (
     log,
     log1p,
     maximum,
+    product,
     total,
     where,
     with_partials,
@@ -168,11 +169,20 @@ def lgamma(x: Value) -> Value:
     return (far - 0.5) * log(far) - far + LOG_SQRT_2PI + _stirling_series(0)(far) - _log_shift_product(x)
 
 
+def _stirling_error_slope(x: Value) -> Value:
+    return _stirling_series(1)(x + SHIFT) + log1p(SHIFT / x) + 0.5 * SHIFT / (x * (x + SHIFT)) - _log_shift_slope(x)
+
+
+@with_slope(_stirling_error_slope)
 def stirling_error(x: Value) -> Value:
     """lgamma(x) - ((x - 1/2) log(x) - x + log(2 pi) / 2), for x above 0."""
-    far = x + SHIFT
-    near = (far - 0.5) * log1p(SHIFT / x) + SHIFT * (log(x) - 1) - _log_shift_product(x)
-    return where(x < SHIFT, near + _stirling_series(0)(far), _stirling_series(0)(maximum(x, SHIFT)))
+    far, square = x + SHIFT, x * x
+    return (
+        _stirling_series(0)(far)
+        + (far - 0.5) * log1p(SHIFT / x)
+        - SHIFT
+        - log(_shift_product(x) / product([square] * 4))
+    )
 
 
 def log_rising(start: Value, count: Value) -> Value:
@@ -192,17 +202,12 @@ def negative_binomial_kernel(count: Value, log_mean: Value, log_size: Value) -> 
     terms are gathered into two ratios that are near 1 when the count is near its mean, so no count is too large.
     """
     size, far, log_odds = exp(log_size), count + SHIFT, log_mean - log_size
-    p, q, total_size = expit(log_odds), expit(-log_odds), size + far
-    excess = p * size / far - q
-    by_count = with_partials(
-        _log_near_one(p * total_size / far, excess), [log_odds, log_size], lambda *_: [q, size / total_size]
-    )
-    by_size = with_partials(
-        _log_near_one(q * total_size / size, -excess * far / size),
-        [log_odds, log_size],
-        lambda *_: [-p, -far / total_size],
-    )
-    rest = (SHIFT - 0.5) * log1p(count / (size + SHIFT)) + _shift_correction(size, count)
+    p, q, ratio, inverse = expit(log_odds), expit(-log_odds), size / far, far * exp(-log_size)
+    excess, share = p * ratio - q, 1 / (size + far)
+    by_count = with_partials(_log_near_one(p * (1 + ratio), excess), [log_odds, log_size], lambda *_: [q, size * share])
+    by_size = _log_near_one(q * (1 + inverse), -excess * inverse)
+    by_size = with_partials(by_size, [log_odds, log_size], lambda *_: [-p, -far * share])
+    rest = (SHIFT - 0.5) * log1p(count * (1 / (size + SHIFT))) + _shift_correction(size, count)
     return times(count, by_count) + size * (by_size - log1p(SHIFT / size)) + rest
 
 
@@ -214,7 +219,7 @@ def negative_binomial_constant(count: Value) -> Value:
 
 def _log_near_one(value: Value, excess: Value) -> Value:
     """log(value), given also `excess`, which is value - 1 with all its digits."""
-    return log(value) + where(value > 0.5, (excess - (value - 1)) / value, 0.0)
+    return log(value) + where(abs(excess) < 0.5, excess - (value - 1), 0.0)
 
 
 def log_multinomial(counts: Sequence[Value]) -> Value:

@@ -136,7 +136,9 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
         separation, search = _separate_at_maximum(problem, marginal, ascent, search, coefficients)
         if separation is not None:
             marginal = marginal.on(_at_limit(problem, separation))
-            ascent, search = climb(problem, marginal, ascent.parameters, search)
+            ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
+            if not is_close(ascent, marginal.system.noise):
+                ascent, search = climb(problem, marginal, ascent.parameters, search)
     return replace(finish(problem, marginal, ascent, search), separation=separation)
 
 
