@@ -23,7 +23,6 @@ Label: TypeAlias = Any  # text, a number or a truth value
 
 EXACT_DIGITS = 15  # a float holds any whole number of this many
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
-_NUMBER_OR_BAND = re.compile(rf"{NUMBER.pattern}|[(\[]\S+, \S+[)\]]")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6}0*)?(?:Z|[+-]\d\d:\d\d)?)?")
 _DURATION = re.compile(r"-?\d+ days(?: \+?\d\d:\d\d:[\d.]+)?")
 _PART = re.compile(f"(?:{_INSTANT.pattern}|{_DURATION.pattern})(?![^:])|[^:]+")  # of the level of a:b
