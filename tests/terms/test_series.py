@@ -31,7 +31,7 @@ def covariance(fit, first, second):
     return sd**2 * rho**gaps * (first["g"].to_numpy()[:, None] == second["g"].to_numpy())
 
 
-@pytest.mark.parametrize(("series", "rho"), [(12, -0.6), (45, 0.7)], ids=["dense", "sparse"])
+@pytest.mark.parametrize(("series", "rho"), [(20, -0.85), (45, 0.7)], ids=["dense", "sparse"])
 def test_likelihood_and_forecasts_are_those_of_the_multivariate_normal(series, rho, tmp_path):
     data = panel(series, rho=rho)
     fit = lf.fit("y ~ x + ar1(t | g)", data, method="ml")

@@ -92,16 +92,14 @@ def _has_groups_of(large: Problem, small: Problem) -> bool:
 
 def _contains(large: Grouped, small: Grouped, rows: int) -> bool:
     """Whether both divide the rows alike, and each correlated set of the smaller's effects is spanned by one set."""
+    if not large.penalty.contains(small.penalty):
+        return False
     if not small.levels == large.levels == len(pd.unique(small.codes.astype(np.int64) * large.levels + large.codes)):
         return False
     return all(
-        any(_spans(large, theirs, small, effects, rows) for theirs in _correlated_sets(large))
-        for effects in _correlated_sets(small)
+        any(_spans(large, theirs, small, effects, rows) for theirs in large.penalty.correlated_sets())
+        for effects in small.penalty.correlated_sets()
     )
-
-
-def _correlated_sets(group: Grouped) -> list[Array]:
-    return [np.flatnonzero(np.equal(group.blocks, block)) for block in np.unique(group.blocks)]
 
 
 def _spans(large: Grouped, theirs: Array, small: Grouped, effects: Array, rows: int) -> bool:

@@ -12,12 +12,12 @@ from linkfit.engines.laplace.search import measured_information, positive
 from linkfit.engines.maximum import Maximum, first_search
 from linkfit.engines.newton import Ascent, Point
 from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed
-from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile
+from linkfit.engines.smoothing.profiles import Expansion
 from linkfit.engines.variances import DenseCovariance
 from linkfit.errors import FitError, OptionError
 from linkfit.inference import smooth_tests
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.multilevel import estimate_effects
+from linkfit.inference.multilevel import estimate_effects, root_covariance
 from linkfit.inference.single_level import SingleLevel, reduce_with_rows
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, Statistics
@@ -214,12 +214,19 @@ class SmoothedMultilevel(Smoothed):
 
     @cached_property
     def estimate(self) -> Estimate:
+        joint = estimate_effects(self._mode, self.expansion.response, self._spread_covariance)
+        roots = partial(root_covariance, self._mode, self._spread_covariance)
+        return replace(super().estimate, groups=joint.groups, joint=joint, root_covariance=roots)
+
+    def _spread_covariance(self) -> Array:
+        return self._outer_covariance
+
+    @cached_property
+    def _outer_covariance(self) -> Array:
+        """Of the constants and each θ, from the criterion's measured curvature. It is 0 for the coefficients."""
         criterion, evaluation = self.found.criterion, self.found.evaluation
-        assert isinstance(criterion.profile, GroupedProfile)
-        free, guess = self.found.search.free.copy(), criterion.steering(evaluation)
-        free[criterion.starts[-1] :] &= evaluation.slopes.freedom > _STRAIGHT
+        free, guess, last = self.found.search.free.copy(), criterion.steering(evaluation), criterion.starts[-1]
+        free[last:] &= evaluation.slopes.freedom > _STRAIGHT
         information = measured_information(criterion, evaluation.parameters, evaluation.gradient, guess, free, False)
         solver = Dense(positive(np.nan_to_num(information), free)).factorize(free)
-        covariance, last = solver.inverse() if solver else information * np.nan, criterion.starts[-1]
-        joint = estimate_effects(self._mode, self.expansion.response, covariance[:last, :last].view)
-        return replace(super().estimate, groups=joint.groups, joint=joint)
+        return (solver.inverse() if solver else information * np.nan)[:last, :last]

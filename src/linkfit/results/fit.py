@@ -372,7 +372,7 @@ class FitResult(Margins):
 
     def _with_smooths(self, tests: dict[Name, Test]) -> pd.DataFrame:
         df_resid = self.findings.covariance.df.value
-        smooths = {each.name: Test("Smooth", *each[2:], df_resid) for each in self.smooth_tests}
+        smooths: dict[Name, Test] = {each.name: Test("Smooth", *each[2:], df_resid) for each in self.smooth_tests}
         return hypotheses.tabulate_tests({**tests, **smooths})
 
     @threaded

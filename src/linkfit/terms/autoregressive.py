@@ -1,9 +1,12 @@
 """`ar1(time | group)`: stationary effects whose correlation is ρ to the power of the time between them."""
 
+import numpy as np
+
 from linkfit.numerics.expressions import Value, sqrt
 from linkfit.terms.markov import Gap
-from linkfit.terms.penalty import Correlation, Spread
+from linkfit.terms.penalty import Correlation, Penalty, Spread
 from linkfit.terms.series import SeriesPenalty
+from linkfit.terms.unstructured import Unstructured
 
 
 class Autoregressive(SeriesPenalty):
@@ -20,3 +23,11 @@ class Autoregressive(SeriesPenalty):
         _, rho = values
         carried = gap.power(rho)
         return carried, sqrt(1 - carried * carried)
+
+    def contains(self, other: Penalty) -> bool:
+        """With ρ at 0 its effects are independent."""
+        if not isinstance(other, Autoregressive):
+            return isinstance(other, Unstructured)
+        return np.array_equal(
+            np.sort(self.links.gaps * self.links.follows), np.sort(other.links.gaps * other.links.follows)
+        )

@@ -11,8 +11,10 @@ from linkfit.numerics.types import Array
 
 # The variance of a series' effects, over that with which their rows measure them.
 _SUSPICIOUS = 1e3
-_NOISELESS = 1e8  # stands for infinity; any more would lose the digits of the marginal likelihood
-_NO_LOSS = 1e-4  # of log-likelihood, which a search that overshot that ratio may show
+_NOISELESS = 1e6  # stands for infinity; any more would lose the digits of the marginal likelihood
+_RELIABLE = 1e5  # a search that has gone further is judged from here
+_NO_LOSS = 1e-5  # of log-likelihood
+_LEVELLED = 1.0  # a greater gain from the last step of the way shows that replicates measure the noise
 
 
 def without_noise(
@@ -27,8 +29,11 @@ def without_noise(
     )
     if not ratio > _SUSPICIOUS:
         return at, free
-    trial, power = at.copy(), -0.5 if family.constants[0].kind == "scale" else 1.0
-    trial[constants[0]] += power * math.log(_NOISELESS / ratio)
-    if not function(trial)[0] > function(at)[0] - _NO_LOSS * (ratio > _NOISELESS):
-        return at, free
-    return trial, free & (np.arange(len(free)) != constants[0])
+    is_spread, power = np.arange(len(at)) == constants[0], -0.5 if family.constants[0].kind == "scale" else 1.0
+    before, trial = (
+        at + is_spread * power * math.log(target / ratio) for target in (min(ratio, _RELIABLE), _NOISELESS)
+    )
+    gain = function(trial)[0] - function(before)[0]
+    return (
+        (trial, free & ~is_spread) if -_NO_LOSS < gain < _LEVELLED + len(mode.u) / min(ratio, _RELIABLE) else (at, free)
+    )

@@ -72,7 +72,9 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> tuple[Criterio
         white = [group.whitened()[0] for group in groups]
         marginal = Marginal(likelihood, problem.batches.part, white)
         grouped = GroupedProfile(likelihood, problem.batches, likelihood.everything, marginal)
-        return _begin(problem, grouped, coefficients, [guess], 0)
+        # The constants start from the fit without groups: beside effects at their mode, a spread can collapse.
+        flat = _begin(problem, Profile(likelihood, problem.batches, likelihood.everything), coefficients, [guess], 0)
+        return _begin(problem, grouped, coefficients, [_settle(*flat, search)[0].fixed, guess], 0)
     profile = Profile(
         likelihood, problem.batches, likelihood.searched if _is_scaled(problem) else likelihood.everything
     )
@@ -139,7 +141,7 @@ def _begin(
 
 def _settle(criterion: Criterion, at: Expansion, thetas: list[Array], search: Search) -> tuple[Expansion, Array]:
     """Take Newton's steps, each with the spreads that are best for the quadratic model. A step costs one pass."""
-    spreads = None
+    spreads, search = None, replace(search, free=criterion.coefficients.free) if thetas else search
     for count in range(50):
         working, scale = (
             WorkingModel(criterion.coefficients, at.fixed, at.gradient, at.information),
