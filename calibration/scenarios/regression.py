@@ -7,8 +7,10 @@ import numpy as np
 import linkfit as lf
 from calibration.outcomes import OUTCOMES, SLOPES, TERMS, predictors
 from calibration.scenario import Scenario, Trial, of_coefficients, rejects
+from linkfit.results.misfit import small_sample
 
 OPTIONS = {"gamma": {"link": "log"}, "betabinomial": {"weights": "n"}}
+WITH_Z = ("negbin", "student_t", "betabinomial")  # they take an estimated spread as known
 CONSTANTS = {"gaussian": 1.0, "negbin": 2.0, "gamma": 4.0}
 
 
@@ -19,7 +21,9 @@ def fitted(rng, family, rows):
 
 
 def slopes(family, rows, rng):
-    return of_coefficients(fitted(rng, family, rows), SLOPES)
+    fit = fitted(rng, family, rows)
+    assert bool(small_sample(fit)) == (family in WITH_Z and rows == SMALL[family])
+    return of_coefficients(fit, SLOPES)
 
 
 def constant(family, rows, rng):
@@ -49,14 +53,24 @@ def parallel_slopes(rows, rng):
 
 
 SMALL = {"gaussian": 12, "binomial": 60, "poisson": 30, "quasipoisson": 30, "gamma": 30, "ordinal": 60}
-SMALL |= dict.fromkeys(("negbin", "student_t", "betabinomial"), 40)
+SMALL |= dict.fromkeys(WITH_Z, 40)
 
 SCENARIOS = [
-    *(Scenario(f"{family}, {rows} rows", partial(slopes, family, rows), 500) for family, rows in SMALL.items()),
+    *(
+        Scenario(
+            f"{family}, {rows} rows",
+            partial(slopes, family, rows),
+            500,
+            too_small=["coefficients"] * (family in WITH_Z),
+        )
+        for family, rows in SMALL.items()
+    ),
+    Scenario("negbin, 60 rows", partial(slopes, "negbin", 60), 500),
+    Scenario("student_t, 150 rows", partial(slopes, "student_t", 150), 500),
     *(Scenario(f"{family}, 300 rows", partial(slopes, family, 300), 400, quick=400) for family in OUTCOMES),
     *(Scenario(f"{family}, 80 rows", partial(constant, family, 80)) for family in CONSTANTS),
     Scenario("terms of a linear model, 24 rows", partial(terms, "gaussian", 24)),
-    Scenario("terms of a Poisson model, 100 rows", partial(terms, "poisson", 100)),
+    Scenario("terms of a Poisson model, 100 rows", partial(terms, "poisson", 100), 1500),
     Scenario("binomial, 100 rows", partial(profile, 100)),
     Scenario("ordinal, 100 rows", partial(parallel_slopes, 100)),
 ]

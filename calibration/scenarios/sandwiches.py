@@ -8,6 +8,7 @@ from scipy.special import expit, logit, ndtr
 import linkfit as lf
 from calibration.outcomes import OUTCOMES, SLOPES, TERMS, predictors
 from calibration.scenario import Scenario, Trial, of_coefficients, rejects
+from linkfit.results.misfit import small_sample
 
 
 def shared(rng, codes, share=0.3):
@@ -41,8 +42,9 @@ def few_clusters(clusters, rng):
     """One predictor varies within the clusters, and the other only between them."""
     g = np.repeat(np.arange(clusters), 15)
     data = {"g": g, "y": shared(rng, g), "within": rng.normal(size=len(g)), "between": rng.normal(size=clusters)[g]}
-    pvalues = lf.fit("y ~ within + between", data, cluster="g").pvalue
-    return Trial({f"a predictor {name} clusters": rejects(pvalues[name]) for name in ("within", "between")})
+    fit = lf.fit("y ~ within + between", data, cluster="g")
+    assert bool(small_sample(fit)) == (clusters < 30)
+    return Trial({f"a predictor {name} clusters": rejects(fit.pvalue[name]) for name in ("within", "between")})
 
 
 def clustered(family, clusters, rng):
@@ -100,7 +102,7 @@ SCENARIOS = [
     Scenario("HC0, unequal variances, 300 rows", partial(heteroskedastic, "HC0", 300), 400, quick=400),
     Scenario("logit with fractional weights, 500 rows", fractional_weights, 400),
     Scenario("linear, 8 clusters", partial(few_clusters, 8), too_small=BETWEEN),
-    Scenario("linear, 40 clusters", partial(few_clusters, 40), 2000),
+    Scenario("linear, 30 clusters", partial(few_clusters, 30), 2000),
     Scenario("logit, 100 clusters", partial(clustered, "binomial", 100), quick=400),
     Scenario("linear, 50 firms by 40 years", partial(two_way, 50, 40), 400),
     Scenario("survey, linear, 15 strata of 2 clusters", partial(survey, "gaussian", 15, None)),

@@ -1,5 +1,6 @@
 """`lf.fit_each`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -31,7 +32,7 @@ def fit_each(
     frequencies: str | None = None,
     subset: str | None = None,
     cov: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
     method: str | None = None,
     threads: int | None = None,
 ) -> Fits:
@@ -54,7 +55,7 @@ def fit_each(
     source = open_data(data)
     check_columns([by], source.columns)
     chosen = find_family(family, link, dispersion)
-    roles = Roles(exposure=exposure, weights=weights, frequencies=frequencies, cluster=cluster)
+    roles = Roles(exposure=exposure, weights=weights, frequencies=frequencies).clustered(cluster)
     spec = Specification.read(formula, chosen, roles, source.columns, subset)
     with suppress(FormulaError):  # a dot does not stand for the dividing column, though the formula may name it
         spec = Specification.read(formula, chosen, roles, [name for name in source.columns if name != by], subset)

@@ -129,6 +129,8 @@ def _fit(parser: _Parser) -> None:
     flag("--device", "NAME", "cpu (default), or cuda for an NVIDIA GPU")
     flag("--by", "COLUMN", "fit the model to each of its levels")
     _sandwich(flag)
+    flag("--sampling-weights", "COLUMN", "a survey's weights; the errors then come from its design")
+    flag("--strata", "COLUMN", "a survey's strata, within which --cluster gives the sampling units")
     _penalty(parser)
     _family(parser)
     _reading_and_results(parser)
@@ -257,7 +259,7 @@ def _weights(flag: Callable[..., None]) -> None:
 
 def _sandwich(flag: Callable[..., None]) -> None:
     flag("--cov", "NAME", "model (default), HC0, HC1 or HC3")
-    flag("--cluster", "COLUMN", "cluster the standard errors")
+    flag("--cluster", "COLUMN", "cluster the standard errors; give it twice for two ways", action="append")
 
 
 def _quadrature(flag: Callable[..., None]) -> None:

@@ -32,6 +32,32 @@ _RATIOS = Flag("--exponentiate", None, "give odds or rate ratios")
 _NUMBER = ("x", "COLUMN", None, "a column of numbers")
 
 TABLE_COMMANDS = {
+    "anova": TableCommand(
+        "Test each term of a saved model, or two nested models that were saved with --save-data.",
+        [Flag("--type", "N", "for the terms of one model: 2 (default) or 3", {"type": int})],
+        ("second", "MODEL", "?", "a second one, in which the first is nested, or the other way round"),
+    ),
+    "drop1": TableCommand("Test dropping each term of a model that was saved with --save-data.", []),
+    "wald": TableCommand(
+        "Test terms or coefficients of a saved model together.",
+        [],
+        ("hypothesis", "HYPOTHESIS", "*", "a term's name, or such as 'a = b'; without any, all the terms"),
+    ),
+    "contrast": TableCommand(
+        "Estimate sums of a saved model's coefficients.",
+        [_RATIOS, _LEVEL],
+        ("expression", "SUM", "+", "such as 'race[black] - race[white]'"),
+    ),
+    "overdispersion": TableCommand(
+        "Test whether a saved model's counts vary more than it allows.",
+        [Flag("--test", "NAME", "pearson, for the textbook's p-value")],
+    ),
+    "aux": TableCommand("Give the parameters of a saved model's family, with their intervals.", [_LEVEL]),
+    "pool": TableCommand(
+        "Combine saved fits to imputed data by Rubin's rules.",
+        [_RATIOS, _LEVEL],
+        ("others", "MODEL", "+", "the fits to the other imputations"),
+    ),
     "effects": TableCommand(
         "Give a saved model's average marginal effects.",
         [

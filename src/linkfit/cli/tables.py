@@ -19,8 +19,8 @@ from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.present.tables import as_csv
 from linkfit.present.wording import figure
 
-_METHODS = {"effects": "marginal_effects", "actual-expected": "actual_expected"}
-_FORMATS = {"pvalue": pvalue, "df": figure, "exposure": lambda value: figure(value, 4)}
+_METHODS = {"effects": "marginal_effects", "actual-expected": "actual_expected", "aux": "aux_intervals"}
+_FORMATS = {"pvalue": pvalue, "df": figure, "df_resid": figure, "exposure": lambda value: figure(value, 4)}
 
 
 def run(command: Command) -> None:
@@ -35,13 +35,26 @@ def run(command: Command) -> None:
     result = lf.load(options.pop("model"))
     if "data" in options:
         options["data"] = open_input(command)
-    found = getattr(result, _METHODS.get(command.name, command.name))(**_with_values(result, command.name, options))
+    found = _found(result, command.name, _with_values(result, command.name, options))
     if isinstance(found, Test):
-        columns = {name: getattr(found, name) for name in ("statistic", "df", "df_resid", "pvalue")}
-        print(_rendered(pd.DataFrame([columns], [options["x"]]), output) if output else f"{found}\n", end="")
+        details = {name: value for name in ("ratio", "method") if (value := getattr(found, name)) is not None}
+        columns = {name: getattr(found, name) for name in ("statistic", "df", "df_resid", "pvalue")} | details
+        table = pd.DataFrame([columns], [options.get("x", found.name)])
+        print(_rendered(table, output) if output else f"{found}\n", end="")
     else:
         table = found if isinstance(found, pd.DataFrame) else pd.DataFrame({"estimate": [found]}, [command.name])
         print(_rendered(table, output), end="")
+
+
+def _found(result: Any, name: str, options: dict[str, Any]) -> Any:
+    """The table, test or number that the command asks for."""
+    if name == "pool":
+        return lf.pool([result, *map(lf.load, options.pop("others"))]).tidy(**options)
+    if name == "anova":
+        return lf.anova(result, lf.load(path) if (path := options.pop("second", None)) else None, **options)
+    if not hasattr(result, method := _METHODS.get(name, name)):
+        raise UsageError(f"linkfit {name} is for a fit, and this file holds a posterior. See linkfit contrast.")
+    return getattr(result, method)(**options)
 
 
 def _with_values(result: Any, name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
-from linkfit.results.misfit import dispersion_remarks, incidental_parameters
+from linkfit.results.misfit import dispersion_remarks, incidental_parameters, small_sample
 
 FOLDED_FROM = 200  # coefficients of one term, which then take one line
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
@@ -76,7 +76,7 @@ def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]
 
 
 def of_fit(fit: FitResult) -> Summary:
-    misfits = [*dispersion_remarks(fit), incidental_parameters(fit)]
+    misfits = [*dispersion_remarks(fit), incidental_parameters(fit), small_sample(fit)]
     return Summary(
         [
             heading(fit, method_of(fit)),

@@ -44,7 +44,7 @@ def information_criteria(fits: Sequence[FitResult]) -> pd.DataFrame:
     logliks = np.array([fit.maximal_loglik if at_maximum else fit.loglik for fit in fits])
     for fit in (fit for fit, loglik in zip(fits, logliks, strict=True) if math.isnan(loglik)):
         if math.isnan(fit.loglik):
-            raise FitError(f"A fit by {fit.estimator.method.title} has no likelihood, and so no AIC.")
+            raise FitError(f"The fit of {fit.formula!r} has no likelihood, and so no AIC.")
         raise FitError(
             f"The model file of {fit.formula!r} is from an older release, and lacks the maximum of the likelihood "
             "that this comparison needs. Fit the model again."

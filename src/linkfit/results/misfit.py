@@ -5,6 +5,7 @@ import scipy
 
 from linkfit.families import with_likelihood
 from linkfit.inference.overdispersion import shows_spread
+from linkfit.inference.sandwiches import Clustered, RowSandwich
 from linkfit.results.fit import FitResult
 from linkfit.results.notes import Remark
 
@@ -12,6 +13,9 @@ _MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
 # The least number of levels, and the most rows in each, at which their coefficients bias the others materially.
 # With m rows a level the bias is about 1 / m of a slope, and more levels make that large beside its error.
 _TINY_LEVELS = ((10, 10), (100, 25))
+# Below about these numbers of clusters, or of observations for each parameter, over 7.5% of 5% tests reject.
+_FEW_CLUSTERS = 30
+_ROWS_FOR_HC0, _ROWS_FOR_A_SPREAD, _ROWS_FOR_TAILS = 15, 10, 20
 
 
 def dispersion_remarks(fit: FitResult) -> list[Remark]:
@@ -40,6 +44,33 @@ def dispersion_remarks(fit: FitResult) -> list[Remark]:
         )
         return [ratio, Remark(finding, f"Try family={family.narrower!r}.")]
     return [ratio]
+
+
+def small_sample(fit: FitResult) -> Remark | None:
+    """Whether the sample is so small that the fit's tests reject too often, as docs/calibration.md shows."""
+    errors, family, statistics = fit.estimator.errors, fit.family, fit.measures
+    rows_each = fit.nobs / max(statistics.parameters, 1)
+    if isinstance(errors, Clustered):
+        if min(errors.clusters, default=_FEW_CLUSTERS) >= _FEW_CLUSTERS:
+            return None
+        fewest = errors.columns[errors.clusters.index(min(errors.clusters))]
+        return Remark(
+            f"The sample of {min(errors.clusters)} clusters is too small for the tests of predictors that vary mostly "
+            "between clusters, which reject too often.",
+            f"For those, use (1 | {fewest}) in place of cluster=.",
+        )
+    few = f"The sample is too small, at {rows_each:.2g} observations for each parameter"
+    if isinstance(errors, RowSandwich):
+        is_small = errors.kind == "HC0" and rows_each < _ROWS_FOR_HC0
+        return Remark(f"{few}, so these errors are too small.", "Use cov='HC3'.") if is_small else None
+    spreads = [each for each in family.parameters[len(family.main_parameters) :] if each.kind != "coefficient"]
+    has_z = errors.uses_likelihood and fit.findings.covariance.df.value == np.inf and not statistics.points
+    if not (has_z and spreads) or family.is_categorical:
+        return None
+    if rows_each < (_ROWS_FOR_TAILS if any(each.kind == "tails" for each in spreads) else _ROWS_FOR_A_SPREAD):
+        finding = f"{few}, for z tests that take {spreads[0].name} as known, so the intervals are too narrow."
+        return Remark(finding, "Use lf.sample, which allows for the doubt about it.")
+    return None
 
 
 def incidental_parameters(fit: FitResult) -> Remark | None:

@@ -61,6 +61,8 @@ def _of_maximum(fit: Any) -> Iterator[Check]:
         yield _dispersion(fit, *remarks)
     if incidental := misfit.incidental_parameters(fit):
         yield Check("Many tiny levels", "failed", *incidental)
+    if small := misfit.small_sample(fit):
+        yield Check("Size of the sample", "note", *small)
 
 
 def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
