@@ -207,7 +207,7 @@ def test_groups_that_do_not_differ_give_a_spread_of_zero():
 
 def test_effects_that_move_together_give_a_correlation_of_one():
     g, x = np.divmod(np.arange(60), 6)
-    with pytest.warns(lf.BoundaryWarning, match="perfectly correlated"):
+    with pytest.warns(lf.BoundaryWarning, match=r"cor\(g: Intercept, x\) is 1"):
         fit = lf.fit("y ~ x + (x | g)", {"g": g, "x": x, "y": g * (1 + x) + (-1) ** x})
     assert fit.varcomp["cor(g: Intercept, x)"] == pytest.approx(1)
 

@@ -162,7 +162,7 @@ class Estimate(Findings):
             return centre
         moves = np.zeros((count, len(self.parameters)))
         if isinstance(self.covariance, DenseCovariance):
-            moves = rng.standard_normal(moves.shape) @ _root(np.nan_to_num(self.covariance.matrix)).T
+            moves = rng.standard_normal(moves.shape) @ covariance_root(np.nan_to_num(self.covariance.matrix)).T
             moves[:, self.model.parameter_table.constants] = 0  # far from normal where they matter
         effects = self.joint.draws(moves, rng) if self.joint else []
         roots, spreads = ([np.broadcast_to(x, (count, *x.shape[1:])) for x in each] for each in centre[2:])
@@ -228,8 +228,8 @@ class Estimate(Findings):
         return two_sided_pvalues(statistics, self.covariance.df.value if df is None else df)
 
 
-def _root(covariances: Array) -> Array:
-    """Of one or several covariances, which may be singular."""
+def covariance_root(covariances: Array) -> Array:
+    """An R with R R' equal to each of one or several covariances, which may be singular."""
     scale = np.sqrt(abs(covariances.diagonal(axis1=-2, axis2=-1)))[..., None] + 1e-300
     values, vectors = np.linalg.eigh(covariances / scale / scale.swapaxes(-1, -2))
     return scale * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

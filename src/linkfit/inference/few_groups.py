@@ -31,11 +31,13 @@ def few_groups(solution: Multilevel) -> Iterator[FewGroups]:
     """It rests on the design alone: a spread that is estimated as 0 is no comfort."""
     system, estimate = solution.marginal.system, solution.estimate
     suspects = [f for f, group in enumerate(system.groups) if group.levels < _MANY and group.against is None]
-    suspects = [f for f in suspects if f not in system.linked]
+    suspects = [f for f in suspects if f not in system.linked and f not in system.flat]
     if not suspects or solution.problem.family.is_linear_normal:
         return
-    curvature, numbers = solution.curvature, np.flatnonzero(np.isfinite(estimate.coefficients))
-    gradients = estimate.gradient(1.0 * (np.arange(len(estimate.finite))[:, None] == numbers))
+    curvature, kept = solution.curvature, solution.absorption.kept
+    is_kept = np.isin(solution.problem.parameter_table.positions, kept)
+    numbers = np.flatnonzero(np.isfinite(estimate.coefficients) & is_kept)
+    gradients = estimate.gradient(1.0 * (np.arange(len(estimate.finite))[:, None] == numbers))[kept]
     for f in suspects:
         crossed = curvature.crossed[system.places[f]]
         inverses = np.linalg.pinv(system.own_curvature(solution.mode.stacks, f).transpose(2, 0, 1), hermitian=True)

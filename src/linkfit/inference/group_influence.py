@@ -36,14 +36,14 @@ class JointInverse:
 
     solution: Multilevel
 
-    @property
-    def batch(self) -> Batch:
-        return self.solution.batches.part
-
     @cached_property
+    def batch(self) -> Batch:
+        """The rows, with the group effects and any absorbed levels among their offsets."""
+        return self.solution.marginal.conditional(self.solution.mode)
+
+    @property
     def joint(self) -> JointEffects:
-        assert self.solution.estimate.joint is not None
-        return self.solution.estimate.joint
+        return self.solution.joint
 
     @cached_property
     def covered(self) -> Array:
@@ -62,8 +62,9 @@ class JointInverse:
     @cached_property
     def loadings(self) -> dict[int, AnyMatrix]:
         """Each predictor's Z."""
-        problem, estimates = self.solution.problem, self.solution.estimate.groups
-        groups = list(zip(problem.model.grouped(problem.rows.part), estimates, strict=True))
+        problem, marginal = self.solution.problem, self.solution.marginal
+        terms = [*problem.model.grouped(problem.rows.part), *(marginal.groups[f] for f in marginal.system.flat)]
+        groups = list(zip(terms, self.joint.groups, strict=True))
         return {
             j: scipy.sparse.hstack([group.sparse(j, found.spreads[None]) for group, found in groups], format="csr")
             for j in problem.likelihood.inferred
@@ -82,7 +83,8 @@ class JointInverse:
 def row_influence(solution: Multilevel) -> Array:
     """Each row's leverage and Cook's distance, as lme4's `hatvalues` and `cooks.distance` define them."""
     inverse = JointInverse(solution)
-    parameters, count = solution.estimate.parameters, int(np.count_nonzero(inverse.covered)) or 1
+    parameters = solution.mode.fixed
+    count = int(np.count_nonzero(inverse.covered)) + solution.marginal.system.absorbed or 1
     return diagnostics.influences(
         solution.problem.likelihood, parameters, cast(Covariance, inverse), count, False, inverse.batch
     )
@@ -91,7 +93,8 @@ def row_influence(solution: Multilevel) -> Array:
 def group_influence(solution: Multilevel, name: str) -> pd.DataFrame:
     """For each level of a grouping factor: its rows, their total leverage, and Cook's distance for leaving them out.
 
-    The distance is in the coefficients alone, by one Newton step, which is exact in a Gaussian model.
+    The distance is in the coefficients, but for the levels of any huge factor. It comes from one Newton step, which
+    is exact in a Gaussian model.
     """
     problem, inverse = solution.problem, JointInverse(solution)
     groupings = {grouping.name: f for f, grouping in enumerate(problem.model.groupings) if not grouping.players}
@@ -99,7 +102,7 @@ def group_influence(solution: Multilevel, name: str) -> pd.DataFrame:
         raise OptionError(f"by={name!r} is no grouping factor of this model. {suggestion(name, list(groupings))}")
     group, batch, likelihood = solution.marginal.groups[groupings[name]], inverse.batch, problem.likelihood
     order, counts = np.argsort(group.codes, kind="stable"), np.bincount(group.codes, minlength=group.levels)
-    ends, size, parameters = np.cumsum(counts), batch.design.size, solution.estimate.parameters
+    ends, size, parameters = np.cumsum(counts), batch.design.size, solution.mode.fixed
     matrices = [
         scipy.sparse.hstack([batch.design.sparse(j), z], format="csr")[order] for j, z in inverse.loadings.items()
     ]

@@ -10,7 +10,8 @@ import scipy
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE
-from linkfit.engines.laplace.fitting import maximize_multilevel
+from linkfit.engines.laplace.absorption import HUGE
+from linkfit.engines.laplace.fitting import maximize_multilevel, search_over
 from linkfit.engines.laplace.marginal import FixedCurvature, Mode
 from linkfit.engines.laplace.satterthwaite import Satterthwaite, covariance_changes
 from linkfit.engines.laplace.search import MarginalMaximum, approach, secant_ascent
@@ -18,6 +19,7 @@ from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
+from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedEstimate, AbsorbedLevels
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified
@@ -66,11 +68,22 @@ class Multilevel(Solution):
 
     def __post_init__(self) -> None:
         self.marginal, self.mode = self.maximum.marginal, self.maximum.mode
-        self.parameters, self.value = self.maximum.parameters, self.maximum.value
+        self.absorption, self.value = self.marginal.absorption, self.maximum.value
+        self.parameters = self.absorption.widened(self.maximum.parameters)
+        for f, positions in zip(self.marginal.system.flat, self.absorption.absorbed, strict=True):
+            self.parameters[positions] = (
+                self.absorption.origin[positions] + self.mode.effects[self.marginal.system.places[f]]
+            )
 
     @cached_property
     def batches(self) -> Whole[Batch]:  # type: ignore[override]
-        return Whole(self.marginal.conditional(self.mode))
+        if not self.absorption.absorbed:
+            return Whole(self.marginal.conditional(self.mode))
+        system, batch, effects = self.marginal.system, self.problem.batches.part, self.mode.effects.copy()
+        for f in system.flat:  # these are among the parameters
+            effects[system.places[f]] = 0
+        batch = batch if self.maximum.separation is None else self.maximum.separation.limit(batch)
+        return Whole(Batch(batch.design.shifted(system.design.predictors(effects)), batch.data))
 
     @property
     def points(self) -> int:
@@ -79,7 +92,7 @@ class Multilevel(Solution):
     @property
     def held_constants(self) -> Array:
         constants = self.problem.parameter_table.constants
-        return constants[~self.maximum.free[constants]]
+        return constants[~self.absorption.widened(self.maximum.free)[constants]]
 
     def refit(self, problem: Problem) -> Solution:
         return replace(self.method, quadrature=self.points).solve(problem, self.errors)
@@ -97,9 +110,9 @@ class Multilevel(Solution):
 
     @cached_property
     def coefficients(self) -> Array:
-        """Marks the parameters that are estimated coefficients."""
-        marked = self.maximum.free[: self.problem.parameter_table.size].copy()
-        marked[self.problem.parameter_table.constants] = False
+        """Marks, among the engine's fixed parameters, the coefficients that are estimated."""
+        marked = self.maximum.free[: self.marginal.starts[0]].copy()
+        marked[len(marked) - len(self.problem.family.constants) :] = False
         return marked
 
     @cached_property
@@ -114,22 +127,47 @@ class Multilevel(Solution):
         return Satterthwaite(covariance=covariance, find_changes=changes)
 
     @cached_property
+    def joint(self) -> JointEffects:
+        """The group effects, and then the levels of any huge factors."""
+        return estimate_effects(self.mode, self.curvature.response, self._spread_covariance)
+
+    @cached_property
     def model_covariance(self) -> Covariance:
-        family, size = self.problem.family, self.problem.parameter_table.size
+        family, size, absorbed = self.problem.family, self.marginal.starts[0], self.absorption.absorbed
         if family.is_linear_normal:  # with known variances, as in a meta-analysis, the tests stay z
             df = self.satterthwaite if family.constants else LARGE_SAMPLE
-            return DenseCovariance(self.satterthwaite.covariance, df=df)
-        return DenseCovariance(self.maximum.covariance[:size, :size])
+            covariance = DenseCovariance(self.satterthwaite.covariance, df=df)
+        else:
+            covariance = DenseCovariance(self.maximum.covariance[:size, :size])
+        if not absorbed:
+            return covariance
+        system = self.marginal.system
+        positions = np.concatenate([each.ravel() for each in absorbed])
+        estimated = np.concatenate([system.prior[system.spans[f]] == 0 for f in system.flat])
+        return AbsorbedCovariance.of(AbsorbedLevels(self.joint, self.absorption.kept, positions, estimated), covariance)
 
     @cached_property
     def estimate(self) -> Estimate:
         problem, maximum, identified = self.problem, self.maximum, self.problem.identified
-        check_identified(problem, lambda: maximum.covariance.diagonal())
-        joint = estimate_effects(self.mode, self.curvature.response, self._spread_covariance)
+        check_identified(problem, lambda: self.absorption.widened(maximum.covariance.diagonal()))
         found = (problem.model, identified.basis, identified.free, maximum.separation)
         parameters, covariance = self.parameters[: problem.parameter_table.size], self.errors.covariance(self)
-        roots, unseen = partial(root_covariance, self.mode, self._spread_covariance), unseen_direction(problem)
-        return Estimate(*found, parameters, covariance, joint.groups, joint, roots, unseen=unseen)
+        groups, unseen = self.joint.groups[: len(problem.model.groupings)], unseen_direction(problem)
+        if isinstance(covariance, AbsorbedCovariance):
+            return AbsorbedEstimate(*found, parameters, covariance, groups, None, self._root_covariance, unseen=unseen)
+        return Estimate(*found, parameters, covariance, groups, self.joint, self._root_covariance, unseen=unseen)
+
+    def _root_covariance(self) -> Array:
+        """As `Estimate` holds it. Absorbed levels go with the spreads as they go with the other parameters."""
+        count, size = len(self.problem.model.groupings), self.marginal.starts[0]
+        matrix = root_covariance(self.mode, self._spread_covariance)
+        kept = np.arange(sum(root.size for root in self.mode.roots[:count]))
+        with_kept, among = matrix[kept, :size], matrix[np.ix_(kept, size + kept)]
+        with_all = np.zeros((len(kept), self.problem.parameter_table.size))
+        with_all[:, self.absorption.kept] = with_kept
+        for group, positions in zip(self.joint.groups[count:], self.absorption.absorbed, strict=True):
+            with_all[:, positions] = -np.inner(with_kept, group.response)
+        return np.hstack([with_all, among])
 
     def _spread_covariance(self) -> Array:
         return self.maximum.covariance
@@ -137,23 +175,33 @@ class Multilevel(Solution):
     # Profiles
 
     def response(self, normal: Array) -> Array:
-        return self.maximum.covariance @ normal
+        if np.count_nonzero(narrow := self.absorption.narrowed(normal)) < np.count_nonzero(normal):
+            raise OptionError(
+                f"Beside group-level terms, the levels of a factor that has {HUGE} or more have no profile. "
+                "Use method='wald', or choose other coefficients with names=."
+            )
+        return self.absorption.widened(self.maximum.covariance @ narrow)
 
     @cached_property
     def loosened(self) -> tuple[Search, Array, Array]:
         """A search in which each θ may leave its boundary, a nudge that takes it off, and the information there."""
-        table, maximum = self.problem.parameter_table, self.maximum
-        free = np.append(maximum.free[: table.size], np.ones(len(maximum.free) - table.size, bool))
+        size, maximum = self.marginal.starts[0], self.maximum
+        free = np.append(maximum.free[:size], np.ones(len(maximum.free) - size, bool))
         information = Dense(maximum.information).reflected(free).matrix
         nudge = np.where(free & ~maximum.free, _NUDGE / np.sqrt(information.diagonal() + _LEAST_CURVATURE), 0.0)
         tolerance = max(_PROFILE_TOLERANCE, self.marginal.system.noise)
-        return Search(free, logarithms=table.constants, tolerance=tolerance, patient=True), nudge, information
+        return replace(search_over(self.marginal, free), tolerance=tolerance), nudge, information
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         search, nudge, information = self.loosened
-        start = np.where(abs(start) < 0.1 * nudge, nudge, start)
+        widened, narrowed = self.absorption.widened, self.absorption.narrowed
+        start = np.where(abs(narrowed(start)) < 0.1 * nudge, nudge, narrowed(start))
         if not separated:
-            return secant_ascent(self.marginal, start, information, replace(search, normal=normal))
+            ascent = secant_ascent(self.marginal, start, information, replace(search, normal=narrowed(normal)))
+            point = ascent.point._replace(gradient=widened(ascent.point.gradient))
+            return ascent._replace(parameters=widened(ascent.parameters), point=point)
+        if self.absorption.absorbed:
+            raise OptionError("Beside a huge factor and group-level terms, an infinite coefficient has no profile.")
         free, positions = search.free.copy(), self.problem.parameter_table.positions
         free[positions] = self.problem.identified.free[positions]
         marginal = self.marginal.on(self.problem.batches.part)
@@ -176,7 +224,7 @@ def estimate_effects(mode: Mode, response: Array, covariance: Callable[[], Array
 
 
 def _effect_variances(mode: Mode, f: int, root: Array) -> Array:
-    return sandwiched(root, mode.system.own_inverse(mode.inverse, f), root)
+    return sandwiched(root, mode.system.own_inverse(mode.conditional_inverse, f), root)
 
 
 def _spread_errors(mode: Mode, f: int, covariance: Callable[[], Array]) -> Array:

@@ -27,7 +27,7 @@ _STEPS = 40
 
 def is_cheap(solution: Multilevel) -> bool:
     """Whether profiling every spread takes about a second or less. The answer rests on sizes alone."""
-    marginal, count = solution.marginal, len(solution.parameters)
+    marginal, count = solution.marginal, len(solution.maximum.parameters)
     return count <= _CHEAP_PARAMETERS and _EVALUATIONS * (count - marginal.starts[0]) * marginal.cost <= _CHEAP
 
 
@@ -116,7 +116,8 @@ class _Profile:
         """Newton's method on the root of the deviance, inside a bracket. Distances are from the estimate, outward."""
         parameter = self.solution.marginal.groups[self.factor].penalty.parameters[self.number]
         end = float(side) if isinstance(parameter, Correlation) else 0.0 if side < 0 else math.inf
-        start, estimate = self.solution.parameters, self.spread(self.solution.parameters)[0]
+        start = self.solution.maximum.parameters
+        estimate = self.spread(start)[0]
         room, inside, outside = abs(end - estimate), 0.0, math.inf
         trial, lag, stiffness = min(cutoff * self.stride, 0.7 * room), 0.0, _STIFFNESS / self.stride**2
         for _ in range(_STEPS):

@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from linkfit.errors import check_choice
+from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import Draws, Estimate, Findings
 from linkfit.inference.responses import Response
 from linkfit.model.model import Model
@@ -32,7 +33,7 @@ def unknown_starts(model: Model, groups: str) -> list[int]:
 def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatrix) -> Array:
     """By the delta method, the covariance of the two quantities whose gradients are each row of these matrices."""
     size = len(estimate.parameters)
-    if left.shape[1] == size:
+    if left.shape[1] == size or (groups == "conditional" and isinstance(estimate, AbsorbedEstimate)):
         return estimate.covariance.bilinear(left, right)
     if groups == "average":
         return _through_spreads(estimate, left.toarray(), right.toarray())
@@ -46,6 +47,8 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) ->
     df = estimate.covariance.df
     if not df.varies:
         return df.value if df.unmeasured is None else df.each(gradients[:, : len(estimate.parameters)].T)
+    if isinstance(estimate, AbsorbedEstimate):
+        return df.each((gradients if groups == "conditional" else gradients[:, : len(estimate.parameters)]).T)
     return np.concatenate([df.each(np.nan_to_num(block).T) for block in _in_parameters(estimate, groups, gradients)])
 
 

@@ -16,7 +16,7 @@ from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.sandwiches import weighs_single_responses
 from linkfit.inference.smooths import Smoothed
 from linkfit.inference.solution import Solution
-from linkfit.linalg.stochastic import PROBES, StochasticFactorization
+from linkfit.linalg.stochastic import PROBES
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
@@ -130,11 +130,11 @@ def _on_groups(solution: Multilevel) -> Iterator[str]:
             f"{names}: a 95% interval may cover about {1 - false_alarms:.0%}. For those, use lf.sample, which "
             "allows for the doubt about the spread."
         )
-    if isinstance(factor := solution.mode.factor, StochasticFactorization):
+    if solution.marginal.system.noise:
         yield (
             "The crossed effects are too many to factorize, so their log determinant and variances are stochastic "
             f"estimates from {PROBES} seeded vectors. The log-likelihood's own error is about "
-            f"{factor.probed.error / 2:.2g}."
+            f"{solution.marginal.system.logdet_error(solution.mode.factor) / 2:.2g}."
         )
 
 

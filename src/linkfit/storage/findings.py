@@ -1,14 +1,18 @@
 """The arrays of an estimate or of a posterior's draws. Every shape is checked against the model's."""
 
+from typing import Any
+
 import numpy as np
 import scipy
 
 from linkfit.engines.separation import Separation
 from linkfit.engines.variances import Covariance
+from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, Sampled
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
+from linkfit.storage.absorbed import kept_positions, restore_absorbed, store_levels
 from linkfit.storage.archive import INTEGER, TRUTH, Reader, Writer, require
 from linkfit.storage.joint import restore_joint, store_joint
 from linkfit.terms.grouping import Grouping
@@ -53,6 +57,8 @@ def store_estimate(estimate: Estimate, arrays: Writer) -> None:
             arrays.put(f"groups/{f}/{name}", getattr(group, name))
     if estimate.joint:
         store_joint(estimate.joint, arrays)
+    if isinstance(estimate, AbsorbedEstimate):
+        store_levels(estimate.covariance.levels, len(estimate.groups), arrays)
     if estimate.root_covariance is not None:
         arrays.put("root_covariance", estimate.root_covariance)
 
@@ -66,6 +72,7 @@ def _restore_spreads(name: str, grouping: Grouping, roots: Array, arrays: Reader
 
 def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) -> Estimate:
     size, groups = found.model.parameter_table.size, []
+    kept = len(kept_positions(arrays, size))
     for f, grouping in enumerate(found.model.groupings):
         effects, levels = len(grouping.effects), len(grouping.levels)
         root = arrays.finite(f"groups/{f}/root", [effects, effects])
@@ -75,17 +82,20 @@ def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) ->
                 spreads=_restore_spreads(f"groups/{f}/spreads", grouping, root, arrays),
                 modes=arrays.array(f"groups/{f}/modes", [effects, levels]),
                 variances=arrays.array(f"groups/{f}/variances", [effects, effects, levels]),
-                response=arrays.array(f"groups/{f}/response", [effects, levels, size]),
+                response=arrays.array(f"groups/{f}/response", [effects, levels, kept]),
                 spread_se=arrays.array(f"groups/{f}/spread_se", [len(grouping.spread_names())]),
             )
         )
     parameters = arrays.array("parameters", [size])
-    joint = restore_joint(found.model.groupings, groups, arrays) if groups else None
     entries = sum(group.root.size for group in groups)
     roots = arrays.array("root_covariance", [entries, size + entries]) if arrays.has("root_covariance") else None
-    return Estimate(
-        **vars(found), parameters=parameters, covariance=covariance, groups=groups, joint=joint, root_covariance=roots
-    )
+    parts: dict[str, Any] = vars(found) | {"parameters": parameters, "groups": groups, "root_covariance": roots}
+    if kept < size:
+        return AbsorbedEstimate(
+            **parts, covariance=restore_absorbed(covariance, found.model.groupings, groups, arrays, size)
+        )
+    joint = restore_joint(found.model.groupings, groups, arrays) if groups else None
+    return Estimate(**parts, covariance=covariance, joint=joint)
 
 
 def store_draws(sampled: Sampled, arrays: Writer) -> None:

@@ -30,6 +30,7 @@ def store_joint(joint: JointEffects, arrays: Writer) -> None:
 
 
 def restore_joint(groupings: Sequence[Grouping], groups: Sequence[GroupEstimate], arrays: Reader) -> JointEffects:
+    """`groups` may go on beyond the groupings, to the levels of huge factors."""
     sizes = [group.modes.size for group in groups]
     size = sum(sizes)
     if arrays.has("joint/places"):
@@ -41,12 +42,13 @@ def restore_joint(groupings: Sequence[Grouping], groups: Sequence[GroupEstimate]
         require((stored.diagonal() > 0).all(), "joint/precision is singular")
         upper = partial(scipy.sparse.csr_array, stored)
     # The largest factor is eliminated first, where that leaves a rest that can be dense.
-    first = int(np.argmax([0 if grouping.players else len(grouping.levels) for grouping in groupings]))
+    opposed = [f for f, grouping in enumerate(groupings) if grouping.players]
+    first = int(np.argmax([0 if f in opposed else group.modes.shape[1] for f, group in enumerate(groups)]))
     is_linked = any(isinstance(grouping.penalty, Markov) for grouping in groupings)
     order = np.argsort(np.repeat(np.arange(len(sizes)) != first, sizes), kind="stable")
     shapes = [groups[f].modes.shape for f in sorted(range(len(groups)), key=lambda f: f != first)]
     precision = partial(_symmetric, upper, order)
-    factorize = partial(_factorize, precision, shapes, not groupings[first].players, is_linked)
+    factorize = partial(_factorize, precision, shapes, first not in opposed, is_linked)
     return JointEffects(factorize, precision, np.argsort(order), groups)
 
 

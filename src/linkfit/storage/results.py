@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linkfit.families.base import Family
+from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import Estimate, Findings
 from linkfit.inference.margins.columns import ColumnSummary, unsummarized
 from linkfit.inference.overdispersion import Verdict
@@ -25,6 +26,7 @@ from linkfit.results.fit import FitResult
 from linkfit.results.margins import Margins
 from linkfit.results.posterior import PosteriorResult, Sampling
 from linkfit.storage import covariances, estimators, findings, models, rows
+from linkfit.storage.absorbed import kept_positions
 from linkfit.storage.archive import FLOAT, INTEGER, TRUTH, Reader, Writer, require
 from linkfit.storage.schema import (
     FORMAT,
@@ -156,11 +158,12 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
     if fit.spread_profile is not None:
         arrays.put("spread_profile", fit.spread_profile)
     statistics = {name: getattr(fit.measures, name) for name in StatisticsRecord.model_fields}
+    covariance = estimate.covariance.kept if isinstance(estimate, AbsorbedEstimate) else estimate.covariance
     return FitRecord(
         **estimators.store_estimator(fit.estimator),
-        df=estimate.covariance.df.value,
-        satterthwaite=covariances.store_degrees_of_freedom(estimate.covariance.df, arrays),
-        covariance=covariances.store_covariance(estimate.covariance, arrays, with_rows),
+        df=covariance.df.value,
+        satterthwaite=covariances.store_degrees_of_freedom(covariance.df, arrays),
+        covariance=covariances.store_covariance(covariance, arrays, with_rows),
         statistics=StatisticsRecord(**statistics),
         null_deviance=fit.null_deviance,
         maximal_loglik=None if math.isnan(fit.maximal_loglik) else fit.maximal_loglik,
@@ -175,8 +178,9 @@ def _restore_fit(
 ) -> FitResult:
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
-    covariance = covariances.restore_covariance(record.covariance, arrays, model.parameter_table.size)
-    df = covariances.restore_degrees_of_freedom(record.df, arrays, model.parameter_table.size)
+    size = len(kept_positions(arrays, model.parameter_table.size))
+    covariance = covariances.restore_covariance(record.covariance, arrays, size)
+    df = covariances.restore_degrees_of_freedom(record.df, arrays, size)
     if record.satterthwaite:
         df = covariances.restore_satterthwaite(covariance, arrays)
     estimate = findings.restore_estimate(found, replace(covariance, df=df), arrays)

@@ -11,7 +11,7 @@ import numpy as np
 
 from linkfit.design.design import Batch
 from linkfit.engines.laplace.marginal import Marginal, Mode
-from linkfit.engines.laplace.search import approach, climb
+from linkfit.engines.laplace.search import approach, climb, is_close
 from linkfit.engines.newton import Ascent, Search
 from linkfit.errors import FitError, listing
 from linkfit.model.likelihood import likelihood_of
@@ -20,22 +20,42 @@ from linkfit.numerics.types import Array
 
 _SOFTENINGS = (1e-1, 1e-2, 1e-3, 1e-4)
 _ON_THE_PATH = 1e-3  # Newton's decrement, for each barrier
+_FAILURES = 6  # points without a mode, after which a search is taken to be jammed
 _REACH = 6.0  # conditional standard deviations, beyond which quadrature's nodes weigh nothing
+
+
+class _Watched:
+    """A marginal likelihood that ends a search which keeps running into the edge."""
+
+    def __init__(self, marginal: Marginal):
+        self.marginal, self.steering, self.failures = marginal, marginal.steering, 0
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        value, gradient = self.marginal(parameters)
+        self.failures += not np.isfinite(value)
+        if self.failures > _FAILURES:
+            raise FitError("The group effects have no mode inside the range of the means.")
+        return value, gradient
 
 
 def climb_inside(problem: Problem, marginal: Marginal, start: Array, search: Search) -> tuple[Ascent, Search]:
     """As `climb`, but a maximum that needs means outside their range is refused for that reason."""
     with suppress(FitError):
-        return climb(problem, marginal, start, search)
+        if is_close(ascent := approach(_Watched(marginal), start, search), 0.0):
+            return climb(problem, marginal, ascent.parameters, search)
     likelihood, batch = marginal.likelihood, marginal.batch
     for amount in _SOFTENINGS:
         outcome = likelihood.family.softened(batch.outcome, amount)
         assert outcome is not None
         softened = likelihood_of(likelihood.family, len(outcome), likelihood.weighted, likelihood.repeated)
         behind = Marginal(softened, Batch(batch.design, (*outcome, *batch.data[-2:])), marginal.groups)
-        start = approach(behind, start, replace(search, tolerance=_ON_THE_PATH, finishes=False)).parameters
+        with suppress(FitError):
+            start = approach(
+                _Watched(behind), start, replace(search, tolerance=_ON_THE_PATH, finishes=False)
+            ).parameters
     with suppress(FitError):
-        return climb(problem, marginal, start, search)
+        if is_close(ascent := approach(_Watched(marginal), start, search), 0.0):
+            return climb(problem, marginal, ascent.parameters, search)
     raise FitError(
         f"Under the {problem.family.curve} link, the effects of {listing([g.name for g in problem.model.groupings])} "
         "take some fitted means to the end of their range, where normal effects cannot be integrated out. Use the "

@@ -10,6 +10,7 @@ from linkfit import limits
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.engines.laplace import identifiability
+from linkfit.engines.laplace.absorption import Absorption, absorb
 from linkfit.engines.laplace.edges import climb_inside, is_clear_of_edges
 from linkfit.engines.laplace.gaussian import GaussianMarginal, ProfiledGaussian, is_served
 from linkfit.engines.laplace.marginal import Marginal
@@ -51,10 +52,13 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     identifiability.check_factors(problem, groups)
     if points is not None and points > 1:
         _check_points(points, groups)
-    limits.check_dense(problem.parameter_table.size)
     if is_served(problem.family, groups):
-        batch, identified = problem.batches.part, problem.identified
-        gaussian = GaussianMarginal(problem.likelihood, batch, groups, identified.solution, identified.free, restricted)
+        origin, free = problem.identified.solution, problem.identified.free
+        batch, flat, absorption = _absorb(problem, problem.batches.part, origin, free, 1)
+        kept = absorption.kept
+        gaussian = GaussianMarginal(
+            problem.likelihood, batch, groups + flat, origin[kept], free[kept], restricted, absorption
+        )
         if (maximum := maximize_gaussian(problem, gaussian)) is not None:
             return maximum
     try:
@@ -67,6 +71,17 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
         if points is not None:
             raise FitError(f"{error} Laplace's approximation may have broken down: leave out quadrature=.") from None
     return maximize_laplace(problem, groups, _FALLBACK_POINTS, restricted)
+
+
+def _absorb(
+    problem: Problem, batch: Batch, origin: Array, free: Array, points: int | None
+) -> tuple[Batch, list[Grouped], Absorption]:
+    """Quadrature, and the searches for limits that group effects can change, need every coefficient in view."""
+    family = problem.family
+    is_plain = family.has_fixed_bounds and family.mixing_predictor is None and not problem.likelihood.softens
+    found = absorb(batch, origin, free) if is_plain and (points or 1) == 1 else (batch, [], Absorption.none(len(free)))
+    limits.check_dense(len(found[2].kept))
+    return found
 
 
 def groups_of(problem: Problem) -> list[Grouped]:
@@ -102,13 +117,13 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
         if rival.value > best.value + NO_LOSS:
             best = rival
             value, mode = marginal.value_and_mode(parameters := marginal.parameters_at(best.parameters))
-    free = np.append(problem.identified.free, search.free)
+    free = np.append(problem.identified.free[marginal.absorption.kept], search.free)
     if not is_close(best, system.noise):
-        return finish(problem, marginal, *climb(problem, marginal, parameters, _search(problem, free)))
+        return finish(problem, marginal, *climb(problem, marginal, parameters, search_over(marginal, free)))
     if not profiled.is_inside(best.parameters, guess := best.point.information.matrix):
         point = best.point._replace(information=Dense(marginal.extended(parameters, guess)))
         ascent = best._replace(parameters=parameters, point=point, step=np.zeros(len(parameters)))
-        return finish(problem, marginal, ascent, _search(problem, free))
+        return finish(problem, marginal, ascent, search_over(marginal, free))
     return MarginalMaximum(marginal, parameters, value, free, mode, partial(information_at, marginal, parameters, free))
 
 
@@ -118,18 +133,24 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
     batch, coefficients = _at_limit(problem, separation), free.copy()
     coefficients[problem.parameter_table.constants] = False
     fixed = _with_dispersion(problem, batch, fixed)
+    batch, flat, absorption = _absorb(problem, batch, fixed, free, points)
+    fixed, free, coefficients = (each[absorption.kept] for each in (fixed, free, coefficients))
     if restricted:
-        marginal: Marginal = Restricted(problem.likelihood, batch, groups, np.flatnonzero(coefficients))
+        marginal: Marginal = Restricted(
+            problem.likelihood, batch, groups + flat, np.flatnonzero(coefficients), absorption
+        )
     else:
-        marginal = Marginal(problem.likelihood, batch, groups)
+        marginal = Marginal(problem.likelihood, batch, groups + flat, absorption)
     identifiability.check_spreads(problem, marginal, fixed)
     start = marginal.pack(fixed, marginal.first_thetas(fixed))
     identifiability.check_unabsorbed(problem, marginal, start, coefficients)
     marginal.use_points(points or 1)
     free = np.append(free, np.ones(len(start) - len(free), bool))
-    ascent, search = _highest_peak(problem, marginal, start, _search(problem, free), coefficients)
+    ascent, search = _highest_peak(problem, marginal, start, search_over(marginal, free), coefficients)
     if problem.family.mixing_predictor is not None:
-        ascent, search = highest_mixture(problem, marginal, (ascent, search), start, _search(problem, free))
+        ascent, search = highest_mixture(problem, marginal, (ascent, search), start, search_over(marginal, free))
+    if flat and not problem.family.is_linear_normal:
+        ascent, search = _settle_levels(problem, marginal, ascent, search)
     if points is None and _suits_quadrature(marginal, ascent.parameters):
         ascent, search = settle_points(problem, marginal, ascent, search)
     if not problem.family.has_fixed_bounds:
@@ -150,8 +171,26 @@ def _suits_quadrature(marginal: Marginal, parameters: Array) -> bool:
     return not likelihood.softens or is_clear_of_edges(marginal, marginal.value_and_mode(parameters)[1])
 
 
-def _search(problem: Problem, free: Array) -> Search:
-    return Search(free, logarithms=problem.parameter_table.constants, tolerance=_TOLERANCE, patient=True)
+def search_over(marginal: Marginal, free: Array) -> Search:
+    """The family's constants are the last fixed parameters, and their steps are kept short."""
+    constants = np.arange(marginal.starts[0] - len(marginal.likelihood.family.constants), marginal.starts[0])
+    return Search(free, logarithms=constants, tolerance=_TOLERANCE, patient=True)
+
+
+def _settle_levels(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Ascent, Search]:
+    """Take absorbed levels from their joint mode to the marginal likelihood's maximum, and follow with the rest."""
+    previous, tolerance = np.inf, max(_TOLERANCE, marginal.system.noise)
+    while tolerance < (decrement := marginal.retilt(marginal.value_and_mode(ascent.parameters)[1])) < previous:
+        previous, roughly = decrement, replace(search, tolerance=max(decrement, tolerance))
+        ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, roughly)
+    ascent = secant_ascent(
+        marginal, ascent.parameters, ascent.point.information.matrix, replace(search, tolerance=tolerance)
+    )
+    return (
+        (ascent, search)
+        if is_close(ascent, marginal.system.noise)
+        else climb(problem, marginal, ascent.parameters, search)
+    )
 
 
 def _highest_peak(

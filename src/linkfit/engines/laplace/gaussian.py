@@ -5,19 +5,21 @@ The search is over the relative roots T = Λ / σ alone, with β and σ profiled
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from linkfit.design.design import Batch
+from linkfit.engines.laplace.absorption import Absorption
 from linkfit.engines.laplace.least_squares import CrossProducts, LeastSquares
 from linkfit.engines.laplace.marginal import FixedCurvature, Marginal, Mode
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.families.base import Family
 from linkfit.linalg import blocks
-from linkfit.linalg.factorizations import Cholesky
+from linkfit.linalg.factorizations import Cholesky, Factorization
 from linkfit.model.likelihood import Likelihood
-from linkfit.numerics.types import Array
+from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import Grouped
 from linkfit.terms.unstructured import Unstructured
 
@@ -34,6 +36,19 @@ def is_served(family: Family, groups: Sequence[Grouped]) -> bool:
     return family.is_linear_normal and all(type(group.penalty) is Unstructured for group in groups)
 
 
+@dataclass(frozen=True)
+class _ScaledMode(Mode):
+    """A mode whose H was made from T and the unscaled sums, which gives it other last digits."""
+
+    fit: LeastSquares
+
+    def factorization(self) -> Factorization:
+        return self.system.factorization(self.factor, self.fit.roots, self.fit.sums.stacks, {})
+
+    def matrix(self) -> AnyMatrix:
+        return self.system.matrix(self.fit.roots, self.fit.sums.stacks)
+
+
 class GaussianMarginal(Marginal):
     """The same function as `Marginal` or, if restricted, as `Restricted`, with no further pass over the rows.
 
@@ -48,13 +63,14 @@ class GaussianMarginal(Marginal):
         origin: Array,
         free: Array,
         restricted: bool,
+        absorption: Absorption | None = None,
     ):
-        super().__init__(likelihood, batch, groups)
         self.is_restricted, self.has_scale = restricted, bool(likelihood.family.constants)
+        super().__init__(likelihood, batch, groups, absorption)
         self.coefficients = free & (np.arange(len(free)) < batch.design.starts[1])
         self.exact = np.pad(self.coefficients, (0, self.starts[-1] - len(free)))
         self.penalties = [group.penalty for group in groups if isinstance(group.penalty, Unstructured)]
-        self.root_changes = [penalty.root_slopes(np.zeros(penalty.size)) for penalty in self.penalties]
+        self.root_changes = [group.penalty.root_slopes(np.zeros(group.penalty.size)) for group in groups]
         self.origin = origin.copy()
         self.origin[batch.design.starts[1] :] = 0  # σ = 1
         self.sums = self._cross_products()
@@ -95,7 +111,7 @@ class GaussianMarginal(Marginal):
         return math.exp(fixed[-1]) if self.has_scale else 1.0
 
     def in_thetas(self, by_root: Sequence[Array]) -> list[Array]:
-        return [slope[penalty.entries] for slope, penalty in zip(by_root, self.penalties, strict=True)]
+        return [slope[penalty.entries] for slope, penalty in zip(by_root, self.penalties, strict=False)]
 
     @property
     def cost(self) -> float:
@@ -128,7 +144,7 @@ class GaussianMarginal(Marginal):
         u, slopes = fit.response @ combination / scale, fit.unexplained @ combination / scale**2
         value = -0.5 * fit.squares_at(shift) / scale**2 - self.sums.rows * math.log(scale)
         stacks = [stack / scale**2 for stack in self.sums.stacks]
-        return Mode(self.system, fixed, thetas, roots, {}, u, value, slopes, stacks, fit.factor, np.zeros(len(u)))
+        return _ScaledMode(self.system, fixed, thetas, roots, {}, u, value, slopes, stacks, fit.factor, 0 * u, fit)
 
     def fixed_curvature(self, mode: Mode) -> FixedCurvature:
         """σ is left out, since its expected curvature with the coefficients and the effects is 0."""
@@ -180,7 +196,9 @@ class ProfiledGaussian:
         fit = self.marginal.solve(relative)
         assert fit is not None
         information = fit.average_information(self.marginal.root_changes)
-        for root, penalty, (start, stop) in zip(fit.roots, self.marginal.penalties, pairwise(self.starts), strict=True):
+        for root, penalty, (start, stop) in zip(
+            fit.roots, self.marginal.penalties, pairwise(self.starts), strict=False
+        ):
             # The gradient in T is 2ST, where S is that in TT'. Only its diagonal in the columns of T is taken.
             slopes, pivots = gradient[start:stop][penalty.entries[0] == penalty.entries[1]], root.diagonal()
             bends = np.divide(slopes, pivots, out=np.zeros(len(root)), where=pivots != 0)
@@ -199,7 +217,9 @@ class ProfiledGaussian:
         """Entries of T by backfitting: each factor in turn takes a scoring step as if its levels stood alone."""
         sums, system = self.marginal.sums, self.system
         curvatures = [system.own_curvature(sums.stacks, f) for f in range(len(self.groups))]
-        roots = [np.diag(np.sqrt(sums.rows / each.sum(axis=2).diagonal())) for each in curvatures]
+        roots = [np.eye(len(each)) for each in curvatures]
+        for f in range(len(self.marginal.penalties)):
+            roots[f] *= np.sqrt(sums.rows / curvatures[f].sum(axis=2).diagonal())
         totals = scores = sums.crossed[:, -1]
         effects, used = np.zeros(len(totals)), np.zeros(len(roots))
         order = np.argsort([group.levels for group in self.groups])  # an outer factor takes its share first
@@ -207,18 +227,22 @@ class ProfiledGaussian:
             moved = 0.0
             for f in order:
                 place, root, identity = system.places[f], roots[f], np.eye(len(roots[f]))[:, :, None]
-                half = blocks.inverse_root(identity + sandwiched(root.T, curvatures[f], root.T))
+                prior = identity * system.prior[system.spans[f]].reshape(place.shape) if system.flat else identity
+                half = blocks.inverse_root(prior + sandwiched(root.T, curvatures[f], root.T))
                 assert half is not None
                 remaining = blocks.multiply(blocks.transpose(half), half)
                 u = blocks.apply(remaining, root.T @ (scores[place] + blocks.apply(curvatures[f], effects[place])))
-                effects[place], removed = root @ u, identity - remaining
+                effects[place], removed = root @ u, identity - remaining * (f not in system.flat)
                 scores, used[f] = totals - sums.gram @ effects, removed.trace().sum()
                 squares = sums.products[-1, -1] - effects @ (totals + scores)
-                variance = squares / max(sums.df - used.sum(), 0.1 * sums.df) if sums.has_scale else 1.0
-                if not variance > 0:
-                    break
-                roots[f], change = _scored(root, self.marginal.penalties[f], u @ u.T / variance, removed)
-                moved = max(moved, change)
+                variance = (
+                    squares / max(sums.df + self.marginal.is_restricted * system.absorbed - used.sum(), 0.1 * sums.df)
+                    if sums.has_scale
+                    else 1.0
+                )
+                if variance > 0 and f not in system.flat:
+                    roots[f], change = _scored(root, self.marginal.penalties[f], u @ u.T / variance, removed)
+                    moved = max(moved, change)
             if moved < _SETTLED:
                 break
         return np.concatenate(self.marginal.in_thetas(roots))

@@ -5,7 +5,7 @@ term. They are identified if the Vᵢ are linearly independent, which their inne
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -188,7 +188,13 @@ def _confounded(penalties: dict[int, Unstructured], directions: dict[int, Array]
 def check_unabsorbed(problem: Problem, marginal: Marginal, start: Array, coefficients: Array) -> None:
     """Refuse an effect whose every level the coefficients can reproduce, as in `y ~ C(g) + (1 | g)`."""
     system, count = marginal.system, np.count_nonzero(coefficients)
-    suspects = [f for f, group in enumerate(marginal.groups) if group.levels <= count and group.against is None]
+    groups = marginal.groups[: len(problem.model.groupings)]
+    for (f, group), flat in product(enumerate(groups), marginal.groups[len(groups) :]):
+        constant = [a for a, values in enumerate(group.values) if not np.ndim(values)]
+        has_intercepts = any(np.isin(values[:_FIRST_ROWS], (0, 1)).all() for values in map(np.asarray, flat.values))
+        if constant and has_intercepts and f not in system.linked and parents_of(flat, group) is not None:
+            raise _absorbed(problem.model.groupings[f], problem.model.groupings[f].effects[constant[0]])
+    suspects = [f for f, group in enumerate(groups) if group.levels <= count and group.against is None]
     if not suspects or (mode := marginal.mode(*marginal.unpack(start))) is None:
         return
     curvature = marginal.fixed_curvature(mode)
@@ -199,7 +205,11 @@ def check_unabsorbed(problem: Problem, marginal: Marginal, start: Array, coeffic
         for effect, places, total in zip(grouping.effects, system.places[f], totals, strict=True):
             crossed = curvature.crossed[places].T
             if abs(total - np.sum(crossed * solver.solve(crossed))) < _ABSORBED * total:
-                raise DataError(
-                    f"The other terms already give each level of {grouping.name!r} its own {effect}, so the data "
-                    "cannot determine its spread. Drop that group-level effect, or the terms that take its place."
-                )
+                raise _absorbed(grouping, effect)
+
+
+def _absorbed(grouping: Grouping, effect: str) -> DataError:
+    return DataError(
+        f"The other terms already give each level of {grouping.name!r} its own {effect}, so the data cannot determine "
+        "its spread. Drop that group-level effect, or the terms that take its place."
+    )

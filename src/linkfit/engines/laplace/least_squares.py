@@ -35,7 +35,7 @@ class CrossProducts:
     @property
     def df(self) -> float:
         """The divisor of σ²'s estimate."""
-        return self.rows - self.restricted * (len(self.products) - 1)
+        return self.rows - self.restricted * (len(self.products) - 1 + self.system.absorbed)
 
     def solve(self, roots: Sequence[Array]) -> "LeastSquares | None":
         """The fit at these relative roots, or None if rounding error has swamped it."""
@@ -88,7 +88,7 @@ class LeastSquares:
         """Less the rows' own constants."""
         deviance = self.factor.logdet() + self.sums.df * math.log(variance) + squares / variance
         if self.sums.restricted:
-            deviance += self.information.logdet() - len(self.coefficients) * math.log(2 * math.pi)
+            deviance += self.information.logdet() - (self.sums.rows - self.sums.df) * math.log(2 * math.pi)
         return -0.5 * deviance
 
     def root_slopes(self, coefficients: Array, variance: float) -> list[Array]:

@@ -17,8 +17,9 @@ from linkfit.design.assembly import block_of, coordinates, dense_from
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column, Matrix
 from linkfit.engines.laplace import kernels
+from linkfit.engines.laplace.absorption import Absorption
 from linkfit.engines.laplace.quadrature import Quadrature
-from linkfit.engines.laplace.system import Curvature, GroupSystem, Precisions, sandwiched
+from linkfit.engines.laplace.system import Conditioned, Curvature, GroupSystem, Precisions, sandwiched
 from linkfit.engines.newton import Point, Search, newton
 from linkfit.families.parameters import Location
 from linkfit.linalg.factorizations import Determinant, Factorization
@@ -27,6 +28,8 @@ from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import Grouped
 
+_MODE_TOLERANCE, _MODE_ITERATIONS = 1e-11, 100  # of Newton's method for the mode
+_JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
 _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
 
 
@@ -53,6 +56,14 @@ class Mode:
     @cached_property
     def inverse(self) -> Sequence[Array]:
         return self.system.inverse(self.factor)
+
+    @cached_property
+    def conditional_inverse(self) -> Sequence[Array]:
+        """As `inverse`, but given any flat effects even where those are integrated out."""
+        system = self.system
+        if not (system.flat and system.is_restricted):
+            return self.inverse
+        return system.inverse(system.random_factor(self.roots, self.stacks, self.precisions))
 
     def factorization(self) -> Factorization:
         return self.system.factorization(self.factor, self.roots, self.stacks, self.precisions)
@@ -89,16 +100,23 @@ class Marginal:
     is_restricted = False  # the coefficients are integrated out too
     exact: Array | None = None  # marks any parameters among which `steering` gives the Hessian itself
 
-    def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped]):
+    def __init__(
+        self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped], absorption: Absorption | None = None
+    ):
         self.likelihood, self.batch, self.groups = likelihood, batch, groups
+        self.absorption = absorption or Absorption.none(batch.design.size)
+        self.tilt: Array | float = (
+            0.0  # a linear term in u, which moves flat effects to where the determinant wants them
+        )
         self.random = tuple(sorted({j for group in groups for j in group.predictors}))
         self.system = GroupSystem(
-            groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2)
+            groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2), self.is_restricted
         )
         self.starts = np.cumsum([batch.design.size, *(group.penalty.size for group in groups)]).tolist()
         self.points = 1
         self.quadrature: Quadrature | None = None
-        self.tolerance = 1e-11
+        self.tolerance = _MODE_TOLERANCE
+        self._iterations = _JAMMED_AFTER if likelihood.softens else _MODE_ITERATIONS
         self.anchor: Mode | None = None  # the best so far, from which each search for a mode starts
         self._best = -math.inf
         self.last: Mode | None = None
@@ -180,13 +198,15 @@ class Marginal:
         def objective(u: Array) -> Point:
             value, slopes[0], stacks = system.evaluate(system.scaled(roots, u), offsets, self.batch.data)
             pull, curvature = system.penalized(precisions, u), Curvature(system, roots, stacks, precisions)
-            return Point(value + constant - 0.5 * float(u @ pull), system.pulled(roots, slopes[0]) - pull, curvature)
+            value += constant + float(u @ (self.tilt - 0.5 * pull))
+            return Point(value, system.pulled(roots, slopes[0]) - pull + self.tilt, curvature)
 
-        search = Search(np.ones(system.size, bool), tolerance=self.tolerance, iterations=100, patient=True)
+        search = Search(np.ones(system.size, bool), tolerance=self.tolerance, iterations=self._iterations, patient=True)
         for start in (partial(self._predicted, roots, precisions, offsets), partial(np.zeros, system.size)):
             ascent = newton(objective, start(), search)
             if ascent.converged:
-                found = (ascent.parameters, ascent.value, slopes[0], ascent.point.information.stacks)
+                value = ascent.value - float(np.sum(self.tilt * ascent.parameters))
+                found = (ascent.parameters, value, slopes[0], ascent.point.information.stacks)
                 factor = cast(Determinant, ascent.solver)
                 return Mode(system, fixed, thetas, roots, precisions, *found, factor, ascent.step)
             if self.anchor is None:
@@ -208,7 +228,7 @@ class Marginal:
             return u
         kernel = self.likelihood.ascent(self.random, 1)
         slopes = system.design.sums(kernel, system.scaled(roots, u), self.batch.data, offsets).vector
-        gradient = system.pulled(roots, slopes) - system.penalized(precisions, u)
+        gradient = system.pulled(roots, slopes) - system.penalized(precisions, u) + self.tilt
         step = anchor.factor.solve(gradient)
         return u + step if gradient @ step < 0.1 * system.size else u
 
@@ -250,7 +270,21 @@ class Marginal:
                 mode.factor, f, precision
             )
         # The determinant is from before the mode's last step, which the pull makes good.
-        return mode.value - half_logdet + float(pull @ mode.step), slopes[:size], by_theta
+        return mode.value - half_logdet + float((pull + self.tilt) @ mode.step), slopes[:size], by_theta
+
+    def retilt(self, mode: Mode) -> float:
+        """Tilt the flat effects by the likelihood's own slope in them, and return Newton's decrement for that.
+
+        The joint mode leaves out how they move the determinant. Once the decrement is 0, they are at the maximum.
+        """
+        system, size = self.system, len(mode.fixed)
+        assert isinstance(mode.factor, Conditioned)
+        pull = system.pulled(mode.roots, self._determinant_slopes(mode, mode.inverse, with_own=True)[size:])
+        pull -= system.penalized(mode.precisions, mode.u)
+        following = system.scaled(mode.roots, mode.factor.random.solve(pull * system.prior))
+        slopes = (pull - system.pulled(mode.roots, system.curvature_times(mode.stacks, following))) * (1 - system.prior)
+        self.tilt, self._best = self.tilt + slopes, -math.inf
+        return float(slopes @ mode.factor.solve(slopes))
 
     def _determinant_slopes(self, mode: Mode, covariance: Sequence[Array], with_own: bool) -> Array:
         """X't and Z't; `with_own`, of g + t."""
@@ -311,7 +345,7 @@ class Marginal:
         information = np.zeros((len(gradient),) * 2)
         information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode).information
         for f, (start, stop) in enumerate(pairwise(self.starts)):
-            if f not in mode.precisions:
+            if f not in mode.precisions and start < stop:
                 information[start:stop, start:stop] = self.level_information(mode, f, gradient[start:stop])
         if mode.precisions:
             constants = [i for i in self.likelihood.everything if i >= len(self.likelihood.family.modelled)]

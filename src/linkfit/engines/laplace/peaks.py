@@ -31,7 +31,7 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
     """Each penalty's θ, near any peak but that of this mode. `coefficients` marks those that are estimated."""
     system = marginal.system
     for f, group in enumerate(marginal.groups):
-        if f in system.linked or group.against is not None:
+        if f in system.linked or f in system.flat or group.against is not None:
             continue
         curvatures, sds = system.own_curvature(mode.stacks, f).diagonal().T, np.linalg.norm(mode.roots[f], axis=1)
         for a, precisions in enumerate(curvatures):
@@ -89,7 +89,7 @@ def _scan(
     family, batch = marginal.likelihood.family, marginal.batch
     if family.is_linear_normal and family.constants:  # sigma follows too
         df = np.sum(batch.frequencies) if np.ndim(batch.frequencies) else batch.design.rows
-        df -= marginal.is_restricted * np.count_nonzero(coefficients)
+        df -= marginal.is_restricted * (np.count_nonzero(coefficients) + marginal.system.absorbed)
         squares = df + effects @ (slopes + scores) - (effects @ effects / sd**2 if sd else 0.0)
         explained = -df * np.log(np.maximum(squares - explained, _SINGULAR * squares))
     return variances, 0.5 * (explained - logdets)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linkfit.design.design import Batch
+from linkfit.engines.laplace.absorption import Absorption
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.model.likelihood import Likelihood
@@ -18,8 +19,15 @@ class Restricted(Marginal):
 
     is_restricted = True
 
-    def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped], coefficients: Array):
-        super().__init__(likelihood, batch, groups)
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        batch: Batch,
+        groups: Sequence[Grouped],
+        coefficients: Array,
+        absorption: Absorption | None = None,
+    ):
+        super().__init__(likelihood, batch, groups, absorption)
         self.coefficients = coefficients
 
     def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
@@ -37,5 +45,5 @@ class Restricted(Marginal):
         if self.likelihood.family.constants:
             # Scaling sigma and every root by c scales the information by 1 / c², which gives sigma's share.
             by_fixed[-1] += len(at) - (unexplained * moved).sum()
-        value += 0.5 * (len(at) * math.log(2 * math.pi) - factor.logdet())
+        value += 0.5 * ((len(at) + system.absorbed) * math.log(2 * math.pi) - factor.logdet())
         return value, by_fixed, [slope + more for slope, more in zip(by_theta, extra, strict=True)]

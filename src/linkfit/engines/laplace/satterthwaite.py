@@ -43,13 +43,18 @@ class Satterthwaite(DegreesOfFreedom):
     def joint(self, gradients: Array) -> float:
         """Fai and Cornelius's: F is the mean of independent squared t's, and gets the df that match its mean."""
         values, vectors = np.linalg.eigh(gradients.T @ self.covariance @ gradients)
-        each = self.each(gradients @ vectors[:, values > _RANK_TOLERANCE * values.max(initial=0.0)])
-        if len(each) <= 1:
-            return float(each.min(initial=math.inf))
-        if each.min() <= _FEWEST_JOINT:
-            return min(_FEWEST_JOINT, float(each.max()))
-        excess = float(np.mean(2 / (each - 2)))  # of the mean of F over 1
-        return 2 + 2 / excess if excess else math.inf
+        kept = vectors[:, values > _RANK_TOLERANCE * values.max(initial=0.0)]
+        return mean_matching_df(self.each(gradients @ kept))
+
+
+def mean_matching_df(each: Array) -> float:
+    """The denominator's df for the F whose mean is that of the average of squared t's with these df."""
+    if len(each) <= 1:
+        return float(each.min(initial=math.inf))
+    if each.min() <= _FEWEST_JOINT:
+        return min(_FEWEST_JOINT, float(each.max()))
+    excess = float(np.mean(2 / (each - 2)))  # of the mean of F over 1
+    return 2 + 2 / excess if excess else math.inf
 
 
 def covariance_changes(maximum: MarginalMaximum, curvature: FixedCurvature, covariance: Array) -> Array:
@@ -57,7 +62,7 @@ def covariance_changes(maximum: MarginalMaximum, curvature: FixedCurvature, cova
     mode, size, family = maximum.mode, len(covariance), maximum.marginal.likelihood.family
     slopes, positions = _information_slopes(mode, curvature), np.arange(size, len(maximum.parameters))
     if family.is_linear_normal and family.constants:  # W is in proportion to 1 / σ²
-        penalized = curvature.response.T @ _precision_times(mode, curvature.response)
+        penalized = curvature.response.T @ mode.system.penalized(mode.precisions, curvature.response)
         slopes, positions = [2 * (penalized - curvature.information), *slopes], np.append(size - 1, positions)
     values, vectors = np.linalg.eigh(maximum.covariance[np.ix_(positions, positions)])
     moves = (vectors * np.sqrt(np.maximum(values, 0))).T
@@ -81,9 +86,3 @@ def _information_slopes(mode: Mode, curvature: FixedCurvature) -> list[Array]:
                 half -= white.T @ ((by_carried[:, None] * earlier + by_noise[:, None] * white) / noise)
         slopes += [half + half.T for half in halves]
     return slopes
-
-
-def _precision_times(mode: Mode, columns: Array) -> Array:
-    if not mode.precisions:
-        return columns
-    return np.column_stack([mode.system.penalized(mode.precisions, column) for column in columns.T])

@@ -36,6 +36,7 @@ _RULES_AGREE, _RULES_AGREE_RELATIVE = 1e-5, 1e-8  # in log-likelihood
 _RULES_DISAGREE, _RULES_DISAGREE_RELATIVE = 0.05, 1e-3
 
 _DIFFERENCE = 1e-3  # the step of a finite difference, in standard errors
+_FINE_DIFFERENCE, _FINE_MODE = 2e-5, 1e-17  # one so short that one side is enough, and the mode's tolerance for it
 _ROUGH_DIFFERENCE = 0.2  # the same, for a gradient that comes from iterative solves
 # With this many levels or rows, the likelihood is so nearly quadratic that a difference on one side is enough.
 _ONE_SIDED_LEVELS, _ONE_SIDED_ROWS = 500, 20_000
@@ -105,14 +106,32 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
         ascent = approach(marginal, start, search)
         if ascent.point.information is None:
             break
-        start, free = at_limits(problem, lambda parameters: Point(*marginal(parameters), None), ascent, search)
-        start, free = without_noise(problem, marginal, marginal.anchor, start, free)
+        start, free = _at_limits(problem, marginal, ascent, search)
         if is_close(ascent, noise) and (free == search.free).all():
             return ascent, search
         search = replace(search, free=free)
     if ascent.decrement < _NEAR_ENOUGH:
         return ascent, search
-    raise no_convergence(problem, ascent)
+    raise no_convergence(problem, _in_model(marginal, ascent))
+
+
+def _in_model(marginal: Marginal, ascent: Ascent) -> Ascent:
+    """With its vectors in the model's positions, as single-level code takes them."""
+    widened = marginal.absorption.widened
+    return ascent._replace(parameters=widened(ascent.parameters), step=widened(ascent.step))
+
+
+def _at_limits(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Array, Array]:
+    """The parameters with any constant that is running off at its limit, and what is then free."""
+    absorption = marginal.absorption
+
+    def function(parameters: Array) -> tuple[float, Array]:
+        return marginal(absorption.narrowed(parameters))
+
+    wide = replace(search, free=absorption.widened(search.free))
+    found = at_limits(problem, lambda at: Point(*function(at), None), _in_model(marginal, ascent), wide)
+    parameters, free = without_noise(problem, function, marginal.anchor, *found)
+    return absorption.narrowed(parameters), absorption.narrowed(free)
 
 
 def is_close(ascent: Ascent, noise: float) -> bool:
@@ -193,25 +212,35 @@ def measured_information(
     return information
 
 
-def _measure(marginal: Marginal, at: Array, gradient: Array, guess: Array, free: Array) -> Array:
-    levels, rows = min(group.levels for group in marginal.groups), marginal.batch.design.rows
-    central = levels < _ONE_SIDED_LEVELS and (rows < _ONE_SIDED_ROWS or marginal.exact is not None)
-    length = _ROUGH_DIFFERENCE if marginal.system.noise else _DIFFERENCE
-    return measured_information(marginal, at, gradient, guess, free, central, marginal.exact, length)
+def _measure(marginal: Marginal, at: Array, guess: Array | None, free: Array) -> Point:
+    """The value, gradient and information. Without a guess at the last, the marginal's steering is one."""
+    system, rows = marginal.system, marginal.batch.design.rows
+    # A normal model's H, or a series', can be so ill conditioned that a tiny step would measure rounding error.
+    is_fine = not (system.noise or system.linked or marginal.likelihood.family.is_linear_normal)
+    is_quadratic = min(group.levels for group in marginal.groups) >= _ONE_SIDED_LEVELS or rows >= _ONE_SIDED_ROWS
+    length = _FINE_DIFFERENCE if is_fine else _ROUGH_DIFFERENCE if system.noise else _DIFFERENCE
+    usual, marginal.tolerance = marginal.tolerance, _FINE_MODE if is_fine else marginal.tolerance
+    try:
+        value, gradient = marginal(at)
+        guess = marginal.steering(at, gradient) if guess is None else guess
+        central = not (is_fine or is_quadratic)
+        return Point(
+            value, gradient, measured_information(marginal, at, gradient, guess, free, central, marginal.exact, length)
+        )
+    finally:
+        marginal.tolerance = usual
 
 
 def information_at(marginal: Marginal, parameters: Array, free: Array) -> Array:
     """Minus the Hessian, measured from scratch."""
-    gradient = marginal(parameters)[1]
-    return _measure(marginal, parameters, gradient, marginal.steering(parameters, gradient), free)
+    return _measure(marginal, parameters, None, free).information
 
 
 def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> MarginalMaximum:
     """Measure the information, leave a saddle if that is where the ascent stopped, and settle any boundary."""
     for _ in range(_FINISHES):
         parameters, guess, free = ascent.parameters, ascent.point.information.matrix, search.free
-        value, gradient = marginal(parameters)
-        information = _measure(marginal, parameters, gradient, guess, free)
+        value, gradient, information = _measure(marginal, parameters, guess, free)
         if not np.isfinite(information).all():
             break
         if (uphill := _off_the_saddle(marginal, parameters, value, information, guess, free)) is not None:
@@ -228,7 +257,7 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
             raise _flat(marginal, information, free)
         value, mode = marginal.value_and_mode(parameters)
         return MarginalMaximum(marginal, parameters, value, free, mode, partial(np.asarray, information))
-    raise no_convergence(problem, ascent)
+    raise no_convergence(problem, _in_model(marginal, ascent))
 
 
 def _flat(marginal: Marginal, information: Array, free: Array) -> FitError:

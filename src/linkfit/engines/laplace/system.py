@@ -4,8 +4,9 @@ Each factor's effects are b = Λu, where u has the precision Q: the identity, un
 `factoring` chooses how it is factorized.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import NamedTuple, cast
 
@@ -21,7 +22,9 @@ from linkfit.linalg import blocks
 from linkfit.linalg.factorizations import Determinant, Factorization
 from linkfit.linalg.information import raised
 from linkfit.linalg.sparse_cholesky import inverse_entries
+from linkfit.linalg.stochastic import StochasticFactorization
 from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.terms.flat import Flat
 from linkfit.terms.grouping import Grouped, group_matrices
 from linkfit.terms.markov import Markov, Precision
 
@@ -52,11 +55,30 @@ class Coupling:
     entries: list[Entry] = field(default_factory=list)
 
 
-class Inverse(Sequence[Array]):
-    """The entries of H⁻¹ on each coupling's cells, each found when it is first read."""
+class Conditioned:
+    """H with the levels of huge factors, which are solved for with the group effects but are not integrated out."""
 
-    def __init__(self, factoring: Factoring, factor: Determinant):
-        self.factoring, self.factor, self._stacks = factoring, factor, dict[int, Array]()
+    def __init__(self, joint: Determinant, factorize_random: Callable[[], Determinant]):
+        self.joint, self._factorize_random = joint, factorize_random
+
+    @cached_property
+    def random(self) -> Determinant:
+        """H with those levels cut loose."""
+        return self._factorize_random()
+
+    def solve(self, right: Array) -> Array:
+        return self.joint.solve(right)
+
+    def logdet(self) -> float:
+        return self.random.logdet()
+
+
+class Inverse(Sequence[Array]):
+    """The entries of H⁻¹ on each coupling's cells, each found when it is first read. `fixed` factors have none."""
+
+    def __init__(self, factoring: Factoring, factor: Determinant, fixed: Sequence[int] = ()):
+        self.factoring, self.factor, self.fixed = factoring, factor, fixed
+        self._stacks = dict[int, Array]()
 
     def __len__(self) -> int:
         return len(self.factoring.meetings)
@@ -65,15 +87,21 @@ class Inverse(Sequence[Array]):
         if not 0 <= c < len(self):
             raise IndexError(c)
         if c not in self._stacks:
-            self._stacks[c] = self.factoring.inverse(self.factor, c)
+            is_fixed = any(f in self.fixed for f in self.factoring.meetings[c][:2])
+            self._stacks[c] = (
+                np.zeros(self.factoring.stack_shape(c)) if is_fixed else self.factoring.inverse(self.factor, c)
+            )
         return self._stacks[c]
 
 
 class GroupSystem:
     """The group effects of some rows: their order in H, the passes that give it, and its factorization."""
 
-    def __init__(self, groups: Sequence[Grouped], rows: int, predictors: int, kernel: Kernel):
-        """`kernel` gives the log-likelihood with its gradient and curvature in the predictors that have groups."""
+    def __init__(self, groups: Sequence[Grouped], rows: int, predictors: int, kernel: Kernel, restricted: bool = False):
+        """`kernel` gives the log-likelihood with its gradient and curvature in the predictors that have groups.
+
+        If `restricted`, any flat effects are integrated out like the others.
+        """
         self.groups, self.kernel = groups, kernel
         matrices, self.places = group_matrices(groups, rows, range(predictors))
         self.design = Design(matrices, expand=False)
@@ -85,7 +113,12 @@ class GroupSystem:
         self.factoring = choose_factoring(self.shapes, meetings, links, lambda f, g: parents_of(groups[f], groups[g]))
         self.spans, self.size = self.factoring.spans, self.factoring.size
         self.noise = self.factoring.noise  # the decrement below which a stochastic log determinant cannot steer
-        self._ones = np.ones(self.size)
+        self.flat = [f for f, group in enumerate(groups) if isinstance(group.penalty, Flat)]
+        self.is_restricted, self.prior = restricted, np.ones(self.size)  # Q's diagonal, but for linked levels
+        for group, span in zip(groups, self.spans, strict=True):
+            if isinstance(group.penalty, Flat):
+                self.prior[span] = ~group.penalty.estimated.ravel()
+        self.absorbed = self.size - int(np.count_nonzero(self.prior)) if self.flat else 0  # how many are estimated
 
     @property
     def leader(self) -> int | None:
@@ -138,10 +171,10 @@ class GroupSystem:
         return {f: penalty.precision(thetas[f]) for f, penalty in self.linked.items()}
 
     def penalized(self, precisions: Precisions, u: Array) -> Array:
-        """Qu."""
-        product = u.copy() if precisions else u
+        """Qu, for a vector or for columns."""
+        product = (self.prior * u.T).T if precisions or self.flat else u
         for f, precision in precisions.items():
-            product[self.spans[f]] = precision.times(u[self.spans[f]])
+            product[self.spans[f]] = np.apply_along_axis(precision.times, 0, u[self.spans[f]])
         return product
 
     def root_slopes(self, left: Array, right: Array) -> list[Array]:
@@ -197,7 +230,7 @@ class GroupSystem:
     def _values(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Values:
         pairs = zip(self.couplings, stacks, strict=True)
         scaled = [sandwiched(roots[c.first].T, stack, roots[c.second].T) for c, stack in pairs]
-        diagonal, links = self._ones.copy() if precisions else self._ones, []
+        diagonal, links = self.prior.copy() if precisions else self.prior, []
         for f, precision in precisions.items():
             diagonal[self.spans[f]], between = precision.entries()
             links.append(between)
@@ -211,7 +244,17 @@ class GroupSystem:
         if ridge:
             extra = raised(Curvature(self, roots, stacks, precisions).diagonal(), ridge)
             values = values._replace(diagonal=values.diagonal + extra)
-        return self.factoring.factorize(values)
+        factor = self.factoring.factorize(values)
+        if factor is None or not self.flat or self.is_restricted:
+            return factor
+        return Conditioned(factor, partial(self.random_factor, roots, stacks, precisions))
+
+    def random_factor(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Determinant:
+        """Of an H that is known to be positive definite, with any flat effects held still."""
+        values = self._values([root * (f not in self.flat) for f, root in enumerate(roots)], stacks, precisions)
+        factor = self.factoring.factorize(values._replace(diagonal=np.where(self.prior, values.diagonal, 1.0)))
+        assert factor is not None
+        return factor
 
     def factorization(
         self, factor: Determinant, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions
@@ -219,14 +262,21 @@ class GroupSystem:
         """The factor of this H in a form that serves predictions and draws too."""
         if (general := self.factoring.general) is not self.factoring:
             return cast(Factorization, general.factorize(self._values(roots, stacks, precisions)))
-        return cast(Factorization, factor)
+        return cast(Factorization, factor.joint if isinstance(factor, Conditioned) else factor)
 
     def matrix(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions = _NO_LINKS) -> AnyMatrix:
         """H itself, as a sparse matrix."""
         return self.factoring.matrix(self._values(roots, stacks, precisions))
 
     def inverse(self, factor: Determinant) -> Sequence[Array]:
+        if isinstance(factor, Conditioned):
+            return Inverse(self.factoring, factor.random, self.flat)
         return Inverse(self.factoring, factor)
+
+    def logdet_error(self, factor: Determinant) -> float:
+        """The standard error of a stochastic log determinant, and otherwise 0."""
+        counted = factor.random if isinstance(factor, Conditioned) else factor
+        return counted.probed.error if isinstance(counted, StochasticFactorization) else 0.0
 
     def own_inverse(self, inverse: Sequence[Array], factor: int) -> Array:
         """Each level's own block of H⁻¹."""
@@ -259,6 +309,7 @@ class GroupSystem:
     def logdet_link_slopes(self, factor: Determinant, f: int, precision: Precision) -> Array:
         """The gradient of ½ (log det H - log det Q) in one linked factor's θ, through Q."""
         levels = np.arange(self.spans[f].start, self.spans[f].stop)
+        factor = factor.random if isinstance(factor, Conditioned) else factor
         entries = (inverse_entries(factor, levels, others) for others in (levels, levels[precision.parents]))
         return 0.5 * (precision.trace_slopes(*entries) - precision.logdet_slopes())
 
@@ -297,7 +348,8 @@ class Curvature(NamedTuple):
         parts = []
         for f, root in enumerate(self.roots):
             from_rows = sandwiched(root.T, self.system.own_curvature(self.stacks, f), root.T).diagonal().T
-            parts.append(from_rows + (self.precisions[f].entries()[0] if f in self.precisions else 1))
+            prior = self.precisions[f].entries()[0] if f in self.precisions else self.system.prior[self.system.spans[f]]
+            parts.append(from_rows + prior.reshape(from_rows.shape))
         return self.system.join(parts)
 
 
