@@ -20,7 +20,7 @@ test: $(VENV)/.dev
 # The tests, with the oldest release of each dependency that pyproject.toml allows.
 test-lowest:
 	@mkdir -p $(VENV)/lowest
-	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+"' pyproject.toml | tr -d '"' | sed -E 's/(\[.*\])?>=/==/' \
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[a-z0-9.]+"' pyproject.toml | tr -d '"' | sed -E 's/(\[.*\])?>=/==/' \
 		> $(VENV)/lowest/constraints.txt
 	$(MAKE) test VENV=$(VENV)/lowest CONSTRAINTS='--constraint $(VENV)/lowest/constraints.txt'
 

@@ -16,6 +16,7 @@ from splitting import as_dask, as_parquet
 import linkfit as lf
 from linkfit.data.files import textfile
 from linkfit.data.labels import in_display_order, united
+from linkfit.storage.frames import _zone_name
 
 CODES = [
     "1.1",
@@ -82,12 +83,15 @@ def test_a_time_is_one_level_in_any_company(tmp_path, levels):
     assert_allclose(lf.fit("y ~ C(g)", frame).predict(frame[4:5]), 2)
 
 
-@pytest.mark.parametrize(
-    "zone", [dateutil.tz.gettz("Europe/Paris"), dateutil.tz.tzoffset("X", 3600), dateutil.tz.tzutc()]
-)
+@pytest.mark.parametrize("zone", [dateutil.tz.tzoffset("X", 3600), dateutil.tz.tzutc()])
 def test_groups_in_any_time_zone_are_saved_with_their_rows(tmp_path, zone):
     fit = lf.fit("y ~ (1 | g)", rows_of(TIMES.tz_localize(zone)))
     assert_allclose(lf.load(fit.save(tmp_path / "m.lf", data=True)).predict(), fit.predict())
+
+
+def test_a_zone_of_dateutils_in_an_older_file_is_known_by_its_name():
+    assert _zone_name("tzfile('/usr/share/zoneinfo/Europe/Paris')") == "Europe/Paris"
+    assert _zone_name("tzfile('/etc/localtime')") == "UTC"
 
 
 def test_a_nested_group_is_found_by_the_values_of_its_parts():

@@ -115,7 +115,7 @@ class Smoothed(SingleLevel):
         table, family, free = self.problem.parameter_table, self.problem.family, self.problem.identified.free
         held = np.count_nonzero(free & ~self.found.criterion.coefficients.free) - len(table.constants)  # as separated
         columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
-        spare = self.problem.census.nobs * columns - self.edf - held
+        spare = self.problem.data_summary.nobs * columns - self.edf - held
         return self.edf + held + len(table.constants), spare - (0 if family.classical else len(table.constants))
 
     @cached_property
@@ -154,7 +154,7 @@ class Smoothed(SingleLevel):
         problem = self.problem
         binned = partial(smooth_tests.binned_scores, problem.model, problem.likelihood, self.parameters)
         sums = reduce_with_rows(self, self.found.separation, binned)
-        if self.totals[1] <= _EXACT * problem.census.rows * first_search(problem)[0].unit:
+        if self.totals[1] <= _EXACT * problem.data_summary.rows * first_search(problem)[0].unit:
             return [math.nan] * len(self.smooth_tests)
         edf, dispersion = [test.edf for test in self.smooth_tests], 1.0 if self.points else self.dispersion
         return smooth_tests.basis_tests(problem.parameter_table.curves, edf, sums, dispersion)

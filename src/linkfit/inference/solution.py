@@ -160,7 +160,7 @@ class Solution(ABC):
         constants = sum(each.kind != "coefficient" for each in family.constants)
         coefficients = int(np.count_nonzero(free)) - constants
         count = coefficients + constants + len(self.parameters) - len(free)
-        return count, residual_degrees(family, problem.census.nobs, count, count if self.points else coefficients)
+        return count, residual_degrees(family, problem.data_summary.nobs, count, count if self.points else coefficients)
 
     @cached_property
     def totals(self) -> Array:
@@ -187,7 +187,14 @@ class Solution(ABC):
         elif family.classical:
             deviance = max(deviance, 0.0)
         return Statistics(
-            self.problem.census.nobs, *self.counted, loglik, deviance, pearson, dispersion, several > 0, self.points
+            self.problem.data_summary.nobs,
+            *self.counted,
+            loglik,
+            deviance,
+            pearson,
+            dispersion,
+            several > 0,
+            self.points,
         )
 
     @cached_property

@@ -51,7 +51,7 @@ def _plain(series: pd.Series) -> pd.Series:
         values = convert(series.astype(object), **({"utc": True} if _has_mixed_zones(series) else {}))
     elif isinstance(column, Factor):
         values = pd.Series(pd.Categorical.from_codes(column.codes, column.levels, column.ordered), series.index)
-        values = values.astype("str") if column.text else values
+        values = values.astype("string") if column.text else values
     else:
         values = series if pd.api.types.infer_dtype(series) == "integer" else pd.Series(column, series.index)
     return values.rename(series.name)

@@ -52,7 +52,7 @@ def maximize_smoothed(problem: Problem, restricted: bool = True) -> SmoothedMaxi
     at, spreads = _settle(criterion, at, thetas, search)
     parameters, separation = np.concatenate([at.fixed, *thetas, spreads]), None
     outer = np.append(search.free & ~criterion.coefficients.free, np.ones(len(parameters) - table.size, bool))
-    tolerance = _TOLERANCE if problem.census.rows < _MANY_ROWS else _TOLERANCE_FOR_MANY
+    tolerance = _TOLERANCE if problem.data_summary.rows < _MANY_ROWS else _TOLERANCE_FOR_MANY
     search = replace(search, free=outer, unit=1.0, tolerance=tolerance)
     criterion, separation = _separated(problem, criterion, at, parameters)
     evaluation, search = _climb(problem, criterion, parameters, search)
@@ -83,7 +83,7 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> tuple[Criterio
         part = replace(profile, batches=problem.sample.map(problem.identified.basis.batch))
         begun = _begin(problem, part, coefficients, starts, part.batches.reduce(_count_rows))
         starts.insert(0, _settle(*begun, search)[0].fixed)
-    return _begin(problem, profile, coefficients, starts, problem.census.nobs)
+    return _begin(problem, profile, coefficients, starts, problem.data_summary.nobs)
 
 
 def _is_scaled(problem: Problem) -> bool:
