@@ -22,6 +22,7 @@ from linkfit.numerics.types import Array
 
 _MIXED_DRAWS = 400
 _NODES, _OTHER_NODES = 21, 5
+_SLIGHT = 0.3  # a standard error that three nodes can stand for
 _PRECISION = 1e-7  # of a quantile, against its size or the range in which it was sought
 _NEAR_EDGE = 1e-9  # stands for a predictor that is past the link's edge, as a share of its range
 
@@ -100,7 +101,7 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
         if family.is_linear_normal and not np.any([np.any(spread) for spread in spreads[1:]]):
             reach = -scipy.special.ndtri(tail) * np.hypot(family.distribution(eta, 1.0, weights).std(), moves[0])
             return np.array([eta[0] - reach, eta[0] + reach])
-        nodes, shares = normal_rule(_NODES if moves.max(initial=0) > 0.1 or not family.curve.reaches_zero else 3)
+        nodes, shares = normal_rule(3 if _is_slight(family, eta, moves, trials, weights) else _NODES)
         eta = [value + nodes * move for value, move in zip(eta, moves, strict=True)]
         noisy = [j for j, spread in enumerate(spreads) if j and np.any(spread)]
         if noisy:  # the effects of another formula's groups are independent of all that
@@ -135,6 +136,15 @@ def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
     mean = Response(predictors.family)
     variance, between = predictors.along(mean(eta, slopes=True).slopes[0] if mean.reads != [0] else {0: 1.0})
     return np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + 1e-300)
+
+
+@np.errstate(all="ignore")
+def _is_slight(family: Family, eta: Sequence[Array], moves: Array, trials: Column, weights: Column) -> bool:
+    """Whether the doubt about the predictors is small, beside the outcome's own noise too."""
+    if not family.curve.reaches_zero or moves.max(initial=0) > _SLIGHT:
+        return False
+    change = family.mean([value + move for value, move in zip(eta, moves, strict=True)])[0] - family.mean(eta)[0]
+    return not np.any(change**2 * weights > _SLIGHT**2 * family.full_variance(eta, trials)[0])
 
 
 def _mixture_quantile(

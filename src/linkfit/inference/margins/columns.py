@@ -143,7 +143,7 @@ def repeats(model: Model, rows: Rows) -> Array | None:
     return _product(rows, [roles.frequencies, roles.sampling_weights])
 
 
-def individuals(model: Model, rows: Rows) -> Array:
+def individuals(model: Model, rows: Rows) -> Column:
     """How many individuals each row stands for: its repeats times its trials. Precisions do not count."""
     factors = [repeats(model, rows)]
     if model.family.has_trials:
@@ -151,7 +151,7 @@ def individuals(model: Model, rows: Rows) -> Array:
         if model.spec.outcome_parts and not np.isnan(trials := rows.keep(trials_of(model, rows.table))).all():
             factors.append(np.nan_to_num(trials))
     given = [each for each in factors if each is not None]
-    return reduce(np.multiply, given) if given else np.ones(rows.count)
+    return reduce(np.multiply, given) if given else 1.0
 
 
 def exposure_column(model: Model) -> str | None:
@@ -162,7 +162,7 @@ def exposure_column(model: Model) -> str | None:
     return model.spec.roles.exposure or written
 
 
-def exposures(model: Model, rows: Rows) -> tuple[Array, Column]:
+def exposures(model: Model, rows: Rows) -> tuple[Column, Column]:
     """Each row's weight, precisions too, and the exposure of each unit of that weight."""
     weights, name = individuals(model, rows), exposure_column(model)
     if not model.family.has_trials and (precisions := _product(rows, [model.spec.roles.weights])) is not None:

@@ -29,6 +29,7 @@ from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 _BLOCK_NUMBERS = 1_500_000
+_WIDE_BLOCK_ROWS = 16_000
 _DRAWN_NUMBERS = 40_000_000  # rows × draws; a posterior of more rows uses fewer of its draws
 _FEWEST_DRAWS = 400
 
@@ -55,7 +56,7 @@ class Averaging:
     settings: Sequence[Setting]
 
     def by_level(self, at: Mapping[str, Any], by: Sequence[str], rows: Rows) -> dict[Key, Subtotal]:
-        weights, table = individuals(self.unknowns.model, rows), rows.used_table()
+        weights, table = np.broadcast_to(individuals(self.unknowns.model, rows), rows.count), rows.used_table()
         step = self._block_rows()
         blocks = [
             (key, chosen[start : start + step])
@@ -81,6 +82,8 @@ class Averaging:
         unknowns, response = self.unknowns, self.unknowns.response
         if isinstance(unknowns.findings, Estimate):
             dense = sum(placed.term.width // placed.term.cells for placed in self.terms.placed)
+            # Each block costs some Python for every change, so a wide model takes blocks no smaller than this.
+            dense = min(dense, _BLOCK_NUMBERS // _WIDE_BLOCK_ROWS)
             width = dense + response.columns * response.size * min(max(len(self.settings), 4), BATCH)
         else:
             width = len(unknowns.draws.parameters) * (response.columns + response.size) * 2

@@ -16,9 +16,11 @@ from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.margins.columns import exposures
 from linkfit.inference.margins.terms import factor_of
 from linkfit.model.rows import Rows
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
-_TIED = 1e-10  # the relative difference below which two rates differ only by rounding
+_TIED_BITS = 20  # the last of a rate's 52, in which rates that are equal may differ by rounding
+_MOST_POSITION_BITS = 26
 _MOST_VALUES = 100  # a column of numbers with more distinct ones is put in bands
 _TOTALS = ["exposure", "actual", "expected"]
 
@@ -31,17 +33,17 @@ class Experience(NamedTuple):
     expected: Array
 
     def take(self, chosen: Array) -> "Experience":
-        return Experience(*(each.take(chosen, axis=-1) for each in self))
+        return Experience(*in_parallel(partial(np.take, indices=chosen, axis=-1), self))
 
     def pooled(self, starts: Array) -> "Experience":
         """The totals of the runs that begin at these places."""
-        return (
-            self if len(starts) == len(self.exposure) else Experience(*(np.add.reduceat(x, starts, -1) for x in self))
-        )
+        return Experience(*(np.add.reduceat(each, starts, -1) for each in self))
 
     def by_code(self, codes: Array, count: int) -> "Experience":
-        actual, expected = (np.array([np.bincount(codes, row, count) for row in each]) for each in self[1:])
-        return Experience(np.bincount(codes, self.exposure, count), actual, expected)
+        totals = np.array(
+            in_parallel(lambda row: np.bincount(codes, row, count), [self.exposure, *self.actual, *self.expected])
+        )
+        return Experience(totals[0], *np.split(totals[1:], 2))
 
 
 def _joined(parts: Sequence[Experience]) -> Experience:
@@ -63,32 +65,36 @@ def _experience(findings: Findings, rows: Rows) -> Experience:
     if findings.unseen is not None and (lost := predictors.undetermined[predictors.response.reads].any(axis=0)).any():
         warn(f"The fit has no estimate for {np.sum(lost):,} of these rows (see aliased), so they are left out.")
         weights = weights * ~lost
-    return Experience(weights * time, weights * np.array(family.observed(batch.outcome), float), weights * means)
+    observed = family.observed(batch.outcome)
+    totals = np.broadcast_to(time, rows.count), observed[0][None] if len(observed) == 1 else np.array(observed), means
+    return Experience(*(each * weights if np.ndim(weights) else each for each in totals))
 
 
-def _in_rising_order(keys: Array, experience: Experience) -> tuple[Array, Experience]:
-    """The distinct keys, and the totals at each."""
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.append(True, np.diff(keys) > _TIED * abs(keys[1:])))[: len(keys)]
-    return keys[starts], experience.take(order).pooled(starts)
+def _ranks(rates: Array) -> tuple[Array, Array]:
+    """The order of the rates, and a mark on each in that order that is above the one before by more than rounding.
+
+    Floats that are not negative sort as their bits do. With its last bits replaced by its position, each carries
+    that through a plain sort, which is several times as fast as an indirect one.
+    """
+    bits = len(rates).bit_length()
+    if bits > _MOST_POSITION_BITS or not (rates.min(initial=0) >= 0):
+        order = np.argsort(rates)
+        return order, np.diff(rates[order], prepend=-np.inf) > 2.0 ** (_TIED_BITS - 52) * abs(rates[order])
+    tied = max(bits, _TIED_BITS)
+    packed = np.abs(rates).view(np.int64) >> tied << tied
+    packed |= np.arange(len(rates))
+    packed.sort()
+    return packed & ((1 << tied) - 1), np.diff(packed >> tied, prepend=-2) > 1
 
 
-def _by_rate(findings: Findings, rows: Rows) -> tuple[Array, Experience]:
-    experience = _experience(findings, rows)
+def _in_rising_order(experience: Experience) -> Experience:
+    """By predicted rate, with ties pooled."""
     if not experience.exposure.all():
         experience = experience.take(np.flatnonzero(experience.exposure))
-    return _in_rising_order(experience.expected[0] / experience.exposure, experience)
-
-
-def _gathered(parts: Partitions[tuple[Array, Experience]]) -> tuple[Array, Experience]:
-    keys, experiences = zip(*parts, strict=True)
-    found = (
-        (keys[0], experiences[0]) if len(keys) == 1 else _in_rising_order(np.concatenate(keys), _joined(experiences))
-    )
-    if not found[1].exposure.any():
-        raise DataError("No rows are left to compare: each has a missing value, or no exposure or weight.")
-    return found
+    order, is_higher = _ranks(experience.expected[0] / experience.exposure)
+    pools = np.empty(len(order), np.intp)
+    pools[order] = is_higher.cumsum() - 1
+    return experience.by_code(pools, int(np.count_nonzero(is_higher)))
 
 
 def by_rate(findings: Findings, parts: Partitions[Rows]) -> Experience:
@@ -97,22 +103,33 @@ def by_rate(findings: Findings, parts: Partitions[Rows]) -> Experience:
         raise FitError(
             "Several categories have no one rate to rank the rows by. Use actual_expected(by=) or log_score()."
         )
-    return _gathered(parts.map(partial(_by_rate, findings)))[1]
+    found = list(parts.map(partial(_experience, findings)).map(_in_rising_order))
+    return _checked(found[0] if len(found) == 1 else _in_rising_order(_joined(found)))
+
+
+def _checked(totals: Experience) -> Experience:
+    if not totals.exposure.any():
+        raise DataError("No rows are left to compare: each has a missing value, or no exposure or weight.")
+    return totals
+
+
+def _cumulative_outcome(ranked: Experience) -> Array:
+    actual = ranked.actual[0].cumsum()
+    if not actual[-1] > 0 or ranked.actual.min() < 0:
+        raise DataError("Gini's index needs an outcome that is never negative and not always 0. Use log_score().")
+    return actual
 
 
 def lorenz_curve(ranked: Experience) -> tuple[Array, Array]:
     """The shares of the exposure and of the outcome that lie at or below each rate."""
-    exposure, actual = ranked.exposure.cumsum(), ranked.actual[0].cumsum()
-    if not actual[-1] > 0 or ranked.actual.min() < 0:
-        raise DataError("Gini's index needs an outcome that is never negative and not always 0. Use log_score().")
+    exposure, actual = ranked.exposure.cumsum(), _cumulative_outcome(ranked)
     return exposure / exposure[-1], actual / actual[-1]
 
 
 def gini_index(ranked: Experience) -> float:
     """1 less twice the area under the Lorenz curve, by the trapezoid rule."""
-    _, shares = lorenz_curve(ranked)
-    heights = 2 * shares - ranked.actual[0] / ranked.actual.sum()
-    return float(1 - heights @ ranked.exposure / ranked.exposure.sum())
+    below, exposure = _cumulative_outcome(ranked), ranked.exposure
+    return float(1 - (2 * (below @ exposure) - ranked.actual[0] @ exposure) / (below[-1] * exposure.sum()))
 
 
 def _bin_starts(exposure: Array, bins: int) -> Array:
@@ -142,8 +159,7 @@ def level_table(findings: Findings, parts: Partitions[Rows], by: str, bins: int)
         levels = in_display_order(listed[0] if len(listed) == 1 else in_sorted_order(set().union(*listed)))
     places = [np.append(Factor(np.arange(len(each)), each).recoded(levels).codes, len(levels)) for each in listed]
     totals = _joined([each for _, each in found]).by_code(np.concatenate(places), len(levels) + 1)
-    if not totals.exposure.any():
-        raise DataError("No rows are left to compare: each has a missing value, or no exposure or weight.")
+    _checked(totals)
     if not name and len(levels) > _MOST_VALUES and all(type(level) in (int, float) for level in levels):
         starts = _bin_starts(totals.exposure[:-1], bins)
         ends = np.append(starts[1:], len(levels)) - 1
@@ -159,7 +175,9 @@ def _by_level(findings: Findings, by: str, rows: Rows) -> tuple[Factor, Experien
     name = factor_of(findings.model, by)
     factor: Any = findings.model.variables(rows)[name] if name else rows.keep(rows.table.factor(by))
     count = len(factor.levels) + 1
-    codes = factor.codes if factor.codes.min(initial=0) >= 0 else np.where(factor.codes < 0, count - 1, factor.codes)
+    codes = factor.codes.astype(np.intp)
+    if codes.min(initial=0) < 0:
+        codes[codes < 0] = count - 1
     return factor[:0], _experience(findings, rows).by_code(codes, count)
 
 

@@ -18,7 +18,7 @@ from linkfit.inference.margins.averages import AveragedRows, Counterfactual, Set
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.numerics.types import Array
 
-_FEWEST_LEVELS = 64
+_FEWEST_LEVELS = 32
 _NODES = chebyshev.chebpts1(16)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
 _NEGLIGIBLE = 1e-11  # the last terms of a series, against its values

@@ -1,5 +1,6 @@
 """A rating table: a base rate, and the number by which each level of each variable multiplies it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import combinations
@@ -140,22 +141,28 @@ def _group_effects(unknowns: Unknowns, factor: int) -> Quantities:
 
 def _exposure(model: Model, axes: Mapping[str, Axis], sets: Sequence[Sequence[str]], rows: Rows) -> Array:
     """For each row of the table. A number's value takes the rows that are nearest to it."""
-    weights, values, codes = np.multiply(*exposures(model, rows)), model.variables(rows), {}
-    for name in {name for names in sets for name in names}:
-        axis = axes[name]
+    weights, time = exposures(model, rows)
+    weights, values = np.broadcast_to(weights * time if np.ndim(weights) else time, rows.count), model.variables(rows)
+
+    def codes(axis: Axis) -> Array:
         if axis.factor or isinstance(axis.values[0], str | bool):
             factor = values[axis.factor] if axis.factor else rows.keep(rows.table.factor(str(axis.column)))
             assert isinstance(factor, Factor)
-            codes[name] = factor.recoded(axis.values).codes
-        else:
-            points = _as_numbers(axis)
-            codes[name] = np.searchsorted((points[1:] + points[:-1]) / 2, rows.keep(numbers_of(rows.table, name)))
-    totals = [weights.sum(keepdims=True)]
-    for names in sets:
-        sizes = [len(axes[name].values) for name in names]
-        cells = np.ravel_multi_index([codes[name] for name in names], sizes) if len(names) > 1 else codes[names[0]]
-        totals.append(np.bincount(cells, weights, int(np.prod(sizes))))
+            return factor.recoded(axis.values).codes
+        points, x = _as_numbers(axis), rows.keep(numbers_of(rows.table, str(axis.column)))
+        passed = np.zeros(rows.count, np.min_scalar_type(len(points)))
+        for border in (points[1:] + points[:-1]) / 2:  # for a few borders, quicker than a search
+            passed += x > border
+        return passed
+
+    def totals(names: Sequence[str]) -> Array:
+        sizes, by_axis = [len(axes[name].values) for name in names], [codes(axes[name]) for name in names]
+        return np.bincount(
+            np.ravel_multi_index(by_axis, sizes) if len(names) > 1 else by_axis[0], weights, math.prod(sizes)
+        )
+
+    found = [weights.sum(keepdims=True), *rows.table.each(totals, sets)]
     for f, group in enumerate(model.grouped(rows) if model.groupings else []):
         if f in _rated_groups(model):
-            totals.append(np.bincount(np.maximum(group.codes, -1) + 1, weights, group.levels + 1)[1:])
-    return np.concatenate(totals)
+            found.append(np.bincount(np.maximum(group.codes, -1) + 1, weights, group.levels + 1)[1:])
+    return np.concatenate(found)

@@ -119,6 +119,8 @@ def bare_column(node: Node) -> str | None:
 
 def constant_column(value: Any, rows: int) -> Any:
     """A table's column with one value in every row."""
+    if isinstance(value, float):
+        return np.full(rows, value)
     one = from_series(pd.Series([value]))
     if isinstance(one, Factor):
         return Factor(np.zeros(rows, np.int32), [as_label(value)])
