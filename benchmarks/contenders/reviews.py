@@ -27,7 +27,7 @@ def network_model(arms: pd.DataFrame) -> dict[str, list[str]]:
     study, treatment = arms["study"].to_numpy(), pd.factorize(arms["treatment"], sort=True)[0]
     names = sorted(set(arms["treatment"]))[1:]
     effects = pm.math.concatenate([[0.0], pm.Normal("effects", 0, 2.5, shape=len(names))])
-    sd, levels = pm.HalfNormal("sd", 1), pm.Normal("levels", 0, 10, shape=study.max() + 1)
+    sd, levels = pm.HalfNormal("sd", 1), pm.Normal("levels", 0, 10, shape=int(study.max()) + 1)
     # Within a study, an orthonormal basis of the contrasts, so that no effect is confounded with its level.
     basis = scipy.linalg.block_diag(*(scipy.linalg.helmert(count).T for count in np.bincount(study)))
     means = np.equal.outer(study, study) / np.bincount(study)[study]

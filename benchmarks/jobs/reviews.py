@@ -63,7 +63,7 @@ def network(case: Case, clock: Clock) -> Answer:
 
     options = {"reference": "A", "priors": {"coef": lf.Normal(0, 2.5)}, "seed": 1}
     table = clock(lambda: lf.network_meta(case.frame, "study", "treatment", ("events", "total"), **options).tidy())
-    return Answer.of_posterior(table[~table.index.str.startswith("level")])
+    return Answer.of_posterior(table)
 
 
 JOBS = [

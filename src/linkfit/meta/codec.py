@@ -28,7 +28,7 @@ from linkfit.storage.results import Codec, required
 from linkfit.storage.schema import FormulaRecord, Manifest, ReviewRecord, SettingsRecord, TableRecord
 
 _ROWS = "studies/"  # starts the names of the arrays of the studies' data
-_COUNTS = ("count", "typical_variance", "corrected", "silent", "filled")
+_NUMBERS = ("count", "typical_variance", "corrected", "silent", "filled", "most_arms", "level_sd")
 
 
 class SynthesisCodec(Codec):
@@ -56,7 +56,7 @@ class SynthesisCodec(Codec):
             treatments=list(review.treatments),
             derived=list(derived),
             tables={name: _store_table(table) for name, table in result.kept.items() if name not in result.unsaved},
-            **{name: getattr(review, name) for name in _COUNTS},
+            **{name: getattr(review, name) for name in _NUMBERS},
         )
         return {"review": record}
 
@@ -76,7 +76,7 @@ class SynthesisCodec(Codec):
             find_measure(record.measure), record.exact, record.method, record.test, moderators, *options
         )
         require((plan.method == "bayes") == (manifest.fit is None), "its method does not suit its kind")
-        return Review(plan, treatments=tuple(record.treatments), **{name: getattr(record, name) for name in _COUNTS})
+        return Review(plan, treatments=tuple(record.treatments), **{name: getattr(record, name) for name in _NUMBERS})
 
     def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
         rows = None

@@ -35,6 +35,8 @@ class Review:
     silent: int = 0  # studies with no events, or only events, in both arms
     filled: int = 0  # studies that trim and fill added
     treatments: tuple[Label, ...] = ()  # of a network, with the reference first
+    most_arms: int = 0  # of one study in a network
+    level_sd: float = 0.0  # of the prior of a study's level, in a network's posterior
 
     def i_squared(self, tau2: Any) -> Any:
         """The share of a typical study's variance that lies between studies."""

@@ -2,16 +2,26 @@
 
 An arm's value is its study's free level, plus its treatment's effect, plus a deviation of its own with variance
 sd_effect² / 2. So each contrast within a study varies by sd_effect, and two that share an arm have correlation ½.
+
+A fit has just those terms. A posterior has a wide normal prior on the levels, which makes a study's level and its
+contrasts one group-level term. The sampler then works study by study, rather than on a dense matrix of the levels.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from linkfit import limits
+from linkfit.errors import DataError
+from linkfit.numerics.covariances import Rows
+from linkfit.numerics.expressions import Value
+from linkfit.terms.grouping import Grouping
+from linkfit.terms.penalty import Penalty, Spread
 from linkfit.data.labels import Label
 from linkfit.engines.mcmc.assignment import Assigned, Priors
 from linkfit.inference.methods import find_method
@@ -38,10 +48,40 @@ def effect_name(treatment: Label) -> str:
     return f"effect[{treatment}]"
 
 
+@dataclass(frozen=True, eq=False)
+class LevelAndContrasts(Penalty):
+    """A study's level, with a known spread, and independent contrasts among its arms, which share one."""
+
+    level_sd: float
+    contrasts: int
+
+    def loadings(self, *values: Value) -> Rows:
+        diagonal = [self.level_sd, *values * self.contrasts]
+        return [[entry if a == b else 0.0 for b in range(len(diagonal))] for a, entry in enumerate(diagonal)]
+
+
+def _contrast_names(review: Review) -> list[str]:
+    return [f"contrast {number}" for number in range(1, review.most_arms)]
+
+
+def _with_level_prior(review: Review, grouping: Grouping) -> Grouping:
+    return replace(grouping, penalty=LevelAndContrasts((Spread("sd_effect", 1),), review.level_sd, review.most_arms - 1))
+
+
+def _contrast_columns(arms: pd.DataFrame, count: int) -> Array:
+    """(contrasts, arms): Helmert's, scaled so that a difference between two arms has variance sd_effect²."""
+    by_study = arms.groupby("study", observed=True)["study"]
+    place, size, number = by_study.cumcount().to_numpy(), by_study.transform("size").to_numpy(), np.arange(1, count + 1)[:, None]
+    return (number < size) * ((place < number) - number * (place == number)) / np.sqrt(2 * number * (number + 1))
+
+
 def network_specification(review: Review, is_split: bool = False) -> Specification:
-    plan = review.plan
-    fixed = [*map(effect_name, review.treatments[1:]), "level", *[SPLIT] * is_split]
-    bars = [] if plan.is_common else [varying(["deviation"], "arm", "sd_effect")]
+    plan, is_sampled = review.plan, review.plan.method == "bayes"
+    fixed = [*map(effect_name, review.treatments[1:]), *["level"] * (not is_sampled), *[SPLIT] * is_split]
+    if is_sampled:
+        bars = [varying(["level", *_contrast_names(review)], "study")._replace(builder=partial(_with_level_prior, review))]
+    else:
+        bars = [] if plan.is_common else [varying(["deviation"], "arm", "sd_effect")]
     return assemble(plan.measure.parts if plan.is_exact else None, [(name,) for name in fixed], bars)
 
 
@@ -65,9 +105,13 @@ def _problem(arms: pd.DataFrame, review: Review, omitted: Omissions, split: tupl
         columns = outcome_columns(None, *arm_values(arms, plan.measure))
     effects = effect_columns(arms, treatments)
     columns |= dict(zip(map(effect_name, treatments[1:]), effects[1:], strict=True))
-    names = [f"{study}: {treatment}" for study, treatment in zip(arms["study"], arms["treatment"], strict=True)]
-    columns |= {"level": arms["study"].array, "deviation": math.sqrt(0.5)}
-    columns["arm"] = pd.Categorical.from_codes(np.arange(len(arms)), distinct_names(names))
+    if plan.method == "bayes":
+        columns |= {"study": arms["study"].array, "level": 1.0}
+        columns |= dict(zip(_contrast_names(review), _contrast_columns(arms, review.most_arms - 1), strict=True))
+    else:
+        names = [f"{study}: {treatment}" for study, treatment in zip(arms["study"], arms["treatment"], strict=True)]
+        columns |= {"level": arms["study"].array, "deviation": math.sqrt(0.5)}
+        columns["arm"] = pd.Categorical.from_codes(np.arange(len(arms)), distinct_names(names))
     if split is not None:
         is_direct = incidence(arms, treatments)[arms["study"].cat.codes][:, split].all(axis=1)
         columns[SPLIT] = 0.5 * is_direct * (effects[split[0]] - effects[split[1]])
@@ -95,6 +139,8 @@ def analyse_network(
         plan = AnalysisPlan(plan.measure, False, "common")
     corrected = 0 if plan.is_exact else used["study"][zero_cells(used, plan.measure)[0]].nunique()
     review = Review(plan, count, math.nan, corrected, len(arms["study"].cat.categories) - count, treatments=treatments)
+    if plan.method == "bayes":
+        review = replace(review, most_arms=_most_arms(used), level_sd=_level_sd(used, plan))
     problem = _problem(used, review, omitted, split)
     if split is not None and not problem.identified.free[problem.parameter_table.positions].all():
         return None
@@ -104,6 +150,22 @@ def analyse_network(
     priors, defaults = _priors(problem, used, review)
     kind = partial(classes.posterior, review=review, rows=arms)
     return draw(kind, problem, plan.settings._replace(priors=priors), defaults)
+
+
+def _most_arms(arms: pd.DataFrame) -> int:
+    sizes = arms["study"].value_counts()
+    if sizes.max() > limits.GROUP_EFFECTS:
+        raise DataError(
+            f"The study {sizes.index.tolist()[0]!r} has {sizes.max()} arms, and a posterior takes up to "
+            f"{limits.GROUP_EFFECTS}. Use method='reml'."
+        )
+    return int(sizes.max())
+
+
+def _level_sd(arms: pd.DataFrame, plan: AnalysisPlan) -> float:
+    """So wide that the levels are as good as free."""
+    values, variances = arm_values(arms, plan.measure)
+    return _LEVEL_WIDTH * max(float(np.sqrt((values**2 + variances).mean())), 1.0)
 
 
 def _scale(arms: pd.DataFrame, plan: AnalysisPlan) -> Scale:
@@ -118,10 +180,6 @@ def _priors(problem: Problem, arms: pd.DataFrame, review: Review) -> tuple[Prior
     """By default each effect less the mean of all has one prior, so that the choice of reference changes nothing."""
     plan, table, scale = review.plan, problem.parameter_table, _scale(arms, review.plan)
     stated = completed(plan.settings.priors, {"sd_effect": scale.spread})
-    values, variances = arm_values(arms, plan.measure)
-    size = max(float(np.sqrt((values**2 + variances).mean())), 1.0)
-    if isinstance(stated, dict):  # a prior for "coef" is meant for the effects
-        stated.setdefault("level", Normal(0, _LEVEL_WIDTH * size))
     names = list(map(effect_name, review.treatments[1:]))
     positions = [int(table.positions[table.find(name)]) for name in names]
     defaults = [Assigned(name, scale.mean, position) for name, position in zip(names, positions, strict=True)]

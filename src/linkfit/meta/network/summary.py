@@ -41,6 +41,8 @@ def against_reference(result: Any, level: float = 0.95) -> pd.DataFrame:
 def reading(result: Any) -> Iterator[str]:
     """What was done to the studies."""
     review = result.review
+    if review.plan.method == "bayes":
+        yield f"Each study's level, the mean of its arms, has the prior Normal(0, {review.level_sd:.4g})."
     if review.corrected:
         yield f"0.5 was added to every cell of {counted(review.corrected)} with a zero."
     if review.silent:
