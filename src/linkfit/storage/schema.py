@@ -236,6 +236,8 @@ class ReviewRecord(Record):
     silent: Count = 0
     filled: Count = 0
     treatments: list[Label] = []
+    most_arms: Annotated[int, Field(ge=0, le=1000)] = 0  # of one study in a network
+    level_sd: Finite = 0.0  # of the prior of a study's level, in a network's posterior
     derived: list[str] = []  # the names of the rows of draws/studies
     tables: dict[str, TableRecord] = {}  # those of the summary that need the rows
 

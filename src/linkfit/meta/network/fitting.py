@@ -17,13 +17,9 @@ import numpy as np
 import pandas as pd
 
 from linkfit import limits
-from linkfit.errors import DataError
-from linkfit.numerics.covariances import Rows
-from linkfit.numerics.expressions import Value
-from linkfit.terms.grouping import Grouping
-from linkfit.terms.penalty import Penalty, Spread
 from linkfit.data.labels import Label
 from linkfit.engines.mcmc.assignment import Assigned, Priors
+from linkfit.errors import DataError
 from linkfit.inference.methods import find_method
 from linkfit.inference.solution import Estimator
 from linkfit.meta.fitting import ResultClasses
@@ -37,8 +33,12 @@ from linkfit.model.priors import Normal
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.model.specification import Specification
+from linkfit.numerics.covariances import Rows
+from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 from linkfit.results.sampling import draw
+from linkfit.terms.grouping import Grouping
+from linkfit.terms.penalty import Penalty, Spread
 
 SPLIT = "inconsistency"  # the coefficient by which one comparison's direct evidence differs from the rest
 _LEVEL_WIDTH = 10.0  # of a level's prior, in units of the arms' values
@@ -65,13 +65,19 @@ def _contrast_names(review: Review) -> list[str]:
 
 
 def _with_level_prior(review: Review, grouping: Grouping) -> Grouping:
-    return replace(grouping, penalty=LevelAndContrasts((Spread("sd_effect", 1),), review.level_sd, review.most_arms - 1))
+    return replace(
+        grouping, penalty=LevelAndContrasts((Spread("sd_effect", 1),), review.level_sd, review.most_arms - 1)
+    )
 
 
 def _contrast_columns(arms: pd.DataFrame, count: int) -> Array:
     """(contrasts, arms): Helmert's, scaled so that a difference between two arms has variance sd_effect²."""
     by_study = arms.groupby("study", observed=True)["study"]
-    place, size, number = by_study.cumcount().to_numpy(), by_study.transform("size").to_numpy(), np.arange(1, count + 1)[:, None]
+    place, size, number = (
+        by_study.cumcount().to_numpy(),
+        by_study.transform("size").to_numpy(),
+        np.arange(1, count + 1)[:, None],
+    )
     return (number < size) * ((place < number) - number * (place == number)) / np.sqrt(2 * number * (number + 1))
 
 
@@ -79,7 +85,9 @@ def network_specification(review: Review, is_split: bool = False) -> Specificati
     plan, is_sampled = review.plan, review.plan.method == "bayes"
     fixed = [*map(effect_name, review.treatments[1:]), *["level"] * (not is_sampled), *[SPLIT] * is_split]
     if is_sampled:
-        bars = [varying(["level", *_contrast_names(review)], "study")._replace(builder=partial(_with_level_prior, review))]
+        bars = [
+            varying(["level", *_contrast_names(review)], "study")._replace(builder=partial(_with_level_prior, review))
+        ]
     else:
         bars = [] if plan.is_common else [varying(["deviation"], "arm", "sd_effect")]
     return assemble(plan.measure.parts if plan.is_exact else None, [(name,) for name in fixed], bars)
