@@ -47,6 +47,7 @@ def test_without_a_name_the_main_example_runs_and_the_others_are_listed(shell):
     {
         "vadeaths": 20,
         "cbpp": 56,
+        "owls": 599,
         "wells": 3020,
         "gradschool": 400,
         "hsb": 200,

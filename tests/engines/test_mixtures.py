@@ -45,10 +45,20 @@ def test_a_step_that_chance_explains_does_not_replace_a_finite_peak():
 
 
 @pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
-@pytest.mark.parametrize(("seed", "zero"), [(0, "x"), (3, "1"), (3, "1 + (1 | g)")])
+@pytest.mark.parametrize(("seed", "zero"), [(0, "x"), (3, "1")])
 def test_a_multilevel_fit_is_never_below_its_count_model(seed, zero):
     rng = np.random.default_rng(seed)
     g, x = np.arange(60) % 6, rng.normal(size=60)
     data = {"x": x, "g": g, "y": rng.poisson(np.exp(rng.normal(-1, 1.3, 6)[g] + rng.normal(0.5, 0.5, 6)[g] * x))}
     plain, inflated = (lf.fit("y ~ x + (1 + x | g)", data, each) for each in ("poisson", lf.ZeroInflated(zero=zero)))
     assert inflated.loglik > plain.loglik - 1e-5
+
+
+def test_group_effects_in_a_zero_part_that_is_absent_have_no_spread():
+    rng = np.random.default_rng(0)
+    g = np.arange(200) % 10
+    data = {"g": g, "y": rng.binomial(8, scipy.special.expit(rng.normal(-0.7, 0.4, 10))[g])}
+    with pytest.warns(lf.BoundaryWarning):
+        fit = lf.fit("y ~ 1 + (1 | g)", data, lf.ZeroInflated(zero="1 + (1 | g)"), quadrature=1)
+    assert (fit.coef["zero", "Intercept"], fit.varcomp["sd(g: zero / Intercept)"]) == (-np.inf, 0)
+    assert fit.loglik == pytest.approx(lf.fit("y ~ 1 + (1 | g)", data, "poisson", quadrature=1).loglik)

@@ -46,7 +46,7 @@ def test_the_units_of_the_amounts_and_weights_change_no_power_or_slope(unit):
 
 
 def test_amounts_that_are_never_near_zero_give_the_gamma_fit():
-    data = premiums().assign(y=lambda d: np.random.default_rng(1).lognormal(d["x"], 0.6))
+    data = premiums().assign(y=lambda d: np.random.default_rng(1).wald(np.exp(d["x"]), 5))
     with pytest.warns(lf.BoundaryWarning, match="power is 2"):
         fit = lf.fit("y ~ x", data, "compound_poisson")
     gamma = lf.fit("y ~ x", data, "gamma")

@@ -29,6 +29,7 @@ class Example(NamedTuple):
 
 
 _CASES = '"cbind(incidence, size - incidence) ~ C(period){}"'
+_CALLS = '"calls ~ food + parent + (1 | nest)"'
 _ARMS = 'control=("control_deaths", "control_total"), treated=("treated_deaths", "treated_total")'
 _META = "linkfit meta betablockers.csv --control control_deaths,control_total --treated treated_deaths,treated_total"
 _POOLED = ["mean_effect", "sd_effect", "new_effect"]
@@ -62,6 +63,24 @@ EXAMPLES = {
         "The first fit treats every animal as independent, and its summary warns that the counts vary more than "
         "that allows. Some herds are sicker than others. With an effect for each herd the AIC falls, and the "
         "intercept's standard error grows to an honest size.",
+    ),
+    "owls": Example(
+        "counts with extra zeros, and a formula for their spread",
+        [
+            Model(
+                name,
+                f'lf.fit({_CALLS}, data, family="{family}", exposure="brood"{option})',
+                f"linkfit fit {_CALLS} owls.csv --family {family} --exposure brood{flag}",
+            )
+            for name, family, option, flag in (
+                ("usual", "zero_inflated_negbin", "", ""),
+                ("spread", "zero_inflated_negbin1", ', dispersion="food"', " --dispersion food"),
+            )
+        ],
+        Closing("lf.compare(usual=usual, spread=spread)", lambda usual, spread: lf.compare(usual=usual, spread=spread)),
+        "The second model lets the variance grow in proportion to the mean, by a factor that depends on feeding. Its "
+        "AIC is 75 lower, and it changes the answer: nestlings that were fed call at 0.58 times the rate of hungry "
+        "ones, not 0.73. The first model took many of their silences for structural zeros.",
     ),
     "wells": Example(
         "a yes or no outcome: logit against probit",

@@ -21,6 +21,10 @@ _DATASETS = {
         "New cases of pleuropneumonia in 15 herds of cattle, over four periods.",
         "Lesnoff and others (2004), from the R package lme4.",
     ),
+    "owls": (
+        "Begging calls of barn owl nestlings at 599 visits by a parent, in 27 nests.",
+        "Roulin and Bersier (2007), from the R package glmmTMB.",
+    ),
     "wells": (
         "Whether 3,020 households in Bangladesh left a well that held arsenic.",
         "Gelman and Hill (2007), from the R package carData.",
@@ -63,5 +67,5 @@ def path(name: str) -> Path:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A fresh copy of "vadeaths", "cbpp", "wells", "gradschool", "hsb", "betablockers" or "football"."""
+    """A fresh copy of a data set that `catalogue` lists."""
     return pd.read_csv(path(name))
