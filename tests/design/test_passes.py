@@ -67,3 +67,21 @@ def test_a_pass_refuses_what_would_take_it_out_of_bounds(monkeypatch):
     monkeypatch.setattr(plans, "CHECKS_BOUNDS", True)
     with pytest.raises(IndexError, match="Codes"):
         compiled_pass(Matrix(ROWS, [Piece(1.0, np.arange(ROWS) % 4, 3, factor="a")]))
+
+
+@pytest.mark.parametrize("count", [3, 4, 9])
+def test_predictors_that_share_their_columns_each_get_their_own_sums(monkeypatch, count):
+    monkeypatch.setattr(designs, "COMPILED_ROWS", 0)
+    rng = np.random.default_rng(count)
+    x, codes = rng.normal(size=(14, ROWS)), rng.integers(5, size=ROWS, dtype=np.int32)
+    shared, constant = Matrix(ROWS, [Piece(1.0, codes, 5, factor="a"), *map(Piece, x)]), Matrix(ROWS, [Piece()])
+    matrices = [shared, constant] * count
+    parameters = rng.normal(size=20 * count) * (rng.random(20 * count) < 0.3)
+    kernel = Kernel(lambda eta, _: Outputs(vector={j: each * each for j, each in enumerate(eta)}), len(matrices))
+    dense = [matrix.sparse().toarray() for matrix in matrices]
+    design = Design(matrices, [0.5] * len(matrices), expand=False)
+    wanted = [
+        (each @ parameters[start:][: each.shape[1]] + 0.5) ** 2 @ each
+        for each, start in zip(dense, design.starts, strict=False)
+    ]
+    assert_allclose(design.sums(kernel, parameters).vector, np.concatenate(wanted), atol=1e-9)

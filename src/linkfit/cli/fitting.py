@@ -52,7 +52,8 @@ def _penalty(name: str, strength: list[float] | None = None, **options: Any) -> 
     if name != "elastic_net" and options.get("l1_ratio", _L1_RATIOS[name]) != _L1_RATIOS[name]:
         raise UsageError(f"--penalty {name} has an --l1-ratio of {_L1_RATIOS[name]:g}. Give --penalty elastic_net.")
     given = strength[0] if strength and len(strength) == 1 else strength
-    return lf.ElasticNet(given, **{"l1_ratio": _L1_RATIOS[name]} | options)
+    options.setdefault("l1_ratio", _L1_RATIOS[name])
+    return lf.ElasticNet(given, **options)
 
 
 def _check_outputs(output: Options) -> None:

@@ -14,7 +14,7 @@ from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
 from linkfit.engines.mixtures import highest_peak
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
-from linkfit.engines.warm_start import warm_start
+from linkfit.engines.warm_start import warm_start, with_resolution
 from linkfit.errors import FitError, listing
 from linkfit.families.base import SATURATED, Family
 from linkfit.families.parameters import INFINITE
@@ -66,8 +66,10 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
     if separated := _at_known_separation(problem, kernel, search, guess):
         return separated
     objective = objective_of(batches, kernel)
-    start, point = feasible_start(problem, objective, _starts(problem, search, guess))
-    first = replace(search, iterations=_JAMMED_AFTER) if likelihood.softens else replace(search, strides=True)
+    first = replace(search, iterations=_JAMMED_AFTER)
+    if not likelihood.softens:
+        first = with_resolution(problem, replace(search, strides=True))
+    start, point = feasible_start(problem, objective, _starts(problem, first, guess))
     ascent = newton(objective, start, first, point)
     if problem.family.mixing_predictor is not None:
         ascent = highest_peak(problem, ascent, guess, search)

@@ -22,6 +22,7 @@ from linkfit.numerics.types import Array
 RIDGES = (1e-10, 1e-7, 1e-4, 1e-2, 0.3, 1.5, 10.0, 1e3, 1e6)
 _REFLECTED_UP_TO = 600  # coordinates; an eigendecomposition of more costs too much
 LONGEST_LOG_STEP = 2.0
+_SMALL = 1e-5  # a decrement below which a search may stop because its step is too short to matter
 _NEGLIGIBLE = 1e-9  # a decrement below which the search may stop before its tolerance
 
 # Ratios of a decrement to the one before.
@@ -69,6 +70,7 @@ class Search:
     patient: bool = False  # go on when convergence is only linear, as it is on the way to infinity
     strides: bool = False  # lengthen the steps on that way
     finishes: bool = True  # take the last step, which is within the tolerance, without evaluating it
+    resolution: Array | None = None  # a step that is below this in every parameter ends the search too
     normal: Array | None = None  # steps are at right angles to this vector, or to each of these columns
 
 
@@ -106,7 +108,8 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
         step, solver = found
         previous, decrement = decrement * math.exp(1 - stride), float(point.gradient @ step) / search.unit
         linear = decrement > LINEAR * previous or stride > 1
-        if is_finished(decrement, previous, search):
+        is_unfelt = search.resolution is not None and decrement < _SMALL and (abs(step) < search.resolution).all()
+        if is_unfelt or is_finished(decrement, previous, search):
             converged = solver is not None and (search.patient or not linear)
             if search.finishes:
                 value = point.value + 0.5 * decrement * search.unit

@@ -17,7 +17,7 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Sums
 from linkfit.design.matrix import Matrix, Piece
 from linkfit.errors import DataError
-from linkfit.linalg.information import Information
+from linkfit.linalg.information import Information, Solver
 from linkfit.numerics.types import AnyMatrix, Array
 
 # Shares of a column's sum of squares that the earlier columns leave unexplained.
@@ -90,6 +90,7 @@ class Identified:
     basis: Basis
     norms: Array  # of the columns
     solution: Array  # of the normal equations
+    solver: Solver | None = None  # of their matrix
 
 
 def identify(
@@ -124,7 +125,8 @@ def identify(
         suspects = sums.matrix.dependent(order, tolerances)
     free = np.zeros(size, bool)
     free[order], free[suspects] = True, False
-    return Identified(free, basis, norms, sums.matrix.factorize(free).solve(sums.vector))
+    solver = sums.matrix.factorize(free)
+    return Identified(free, basis, norms, solver.solve(sums.vector), solver)
 
 
 def _in_basis(normal_equations: Callable[[Batch], Sums], basis: Basis, batch: Batch) -> Sums:

@@ -110,7 +110,7 @@ class Problem:
         reported = found.basis.reported(found.solution)
         among_replaced = np.eye(len(basis.replaced)) + basis.changes[basis.replaced]
         start = reported - basis.changes @ np.linalg.solve(among_replaced, reported[basis.replaced])
-        return replace(self, inherited=replace(found, free=free, basis=basis, solution=start))
+        return replace(self, inherited=replace(found, free=free, basis=basis, solution=start, solver=None))
 
     def adopt_basis(self, basis: Basis, free: Array) -> None:  # TEMPORARY
         vars(self)["identified"] = self.in_basis(basis, free).identified

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
-from linkfit.design.compiled.products import STRIP
+from linkfit.design.compiled.products import BLOCK, STRIP
 from linkfit.design.compiled.segments import sweep_segments
-from linkfit.design.compiled.sweep import BLOCK, CELLS, PANELS, SLOT_PANEL, Plan, sweep_chunks, workspace
+from linkfit.design.compiled.sweep import CELLS, PANELS, SLOT_PANEL, VECTORS, Plan, sweep_chunks, workspace
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Panel, Slot
 from linkfit.design.products import ONES, Product
@@ -19,6 +20,7 @@ from linkfit.numerics.types import Array
 _CACHED_NUMBERS = 100_000  # what a block's registers and columns may take: most of a core's L2 cache
 _CHUNK_ROWS = 4_096
 _MOST_CHUNKS = 64
+_SHARED_FROM = 8, 3  # the columns and the predictors from which a panel is read once for them all
 
 
 class CompiledPass:
@@ -31,7 +33,7 @@ class CompiledPass:
         self._first_column: dict[int, int] = {}
         self._positions: dict[int, int] = {}
         slots: list[tuple[int, int]] = []
-        predictors, start = [], 0
+        predictors, start = list[tuple[int, ...]](), 0
         for matrix in matrices:
             panel = self._register(matrix.panel)
             predictors.append((start, panel, matrix.panel.size, len(slots), len(slots) + len(matrix.slots)))
@@ -43,7 +45,10 @@ class CompiledPass:
         self.edges = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
         table = [self._describe(product, edge) for product, edge in zip(products, self.edges, strict=False)]
         self._symmetric = [p for p, row in enumerate(table) if row[0] == PANELS and row[3] == row[5] and row[6] > 1]
-        self._tables = (_table(predictors, 5), _table(slots, 2), _table(table, 7))
+        predictors, sharing = _shared_predictions(predictors, kernel.tape.reads, self._uniform)
+        merged = _merged_vectors(table, self._register(ONES))
+        self._tables = (_table(predictors, 5), _table(sharing, 10), _table(slots, 2), _table(merged, 8))
+        self._buffers = tuple(map(_buffer, self._columns))
         self._fixed = self._addresses(self._columns)
         self._placed = np.array([self._positions.get(c, 0) for c in range(len(self._columns))], np.int64)
 
@@ -112,7 +117,7 @@ class CompiledPass:
         block = min(max(block, 32), BLOCK, -(-max(self.rows, 1) // 8) * 8)
         sizes = (self.rows, block, len(self._fixed), len(kept))
         plan = Plan(columns, self._placed, *self._tables, np.array(uniform), program, *sizes)
-        plan.buffers = tuple(map(_buffer, (*self._columns, *given, *kept)))
+        plan.buffers = self._buffers + tuple(map(_buffer, (*given, *kept)))
         return plan
 
     def _addresses(self, columns: Sequence[Column]) -> Array:
@@ -145,6 +150,43 @@ class CompiledPass:
             return CELLS, product.output, start, first, first, second, right.size
         self._columns.append(_codes(product.cells.codes, product.cells.count))
         return CELLS, product.output, start, first, len(self._columns) - 1, second, 0
+
+
+def _shared_predictions(
+    predictors: list[tuple[int, ...]], reads: Sequence[bool], uniform: Sequence[bool]
+) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
+    """The plan's tables of predictors and of their sharing, which serves categories and the folds of a fit."""
+    by_panel: dict[tuple[int, ...], list[int]] = {}
+    for j, row in enumerate(predictors):
+        if reads[j] and not uniform[j] and row[2] >= _SHARED_FROM[0]:
+            by_panel.setdefault(row[1:3], []).append(j)
+    alone, sharing = list(predictors), []
+    for panel, members in by_panel.items():
+        for first in range(0, len(members), 4) if len(members) >= _SHARED_FROM[1] else ():
+            four = (members[first : first + 4] + members[-1:] * 3)[:4]
+            sharing.append((*panel, *four, *(predictors[j][0] for j in four)))
+            for j in four:
+                alone[j] = (*predictors[j][:2], 0, *predictors[j][3:])
+    return alone, sharing
+
+
+def _merged_vectors(products: Sequence[tuple[int, ...]], ones: int) -> list[tuple[int, ...]]:
+    """The table of products, with one row for evenly spaced outputs that one panel multiplies."""
+    merged, by_panel = [], dict[tuple[int, ...], list[tuple[int, ...]]]()
+    for row in products:
+        if row[0] == PANELS and row[5] == ones and row[4] >= _SHARED_FROM[0]:
+            by_panel.setdefault(row[3:5], []).append(row)
+        else:
+            merged.append((*row, 0))
+    for panel, rows in by_panel.items():
+        for some in (rows[first : first + STRIP] for first in range(0, len(rows), STRIP)):
+            steps = {(after[1] - before[1], after[2] - before[2]) for before, after in pairwise(some)}
+            if len(some) >= _SHARED_FROM[1] and len(steps) == 1:
+                step, gap = steps.pop()
+                merged.append((VECTORS, *some[0][1:3], *panel, step, len(some), gap))
+            else:
+                merged += [(*row, 0) for row in some]
+    return merged
 
 
 def _table(rows: Sequence[Sequence[int]], width: int) -> Array:

@@ -4,10 +4,14 @@ They stand in for BLAS, which would need each block copied, has no product with 
 symmetry, and would have to be held to one thread.
 """
 
-from linkfit.numerics.compiled.jit import codes_at, floats_at, inner, summing
+from typing import Any
+
+from linkfit.numerics.compiled.jit import codes_at, floats_at, inlined, inner, summing
 from linkfit.numerics.types import Array
 
 STRIP = 64  # columns
+BLOCK = 512  # rows, at most
+PITCH = BLOCK + 8  # of four rows of numbers that are worked on together; the gap keeps them in different cache sets
 
 
 @inner
@@ -36,6 +40,52 @@ def add_columns(columns: Array, parameters: Array, positions: Array, target: int
         x0, b0 = floats_at(columns[c]), parameters[positions[c]]
         for i in range(rows):
             out[i] += b0 * x0[i]
+
+
+@inner
+def add_to_four(columns: Array, parameters: Array, starts: Array, positions: Array, target: int, rows: int) -> None:
+    """Four rows of the target, a `PITCH` apart, gain X β for the β that begin at these `starts`.
+
+    Each column is read once for all four, and not at all if its four coefficients are 0.
+    """
+    out, c = floats_at(target), 0
+    b0, b1, b2, b3 = parameters[starts[0] :], parameters[starts[1] :], parameters[starts[2] :], parameters[starts[3] :]
+    while True:
+        i = _next_used(b0, b1, b2, b3, positions, c)
+        if i == len(columns):
+            return
+        j = _next_used(b0, b1, b2, b3, positions, i + 1)
+        k = _next_used(b0, b1, b2, b3, positions, j + 1)
+        m = _next_used(b0, b1, b2, b3, positions, k + 1)
+        c = m + 1
+        x0, p = _column(columns, b0, b1, b2, b3, positions, i)
+        x1, q = _column(columns, b0, b1, b2, b3, positions, j)
+        x2, r = _column(columns, b0, b1, b2, b3, positions, k)
+        x3, s = _column(columns, b0, b1, b2, b3, positions, m)
+        for row in range(rows):
+            w, x, y, z = x0[row], x1[row], x2[row], x3[row]
+            out[row] = out[row] + p[0] * w + q[0] * x + r[0] * y + s[0] * z
+            out[row + PITCH] = out[row + PITCH] + p[1] * w + q[1] * x + r[1] * y + s[1] * z
+            out[row + 2 * PITCH] = out[row + 2 * PITCH] + p[2] * w + q[2] * x + r[2] * y + s[2] * z
+            out[row + 3 * PITCH] = out[row + 3 * PITCH] + p[3] * w + q[3] * x + r[3] * y + s[3] * z
+
+
+@inlined
+def _next_used(b0: Array, b1: Array, b2: Array, b3: Array, positions: Array, first: int) -> int:
+    for c in range(first, len(positions)):
+        at = positions[c]
+        if b0[at] != 0 or b1[at] != 0 or b2[at] != 0 or b3[at] != 0:
+            return c
+    return len(positions)
+
+
+@inlined
+def _column(columns: Array, b0: Array, b1: Array, b2: Array, b3: Array, positions: Array, c: int) -> Any:
+    """A column and its four coefficients. Past the end, it is the first column with coefficients of 0."""
+    if c == len(columns):
+        return floats_at(columns[0]), (0.0, 0.0, 0.0, 0.0)
+    at = positions[c]
+    return floats_at(columns[c]), (b0[at], b1[at], b2[at], b3[at])
 
 
 @inner
@@ -121,11 +171,28 @@ def add_panel_product(left: Array, right: Array, same: bool, weights: int, targe
         for a in range(0, first + width if same else len(left), 3):
             for b in range(max(a - first, 0) if same else 0, width, 4):
                 out = target + 8 * (a * len(right) + first + b)
-                _add_tile(left[a : a + 3], spare + b * pitch, pitch, min(4, width - b), out, len(right), rows)
+                _add_tile(left[a : a + 3], spare + b * pitch, pitch, min(4, width - b), out, len(right), 1, rows)
+
+
+@inner
+def add_panel_vectors(columns: Array, vectors: int, pitch: int, count: int, target: int, gap: int, rows: int) -> None:
+    """Each of some targets, `gap` numbers apart, gains X' times its vector. The vectors are `pitch` bytes apart."""
+    for a in range(0, len(columns), 3):
+        for b in range(0, count, 4):
+            _add_tile(
+                columns[a : a + 3],
+                vectors + b * pitch,
+                pitch,
+                min(4, count - b),
+                target + 8 * (a + b * gap),
+                1,
+                gap,
+                rows,
+            )
 
 
 @summing
-def _add_tile(left: Array, right: int, pitch: int, width: int, target: int, stride: int, rows: int) -> None:
+def _add_tile(left: Array, right: int, pitch: int, width: int, target: int, stride: int, gap: int, rows: int) -> None:
     """3 by 4 sums, which stay in registers. At an edge the last column is repeated, and those sums are dropped."""
     x0, x1, x2 = floats_at(left[0]), floats_at(left[len(left) // 2]), floats_at(left[len(left) - 1])
     y0, y1 = floats_at(right), floats_at(right + min(1, width - 1) * pitch)
@@ -140,4 +207,4 @@ def _add_tile(left: Array, right: int, pitch: int, width: int, target: int, stri
     for down in range(3):
         for across in range(4):
             if down < len(left) and across < width:
-                out[down * stride + across] += tile[4 * down + across]
+                out[down * stride + across * gap] += tile[4 * down + across]

@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.design.compiled.products import (
+    PITCH,
     STRIP,
     add_cells,
     add_columns,
     add_panel_product,
     add_panel_vector,
+    add_panel_vectors,
     add_slot,
     add_slot_panel,
+    add_to_four,
     copy,
 )
 from linkfit.numerics.compiled.interpreter import lay_out, run
@@ -19,8 +22,7 @@ from linkfit.numerics.compiled.jit import address, entry, inner
 from linkfit.numerics.tape import Program
 from linkfit.numerics.types import Array
 
-BLOCK = 512  # rows, at most
-PANELS, SLOT_PANEL, CELLS = range(3)
+PANELS, SLOT_PANEL, CELLS, VECTORS = range(4)
 
 
 class Tables(NamedTuple):
@@ -29,9 +31,14 @@ class Tables(NamedTuple):
     columns: Array  # (address, bytes per row): the design's, then offsets, data and the outputs kept by row
     positions: Array  # of each dense column in its matrix
     predictors: Array  # (first parameter, first dense column, dense columns, first slot, last slot + 1)
+    # Four predictors that share their dense columns, which `predictors` then leaves out: (first dense column, dense
+    # columns, the four, their first parameters). Where there are fewer, the last is repeated.
+    sharing: Array
     slots: Array  # (its codes' column, which its values follow; its start in the matrix)
     # (kind, output, start in the sums, left column, left size, right column, right size). For two slots the
     # last three are the cells' column, the right column, and the grid's width if cells are two codes.
+    # For several outputs' vectors with one panel, the next two are the step between the outputs and their
+    # number, and a last entry, which only they use, is the gap between their sums.
     products: Array
     uniform: Array  # which of the tape's inputs are the same in every row
     program: Program
@@ -49,7 +56,7 @@ class Plan(Tables):
 
 def workspace(plan: Plan) -> tuple[Array, Array]:
     """What one thread needs: room for numbers, and for the addresses of the registers and columns."""
-    numbers = (plan.program.registers + STRIP) * plan.block + 8
+    numbers = (plan.program.registers + STRIP) * plan.block + 4 * PITCH + 8
     return np.empty(numbers), np.empty(plan.program.registers + len(plan.columns), np.int64)
 
 
@@ -78,6 +85,8 @@ def sweep(plan: Plan, parameters: Array, start: int, stop: int, sums: Array, num
                 registers[j] = here[plan.given + j]
             elif row == start or not plan.uniform[j]:
                 _predict(plan, j, parameters, here, registers[j], rows)
+        for group in range(len(plan.sharing)):
+            _predict_together(plan, plan.sharing[group], parameters, here, registers, spare, rows)
         if row == start:
             run(program.setup, registers, rows)
         run(program.body, registers, rows)
@@ -99,6 +108,18 @@ def _predict(plan: Plan, j: int, parameters: Array, here: Array, out: int, rows:
 
 
 @inner
+def _predict_together(
+    plan: Plan, group: Array, parameters: Array, here: Array, registers: Array, spare: int, rows: int
+) -> None:
+    first, last = group[0], group[0] + group[1]
+    for k in range(4):
+        copy(registers[group[2 + k]], spare + 8 * PITCH * k, rows)
+    add_to_four(here[first:last], parameters, group[6:], plan.positions[first:last], spare, rows)
+    for k in range(4):
+        copy(spare + 8 * PITCH * k, registers[group[2 + k]], rows)
+
+
+@inner
 def _add_product(plan: Plan, product: Array, here: Array, registers: Array, sums: int, spare: int, rows: int) -> None:
     kind, weights, out = product[0], registers[plan.program.outputs[product[1]]], sums + 8 * product[2]
     left, left_size, right, right_size = product[3], product[4], product[5], product[6]
@@ -106,6 +127,11 @@ def _add_product(plan: Plan, product: Array, here: Array, registers: Array, sums
         add_cells(here[left_size], here[right], right_size, here[left + 1], here[right + 1], weights, out, rows)
     elif kind == SLOT_PANEL:
         add_slot_panel(here[left], here[left + 1], here[right : right + right_size], weights, out, rows)
+    elif kind == VECTORS:
+        pitch = (rows + 7) // 8 * 64
+        for k in range(right_size):
+            copy(registers[plan.program.outputs[product[1] + k * right]], spare + k * pitch, rows)
+        add_panel_vectors(here[left : left + left_size], spare, pitch, right_size, out, product[7], rows)
     elif right_size == 1:
         add_panel_vector(here[left : left + left_size], here[right], weights, out, spare, rows)
     else:

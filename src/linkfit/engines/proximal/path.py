@@ -21,6 +21,7 @@ _APPROACH = 0.4  # between the strengths that lead to a given one, where columns
 
 # Decrements for each row, at which a point of the path is good enough to draw and to cross-validate.
 _ROUGH, _FINE = 2e-7, 1e-11
+_FEWEST_ROWS = 10_000  # that the rough one counts; it then leaves a twentieth of a standard error in all
 _SMALL_NUMBERS = 300_000  # rows × columns, up to which the finer one costs little
 _EXACT = 1e-16  # a decrement
 
@@ -87,7 +88,11 @@ class ElasticNetProblem:
     @property
     def _path_tolerance(self) -> float:
         design = self.training.batch.design
-        return (_FINE if design.rows * design.size <= _SMALL_NUMBERS else _ROUGH) * design.rows
+        return (
+            _FINE * design.rows
+            if design.rows * design.size <= _SMALL_NUMBERS
+            else _ROUGH * max(design.rows, _FEWEST_ROWS)
+        )
 
     def walk(self, strengths: Array, folds: int, ceiling: float, advance: Callable[[float], None]) -> "Walk":
         """The path, as far as every fit converges and until the log-likelihood of all the rows reaches the ceiling."""

@@ -5,6 +5,7 @@ maximises in all of them together.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _PROBES = 32  # of a trace
 _DOUBLINGS = 60
 
 
+@cache
 def _loops() -> Any:
     """Loaded on first use, so that small fits never load Numba."""
     from linkfit.engines.proximal.compiled import descent
@@ -151,6 +153,11 @@ class _RowQuadratic(Quadratic):
                 )
         self.damping = raised(self.diagonal, DAMPING)
         self.diagonal += self.damping
+        places = {j: columns.positions[self.chosen[j]] for j, columns in curvature.columns.items()}
+        wanted = (self.means, self.diagonal, gradient, *shrinkage)
+        self._dense: dict[int, tuple[Array, ...]] = {
+            j: (at, *(each[at] for each in wanted)) for j, at in places.items()
+        }
 
     def sweep(self) -> float:
         change, curvature = 0.0, self.rows
@@ -174,10 +181,9 @@ class _RowQuadratic(Quadratic):
         return self.totals[j] * shift**2
 
     def _sweep_dense(self, j: int, columns: PredictorColumns) -> float:
-        at = columns.positions[self.chosen[j]]
-        point, means = self.point[at], self.means[at]
-        given = (columns.array, self.chosen[j], self.rows.weights[j, j], self.residuals[j], means, self.diagonal[at])
-        change = _loops().descend_columns(*given, self.gradient[at], point, *self.shrinkage.take(at))
+        at, means, *others = self._dense[j]
+        point, given = self.point[at], (columns.array, self.chosen[j], self.rows.weights[j, j], self.residuals[j])
+        change = _loops().descend_columns(*given, point, means, *others)
         self.point[columns.intercept] -= means @ (point - self.point[at]) / (columns.level or 1.0)
         self.point[at] = point
         return change

@@ -52,10 +52,10 @@ def descend_columns(
     chosen: Array,
     weights: Array,
     residuals: Array,
+    point: Array,
     means: Array,
     diagonal: Array,
     gradient: Array,
-    point: Array,
     l1: Array,
     l2: Array,
 ) -> float:
