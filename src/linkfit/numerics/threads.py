@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
+from threading import Lock
 from typing import TypeVar
 
 from linkfit.errors import OptionError
@@ -69,10 +70,17 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     return [results[i] for i in range(len(items))]
 
 
-def in_waves(function: Callable[[Item], Result], items: Iterator[Item], most: int = 8) -> Iterator[Result]:
-    """`in_parallel` for items that are too large to hold all at once."""
-    while wave := list(islice(items, min(thread_count(), most))):
-        yield from in_parallel(function, wave)
+def in_waves(function: Callable[[Item], Result], items: Iterator[Item], size: int = 8) -> Iterator[Result]:
+    """`in_parallel` for items that are too large to hold: each thread takes the next only when it is free."""
+    numbered, lock = enumerate(items), Lock()
+
+    def next_result(_: int) -> dict[int, Result]:
+        with lock:
+            taken = list(islice(numbered, 1))
+        return {number: function(item) for number, item in taken}
+
+    while wave := {number: result for each in in_parallel(next_result, range(size)) for number, result in each.items()}:
+        yield from map(wave.pop, sorted(wave))
 
 
 @cache

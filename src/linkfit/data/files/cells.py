@@ -103,6 +103,8 @@ def narrowed(possible: Notations, cells: Cells) -> tuple[Notations, dict[str, Ce
     fitting: set[str] = set()
     converted = {}
     for notation, convert in _CONVERTERS.items():
+        if notation == "truth" and fitting and "empty" not in fitting:
+            break  # numbers are neither truth values nor dates
         if notation in possible - fitting and (notation != "unmarked" or {".", ","} <= fitting):
             with suppress(ValueError):
                 convert(cells[:20])  # nearly every misfit shows in the first cells, at no cost

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from linkfit.data.files.layout import SAMPLE_ROWS, Record, find_layout, records
+from linkfit.data.files.layout import LONGEST_LINE, SAMPLE_ROWS, Record, find_layout, records
 from linkfit.data.files.textfile import TextFile, occurrences
 from linkfit.errors import DataError
 
@@ -52,12 +52,14 @@ class Delimited:
         types = {str(at): pa.float64() if at in floats else pa.large_string() for at in positions}
         # The parser takes one mark for null. Searching a run is slow, so that is done only if floats have gaps.
         has_marks = not any("" in self.sample[at] for at in floats) or (b"N" in run and b"NA" in run)
+        is_quoted = b'"' in run  # and then a line may end inside a cell, so the run is not cut up
+        block = len(run) + 1 if is_quoted else LONGEST_LINE
         table = csv.read_csv(
             pa.BufferReader(run),
-            csv.ReadOptions(use_threads=False, block_size=len(run) + 1, skip_rows=skipped, column_names=names),
+            csv.ReadOptions(use_threads=False, block_size=block, skip_rows=skipped, column_names=names),
             csv.ParseOptions(
                 delimiter=self.delimiter,
-                newlines_in_values=True,
+                newlines_in_values=is_quoted,
                 ignore_empty_lines=len(names) > 1,
                 invalid_row_handler=self._skip_if_empty,
             ),

@@ -14,7 +14,7 @@ Row = Sequence[str]
 Record = tuple[int, Row]
 
 SAMPLE_ROWS = 300
-LONGEST_CELL = 1 << 21
+LONGEST_LINE = 1 << 21
 # Rarest in ordinary text first, since a tie goes to the earlier. A space stands for any run of white space.
 DELIMITERS = "\t;|, "
 
@@ -42,7 +42,7 @@ def records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]
             taken.append(line)
             yield line
 
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     number = 1
     try:
         for row in csv.reader(take(), delimiter=delimiter, skipinitialspace=True):

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from linkfit.data.files.layout import LONGEST_CELL, SAMPLE_ROWS, find_delimiter, single_spaced
+from linkfit.data.files.layout import LONGEST_LINE, SAMPLE_ROWS, find_delimiter, single_spaced
 from linkfit.data.files.reader import reading
 from linkfit.errors import DataError, listing
 
@@ -81,7 +81,7 @@ class TextFile:
             encoded = bytes if source is text.buffer else str.encode
             while run := encoded(source.read(_RUN_BYTES) + source.readline()):
                 rest, is_quoted = bytearray(), b'"' in run and occurrences(run, '"') % 2
-                while is_quoted and len(rest) < LONGEST_CELL and (line := encoded(source.readline())):
+                while is_quoted and len(rest) < LONGEST_LINE and (line := encoded(source.readline())):
                     rest += line
                     is_quoted ^= line.count(b'"') % 2
                 yield run + rest if rest else run
