@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from linkfit.families import with_likelihood
+from linkfit.formula.syntax import quoted
 from linkfit.inference.overdispersion import shows_spread
 from linkfit.inference.sandwiches import Clustered, RowSandwich
 from linkfit.results.fit import FitResult
@@ -85,8 +86,14 @@ def incidental_parameters(fit: FitResult) -> Remark | None:
     is_tiny = any(levels >= least and fit.nobs < most * levels for least, most in _TINY_LEVELS)
     if not is_tiny or all(block.key == widest.key for block in blocks):
         return None
-    name = widest.term.name
-    cure = f"write strata({name}) in its place, with the binomial logit; otherwise " if family.is_binomial else ""
+    nodes = [fit.model.spec.variables[variable] for variable in widest.term.term]
+    columns = list(dict.fromkeys(quoted(column) for node in nodes for column in node.names()))
+    name = ":".join(columns)
+    cure = (
+        f"write strata({', '.join(columns)}) in its place, with the binomial logit; otherwise "
+        if family.is_binomial
+        else ""
+    )
     return Remark(
         f"{name} has {levels:,} levels of about {fit.nobs / levels:.2g} rows each. A coefficient for each of them "
         "inflates the other coefficients, to twice their size with two rows a level, however many levels there are.",

@@ -36,6 +36,7 @@ def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRec
         outcome=families.store_outcome(model.family.form),
         roles={role: name for role, name in spec.roles._asdict().items() if name is not None},  # type: ignore[misc]
         subset=FormulaRecord(text=spec.subset.source, columns=spec.subset.node.names()) if spec.subset else None,
+        mean_sampling_weight=model.mean_sampling_weight,
         transforms={text: _TRANSFORM_RECORDS[name](**model.states[text]) for text, name in _transforms(spec).items()},
         variables={name: shape if isinstance(shape, int) else list(shape) for name, shape in model.shapes.items()},
         groups={name: list(levels) for name, levels in model.group_levels.items()},
@@ -54,7 +55,8 @@ def restore_model(record: ModelRecord, spec: Specification) -> Model:
     grouped = dict.fromkeys(term_name(bar.group) for bar in spec.bars)
     require(record.groups.keys() == grouped.keys(), "its groups are not those of its formula")
     groups = {name: _distinct(name, record.groups[name]) for name in grouped}
-    model = Model(spec, families.with_outcome(spec.family, record.outcome), states, shapes, groups)
+    family = families.with_outcome(spec.family, record.outcome)
+    model = Model(spec, family, states, shapes, groups, mean_sampling_weight=record.mean_sampling_weight)
     require(model.parameter_table.names == record.coefficients, "its coefficients are not those of its formula")
     return model
 

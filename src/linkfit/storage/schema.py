@@ -115,6 +115,7 @@ class ModelRecord(Record):
         Literal["exposure", "weights", "frequencies", "cluster", "second_cluster", "strata", "sampling_weights"], str
     ]
     subset: FormulaRecord | None = None
+    mean_sampling_weight: Positive = 1.0
     transforms: dict[str, Scaling | Spline | Polynomial]
     variables: dict[str, Count | list[Label]]
     groups: dict[str, list[Label]]
