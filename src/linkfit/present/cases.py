@@ -117,12 +117,11 @@ class Cases:
         table = pd.DataFrame(parts | {"se": weights * self.variances[column], "weight": 1.0})
         sums = table.mul(weights, axis=0).groupby(which).sum()
         if has_sandwich(self.result):
-            gaps = self.gaps[column] - (sums["gap"] / sums["weight"]).loc[which].to_numpy()
-            sums["se"] = np.maximum(sums["se"], self._variances_of_totals(weights * gaps, which))
+            sums["se"] = np.maximum(sums["se"], self._variances_of_totals(weights * self.gaps[column], which))
         return sums.assign(se=sums["se"] ** 0.5).div(sums["weight"], axis=0).drop(columns="weight")
 
     def _variances_of_totals(self, values: Array, which: Array) -> pd.Series:
-        """Of each bin's total of centred values, as the fit's clusters show it, or its rows if it has none."""
+        """Of each bin's total of values with mean 0, as the fit's clusters show it, or its rows if it has none."""
         codes = {role: factor.codes for role, factor in self.rows.identifiers.items()}
         outer = [which, codes.pop("strata", np.zeros(self.count))]
         ways = codes.values() or [np.arange(self.count)]
