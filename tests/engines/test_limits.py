@@ -146,7 +146,7 @@ def test_too_little_spread_gives_the_simpler_family(outcome, family, simpler, ow
         fit = lf.fit(f"{outcome} ~ {terms}", data, family)
     plain = lf.fit(f"{outcome} ~ {terms}", data, simpler)
     assert fit.aux[own] == np.inf
-    assert_allclose([*fit.coef, fit.loglik], [*plain.coef, plain.loglik], atol=1e-4)
+    assert_allclose([*fit.coef, fit.loglik], [*plain.coef, plain.maximal_loglik], atol=1e-4)
 
 
 @pytest.mark.parametrize("terms", ["x", "x + (1 | g)"])
@@ -212,18 +212,10 @@ def test_effects_that_move_together_give_a_correlation_of_one():
     assert fit.varcomp["cor(g: Intercept, x)"] == pytest.approx(1)
 
 
-@pytest.mark.parametrize(
-    ("formula", "family", "words"),
-    [
-        ("cbind(5 * odd, 5 - 5 * odd) ~ 1", "betabinomial", "phi falls to 0"),
-        ("long ~ 1", lf.Hurdle("negbin"), "theta falls to 0"),
-        ("odd ~ (1 | g)", "binomial", "grows without settling"),
-    ],
-)
-def test_a_parameter_that_runs_away_is_named_and_gives_no_numbers(formula, family, words):
+def test_a_spread_that_runs_away_is_named_and_gives_no_numbers():
     g = np.arange(200) % 20
-    with pytest.raises(lf.FitError, match=words):
-        lf.fit(formula, {"g": g, "odd": g % 2, "long": np.where(g > 17, 500, g % 2)}, family)
+    with pytest.raises(lf.FitError, match="grows without settling"):
+        lf.fit("odd ~ (1 | g)", {"g": g, "odd": g % 2}, "binomial")
 
 
 def test_curves_that_cross_give_no_fit_no_test_and_no_prediction():

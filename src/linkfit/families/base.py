@@ -100,29 +100,6 @@ class Family(GlmConventions, Wording):
             raise OptionError(f"The link is given twice: {self.curve} in the family, and {linked.curve} as link=.")
         return linked
 
-    @property
-    def instead(self) -> str:  # TEMPORARY
-        return self.full_likelihood
-
-    @property
-    def linear(self) -> tuple[Parameter, ...]:  # TEMPORARY
-        return self.modelled
-
-    @property
-    def predictors(self) -> tuple[Parameter, ...]:  # TEMPORARY
-        return self.parameters
-
-    @property
-    def side_formulas(self) -> tuple[str, ...]:  # TEMPORARY
-        return tuple(self.formulas.values())
-
-    @property
-    def freed(self) -> tuple[str, ...] | bool:  # TEMPORARY
-        return self.nonparallel_terms
-
-    def own_parameters(self, eta: Values) -> dict[str, Value]:  # TEMPORARY
-        return self.report_constants(eta[len(self.modelled) :])
-
     @cached_property
     def curve(self) -> Link:
         """The link itself."""

@@ -18,6 +18,8 @@ from linkfit.numerics.types import Array
 
 @dataclass(frozen=True)
 class Categorical(Family):
+    """An outcome that is one of several categories, or a count for each. A subclass gives `log_chances`."""
+
     is_categorical = True
     discrete = True
     wider = ()

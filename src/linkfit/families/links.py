@@ -61,6 +61,8 @@ class Link:
 
 
 class Identity(Link):
+    """The mean is η."""
+
     name = "identity"
 
     def mean(self, eta: Value) -> Value:
@@ -71,6 +73,8 @@ class Identity(Link):
 
 
 class Inverse(Link):
+    """The mean is 1 / η."""
+
     name = "inverse"
 
     def mean(self, eta: Value) -> Value:
@@ -81,6 +85,8 @@ class Inverse(Link):
 
 
 class InverseSquared(Link):
+    """The mean is 1 / √η."""
+
     name = "inverse_squared"
 
     def mean(self, eta: Value) -> Value:
@@ -91,6 +97,8 @@ class InverseSquared(Link):
 
 
 class SquareRoot(Link):
+    """The mean is η²."""
+
     name = "sqrt"
 
     def mean(self, eta: Value) -> Value:
@@ -101,6 +109,8 @@ class SquareRoot(Link):
 
 
 class Log(Link):
+    """The mean is exp(η)."""
+
     name = "log"
     reaches_zero = True
 
@@ -127,6 +137,8 @@ class Distribution(Link):
 
 
 class Logit(Distribution):
+    """η is the log odds."""
+
     name = "logit"
     latent_variance = math.pi**2 / 3
 
@@ -147,6 +159,8 @@ class Logit(Distribution):
 
 
 class Probit(Distribution):
+    """The mean is the standard normal distribution function at η."""
+
     name = "probit"
     latent_variance = 1.0
 
@@ -178,6 +192,8 @@ def _log_cloglog(eta: Value) -> Value:
 
 
 class ComplementaryLogLog(Distribution):
+    """The mean is 1 - exp(-exp(η)), the chance of an event whose cumulative hazard is exp(η)."""
+
     name = "cloglog"
     latent_variance = math.pi**2 / 6
     symmetric = False
@@ -228,6 +244,8 @@ def _cauchy_cdf(eta: Value) -> Value:
 
 
 class Cauchit(Distribution):
+    """The mean is the Cauchy distribution function at η."""
+
     name = "cauchit"
 
     def mean(self, eta: Value) -> Value:

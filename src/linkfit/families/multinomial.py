@@ -138,10 +138,10 @@ class Multinomial(Categorical):
         loads = [[spread * value for value in row] for spread, row in zip(spreads, root, strict=True)]
         loads = self._with_reference(loads, [0.0] * len(root))
         leads, covariances = [], []
-        for k, own in enumerate(loads):
+        for k, winner in enumerate(loads):
             rivals = [j for j in range(len(loads)) if j != k]
             leads.append([utilities[k] - utilities[j] for j in rivals])
-            contrasts = [[a - b for a, b in zip(loads[j], own, strict=True)] for j in rivals]
+            contrasts = [[a - b for a, b in zip(loads[j], winner, strict=True)] for j in rivals]
             covariances.append(outer(contrasts, contrasts))
         size = range(len(root))
         covariance = [[_choose(code, [each[a][b] for each in covariances]) for b in size] for a in size]

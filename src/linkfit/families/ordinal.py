@@ -73,8 +73,8 @@ class Ordinal(Categorical):
     def arranged(self, summary: OutcomeSummary) -> Sequence[Label]:
         if self.order is not None:
             complaint = "{!r} holds {!r}, which order= does not list."
-            own = {find_category(x, self.order, complaint.format(summary.name, x)): x for x in summary.labels}
-            return [own.get(label, label) for label in self.order]
+            as_read = {find_category(x, self.order, complaint.format(summary.name, x)): x for x in summary.labels}
+            return [as_read.get(label, label) for label in self.order]
         if summary.ordered or summary.counts:
             return summary.declared
         if any(isinstance(label, str) for label in summary.labels):

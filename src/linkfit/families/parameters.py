@@ -46,18 +46,6 @@ class Parameter:
         """The limit that this value of the predictor stands for, if any."""
         return next((limit for limit in self.limits if predictor == limit.side * INFINITE), None)
 
-    @property
-    def limit(self) -> str:  # TEMPORARY
-        return self.limits[0].family if self.limits else ""
-
-    @property
-    def role(self) -> str:  # TEMPORARY
-        return {Location: "mean", Cutpoint: "cutpoint"}.get(type(self), "side")
-
-    @property
-    def label(self) -> Label:  # TEMPORARY
-        return self.name
-
 
 @dataclass(frozen=True)
 class Location(Parameter):

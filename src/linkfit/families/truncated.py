@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from linkfit.data.labels import Label
 from linkfit.families.base import Bound, Values
 from linkfit.families.counts import Counted, Poisson
 from linkfit.families.distributions import Rescaled
@@ -70,8 +71,10 @@ class Truncated(Wrapper):
     def wider_form(self) -> str:
         return "'truncated_negbin'" if isinstance(self.inner, Poisson) else ""
 
-    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
-        is_series = constants.get("theta") == 0 or ("alpha" in constants and all(v < 0 for v in infinite.values()))
+    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+        is_series = constants.get("theta") == 0 or (
+            "alpha" in constants and all((each < 0).all() for each in infinite.values())
+        )
         if is_series and constants.get("alpha") != 0:
             return "the positive counts follow the logarithmic series, which this family nears as its mean falls to 0"
         return ""

@@ -1,9 +1,10 @@
 """What summaries, reports and messages say of a family. Nothing here changes a number."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from linkfit.data.labels import Label
+from linkfit.numerics.types import Array
 
 
 class Wording:
@@ -33,8 +34,11 @@ class Wording:
         """The category that each linear predictor sets its own against, if there is one."""
         return None
 
-    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
-        """If these infinite coefficients, beside these constants, mean a simpler model rather than separation: why."""
+    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+        """If infinite coefficients mean a simpler model rather than separation, why.
+
+        `infinite` holds their limits, by the name of each parameter that has any.
+        """
         return ""
 
     def describe(self) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from linkfit.data.labels import Label
 from linkfit.errors import DataError, check_choice
 from linkfit.families.base import SATURATED, Bound, Family, Values
 from linkfit.families.beta import Beta
@@ -146,8 +147,8 @@ class ZeroInflated(ZeroModel):
     def contains(self, other: Family) -> bool:
         return super().contains(other) or self.inner.contains(other)
 
-    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
-        if all(name[0] == "zero" and not value > 0 for name, value in infinite.items()):
+    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+        if infinite.keys() == {"zero"} and not (infinite["zero"] > 0).any():
             return f"these rows have no more zeros than the {self.inner.name} family gives"
         return super().boundary(infinite, constants)
 
@@ -216,8 +217,8 @@ class Hurdle(ZeroModel):
         )
         return where(y[0] > 0, positive, -2 * self.zero_curve.log_mean(eta[1]))
 
-    def boundary(self, infinite: Mapping[Any, float], constants: Mapping[str, float] = {}) -> str:
-        return "" if any(name[0] == "zero" for name in infinite) else self.remainder.boundary(infinite, constants)
+    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+        return "" if "zero" in infinite else self.remainder.boundary(infinite, constants)
 
     def describe(self) -> list[str]:
         positive = f"counts are truncated {self.inner.name}" if self.discrete else f"amounts are {self.inner.name}"

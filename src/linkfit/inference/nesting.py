@@ -38,7 +38,9 @@ class Projection:
     def __init__(self, large: Problem, small: Problem):
         self.large, self.small = large, small
         equations = [equation for equation in small.family.equations if min(equation) < len(small.family.modelled)]
-        self._misfit = partial(_misfit, _least_squares(large.family, len(equations)), equations)
+        self._misfit = partial(
+            _misfit, _least_squares(large.family, _counterparts(equations, small.family, large.family)), equations
+        )
 
     def _sums(self, coefficients: Array, parameters: Array) -> Sums:
         return sum_over_pairs(partial(self._misfit, coefficients, parameters), self.large, self.small)
@@ -135,9 +137,15 @@ def _misfit(
     return large.design.sums(kernel, parameters, [sum(eta[j] for j in equation) for equation in equations])
 
 
-def _least_squares(family: Family, count: int) -> Kernel:
-    """The sum of squares and normal equations that fit the family's first `count` equations to a column each."""
-    equations, predictors = family.equations[:count], range(len(family.parameters))
+def _counterparts(equations: Sequence[tuple[int, ...]], small: Family, large: Family) -> list[tuple[int, ...]]:
+    """The same equations in the larger family, which may have a zero part before its spread."""
+    first, more = len(small.main_parameters), len(large.main_parameters) - len(small.main_parameters)
+    return [tuple(j + more * (j >= first) for j in equation) for equation in equations]
+
+
+def _least_squares(family: Family, equations: Sequence[tuple[int, ...]]) -> Kernel:
+    """The sum of squares and normal equations that fit these equations of the family to a column each."""
+    predictors = range(len(family.parameters))
     gram = {(j, k): float(sum(j in each and k in each for each in family.equations)) for j, k in pairs(predictors)}
 
     def outputs(eta: Sequence[Value], targets: Sequence[Value]) -> Outputs:
@@ -145,4 +153,4 @@ def _least_squares(family: Family, count: int) -> Kernel:
         slopes = {j: sum(gap for each, gap in gaps.items() if j in each) for j in predictors}
         return Outputs([sum(gap * gap for gap in gaps.values())], slopes, gram)
 
-    return Kernel(outputs, len(predictors), count)
+    return Kernel(outputs, len(predictors), len(equations))

@@ -86,6 +86,8 @@ def _replace_column(pieces: list[Piece], column: int, new: Piece, rows: int) -> 
 
 @dataclass(frozen=True)
 class Identified:
+    """Which parameters the rows determine, the basis in which to estimate them, and a first guess."""
+
     free: Array  # marks the parameters that the data determine
     basis: Basis
     norms: Array  # of the columns

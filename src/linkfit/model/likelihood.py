@@ -65,14 +65,14 @@ class Likelihood:
 
     def trace(self, function: Callable[[Row], Outputs], columns: int = 0, predictors: int = 0) -> Kernel:
         """A kernel with this many data columns and predictors beyond the family's, which come as `row.extra`."""
-        own = len(self.everything)
+        count = len(self.everything)
 
         def outputs(eta: list[Expr], data: list[Expr]) -> Outputs:
             y, (weight, frequency, *more) = data[: self.columns], data[self.columns :]
             scales = (weight if self.weighted else 1.0, frequency if self.repeated else 1.0)
-            return function(Row(eta[:own], y, *scales, [*eta[own:], *more]))
+            return function(Row(eta[:count], y, *scales, [*eta[count:], *more]))
 
-        return Kernel(outputs, own + predictors, self.columns + 2 + columns)
+        return Kernel(outputs, count + predictors, self.columns + 2 + columns)
 
     def value(self, row: Row) -> Value:
         return row.frequency * self.family.weighted(row.y, row.eta, row.weight)

@@ -72,10 +72,6 @@ class Model:
     def parameter_table(self) -> ParameterTable:
         return ParameterTable(self.predictors)
 
-    @property
-    def layout(self) -> ParameterTable:  # TEMPORARY
-        return self.parameter_table
-
     @cached_property
     def groupings(self) -> list[Grouping]:
         return list_groupings(self.predictors, self.shapes, self.group_levels)

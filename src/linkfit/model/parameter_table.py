@@ -100,14 +100,6 @@ class ParameterTable:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise FormulaError(f"Two coefficients would both be called {twice!r}. Rename the column.")
 
-    @property
-    def stretches(self) -> list[TermBlock]:  # TEMPORARY
-        return self.blocks
-
-    @property
-    def own(self) -> Array:  # TEMPORARY
-        return self.constants
-
     def entries(self) -> Iterator[ParameterEntry]:
         """A row for each coefficient, in the reported order, and then for each constant."""
         for block in self.blocks:

@@ -11,6 +11,8 @@ from linkfit.numerics.expressions import Value, log, log1p
 
 @dataclass(frozen=True, repr=False)
 class Prior:
+    """A distribution for a parameter, whose fields are its own parameters."""
+
     positive: ClassVar[bool] = False  # it can only be put on a parameter that is above 0
 
     def __post_init__(self) -> None:

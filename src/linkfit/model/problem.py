@@ -71,20 +71,12 @@ class Problem:
         return cls(model, data_summary, rows, rows.map(model.batch), row_sample=row_sample)
 
     @property
-    def census(self) -> DataSummary:  # TEMPORARY
-        return self.data_summary
-
-    @property
     def family(self) -> Family:
         return self.model.family
 
     @property
     def parameter_table(self) -> ParameterTable:
         return self.model.parameter_table
-
-    @property
-    def layout(self) -> ParameterTable:  # TEMPORARY
-        return self.parameter_table
 
     def without(self, coefficients: Array) -> "Problem":
         """The smaller model in which the coefficients marked are 0."""
@@ -111,9 +103,6 @@ class Problem:
         among_replaced = np.eye(len(basis.replaced)) + basis.changes[basis.replaced]
         start = reported - basis.changes @ np.linalg.solve(among_replaced, reported[basis.replaced])
         return replace(self, inherited=replace(found, free=free, basis=basis, solution=start, solver=None))
-
-    def adopt_basis(self, basis: Basis, free: Array) -> None:  # TEMPORARY
-        vars(self)["identified"] = self.in_basis(basis, free).identified
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -181,12 +170,9 @@ class Problem:
         positions = table.positions if self.excluded is None else table.positions[~self.excluded]
         if table.curves:
             positions = np.append(positions, table.straight)
-        own = [
-            p
-            for p, parameter in zip(table.constants, self.family.constants, strict=True)
-            if parameter.kind != "coefficient"
-        ]
-        return np.concatenate([positions, own]) if own else positions
+        pairs = zip(table.constants, self.family.constants, strict=True)
+        constants = [position for position, parameter in pairs if parameter.kind != "coefficient"]
+        return np.concatenate([positions, constants]) if constants else positions
 
     def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
         """A function of a batch. It holds no rows, so it can be sent to a worker."""

@@ -77,8 +77,8 @@ class Result:
     @property
     def aliased(self) -> list[Any]:
         """The coefficients whose columns the earlier ones explain. They are NaN."""
-        layout = self.model.layout
-        return [layout.names[i] for i in np.flatnonzero(~self.findings.estimated[layout.positions])]
+        table = self.model.parameter_table
+        return [table.names[i] for i in np.flatnonzero(~self.findings.estimated[table.positions])]
 
     @cached_property
     @threaded

@@ -62,6 +62,7 @@ class FitResult(Margins):
         problem = self.require_rows(purpose)
         if self._stored_solution is None:  # loaded from a file, with its rows
             self._stored_solution = _solve_again(self, problem)
+            self.problem = self._stored_solution.problem
         return self._stored_solution
 
     def _series(self, values: Array, name: str) -> pd.Series:
@@ -454,8 +455,7 @@ class FitResult(Margins):
 def _solve_again(fit: FitResult, problem: Problem) -> Solution:
     """The engine's state, which a file does not hold. The fit's own numbers stay the saved ones."""
     saved = fit.findings
-    problem.adopt_basis(saved.basis, saved.estimated)
-    solution = fit.estimator.solve(problem)
+    solution = fit.estimator.solve(problem.in_basis(saved.basis, saved.estimated))
     if not np.isclose(solution.statistics.deviance, fit.deviance, rtol=1e-5, atol=1e-5, equal_nan=True):
         raise FitError(
             f"The rows saved with this model now give a deviance of {solution.statistics.deviance:.8g}, not the saved "

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linkfit.data.labels import Label
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
 from linkfit.families.parameters import INFINITE
 from linkfit.inference import diagnostics
@@ -17,7 +18,6 @@ from linkfit.inference.sandwiches import weighs_single_responses
 from linkfit.inference.smooths import Smoothed
 from linkfit.inference.solution import Solution
 from linkfit.linalg.stochastic import PROBES
-from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 
 _PERFECT = 1.0  # a deviance below which every row is on the right side of the curve
@@ -78,9 +78,7 @@ def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     family, limits = estimate.model.family, estimate.limits()
     infinite = {estimate.model.parameter_table.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
     subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
-    if reason := family.boundary(infinite, reported_constants(estimate)) or _at_spread_limit(
-        estimate.model, limits != 0
-    ):
+    if reason := _simpler_model(estimate, limits):
         return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning
     takes_firth = family.classical and not (family.estimates_dispersion or family.constants or estimate.groups)
     cure = "method='firth' or lf.sample" if takes_firth else "lf.sample, or merge rare levels"
@@ -89,12 +87,16 @@ def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     return Remark(f"{finding} The other estimates are their limits.", advice), SeparationWarning
 
 
-def _at_spread_limit(model: Model, infinite: Array) -> str:
-    """If the coefficients marked are all those of a modelled spread, why they are infinite."""
-    table, spread = model.parameter_table, len(model.family.main_parameters)
-    if (infinite & ~table.mask([block for block in table.blocks if block.predictor == spread])).any():
-        return ""
-    return f"in some rows {model.family.parameters[spread].name} is at an end of its range"
+def _simpler_model(estimate: Estimate, limits: Array) -> str:
+    """If the coefficients' infinite limits mean a simpler model rather than separation, why."""
+    family, table = estimate.model.family, estimate.model.parameter_table
+    infinite: dict[Label, Array] = {}
+    for j, parameter in enumerate(family.modelled):
+        marked = table.mask([block for block in table.blocks if block.predictor == j]) & (limits != 0)
+        infinite |= {parameter.name: limits[marked]} if marked.any() else {}
+    if family.dispersion is not None and infinite.keys() == {spread := family.auxiliary[0].name}:
+        return f"in some rows {spread} is at an end of its range"
+    return family.boundary(infinite, reported_constants(estimate))
 
 
 def check_curves(solution: Solution) -> None:
@@ -139,7 +141,7 @@ def _on_groups(solution: Multilevel) -> Iterator[str]:
 
 
 def _typical_weight(solution: Solution) -> float:
-    return solution.problem.weight / solution.problem.census.nobs
+    return solution.problem.weight / solution.problem.data_summary.nobs
 
 
 def _small_bases(solution: Smoothed) -> Iterator[str]:

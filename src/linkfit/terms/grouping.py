@@ -59,10 +59,6 @@ class Grouped(NamedTuple):
     neighbours: Neighbours | None = None  # only if linked levels have rows between or beyond them
     against_neighbours: Neighbours | None = None
 
-    @property
-    def blocks(self) -> tuple[int, ...]:  # TEMPORARY
-        return getattr(self.penalty, "blocks", (0,))
-
     def take(self, pick: Picker) -> "Grouped":
         return self._replace(
             codes=pick(self.codes),
@@ -153,6 +149,12 @@ class Grouping:
     predictors: tuple[int, ...]
     penalty: Penalty
     players: bool
+
+    @property
+    def column_names(self) -> list[str]:
+        """Of the column that each effect multiplies, whatever its predictor."""
+        names = [name for term in self.terms for name in term.coefficients()[0]]
+        return [names[column] for column in self.columns]
 
     def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> Grouped:
         """The term in some rows. Without a factor, each row is in a new group."""

@@ -29,6 +29,7 @@ _UNMOVED = 1e-4  # a squared distance, in standard errors, within which the meas
 _BESIDE_BOUNDARY = 1e-3  # and one within which a boundary is tried
 NO_LOSS = 1e-7  # of log-likelihood
 _ROUNDING = 1e-13  # of the log-likelihood, against its size
+_SINGULAR = 1e6  # a decrement that, after a whole approach, shows a spike of the approximation and not a peak
 _STEPS, _CLIMBS, _FINISHES = 25, 6, 5
 
 _POINTS = (1, 5, 9, 15, 25, 41, 71, 121)
@@ -104,7 +105,7 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
     search = replace(search, tolerance=max(search.tolerance, noise))
     for _ in range(_CLIMBS):
         ascent = approach(marginal, start, search)
-        if ascent.point.information is None:
+        if ascent.point.information is None or ascent.decrement > _SINGULAR:
             break
         start, free = _at_limits(problem, marginal, ascent, search)
         if is_close(ascent, noise) and (free == search.free).all():

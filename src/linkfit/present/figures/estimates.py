@@ -118,7 +118,7 @@ def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, Arr
     """By default the first parameters, the spreads, and whichever mixed worst."""
     if names is None:
         table = posterior.tidy().dropna(subset="ess_bulk")
-        spreads = [name for name in table.index if spelled(name).startswith("sd")][:2]
+        spreads = list(posterior.spread_draws())[:2]
         wanted = [table["ess_bulk"].idxmin(), *spreads, *table.index[:MOST_PANELS]]
         kept = list(dict.fromkeys(wanted))[:6]
         names = [name for name in table.index if name in kept]

@@ -88,9 +88,9 @@ def _symbols(model: Model) -> Iterator[str]:
         offsets = [node.text for node in formula.offsets] if formula else []
         offsets += [f"log({exposure})"] if exposure and formula is model.spec.formula else []
         effects = [
-            (grouping.name, name.rpartition(" / ")[2])
+            (grouping.name, name)
             for grouping in model.groupings
-            for name, j in zip(grouping.effects, grouping.predictors, strict=True)
+            for name, j in zip(grouping.column_names, grouping.predictors, strict=True)
             if j == predictor
         ]
         part = "" if formula is model.spec.formula else f", {family.parameters[predictor].name}"
