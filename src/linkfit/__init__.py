@@ -30,6 +30,7 @@ _HOMES = {
     "api.sample": ("sample",),
     "api.pool": ("pool",),
     "api.paired": ("paired",),
+    "api.rankings": ("rankings",),
     "data.files": ("read",),
     "families.base": ("Family",),
     "families.continuous": ("Gamma", "Gaussian", "StudentT"),
@@ -76,6 +77,7 @@ if TYPE_CHECKING:
     from linkfit.api.meta import diagnostic_meta, meta_analysis, network_meta
     from linkfit.api.paired import paired
     from linkfit.api.pool import pool
+    from linkfit.api.rankings import rankings
     from linkfit.api.sample import sample
     from linkfit.data.files import read
     from linkfit.families.base import Family

@@ -16,6 +16,7 @@ QUADRATURE_POINTS = 150
 QUADRATURE_NODES = 10_000  # points to the power of the effects
 TABLE_ROWS = 5_000_000  # of a table of means, pairs or relativities
 TREATMENTS = 300  # of a network
+RANKED_COMPARISONS = 100_000_000  # entrants who are left, summed over every place of every contest
 CHAINS = 256
 DRAWN_NUMBERS = 500_000_000  # chains × draws × parameters, or rows × replicates: 4 GB
 MODEL_FILE_BYTES = 8 * 2**30  # unpacked

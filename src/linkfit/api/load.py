@@ -8,11 +8,13 @@ from linkfit.matched.fitted import MatchedFit, MatchedPosterior
 from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.fitted import MetaFit, MetaPosterior
 from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
-from linkfit.ratings.fitted import PairedFit, PairedPosterior
+from linkfit.ratings.fitted import PairedFit, PairedPosterior, RankingsFit, RankingsPosterior
 from linkfit.shrinkage.fitted import PenalizedFit
 from linkfit.storage import files
 
 _CLASSES = (
+    RankingsFit,
+    RankingsPosterior,
     MatchedFit,
     MatchedPosterior,
     Fit,

@@ -1,26 +1,22 @@
 """`lf.paired`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from linkfit.api.options import checks_options
-from linkfit.data.labels import Label, as_label
+from linkfit.data.labels import Label
 from linkfit.data.pgn import PgnSource
 from linkfit.data.sources import open_data
 from linkfit.errors import (
     OptionError,
     check_choice,
 )
-from linkfit.families.categories import find_category
-from linkfit.inference.methods import choose_estimator, find_method
-from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
-from linkfit.ratings.columns import read_pairing, specification_of
-from linkfit.ratings.methods import fit_hierarchy, fit_league, sample_league
-from linkfit.ratings.pairing import Games, linked_graph, players_of
+from linkfit.ratings.columns import read_pairing, read_spreads, sampling_settings
+from linkfit.ratings.rating import Estimation, rate, rate_categories
 
 
 @checks_options
@@ -35,6 +31,11 @@ def paired(
     covariates: str | None = None,
     reference: Label = None,
     hierarchical: bool = False,
+    ties: str = "davidson",
+    connected: str = "error",
+    time: str | None = None,
+    spreads: Mapping[str, float] | None = None,
+    by: str | None = None,
     method: str = "ml",
     weights: str | None = None,
     frequencies: str | None = None,
@@ -52,11 +53,13 @@ def paired(
     Parameters
     ----------
     data
-        Any data that `lf.fit` takes, or a PGN file, for which the three columns default to White, Black and Result.
+        Any data that `lf.fit` takes, or a PGN file.
     first, second
-        The columns that name the players.
+        The columns that name the players. These and `result` can be left out if they have the usual names, such as
+        model_a, model_b and winner; White, Black and Result; or home, away and result.
     result
-        A column, from the first player's side: 1, 0.5, 0; 1-0, 1/2-1/2, 0-1; win, draw, loss; or the winner's name.
+        A column, from the first player's side: 1, 0.5, 0; 1-0, 1/2-1/2, 0-1; win, draw, loss; or the winner's name,
+        or the name of the winner's column. Any other text that starts with "tie" or "draw" is a draw.
     counts
         Instead of `result`, the columns of the first player's (wins, losses) or (wins, losses, draws).
     advantage
@@ -67,6 +70,18 @@ def paired(
         The player whose ability is 0. Without one, the finite abilities sum to 0.
     hierarchical
         Draw the abilities from a normal distribution, whose `sd(ability)` is estimated. They are then all finite.
+    ties
+        "davidson" models the chance of a draw. "half" counts one as half a win and half a loss, as Ordo and the
+        arenas of language models do, with sandwich errors by game.
+    connected
+        If some players never meet the rest: "error", or "largest" to rate the largest linked group alone.
+    time
+        A column of numbers or dates. Each ability then follows a random walk, whose `sd(drift)` for a unit of time
+        (a year, for dates) is estimated. It implies `hierarchical`.
+    spreads
+        Standard deviations to hold rather than estimate, such as `{"ability": 0.8, "drift": 0.1}`.
+    by
+        A column of categories, each of which also gets a ranking of its own: see `leaderboards`.
     method
         "ml"; "poisson" for the same fit through a Poisson regression; or "bayes", which takes the options of
         `lf.sample`, with priors named `ability`, `advantage`, `draw` and `sd(ability)`, or "flat".
@@ -82,35 +97,33 @@ def paired(
     """
     check_choice("method", method, ("ml", "poisson", "bayes"))
     check_choice("hierarchical", hierarchical, (False, True))
-    if sampling and method != "bayes":
-        raise OptionError(f"{next(iter(sampling))}= is no option of lf.paired with method={method!r}.")
-    if hierarchical and method == "poisson":
-        raise OptionError("method='poisson' has no hierarchical form. Use method='ml' or 'bayes'.")
+    check_choice("ties", ties, ("davidson", "half"))
+    check_choice("connected", connected, ("error", "largest"))
+    for option, column in {"time": time, "by": by}.items():
+        if not isinstance(column, str | None):
+            raise OptionError(f"{option}= takes the name of a column of the data, not {type(column).__name__}.")
+    held = read_spreads(spreads, drifts=time is not None)
+    hierarchical = bool(hierarchical or held) or time is not None
+    settings = sampling_settings("lf.paired", method, sampling)
+    if (hierarchical or ties == "half") and method == "poisson":
+        raise OptionError("method='poisson' has no hierarchical form, and no half points. Use method='ml' or 'bayes'.")
     if (hierarchical or method == "bayes") and (cluster is not None or cov not in (None, "model")):
         raise OptionError("cov= and cluster= go with neither hierarchical=True nor method='bayes'.")
     if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".pgn":
         data = PgnSource(Path(data), encoding or "utf-8")
-        first, second, result = first or "White", second or "Black", result or "Result"
     elif encoding is not None:
         raise OptionError("encoding= is for a PGN file. For a table, pass lf.read(path, encoding=...) as the data.")
     source = open_data(data)
     pairing = read_pairing(source, first, second, result, counts, advantage)
-    pairing = pairing._replace(covariates=covariates, hierarchical=bool(hierarchical))
-    games = Games(source, pairing)
-    spec = specification_of(games, Roles(None, weights, frequencies).clustered(cluster))
+    pairing = pairing._replace(
+        covariates=covariates, reference=reference, hierarchical=hierarchical, ties=ties, time=time, spreads=held
+    )
+    how = Estimation(
+        Roles(None, weights, frequencies).clustered(cluster), method, cov, settings, connected == "largest"
+    )
     with using_threads(threads):
-        problem = Problem.read(spec, games.tables(spec.columns()))
-        players, graph = players_of(problem.model), linked_graph(problem)
-        if reference is not None:
-            complaint = f"The reference player {reference!r} is in none of the games."
-            reference = find_category(as_label(reference), players, complaint)
-        pairing = pairing._replace(reference=reference, unfinished=games.unfinished)
-        found: Any
-        if method == "bayes":
-            found = sample_league(problem, graph, pairing, sampling)
-        elif hierarchical:
-            found = fit_hierarchy(problem, pairing)
-        else:
-            found = fit_league(problem, graph, pairing, choose_estimator(problem, find_method(spec, method), cov))
+        categories = {} if by is None else rate_categories(source, pairing, how, by)
+        found = rate(source, pairing, how)
+    found.categories = categories
     found.threads, found.inputs = threads, source.paths
     return found

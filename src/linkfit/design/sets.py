@@ -7,7 +7,7 @@ that is constant within sets is then exactly 0, and is aliased as any empty colu
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -164,7 +164,7 @@ class SetBatch(Batch):
         limits.check_dense(self.design.size)
         diagonal, correction = self._covariance(found)
         sums = self.design.sums(kernel, parameters, [residuals, sets.by_row(diagonal) * weights])
-        return Sums(totals, sums.vector, Dense(sums.matrix @ np.eye(self.design.size) + correction))
+        return Sums(totals, sums.vector, Dense(_written_out(sums.matrix) + correction))
 
     def arrays(self, eta: Array) -> "SetArrays":
         """Room to condition these predictors, which are in the sets' order."""
@@ -264,6 +264,11 @@ class SetBatch(Batch):
 def runs(firsts: Array, lengths: Array) -> Array:
     """Consecutive numbers from each first one, for its length."""
     return np.arange(lengths.sum()) + np.repeat(firsts - (lengths.cumsum() - lengths), lengths)
+
+
+def _written_out(information: Any) -> Array:
+    whole = getattr(information, "whole", information)
+    return whole.matrix if isinstance(whole, Dense) else whole @ np.eye(len(whole.diagonal()))
 
 
 def _weighted_gram(matrix: AnyMatrix, weights: Array) -> Array:

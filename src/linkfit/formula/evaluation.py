@@ -179,7 +179,7 @@ class Evaluator:
         if node.value in CATEGORICAL:
             return self.factor(first)
         if node.value == "ability":
-            return opposed(self.factor(first), self.factor(others[0]))
+            return opposed(self.factor(first), self.factor(others[0])) if others else self.factor(first)
         if node.value == "cut":
             return _cut(
                 node, self.numbers(first), *map(constant, others), **{k: constant(v) for k, v in keywords.items()}

@@ -60,7 +60,7 @@ _OF_CATEGORIES = (*CATEGORICAL, "ability", "interaction", "strata")
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(CATEGORICAL, lambda x, reference=None, *, ref=None: None),
     **dict.fromkeys(("I", "offset", "days"), lambda x, /: None),
-    "ability": lambda first, second, /, *, reference=None: None,
+    "ability": lambda first, second=None, /, *, reference=None: None,
     "cut": lambda x, breaks, *, labels=None, right=True: None,
     "interaction": lambda first, second, /, *others, sep=".", drop=True: None,
     **dict.fromkeys(SMOOTHS, lambda x, /, *others, k=None, bs=None, by=None, period=None: None),

@@ -10,7 +10,6 @@ from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import FitError
 from linkfit.inference.centring import ShiftedCovariance, shifted
 from linkfit.inference.estimate import Estimate, Sampled
-from linkfit.inference.multilevel import Multilevel
 from linkfit.numerics.types import Array
 
 _RANK_DRAWS, _BLOCK = 2_000, 250
@@ -59,14 +58,19 @@ def centred_effects(estimate: Estimate, group: int) -> Estimate:
     return replace(estimate, groups=groups)
 
 
-def variances_from(solution: Multilevel, group: int, reference: int) -> Array:
-    """Of the hierarchical abilities less the reference's, given the parameters."""
-    own, system = solution.estimate.groups[group], solution.marginal.system
-    unit = 1.0 * (np.arange(system.size) == system.spans[group].start + reference)
-    shared = own.root[0, 0] ** 2 * solution.mode.factor.solve(unit)[system.spans[group]]
-    variances = np.maximum(own.variances[0, 0] + shared[reference] - 2 * shared, 0)
-    variances[reference] = 0
-    return variances
+def variances_from(estimate: Estimate, group: int, levels: Array, origin: Array) -> Array:
+    """Of some levels' effects, each less the sum of them all with the weights `origin`, given the parameters."""
+    joint = estimate.joint
+    assert joint is not None
+    places = sum(each.modes.size for each in estimate.groups[:group]) + levels
+    weights = np.bincount(places, origin, joint.loadings.shape[0])
+    shared = (joint.loadings @ joint.curvature.solve(joint.loadings.T @ weights))[places]
+    return np.maximum(estimate.groups[group].variances[0, 0, levels] - 2 * shared + origin @ shared, 0) * (origin < 1)
+
+
+def errors_of_effects(estimate: Estimate, variances: Array, response: Array) -> Array:
+    """From their variances given the parameters, and how they move with those."""
+    return np.sqrt(variances + np.einsum("ij,ji->i", response, estimate.covariance.times(response.T)))
 
 
 def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:

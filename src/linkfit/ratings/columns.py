@@ -1,6 +1,9 @@
 """From the columns that `lf.paired` is given to the model that the engines read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,15 +13,44 @@ from linkfit.data.table import check_columns
 from linkfit.errors import (
     FormulaError,
     OptionError,
+    check_choice,
     listing,
+    suggestion,
 )
+from linkfit.families.links import check_positive
 from linkfit.formula.terms import read_formula
 from linkfit.model.specification import Roles, Specification
-from linkfit.ratings.games import Game
-from linkfit.ratings.pairing import ADVANTAGE, Games, Pairing
+from linkfit.ratings.drift import pooled_abilities
+from linkfit.ratings.games import Game, HalfPoints
+from linkfit.ratings.pairing import ADVANTAGE, Pairing
+from linkfit.ratings.reading import Games
+from linkfit.results.sampling import Settings
+
+# The columns of the first player, the second and the result, as arenas, chess and leagues publish them.
+_USUAL_COLUMNS = (
+    ("model_a", "model_b", "winner"),
+    ("White", "Black", "Result"),
+    ("white", "black", "result"),
+    ("home", "away", "result"),
+    ("home_team", "away_team", "result"),
+    ("first", "second", "result"),
+)
 
 
 def read_pairing(source: Source, first: Any, second: Any, result: Any, counts: Any, advantage: Any) -> Pairing:
+    """The checked columns. Any that is not given is the usual one, if the data have one set of those."""
+    given = (first, second, result if counts is None else "")
+    usual = [
+        names
+        for names in _USUAL_COLUMNS
+        if all(name in source.columns for name, stated in zip(names, given, strict=True) if stated is None)
+        and all(
+            stated is None or (isinstance(stated, str) and stated == name)
+            for stated, name in zip(given[:2], names, strict=False)
+        )
+    ]
+    if len(usual) == 1:
+        first, second, result = *usual[0][:2], usual[0][2] if result is None and counts is None else result
     if (result is None) == (counts is None):
         raise OptionError("Give either result=, a column of results, or counts=, the columns of wins and losses.")
     if counts is not None and not (isinstance(counts, list | tuple) and len(counts) in (2, 3)):
@@ -39,11 +71,44 @@ def read_pairing(source: Source, first: Any, second: Any, result: Any, counts: A
     return Pairing(first, second, tuple(outcome), advantage if isinstance(advantage, str) else bool(advantage))
 
 
+def read_spreads(spreads: Any, drifts: bool) -> tuple[tuple[str, float], ...]:
+    """The standard deviations that `spreads=` fixes."""
+    if not isinstance(spreads, Mapping | None):
+        raise OptionError(f"spreads= takes a dict such as {{'ability': 0.8, 'drift': 0.1}}, not {spreads!r}.")
+    for name, value in (spreads or {}).items():
+        check_choice("spreads", name, ("ability", "drift"))
+        if name == "drift" and not drifts:
+            raise OptionError("A drift needs time=, the column that says when each game was played.")
+        if not (name == "drift" and isinstance(value, Real) and value == 0):
+            check_positive(f"The spread of {name}", value)
+    return tuple((name, float(value)) for name, value in (spreads or {}).items())
+
+
+def sampling_settings(verb: str, method: str, options: Mapping[str, Any]) -> Settings:
+    """The options of `lf.sample` that a verb was given, which only its Bayesian method takes."""
+    for name in options:
+        if name not in Settings._fields:
+            raise OptionError(f"{name}= is no option of {verb}. {suggestion(name, Settings._fields)}")
+        if method != "bayes":
+            raise OptionError(f"{name}= is no option of {verb} with method={method!r}.")
+    return Settings(**options)
+
+
+def with_abilities(spec: Specification, pairing: Pairing) -> Specification:
+    """The specification, with the penalty that the pairing gives to hierarchical abilities."""
+    formula = spec.formula
+    builder = partial(pooled_abilities, dict(pairing.spreads), pairing.time is not None)
+    bars = [
+        bar._replace(builder=builder) if formula.groups[bar.group[0]].calls("ability") else bar for bar in formula.bars
+    ]
+    return replace(spec, formula=replace(formula, bars=tuple(bars)))
+
+
 def specification_of(games: Games, roles: Roles) -> Specification:
     pairing, given = games.pairing, games.source.columns
     used = [pairing.first, pairing.second, *pairing.outcome, *roles.given()]
     used = [name for name in used if isinstance(name, str)]
-    check_columns(used, given)
+    check_columns([*used, *filter(None, [pairing.time])], given)
     mentioned: Sequence[str] = ()
     if pairing.covariates is not None:  # read apart first, so that a message shows only what the user wrote
         mentioned = read_formula(pairing.covariates, given, [*used, str(pairing.advantage)], sides=1).mentioned
@@ -56,4 +121,5 @@ def specification_of(games: Games, roles: Roles) -> Specification:
     columns = [*map(pairing.alias, used), *mentioned]
     if pairing.advantage:
         columns.append(ADVANTAGE)
-    return Specification.read(pairing.formula(), Game(), roles, list(dict.fromkeys(columns)))
+    family = HalfPoints() if pairing.ties == "half" else Game()
+    return with_abilities(Specification.read(pairing.formula(), family, roles, list(dict.fromkeys(columns))), pairing)

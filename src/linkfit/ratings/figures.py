@@ -1,22 +1,28 @@
 """Plots of a league."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from linkfit.families.categories import find_category
 from linkfit.inference.arguments import check_count
+from linkfit.inference.wald import critical_value
 from linkfit.present import intervals
 from linkfit.present.canvas import Panel
+from linkfit.present.figures.curves import MOST_PANELS
 from linkfit.present.figures.estimates import interval_note, thinned
-from linkfit.present.panels import Intervals
+from linkfit.present.panels import Curves, Intervals
+from linkfit.ratings.summary import INTERVALS_UP_TO
 
-_PLAYERS_WITH_INTERVALS = 2_000
+_SCALES = {"logit": "Ability, in log odds", "elo": "Elo rating"}
 
 
-def ranking(result: Any, top: int = 30, scale: str = "logit", level: float = 0.95) -> list[Panel]:
+def ranking(result: Any, top: int = 30, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> list[Panel]:
     check_count("top", top)
     players = len(result.players)
-    table = ranked(result, scale, level)
+    table = ranked(result, scale, anchor, level)
     table, remark = thinned(table.head(top))
     remarks = [f"the best {top:,} of {players:,}" if top < players else "", remark]
     return [
@@ -24,13 +30,50 @@ def ranking(result: Any, top: int = 30, scale: str = "logit", level: float = 0.9
             series={"": table},
             reference=None,
             title="Ranking",
-            xlabel="Elo rating" if scale == "elo" else "Ability, in log odds",
+            xlabel=_SCALES[scale],
             note=interval_note(level, *remarks) if table["lower"].notna().any() else "; ".join(filter(None, remarks)),
         )
     ]
 
 
-def ranked(result: Any, scale: str = "logit", level: float = 0.95) -> pd.DataFrame:
+def ranked(result: Any, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> pd.DataFrame:
     """The players, best first. Thousands of them have no intervals, which would take seconds."""
-    table = result.ranking(scale, level=level, intervals=len(result.players) <= _PLAYERS_WITH_INTERVALS)
-    return table.rename(columns={"ability": "estimate"}).reindex(columns=intervals.COLUMNS)
+    table = result.ranking(scale, anchor=anchor, level=level, intervals=len(result.players) <= INTERVALS_UP_TO)
+    return _as_intervals(table)
+
+
+def history(result: Any, players: Sequence[Any] | str | None = None, top: int = 5, level: float = 0.95) -> list[Panel]:
+    """The abilities over time of these players, or else of the best few."""
+    check_count("top", top)
+    if players is None:
+        chosen = list(result.abilities.nlargest(top).index)
+    else:
+        names = [players] if isinstance(players, str) else players
+        chosen = [find_category(name, result.players.tolist(), f"There is no player {name!r}.") for name in names]
+    table, reach = result.history.set_index("time"), critical_value(level, np.inf)
+    series = {}
+    for player in chosen:
+        rows = table[table["player"] == player]
+        series[player] = intervals.of_normals(rows["ability"].to_numpy(), reach * rows["se"].to_numpy(), rows.index)
+    labels = {"xlabel": result.pairing.time, "ylabel": "Ability, in log odds", "note": interval_note(level)}
+    return [Curves(series=series, legend="Player", title="Abilities over time", **labels)]
+
+
+def leaderboards(result: Any, top: int = 15, scale: str = "logit") -> list[Panel]:
+    """A panel for each category of games."""
+    check_count("top", top)
+    boards = list(result.leaderboards(scale).groupby("category", sort=False))[:MOST_PANELS]
+    return [
+        Intervals(
+            series={"": _as_intervals(table.droplevel(0)).head(top)},
+            reference=None,
+            title=str(category),
+            xlabel=_SCALES[scale],
+            note=interval_note(0.95, f"the best {top:,} of {len(table):,}" if top < len(table) else ""),
+        )
+        for category, table in boards
+    ]
+
+
+def _as_intervals(ranking: pd.DataFrame) -> pd.DataFrame:
+    return ranking.rename(columns={"ability": "estimate"}).reindex(columns=intervals.COLUMNS)

@@ -1,12 +1,15 @@
-"""What `lf.paired` returns: a league's numbers, joined to its summary, plots, report and file."""
+"""What `lf.paired` and `lf.rankings` return: a league's numbers, joined to its summary, plots, report and file."""
 
-from typing import TYPE_CHECKING
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from linkfit.errors import OptionError
 from linkfit.fitted import Fit, Posterior, Presentable
 from linkfit.present.summary import Summary
 from linkfit.ratings import summary
-from linkfit.ratings.posterior import PairedPosteriorResult
-from linkfit.ratings.results import PairedFitResult
+from linkfit.ratings.rankings import RankingsFitResult, RankingsPosteriorResult
+from linkfit.ratings.results import PairedFitResult, PairedPosteriorResult
 from linkfit.results.base import threaded
 
 if TYPE_CHECKING:
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class PresentablePaired(Presentable):
-    """Names the presenter and the codec of this package."""
+    """Names the presenter and the codec of these results."""
 
     def presenter(self) -> "Presenter":
         """What gathers this result's plots and its report."""
@@ -38,15 +41,56 @@ class PairedFit(PresentablePaired, PairedFitResult, Fit):
     """
 
     @threaded
-    def summary(self) -> Summary:
-        """The ranking, the other coefficients, and how the games were read."""
-        return summary.of_fit(self)
+    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
+        """The ranking on the scale asked for, the other coefficients, and how the games were read."""
+        return summary.of_fit(self, scale, anchor)
 
 
 class PairedPosterior(PresentablePaired, PairedPosteriorResult, Posterior):
     """Draws of the abilities, named `ability[PLAYER]`. `abilities` holds their means."""
 
     @threaded
-    def summary(self) -> Summary:
-        """The ranking, the other parameters, the priors and the sampler's checks."""
-        return summary.of_posterior(self)
+    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
+        """The ranking on the scale asked for, the other parameters, the priors and the sampler's checks."""
+        return summary.of_posterior(self, scale, anchor)
+
+
+class PresentableRankings(Presentable):
+    """Names the presenter and the codec of these results."""
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
+        """Write a file for `lf.load`. It holds the ratings, and never the contests."""
+        if data:
+            raise OptionError("A file of rankings cannot hold the contests. Save it without data=True.")
+        return super().save(path)
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.ratings.presenter import RankingsPresenter
+
+        return RankingsPresenter(self, self.summary)
+
+    @staticmethod
+    def codec() -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.ratings.codec import RankingsCodec
+
+        return RankingsCodec()
+
+
+class RankingsFit(PresentableRankings, RankingsFitResult, Fit):
+    """Abilities from races or ballots. `predict` gives each entrant's chance of winning their contest."""
+
+    @threaded
+    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
+        """The ranking on the scale asked for, and the measures of fit."""
+        return summary.of_rankings_fit(self, scale, anchor)
+
+
+class RankingsPosterior(PresentableRankings, RankingsPosteriorResult, Posterior):
+    """Draws of the abilities, named `ability[PLAYER]`. `abilities` holds their means."""
+
+    @threaded
+    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
+        """The ranking on the scale asked for, the priors and the sampler's checks."""
+        return summary.of_rankings_posterior(self, scale, anchor)

@@ -18,7 +18,9 @@ _SPELLINGS = {
     UNFINISHED: "*",
 }
 _CODES = {word: code for code, words in _SPELLINGS.items() for word in words.split()} | {"": MISSING}
-_CHOICES = "Write 1, 0.5, 0; or 1-0, 1/2-1/2, 0-1; or win, draw, loss; or the winner's name, with 'draw' for a draw."
+_CHOICES = (
+    "Write 1, 0.5, 0; or 1-0, 1/2-1/2, 0-1; or win, draw, loss; or the winner's name or column, with 'draw' for a draw."
+)
 
 
 def scores_of(table: Table, name: str) -> Factor:
@@ -31,11 +33,17 @@ def scores_of(table: Table, name: str) -> Factor:
     return table.factor(name)
 
 
-def read_results(name: str, results: Factor, players: Factor, locate: Callable[[int], str]) -> Array:
-    """A code for each row. The whole column is either scores or winners' names, so a player may be called 1."""
-    spelled = np.array([*map(_code, results.levels), MISSING], np.int8)
-    scores = spelled.take(results.codes)
+def read_results(
+    name: str, results: Factor, players: Factor, sides: tuple[str, str], locate: Callable[[int], str]
+) -> Array:
+    """A code for each row. The whole column is either scores or winners' names, so a player may be called 1.
+
+    `sides` are the players' columns, whose names count as scores: an arena's winner is "model_a" or "model_b".
+    """
     winners = Factor(np.arange(len(results.levels), dtype=np.int32), results.levels).recoded(players.levels).codes
+    codes = (_code(result, sides, winner >= 0) for result, winner in zip(results.levels, winners, strict=True))
+    spelled = np.array([*codes, MISSING], np.int8)
+    scores = spelled.take(results.codes)
     readings = [scores]
     if (winners >= 0).any():
         readings.append(_from_names(np.append(winners, -2).take(results.codes), scores, players))
@@ -63,8 +71,13 @@ def read_results(name: str, results: Factor, players: Factor, locate: Callable[[
     return valid[0]
 
 
-def _code(result: Label) -> int:
-    return _CODES.get("".join(str(result).casefold().replace("–", "-").split()), _UNKNOWN)
+def _code(result: Label, sides: tuple[str, str], is_player: bool) -> int:
+    word = "".join(str(result).casefold().replace("–", "-").split())
+    if word in _CODES:
+        return _CODES[word]
+    if result in sides:
+        return (WIN, LOSS)[sides.index(result)]
+    return DRAW if word.startswith(("tie", "draw")) and not is_player else _UNKNOWN
 
 
 def _from_names(winners: Array, scores: Array, players: Factor) -> Array:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+from linkfit.errors import FitError
 from linkfit.families.base import Auxiliary, Bound, Values
 from linkfit.families.categories import Categorical
 from linkfit.families.outcome import Form, Outcome, OutcomeSummary
 from linkfit.numerics.covariances import dot
-from linkfit.numerics.expressions import Value, indicator, log, sqrt
-from linkfit.numerics.special import logsumexp, softplus
+from linkfit.numerics.expressions import Value, indicator, log, sqrt, total
+from linkfit.numerics.special import logsumexp, softplus, times
 from linkfit.numerics.types import Array
 
 RESULTS = ("win", "loss", "draw")
@@ -66,3 +67,51 @@ class Game(Categorical):
             return decided
         against_draws = [Bound({0: 0.5, 1: -1}, win), Bound({0: -0.5, 1: -1}, loss)]
         return [*decided, *against_draws, Bound({0: -0.5, 1: 1}, draw[0]), Bound({0: 0.5, 1: 1}, draw[0])]
+
+
+@dataclass(frozen=True)
+class HalfPoints(Game):
+    """Bradley and Terry's model of the score, in which a draw is half a win and half a loss."""
+
+    name = "half_points"
+
+    @property
+    def auxiliary(self) -> tuple[Auxiliary, ...]:
+        return ()
+
+    def log_linear(self) -> None:  # type: ignore[override]
+        return None
+
+    def _points(self, y: Values) -> Values:
+        wins, losses, *draws = self.counts(y)
+        return [wins + 0.5 * sum(draws), losses + 0.5 * sum(draws)]
+
+    def _with_no_draws(self, values: Values) -> Values:
+        return [*values, 0.0][: len(self.form.categories)]
+
+    def loglik(self, y: Values, eta: Values) -> Value:
+        return total([times(*pair) for pair in zip(self._points(y), self.log_chances(eta), strict=True)])
+
+    def constant(self, y: Values, weight: Value) -> Value:
+        return 0.0
+
+    def deviance(self, y: Values, eta: Values) -> Value:
+        return -2 * self.loglik(y, eta)
+
+    def mean(self, eta: Values) -> Values:
+        return self._with_no_draws(super().mean(eta))
+
+    def observed(self, y: Values) -> Values:
+        return self._with_no_draws([points / self.trials(y) for points in self._points(y)])
+
+    def observations(self, y: Values) -> Sequence[tuple[Value, Values]]:
+        """Each game, however many a row counts."""
+        if not self.form.counts:
+            return super().observations(y)
+        return [(count, [1.0 * (j == k) for j in range(len(y))]) for k, count in enumerate(y)]
+
+    def bounds(self, y: Values, eta: Values) -> list[Bound]:
+        return [Bound({0: sign}, indicator(points > 0)) for sign, points in zip((1, -1), self._points(y), strict=True)]
+
+    def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
+        raise FitError("ties='half' models the score and not the chance of a draw. For that, use ties='davidson'.")

@@ -1,75 +1,84 @@
-"""The ways in which `lf.paired` estimates abilities."""
+"""The ways in which abilities are estimated, from games or from races."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from linkfit.data.labels import Label, as_label
 from linkfit.errors import (
-    OptionError,
     SeparationWarning,
-    suggestion,
     warn,
 )
+from linkfit.families.categories import find_category
 from linkfit.inference.estimate import Estimate, Sampled
-from linkfit.inference.multilevel import MarginalLikelihood, Multilevel
 from linkfit.inference.solution import Estimator
-from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
 from linkfit.ratings import abilities
 from linkfit.ratings.comparison_graph import ComparisonGraph
-from linkfit.ratings.fitted import PairedFit, PairedPosterior
+from linkfit.ratings.drift import Histories
 from linkfit.ratings.league import League
-from linkfit.ratings.pairing import Pairing, group_of_players, players_of, tabulated
+from linkfit.ratings.pairing import group_of_players, players_of
 from linkfit.results.fitting import solve
 from linkfit.results.sampling import Settings, draw
 
+Kind = Callable[..., Any]  # the class of the result, which takes the `setup` that it was made from
 
-def fit_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, estimator: Estimator) -> PairedFit:
-    players, reference = players_of(problem.model), pairing.reference
+
+def fit_league(kind: Kind, problem: Problem, graph: ComparisonGraph, setup: Any, estimator: Estimator) -> Any:
+    """With a coefficient for each player."""
+    players, reference = players_of(problem.model), setup.reference
     if reference is not None and players[graph.anchor(players.index(reference))] != reference:
         warn(
             f"The reference player {reference!r} has no finite ability (separation), so the finite abilities "
             "sum to 0 instead. Choose another reference, or use hierarchical=True.",
             SeparationWarning,
         )
-        pairing = pairing._replace(reference=None)
-    league = League.of(problem, graph, pairing.reference)
+        setup = setup._replace(reference=None)
+    league = League.of(problem, graph, setup.reference)
 
-    def anchored_fit(estimate: Estimate, *parts: Any) -> PairedFit:
-        return PairedFit(abilities.anchored(estimate, len(players), league.centred), *parts, pairing=pairing)
+    def anchored_fit(estimate: Estimate, *parts: Any) -> Any:
+        return kind(abilities.anchored(estimate, len(players), league.centred), *parts, setup=setup)
 
     return solve(anchored_fit, league, estimator)
 
 
-def fit_hierarchy(problem: Problem, pairing: Pairing) -> PairedFit:
+def fit_hierarchy(kind: Kind, problem: Problem, setup: Any, estimator: Estimator) -> Any:
+    """With constant abilities that are the effects of a group-level term."""
     players, group = players_of(problem.model), group_of_players(problem.model)
 
-    def centred_fit(
-        estimate: Estimate, estimator: Estimator, nobs: float, omitted: Omissions, solution: Multilevel
-    ) -> PairedFit:
+    def centred_fit(estimate: Estimate, *parts: Any) -> Any:
         variances = []
-        if pairing.reference is not None:
-            variances = abilities.variances_from(solution, group, players.index(pairing.reference)).tolist()
-        estimate = abilities.centred_effects(estimate, group)
-        return PairedFit(
-            estimate, estimator, nobs, omitted, solution, pairing=pairing._replace(variances=tuple(variances))
+        if setup.reference is not None:
+            origin = 1.0 * (np.arange(len(players)) == players.index(setup.reference))
+            variances = abilities.variances_from(estimate, group, np.arange(len(players)), origin).tolist()
+        return kind(
+            abilities.centred_effects(estimate, group), *parts, setup=setup._replace(variances=tuple(variances))
         )
 
-    return solve(centred_fit, problem, Estimator(MarginalLikelihood(quadrature=1)))
+    return solve(centred_fit, problem, estimator)
 
 
-def sample_league(problem: Problem, graph: ComparisonGraph, pairing: Pairing, options: dict[str, Any]) -> Any:
-    if unknown := [name for name in options if name not in Settings._fields]:
-        raise OptionError(f"{unknown[0]}= is no option of lf.paired. {suggestion(unknown[0], Settings._fields)}")
-    players = players_of(problem.model)
-    reference = None if pairing.reference is None else players.index(pairing.reference)
-    short = problem if pairing.covariates else tabulated(problem)
-    if not pairing.hierarchical:
-        short = League.of(short, graph, pairing.reference)
+def sample_league(
+    kind: Kind, problem: Problem, short: Problem, graph: ComparisonGraph | None, setup: Any, settings: Settings
+) -> Any:
+    """The posterior, drawn from `short`, which has the same likelihood. Hierarchical abilities need no graph."""
+    players, summary = players_of(problem.model), problem.data_summary
 
-    def posterior(sampled: Sampled, sampling: Any, *_: Any) -> PairedPosterior:
-        sampled = abilities.anchored_draws(replace(sampled, model=problem.model), len(players), reference)
-        return PairedPosterior(
-            sampled, sampling, problem.data_summary.nobs, problem.data_summary.omitted, problem, pairing=pairing
-        )
+    def posterior(sampled: Sampled, sampling: Any, *_: Any) -> Any:
+        sampled = replace(sampled, model=problem.model)
+        if not any(isinstance(grouping, Histories) for grouping in problem.model.groupings):
+            reference = None if setup.reference is None else players.index(setup.reference)
+            sampled = abilities.anchored_draws(sampled, len(players), reference)
+        return kind(sampled, sampling, summary.nobs, summary.omitted, problem, setup=setup)
 
-    return draw(posterior, short, Settings(**options))
+    return draw(posterior, short if graph is None else League.of(short, graph, setup.reference), settings)
+
+
+def with_reference(setup: Any, players: Sequence[Label]) -> Any:
+    """The setup with its reference spelled as that player is."""
+    if setup.reference is None:
+        return setup
+    complaint = f"The reference player {setup.reference!r} is in none of the games that are rated."
+    return setup._replace(reference=find_category(as_label(setup.reference), players, complaint))

@@ -1,26 +1,60 @@
 """Which plots a league has, and the words of its report."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from linkfit.errors import listing
 from linkfit.present.canvas import Panel
 from linkfit.present.figures.catalogue import PLOTS, PlotKind, Scope
 from linkfit.present.presenter import Presenter
-from linkfit.present.report.page import Story
+from linkfit.present.report import checks
+from linkfit.present.report.page import Check, Story
 from linkfit.ratings import figures, report
 
-_ANY = Scope(lambda result: True, "paired comparisons")
+_ANY = Scope(lambda result: True, "ratings")
+_DRIFTING = Scope(lambda result: result.pairing.time is not None, "abilities that drift, with time=")
+_DIVIDED = Scope(lambda result: bool(result.categories), "games in categories, with by=")
+_FEW_GAMES = 5
+# A regression's advice is of splines and links.
+_ADVICE = {
+    "Binned residuals": "One ability each does not explain these games. If players improve, give time=; if they "
+    "differ by kind of game, by=; and for anything else that favours a side, covariates=.",
+    "Influence": "One row sways the ratings. Check its result, or use hierarchical=True if its players have few games.",
+    "Dispersion": "The same pair's games go together more than chance allows. Give cluster=, such as the match.",
+    "Leave-one-out": "Those games sway the ratings. Find them in loo().pareto_k, and check their results.",
+}
+_RANKING = PlotKind(figures.ranking, _ANY, False, "Players whose intervals overlap much may be in either order.")
+
+
+def _experience(result: Any) -> Iterator[Check]:
+    """Whether every player has enough games for a rating that is not pooled."""
+    games = result.records["games"].dropna()
+    if len(games) and not result.setup.hierarchical:
+        few = games.index[games < _FEW_GAMES]
+        finding = f"Every player has at least {games.min():,} results."
+        if len(few):
+            finding = f"{len(few):,} players have fewer than {_FEW_GAMES} results: {listing(few)}."
+        advice = "Their ratings are mostly chance. hierarchical=True draws them toward the average."
+        yield Check("Games", "failed" if len(few) else "passed", finding, advice)
 
 
 class PairedPresenter(Presenter):
     """Shows a paired comparison."""
 
     plots = {
-        "ranking": PlotKind(
-            figures.ranking, _ANY, False, "Players whose intervals overlap much may be in either order."
-        ),
-        **{name: kind for name, kind in PLOTS.items() if kind.is_check or name in ("coefficients", "ratios")},
+        "ranking": _RANKING,
+        "history": PlotKind(figures.history, _DRIFTING, False, "A line joins the times at which a player had games."),
+        "leaderboards": PlotKind(figures.leaderboards, _DIVIDED, False, "Each category is rated from its own games."),
+        **{
+            name: PLOTS[name]
+            for name in ("coefficients", "ratios", "binned", "leverage", "calibration", "predictive", "trace", "rank")
+        },
     }
+
+    def suited(self) -> list[str]:
+        has_distribution = self.result.pairing.ties != "half"
+        return [kind for kind in super().suited() if has_distribution or kind != "predictive"]
 
     def usual_plot(self) -> tuple[str, dict[str, Any]]:
         return "ranking", {}
@@ -33,3 +67,24 @@ class PairedPresenter(Presenter):
 
     def story(self) -> Story:
         return report.story(self.result)
+
+    def checks(self, kinds: list[str]) -> Iterator[Check]:
+        yield from _experience(self.result)
+        for check in super().checks(kinds):
+            yield check._replace(advice=_ADVICE.get(check.name, check.advice)) if check.verdict == "failed" else check
+
+
+class RankingsPresenter(Presenter):
+    """Shows the ratings from races or ballots."""
+
+    plots = {"ranking": _RANKING, "trace": PLOTS["trace"], "rank": PLOTS["rank"]}
+
+    def usual_plot(self) -> tuple[str, dict[str, Any]]:
+        return "ranking", {}
+
+    def story(self) -> Story:
+        return report.story_of_contests(self.result)
+
+    def checks(self, kinds: list[str]) -> Iterator[Check]:
+        yield from _experience(self.result)
+        yield from checks.of_estimation(self.result)

@@ -28,7 +28,15 @@ def story(result: Any) -> Story:
         f"Each of the {len(result.players):,} players has one ability, and the chances in a game follow from the "
         f"difference. Wins and losses are those of {pairing.first}."
     ]
-    if pairing.hierarchical:
+    if pairing.ties == "half":
+        symbols[1] = "logit(expected score) = lead, where a draw scores ½"
+    if pairing.time is not None:
+        symbols += ["first ability ~ Normal(0, sd(ability))", "change ~ Normal(0, sd(drift) · √(time passed))"]
+        words = [
+            f"Each of the {len(result.players):,} players has an ability at each time at which they played, and the "
+            f"ranking is by the latest. Wins and losses are those of {pairing.first}."
+        ]
+    elif pairing.hierarchical:
         symbols.append("ability ~ Normal(0, sd), for each player")
         words.append("The abilities are drawn toward their average, most for players with few games.")
     return Story(
@@ -39,6 +47,17 @@ def story(result: Any) -> Story:
         "A lead of 1 in ability multiplies the odds of a win against a loss by 2.72.",
         [*_of_players(result), *_of_games(result)],
     )
+
+
+def story_of_contests(result: Any) -> Story:
+    symbols = ["P(a player finishes first among those who are left) = exp(ability) / Σ exp(ability)"]
+    words = [f"From {result.nobs:,} contests, each of the {len(result.players):,} players has one ability."]
+    if result.setup.hierarchical:
+        symbols.append("ability ~ Normal(0, sd), for each player")
+        words.append("The abilities are drawn toward their average, most for players with few contests.")
+    preamble = "A lead of 1 in ability multiplies the odds of finishing ahead of another player by 2.72."
+    title = f"Ranking of {len(result.players):,} players"
+    return Story(title, result.formula, words, symbols, preamble, list(_of_players(result)))
 
 
 def _of_players(result: Any) -> Iterator[str]:
@@ -55,7 +74,7 @@ def _of_players(result: Any) -> Iterator[str]:
     if len(finite) > 2:
         (first, top), (last, bottom) = finite["estimate"].iloc[[0, -1]].items()
         odds = wording.figure(np.exp(top - bottom))
-        yield f"With no advantage to either, {first} is {odds} times as likely to beat {last}, the last, as to lose."
+        yield f"Other things being equal, {first} is {odds} times as likely to beat {last}, the last, as to lose."
 
 
 def _of_games(result: Any) -> Iterator[str]:

@@ -1,30 +1,27 @@
-"""The results of `lf.paired`."""
+"""The numbers of `lf.paired`."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from linkfit import limits
+from linkfit.data.labels import Label
 from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
-from linkfit.errors import FitError, OptionError, check_choice
-from linkfit.inference.estimate import tail_of
+from linkfit.errors import OptionError
 from linkfit.inference.prediction import PredictionOptions
-from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
-from linkfit.ratings import tables as paired_tables
-from linkfit.ratings.abilities import hierarchical_draws, normal_draws, rank_limits
+from linkfit.ratings import tables
+from linkfit.ratings.abilities import errors_of_effects, variances_from
+from linkfit.ratings.drift import Histories, as_dates
 from linkfit.ratings.games import RESULTS
-from linkfit.ratings.pairing import Games, Pairing, group_of_players, players_of
-from linkfit.results.base import Result, threaded
-from linkfit.results.fit import FitResult
-
-ELO_PER_LOGIT = 400 / math.log(10)
-ELO_ORIGIN = 1500.0
+from linkfit.ratings.leaderboard import ELO_PER_LOGIT, Leaderboard
+from linkfit.ratings.pairing import Pairing, players_of
+from linkfit.ratings.rated import Rated, RatedFit, RatedPosterior
+from linkfit.ratings.reading import Games
+from linkfit.results.base import threaded
 
 
 def _with_no_draws(chances: pd.DataFrame) -> pd.DataFrame:
@@ -34,36 +31,23 @@ def _with_no_draws(chances: pd.DataFrame) -> pd.DataFrame:
     return pd.concat({part: _with_no_draws(chances[part]) for part in chances.columns.unique(0)}, axis=1)
 
 
-class Paired(Result):
+class Paired(Rated):
     """What fits and posteriors of games share."""
 
-    def __init__(self, *parts: Any, pairing: Pairing):
-        """`parts` are those of a fit or of a posterior."""
-        super().__init__(*parts)
-        self.pairing = pairing
-
-    def _abilities(self) -> Array:
-        raise NotImplementedError
-
-    def _ability_errors(self) -> Array:
-        raise NotImplementedError
-
-    def _ability_limits(self, level: float) -> Array:
-        """(lower and upper, players)."""
-        raise NotImplementedError
-
-    def _ability_draws(self, finite: Array) -> Iterable[Array]:
-        """Blocks of (draws, these players)."""
-        raise NotImplementedError
+    def __init__(
+        self,
+        *parts: Any,
+        setup: Pairing,
+        records: Array | None = None,
+        categories: Mapping[Label, Leaderboard] | None = None,
+    ):
+        super().__init__(*parts, setup=setup, records=records)
+        self.pairing, self.categories = setup, categories or {}
 
     @cached_property
     def players(self) -> pd.Index:
         """The players, in the order of `abilities`."""
-        return pd.Index(players_of(self.model), name="player")
-
-    @cached_property
-    def _origin(self) -> int | None:
-        return None if self.pairing.reference is None else self.players.get_loc(self.pairing.reference)
+        return pd.Index(self.pairing.players or players_of(self.model), name="player")
 
     @property
     def formula(self) -> str:
@@ -73,52 +57,77 @@ class Paired(Result):
         return f"{', '.join(pairing.outcome)} of {pairing.first} against {pairing.second}{covariates}"
 
     @property
-    def _group(self) -> int:
-        return group_of_players(self.model)
+    def _elo_unit(self) -> float:
+        """Draws flatten the expected score: between near equals, its slope in the lead is 2 / (2 + exp(draw))."""
+        return ELO_PER_LOGIT * (2 / (2 + np.exp(self.coef["draw"])) if self.family.constants else 1.0)
 
-    @property
-    def abilities(self) -> pd.Series:
-        """By player, on the logit scale: ±inf for one who won or lost everything."""
-        return pd.Series(self._abilities(), self.players, name="ability")
+    def _count_records(self) -> Array:
+        return tables.records(self.require_rows("ranking()"), self._owners, len(self.players))
 
-    @property
-    def ability_se(self) -> pd.Series:
-        """The standard errors of `abilities`, or their posterior standard deviations."""
-        return pd.Series(self._ability_errors(), self.players, name="se")
+    def leaderboards(self, scale: str = "logit", *, anchor: Any = None) -> pd.DataFrame:
+        """The `ranking` within each level of `by=`, from that category's games alone, by (category, player).
 
-    @property
-    def has_errors(self) -> bool:
-        """Whether the league is small enough for every player to have a standard error."""
-        return True
-
-    @threaded
-    def ranking(self, scale: str = "logit", *, level: float = 0.95, intervals: bool | None = None) -> pd.DataFrame:
-        """The players, best first: `rank`, `ability`, `se`, `lower`, `upper`, `rank_lower` and `rank_upper`.
-
-        Parameters
-        ----------
-        scale
-            "logit", or "elo", on which an ability of 0 is 1500 and a lead of 400 gives odds of 10 to 1.
-        intervals
-            False gives only `rank` and `ability`, as does the default for a fit of more than 10,000 players.
+        A category in which the anchor has no games has the usual origin.
         """
-        check_choice("scale", scale, ("logit", "elo"))
-        tail, abilities = tail_of(level), self.abilities
-        unit, origin = (ELO_PER_LOGIT, ELO_ORIGIN) if scale == "elo" else (1.0, 0.0)
-        # Rounding keeps players with the same record level.
-        ranks = abilities.round(7).rank(method="min", ascending=False).astype("Int64")
-        table = pd.DataFrame({"rank": ranks, "ability": origin + unit * abilities})
-        if self.has_errors if intervals is None else intervals:
-            table["se"] = unit * self.ability_se
-            table["lower"], table["upper"] = origin + unit * self._ability_limits(level)
-            finite = np.isfinite(abilities.to_numpy())
-            reach = rank_limits(self._ability_draws(finite), tail) + np.count_nonzero(abilities == np.inf)
-            for name, ends in zip(("rank_lower", "rank_upper"), reach, strict=True):
-                table[name] = pd.Series(ends, self.players[finite], dtype="Int64")
-        return table.sort_values("rank", kind="stable")
+        if not self.categories:
+            raise OptionError("leaderboards() needs a fit with by=, the column that gives each game's category.")
+        self.leaderboard(intervals=False).scaled(scale, anchor)  # refuses an anchor who is no player
+        boards = {
+            name: board.scaled(scale, anchor if anchor and str(anchor[0]) in map(str, board.table.index) else None)
+            for name, board in self.categories.items()
+        }
+        return pd.concat(boards, names=["category"])
+
+    # Abilities over time
+
+    @property
+    def _histories(self) -> Histories:
+        if self.pairing.time is None:
+            raise OptionError("These abilities are constant. For a history, fit with time=.")
+        histories = self.model.groupings[self._group]
+        assert isinstance(histories, Histories)
+        return histories
+
+    @cached_property
+    def _owners(self) -> Array:
+        """For each level that has an ability, its player's number."""
+        if self.pairing.time is None:
+            return np.arange(len(self.players))
+        return self.players.map(str).get_indexer(self._histories.series)
+
+    @cached_property
+    def _in_time_order(self) -> Array:
+        return np.lexsort((self._histories.times, self._owners))
+
+    @cached_property
+    def _latest(self) -> Array:
+        """For each player, the level of their last games."""
+        return self._in_time_order[np.bincount(self._owners).cumsum() - 1]
+
+    @property
+    def _origin_weights(self) -> Array:
+        """The weights of the latest abilities in the value that they are measured from."""
+        count = len(self.players)
+        return np.full(count, 1 / count) if self._origin is None else 1.0 * (np.arange(count) == self._origin)
+
+    def _level_estimates(self) -> tuple[Array, Array]:
+        """Each player's ability at each of their times, and its standard error."""
+        raise NotImplementedError
+
+    @property
+    @threaded
+    def history(self) -> pd.DataFrame:
+        """With `time=`: for each `player` and each `time` at which they played, the `ability` and its `se`."""
+        order, times = self._in_time_order, self._histories.times
+        ability, se = self._level_estimates()
+        time = as_dates(times[order]) if self.pairing.is_dated else times[order]
+        columns = {"player": self.players[self._owners[order]], "time": time, "ability": ability[order]}
+        return pd.DataFrame(columns | {"se": se[order]})
+
+    # Games
 
     def _games(self, data: Any) -> Games:
-        return data if isinstance(data, Games) else Games(open_data(data), self.pairing, players_of(self.model))
+        return data if isinstance(data, Games) else Games(open_data(data), self.pairing, self.players.tolist())
 
     def _tables(self, data: Any, *arguments: Any, **options: Any) -> Any:
         return super()._tables(self._games(data), *arguments, **options)
@@ -130,7 +139,11 @@ class Paired(Result):
     def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
         """The first player's chances of a `win`, a `loss` and a `draw`, even in a league that has had no draws."""
         blocks = super()._predictions(data, options)
-        return blocks.map(_with_no_draws) if options.kind == "response" and not self.family.constants else blocks
+        return (
+            blocks.map(_with_no_draws)
+            if options.kind == "response" and "draw" not in self.family.form.categories
+            else blocks
+        )
 
     @threaded
     def crosstable(self, *, ordered: bool = False) -> pd.DataFrame:
@@ -140,61 +153,48 @@ class Paired(Result):
         """
         rows = self.require_rows("crosstable()")
         chances = self.predict()[list(RESULTS)].to_numpy()
-        return paired_tables.crosstable(rows, self.players, chances, ordered)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self.players):,} players, {self.nobs:,} rows>"
+        return tables.crosstable(rows, self.players, self._owners, chances, ordered)
 
 
-class PairedFitResult(Paired, FitResult):
+class PairedFitResult(Paired, RatedFit):
     """The numbers of a league fitted by maximum likelihood."""
 
     def _abilities(self) -> Array:
-        if not self.pairing.hierarchical:
-            return self.findings.coefficients[: len(self.players)]
-        modes = self.findings.groups[self._group].modes[0]
-        return modes - (modes.mean() if self._origin is None else modes[self._origin])
-
-    @property
-    def has_errors(self) -> bool:
-        """Whether the league is small enough for every player to have a standard error."""
-        return self.model.parameter_table.size <= limits.DENSE_COEFFICIENTS
+        if self.pairing.time is None:
+            return super()._abilities()
+        latest = self.findings.groups[self._group].modes[0, self._latest]
+        return latest - self._origin_weights @ latest
 
     def _ability_errors(self) -> Array:
-        if not self.has_errors:
-            raise FitError(
-                f"Standard errors for all {len(self.players):,} players need a dense matrix, and the limit is "
-                f"{limits.DENSE_COEFFICIENTS:,} coefficients. Ask for those that you need, as in "
-                f"contrast('ability[{self.players[0]}] - ability[{self.players[1]}]')."
-            )
-        if not self.pairing.hierarchical:
-            return self.findings.standard_errors[: len(self.players)]
-        own = self.findings.groups[self._group]
-        variances, response = own.variances[0, 0], own.response[0]
-        if self._origin is not None:
-            variances, response = np.array(self.pairing.variances), response - response[self._origin]
-        return np.sqrt(variances + np.einsum("ij,ji->i", response, self.findings.covariance.times(response.T)))
-
-    def _ability_limits(self, level: float) -> Array:
-        return self._abilities() + np.multiply.outer([-1, 1], self.findings.reach(level) * self._ability_errors())
+        if self.pairing.time is None:
+            return super()._ability_errors()
+        origin, response = self._origin_weights, self.findings.groups[self._group].response[0, self._latest]
+        variances = variances_from(self.findings, self._group, self._latest, origin)
+        return errors_of_effects(self.findings, variances, response - origin @ response)
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
-        if self.pairing.hierarchical:
-            return hierarchical_draws(self.findings, self._group)
-        chosen = np.flatnonzero(finite)
-        return normal_draws(self._abilities()[chosen], self.findings.coefficient_covariance()[np.ix_(chosen, chosen)])
+        blocks = super()._ability_draws(finite)
+        return blocks if self.pairing.time is None else (block[:, self._latest] for block in blocks)
 
-    def confint(
-        self, level: float = 0.95, method: str = "wald", *, names: Sequence[Name] | str | None = None
-    ) -> pd.DataFrame:
-        """As for any fit. Abilities have profile intervals only if they are measured from a `reference`."""
-        if method == "profile" and self._origin is None and not self.pairing.hierarchical:
-            parameter_table, count = self.model.parameter_table, len(self.players)
-            names = parameter_table.names[count:] if names is None else [names] if isinstance(names, str) else names
-            if any(parameter_table.find(name) < count for name in names):
-                raise OptionError("A profile interval for an ability needs a fit with reference=.")
-        return super().confint(level, method, names=names)
+    def _level_estimates(self) -> tuple[Array, Array]:
+        found = self.findings.groups[self._group]
+        return found.modes[0], np.sqrt(found.variances[0, 0])
 
     def poisson_table(self) -> pd.DataFrame:
         """Three rows (two without draws) for each ordered pair that met: `pair`, `result`, `count` and `games`."""
-        return paired_tables.poisson_table(self.require_rows("poisson_table()"))
+        return tables.poisson_table(self.require_rows("poisson_table()"))
+
+
+class PairedPosteriorResult(Paired, RatedPosterior):
+    """The draws of a league's abilities and other parameters."""
+
+    @cached_property
+    def _strengths(self) -> Array:
+        if self.pairing.time is None:
+            return super()._strengths
+        latest = self.findings.values.effects[self._group][:, 0, self._latest].T
+        return latest - self._origin_weights @ latest
+
+    def _level_estimates(self) -> tuple[Array, Array]:
+        draws = self.findings.values.effects[self._group][:, 0]
+        return draws.mean(axis=0), draws.std(axis=0, ddof=1)

@@ -1,37 +1,41 @@
-"""The summary of a paired comparison, in the user's own names."""
+"""The summary of a paired comparison or of rankings, in the user's own names."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
+from linkfit.errors import listing
+from linkfit.model.omissions import describe_omissions
 from linkfit.present import posterior_summary, summaries
 from linkfit.present.summary import Section, Summary
 from linkfit.ratings.pairing import ADVANTAGE
-from linkfit.ratings.posterior import PairedPosteriorResult
-from linkfit.ratings.results import Paired, PairedFitResult
+from linkfit.ratings.rankings import Ranked, RankingsFitResult, RankingsPosteriorResult
+from linkfit.ratings.rated import Rated, RatedPosterior
+from linkfit.ratings.results import Paired, PairedFitResult, PairedPosteriorResult
 
 _LISTED = 40  # players
-_INTERVALS_UP_TO = 2_000  # players; for more, a summary would wait seconds for a matrix's inverse
+INTERVALS_UP_TO = 2_000  # players; for more, a summary would wait seconds for a matrix's inverse
 
 
-def of_fit(fit: PairedFitResult) -> Summary:
+def of_fit(fit: PairedFitResult, scale: str, anchor: Any) -> Summary:
     sections = [*summaries.estimates(fit, players=False), Section(lines=summaries.measures(fit))]
-    return _assembled(fit, summaries.method_of(fit), sections, fit.remarks)
+    last = Section(lines=[*_reading(fit), *fit.remarks])
+    return Summary([_heading(fit, summaries.method_of(fit)), *_rankings(fit, scale, anchor), *sections, last])
 
 
-def of_posterior(posterior: PairedPosteriorResult) -> Summary:
+def of_posterior(posterior: PairedPosteriorResult, scale: str, anchor: Any) -> Summary:
+    heading = _heading(posterior, posterior_summary.method_of(posterior))
+    last = Section(lines=[*_reading(posterior), posterior.verdict()])
+    return Summary([heading, *_rankings(posterior, scale, anchor), *posterior_sections(posterior), last])
+
+
+def posterior_sections(posterior: RatedPosterior) -> list[Section]:
+    """The parameters other than the abilities, and the priors."""
     others = posterior.tidy().drop([f"ability[{player}]" for player in posterior.players], errors="ignore")
     table = posterior_summary.formatted(others) if len(others) else None
-    sections = [Section("Posterior", table), posterior_summary.priors(posterior)]
-    return _assembled(posterior, posterior_summary.method_of(posterior), sections, [posterior.verdict()])
-
-
-def _assembled(result: Paired, method: str, sections: Sequence[Section], remarks: Sequence[str]) -> Summary:
-    return Summary(
-        [_heading(result, method), _ranking(result), *sections, Section(lines=[*_reading(result), *remarks])]
-    )
+    return [Section("Posterior", table), posterior_summary.priors(posterior)]
 
 
 def _heading(result: Paired, method: str) -> Section:
@@ -39,8 +43,14 @@ def _heading(result: Paired, method: str) -> Section:
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and "cluster" not in role]
     unit = "Games" if len(result.pairing.outcome) == 1 else "Rows of counts"
     model = "Bradley-Terry, with Davidson's draws" if result.family.constants else "Bradley-Terry"
+    if result.pairing.ties == "half":
+        model += ", with a draw as half a win and half a loss"
     if result.pairing.hierarchical:
-        model += ", hierarchical abilities"
+        model += (
+            f", abilities that drift with {result.pairing.time!r}"
+            if result.pairing.time
+            else ", hierarchical abilities"
+        )
     return Section(
         lines=[
             f"Paired comparison: {result.formula}",
@@ -51,22 +61,43 @@ def _heading(result: Paired, method: str) -> Section:
     )
 
 
-def _ranking(result: Paired) -> Section:
-    count, reference = len(result.players), result.pairing.reference
-    table = result.ranking(intervals=count <= _INTERVALS_UP_TO and result.has_errors).head(_LISTED)
-    shown = pd.DataFrame(
-        {"Rank": table["rank"].astype(object).map(_rank), "Ability": table["ability"].map("{:.3f}".format)}
-    )
+def _rankings(result: Paired, scale: str, anchor: Any) -> list[Section]:
+    sections = [ranking_section(result, scale, anchor, "The latest abilities" if result.pairing.time else "Abilities")]
+    if result.categories:
+        for category, table in result.leaderboards(scale, anchor=anchor).groupby("category", sort=False):
+            sections.append(
+                Section(f"Ranking in {category}", _shown(table.droplevel(0), scale), _cut_short(len(table)))
+            )
+    return sections
+
+
+def ranking_section(result: Rated, scale: str, anchor: Any, subject: str = "Abilities") -> Section:
+    """The best players, and where their scale has its origin."""
+    count, reference, zero = len(result.players), result.setup.reference, 1500 if scale == "elo" else 0
+    table = result.ranking(scale, anchor=anchor, intervals=count <= INTERVALS_UP_TO and result.has_errors)
+    origin = f"the finite ones average {zero}" if scale == "elo" else "the finite ones sum to 0"
+    if anchor is not None or reference is not None:
+        origin = "that of {!r} is {:g}".format(*anchor or (reference, zero))
+    lines = [f"{subject} are on the {'Elo' if scale == 'elo' else 'logit'} scale, and {origin}.", *_cut_short(count)]
+    return Section("Ranking", _shown(table, scale), lines)
+
+
+def _cut_short(count: int) -> list[str]:
+    return [f"These are the first {_LISTED} of {count:,} players; see ranking()."] if count > _LISTED else []
+
+
+def _shown(ranking: pd.DataFrame, scale: str) -> pd.DataFrame:
+    table, rounded = ranking.head(_LISTED), ("{:.1f}" if scale == "elo" else "{:.3f}").format
+    shown = pd.DataFrame({"Rank": table["rank"].astype(object).map(_rank)})
+    titles = {"ability": "Elo" if scale == "elo" else "Ability", "se": "Std. Error", "lower": "2.5%", "upper": "97.5%"}
+    for name in table.columns.intersection(list(titles)):
+        shown[titles[name]] = table[name].map(rounded)
     if "se" in table:
-        for name, title in {"se": "Std. Error", "lower": "2.5%", "upper": "97.5%"}.items():
-            shown[title] = table[name].map("{:.3f}".format)
         ends = zip(table["rank_lower"], table["rank_upper"], strict=True)
         shown["Rank, 95%"] = ["NaN" if low is pd.NA else f"{low} to {high}" for low, high in ends]
-    origin = "the finite ones sum to 0" if reference is None else f"that of {reference!r} is 0"
-    lines = [f"Abilities are on the logit scale, and {origin}."]
-    if count > _LISTED:
-        lines.append(f"These are the first {_LISTED} of {count:,} players; see ranking().")
-    return Section("Ranking", shown.replace("nan", "NaN"), lines)
+    if table["games"].notna().all():
+        shown["Games"], shown["Score"] = table["games"].map("{:,}".format), table["score"].map("{:.1%}".format)
+    return shown.replace("nan", "NaN")
 
 
 def _rank(rank: object) -> str:
@@ -80,8 +111,45 @@ def _reading(result: Paired) -> list[str]:
         lines.append(f"The advantage is added to the ability of {pairing.first!r}{ground}.")
     if unfinished := pairing.unfinished:
         lines.append(f"{unfinished:,} unfinished {'game was' if unfinished == 1 else 'games were'} left out.")
+    if unlinked := pairing.unlinked:
+        lines.append(
+            f"{len(unlinked):,} players never meet those who are rated, so their {pairing.unlinked_games:,} rows were "
+            f"left out: {listing(unlinked, _LISTED)}."
+        )
+    lines += [f"sd({name}) is held at {value:g}." for name, value in pairing.spreads]
+    if pairing.time and pairing.is_dated:
+        lines.append("sd(drift) is for one year.")
     originals = {pairing.alias(name): name for name in (pairing.first, pairing.second, *pairing.outcome)}
     originals |= {ADVANTAGE: pairing.advantage} if isinstance(pairing.advantage, str) else {}
     columns = Counter({originals.get(name, name): count for name, count in omitted.columns.items()})
-    columns -= Counter({pairing.outcome[0]: unfinished})
-    return lines + summaries.reading(result, replace(omitted, missing=omitted.missing - unfinished, columns=columns))
+    columns -= Counter({pairing.outcome[0]: unfinished, pairing.first: pairing.unlinked_games})
+    return lines + summaries.reading(
+        result, replace(omitted, missing=omitted.missing - unfinished - pairing.unlinked_games, columns=columns)
+    )
+
+
+def of_rankings_fit(fit: RankingsFitResult, scale: str, anchor: Any) -> Summary:
+    sections = [
+        *summaries.estimates(fit, players=False),
+        Section(lines=[f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}"]),
+    ]
+    last = Section(lines=[*describe_omissions(fit.omitted), *fit.remarks])
+    heading = _contests_heading(fit, summaries.method_of(fit))
+    return Summary([heading, ranking_section(fit, scale, anchor), *sections, last])
+
+
+def of_rankings_posterior(posterior: RankingsPosteriorResult, scale: str, anchor: Any) -> Summary:
+    heading = _contests_heading(posterior, posterior_summary.method_of(posterior))
+    last = Section(lines=[*describe_omissions(posterior.omitted), posterior.verdict()])
+    return Summary([heading, ranking_section(posterior, scale, anchor), *posterior_sections(posterior), last])
+
+
+def _contests_heading(result: Ranked, method: str) -> Section:
+    return Section(
+        lines=[
+            f"Rankings: {result.formula}",
+            f"Model: Plackett-Luce{', hierarchical abilities' * result.setup.hierarchical}",
+            f"Method: {method}",
+            f"Contests: {result.nobs:,}, players: {len(result.players):,}",
+        ]
+    )

@@ -6,22 +6,33 @@ import pandas as pd
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.ratings.games import RESULTS
-from linkfit.ratings.pairing import opponents
+from linkfit.ratings.linking import opponents
 from linkfit.results.long_tables import lengthened
 
 
-def result_counts(problem: Problem) -> Array:
-    """(rows, results): each row's wins, losses and draws, times its weight and frequency."""
+def result_counts(problem: Problem, weighted: bool = True) -> Array:
+    """(rows, results): each row's wins, losses and draws, times its frequency and, if `weighted`, its weight."""
     *outcome, weights, frequencies = problem.raw.part.data
     counts = np.zeros((problem.data_summary.rows, len(RESULTS)))
     for column, count in zip(counts.T, problem.family.counts(outcome), strict=False):  # type: ignore[attr-defined]
-        column[:] = count * weights * frequencies
+        column[:] = count * (weights if weighted else 1.0) * frequencies
     return counts
 
 
-def crosstable(problem: Problem, players: pd.Index, chances: Array, ordered: bool) -> pd.DataFrame:
+def records(problem: Problem, owners: Array, players: int) -> Array:
+    """Each player's games, and their share of the points. `owners` gives the player of each level."""
+    (first, second), (wins, losses, draws) = opponents(problem), result_counts(problem, weighted=False).T
+
+    def total(of_first: Array, of_second: Array) -> Array:
+        return np.bincount(owners[first], of_first, players) + np.bincount(owners[second], of_second, players)
+
+    games = total(*[wins + losses + draws] * 2)
+    return np.array([games, total(wins + draws / 2, losses + draws / 2) / games])
+
+
+def crosstable(problem: Problem, players: pd.Index, owners: Array, chances: Array, ordered: bool) -> pd.DataFrame:
     """`chances` has a row for each of the data's, used or not."""
-    (first, second), counts = opponents(problem), result_counts(problem)
+    (first, second), counts = (owners[side] for side in opponents(problem)), result_counts(problem)
     games = counts.sum(axis=1, keepdims=True)
     values = np.hstack([games, counts, games * problem.rows.part.keep(chances.T).T])
     if not ordered:

@@ -254,6 +254,25 @@ class StudiesRecord(Record):
     derived: list[str]  # the names of the rows of draws/studies
 
 
+class ContestsRecord(Record):
+    """The columns and options of `lf.rankings`."""
+
+    contest: str
+    player: str
+    rank: str
+    hierarchical: bool
+    reference: Label | None = None
+    variances: tuple[float, ...]
+
+
+class LeaderboardRecord(Record):
+    """The ranking in one category of games, on the logit scale."""
+
+    category: Label
+    table: TableRecord
+    elo_unit: float
+
+
 class PairingRecord(Record):
     first: str
     second: str
@@ -264,6 +283,15 @@ class PairingRecord(Record):
     reference: Label | None = None
     unfinished: Count
     variances: tuple[float, ...]
+    ties: Literal["davidson", "half"] = "davidson"
+    spreads: tuple[tuple[Literal["ability", "drift"], Annotated[float, Field(ge=0, allow_inf_nan=False)]], ...] = ()
+    unlinked: tuple[Label, ...] = ()
+    unlinked_games: Count = 0
+    time: str | None = None
+    is_dated: bool = False
+    last_time: float = 0.0
+    players: tuple[Label, ...] = ()
+    leaderboards: list[LeaderboardRecord] = []
 
 
 # The rows, if they were asked for
@@ -302,6 +330,8 @@ class Manifest(Record):
         "paired_posterior",
         "matched_fit",
         "matched_posterior",
+        "rankings_fit",
+        "rankings_posterior",
     ]
     nobs: Annotated[int, Field(ge=1, lt=2**62)]
     omitted: OmittedRecord
@@ -316,4 +346,5 @@ class Manifest(Record):
     studies: StudiesRecord | None = None
     pairing: PairingRecord | None = None
     sets: tuple[Count, Count] | None = None  # all, and those with both outcomes
+    contests: ContestsRecord | None = None
     rows: RowsRecord | None = None
