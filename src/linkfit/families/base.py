@@ -172,7 +172,7 @@ class Family(GlmConventions, Wording):
     def auxiliary_values(self, eta: Values) -> dict[str, Value]:
         """The auxiliary parameters on their own scales, fixed ones included."""
         pairs = zip(self.auxiliary, eta[len(self.main_parameters) :], strict=True)
-        return {str(parameter.name): parameter.link.mean(value) for parameter, value in pairs}
+        return {str(each.name): each.link.mean(value) for each, value in pairs if each.kind != "coefficient"}
 
     def report_constants(self, constants: Values) -> dict[str, Value]:
         """The entries of `aux`, from the predictors of the constants."""
