@@ -119,8 +119,9 @@ def glmm(case: Case, clock: Clock) -> Answer:
 
     model, formula = case.model, case.model.formula
     family = "negativebinomial" if model.family == "negbin" else model.family
-    # Without the extra tests and the REML that it runs by default.
-    settings = {"anova_test": "Wald", "satterthwaite": False, "reml": False, "nagq": model.options.get("quadrature", 1)}
+    # Without the extra tests that it runs by default. Both libraries use REML for a Gaussian model with groups.
+    reml = family == "gaussian" and "|" in formula
+    settings = {"anova_test": "Wald", "satterthwaite": False, "reml": reml, "nagq": model.options.get("quadrature", 1)}
     fit = clock(lambda: glmm.fit(case.frame, formula, family, **settings))
     return Answer.of(fit.names, fit.beta, fit.se)
 

@@ -53,6 +53,15 @@ TABLE_COMMANDS = {
         [Flag("--test", "NAME", "pearson, for the textbook's p-value")],
     ),
     "aux": TableCommand("Give the parameters of a saved model's family, with their intervals.", [_LEVEL]),
+    "varcomp": TableCommand(
+        "Give a saved model's group-level spreads, with their intervals.",
+        [Flag("--method", "NAME", "profile (default) or wald"), _LEVEL],
+    ),
+    "r-squared": TableCommand("Give a saved model's R² and, with group-level terms, its intraclass correlation.", []),
+    "influence": TableCommand(
+        "Give the leverages and Cook's distances of a model that was saved with --save-data.",
+        [Flag("--by", "GROUP", "for each level of a grouping factor, in place of each row")],
+    ),
     "pool": TableCommand(
         "Combine saved fits to imputed data by Rubin's rules.",
         [_RATIOS, _LEVEL],

@@ -19,8 +19,19 @@ from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.present.tables import as_csv
 from linkfit.present.wording import figure
 
-_METHODS = {"effects": "marginal_effects", "actual-expected": "actual_expected", "aux": "aux_intervals"}
-_FORMATS = {"pvalue": pvalue, "df": figure, "df_resid": figure, "exposure": lambda value: figure(value, 4)}
+_METHODS = {
+    "effects": "marginal_effects",
+    "actual-expected": "actual_expected",
+    "aux": "aux_intervals",
+    "varcomp": "varcomp_intervals",
+}
+_FORMATS = {
+    "pvalue": pvalue,
+    "df": figure,
+    "rows": "{:,}".format,
+    "df_resid": figure,
+    "exposure": lambda value: figure(value, 4),
+}
 
 
 def run(command: Command) -> None:
@@ -52,6 +63,10 @@ def _found(result: Any, name: str, options: dict[str, Any]) -> Any:
         return lf.pool([result, *map(lf.load, options.pop("others"))]).tidy(**options)
     if name == "anova":
         return lf.anova(result, lf.load(path) if (path := options.pop("second", None)) else None, **options)
+    if name == "r-squared" and result.model.groupings:
+        return pd.DataFrame({"estimate": {**result.r_squared, "icc": result.icc}})
+    if name == "r-squared":
+        return result.r_squared
     if not hasattr(result, method := _METHODS.get(name, name)):
         raise UsageError(f"linkfit {name} is for a fit, and this file holds a posterior. See linkfit contrast.")
     return getattr(result, method)(**options)

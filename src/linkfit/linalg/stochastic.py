@@ -10,7 +10,7 @@ so that only the small last terms are random. One run of Lanczos's method from e
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from linkfit.numerics.types import AnyMatrix, Array
 PROBES = 16
 _SEED = 0
 _LANCZOS_TOLERANCE = 1e-5  # the relative residual that conjugate gradients would have at the last step
+_DRAW_TOLERANCE = 3e-3  # the same for random draws, whose own noise is far greater
 _LANCZOS_STEPS = 400
 _SOLVE_TOLERANCE = 1e-10
 _COLUMNS = 9  # of one thread's product
@@ -75,7 +76,9 @@ class StochasticFactorization:
         return self.probed.logdet - 2 * float(np.log(self.root.diagonal()).sum())
 
     def scatter(self, noise: Array) -> Array:
-        found = in_parallel(self._lanczos, _shared_out(noise.reshape(len(noise), -1)))
+        found = in_parallel(
+            partial(self._lanczos, tolerance=_DRAW_TOLERANCE), _shared_out(noise.reshape(len(noise), -1))
+        )
         return (self.root.T @ np.hstack([draws for draws, _ in found])).reshape(noise.shape)
 
     @cached_property
@@ -96,14 +99,14 @@ class StochasticFactorization:
         logdet = remainders.sum() - 0.5 * self.coupling.data @ self.coupling.data
         return Probed(float(logdet), float(remainders[:PROBES].std(ddof=1) * np.sqrt(PROBES)), self.root.T @ samples)
 
-    def _lanczos(self, columns: Array) -> tuple[Array, Array]:
+    def _lanczos(self, columns: Array, tolerance: float = _LANCZOS_TOLERANCE) -> tuple[Array, Array]:
         """A^(-½) z and z' log(A) z, for each column z."""
         norms = np.linalg.norm(columns, axis=0)
         vector, previous = columns / np.where(norms > 0, norms, 1.0), np.zeros(columns.shape)
         basis: list[Array] = []
         diagonal, beside = [], [np.zeros(len(norms))]
         pivot, residual = np.ones(len(norms)), np.ones(len(norms))
-        while residual.max() > _LANCZOS_TOLERANCE:
+        while residual.max() > tolerance:
             if len(basis) == _LANCZOS_STEPS:
                 raise FitError(
                     "Some levels of the crossed factors are so weakly linked to the rest that the iterative method "
@@ -117,7 +120,7 @@ class StochasticFactorization:
                 raise IndefiniteError("The curvature of the group effects is not positive definite.")
             length = np.sqrt(np.einsum("ij,ij->j", image, image))
             residual *= length / pivot
-            beside.append(np.where(residual > _LANCZOS_TOLERANCE**2, length, 0.0))  # a finished column rests
+            beside.append(np.where(residual > tolerance**2, length, 0.0))  # a finished column rests
             vector, previous = image * np.divide(1, length, out=np.zeros(len(length)), where=beside[-1] > 0), vector
         weights, logarithms = np.empty((len(basis), len(norms))), np.empty(len(norms))
         for j, (main, off) in enumerate(zip(np.transpose(diagonal), np.transpose(beside), strict=True)):
