@@ -61,14 +61,14 @@ def test_only_small_things_travel(rows, monkeypatch):
 def test_the_loss_of_a_worker_in_mid_fit_changes_no_digit(client, rows, monkeypatch):
     frame, data = rows
     undisturbed, before = LOGIT.fit(data), client.run(os.getpid)
-    check, victim = cluster.Frame.check, max(before, key=lambda worker: len(client.has_what()[worker]))
+    check, victim = cluster.DelayedFrame.check, max(before, key=lambda worker: len(client.has_what()[worker]))
 
     def end_a_worker(self, start, found):
         check(self, start, found)
         if self.passes == 2 and sum(self.lengths) == ROWS:
             os.kill(before[victim], 9)
 
-    monkeypatch.setattr(cluster.Frame, "check", end_a_worker)
+    monkeypatch.setattr(cluster.DelayedFrame, "check", end_a_worker)
     found = LOGIT.fit(data)
     assert victim not in client.nthreads()
     assert found.tidy().equals(undisturbed.tidy())

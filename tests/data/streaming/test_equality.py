@@ -213,5 +213,5 @@ def test_a_pickled_fit_still_reaches_its_rows(split):
 def test_the_statistics_of_a_fit_cost_one_pass_in_all(tmp_path):
     fit = POISSON.fit(as_parquet(tmp_path, POISSON.simulate()), stream=True)
     before = passes(fit)
-    _ = fit.deviance, fit.loglik, fit.aic, fit.overdispersion()
+    _ = fit.deviance, fit.loglik, fit.aic, fit.overdispersion(test="pearson")
     assert passes(fit) == before + 1
