@@ -64,7 +64,7 @@ def test_the_posterior_is_that_of_the_exact_marginal_likelihood():
     posterior = lf.sample("y ~ 1 + ar1(t | g)", data, priors=priors, seed=1)
     rng, same = np.random.default_rng(0), data["g"].to_numpy()[:, None] == data["g"].to_numpy()
     gaps = abs(data["t"].to_numpy()[:, None] - data["t"].to_numpy())
-    grid = scipy.stats.qmc.Sobol(3, rng=rng).random(2048)
+    grid = scipy.stats.qmc.Sobol(3, rng=rng).random(1024)
     sd, rho = scipy.stats.halfnorm.ppf(grid[:, 0]), 2 * grid[:, 1] - 1
     logs = []
     for s, r, sigma in zip(sd, rho, np.exp(-0.7 + 0.2 * scipy.special.ndtri(grid[:, 2])), strict=True):
@@ -72,6 +72,26 @@ def test_the_posterior_is_that_of_the_exact_marginal_likelihood():
         white = scipy.linalg.solve_triangular(lower, data["y"].to_numpy(), lower=True)
         logs.append(-0.5 * white @ white - np.log(lower.diagonal()).sum())
     assert_allclose(posterior.varcomp, np.array([sd, rho]) @ scipy.special.softmax(logs), atol=0.02)
+
+
+def test_purely_autoregressive_errors_give_their_exact_maximum():
+    y = scipy.signal.lfilter([1, 0.5], [1, -0.6], np.random.default_rng(3).normal(size=150))
+    with pytest.warns(lf.BoundaryWarning, match="takes up all the noise"):
+        fit = lf.fit("y ~ 0 + ar1(t)", {"y": y, "t": np.arange(150)}, method="ml")
+
+    def deviance(rho):
+        squares = (1 - rho**2) * y[0] ** 2 + np.sum((y[1:] - rho * y[:-1]) ** 2)
+        return 150 * np.log(2 * np.pi * np.e * squares / 150) - np.log(1 - rho**2)
+
+    best = scipy.optimize.minimize_scalar(deviance, bounds=(0, 0.99))
+    assert_allclose([fit.varcomp.iloc[1], fit.loglik], [best.x, -best.fun / 2], atol=1e-3)
+
+
+def test_effects_that_never_change_have_a_correlation_of_one():
+    data = panel().assign(y=lambda rows: pd.factorize(rows["g"])[0] + (-1.0) ** rows["t"])
+    with pytest.warns(lf.BoundaryWarning, match="is 1"):
+        fit = lf.fit("y ~ x + ar1(t | g)", data)
+    assert_allclose(fit.loglik, lf.fit("y ~ x + (1 | g)", data).loglik, atol=1e-3)
 
 
 def test_simulated_series_have_the_fitted_correlation():

@@ -23,6 +23,7 @@ from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.matching import SetLikelihood
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import ParameterTable
+from linkfit.model.recomputed import Recomputed, batches_of
 from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import AnyMatrix, Array
@@ -68,7 +69,7 @@ class Problem:
         )
         data_summary.check(spec.outcome.text, rows)
         model = Model.learn(spec, states, data_summary).with_smooths(rows)
-        return cls(model, data_summary, rows, rows.map(model.batch), row_sample=row_sample)
+        return cls(model, data_summary, rows, batches_of(model, rows), row_sample=row_sample)
 
     @property
     def family(self) -> Family:
@@ -85,7 +86,7 @@ class Problem:
 
     def remodelled(self, model: Model) -> "Problem":
         """Another model of the same rows and variables."""
-        return Problem(model, self.data_summary, self.rows, self.rows.map(model.batch), row_sample=self.row_sample)
+        return Problem(model, self.data_summary, self.rows, batches_of(model, self.rows), row_sample=self.row_sample)
 
     def known_separation(self) -> KnownSeparation | None:
         """Without one, the engines search for any separation."""
@@ -132,7 +133,8 @@ class Problem:
         runs = np.random.default_rng(0).choice(
             self.data_summary.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False
         )
-        return Whole(self.raw.part.take((np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()))
+        chosen = (np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()
+        return Whole((self.raw if isinstance(self.raw, Recomputed) else self.raw.part).take(chosen))
 
     @cached_property
     def _stand_in(self) -> tuple[Partitions[Batch], Array] | None:
@@ -153,7 +155,9 @@ class Problem:
     @cached_property
     def moments(self) -> tuple[float, tuple[float, ...]]:
         """The total weight, and the weighted averages of the family's moments: exact only for rows in memory."""
-        weight, *totals = self._stand_in[1] if self._stand_in else self._moment_totals(self.raw)
+        # The moments read no column of the design, so none is recomputed for them.
+        bare = self.rows.map(replace(self.model, null=True).batch) if isinstance(self.raw, Recomputed) else self.raw
+        weight, *totals = self._stand_in[1] if self._stand_in else self._moment_totals(bare)
         if not np.isfinite([weight, *totals]).all():
             raise DataError("The outcome or its weights are too large to sum. Rescale them, as in I(y / 1e100).")
         return weight, tuple(total / weight for total in totals)

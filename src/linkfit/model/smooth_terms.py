@@ -102,9 +102,12 @@ def _totals(calls: Sequence[SmoothCall], bases: Sequence[Sequence[SplineBasis]],
         span, parts = slice(start, start + _BLOCK_ROWS), []
         for call, listed in zip(calls, bases, strict=True):
             xs = [np.asarray(rows.variables[margin.variable])[span] for margin in call.margins]
-            *others, last = (basis(x) for basis, x in zip(listed, xs, strict=True))
-            counts = np.ones(last.shape[1]) if rows.frequencies is None else rows.frequencies[span]
-            parts.append((tensor([counts[None], *others]) @ last.T).ravel())
+            counts = np.ones(len(xs[0])) if rows.frequencies is None else rows.frequencies[span]
+            if len(listed) == 1:
+                parts.append(listed[0].totals(xs[0], counts))
+            else:
+                *others, last = (basis(x) for basis, x in zip(listed, xs, strict=True))
+                parts.append((tensor([counts[None], *others]) @ last.T).ravel())
         return np.concatenate(parts)
 
     return sum(in_parallel(block, range(0, rows.count, _BLOCK_ROWS)), np.zeros(sum(map(_width, bases))))

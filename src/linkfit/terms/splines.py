@@ -81,6 +81,14 @@ class SplineBasis:
             columns += cubics[:, :, power].take(pieces, axis=1)
         return columns
 
+    def totals(self, x: Array, counts: Array) -> Array:
+        """Of each function over these values, each taken so many times."""
+        if len(x) < COMPILED_ROWS:
+            return self(x) @ counts
+        from linkfit.terms.compiled.splines import moments
+
+        return np.tensordot(self.cubics, moments(self.wrapped(x), counts, self.knots))
+
     def slopes(self, x: Array) -> Array:
         return self(x, np.roll(self.cubics * np.arange(4), -1, axis=2))
 

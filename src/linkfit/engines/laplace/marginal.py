@@ -30,6 +30,7 @@ from linkfit.terms.grouping import Grouped
 
 _MODE_TOLERANCE, _MODE_ITERATIONS = 1e-11, 100  # of Newton's method for the mode
 _JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
+_NO_DIGITS = 1e9  # a ratio of signal to noise beyond which the slopes are all rounding error
 _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
 
 
@@ -64,6 +65,12 @@ class Mode:
         if not (system.flat and system.is_restricted):
             return self.inverse
         return system.inverse(system.random_factor(self.roots, self.stacks, self.precisions))
+
+    @property
+    def signal_to_noise(self) -> float:
+        """The variance of a series' effects over that with which their rows measure them, at its largest."""
+        ratios = (self.system.own_curvature(self.stacks, f).mean() * self.roots[f][0, 0] ** 2 for f in self.precisions)
+        return float(max(ratios, default=0.0))
 
     def factorization(self) -> Factorization:
         return self.system.factorization(self.factor, self.roots, self.stacks, self.precisions)
@@ -208,7 +215,8 @@ class Marginal:
                 value = ascent.value - float(np.sum(self.tilt * ascent.parameters))
                 found = (ascent.parameters, value, slopes[0], ascent.point.information.stacks)
                 factor = cast(Determinant, ascent.solver)
-                return Mode(system, fixed, thetas, roots, precisions, *found, factor, ascent.step)
+                mode = Mode(system, fixed, thetas, roots, precisions, *found, factor, ascent.step)
+                return mode if self.likelihood.family.discrete or mode.signal_to_noise < _NO_DIGITS else None
             if self.anchor is None:
                 break
         return None

@@ -9,7 +9,7 @@ from linkfit.engines.laplace.marginal import Mode
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
-# The variance of a series' effects, over that with which their rows measure them.
+# Ratios of signal to noise.
 _SUSPICIOUS = 1e3
 _NOISELESS = 1e6  # stands for infinity; any more would lose the digits of the marginal likelihood
 _RELIABLE = 1e5  # a search that has gone further is judged from here
@@ -24,10 +24,7 @@ def without_noise(
     family, constants = problem.family, problem.parameter_table.constants
     if mode is None or not mode.precisions or family.discrete or not len(constants) or not free[constants[0]]:
         return at, free
-    ratio = max(
-        float(mode.system.own_curvature(mode.stacks, f).mean() * mode.roots[f][0, 0] ** 2) for f in mode.precisions
-    )
-    if not ratio > _SUSPICIOUS:
+    if not (ratio := mode.signal_to_noise) > _SUSPICIOUS:
         return at, free
     is_spread, power = np.arange(len(at)) == constants[0], -0.5 if family.constants[0].kind == "scale" else 1.0
     before, trial = (

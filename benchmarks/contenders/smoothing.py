@@ -1,0 +1,35 @@
+"""Additive models. The answers compared are the linear predictor and its error in a few rows."""
+
+import numpy as np
+
+from benchmarks.clock import Clock
+from benchmarks.contenders import ours
+from benchmarks.contenders.r import r
+from benchmarks.job import Answer, Case, Contender
+
+COMPARED_ROWS = 20
+
+
+@ours.linkfit
+def smooths(case: Case, clock: Clock) -> Answer:
+    import linkfit as lf
+
+    def fitted() -> lf.Fit:
+        fit = lf.fit(case.model.formula, case.frame, case.model.family)
+        fit.smooths  # noqa: B018  (the tests are part of the job)
+        return fit
+
+    fit = clock(fitted)
+    band = fit.predict(case.frame[:COMPARED_ROWS], "link", interval="confidence", level=0.6826895)
+    return Answer.of(np.arange(COMPARED_ROWS) + 1, band["estimate"], (band["upper"] - band["lower"]) / 2)
+
+
+def mgcv(call: str) -> Contender:
+    """With cubic regression splines in place of its default thin plates."""
+    setup = """f <- as.formula(gsub('s(x', 's(bs = "cr", x', deparse1(f), fixed = TRUE))"""
+    table = f"do.call(cbind, predict(m, d[1:{COMPARED_ROWS}, ], se.fit = TRUE))"
+    return r("mgcv", call, table, setup)
+
+
+gam = mgcv("gam(f, poisson, d, method = 'REML')")
+bam = mgcv("bam(f, poisson, d, discrete = TRUE, nthreads = 2)")

@@ -1,0 +1,59 @@
+"""Batches for rows in memory whose smooths' columns would take many times the room of the rows themselves."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from linkfit.data.partitions import Part, Partitions, Result, Steps, Whole, applied
+from linkfit.design.design import COMPILED_ROWS, Batch
+from linkfit.model.model import Model
+from linkfit.model.rows import Rows
+from linkfit.numerics.types import Array
+
+_KEPT_NUMBERS = 8_000_000  # smooths' columns of up to this many are computed once
+_BLOCK_ROWS = 80_000
+
+
+class Recomputed(Whole[Part]):
+    """A sum builds each block's columns afresh. Only a caller who needs all the rows at once pays for them all."""
+
+    def __init__(self, model: Model, rows: Rows, blocks: Sequence[Rows], steps: Steps):
+        self.model, self.rows, self.blocks, self.steps = model, rows, blocks, steps
+
+    @cached_property
+    def part(self) -> Part:  # type: ignore[override]
+        return applied(self.steps, self.rows)
+
+    def map(self, function: Callable[[Part], Result]) -> "Recomputed[Result]":
+        return Recomputed(self.model, self.rows, self.blocks, (*self.steps, function))
+
+    def reduce(
+        self, function: Callable[[Part], Result], combine: Callable[[Any, Any], Result] = operator.add
+    ) -> Result:
+        return reduce(combine, (function(applied(self.steps, block)) for block in self.blocks))
+
+    def take(self, chosen: Array) -> Part:
+        return applied(self.steps, _some(self.model, self.rows, chosen))
+
+
+def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
+    """The model's design and data for these rows. Group effects need all the rows at every step, so keep theirs."""
+    if not (model.spec.smooths and isinstance(rows, Whole)) or model.groupings:
+        return rows.map(model.batch)
+    whole, columns = (
+        rows.part,
+        sum(curve.term.width // curve.term.cells for curve in model.parameter_table.curves if not curve.level),
+    )
+    if whole.count * columns <= _KEPT_NUMBERS or whole.count < 4 * COMPILED_ROWS:
+        return rows.map(model.batch)
+    edges = np.linspace(0, whole.count, whole.count // _BLOCK_ROWS + 2).astype(int).tolist()
+    blocks = [_some(model, whole, slice(start, stop)) for start, stop in pairwise(edges)]
+    return Recomputed(model, whole, blocks, (model.batch,))
+
+
+def _some(model: Model, rows: Rows, chosen: Array | slice) -> Rows:
+    return model.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))
