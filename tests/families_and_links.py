@@ -140,6 +140,10 @@ _TRIALS, _TABLE = "cbind(y, n - y)", "cbind(y0, y1, y2)"
 _PLAIN = (lf.Gaussian, lf.StudentT, lf.Gamma, lf.Tweedie, lf.Poisson, lf.QuasiPoisson, lf.NegBin, lf.Binomial)
 # These only combine parts that other cases test throughout, so they join the quicker tests of every link.
 _VARIANTS = [
+    Case(lf.Ordinal(dispersion="z")),
+    Case(lf.Ordinal(kind="adjacent")),
+    Case(lf.ZeroInflated("negbin1")),
+    Case(lf.Truncated("poisson")),
     Case(lf.Truncated("negbin1")),
     Case(lf.ZeroInflated("betabinomial"), _TRIALS),
     Case(lf.ZeroInflated("poisson", zero_link="probit")),
@@ -167,16 +171,12 @@ EVERY_FAMILY_AND_LINK = [
     *_with_each_link(lf.Beta),
     Case(lf.NegBin1()),
     Case(lf.CompoundPoisson()),
-    Case(lf.Truncated("poisson")),
     Case(lf.Truncated("negbin")),
-    Case(lf.ZeroInflated("negbin1")),
     Case(lf.ZeroInflated("binomial"), _TRIALS),
     Case(lf.Hurdle("gamma")),
     Case(lf.Ordinal(kind="sequential")),
-    Case(lf.Ordinal(kind="adjacent")),
     Case(lf.Gaussian(dispersion="z")),
     Case(lf.NegBin(dispersion="z")),
-    Case(lf.Ordinal(dispersion="z")),
     *_VARIANTS,
 ]
 EVERY_FAMILY = [

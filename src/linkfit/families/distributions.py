@@ -11,37 +11,36 @@ from linkfit.numerics.expressions import Value
 from linkfit.numerics.special import stirling_error
 from linkfit.numerics.types import Array
 
+_RESOLVED_TAIL = 1e-10  # SciPy's quantiles work from 1 minus the tail, and lose a smaller one
+
 
 @dataclass(frozen=True)
-class Rescaled:
-    """A count distribution whose positive counts have their chances multiplied by `share`; zero takes the rest."""
+class AboveZero:
+    """One of SciPy's count distributions, given that the count is not 0."""
 
     counts: Any
-    share: Array
 
     def sf(self, values: Value) -> Array:
-        return np.where(values < 0, 1.0, self.share * self.counts.sf(values))
+        return np.where(values < 1, 1.0, self.counts.sf(values) / self.counts.sf(0))
 
     def cdf(self, values: Array) -> Array:
         return 1 - self.sf(values)
 
     def isf(self, tail: Value) -> Array:
-        with np.errstate(divide="ignore"):
-            tail = np.clip(tail / self.share, 1e-300, 1)
-        if tail.min(initial=1.0) > _RESOLVED_TAIL:
-            return np.maximum(self.counts.isf(tail), 0)
-        return _count_with_tail(self.counts, tail)
+        tail = np.maximum(tail * self.counts.sf(0), 1e-300)
+        is_resolved = tail.min(initial=1.0) > _RESOLVED_TAIL
+        return np.maximum(self.counts.isf(tail) if is_resolved else _count_with_tail(self.counts, tail), 1)
 
     def ppf(self, level: Value) -> Array:
         return self.isf(1 - level)
 
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
-        if np.all(self.share <= 1):
-            return self.counts.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
-        return self.ppf(random_state.random(size)).astype(np.int64)
-
-
-_RESOLVED_TAIL = 1e-10  # SciPy's quantiles work from 1 minus the tail, and lose a smaller one
+        """A quantile costs far more than a draw, so only the zeros are replaced by one."""
+        drawn = self.counts.rvs(size=size, random_state=random_state)
+        zeros = drawn == 0
+        again = AboveZero(self.counts.dist(*(np.broadcast_to(each, size)[zeros] for each in self.counts.args)))
+        drawn[zeros] = again.ppf(random_state.random(np.count_nonzero(zeros)))
+        return drawn
 
 
 def _count_with_tail(counts: Any, tail: Array) -> Array:
@@ -59,21 +58,21 @@ def _count_with_tail(counts: Any, tail: Array) -> Array:
 
 @dataclass(frozen=True)
 class WithZeros:
-    """An amount that comes from `positive` with chance `share`, and is otherwise exactly 0."""
+    """A draw from `remainder`, which is never negative, with chance `share`; and otherwise exactly 0."""
 
-    positive: Any
+    remainder: Any
     share: Array
 
     def cdf(self, values: Array) -> Array:
-        return np.where(values < 0, 0.0, 1 - self.share * self.positive.sf(values))
+        return np.where(values < 0, 0.0, 1 - self.share * self.remainder.sf(values))
 
     def ppf(self, level: Value) -> Array:
         with np.errstate(divide="ignore"):
             tail = (1 - level) / self.share
-        return np.where(tail < 1, self.positive.isf(np.minimum(tail, 1)), 0.0)
+        return np.where(tail < 1, self.remainder.isf(np.minimum(tail, 1)), 0.0)
 
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
-        return self.positive.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
+        return self.remainder.rvs(size=size, random_state=random_state) * (random_state.random(size) < self.share)
 
 
 @dataclass(frozen=True)

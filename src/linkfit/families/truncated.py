@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from linkfit.data.labels import Label
 from linkfit.families.base import Bound, Values
 from linkfit.families.counts import Counted, Poisson
-from linkfit.families.distributions import Rescaled
+from linkfit.families.distributions import AboveZero
 from linkfit.families.negative_binomial import NegBin, NegBin1
 from linkfit.families.outcome import Outcome
 from linkfit.families.wrapper import Wrapper
@@ -63,9 +61,7 @@ class Truncated(Wrapper):
         return [mean * maximum(self.inner.variance(inner, trials)[0] / untruncated + untruncated - mean, 0.0)]
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        with np.errstate(divide="ignore"):  # in the branch of log1mexp that is not taken
-            inner = self.inner.positive_predictors(eta)
-            return Rescaled(self.inner.distribution(inner, trials, 1.0), np.exp(self._log_share(inner)))
+        return AboveZero(self.inner.distribution(self.inner.positive_predictors(eta), trials, 1.0))
 
     @property
     def wider_form(self) -> str:

@@ -13,7 +13,7 @@ from linkfit.families.base import SATURATED, Bound, Family, Values
 from linkfit.families.beta import Beta
 from linkfit.families.continuous import Gamma
 from linkfit.families.counts import Poisson
-from linkfit.families.distributions import Rescaled, WithZeros
+from linkfit.families.distributions import WithZeros
 from linkfit.families.links import LINKS, Link
 from linkfit.families.negative_binomial import NegBin, NegBin1
 from linkfit.families.outcome import Outcome, OutcomeSummary
@@ -70,7 +70,7 @@ class ZeroModel(Wrapper):
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         remainder = self.remainder.distribution(self.inner_predictors(eta), trials, 1.0)
-        return (Rescaled if self.discrete else WithZeros)(remainder, self.zero_curve.complement(eta[1]))
+        return WithZeros(remainder, self.zero_curve.complement(eta[1]))
 
     def _remainder_bounds(self, y: Values, eta: Values, rows: Value) -> list[Bound]:
         """The remainder's own bounds in these rows, with its predictors numbered as they are here."""

@@ -55,7 +55,8 @@ def forcing_term(gradient: Array, diagonal: Array) -> float:
 
     Both arrays are over the free coordinates alone.
     """
-    length = np.sqrt(gradient @ (gradient / diagonal) / (diagonal.sum() + 1e-300))
+    curvatures = abs(diagonal)  # far from a maximum, some can be negative
+    length = np.sqrt(gradient @ (gradient / curvatures) / (curvatures.sum() + 1e-300))
     return float(np.clip(max(0.02 * length, _EXACT / (length + 1e-300)), _TIGHTEST, _LOOSEST))
 
 
