@@ -83,6 +83,9 @@ class GammaJumps:
     shape: Array
     scale: Array
 
+    def var(self) -> Array:
+        return self.rate * self.shape * (1 + self.shape) * self.scale**2
+
     def cdf(self, values: Value) -> Array:
         """A sum over the likely numbers of jumps, or over every so many where it changes slowly enough."""
         rate, shape, scaled = np.broadcast_arrays(self.rate, self.shape, np.maximum(values, 0) / self.scale)
@@ -106,9 +109,8 @@ class GammaJumps:
         def gap(value: Array, level: Array, rate: Array, shape: Array, scale: Array) -> Array:
             return GammaJumps(rate, shape, scale).cdf(value) - level
 
-        mean = self.rate * self.shape * self.scale
         # By Cantelli's inequality, no quantile is further above the mean than this.
-        highest = mean + np.sqrt(mean * (1 + self.shape) * self.scale * level / (1 - level))
+        highest = self.rate * self.shape * self.scale + np.sqrt(self.var() * level / (1 - level))
         found = find_root(
             gap, (0.0, highest), args=(level, self.rate, self.shape, self.scale), tolerances={"xrtol": 1e-9}
         )

@@ -35,6 +35,8 @@ def has_shares(family: Family) -> bool:
     """Whether the outcome has one location, and a residual variance on that location's scale."""
     if family.is_quasi or sum(isinstance(each, Location) for each in family.parameters) != 1:
         return False
+    if family.ordered and family.dispersion is not None:  # each row has its own latent scale
+        return False
     if family.has_trials:
         return math.isfinite(family.curve.latent_variance) and (family.ordered or family.mean_follows_link)
     return family.mean_follows_link and family.curve.name in ("identity", "log")
