@@ -56,6 +56,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def _run(arguments: Sequence[str]) -> None:
     command = parse(arguments)
     module = command.name if command.name in ("predict", "example", "compile") else "fitting"
+    module = "reviews" if command.name in ("meta", "network", "accuracy") else module
     module = "tables" if command.name in TABLE_COMMANDS else module
     import_module(f"linkfit.cli.{module}").run(command)
     try:

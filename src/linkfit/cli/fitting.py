@@ -1,4 +1,4 @@
-"""`linkfit fit`, `sample`, `meta` and `paired`."""
+"""`linkfit fit`, `sample` and `paired`, and the call of any command's verb."""
 
 from typing import Any
 
@@ -10,21 +10,32 @@ from linkfit.cli.output import as_json, as_text, path_as_text
 from linkfit.cli.parser import Command, Options, UsageError
 from linkfit.data.writing import check_output
 
-_VERBS = {"fit": "fit", "sample": "sample", "meta": "meta_analysis", "paired": "paired"}
+_VERBS = {
+    "fit": "fit",
+    "sample": "sample",
+    "meta": "meta_analysis",
+    "network": "network_meta",
+    "accuracy": "diagnostic_meta",
+    "paired": "paired",
+}
 _L1_RATIOS = {"lasso": 1.0, "ridge": 0.0, "elastic_net": 0.5}
 
 
 def run(command: Command) -> None:
     result, output = estimate(command), command.output
-    # Files first, so that a reader who stops early, as `head` does, loses none.
-    if "save" in output:
-        result.save(output["save"], data="save_data" in output)
-    if "report" in output:
-        result.report(output["report"], labels="labels" in output)
+    write_files(result, output)
     text, json = (each_as_text, each_as_json) if isinstance(result, lf.Fits) else (as_text, as_json)
     print((json if "json" in output else text)(result, "exponentiate" in output))
     if "path" in output and "json" not in output:
         print(f"\n{path_as_text(result)}")
+
+
+def write_files(result: Any, output: Options) -> None:
+    """Call this before printing, so that a reader who stops early, as `head` does, loses no file."""
+    if "save" in output:
+        result.save(output["save"], data="save_data" in output)
+    if "report" in output:
+        result.report(output["report"], labels="labels" in output)
 
 
 def estimate(command: Command) -> Any:

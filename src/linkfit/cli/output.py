@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ def path_as_text(fit: PenalizedFit) -> str:
     return Summary([Section("Path", table.set_axis(np.where(fit.path["strength"] == fit.strength, "chosen", "")))])
 
 
-def as_json(result: Any, exponentiate: bool) -> str:
+def as_json(result: Any, exponentiate: bool, tables: Mapping[str, Any] = {}) -> str:
+    """`tables` are further fields."""
     fields = {
         "formula": result.formula,
         "family": result.family.name,
@@ -53,9 +55,9 @@ def as_json(result: Any, exponentiate: bool) -> str:
         fields["divergences"] = result.divergences
     if isinstance(result, PenalizedFit):
         fields |= {"strength": result.strength, "path": result.path.to_dict("records")}
-    if hasattr(result, "ranking"):
+    if hasattr(result, "players"):
         fields["ranking"] = _records(result.ranking(), "player")
-    return json.dumps(strict(fields), indent=2, allow_nan=False)
+    return json.dumps(strict(fields | dict(tables)), indent=2, allow_nan=False)
 
 
 def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:

@@ -60,8 +60,8 @@ def _check_combinations(command: Command) -> None:
         raise UsageError("--save-data puts the rows in the model's file, so it needs --save FILE.")
     if "labels" in output and "report" not in output:
         raise UsageError("--labels names rows and groups in the report, so it needs --report FILE.")
-    if "csv" in output and "report" in output:
-        raise UsageError("--csv prints the data and fits nothing, so there is nothing to --report.")
+    if "csv" in output and (stray := [flag for flag in ("report", "plot") if flag in output]):
+        raise UsageError(f"--csv prints the data and fits nothing, so there is nothing to --{stray[0]}.")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -165,6 +165,52 @@ def _meta(parser: _Parser) -> None:
     _threads(flag)
     _sampling(parser)
     _reading_and_results(parser)
+    tables = "pooled, heterogeneity, studies, subgroups, subgroup-test, leave-one-out, egger or trim-and-fill"
+    _review_output(parser, tables, "forest, funnel, bubble, shrinkage, levels or leave-one-out")
+
+
+def _network(parser: _Parser) -> None:
+    """Compare many treatments across trials, one arm to a row."""
+    _positionals(parser, "FILE", data=_FILE)
+    flag = parser.flags("model", "verb")
+    flag("--study", "COLUMN", "each arm's study", required=True)
+    flag("--treatment", "COLUMN", "each arm's treatment", required=True)
+    flag("--arm", "COLUMN", "its events and total, or its mean, sd and n", action=Words, required=True)
+    flag("--reference", "TREATMENT", "that the others are set against; by default the one in most studies")
+    flag("--measure", "NAME", "OR or MD by default; or RR, RD or IRR")
+    flag("--method", "NAME", "bayes (default), reml or common")
+    _threads(flag)
+    _sampling(parser)
+    _reading_and_results(parser)
+    flag = _review_output(parser, "league, ranking, heterogeneity or inconsistency", "network or forest")
+    flag("--better", "WAY", "for the ranking: lower (default) or higher", choices=["lower", "higher"])
+
+
+def _accuracy(parser: _Parser) -> None:
+    """Combine studies of a diagnostic test, one to a row."""
+    _positionals(parser, "FILE", data=_FILE)
+    flag = parser.flags("model", "verb")
+    cells = {"tp": "true positives", "fp": "false positives", "fn": "false negatives", "tn": "true negatives"}
+    for cell, text in cells.items():
+        flag(f"--{cell}", "COLUMN", f"the {text}; by default {cell}")
+    flag("--study", "COLUMN", "the studies' names")
+    flag("--method", "NAME", "bayes (default) or ml")
+    _quadrature(flag)
+    _threads(flag)
+    _sampling(parser)
+    _reading_and_results(parser)
+    _review_output(parser, "accuracy or studies", "sroc or forest")
+
+
+def _review_output(parser: _Parser, tables: str, plots: str) -> Callable[..., None]:
+    flag = parser.flags("tables and figures", "output")
+    flag("--tables", "NAME", f"also print these: {tables}", action=Words)
+    _plot(flag, plots)
+    return flag
+
+
+def _plot(flag: Callable[..., None], kinds: str) -> None:
+    flag("--plot", "KIND=FILE", f"write a .png, .svg or .pdf of {kinds}; may be repeated", action="extend", nargs="+")
 
 
 def _paired(parser: _Parser) -> None:
@@ -226,6 +272,7 @@ def _example(parser: _Parser) -> None:
     parser.add_argument("verb.name", metavar="NAME", nargs="?", default=None, help="without one, the names are listed")
     flag = parser.flags("output", "output")
     flag("--report", "FILE", "write an HTML report of the example's last model")
+    _plot(flag, "one of that model's plots")
     flag("--csv", None, "print the example's data instead")
 
 
@@ -233,7 +280,10 @@ def _compile(parser: _Parser) -> None:
     """Compile the inner loops now, so that no fit waits for that."""
 
 
-_COMMANDS = {each.__name__[1:]: each for each in (_fit, _sample, _meta, _paired, _predict, _example, _compile)}
+_COMMANDS = {
+    each.__name__[1:]: each
+    for each in (_fit, _sample, _meta, _network, _accuracy, _paired, _predict, _example, _compile)
+}
 
 
 def _positionals(parser: _Parser, usage: str, **helps: str) -> None:

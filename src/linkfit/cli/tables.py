@@ -28,6 +28,8 @@ _METHODS = {
 _FORMATS = {
     "pvalue": pvalue,
     "df": figure,
+    "studies": figure,
+    "filled": figure,
     "rows": "{:,}".format,
     "df_resid": figure,
     "exposure": lambda value: figure(value, 4),
@@ -123,14 +125,22 @@ def _side_by_side(options: dict[str, Any], output: dict[str, Any]) -> str:
 
 
 def _rendered(table: pd.DataFrame, output: dict[str, Any]) -> str:
-    """In JSON and CSV, each level of the index is a column. One that has no name is the `term`."""
     if not output:
-        text = pd.DataFrame({name: table[name].map(_FORMATS.get(name, number)).to_numpy() for name in table})
-        return f"{Summary([Section(table=text.set_axis(list(map(spelled, table.index))))])}\n"
-    unnamed = iter(["category", "term"][-sum(name is None for name in table.index.names) :])
-    names = [next(unnamed) if name is None else name for name in table.index.names]
-    flat = table.rename_axis([f"{name}_" if name in table else name for name in names]).reset_index()
-    flat = flat.map(lambda cell: str(cell) if isinstance(cell, pd.Interval) else cell)
+        return f"{Summary([Section(table=table_as_text(table))])}\n"
+    flat = flattened(table)
     if "csv" in output:
         return as_csv(flat.set_index(flat.columns[0]), str(flat.columns[0]))
     return json.dumps(strict(flat.to_dict("records")), indent=2, allow_nan=False) + "\n"
+
+
+def table_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    text = pd.DataFrame({name: table[name].map(_FORMATS.get(name, number)).to_numpy() for name in table})
+    return text.set_axis(list(map(spelled, table.index)))
+
+
+def flattened(table: pd.DataFrame) -> pd.DataFrame:
+    """For JSON and CSV, each level of the index becomes a column. One that has no name is the `term`."""
+    unnamed = iter(["category", "term"][-sum(name is None for name in table.index.names) :])
+    names = [next(unnamed) if name is None else name for name in table.index.names]
+    flat = table.rename_axis([f"{name}_" if name in table else name for name in names]).reset_index()
+    return flat.map(lambda cell: str(cell) if isinstance(cell, pd.Interval) else cell)

@@ -12,7 +12,11 @@ from linkfit.errors import LinkfitError
 
 PathLike = str | os.PathLike[str]
 # How each kind of file starts. One that is empty holds nothing to lose.
-_STARTS = {"model file": rb"PK.{28}manifest\.json|\Z", "HTML page": rb"\s*<(!doctype )?html|\Z"}
+_STARTS = {
+    "model file": rb"PK.{28}manifest\.json|\Z",
+    "HTML page": rb"\s*<(!doctype )?html|\Z",
+    "figure": rb".PNG|%PDF|.*<(!doctype )?svg|\Z",
+}
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), kind: str | None = None) -> Path:

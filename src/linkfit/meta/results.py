@@ -49,7 +49,7 @@ class MetaResult(Synthesis):
 
     review: Review
     rows: Studies | None
-    instead = "pooled(), studies() and predict()"
+    _alternatives = "pooled(), studies() and predict()"
 
     def __repr__(self) -> str:
         plan, count = self.review.plan, self.review.count
@@ -95,7 +95,7 @@ class MetaResult(Synthesis):
             warnings.simplefilter("ignore", SeparationWarning)  # which the fit has given
             return prediction.predict(self.findings, options, asking(self.model, part, table))
 
-    def check_unmoderated(self, purpose: str, advice: str) -> None:
+    def _check_unmoderated(self, purpose: str, advice: str) -> None:
         """Refuse to treat the effect at moderators of 0 as the pooled effect."""
         if self.review.plan.moderators is not None:
             raise FitError(f"With moderators the studies have no one mean effect, which {purpose} needs. {advice}")
@@ -105,7 +105,7 @@ class MetaResult(Synthesis):
 
         A common-effect method assumes that it is the same, so it takes this from DerSimonian and Laird's estimate.
         """
-        self.check_unmoderated("prediction_interval()", "Use predict(rows, interval='prediction').")
+        self._check_unmoderated("prediction_interval()", "Use predict(rows, interval='prediction').")
         return self._new_effect(level).iloc[0, 1:].rename(None)
 
     def _new_effect(self, level: float) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class MetaResult(Synthesis):
 
         The columns are `estimate`, which for a posterior is the median, `lower` and `upper`.
         """
-        self.check_unmoderated("pooled()", "Use predict(rows, interval='confidence').")
+        self._check_unmoderated("pooled()", "Use predict(rows, interval='confidence').")
         return self.review.plan.measure.natural(pd.concat([self._mean_effect(level), self._new_effect(level)]))
 
     def _check_odds(self) -> None:
@@ -238,7 +238,7 @@ class MetaFitResult(MetaResult, SynthesisFit):
     def _new_effects(self, table: Table, level: float) -> pd.DataFrame:
         plan = self.review.plan
         if plan.is_common:
-            self.check_unmoderated("a common-effect method's prediction", "Use method='reml'.")
+            self._check_unmoderated("a common-effect method's prediction", "Use method='reml'.")
             limits = self._table("new_effect", level, self._if_effects_varied).to_numpy()
             return pd.DataFrame(limits.repeat(table.rows, axis=0), table.index, COLUMNS)
         mean = self.linear_prediction("effect", table, "confidence", level, "zero")

@@ -88,7 +88,7 @@ class Reanalyses(MetaResult):
     @threaded
     def leave_one_out(self, level: float = 0.95) -> pd.DataFrame:
         """By study, the mean effect of all the others: `estimate`, `se`, `lower`, `upper` and `tau2`."""
-        self.check_unmoderated("leave_one_out()", "Fit again without a study, and compare the coefficients.")
+        self._check_unmoderated("leave_one_out()", "Fit again without a study, and compare the coefficients.")
         studies, plan = self.require_studies("leave_one_out()"), self.review.plan
         if self.review.count < 2:
             raise FitError("leave_one_out() needs at least two studies.")
@@ -128,7 +128,7 @@ class Reanalyses(MetaResult):
         Those have no counts, so the refit is of the normal model, and by inverse variance in place of "mh" or "peto".
         """
         self._check_independent("trim_and_fill()")
-        self.check_unmoderated("trim_and_fill()", "See egger(), which allows for them.")
+        self._check_unmoderated("trim_and_fill()", "See egger(), which allows for them.")
         if self.review.filled:
             raise FitError("These studies have been trimmed and filled already.")
         plan = self.review.plan

@@ -50,7 +50,7 @@ class Synthesis(Result):
     `kept` has the tables of the summary, at the usual level, so that such a file can still give them.
     """
 
-    instead: ClassVar[str]  # the methods to use in place of a regression's effects
+    _alternatives: ClassVar[str]  # the methods to use in place of a regression's effects
     unsaved: ClassVar[tuple[str, ...]] = ()  # the tables that are kept only in memory
 
     def __init__(self, *parts: Any, review: Review, rows: Any, kept: Mapping[str, pd.DataFrame] = {}):
@@ -80,7 +80,9 @@ class Synthesis(Result):
 
     def _only_for_regressions(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not for a meta-analysis."""
-        raise FitError(f"That is for a regression. A meta-analysis's effects are its parameters: see {self.instead}.")
+        raise FitError(
+            f"That is for a regression. A meta-analysis's effects are its parameters: see {self._alternatives}."
+        )
 
     marginal_effects = means = pairs = ratios = nonlinearity = _only_for_regressions
     relativities = actual_expected = gini = _only_for_regressions

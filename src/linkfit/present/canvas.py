@@ -127,12 +127,17 @@ def _svg_settings() -> Iterator[None]:
             settings.update(users)
 
 
+def offscreen_figure(panels: Sequence[Panel]) -> Figure:
+    """A figure to write to a file, which needs no display."""
+    return _lay_out(Figure(), panels)
+
+
 def as_svg(panels: Sequence[Panel]) -> bytes:
     """Text is left to the browser, whose fonts cover scripts that Matplotlib's lack."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = _lay_out(Figure(), panels)
+        figure = offscreen_figure(panels)
         with _svg_settings():
             figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return buffer.getvalue()

@@ -33,7 +33,7 @@ class AccuracyResult(Synthesis):
     """What the fit and the posterior of a test's accuracy share. `nobs` counts two rows for each study."""
 
     rows: pd.DataFrame | None
-    instead = "accuracy() and studies()"
+    _alternatives = "accuracy() and studies()"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {counted(self.review.count)}>"

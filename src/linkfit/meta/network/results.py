@@ -28,7 +28,7 @@ class NetworkResult(Synthesis):
 
     rows: pd.DataFrame | None
     coef: pd.Series
-    instead = "league() and ranking()"
+    _alternatives = "league() and ranking()"
     unsaved = ("inconsistency",)
 
     def __repr__(self) -> str:
