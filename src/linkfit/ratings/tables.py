@@ -39,7 +39,8 @@ def crosstable(problem: Problem, players: pd.Index, owners: Array, chances: Arra
         first, second = np.append(first, second), np.append(second, first)
         values = np.vstack([values, values[:, [0, 2, 1, 3, 5, 4, 6]]])
     observed, expected = ["games", *RESULTS], [f"expected_{result}" for result in RESULTS]
-    table = pd.DataFrame(values, columns=observed + expected).groupby([first, second]).sum(skipna=False)
+    frame = pd.DataFrame(values, columns=observed + expected)
+    table = frame.groupby([first, second]).sum().mask(frame.isna().groupby([first, second]).any())
     sides = [players[table.index.get_level_values(side)] for side in (0, 1)]
     table.index = pd.MultiIndex.from_arrays(sides, names=["player", "opponent"])
     return table if problem.model.spec.roles.weights else table.astype(dict.fromkeys(observed, int))
