@@ -104,7 +104,7 @@ def test_a_spread_is_not_taken_for_a_zero_part_in_a_nested_test():
         ("poisson", "Use family='negbin'"),
         ("zero_inflated_poisson", "no spread"),
         ("quasipoisson", "no likelihood"),
-        (lf.NegBin(theta=2), "Leave it free"),
+        (lf.NegBin(theta=2), "no fixed value"),
         ("multinomial", "no spread"),
     ],
 )

@@ -88,7 +88,13 @@ class Family(GlmConventions, Wording):
             raise OptionError(f"The {self.name} family has no likelihood, which dispersion= needs. {self.way_out}")
         if not self.auxiliary or (self.is_categorical and not self.ordered):
             wider = next(iter(self.wider or ()), "")
-            cure = "Leave it free" if self.fixed_parameters else f"Use family={wider!r}" if wider else "Leave it out"
+            cure = (
+                "Use it with no fixed value"
+                if self.fixed_parameters
+                else f"Use family={wider!r}"
+                if wider
+                else "Fit it without that option"
+            )
             raise OptionError(f"The {self.name} family here has no spread for dispersion= to model. {cure}.")
 
     def with_link(self, link: str | Link | None) -> Self:
