@@ -12,10 +12,12 @@ from linkfit.data.partitions import Part, Partitions, Result, Steps, Whole, appl
 from linkfit.design.design import COMPILED_ROWS, Batch
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 _KEPT_NUMBERS = 8_000_000  # smooths' columns of up to this many are computed once
-_BLOCK_ROWS = 80_000
+_BLOCK_ROWS = 65_000
+_SHARES = 4  # of the blocks, for threads; fixed, so that neither the sums nor the memory depend on how many there are
 
 
 class Recomputed(Whole[Part]):
@@ -34,7 +36,11 @@ class Recomputed(Whole[Part]):
     def reduce(
         self, function: Callable[[Part], Result], combine: Callable[[Any, Any], Result] = operator.add
     ) -> Result:
-        return reduce(combine, (function(applied(self.steps, block)) for block in self.blocks))
+        def total(blocks: Sequence[Rows]) -> Result:
+            return reduce(combine, (function(applied(self.steps, block)) for block in blocks))
+
+        edges = [len(self.blocks) * share // _SHARES for share in range(_SHARES + 1)]
+        return reduce(combine, in_parallel(total, [self.blocks[start:stop] for start, stop in pairwise(edges)]))
 
     def take(self, chosen: Array) -> Part:
         return applied(self.steps, _some(self.model, self.rows, chosen))
@@ -50,7 +56,9 @@ def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
     )
     if whole.count * columns <= _KEPT_NUMBERS or whole.count < 4 * COMPILED_ROWS:
         return rows.map(model.batch)
-    edges = np.linspace(0, whole.count, whole.count // _BLOCK_ROWS + 2).astype(int).tolist()
+    edges = (
+        np.linspace(0, whole.count, _SHARES * max(whole.count // (_SHARES * _BLOCK_ROWS), 1) + 1).astype(int).tolist()
+    )
     blocks = [_some(model, whole, slice(start, stop)) for start, stop in pairwise(edges)]
     return Recomputed(model, whole, blocks, (model.batch,))
 

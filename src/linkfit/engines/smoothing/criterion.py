@@ -21,6 +21,7 @@ from linkfit.linalg.information import Dense
 from linkfit.numerics.types import Array
 
 _COEFFICIENT_TOLERANCE = 1e-9
+_UNMOVED = 1.0  # a squared distance, in standard errors, over which the determinant's slope may be kept
 
 
 class Quasi(NamedTuple):
@@ -47,6 +48,7 @@ class Evaluation(NamedTuple):
     expansion: Expansion  # a negligible step before the coefficients among `parameters`
     spreads: Array
     slopes: Slopes
+    determinant: Array  # the gradient of the log determinants in the fixed parameters
 
 
 class Criterion:
@@ -59,6 +61,7 @@ class Criterion:
         self.anchor: Evaluation | None = None  # the best so far, from which each search for the coefficients starts
         self.last: Evaluation | None = None
         self.first: Expansion | None = None  # where to start before there is one
+        self.has_many_rows = False  # then the determinant's slope is dear, and moves the maximum very little
 
     def unpack(self, parameters: Array) -> tuple[Array, list[Array], Array]:
         thetas = [parameters[start:stop] for start, stop in pairwise(self.starts)]
@@ -124,6 +127,16 @@ class Criterion:
         same_thetas = known.mode is None or np.array_equal(np.concatenate(known.mode.thetas), np.concatenate(thetas))
         return known if same_thetas and (fixed == known.fixed).all() else self.profile.expand(fixed, thetas)
 
+    def _integrated(self, at: Expansion, factor: Cholesky) -> tuple[float, Array, list[Array]]:
+        """`Profile.integrated`, given the factor of F + S."""
+        if self.has_many_rows and at.mode is None and self.anchor is not None:
+            move = at.fixed - self.anchor.expansion.fixed
+            if move @ at.information @ move < _UNMOVED * self.scale(at, self.anchor.spreads):
+                return at.value, self.anchor.determinant, []
+        root = np.zeros((len(at.fixed), len(factor.lower)))
+        root[self.coefficients.integrated] = scipy.linalg.lapack.dtrtri(factor.lower, lower=True)[0].T
+        return self.profile.integrated(at, root)
+
     def _evaluate(self, parameters: Array) -> Evaluation | None:
         coefficients, (fixed, thetas, spreads) = self.coefficients, self.unpack(parameters)
         if (start := self._start(fixed, thetas)) is None:
@@ -137,9 +150,7 @@ class Criterion:
         slopes = WorkingModel(coefficients, at.fixed, at.gradient, at.information).at(spreads, scale)
         if slopes is None or (factor := Cholesky.of(whole[counted[:, None], counted])) is None:
             return None
-        root = np.zeros((len(fixed), len(counted)))
-        root[counted] = scipy.linalg.lapack.dtrtri(factor.lower, lower=True)[0].T
-        value, determinant, by_theta = self.profile.integrated(at, root)
+        value, determinant, by_theta = self._integrated(at, factor)
         adjoint, precisions = ascent.solver.solve(determinant), coefficients.precisions(spreads)
         # The expansion is from before the coefficients' last step, which is made good here.
         onward, rough = adjoint + ascent.step, coefficients.rough
@@ -154,4 +165,4 @@ class Criterion:
         gradient = np.concatenate([by_fixed, *by_theta, by_logs / signed])
         slopes = slopes._replace(gradient=by_logs)
         found = np.concatenate([ascent.parameters, parameters[len(fixed) :]])
-        return Evaluation(found, value, gradient, at, spreads, slopes)
+        return Evaluation(found, value, gradient, at, spreads, slopes, determinant)

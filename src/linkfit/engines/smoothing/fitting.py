@@ -55,6 +55,7 @@ def maximize_smoothed(problem: Problem, restricted: bool = True) -> SmoothedMaxi
     tolerance = _TOLERANCE if problem.data_summary.rows < _MANY_ROWS else _TOLERANCE_FOR_MANY
     search = replace(search, free=outer, unit=1.0, tolerance=tolerance)
     criterion, separation = _separated(problem, criterion, at, parameters)
+    criterion.has_many_rows = tolerance == _TOLERANCE_FOR_MANY
     evaluation, search = _climb(problem, criterion, parameters, search)
     if separation is None and not problem.family.has_fixed_bounds:
         criterion, separation = _separated(problem, criterion, evaluation.expansion, evaluation.parameters)

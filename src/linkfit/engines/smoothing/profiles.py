@@ -25,7 +25,7 @@ from linkfit.numerics.covariances import dot
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
-_BLOCK_NUMBERS = 200_000  # of the rows' loadings at a time, which then stay in cache
+_BLOCK_NUMBERS = 400_000  # of the rows' loadings at a time, which then stay in cache
 
 
 class Expansion(NamedTuple):
