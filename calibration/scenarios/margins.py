@@ -24,7 +24,9 @@ def logit_effects(rows, rng):
     p = expit(eta + 0.5 * b)
     fit = lf.fit("y ~ x + z + b", {"y": rng.binomial(1, p), "x": x, "z": z, "b": b}, "binomial")
     slope = np.mean(p * (1 - p))
-    return of_effects(fit.marginal_effects(), np.array([0.6 * slope, -0.3 * slope, np.mean(expit(eta + 0.5) - expit(eta))]))
+    return of_effects(
+        fit.marginal_effects(), np.array([0.6 * slope, -0.3 * slope, np.mean(expit(eta + 0.5) - expit(eta))])
+    )
 
 
 def varying_slope(groups, rng):
@@ -47,7 +49,9 @@ def layout(family, rows, rng):
     number = np.arange(rows)
     data = {"f": np.array(list("aabbccdeabc"))[number % 11], "h": np.array(list("uv"))[number % 2]}
     eta = 1 + 0.4 * (number % 2)
-    fit = lf.fit("y ~ f + h", data | {"y": rng.normal(eta) if family == "gaussian" else rng.poisson(np.exp(eta))}, family)
+    fit = lf.fit(
+        "y ~ f + h", data | {"y": rng.normal(eta) if family == "gaussian" else rng.poisson(np.exp(eta))}, family
+    )
     alarms = {
         "means": misses(fit.means("f"), 1.2 if family == "gaussian" else np.exp(1.2)),
         "any of Tukey's pairs": rejects(fit.pairs("f")["pvalue"].min()),
@@ -60,7 +64,12 @@ def split_plot(rng):
     plot, b = np.divmod(np.arange(36), 4)
     data = {"plot": plot, "a": plot % 3, "b": b, "y": rng.normal(size=9)[plot] + rng.normal(size=36)}
     fit = lf.fit("y ~ C(a) * C(b) + (1 | plot)", data)
-    return Trial({f"any of Tukey's pairs {where} plots": rejects(fit.pairs(name)["pvalue"].min()) for name, where in (("a", "between"), ("b", "within"))})
+    return Trial(
+        {
+            f"any of Tukey's pairs {where} plots": rejects(fit.pairs(name)["pvalue"].min())
+            for name, where in (("a", "between"), ("b", "within"))
+        }
+    )
 
 
 def straight(curve, rng):
