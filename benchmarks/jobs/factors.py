@@ -18,7 +18,9 @@ def with_effects(model: Model, codes: dict[str, np.ndarray], spread: float) -> p
     effects = sum(rng.normal(scale=spread, size=each.max() + 1)[each] for each in codes.values())
     x = rng.standard_normal((model.numbers, len(effects))) + 0.3 * effects
     frame = pd.DataFrame(x.T, columns=model.numeric)
-    frame = frame.assign(**{name: labelled(each, each.max() + 1) for name, each in codes.items()})
+    frame = frame.assign(
+        **{name: labelled(each, each.max() + 1).remove_unused_categories() for name, each in codes.items()}
+    )
     return frame.assign(y=outcome(model, model.intercept + effects + np.resize([0.2, -0.1], model.numbers) @ x, rng))
 
 

@@ -81,6 +81,17 @@ def test_aliasing_is_exact_however_the_levels_are_linked(seed, kept, factors):
     assert_allclose(crossed.tidy().loc["x"], dense.tidy().loc["x"], rtol=1e-7)
 
 
+@pytest.mark.parametrize("name", ["gaussian-identity", "negbin-log", "multinomial-logit"])
+def test_workers_who_never_change_firm_still_count(name):
+    data, rng = CASES[name].simulate(rows=1_200), np.random.default_rng(0)
+    data["a"] = np.arange(1_200) // 30
+    data["b"] = np.where(data["a"] % 3 == 1, rng.integers(8, size=1_200), data["a"] % 8)
+    dense, crossed = both_ways("y ~ x + f + C(a) + C(b)", data, CASES[name].family)
+    assert_allclose(crossed.coef, dense.coef, rtol=1e-6, atol=1e-7)
+    slope = [CASES[name].slope_name]
+    assert_allclose(crossed.tidy(names=slope), dense.tidy(names=slope), rtol=1e-6)
+
+
 def test_age_period_and_cohort_lose_the_trend_that_no_two_of_them_share():
     data = pd.DataFrame(np.indices((8, 6)).reshape(2, -1).T, columns=["a", "b"]).eval("c = b - a")
     dense, crossed = both_ways("y ~ C(a) + C(b) + C(c)", data.assign(y=np.sin(np.arange(48))))

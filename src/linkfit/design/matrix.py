@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     codes: Array | None = None
     size: int = 1
     against: Array | None = None  # a second code, whose column gets minus the value
-    factor: Hashable = None  # the id of the factor that the codes belong to
+    factor: Hashable = None  # with codes, the id of their factor
 
 
 class Slot(NamedTuple):
@@ -95,11 +95,11 @@ class Matrix:
         self.width = 0
         columns, positions = [], []
         for values, codes, size, against, factor in self.pieces:
-            factor = id(codes) if factor is None else factor
             if codes is None:
                 columns.append(values)
                 positions.append(self.width)
             else:
+                assert factor is not None
                 self.slots.append(Slot(self.width, size, codes, values, factor))
             if against is not None:
                 self.slots.append(Slot(self.width, size, against, -values, (factor, "against")))

@@ -121,13 +121,11 @@ def _by_pair(games: Design, counts: Sequence[Array]) -> tuple[Design, list[Array
 
 
 def _long_design(wide: Design, multiples: Sequence[float], rows: Array) -> Design:
-    # Pieces that share their codes are taken to be one factor, so each size has its own.
-    gaps = {piece.size: np.zeros_like(rows) for matrix in wide.matrices for piece in matrix.pieces}
     pieces: list[Piece] = []
     for matrix, multiple in zip(wide.matrices, multiples, strict=True):
         if multiple:
             pieces += [p if multiple == 1 else p._replace(values=multiple * p.values) for p in matrix.pieces]
         else:
-            pieces += [Piece(0.0, gaps[p.size], p.size) if p.size > 1 else Piece(0.0) for p in matrix.pieces]
+            pieces += [p._replace(values=0.0) for p in matrix.pieces]
     offset = sum((multiple * offset for offset, multiple in zip(wide.offsets, multiples, strict=True) if multiple), 0.0)
-    return Design([Matrix(wide.rows, [*pieces, Piece(1.0, rows, wide.rows)])], [offset])
+    return Design([Matrix(wide.rows, [*pieces, Piece(1.0, rows, wide.rows, factor="row")])], [offset])

@@ -20,6 +20,7 @@ from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_NUMBERS = 4_000_000
+_FOR_VARIANCES = 1e-9  # a relative residual of conjugate gradients
 _COLUMNS = 64  # solved for at a time
 
 
@@ -132,7 +133,8 @@ class ImplicitCovariance(Covariance):
         )
 
     def quadratic(self, columns: Array) -> Array:
-        solved = self.solver.solve(columns)
+        solver = self.solver
+        solved = solver.solve(columns, _FOR_VARIANCES) if isinstance(solver, CrossedSolver) else solver.solve(columns)
         return self.scale * (solved.T @ (columns if self.meat is None else self.meat @ solved))
 
     @property

@@ -16,13 +16,14 @@ from linkfit.linalg import blocks
 from linkfit.linalg.components import Placement, as_columns, coarse_solver, component_vectors
 from linkfit.linalg.conjugate_gradients import TIGHT, Operator, conjugate_gradients
 from linkfit.linalg.factorizations import Cholesky, dense, dependent_columns
-from linkfit.linalg.incidence import Incidence, pooled
+from linkfit.linalg.incidence import Incidence, Runs, pooled
 from linkfit.linalg.information import Bordered, forcing_term, pinned, raised, unexplained
 from linkfit.linalg.probing import hold_null_space
 from linkfit.numerics.types import AnyMatrix, Array
 
 _PROBE_RIDGE = 1e-12  # keeps rounding error from making a singular matrix indefinite
 _DEPENDENT = 1e-10  # the share of a sum of squares that is left if other columns explain it
+_LINKING_SHARE, _FEW_COLUMNS = 0.7, 30  # up to which it pays to sweep once for each column, and then over fewer rows
 _FOR_SQUARES = 1e-7  # a relative residual, where the answer's error is its square
 
 
@@ -244,12 +245,36 @@ class CrossedSolver:
         return totals.reshape(len(rows), -1), sums.reshape(len(rows), -1), shifts
 
     def _product(self, rows: Array) -> Array:
+        count = self._border.shape[0]
+        levels, rest = rows[:, :count], rows[:, count:]
+        if self._through_links is not None:
+            (incidence, weights), (runs, inverses, border) = self.information.rows, self._through_links
+            vectors, shifts = (
+                levels.reshape(len(rows), -1, weights.shape[1]),
+                np.zeros((len(rows), *inverses.shape[:2])),
+            )
+            sums = incidence.eliminated_product(weights, vectors, inverses, shifts, runs)[1].reshape(levels.shape)
+            return np.hstack([sums + rest @ border, levels @ border.T + rest @ self.corner]) * self._mask
         totals, sums, _ = self._sweep(rows)
-        levels, rest = rows[:, : sums.shape[1]], rows[:, sums.shape[1] :]
         sums += rest @ self._border.T
         if self.ridge:
             sums += self._extra * levels
         return np.hstack([sums, levels @ self._border + rest @ self.corner - totals @ self.gain]) * self._mask
+
+    @cached_property
+    def _through_links(self) -> tuple[Runs, Array, Array] | None:
+        """If many of the largest factor's levels link nothing, the others' rows and inverses, and the reduced border.
+
+        A free level that links nothing absorbs its rows' share of the other factors, so only the border feels it.
+        """
+        information, (incidence, weights), count = self.information, self.information.rows, self._border.shape[0]
+        is_free = information.placement.gathered(self.free)[: self.gain.shape[0]].reshape(-1, weights.shape[1])
+        chosen = np.flatnonzero(incidence.linking | ~is_free.all(axis=1))
+        if self.ridge or len(chosen) > _LINKING_SHARE * len(is_free) or len(self.corner) > _FEW_COLUMNS:
+            return None
+        units = np.eye(len(self.corner), count + len(self.corner), count)
+        border = self._sweep(units)[1] + dense(self._border).T if len(units) else np.empty((0, count))
+        return incidence.runs(chosen), self.inverses[chosen], border
 
     def _precondition(self, rows: Array) -> Array:
         count, width = self._border.shape[0], self.inverses.shape[1]

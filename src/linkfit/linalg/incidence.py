@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,14 @@ def _loops() -> Any:
     from linkfit.linalg.compiled import crossed
 
     return crossed
+
+
+class Runs(NamedTuple):
+    """Runs of sorted rows, and their shares for threads. Those depend on the rows alone, and so does every digit."""
+
+    starts: Array
+    stops: Array
+    shares: list[slice]
 
 
 class Incidence:
@@ -64,37 +72,51 @@ class Incidence:
         _loops().link_levels(self.levels[first], self.levels[second], present, parents)
         return parents
 
-    def eliminated_product(self, weights: Array, vectors: Array, inverses: Array, shifts: Array) -> tuple[Array, Array]:
+    def eliminated_product(
+        self, weights: Array, vectors: Array, inverses: Array, shifts: Array, runs: Runs | None = None
+    ) -> tuple[Array, Array]:
         """With Z₁ the first factor's columns and Z the others', t = Z₁'WZv and Z'W (Zv - Z₁ (shift + inverse t)).
 
-        `vectors` and `shifts` have the shape (count, levels, predictors), and the shifts are overwritten.
+        `vectors` and `shifts` have the shape (count, levels, predictors), and the shifts are overwritten. With
+        `runs`, only those levels of the first factor count, and the inverses, shifts and t are theirs.
         """
-        vectors, totals, shares = np.ascontiguousarray(vectors), np.empty_like(shifts), self._shares
+        vectors, totals = np.ascontiguousarray(vectors), np.empty_like(shifts)
+        starts, stops, shares = runs or self._all_runs
         sums = np.zeros((len(shares), *vectors.shape))
         product, fixed = _loops().eliminated_product, (self._others, weights.ravel(), (0,) * weights.shape[1])
 
         def sweep(task: tuple[int, int]) -> None:
             i, at = task[1], shares[task[0]]
-            starts = self._starts[at.start : at.stop + 1]
-            room = np.empty(self._most_rows * weights.shape[1])
-            product(
-                starts, *fixed, vectors[i].ravel(), inverses[at], shifts[i, at], totals[i, at], sums[task].ravel(), room
-            )
+            by_level, room = (inverses[at], shifts[i, at], totals[i, at]), np.empty(self._most_rows * weights.shape[1])
+            product(starts[at], stops[at], *fixed, vectors[i].ravel(), *by_level, sums[task].ravel(), room)
 
         in_parallel(sweep, list(np.ndindex(sums.shape[:2])))
         return totals, sums.sum(axis=0)
+
+    def runs(self, chosen: Array | slice) -> Runs:
+        """The rows of these levels of the first factor."""
+        starts, stops = self._starts[:-1][chosen], self._starts[1:][chosen]
+        reached = np.cumsum(stops - starts)
+        rows = int(reached[-1]) if len(reached) else 0
+        count = min(1 << max(rows // _SHARE_ROWS, 1).bit_length() - 1, _MOST_SHARES)
+        cuts = np.searchsorted(reached, np.arange(1, count) * rows // count).tolist()
+        return Runs(starts, stops, [slice(*ends) for ends in pairwise([0, *cuts, len(starts)])])
+
+    @cached_property
+    def linking(self) -> Array:
+        """Marks the first factor's levels whose rows differ in some other factor, as a worker's do who changes firm."""
+        differs = np.any([levels[1:] != levels[:-1] for levels in self.levels[1:]], axis=0)
+        leading = self.levels[0]
+        return np.bincount(leading[1:][differs & (leading[1:] == leading[:-1])], minlength=self.sizes[0]) > 0
+
+    @cached_property
+    def _all_runs(self) -> Runs:
+        return self.runs(slice(None))
 
     @cached_property
     def _others(self) -> tuple[Array, ...]:
         """The other factors' levels, numbered without the first's."""
         return tuple(levels - np.uint32(self.sizes[0]) for levels in self.levels[1:])
-
-    @cached_property
-    def _shares(self) -> list[slice]:
-        """Runs of the first factor's levels, for threads. They depend on the rows alone, and so does every digit."""
-        count = min(1 << max(self.rows // _SHARE_ROWS, 1).bit_length() - 1, _MOST_SHARES)
-        cuts = np.searchsorted(self._starts, np.arange(1, count) * self.rows // count).tolist()
-        return [slice(start, stop) for start, stop in zip([0, *cuts], [*cuts, self.sizes[0]], strict=True)]
 
 
 def _unsigned(codes: Array) -> Array:

@@ -79,8 +79,12 @@ def _replace_column(pieces: list[Piece], column: int, new: Piece, rows: int) -> 
         pieces[at] = new
         return
     # Split the factor's piece in two around the column.
-    before = Piece((old.codes < column) * old.values, np.minimum(old.codes, max(column - 1, 0)), column)
-    after = Piece((old.codes > column) * old.values, np.maximum(old.codes - column - 1, 0), old.size - column - 1)
+    before = Piece(
+        (old.codes < column) * old.values, np.minimum(old.codes, max(column - 1, 0)), column, factor=object()
+    )
+    after = Piece(
+        (old.codes > column) * old.values, np.maximum(old.codes - column - 1, 0), old.size - column - 1, factor=object()
+    )
     pieces[at : at + 1] = [piece for piece in (before, new, after) if piece.size]
 
 

@@ -56,9 +56,7 @@ def absorb(batch: Batch, origin: Array, free: Array) -> tuple[Batch, list[Groupe
         pieces = []
         for piece in matrix.pieces:
             if piece.size >= HUGE and piece.against is None:
-                found.setdefault((piece.factor, id(piece.codes)), []).append(
-                    (j, piece, np.arange(start, start + piece.size))
-                )
+                found.setdefault(piece.factor, []).append((j, piece, np.arange(start, start + piece.size)))
             else:
                 pieces.append(piece)
             start += piece.size

@@ -100,8 +100,8 @@ def column_spreads(design: Design, weights: Array, folds: Array, count: int) -> 
     """`folds` has each row's, from 0 to below `count`. A constant column's deviation is exactly 0."""
     folds = folds.astype(np.intp, copy=False)
     totals = _without_each(np.bincount(folds, weights, count))
-    found = {id(matrix): _matrix_spreads(matrix, weights, folds, totals) for matrix in set(design.matrices)}
-    means, sd = (np.concatenate([found[id(matrix)][part] for matrix in design.matrices], axis=-1) for part in (0, 1))
+    found = {matrix: _matrix_spreads(matrix, weights, folds, totals) for matrix in set(design.matrices)}
+    means, sd = (np.concatenate([found[matrix][part] for matrix in design.matrices], axis=-1) for part in (0, 1))
     return Spreads(means, sd, totals)
 
 

@@ -48,6 +48,7 @@ def link_levels(first: Array, second: Array, present: Array, parents: Array) -> 
 @entry
 def eliminated_product(
     starts: Array,
+    stops: Array,
     others: tuple[Array, ...],
     weights: Array,
     predictors: tuple[int, ...],
@@ -66,8 +67,8 @@ def eliminated_product(
     tuples are part of their types, so the compiler unrolls the loops over them.
     """
     size = np.uint64(len(predictors))
-    for level in range(len(starts) - 1):
-        start, stop = starts[level], starts[level + 1]
+    for level in range(len(starts)):
+        start, stop = starts[level], stops[level]
         for a in range(size):
             total = 0.0
             for row in range(start, stop):
