@@ -145,6 +145,21 @@ EXAMPLES = {
         "then levels off. The mother's age and her visits to a doctor are left out. Smoking is not penalized, so it "
         "keeps its reference level and is not shrunk.",
     ),
+    "nhanes": Example(
+        "a survey with weights, strata and clusters",
+        [
+            Model(
+                "fit",
+                'lf.fit("high ~ age + sex", data, "binomial", sampling_weights="weight", strata="stratum", '
+                'cluster="psu")',
+                'linkfit fit "high ~ age + sex" nhanes.csv --family binomial --sampling-weights weight '
+                "--strata stratum --cluster psu",
+            )
+        ],
+        Closing("fit.anova()", lambda fit: fit.anova()),
+        "High cholesterol depends strongly on age, and not detectably on sex. The errors come from how the sampling "
+        "units differ within their strata, so the tests have few degrees of freedom although the people are many.",
+    ),
     "betablockers": Example(
         "a meta-analysis: the exact model beside the normal approximation",
         [

@@ -42,6 +42,11 @@ _DATASETS = {
         "The weights in grams of 189 babies, and what was known of their mothers.",
         "Hosmer and Lemeshow (1989), from the R package MASS.",
     ),
+    "nhanes": (
+        "Whether 4,136 people in a clustered, stratified survey of the United States had high cholesterol.",
+        "Strata 82 to 89 of NHANES 2009-10, by the US National Center for Health Statistics, from the R package "
+        "survey. The weights are rounded.",
+    ),
     "betablockers": (
         "Deaths in 22 trials of beta-blockers after a heart attack.",
         "Yusuf, Peto, Lewis, Collins and Sleight (1985), from the R package metadat. "

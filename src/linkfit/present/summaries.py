@@ -23,7 +23,11 @@ def heading(result: Result, method: str) -> Section:
     model, roles = result.model, result.model.spec.roles
     family = f"Family: {model.family.name}, link: {model.family.curve}"
     family += "".join(f", {name} part: ~ {side.text}" for name, side in model.spec.sides.items())
-    given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and "cluster" not in role]
+    given = [
+        f"{role}: {name}"
+        for role, name in roles._asdict().items()
+        if name and (roles.is_survey or "cluster" not in role)
+    ]
     given += [f"subset: {subset.source}"] if (subset := model.spec.subset) else []
     groups = [f"{grouping.name}: {len(grouping.levels):,} levels" for grouping in model.groupings]
     return Section(
