@@ -4,6 +4,7 @@ import numpy as np
 
 from benchmarks.clock import Clock
 from benchmarks.contenders import ours
+from benchmarks.contenders.peers import peer
 from benchmarks.contenders.r import r
 from benchmarks.job import Answer, Case, Contender
 
@@ -33,3 +34,14 @@ def mgcv(call: str) -> Contender:
 
 gam = mgcv("gam(f, poisson, d, method = 'REML')")
 bam = mgcv("bam(f, poisson, d, discrete = TRUE, nthreads = 2)")
+
+
+@peer("mgcv-rust")
+def mgcv_rust(case: Case, clock: Clock) -> Answer:
+    """It has a smooth of each number, and no tensor product."""
+    from mgcv_rust import Gam
+
+    model, frame = case.model, case.frame
+    x, y = frame[model.numeric], frame["y"].to_numpy(float)
+    fit = clock(lambda: Gam(model.numeric, family=model.family, method="REML").fit(x, y))
+    return Answer.of(np.arange(COMPARED_ROWS) + 1, np.log(fit.predict(x[:COMPARED_ROWS])))

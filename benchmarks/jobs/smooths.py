@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks.contenders.smoothing import bam, gam, smooths
+from benchmarks.contenders.smoothing import bam, gam, mgcv_rust, smooths
 from benchmarks.data import SEED, Model, outcome
 from benchmarks.job import Job, Tolerance, times_the_columns
 
@@ -26,6 +26,6 @@ ROUNDED = Tolerance(estimate=0.3, se=0.05)  # bam rounds each x to 1,000 values,
 
 JOBS = [
     Job("smooths-large", counts(800_000, FOUR), smooths, [bam], 4, times_the_columns(3), ROUNDED),
-    Job("smooths-small", counts(500, FOUR), smooths, [gam], 2),
+    Job("smooths-small", counts(500, FOUR), smooths, [gam, mgcv_rust], 2),
     Job("smooths-tensor", counts(50_000, "y ~ te(x1, x2)", 2), smooths, [gam], 2),
 ]
