@@ -160,6 +160,21 @@ EXAMPLES = {
         "High cholesterol depends strongly on age, and not detectably on sex. The errors come from how the sampling "
         "units differ within their strata, so the tests have few degrees of freedom although the people are many.",
     ),
+    "mcycle": Example(
+        "a curve whose shape the data choose, with a spread that varies too",
+        [
+            Model("even", 'lf.fit("accel ~ s(times, k=20)", data)', 'linkfit fit "accel ~ s(times, k=20)" mcycle.csv'),
+            Model(
+                "uneven",
+                'lf.fit("accel ~ s(times, k=20)", data, dispersion="s(times)")',
+                'linkfit fit "accel ~ s(times, k=20)" mcycle.csv --dispersion "s(times)"',
+            ),
+        ],
+        Closing("lf.compare(even, uneven)", lf.compare),
+        "An edf of 1 would be a straight line, and this curve takes over 10. The readings are almost exact before the "
+        "impact and scatter widely after it, so a second smooth, of sigma, lowers the AIC by over 100. "
+        "plot('smooths') draws both.",
+    ),
     "betablockers": Example(
         "a meta-analysis: the exact model beside the normal approximation",
         [

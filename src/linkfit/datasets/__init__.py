@@ -29,6 +29,10 @@ _DATASETS = {
         "Whether 3,020 households in Bangladesh left a well that held arsenic.",
         "Gelman and Hill (2007), from the R package carData.",
     ),
+    "mcycle": (
+        "The acceleration of a head, in the milliseconds after a simulated motorcycle crash.",
+        "Silverman (1985), from the R package MASS.",
+    ),
     "gradschool": (
         "How likely 400 invented students are to apply to graduate school.",
         "Made by the UCLA Statistical Consulting Group, and taken from statsmodels.",
