@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
+import scipy
 
 from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel, Outputs
@@ -176,9 +177,11 @@ class LinearPredictors:
     @cached_property
     def _gradients(self) -> dict[int, AnyMatrix]:
         linear = LinearMap(fixed_blocks(self.design) + self._group_blocks)
-        return linear.gradients(
-            self.findings.draws(), self.rows, self._starts[-1] if self._group_blocks else self._starts[0]
-        )
+        size = self._starts[-1] if self._group_blocks else self.design.size
+        found = linear.gradients(self.findings.draws(), self.rows, size)
+        return {
+            m: found[m] if m in found else scipy.sparse.csr_array((self.rows, size)) for m in range(self.response.size)
+        }
 
 
 @lru_cache(maxsize=64)

@@ -89,9 +89,12 @@ class Unknowns:
     def __init__(self, findings: Findings, groups: str, most_draws: int | None = None):
         self.findings, self.model, self.groups = findings, findings.model, groups
         self.size = unknown_starts(self.model, groups)[-1]
-        self.response = Response.of(self.model, groups)
         draws = findings.draws() if most_draws is None else findings.draws().thinned(most_draws)
         self.draws = draws._replace(parameters=findings.basis.reported(draws.parameters.T).T)
+
+    @cached_property
+    def response(self) -> Response:
+        return Response.of(self.model, self.groups)
 
     @cached_property
     def null_direction(self) -> Draws | None:

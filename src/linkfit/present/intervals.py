@@ -52,7 +52,7 @@ def spreads(result: Any, level: float) -> pd.DataFrame:
         return of_named_draws(result, [*result.spread_draws(), *own], level)
     groups = result.varcomp_intervals(level, result.spread_method(level))[COLUMNS]
     coefficients = [each.name for each in result.family.constants if each.kind == "coefficient"]
-    return pd.concat([groups, result.aux_intervals(level)[COLUMNS].drop(coefficients)])
+    return pd.concat([groups, result.aux_intervals(level)[COLUMNS].drop(coefficients, errors="ignore")])
 
 
 def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.DataFrame:

@@ -154,7 +154,7 @@ class Grouping:
     def column_names(self) -> list[str]:
         """Of the column that each effect multiplies, whatever its predictor."""
         names = [name for term in self.terms for name in term.coefficients()[0]]
-        return [names[column] for column in self.columns]
+        return [names[column] for column in self.columns] if self.terms else list(self.effects)
 
     def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> Grouped:
         """The term in some rows. Without a factor, each row is in a new group."""

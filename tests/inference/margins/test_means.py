@@ -140,3 +140,20 @@ def test_a_curve_of_ratios_passes_through_1_at_its_reference():
     assert "non-linearity p = " in panel.note
     with pytest.raises(lf.FitError, match="bend or be straight"):
         LOGIT.fit(LOGIT.simulate(), "exp(x)").nonlinearity("x")
+
+
+def test_matched_sets_have_ratios_but_no_means():
+    fit = LOGIT.fit(LOGIT.simulate(groups=40), "x + f + strata(g)")
+    assert fit.pairs("f", versus="a")["estimate"].tolist() == pytest.approx(fit.coef[1:].tolist())
+    assert fit.ratios("x", 0, [1])["estimate"].item() == pytest.approx(np.exp(fit.coef["x"]))
+    with pytest.raises(lf.FitError, match="no mean of its own"):
+        fit.means("f", type="link")
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_a_zero_part_with_groups_of_its_own_has_intervals_and_no_idle_pairs():
+    data = CASES["zero_inflated-poisson"].simulate(400, group_sd=0.5).assign(site=np.arange(400) // 40)
+    fit = lf.fit("y ~ f + (1 | g)", data, lf.ZeroInflated("poisson", zero="(1 | site)"))
+    assert list(fit.pairs("f").index.unique("part")) == ["count"]
+    limits = fit.predict(data[:3], groups="average", interval="confidence")
+    assert ((limits["lower"] < limits["estimate"]) & (limits["estimate"] < limits["upper"])).all()

@@ -70,9 +70,21 @@ def link_values(grid: ReferenceGrid, cells: Cells) -> list[Quantities]:
     ]
 
 
+def changing_parts(
+    grid: ReferenceGrid, cells: Cells, names: Sequence[str]
+) -> tuple[list[Quantities], Sequence[Any] | None]:
+    """`link_values` and their labels, without any part, such as that for zeros, whose formula lacks these axes."""
+    family, parts = grid.model.family, link_values(grid, cells)
+    if (labels := column_labels(family, "link")) is None:
+        return parts, None
+    holding = {each.predictor for each in grid.terms.placed if set(grid.axes_of(each.term.term)) & set(names)}
+    kept = [k for k, column in enumerate(link_columns(family)) if holding & set(column) or not holding]
+    return [parts[k] for k in kept], [labels[k] for k in kept]
+
+
 def marginal_means(grid: ReferenceGrid, names: Sequence[str], kind: str, level: float) -> pd.DataFrame:
     """By the named axes, and then by any column of the prediction."""
-    cells, family = crossed(grid.axes, names), grid.model.family
+    cells, family = crossed(grid.axes, names), grid.unknowns.response.family
     labels = column_labels(family, kind)
     index = _index(grid, cells, labels, "category" if kind == "response" else "part")
     if kind == "response":
@@ -130,13 +142,13 @@ def pairwise_differences(
         raise OptionError(
             f"{names[0]!r} has one value here, so no pairs. Give some, as in at={{{names[0]!r}: [a, b]}}."
         )
-    parts = link_values(grid, cells)
+    parts, labels = changing_parts(grid, cells, names)
     numbers = np.arange(len(parts[0]) * len(parts)).reshape(len(parts), -1, len(levels))
     families = numbers.swapaxes(0, 1).reshape(-1, len(levels))
     first, second = _compared(levels, versus, len(families))
     means = Quantities.stacked(parts)
     differences = settled(grid.unknowns, means[families[:, first].ravel()] - means[families[:, second].ravel()])
-    keys = _index(grid, crossed(grid.axes, by), column_labels(grid.model.family, "link"), "part")
+    keys = _index(grid, crossed(grid.axes, by), labels, "part")
     pair_names = [f"{levels[a]} - {levels[b]}" for a, b in zip(first.tolist(), second.tolist(), strict=True)]
     index = pd.Index(pair_names, name="pair")
     if keys.names != [None]:

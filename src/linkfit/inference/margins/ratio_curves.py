@@ -12,9 +12,8 @@ from linkfit.inference.estimate import Estimate, Findings
 from linkfit.inference.hypotheses import Test, chi_squared, f_test
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import ReferenceGrid, settled
-from linkfit.inference.margins.means import explain_gaps, grid_for, in_given_order, link_values
+from linkfit.inference.margins.means import changing_parts, explain_gaps, grid_for, in_given_order
 from linkfit.inference.margins.quantities import Quantities
-from linkfit.inference.prediction import column_labels
 from linkfit.numerics.types import Array
 
 _POINTS = 400
@@ -33,13 +32,13 @@ def number_summary(columns: Mapping[str, ColumnSummary], x: str) -> ColumnSummar
 
 def _against_first(
     findings: Findings, columns: Mapping[str, ColumnSummary], x: str, values: Sequence[Any], at: Mapping[str, Any]
-) -> tuple[ReferenceGrid, list[Quantities]]:
+) -> tuple[ReferenceGrid, list[Quantities], Sequence[Any] | None]:
     """For each column of the link scale, its change from the first value to each of the others."""
     if x in at:
         raise OptionError(f"at= cannot set {x!r}, along which the curve runs.")
     grid = grid_for(findings, columns, [x], {**at, x: list(values)})
-    parts = link_values(grid, {x: np.arange(len(values))})
-    return grid, [part[1:] - part[np.zeros(len(values) - 1, int)] for part in parts]
+    parts, labels = changing_parts(grid, {x: np.arange(len(values))}, [x])
+    return grid, [part[1:] - part[np.zeros(len(values) - 1, int)] for part in parts], labels
 
 
 def ratio_curve(
@@ -57,8 +56,7 @@ def ratio_curve(
             f"Under the {findings.model.family.curve.name} link, differences are not logarithms of ratios. "
             f"Use pairs({x!r}, at=, versus=), or marginal_effects(kind='ratio')."
         )
-    grid, parts = _against_first(findings, columns, x, [reference, *values], at)
-    labels = column_labels(findings.model.family, "link")
+    grid, parts, labels = _against_first(findings, columns, x, [reference, *values], at)
     index = pd.Index(values, name=x)
     if labels is not None:
         index = in_given_order([[label for label in labels for _ in values], list(values) * len(labels)], ["part", x])
@@ -75,7 +73,7 @@ def nonlinearity_test(
     values = np.unique(np.quantile(np.unique(fitted), np.linspace(0, 1, _POINTS), method="nearest"))
     if len(values) < 3:
         raise FitError(f"{x!r} has fewer than three values, so any curve through them is straight.")
-    grid, parts = _against_first(estimate, columns, x, summary.as_values(values.tolist()), at)
+    grid, parts, _ = _against_first(estimate, columns, x, summary.as_values(values.tolist()), at)
     line = (values[1:] - values[0]) / np.linalg.norm(values[1:] - values[0])
     bends, is_offered = [], False
     for part in parts:
