@@ -53,6 +53,9 @@ def test_without_a_name_the_main_example_runs_and_the_others_are_listed(shell):
         "hsb": 200,
         "birthwt": 189,
         "betablockers": 22,
+        "bcg": 13,
+        "smoking": 50,
+        "ultrasound": 30,
         "football": 1900,
     }.items(),
 )
@@ -71,6 +74,9 @@ def test_a_data_set_is_the_same_loaded_read_or_printed(shell, name, rows):
         ("wells", "about 15 points", lambda logit, _: -1e4 * logit.marginal_effects()["estimate"].item(), 14.5, 15.5),
         ("gradschool", "exp(1.05), nearly 3", lambda fit: fit.coef["pared"], 1.045, 1.055),
         ("betablockers", "about a fifth", lambda *fits: 1 - np.exp(fits[-1].coef["mean_effect"]), 0.175, 0.225),
+        ("bcg", "halves the risk", lambda review, _: review.pooled().iloc[0, 0], 0.47, 0.53),
+        ("smoking", "more than double", lambda network: network.coef.filter(like="counseling").min(), np.log(2), 1),
+        ("ultrasound", "three clots in four", lambda test: test.accuracy().iloc[0, 0], 0.72, 0.78),
         ("football", "nearly twice", lambda fit: np.exp(fit.coef["advantage"]), 1.9, 2),
     ],
 )

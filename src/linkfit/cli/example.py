@@ -8,6 +8,7 @@ import pandas as pd
 
 from linkfit import datasets
 from linkfit.cli.examples import EXAMPLES, Model
+from linkfit.cli.figures import check_figures, write_figures
 from linkfit.cli.fitting import estimate
 from linkfit.cli.parser import Command, parse
 from linkfit.data.writing import check_output
@@ -24,7 +25,9 @@ def run(command: Command) -> None:
         return
     if "report" in output:
         check_output(output["report"], kind="HTML page")
+    check_figures(output)
     result = _show(name)
+    write_figures(result, output)
     if "report" in output:
         result.report(output["report"])
     if command.verb["name"] is None:
@@ -52,6 +55,12 @@ def _show(name: str) -> Any:
         _print(*results[-1].summary().sections)
     print(f">>> {example.closing.python}")
     _print(Section(table=_as_text(example.closing.table(*results))), Section("What to notice", lines=[example.notice]))
+    if example.figures:
+        last = example.models[-1]
+        print(
+            f"To draw the figures:\n$ {last.shell} --plot {' '.join(f'{kind}={kind}.pdf' for kind in example.figures)}"
+        )
+        print(f'In Python, {last.name}.plot("{example.figures[0]}").savefig("{example.figures[0]}.pdf")\n')
     return results[-1]
 
 

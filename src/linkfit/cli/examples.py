@@ -26,12 +26,18 @@ class Example(NamedTuple):
     models: list[Model]
     closing: Closing
     notice: str
+    figures: tuple[str, ...] = ()  # the kinds of plot of the last model that it points to
 
 
 _CASES = '"cbind(incidence, size - incidence) ~ C(period){}"'
 _CALLS = '"calls ~ food + parent + (1 | nest)"'
 _ARMS = 'control=("control_deaths", "control_total"), treated=("treated_deaths", "treated_total")'
 _META = "linkfit meta betablockers.csv --control control_deaths,control_total --treated treated_deaths,treated_total"
+_BCG = 'control=("control_cases", "controls"), treated=("vaccinated_cases", "vaccinated"), study="trial", measure="RR"'
+_BCG_SHELL = (
+    "linkfit meta bcg.csv --control control_cases,controls --treated vaccinated_cases,vaccinated --study trial "
+    "--measure RR --method reml"
+)
 _POOLED = ["mean_effect", "sd_effect", "new_effect"]
 
 EXAMPLES = {
@@ -207,6 +213,54 @@ EXAMPLES = {
         "effect in a trial yet to be run, is much wider than that for the mean. The first run is the textbook's: flat "
         "priors, and ten Metropolis chains of 40,000 steps whose second halves are kept. It meets the book's "
         "check, an R-hat below 1.1, and warns because it falls short of today's stricter ones.",
+    ),
+    "bcg": Example(
+        "a systematic review: subgroups, a moderator, and its figures",
+        [
+            Model(
+                name,
+                f'lf.meta_analysis(data, {_BCG}, method="reml", {option}="{column}")',
+                f"{_BCG_SHELL} --{option} {column}",
+            )
+            for name, option, column in (
+                ("review", "subgroup", "allocation"),
+                ("by_latitude", "moderators", "latitude"),
+            )
+        ],
+        Closing("review.leave_one_out()", lambda review, _: review.leave_one_out()),
+        "On average the vaccine halves the risk of tuberculosis, and no one trial decides that. But the trials "
+        "differ so much that the prediction interval includes harm. How they allocated the vaccine does not "
+        "explain it. Latitude explains much: the vaccine did more good far from the equator.",
+        ("forest", "funnel", "bubble"),
+    ),
+    "smoking": Example(
+        "a network of four ways to stop smoking",
+        [
+            Model(
+                "network",
+                'lf.network_meta(data, "study", "treatment", ("quit", "n"), reference="no_contact", seed=1)',
+                "linkfit network smoking.csv --study study --treatment treatment --arm quit,n --reference no_contact "
+                "--seed 1",
+            )
+        ],
+        Closing('network.ranking(better="higher")', lambda network: network.ranking(better="higher")),
+        "Both kinds of counselling more than double the odds of quitting. Group counselling ranks first, but few "
+        "trials tried it, and its interval overlaps that of individual counselling.",
+        ("network", "forest"),
+    ),
+    "ultrasound": Example(
+        "the accuracy of a diagnostic test",
+        [
+            Model(
+                "test",
+                'lf.diagnostic_meta(data, study="study", seed=1)',
+                "linkfit accuracy ultrasound.csv --study study --seed 1",
+            )
+        ],
+        Closing("test.studies().head()", lambda test: test.studies().head()),
+        "In a typical study, ultrasound finds about three clots in four, and seldom finds one that is not there. Its "
+        "sensitivity differs widely between the studies, as sd_sensitivity shows.",
+        ("sroc", "forest"),
     ),
     "football": Example(
         "a league with draws and a home advantage",

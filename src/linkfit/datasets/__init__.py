@@ -56,6 +56,18 @@ _DATASETS = {
         "Yusuf, Peto, Lewis, Collins and Sleight (1985), from the R package metadat. "
         "These are the trials in Bayesian Data Analysis, by Gelman and others.",
     ),
+    "bcg": (
+        "Cases of tuberculosis in 13 trials of the BCG vaccine.",
+        "Colditz and others (1994), from the R package metadat.",
+    ),
+    "smoking": (
+        "How many quit smoking, in the 50 arms of 24 trials of counselling.",
+        "Hasselblad (1998), from the R package metadat.",
+    ),
+    "ultrasound": (
+        "Ultrasound against venography in 30 studies of deep vein thrombosis.",
+        "Kearon and others (1998), from the R package metadat. These are the studies that have all four cells.",
+    ),
     "football": (
         "The home side's result in 1,900 matches of England's Premier League.",
         "The seasons 2008-09 to 2012-13, from the R package BradleyTerry2.",

@@ -54,7 +54,7 @@ def _pooled(result: Any) -> Iterator[str]:
     kind = "Its" if result.review.count == 1 else "Common" if plan.is_common else "Mean"
     yield f"{kind} {plan.measure.noun}: {with_limits(mean)}."
     if not math.isnan(new[1]):
-        premise = "If the effects vary (DerSimonian and Laird), in" if plan.is_common else "In"
+        premise = "If effects vary (DerSimonian and Laird), in" if plan.is_common else "In"
         yield f"{premise} a new study: {number(new[1], 3)} to {number(new[2], 3)} (95% prediction interval)."
         units = cluster_count(result) if plan.cluster else result.review.count
         if plan.method != "bayes" and units < _ENOUGH_TO_PREDICT:
