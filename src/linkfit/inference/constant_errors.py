@@ -33,7 +33,7 @@ def constants_covariance(solution: Solution) -> Array:
     if not problem.family.classical:
         units = 1.0 * (np.arange(problem.parameter_table.size)[:, None] == positions)
         return solution.estimate.covariance.quadratic(units)
-    if not solution.errors.uses_likelihood or solution.method.is_penalized:
+    if not solution.errors.uses_likelihood:
         return np.full((len(positions),) * 2, np.nan)
     # In these families the one constant is orthogonal to the coefficients.
     if problem.family.estimates_dispersion:
@@ -41,7 +41,8 @@ def constants_covariance(solution: Solution) -> Array:
     kernel = problem.likelihood.ascent(problem.likelihood.everything[-1:], 2)
     sums = solution.batches.reduce(partial(run_kernel, kernel, solution.parameters, ()))
     information = sums.matrix.diagonal()[positions[0]]
-    return np.array([[1 / information if information > 0 and solution.maximum.search.free[positions[0]] else np.nan]])
+    is_inside = not problem.family.constants[0].limit_at(solution.parameters[positions[0]])
+    return np.array([[1 / information if information > 0 and is_inside else np.nan]])
 
 
 def _dispersion_variance(solution: SingleLevel) -> float:
@@ -49,7 +50,7 @@ def _dispersion_variance(solution: SingleLevel) -> float:
     problem, df = solution.problem, solution.counted[1]
     curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs
     per_logarithm = problem.family.dispersion_predictor(math.e)
-    return float(per_logarithm**2 * (2 + solution.dispersion * curvature) / df) if df > 0 else math.nan
+    return float(per_logarithm**2 * (2 + solution.statistics.dispersion * curvature) / df) if df > 0 else math.nan
 
 
 @lru_cache(maxsize=64)

@@ -43,7 +43,7 @@ class Test:
 
     def __repr__(self) -> str:
         kind = "chi-squared" if self.df_resid is None else "F"
-        df = f"{self.df:,.10g}" + ("" if self.df_resid is None else f" and {self.df_resid:,.10g}")
+        df = " and ".join(f"{round(each, 1):,.10g}" for each in (self.df, self.df_resid) if each is not None)
         ratio = "" if self.ratio is None else f", ratio = {self.ratio:.3g}"
         method = f" ({self.method})" if self.method else ""
         return f"{self.name}: {kind} = {self.statistic:.5g} on {df} df{ratio}, p = {self.pvalue:.3g}{method}"

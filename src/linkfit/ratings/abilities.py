@@ -9,7 +9,7 @@ import scipy
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import FitError
 from linkfit.inference.centring import ShiftedCovariance, shifted
-from linkfit.inference.estimate import Estimate, Sampled
+from linkfit.inference.estimate import Estimate, Sampled, covariance_root
 from linkfit.numerics.types import Array
 
 _RANK_DRAWS, _BLOCK = 2_000, 250
@@ -78,8 +78,10 @@ def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:
     rng, ridge = np.random.default_rng(0), 1e-9 * covariance.diagonal().max(initial=0.0) + 1e-300
     try:
         root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
-    except np.linalg.LinAlgError:
-        raise FitError("The abilities' covariance is not valid. Use ranking(intervals=False).") from None
+    except np.linalg.LinAlgError:  # clustering in two ways can leave it indefinite
+        if not np.isfinite(covariance).all():
+            raise FitError("The abilities' covariance is not valid. Use ranking(intervals=False).") from None
+        root = covariance_root(covariance).T
     for _ in range(_RANK_DRAWS // _BLOCK):
         yield centre + rng.standard_normal((_BLOCK, len(centre))) @ root
 
