@@ -64,3 +64,12 @@ def test_the_posterior_of_the_power_is_centred_on_its_estimate():
     posterior = lf.sample("y ~ x", data, "compound_poisson", weights="years", chains=2, draws=500, seed=1)
     assert_allclose(list(posterior.aux.values()), list(fit.aux.values()), rtol=0.02)
     assert_allclose(posterior.se, fit.se, rtol=0.15)
+
+
+def test_it_compares_with_a_hurdle_but_not_with_a_density_at_zero():
+    compound, hurdle, normal = (
+        lf.fit("y ~ x", premiums(), each) for each in ("compound_poisson", "hurdle_gamma", "gaussian")
+    )
+    assert lf.compare(compound, hurdle)["delta_aic"].iloc[0] == 0
+    with pytest.raises(lf.FitError, match="exactly 0"):
+        lf.compare(compound, normal)

@@ -139,3 +139,15 @@ def test_the_table_says_what_every_parameter_is():
         (1, "z", "slope", ()),
         (2, "Intercept", "constant", ()),
     ]
+
+
+def test_the_outcome_cannot_explain_its_own_spread():
+    with pytest.raises(lf.FormulaError, match="outcome"):
+        lf.fit("y ~ x", fanned(), dispersion="y")
+
+
+def test_the_report_tells_the_spread_apart_from_the_mean(tmp_path):
+    page = lf.fit("y ~ x", fanned(), dispersion="z").report(tmp_path / "report.html").read_text("utf-8")
+    assert "relates the mean of y to x." in page
+    assert "The parameter sigma is" in page
+    assert "log(sigma) = δ₀ + δ₁ · z" in page

@@ -23,7 +23,6 @@ from linkfit.numerics.special import minimum
 from linkfit.numerics.types import Array
 
 Values = Sequence[Value]
-Auxiliary = Parameter  # TEMPORARY
 
 SATURATED = 12.0  # a logarithm or log odds past which a fit has all but reached the end of the range
 

@@ -77,6 +77,16 @@ class Model:
         return list_groupings(self.predictors, self.shapes, self.group_levels)
 
     @cached_property
+    def spread_only(self) -> frozenset[str]:
+        """The variables and columns that are only in `dispersion=`, if that leaves the mean as it is."""
+        if self.family.dispersion is None or self.family.spread_moves_mean:
+            return frozenset()
+        *others, spread = self.spec.formulas
+        used = {column for formula in others for column in formula.predictor_columns}
+        variables = {name for name, node in spread.variables.items() if used.isdisjoint(node.names())}
+        return frozenset(variables | set(spread.predictor_columns) - used)
+
+    @cached_property
     def label_columns(self) -> frozenset[str]:
         """The columns that new data must give as labels, though they may hold only numbers there."""
         factors = (node for name, node in self.spec.variables.items() if isinstance(self.shapes[name], tuple))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from linkfit.data.table import check_columns
-from linkfit.errors import OptionError, listing
+from linkfit.errors import FormulaError, OptionError, listing
 from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
 from linkfit.formula.smooths import SmoothCall
@@ -68,6 +68,9 @@ class Specification:
         formula = read_formula(text, columns, roles.given())
         reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]
         sides = {name: read_formula(side, columns, reserved, sides=1) for name, side in family.formulas.items()}
+        for name, side in sides.items():
+            if formula.outcome is not None and formula.outcome in side.variables.values():
+                raise FormulaError(f"{formula.outcome.text!r} is the outcome, so it cannot be in the model for {name}.")
         if formula.set_columns:
             _check_matched(formula, family)
         return cls(formula, sides, family, roles, None if subset is None else read_condition(subset, columns))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from linkfit.errors import FitError
-from linkfit.families.base import Auxiliary, Bound, Values
+from linkfit.families.base import Bound, Values
 from linkfit.families.categories import Categorical
 from linkfit.families.outcome import Form, Outcome, OutcomeSummary
+from linkfit.families.parameters import Parameter
 from linkfit.numerics.covariances import dot
 from linkfit.numerics.expressions import Value, indicator, log, sqrt, total
 from linkfit.numerics.special import logsumexp, softplus, times
@@ -37,11 +38,8 @@ class Game(Categorical):
         return [outcome.counts(name) for name in outcome.columns][: len(self.form.categories)], outcome.weights
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
-        return (Auxiliary("draw", "coefficient"),) if "draw" in self.form.categories else ()
-
-    def own_parameters(self, eta: Values) -> dict[str, Value]:
-        return {}
+    def auxiliary(self) -> tuple[Parameter, ...]:
+        return (Parameter("draw", "coefficient"),) if "draw" in self.form.categories else ()
 
     def log_linear(self) -> Sequence[Sequence[float]]:
         return [(0.5, 0.0), (-0.5, 0.0), (0.0, 1.0)] if self.auxiliary else [(0.5,), (-0.5,)]
@@ -76,7 +74,7 @@ class HalfPoints(Game):
     name = "half_points"
 
     @property
-    def auxiliary(self) -> tuple[Auxiliary, ...]:
+    def auxiliary(self) -> tuple[Parameter, ...]:
         return ()
 
     def log_linear(self) -> None:  # type: ignore[override]

@@ -6,10 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from linkfit.design.design import Batch
 from linkfit.errors import FitError
 from linkfit.inference.same_rows import check_same_rows
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
+
+
+def _zeros(batch: Batch) -> int:
+    return batch.design.rows - int(np.count_nonzero(batch.outcome[0]))
 
 
 def check_comparable(results: Sequence[Result]) -> None:
@@ -27,6 +32,8 @@ def check_comparable(results: Sequence[Result]) -> None:
     if len({result.family.discrete for result in results}) > 1:
         raise FitError("A probability of a count and a density of a measurement cannot be compared.")
     problems = [result.problem for result in results if result.problem is not None]
+    if len({result.family.has_zero_mass for result in results}) > 1 and problems and problems[0].raw.reduce(_zeros):
+        raise FitError("A probability of exactly 0 and a density at 0 cannot be compared, and the outcome has zeros.")
     for problem in problems[1:]:
         check_same_rows(problems[0], problem, recoded=True)
     # Of a model that was saved without its rows, only this much is known.

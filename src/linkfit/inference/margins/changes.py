@@ -69,8 +69,7 @@ def chosen_changes(model: Model, columns: Mapping[str, ColumnSummary], variables
     """`variables` is None for all, a name, a list of names, or a dict of names and their two values."""
     usual = usual_changes(model, columns, ratios)
     if variables is None:
-        idle = _spread_only(model)
-        if not (of_mean := [change for change in usual if (change.factor or change.column) not in idle]):
+        if not (of_mean := [change for change in usual if (change.factor or change.column) not in model.spread_only]):
             raise FitError("The model's mean has no predictor, so it has no effects.")
         return of_mean
     wanted = variables if isinstance(variables, Mapping) else dict.fromkeys(listed_names("variables", variables))
@@ -89,16 +88,6 @@ def chosen_changes(model: Model, columns: Mapping[str, ColumnSummary], variables
         else:
             raise OptionError(f"{name!r} has no usual effect. Give two of its values: variables={{{name!r}: [a, b]}}.")
     return list({change.name: change for change in changes}.values())
-
-
-def _spread_only(model: Model) -> set[str]:
-    """The variables and columns that are only in `dispersion=`, if that leaves the mean as it is."""
-    if model.family.dispersion is None or model.family.spread_moves_mean:
-        return set()
-    *others, spread = model.spec.formulas
-    used = {column for formula in others for column in formula.predictor_columns}
-    factors = {name for name, node in spread.variables.items() if used.isdisjoint(node.names())}
-    return factors | set(spread.predictor_columns) - used
 
 
 def _between(model: Model, columns: Mapping[str, ColumnSummary], name: str, values: Any) -> Change:

@@ -67,8 +67,9 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
     )
     drops_bases = names is None and bases[usual].any() and not bases[usual].all()  # their ratios mean nothing alone
     table, remark = _chosen(result, names, level, usual[~bases[usual]] if drops_bases else usual)
-    sides = [f"of {'odds (zero)' if name == 'zero' else name}" for name in result.model.spec.sides]
-    scale = ", or ".join([str(result.family.ratio), *sides])
+    sides = result.model.spec.sides
+    main = "ratio for the count part" if "zero" in sides else str(result.family.ratio)
+    scale = ", or ".join([main, *("odds ratio of a zero" if name == "zero" else f"ratio of {name}" for name in sides)])
     return [
         Intervals(
             series={"": exponentiated(table)},

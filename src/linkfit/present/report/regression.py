@@ -43,7 +43,10 @@ def _title(result: Result) -> str:
 
 
 def _words(result: Result) -> Iterator[str]:
-    model, columns = result.model, list(naming.predictors(result.model))
+    model, columns = (
+        result.model,
+        [name for name in naming.predictors(result.model) if name not in result.model.spread_only],
+    )
     if len(columns) > _MOST_TERMS:
         columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
     subject = naming.mean_name(model, model.family.curve.name == "log")
@@ -53,6 +56,8 @@ def _words(result: Result) -> Iterator[str]:
             subject += f" of {naming.outcome_name(model)}"
     action = f"relates the {subject} to {wording.joined(columns)}" if columns else f"estimates the {subject}"
     yield f"From {result.nobs:,} observations, the model {action}."
+    if model.family.dispersion is not None and (varying := model.spec.formulas[-1].predictor_columns):
+        yield f"The spread, through {model.family.auxiliary[0].name}, varies with {wording.joined(list(varying))}."
     for grouping in model.groupings:
         if isinstance(grouping, Series):
             yield f"{grouping.name} has {len(grouping.levels):,} effects, each linked to the one before it in time."

@@ -34,7 +34,7 @@ class Narrator:
         self.result, self.model, self.family = result, result.model, result.family
         self.parameter_table, self.partners = self.model.parameter_table, naming.predictors(self.model)
         # A spread that moves no mean is told apart from the effects on the mean.
-        spread = len(self.family.main_parameters) if self.family.mean_follows_link else len(self.family.parameters)
+        spread = len(self.family.parameters if self.family.spread_moves_mean else self.family.main_parameters)
         self.spread_blocks = [block for block in self.parameter_table.blocks if block.predictor == spread]
         of_mean = [block for block in self.parameter_table.blocks if block.predictor != spread]
         self.blocks = {
