@@ -52,6 +52,8 @@ def test_without_a_name_the_main_example_runs_and_the_others_are_listed(shell):
         "gradschool": 400,
         "hsb": 200,
         "birthwt": 189,
+        "cake": 270,
+        "insurance": 64,
         "betablockers": 22,
         "bcg": 13,
         "smoking": 50,

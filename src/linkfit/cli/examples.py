@@ -181,6 +181,32 @@ EXAMPLES = {
         "impact and scatter widely after it, so a second smooth, of sigma, lowers the AIC by over 100. "
         "plot('smooths') draws both.",
     ),
+    "cake": Example(
+        "a split-plot experiment, and its pairs of means",
+        [
+            Model(
+                "fit",
+                'lf.fit("angle ~ recipe + C(temperature) + (1 | batch)", data)',
+                'linkfit fit "angle ~ recipe + C(temperature) + (1 | batch)" cake.csv',
+            )
+        ],
+        Closing('fit.pairs("temperature", versus=175)', lambda fit: fit.pairs("temperature", versus=175)),
+        "Recipes are compared between batches, on 42 degrees of freedom, and temperatures within them, on 220. A "
+        "hotter oven lets a cake bend up to 8 degrees further. The p-values allow for there being five comparisons.",
+    ),
+    "insurance": Example(
+        "a motor tariff, as a base rate and relativities",
+        [
+            Model(
+                "fit",
+                'lf.fit("Claims ~ C(District) + Group + Age", data, family="poisson", exposure="Holders")',
+                'linkfit fit "Claims ~ C(District) + Group + Age" insurance.csv --family poisson --exposure Holders',
+            )
+        ],
+        Closing("fit.relativities()", lambda fit: fit.relativities()),
+        "A policy's claim frequency is the base rate times the relativities of its levels. Young drivers and large "
+        "engines claim most. The levels with the least exposure have the widest intervals.",
+    ),
     "betablockers": Example(
         "a meta-analysis: the exact model beside the normal approximation",
         [

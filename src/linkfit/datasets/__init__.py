@@ -51,6 +51,14 @@ _DATASETS = {
         "Strata 82 to 89 of NHANES 2009-10, by the US National Center for Health Statistics, from the R package "
         "survey. The weights are rounded.",
     ),
+    "cake": (
+        "The angles at which 270 chocolate cakes broke, by recipe, batch of batter and oven temperature.",
+        "Cook (1938), in Cochran and Cox (1957), from the R package lme4.",
+    ),
+    "insurance": (
+        "The claims of 23,359 car policyholders in one quarter of 1973, by district, engine size and age.",
+        "Baxter, Coutts and Ross (1980), from the R package MASS.",
+    ),
     "betablockers": (
         "Deaths in 22 trials of beta-blockers after a heart attack.",
         "Yusuf, Peto, Lewis, Collins and Sleight (1985), from the R package metadat. "
