@@ -31,6 +31,7 @@ from linkfit.terms.grouping import Grouped
 _MODE_TOLERANCE, _MODE_ITERATIONS = 1e-11, 100  # of Newton's method for the mode
 _JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
 _NO_DIGITS = 1e9  # a ratio of signal to noise beyond which the slopes are all rounding error
+_CANCELLED = 1e-7  # the share of a sum that a subtraction may leave, and still keep enough digits
 _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
 
 
@@ -78,6 +79,18 @@ class Mode:
     def matrix(self) -> AnyMatrix:
         """H, as a sparse matrix."""
         return self.system.matrix(self.roots, self.stacks, self.precisions)
+
+    def unexplained(self, crossed: Array, response: Array) -> Array:
+        """Z'V⁻¹X, from Z'WX and the response R. It is also Λ⁻ᵀQR, which keeps its digits where Λ is vast."""
+        system = self.system
+        left = crossed - system.curvature_times(self.stacks, system.scaled(self.roots, response))
+        for root, place, pull in zip(
+            self.roots, system.places, system.split(system.penalized(self.precisions, response)), strict=True
+        ):
+            has_cancelled = abs(left[place]).sum(axis=(0, 1)) < _CANCELLED * abs(crossed[place]).sum(axis=(0, 1))
+            if has_cancelled.any() and root.diagonal().all():
+                left[place] = np.tensordot(np.linalg.inv(root.T), pull, 1)
+        return left
 
     def chained(self, by_root: Sequence[Array]) -> list[Array]:
         """A gradient in each θ, from that in each Λ."""
@@ -337,8 +350,21 @@ class Marginal:
             conditional, crossed = np.split(tall, [len(mode.fixed)])
             pulled = self.system.pulled(mode.roots, crossed)
             response = mode.factor.solve(pulled)
-            self._curvature = mode, FixedCurvature(conditional - pulled.T @ response, conditional, crossed, response)
+            information = conditional - pulled.T @ response
+            if self.likelihood.family.is_linear_normal:
+                self._mend_cancellation(mode, information, conditional, response)
+            self._curvature = mode, FixedCurvature(information, conditional, crossed, response)
         return self._curvature[1]
+
+    def _mend_cancellation(self, mode: Mode, information: Array, conditional: Array, response: Array) -> None:
+        """Where the effects explain nearly all of a column, sum the squares of what they leave of X instead."""
+        design, system, size = self.batch.design, self.system, self.batch.design.starts[1]
+        if not (information.diagonal() < _CANCELLED * conditional.diagonal())[:size].any():
+            return
+        response, (weights,) = response[:, :size], self.batch.sums(self.likelihood.weights_by_row(), mode.fixed).rows
+        left = design.sparse(0)[:, :size].toarray() - system.design.sparse(0) @ system.scaled(mode.roots, response)
+        from_rows = left.T @ ((weights * self.batch.frequencies)[:, None] * left)
+        information[:size, :size] = from_rows + response.T @ system.penalized(mode.precisions, response)
 
     def steering(self, parameters: Array, gradient: Array) -> Array:
         """`approximate_information` at the parameters that were last evaluated."""

@@ -40,7 +40,7 @@ class Restricted(Marginal):
             return math.nan, by_fixed, by_theta
         response = response[:, at]
         moved = system.scaled(mode.roots, response)
-        unexplained = (crossed[:, at] - system.curvature_times(mode.stacks, moved)) @ factor.inverse
+        unexplained = mode.unexplained(crossed[:, at], response) @ factor.inverse
         extra = mode.product_slopes(unexplained, -0.5 * response @ factor.inverse, response)
         if self.likelihood.family.constants:
             # Scaling sigma and every root by c scales the information by 1 / c², which gives sigma's share.

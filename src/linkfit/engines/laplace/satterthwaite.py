@@ -72,7 +72,7 @@ def covariance_changes(maximum: MarginalMaximum, curvature: FixedCurvature, cova
 def _information_slopes(mode: Mode, curvature: FixedCurvature) -> list[Array]:
     """The derivative of X'V⁻¹X in each entry of θ: R' dQ R - U' dΛ R - R' dΛ' U, where U is Z'V⁻¹X."""
     system, response, slopes = mode.system, curvature.response, []
-    unexplained = curvature.crossed - system.curvature_times(mode.stacks, system.scaled(mode.roots, response))
+    unexplained = mode.unexplained(curvature.crossed, response)
     for f, moved in enumerate(system.split(response)):
         left = unexplained[system.places[f].ravel()].T
         changes = system.groups[f].penalty.root_slopes(mode.thetas[f])
