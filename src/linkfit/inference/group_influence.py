@@ -15,6 +15,7 @@ import pandas as pd
 import scipy
 
 from linkfit.design.design import Batch, Design
+from linkfit.design.matrix import Picker
 from linkfit.engines.variances import Covariance
 from linkfit.errors import FitError, OptionError, suggestion
 from linkfit.inference import diagnostics
@@ -32,14 +33,16 @@ _DETERMINED = 1e-9  # the least share of a direction's information that the othe
 
 @dataclass(frozen=True)
 class JointInverse:
-    """K⁻¹, as the fitted rows see it."""
+    """K⁻¹, as the fitted rows see it, or some of them."""
 
     solution: Multilevel
+    rows: Array | None = None
 
     @cached_property
     def batch(self) -> Batch:
         """The rows, with the group effects and any absorbed levels among their offsets."""
-        return self.solution.marginal.conditional(self.solution.mode)
+        batch = self.solution.marginal.conditional(self.solution.mode)
+        return batch if self.rows is None else batch.take(self.rows)
 
     @property
     def joint(self) -> JointEffects:
@@ -64,6 +67,7 @@ class JointInverse:
         """Each predictor's Z."""
         problem, marginal = self.solution.problem, self.solution.marginal
         terms = [*problem.model.grouped(problem.rows.part), *(marginal.groups[f] for f in marginal.system.flat)]
+        terms = terms if self.rows is None else [term.take(Picker(self.rows)) for term in terms]
         groups = list(zip(terms, self.joint.groups, strict=True))
         return {
             j: scipy.sparse.hstack([group.sparse(j, found.spreads[None]) for group, found in groups], format="csr")
@@ -80,9 +84,9 @@ class JointInverse:
         return products
 
 
-def row_influence(solution: Multilevel) -> Array:
+def row_influence(solution: Multilevel, rows: Array | None = None) -> Array:
     """Each row's leverage and Cook's distance, as lme4's `hatvalues` and `cooks.distance` define them."""
-    inverse = JointInverse(solution)
+    inverse = JointInverse(solution, rows)
     parameters = solution.mode.fixed
     count = int(np.count_nonzero(inverse.covered)) + solution.marginal.system.absorbed or 1
     return diagnostics.influences(

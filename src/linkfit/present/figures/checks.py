@@ -10,6 +10,7 @@ from linkfit.data.columns import Factor
 from linkfit.data.partitions import Whole
 from linkfit.errors import OptionError, check_choice
 from linkfit.inference.arguments import check_count
+from linkfit.inference.group_influence import row_influence
 from linkfit.numerics.types import Array
 from linkfit.present import naming
 from linkfit.present.canvas import Panel
@@ -137,10 +138,12 @@ def _influence(fit: Any, labels: bool) -> pd.DataFrame:
         return fit.influence()[["leverage", "cooks_distance"]]
     rows = fit.problem.rows.part
     index = rows.index if labels else np.arange(rows.count) if rows.kept is None else rows.kept
-    if rows.count <= BINNED or fit.model.groupings:
+    if rows.count <= BINNED:
         return fit.influence()[["leverage", "cooks_distance"]].set_axis(index)
     oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
     chosen = _extremes_and_some(oddities, 200)
+    if fit.model.groupings:
+        return pd.DataFrame(row_influence(fit.solution("influence()"), chosen).T, index[chosen])
     return pd.DataFrame(fit.influence_measures()(batches.part.take(chosen)).T, index[chosen])
 
 

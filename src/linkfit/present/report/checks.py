@@ -161,13 +161,28 @@ def _shape(cases: Cases) -> Check:
 
 
 def _influence(fit: Any) -> Iterator[Check]:
-    if len(distances := fit.influence()["cooks_distance"].dropna()):
+    if fit.model.groupings:  # a row's distance counts its own group's effect too, so 1 is no limit for it
+        yield from _influence_of_groups(fit)
+    elif len(distances := fit.influence()["cooks_distance"].dropna()):
         yield _check(
             "Influence",
             distances.max() > 1,
             f"The largest Cook's distance is {figure(distances.max(), 2)}. One above 1 would sway the estimates.",
             "Check the rows that are labelled in the plot for errors, and fit without them to see what changes.",
         )
+
+
+def _influence_of_groups(fit: Any) -> Iterator[Check]:
+    names = [grouping.name for grouping in fit.model.groupings if not grouping.players]
+    for name in names if fit.problem.data_summary.rows <= SCATTERED else ():
+        if len(distances := fit.influence(by=name)["cooks_distance"].dropna()):
+            largest = figure(distances.max(), 2)
+            yield _check(
+                f"Influence of {name}",
+                distances.max() > 1,
+                f"The largest Cook's distance of a group is {largest}. One above 1 would sway the estimates.",
+                f"Find that group with influence(by={name!r}), and fit without it to see what changes.",
+            )
 
 
 def _leave_one_out(posterior: Any) -> Check:
