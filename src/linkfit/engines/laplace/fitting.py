@@ -38,7 +38,8 @@ from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 from linkfit.terms.markov import Markov
 
-_TOLERANCE = 1e-7  # of Newton's decrement, before a last step that is not evaluated
+_TOLERANCE = 1e-6  # of Newton's decrement, before a last step that is not evaluated
+_AVERAGED = 1e-2  # the decrement down to which the average information steers better than secant updates
 _SMALL_SYSTEM, _SMALL_TOLERANCE = 500, 1e-9  # effects; with few, the steps cost little and converge less sharply
 _FALLBACK_POINTS, _MOST_EFFECTS = 7, 3  # of the quadrature that replaces a Laplace approximation that fails
 _RUNNING_OFF = 1e-10  # the decrement down to which coefficients are followed on their way to infinity
@@ -106,7 +107,7 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
     identifiability.check_unabsorbed(problem, marginal, np.append(marginal.origin, start), marginal.coefficients)
     tolerance = max(_SMALL_TOLERANCE if system.size < _SMALL_SYSTEM else _TOLERANCE, system.noise)
     search = Search(np.ones(len(start), bool), tolerance=tolerance, patient=True)
-    best = approach(profiled, start, search)
+    best = approach(profiled, start, search, _AVERAGED)
     if best.point.information is None or (fit := marginal.solve(best.parameters)) is None:
         return None
     if sums.has_scale and fit.squares < _KEEPS_DIGITS * sums.products[-1, -1]:

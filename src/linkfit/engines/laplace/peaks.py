@@ -16,6 +16,7 @@ from linkfit.terms.penalty import Penalty
 from linkfit.terms.unstructured import Unstructured
 
 _BALANCED = 2.0  # a ratio of precisions below which every stationary point is a peak, so that there is only one
+_SWAMPED = 1.0  # a variance, against that of the least precise level's estimate, which makes their ratio below 2
 _NEGLIGIBLE = 0.03  # a variance, against that of the most precise level's estimate
 _GRID_RATIO = 2.5  # between neighbouring variances
 _GRID_POINTS = 40
@@ -69,6 +70,8 @@ def _scan(
     effects, slopes = mode.effects[places], mode.slopes[places]
     scores = slopes + precisions * effects  # were these effects 0
     variances = _grid(scores, precisions)
+    if sd**2 * precisions.min() > _SWAMPED:  # from here up, the levels are as good as balanced
+        variances = variances[variances * precisions.min() < _SWAMPED * _GRID_RATIO]
     if sd**2 > variances[0]:  # a shallow peak could fall between the grid's points
         variances = np.sort(np.append(variances, sd**2 * _AROUND))
     inflations = 1 + variances[:, None] * precisions
@@ -81,7 +84,8 @@ def _scan(
             curvature.crossed[places][:, coefficients],
             curvature.conditional[coefficients][:, coefficients],
         )
-        values, vectors = np.linalg.eigh(given - np.stack([(remaining * x) @ crossed for x in crossed.T], axis=1))
+        taken = np.stack([crossed.T @ (row[:, None] * crossed) for row in remaining])
+        values, vectors = np.linalg.eigh(given - taken)
         values = np.maximum(values, _SINGULAR * abs(values).max())
         pulls = np.einsum("gij,gi->gj", vectors, (effects - remaining * scores) @ crossed)
         explained += (pulls**2 / values).sum(axis=1)

@@ -24,7 +24,7 @@ Function = Callable[[Array], tuple[float, Array]]
 _SCORED = 2.0  # scoring hands over to secant steps
 CLOSE = 1e-5  # a climb is over
 _NEAR_ENOUGH = 1e-2  # one that has stalled may still be finished with a measured Hessian
-_FINAL, _FINISHED = 1e-10, 1e-7  # what the last steps aim for, and what they must reach
+_FINISHED = 1e-7  # a step with the measured Hessian squares it
 _UNMOVED = 1e-4  # a squared distance, in standard errors, within which the measured information still holds
 _BESIDE_BOUNDARY = 1e-3  # and one within which a boundary is tried
 NO_LOSS = 1e-7  # of log-likelihood
@@ -83,8 +83,8 @@ def positive(information: Array, free: Array) -> Array:
     return information if whole.factorize(free) else whole.reflected(free).matrix
 
 
-def approach(function: Steered, start: Array, search: Search) -> Ascent:
-    """Score until near the maximum, and then take secant steps."""
+def approach(function: Steered, start: Array, search: Search, handover: float = _SCORED) -> Ascent:
+    """Score until the decrement is below `handover`, and then take secant steps."""
 
     def scoring(parameters: Array) -> Point:
         value, gradient = function(parameters)
@@ -93,7 +93,7 @@ def approach(function: Steered, start: Array, search: Search) -> Ascent:
         return Point(value, gradient, Dense(positive(function.steering(parameters, gradient), search.free)))
 
     search = replace(search, iterations=_STEPS)
-    near = newton(scoring, start, replace(search, tolerance=_SCORED, finishes=False))
+    near = newton(scoring, start, replace(search, tolerance=handover, finishes=False))
     if near.point.information is None:
         return near
     return secant_ascent(function, near.parameters, near.point.information.matrix, search, near.point)
@@ -248,7 +248,7 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
             ascent, search = climb(problem, marginal, uphill, search)
             continue
         if not marginal.system.noise:
-            last_steps, point = replace(search, tolerance=_FINAL), Point(value, gradient, None)
+            last_steps, point = replace(search, tolerance=_FINISHED), Point(value, gradient, None)
             ascent = secant_ascent(marginal, parameters, positive(information, free), last_steps, point)
             travelled = ascent.parameters - parameters
             if not (ascent.decrement < _FINISHED and travelled @ information @ travelled < _UNMOVED):
