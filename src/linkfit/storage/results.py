@@ -13,7 +13,7 @@ import numpy as np
 from linkfit.families.base import Family
 from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import Estimate, Findings
-from linkfit.inference.margins.columns import ColumnSummary, unsummarized
+from linkfit.inference.margins.columns import ColumnSummary, summarized_names
 from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.smooth_tests import SmoothTest
 from linkfit.inference.solution import Estimator, Statistics
@@ -116,7 +116,7 @@ def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
     restore = partial(_restore_fit, codec) if issubclass(kind, FitResult) else _restore_posterior
     result = restore(kind, manifest, found, arrays, **codec.restore(manifest, found, arrays))
     if (columns := manifest.column_summaries) is not None:
-        require(list(columns) == unsummarized(model), "its columns' summaries are not those of its formula")
+        require(list(columns) == summarized_names(model), "its columns' summaries are not those of its formula")
         require(all(each.grid or each.levels for each in columns.values()), "a column's summary is empty")
         result.column_summaries = {name: ColumnSummary(**dict(each)) for name, each in columns.items()}
     if arrays.has("variance_shares"):

@@ -112,3 +112,11 @@ def test_the_report_of_a_tariff_has_its_rates_but_no_groups_name():
     page = lf.fit("claims ~ brand + (1 | region)", data, "poisson", exposure="years").presenter().page()
     assert list(page.rates[0].table.index) == ["Base rate", "brand = B1", "brand = B2", "brand = B10"]
     assert [picture.name for picture in page.rate_pictures] == ["relativities", "lift", "gini"]
+
+
+def test_a_stated_reference_keeps_its_place_among_the_levels(tmp_path):
+    formula = "claims ~ C(cut(age, [9, 30, 50]), reference='largest') + C(brand, reference='B10')"
+    fit = lf.load(lf.fit(formula, portfolio(), "poisson", exposure="years").save(tmp_path / "m.lf"))
+    table = fit.relativities()["relativity"]
+    assert list(table.index.get_level_values("level")) == ["", "(9, 30]", "(30, 50]", "(50, inf]", "B1", "B2", "B10"]
+    assert table["age", "(50, inf]"] == table["brand", "B10"] == 1

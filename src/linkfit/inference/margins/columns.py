@@ -14,7 +14,8 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.design.matrix import Column
 from linkfit.families.outcome import require
-from linkfit.formula.evaluation import Evaluator
+from linkfit.formula.evaluation import Evaluator, stated_reference
+from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import name_node
 from linkfit.inference.margins.terms import bare_column, numbers_of
 from linkfit.inference.outcome_intervals import trials_of
@@ -77,8 +78,18 @@ def unsummarized(model: Model) -> list[str]:
     return [name for name in dict.fromkeys(columns) if name not in factors]
 
 
+def summarized_names(model: Model) -> list[str]:
+    """Those columns, and each factor with a stated reference, whose levels the model has in another order."""
+    moved = (
+        name
+        for name, node in model.spec.variables.items()
+        if node.calls(*CATEGORICAL) and stated_reference(node) is not None
+    )
+    return [*unsummarized(model), *moved]
+
+
 def summarize_columns(model: Model, parts: Partitions[Rows]) -> dict[str, ColumnSummary]:
-    names = unsummarized(model)
+    names = summarized_names(model)
     if not names:
         return {}
     weight, *tallies = parts.reduce(partial(_tallies, model, names), lambda a, b: list(map(add, a, b)))
@@ -97,6 +108,10 @@ def _tallies(model: Model, names: Sequence[str], rows: Rows) -> list[Any]:
     crossed = {bare_column(child) for node in nodes for child in node.children}
 
     def tally(name: str) -> _Tally:
+        if isinstance(model.shapes.get(name), tuple):
+            factor = rows.variables[name]
+            assert isinstance(factor, Factor)
+            return _Tally(levels=tuple(factor.levels))
         column = rows.table.factor(name) if name in crossed else rows.table[name]
         if not rows.count:
             return _Tally()

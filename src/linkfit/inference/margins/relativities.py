@@ -12,6 +12,7 @@ import pandas as pd
 import scipy
 
 from linkfit.data.columns import Factor
+from linkfit.data.labels import in_display_order, positions_of
 from linkfit.data.partitions import Partitions
 from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import Findings
@@ -99,14 +100,26 @@ def _rating_axes(model: Model, columns: Mapping[str, ColumnSummary], at: Mapping
         sources = set(node.names())
         is_alone = all(terms.variables[name] == [variable] and name in columns and name not in at for name in sources)
         if isinstance(model.shapes[variable], tuple) and is_alone:
-            axes[min(sources) if node.calls("cut") and len(sources) == 1 else variable] = factor_axis(model, variable)
-    return axes
+            is_banded = len(sources) == 1 and any(part.calls("cut") for part in node.walk())
+            axes[min(sources) if is_banded else variable] = factor_axis(model, variable)
+    return {name: _in_own_order(axis, columns) for name, axis in axes.items()}
+
+
+def _in_own_order(axis: Axis, columns: Mapping[str, ColumnSummary]) -> Axis:
+    """With a stated reference in its place among the other levels, as the bands of a tariff are read."""
+    if axis.factor is None or axis.factor not in columns:
+        return axis
+    order = in_display_order([None, *columns[axis.factor].levels])[1:]  # which keeps its first level first
+    places = dict(zip(axis.values, positions_of(axis.values, order), strict=True))
+    return axis._replace(values=sorted(axis.values, key=lambda level: places[level] or 0))
 
 
 def _base(model: Model, columns: Mapping[str, ColumnSummary], axis: Axis) -> int:
     """A factor's reference, the 0 of 0 and 1, or the value that is nearest to a number's mean."""
-    summary = None if axis.factor else columns[str(axis.column)]
-    if summary is None or summary.levels or summary.is_binary:
+    if isinstance(levels := model.shapes.get(axis.factor or ""), tuple):
+        return list(axis.values).index(levels[0])
+    summary = columns[str(axis.column)]
+    if summary.levels or summary.is_binary:
         return 0
     return int(abs(_as_numbers(axis) - summary.mean).argmin())
 
