@@ -24,6 +24,7 @@ from linkfit.present.panels import Intervals
 from linkfit.present.wording import Interval, figure
 
 MOST_STUDIES = 300  # a plot of more has no columns of text
+_LONGEST_NAME = 72  # characters
 _BLANK = ForestRow("blank")
 
 
@@ -133,7 +134,7 @@ class _Table:
 
     def _study_rows(self, chosen: Array) -> Iterator[ForestRow]:
         for i in np.flatnonzero(chosen).tolist():
-            row = self._row("study", shown(self.studies.names[i]), [i], self._raw[i])
+            row = self._row("study", shown(self.studies.names[i], _LONGEST_NAME), [i], self._raw[i])
             is_fitted = self._fitted is not None and not np.isnan(self._fitted[i]).any()
             yield row._replace(fitted=Interval(*self._fitted[i])) if is_fitted else row  # type: ignore[index]
 

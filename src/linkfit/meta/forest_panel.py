@@ -96,6 +96,11 @@ class Forest(Panel):
         ax.set(xlim=self.limits or self._limits(), ylim=(len(self._table) - 0.2, -0.7), yticks=[])
         if self.log:
             plain_logarithms(ax.xaxis)
+            low, high = ax.get_xlim()
+            ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
+            if sum(_width(f"{tick:g}", _FONT, False) + _GAP for tick in ticks) > 1.2 * self.plot_width:
+                is_power = np.isclose(np.log10(ticks), np.log10(ticks).round())
+                ax.set_xticks(np.compress(is_power, ticks) if is_power.sum() > 1 else ticks[::2])
         else:
             ax.locator_params("x", nbins=5)
         ax.spines["left"].set_visible(False)
@@ -152,11 +157,11 @@ def _is_bold(row: ForestRow) -> bool:
 
 
 def _width(text: str, size: float, bold: bool) -> float:
-    """In points, with a little to spare for another font's shapes."""
+    """In points, with a little to spare, since letters are rounded to whole pixels."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a missing glyph, which drawing tells of
         font = FontProperties(size=size, weight="bold" if bold else "normal")
-        return 1.02 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] if text else 0.0
+        return 1.05 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] if text else 0.0
 
 
 def _beside(ax: Axes, points: float) -> Transform:

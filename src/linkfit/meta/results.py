@@ -220,6 +220,13 @@ class MetaFitResult(MetaResult, SynthesisFit):
         lower, upper = np.sqrt(self.heterogeneity(level)[["tau2_lower", "tau2_upper"]])
         return super().varcomp_intervals(level, "wald").assign(lower=lower, upper=upper)
 
+    def spread_method(self, level: float = USUAL_LEVEL) -> str:
+        """The method of the spreads' intervals in summaries, reports and plots."""
+        is_kept = level == USUAL_LEVEL and self.has_table("heterogeneity")
+        if self.review.plan.is_classical and (is_kept or self.rows is not None):
+            return "profile"
+        return super().spread_method(level)
+
     def _tau2_interval(self, q: float, level: float) -> tuple[float, float, float]:
         plan, model = self.review.plan, self.approximation
         if plan.is_classical:

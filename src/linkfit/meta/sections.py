@@ -65,7 +65,8 @@ def summarize(
         shown = ~np.isin(result.coef.index, hidden)
         estimates = [summaries.coefficient_section(result, shown, [])]
         if result.model.groupings and not plan.is_common:
-            estimates.append(Section("Spread between studies", as_text(result.spread_intervals())))
+            note = [summaries.spread_note(result)] * (result.spread_method() != "profile")
+            estimates.append(Section("Spread between studies", as_text(result.spread_intervals()), note))
         measures = summaries.measures(result)[-1:] if math.isfinite(result.loglik) else []
         closing = [Section(lines=[*measures, *lines, *result.remarks])]
     else:

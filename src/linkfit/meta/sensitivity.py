@@ -40,6 +40,8 @@ def _refitted(studies: Studies, plan: AnalysisPlan) -> Any:
 class Reanalyses(MetaResult):
     """The methods of a meta-analysis that analyse its studies again."""
 
+    unsaved = ("leave_one_out",)
+
     def subgroups(self, level: float = 0.95) -> pd.DataFrame:
         """Each level of `subgroup=` analysed alone: `estimate`, `se`, `lower`, `upper`, `sd_effect` and `studies`.
 
@@ -89,6 +91,9 @@ class Reanalyses(MetaResult):
     def leave_one_out(self, level: float = 0.95) -> pd.DataFrame:
         """By study, the mean effect of all the others: `estimate`, `se`, `lower`, `upper` and `tau2`."""
         self._check_unmoderated("leave_one_out()", "Fit again without a study, and compare the coefficients.")
+        return self._table("leave_one_out", level, self._leave_one_out)
+
+    def _leave_one_out(self, level: float) -> pd.DataFrame:
         studies, plan = self.require_studies("leave_one_out()"), self.review.plan
         if self.review.count < 2:
             raise FitError("leave_one_out() needs at least two studies.")

@@ -87,6 +87,8 @@ class Synthesis(Result):
     marginal_effects = means = pairs = ratios = nonlinearity = _only_for_regressions
     relativities = actual_expected = gini = _only_for_regressions
 
+    r_squared = icc = property(_only_for_regressions)  # type: ignore[assignment]
+
     def log_score(self, data: Any) -> float:
         """Not for a meta-analysis."""
         raise FitError(
@@ -120,8 +122,7 @@ class SynthesisFit(Synthesis, FitResult):
 
     def spread_intervals(self, level: float = USUAL_LEVEL) -> pd.DataFrame:
         """`varcomp` as `estimate`, with the limits `lower` and `upper` that the summary shows."""
-        method = "profile" if self.has_table("spreads") else "wald"
-        return self._table("spreads", level, lambda level: self.varcomp_intervals(level, method).drop(columns="se"))
+        return self.varcomp_intervals(level, self.spread_method(level)).drop(columns="se")
 
 
 class SynthesisPosterior(Synthesis, PosteriorResult):
