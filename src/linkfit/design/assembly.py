@@ -11,6 +11,7 @@ from linkfit.design.products import Product, Side
 from linkfit.linalg.information import Bordered, Dense, Information, Sparse
 from linkfit.numerics.types import AnyMatrix, Array
 
+_DENSE_BORDER_COLUMNS, _DENSE_BORDER_NUMBERS = 128, 2_000_000
 _DENSE_UP_TO = 2_000  # coefficients; up to here aliasing follows the formula's order, as in R
 _DENSE_SIGNED_LEVELS = 300
 _WORTH_ELIMINATING = 150  # levels
@@ -74,8 +75,33 @@ def sparse_from(blocks: Sequence[Block], shape: tuple[int, int]) -> AnyMatrix:
     return matrix
 
 
-def border_from(blocks: Sequence[Block], shape: tuple[int, int]) -> AnyMatrix:
-    return (dense_from if shape[1] <= 128 or shape[0] * shape[1] <= 2_000_000 else sparse_from)(blocks, shape)
+class BorderedBlocks:
+    """Sorts blocks into the B and C of [[A, B], [B', C]]. Each counts its rows and columns within its own part."""
+
+    def __init__(self, leading: int, rest: int):
+        self.shape = (leading, rest)
+        self._border: list[Block] = []
+        self._rest: list[Block] = []
+
+    def add(self, block: Block, rows_lead: bool, columns_lead: bool) -> None:
+        """A block's share of H, where the symmetric matrix is H + H'. The caller keeps A, whose form is its own."""
+        if columns_lead:
+            self._border.append(block.transposed())
+        else:
+            (self._border if rows_lead else self._rest).append(block)
+
+    @property
+    def rest_entries(self) -> int:
+        return sum(block.values.size for block in self._rest)
+
+    def border(self, sparse: bool = False) -> AnyMatrix:
+        """Dense if it is narrow or small, unless it must be `sparse`."""
+        is_dense = self.shape[1] <= _DENSE_BORDER_COLUMNS or self.shape[0] * self.shape[1] <= _DENSE_BORDER_NUMBERS
+        return (dense_from if is_dense and not sparse else sparse_from)(self._border, self.shape)
+
+    def rest(self, sparse: bool = False) -> AnyMatrix:
+        half = (sparse_from if sparse else dense_from)(self._rest, (self.shape[1],) * 2)
+        return half + half.T
 
 
 def grid(rows: Array, columns: Array) -> tuple[Any, Any]:
@@ -137,18 +163,12 @@ class Assembler:
         place[first], place[second] = np.arange(len(first)), np.arange(len(second))
         rank = {(side.predictor, id(side.part)): a for a, side in enumerate(self.leading)}
         leading = np.zeros((len(rank), len(rank), self.leading[0].part.size))
-        border: list[Block] = []
-        rest: list[Block] = []
+        parts = BorderedBlocks(len(first), len(second))
         for product, value in zip(products, values, strict=True):
             a, b = (rank.get((side.predictor, id(side.part))) for side in (product.left, product.right))
             if a is not None and b is not None:
                 leading[a, b] = leading[b, a] = value
                 continue
             rows, columns = (place[coordinates(side, self.starts)] for side in (product.left, product.right))
-            block = block_of(product, value, rows, columns)
-            if b is not None:  # another factor of the same size happened to be listed first
-                block = block.transposed()
-            (rest if a is None and b is None else border).append(block)
-        shape = (len(first), len(second))
-        half = dense_from(rest, (len(second),) * 2)
-        return Bordered(leading, border_from(border, shape), half + half.T, first, second)
+            parts.add(block_of(product, value, rows, columns), a is not None, b is not None)
+        return Bordered(leading, parts.border(), parts.rest(), first, second)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.design.assembly import Block, block_of, border_from, coordinates, dense_from, is_huge
+from linkfit.design.assembly import BorderedBlocks, block_of, coordinates, is_huge
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Matrix, Slot
 from linkfit.design.products import Product
@@ -93,18 +93,12 @@ class CrossedAssembler:
                 weight.take(incidence.order, out=stack[:, a, b], mode="wrap")  # the default mode copies twice
                 if a != b:
                     stack[:, b, a] = stack[:, a, b]
-        border: list[Block] = []
-        rest: list[Block] = []
+        parts = BorderedBlocks(placement.levels.size, len(placement.rest))
         for product, value in zip(products, values, strict=True):
             sides = (product.left, product.right)
             block = block_of(product, value, *(self._place[coordinates(side, self.starts)] for side in sides))
-            if self.is_coded(*product.right):
-                border.append(block.transposed())
-            else:
-                (border if self.is_coded(*product.left) else rest).append(block)
-        half = dense_from(rest, (len(placement.rest),) * 2)
-        shape = (placement.levels.size, len(placement.rest))
-        return Crossed(placement, ((incidence, stack),), border_from(border, shape), half + half.T)
+            parts.add(block, self.is_coded(*product.left), self.is_coded(*product.right))
+        return Crossed(placement, ((incidence, stack),), parts.border(), parts.rest())
 
 
 def _is_plain(slot: Slot) -> bool:

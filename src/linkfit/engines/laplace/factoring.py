@@ -21,7 +21,7 @@ import numpy as np
 import scipy
 
 from linkfit import limits
-from linkfit.design.assembly import Block, border_from, dense_from, grid, sparse_from
+from linkfit.design.assembly import Block, BorderedBlocks, grid
 from linkfit.design.products import Cells
 from linkfit.linalg import blocks
 from linkfit.linalg.factorizations import Determinant, Elimination
@@ -231,20 +231,16 @@ class Eliminated(Factoring):
 
     def factorize(self, values: Values) -> Elimination | None:
         size, leader = self.size - self._edge, self._leader
-        border: list[Block] = []
-        rest = [Block(np.arange(size), np.arange(size), 0.5 * values.diagonal[self._edge :])] if size else []
+        parts = BorderedBlocks(self._edge, size)
+        if size:
+            parts.add(Block(np.arange(size), np.arange(size), 0.5 * values.diagonal[self._edge :]), False, False)
         for c, (first, second, _) in enumerate(self.meetings):
-            if second == leader != first:
-                border += [block.transposed() for block in self._blocks(c, values.stacks[c])]
-            elif second != leader:
-                (border if first == leader else rest).extend(self._blocks(c, values.stacks[c]))
+            for block in () if first == second == leader else self._blocks(c, values.stacks[c]):
+                parts.add(block, first == leader, second == leader)
         leading = np.zeros((1, 1, 0)) if leader is None else self.diagonal_blocks(values, leader)
         later = [self.shapes[f] for f in self.order[1 : self.stages]]
-        is_sparse = bool(later) or (size > _SPARSE_FROM and sum(block.values.size for block in rest) < size**2 / 16)
-        half = (sparse_from if is_sparse else dense_from)(rest, (size, size))
-        return Elimination.of(
-            leading, (sparse_from if later else border_from)(border, (self._edge, size)), half + half.T, later
-        )
+        is_sparse = bool(later) or (size > _SPARSE_FROM and parts.rest_entries < size**2 / 16)
+        return Elimination.of(leading, parts.border(bool(later)), parts.rest(is_sparse), later)
 
     def inverse(self, factor: Determinant, c: int) -> Array:
         assert isinstance(factor, Elimination)

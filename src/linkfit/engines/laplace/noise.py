@@ -24,13 +24,14 @@ def without_noise(
     family, constants = problem.family, problem.parameter_table.constants
     if mode is None or not mode.precisions or family.discrete or not len(constants) or not free[constants[0]]:
         return at, free
-    if not (ratio := mode.signal_to_noise) > _SUSPICIOUS:
-        return at, free
     is_spread, power = np.arange(len(at)) == constants[0], -0.5 if family.constants[0].kind == "scale" else 1.0
-    before, trial = (
-        at + is_spread * power * math.log(target / ratio) for target in (min(ratio, _RELIABLE), _NOISELESS)
-    )
-    gain = function(trial)[0] - function(before)[0]
-    return (
-        (trial, free & ~is_spread) if -_NO_LOSS < gain < _LEVELLED + len(mode.u) / min(ratio, _RELIABLE) else (at, free)
-    )
+    # The mode may be from an earlier step of the search.
+    ratio = mode.signal_to_noise * math.exp((at[constants[0]] - mode.fixed[-len(constants)]) / power)
+    if not ratio > _SUSPICIOUS:
+        return at, free
+    judged = min(ratio, _RELIABLE)
+    before, trial = (at + is_spread * power * math.log(target / ratio) for target in (judged, _NOISELESS))
+    # The series has yet to take up the variance that is removed, which costs a little until it does.
+    gain, levels = function(trial)[0] - function(before)[0], len(mode.u)
+    is_level = -_NO_LOSS - levels / judged**2 < gain < _LEVELLED + levels / judged
+    return (trial, free & ~is_spread) if is_level else (at, free)
