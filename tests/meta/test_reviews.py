@@ -142,6 +142,24 @@ def test_effects_that_agree_exactly_do_not_get_an_error_of_0():
     assert fit.se["mean_effect"] == pytest.approx(0.1)
 
 
+def test_three_levels_take_an_error_that_stands_for_0(pool):
+    effects = pool(method="dl").studies().assign(g=np.arange(13) % 4)
+    small, tiny = (
+        lf.meta_analysis(
+            effects.assign(raw_se=[se, *effects["raw_se"][1:]]), estimate="raw", se="raw_se", cluster="g", method="reml"
+        )
+        for se in (2e-3, 1e-9)
+    )
+    assert_allclose(tiny.tidy().iloc[0, :2], small.tidy().iloc[0, :2], rtol=1e-4)
+
+
+def test_a_common_effect_has_no_interval_for_the_spread_that_it_assumes_away(pool):
+    common = pool(method="common")
+    assert common.varcomp_intervals().iloc[0].isna().tolist() == [False, True, True, True]
+    with pytest.raises(lf.FitError, match="differ in a spread"):
+        lf.anova(common, pool(method="reml"))
+
+
 def test_trim_and_fill_keeps_the_method_and_the_test(pool):
     refit = pool(method="dl", measure="RR").trim_and_fill()
     same = lf.meta_analysis(refit.studies(), estimate="raw", se="raw_se", method="dl")

@@ -148,7 +148,13 @@ def _nested_wald_test(small: Solution, large: Solution) -> Test:
             "These fits differ in the family's own parameters, which only their likelihoods can test, and a sandwich "
             "does not rest on those. Fit both with one family, or both without cov=, cluster= and sampling_weights=."
         )
-    return wald_test(large.estimate, *restrictions(small.problem, large.problem))
+    weights, constants = restrictions(small.problem, large.problem)
+    if not len(constants):
+        raise FitError(
+            "These fits have the same coefficients, and differ in a spread, which only their likelihoods can test. "
+            "For a meta-analysis, see heterogeneity(), or fit both with test='z'."
+        )
+    return wald_test(large.estimate, weights, constants)
 
 
 def _like_with_like(small: Solution, large: Solution) -> tuple[Solution, Solution]:

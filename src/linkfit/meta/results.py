@@ -217,6 +217,8 @@ class MetaFitResult(MetaResult, SynthesisFit):
         """`varcomp` with `se`, `lower` and `upper`. In the normal model of independent studies, the profile is Q's."""
         if method != "profile" or not self.review.plan.is_classical:
             return super().varcomp_intervals(level, method)
+        if self.review.plan.is_common:  # the spread was not estimated
+            return super().varcomp_intervals(level, "wald")
         lower, upper = np.sqrt(self.heterogeneity(level)[["tau2_lower", "tau2_upper"]])
         return super().varcomp_intervals(level, "wald").assign(lower=lower, upper=upper)
 

@@ -30,6 +30,7 @@ from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.types import Array
 
 _OTHERS = Node("chain", ("-",), (name_node("total"), name_node("events")), "total - events")
+_SMALLEST_VARIANCE = 1e-6  # as a share of the median
 _ESTIMATES = ("estimate", "precision")
 # For the parts of an arm, or for None in the normal model: the columns that hold them, the outcome, family and roles.
 _LIKELIHOODS: dict[Any, tuple[tuple[str, ...], Node, type, Roles]] = {
@@ -69,6 +70,11 @@ def outcome_columns(counts: tuple[str, ...] | None, first: Array, second: Array)
     return dict(zip(_LIKELIHOODS[counts][0], (first, second if counts else 1 / second), strict=True))
 
 
+def floored(variances: Array) -> Array:
+    """For the multilevel engine, which would lose its digits to an error that was made tiny to stand for 0."""
+    return np.maximum(variances, _SMALLEST_VARIANCE * np.median(variances))
+
+
 def as_table(columns: Mapping[str, Any], index: pd.Index) -> Table:
     return Table({name: pd.Series(values, index, name=name) for name, values in columns.items()}, index)
 
@@ -101,7 +107,8 @@ def review_problem(studies: Studies, plan: AnalysisPlan, omitted: Omissions) -> 
     if plan.is_exact and arms is not None:
         columns = outcome_columns(plan.measure.parts, arms[:, 0].ravel(), arms[:, 1].ravel())
     else:
-        columns = outcome_columns(None, studies.effects, studies.variances)
+        variances = studies.variances if plan.is_classical else floored(studies.variances)
+        columns = outcome_columns(None, studies.effects, variances)
     sides = np.repeat([-0.5, 0.5], len(studies)) if plan.is_bivariate else np.ones(len(studies))
     columns |= {"mean_effect": sides, "effect": sides}
     if plan.is_bivariate:

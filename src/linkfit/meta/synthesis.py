@@ -87,7 +87,7 @@ class Synthesis(Result):
     marginal_effects = means = pairs = ratios = nonlinearity = _only_for_regressions
     relativities = actual_expected = gini = _only_for_regressions
 
-    r_squared = icc = property(_only_for_regressions)  # type: ignore[assignment]
+    r_squared = icc = property(_only_for_regressions)
 
     def log_score(self, data: Any) -> float:
         """Not for a meta-analysis."""
@@ -119,6 +119,12 @@ class SynthesisFit(Synthesis, FitResult):
                 "if they differ: see the interval of each spread, or use method='bayes', which allows for its doubt.",
                 BoundaryWarning,
             )
+
+    def overdispersion(self, *arguments: Any, **options: Any) -> Any:
+        """For an exact model. The normal model's counterpart is `heterogeneity`."""
+        if not self.review.plan.is_exact:
+            raise FitError("Whether studies vary more than their errors allow is what heterogeneity() tests.")
+        return super().overdispersion(*arguments, **options)
 
     def spread_intervals(self, level: float = USUAL_LEVEL) -> pd.DataFrame:
         """`varcomp` as `estimate`, with the limits `lower` and `upper` that the summary shows."""

@@ -26,7 +26,7 @@ from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.network.arms import arm_values, check_connected, chosen_arms, incidence, treatment_codes, zero_cells
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.priors import LOG_RATIO, Scale, completed, scale_of_effects
-from linkfit.meta.specification import as_problem, as_table, assemble, outcome_columns, varying
+from linkfit.meta.specification import as_problem, as_table, assemble, floored, outcome_columns, varying
 from linkfit.meta.studies import distinct_names
 from linkfit.meta.synthesis import Review, solved
 from linkfit.model.priors import Normal
@@ -110,7 +110,8 @@ def _problem(arms: pd.DataFrame, review: Review, omitted: Omissions, split: tupl
     if plan.is_exact:
         columns: dict[str, Any] = outcome_columns(plan.measure.parts, *arms[list(plan.measure.parts)].to_numpy().T)
     else:
-        columns = outcome_columns(None, *arm_values(arms, plan.measure))
+        values, variances = arm_values(arms, plan.measure)
+        columns = outcome_columns(None, values, floored(variances))
     effects = effect_columns(arms, treatments)
     columns |= dict(zip(map(effect_name, treatments[1:]), effects[1:], strict=True))
     if plan.method == "bayes":
