@@ -35,7 +35,7 @@ def axis_of(measure: Measure) -> dict[str, Any]:
 
 
 def axis_title(measure: Measure) -> str:
-    return measure.noun.capitalize() + ", treated against control" * (measure.arms == 2)
+    return measure.noun.capitalize() + ", treated against control" * (measure.arms == 2 and measure.name != "SMD")
 
 
 def raw_intervals(studies: Studies, level: float) -> pd.DataFrame:

@@ -138,15 +138,17 @@ class Forest(Panel):
                     ax.text(side, y, text, transform=_beside(ax, end), ha="right", **style, **LITERAL)
 
     def _limits(self) -> tuple[float, float]:
-        """Room for every estimate and the reference, and for the intervals that are not far longer than most."""
+        """Room for every estimate, the reference and the last total, and for intervals not far longer than most."""
         drawn = [each for row in self.rows for each in (row.interval, row.fitted) if each is not None]
+        totals = [row.interval for row in self.rows if row.kind == "total" and row.interval is not None]
+        needed = [*(totals[-1] if totals else ()), *([] if self.reference is None else [self.reference])]
         with np.errstate(divide="ignore"):
             values = np.log(drawn) if self.log else np.array(drawn)
-            reference = [] if self.reference is None else [np.log(self.reference) if self.log else self.reference]
+            marks = [mark for mark in (np.log(needed) if self.log else needed) if np.isfinite(mark)]
         estimates, lower, upper = values[np.isfinite(values).all(axis=1)].T
         reach = 0.5 * _WIDEST * np.median(upper - lower)
-        low = min([max(lower.min(), estimates.min() - reach), *reference])
-        high = max([min(upper.max(), estimates.max() + reach), *reference])
+        low = min([max(lower.min(), estimates.min() - reach), *marks])
+        high = max([min(upper.max(), estimates.max() + reach), *marks])
         limits = np.array([low, high]) + 0.04 * (high - low) * np.array([-1, 1])
         low, high = np.exp(limits) if self.log else limits
         return low, high

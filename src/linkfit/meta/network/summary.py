@@ -54,4 +54,4 @@ def reading(result: Any) -> Iterator[str]:
 def small_sample(result: Any) -> list[Remark]:
     """A sentence if too few contrasts are left over to estimate the spread."""
     spare = result.nobs - result.review.count - len(result.treatments) + 1
-    return too_few_for_z(result, spare, "spare contrasts", "method='bayes'")
+    return too_few_for_z(result, spare, "degrees of freedom between studies", "method='bayes'")
