@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from linkfit.data.labels import Label
-from linkfit.design.design import Batch
-from linkfit.design.matrix import Matrix
+from linkfit.design.design import Batch, Design
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.matrix import Matrix, Piece
 from linkfit.inference.single_level import SingleLevel
 from linkfit.model.data_summary import Levels
-from linkfit.model.likelihood import Likelihood
+from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
-from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_NUMBERS = 8_000_000  # totals up to this many are held dense, however few of them are not 0
+_DENSE_COLUMNS = 300
 _BLOCK_NUMBERS = 4_000_000  # of the design, copied at a time where the totals are sparse
 
 
@@ -76,7 +77,7 @@ def _totals_of_rows(
         codes, keys = pd.factorize(keys[codes] * len(other.levels) + other.codes)
     entries = rows.count * sum(matrix.panel.size + len(matrix.slots) for matrix in batch.design.matrices)
     total: Callable[..., AnyMatrix] = _sparse_totals
-    if len(keys) * batch.design.size <= max(_DENSE_NUMBERS, 2 * entries):
+    if batch.design.size <= _DENSE_COLUMNS and len(keys) * batch.design.size <= max(_DENSE_NUMBERS, 2 * entries):
         total = _dense_totals
     return ClusterTotals(keys, total(likelihood, batch.independent(parameters), parameters, codes, len(keys)))
 
@@ -88,24 +89,20 @@ def _membership(values: Array, codes: Array, clusters: int) -> AnyMatrix:
 
 
 def _dense_totals(likelihood: Likelihood, batch: Batch, parameters: Array, codes: Array, clusters: int) -> Array:
-    design, totals = batch.design, np.zeros((batch.design.size, clusters))
-    for j, scores in zip(likelihood.inferred, batch.sums(likelihood.scores_by_row(), parameters).rows, strict=True):
-        _add_totals(totals[design.starts[j] : design.starts[j + 1]], design.matrices[j], scores, codes)
-    return totals.T
+    """With the clusters' indicators as one more predictor's columns, the totals are a block of cross-products."""
+    design, indicators = batch.design, Piece(1.0, codes.astype(np.int32, copy=False), clusters, factor="clusters")
+    wider = Design([*design.matrices, Matrix(design.rows, [indicators])], [*design.offsets, 0.0])
+    products = wider.sums(_crossing_kernel(likelihood), np.pad(parameters, (0, clusters)), batch.data).matrix
+    return (products @ np.eye(wider.size, design.size))[design.size :]
 
 
-def _add_totals(totals: Array, matrix: Matrix, scores: Array, codes: Array) -> None:
-    """To (columns, clusters), add each column's total of the scores. The columns are read where they lie."""
-    clusters, members = totals.shape[1], _membership(scores, codes, totals.shape[1])
+@lru_cache(maxsize=64)
+def _crossing_kernel(likelihood: Likelihood) -> Kernel:
+    def outputs(row: Row) -> Outputs:
+        scores = likelihood.slopes(row, likelihood.value(row), likelihood.inferred)
+        return Outputs(matrix={(j, len(row.eta)): score for j, score in scores.items()})
 
-    def add(place: int) -> None:
-        column = matrix.panel.columns[place]
-        totals[matrix.panel.positions[place]] = members @ (column if np.ndim(column) else np.full(len(codes), column))
-
-    in_parallel(add, range(matrix.panel.size))
-    for slot in matrix.slots:
-        cells = np.bincount(slot.codes.astype(np.int64) * clusters + codes, scores * slot.values, slot.size * clusters)
-        totals[slot.start : slot.start + slot.size] += cells.reshape(slot.size, clusters)
+    return likelihood.trace(outputs, predictors=1)
 
 
 def _sparse_totals(likelihood: Likelihood, batch: Batch, parameters: Array, codes: Array, clusters: int) -> AnyMatrix:
