@@ -19,14 +19,13 @@ from linkfit.errors import DataError, FitError, LinkfitError, LinkfitWarning, li
 from linkfit.inference.each import estimate_together, stable_order, suits_lockstep
 from linkfit.inference.methods import choose_estimator
 from linkfit.inference.solution import Method
-from linkfit.inference.wald import wald_table
+from linkfit.inference.wald import exponentiated, wald_table
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 from linkfit.numerics.threads import using_threads
 from linkfit.numerics.types import Array
 from linkfit.progress import progress
-from linkfit.results.fit import exponentiated
 from linkfit.results.fitting import SomeFit, solve
 
 _TOGETHER_FROM = 200  # levels; fewer take less time one by one than loading the compiled pass does
