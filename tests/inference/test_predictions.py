@@ -1,5 +1,7 @@
 """Predictions and effects: their errors beside group effects, and the rows that have none."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import linkfit as lf
+from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE
 from linkfit.engines.separation import Separation
 from linkfit.inference import prediction
 from linkfit.numerics.threads import thread_count
@@ -16,6 +19,12 @@ Z = 1.959963984540054
 
 def errors(table):
     return (table["upper"] - table["estimate"]) / Z
+
+
+def with_z(fit):
+    """The fit with normal intervals, from which `errors` can be read."""
+    fit.findings = replace(fit.findings, covariance=replace(fit.findings.covariance, df=LARGE_SAMPLE))
+    return fit
 
 
 def reloaded(result, folder):
@@ -40,16 +49,25 @@ def test_conditional_errors_are_those_of_the_mixed_model_equations(factors, tmp_
     inverse = np.linalg.inv(fitted.T @ fitted / fit.aux["sigma"] ** 2 + np.diag(np.arange(fitted.shape[1]) > 0))
     expected = np.sqrt((design(both) @ inverse * design(both)).sum(axis=1))
     found = fit.predict(both, interval="confidence")
-    assert_allclose(errors(found), expected, rtol=1e-5)
     assert_allclose(reloaded(fit, tmp_path).predict(both, interval="confidence"), found, rtol=1e-11)
     assert fit.check(100).loc["dispersion", "pvalue"] > 0.05
+    assert_allclose(errors(with_z(fit).predict(both, interval="confidence")), expected, rtol=1e-5)
+
+
+def test_a_well_measured_groups_mean_is_not_held_to_the_few_degrees_of_freedom_between_groups():
+    rng, group = np.random.default_rng(0), np.arange(300) % 3
+    fit = lf.fit("y ~ (1 | g)", {"g": group, "y": 2.0 * group + rng.normal(size=300)})
+    assert fit.df["Intercept"] == pytest.approx(2, rel=1e-3)
+    assert errors(fit.predict({"g": [0]}, interval="confidence")).item() == pytest.approx(
+        fit.aux["sigma"] / 10, rel=0.01
+    )
 
 
 def test_a_groups_own_slope_has_the_error_of_a_difference_of_its_predictions():
     rng, group = np.random.default_rng(1), np.repeat(np.arange(12), np.arange(1, 13) * 10)
     data = pd.DataFrame({"a": group, "x": rng.normal(size=len(group))})
     data["y"] = rng.normal(size=12)[group] + data["x"] * rng.normal(1, 1, 12)[group] + rng.normal(size=len(group))
-    fit = lf.fit("y ~ x + (1 + x | a)", data)
+    fit = with_z(lf.fit("y ~ x + (1 + x | a)", data))
     low, middle, high = (
         errors(fit.predict({"a": range(12), "x": [x] * 12}, interval="confidence")) for x in (-1, 0, 1)
     )

@@ -49,7 +49,16 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) ->
         return df.value if df.unmeasured is None else df.each(gradients[:, : len(estimate.parameters)].T)
     if isinstance(estimate, AbsorbedEstimate):
         return df.each((gradients if groups == "conditional" else gradients[:, : len(estimate.parameters)]).T)
-    return np.concatenate([df.each(np.nan_to_num(block).T) for block in _in_parameters(estimate, groups, gradients)])
+    blocks = (np.nan_to_num(block).T for block in _in_parameters(estimate, groups, gradients))
+    found, fixed = np.hstack([[df.each(b), np.einsum("ij,ij->j", b, estimate.covariance.times(b))] for b in blocks])
+    if groups != "conditional" or not estimate.joint:
+        return found
+    # Welch and Satterthwaite's rule, for the sum of what the parameters and the groups' own effects contribute.
+    by_effects = gradients[:, len(estimate.parameters) :]
+    own = estimate.joint.between(by_effects, by_effects)
+    with np.errstate(all="ignore"):
+        combined = (fixed + own) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + own**2 / df.value)
+    return np.where(own > 0, combined, found)
 
 
 def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Iterator[Array]:
