@@ -107,6 +107,12 @@ def test_a_saved_review_has_its_summary_without_its_rows_and_its_tables_with_the
             getattr(bare, name)()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_review_of_one_study_is_saved_without_a_warning(tmp_path):
+    fit = lf.meta_analysis({"effect": [0.3], "se": [0.1]}, estimate="effect", se="se", method="common")
+    assert lf.load(fit.save(tmp_path / "one.lf")).summary() == fit.summary()
+
+
 def test_a_report_speaks_of_studies_and_every_plot_can_be_drawn(result):
     page = result.presenter().page()
     told = " ".join([*page.story.sentences, *(f"{check.finding} {check.advice}" for check in page.checks)])

@@ -89,6 +89,11 @@ class Synthesis(Result):
 
     r_squared = icc = property(_only_for_regressions)
 
+    @property
+    def has_variance_shares(self) -> bool:
+        """Never: I² takes the place of R² and ICC."""
+        return False
+
     def log_score(self, data: Any) -> float:
         """Not for a meta-analysis."""
         raise FitError(
