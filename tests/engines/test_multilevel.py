@@ -13,7 +13,7 @@ GAUSSIAN, POISSON = CASES["gaussian-identity"], CASES["poisson-log"]
 
 
 @pytest.mark.parametrize("case", EVERY_LIKELIHOOD, ids=str)
-@pytest.mark.filterwarnings("ignore:.*perfectly correlated")  # as the multinomial's effects truly are
+@pytest.mark.filterwarnings("ignore:.*cor.* is 1")  # as the multinomial's effects truly are
 def test_every_family_recovers_its_slope_and_spread(case):
     fit = case.fit(case.simulate(1500, group_sd=0.5, groups=60), "x + f + (1 | g)")
     assert abs(fit.coef[case.slope_name] - case.slope) < 3 * fit.se[case.slope_name]

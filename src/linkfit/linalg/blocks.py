@@ -11,11 +11,16 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 
 def multiply(left: Array, right: Array) -> Array:
+    """Each matrix of one stack times its own in another."""
+    if len(right) == 1:
+        return left * right
     return np.einsum("ab...,bc...->ac...", left, right)
 
 
 def apply(stack: Array, vectors: Array) -> Array:
     """Each matrix times its own vector (or matrix): `vectors` has the shape (columns, count, ...)."""
+    if len(vectors) == 1 and vectors.ndim <= 3:
+        return (stack[:, 0] if vectors.ndim == 2 else stack[:, 0, :, None]) * vectors
     return np.einsum("abl,bl...->al...", stack, vectors)
 
 

@@ -5,7 +5,8 @@ determinant also moves with û, and one solve with H (the adjoint) accounts for 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -28,7 +29,10 @@ from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import Grouped
 
-_MODE_TOLERANCE, _MODE_ITERATIONS = 1e-11, 100  # of Newton's method for the mode
+_MODE_TOLERANCE, _MODE_ITERATIONS = 1e-9, 100  # of Newton's method for the mode
+_FINE_MODE = 1e-17  # the tolerance where the last digits of the mode's curvature matter
+_CLOSE = 0.1  # a root's relative change, or a decrement for each effect, within which an old factorization still serves
+_TOO_FAR, _SINGULAR = 30.0, 1e-6  # a factor by which u is not stretched; a root's singular value against its largest
 _JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
 _NO_DIGITS = 1e9  # a ratio of signal to noise beyond which the slopes are all rounding error
 _CANCELLED = 1e-7  # the share of a sum that a subtraction may leave, and still keep enough digits
@@ -204,9 +208,24 @@ class Marginal:
 
     def value_and_mode(self, parameters: Array) -> tuple[float, Mode]:
         """At parameters that are known to be possible."""
-        value = self(parameters)[0]
-        assert self.last is not None
-        return value, self.last
+        with self.finely():
+            if self.quadrature or self.is_restricted:
+                value, mode = self(parameters)[0], self.last
+            else:  # the gradient's passes are not needed
+                with np.errstate(all="ignore"):
+                    self.last = mode = self.mode(*self.unpack(parameters))
+                value = mode.value - 0.5 * mode.factor.logdet() if mode else math.nan
+        assert mode is not None
+        return value, mode
+
+    @contextmanager
+    def finely(self) -> Iterator[None]:
+        """Find each mode to the last digit, unless its solves are iterative."""
+        usual, self.tolerance = self.tolerance, self.tolerance if self.system.noise else _FINE_MODE
+        try:
+            yield
+        finally:
+            self.tolerance = usual
 
     def mode(self, fixed: Array, thetas: Sequence[Array]) -> Mode | None:
         """The conditional mode, or None if Newton's method does not find it."""
@@ -239,19 +258,15 @@ class Marginal:
         system, anchor = self.system, self.anchor
         if anchor is None:
             return np.zeros(system.size)
-        changes = [
-            np.eye(len(new)) if (new == old).all() else np.linalg.lstsq(new, old, 1e-6)[0]
-            for new, old in zip(roots, anchor.roots, strict=True)
-        ]
-        changes = [change if abs(change).max() < 30 else np.eye(len(change)) for change in changes]
+        changes, sizes = zip(*map(_change_of_root, roots, anchor.roots), strict=True)
         u = system.join([change @ part for change, part in zip(changes, system.split(anchor.u), strict=True)])
-        if any(abs(change - np.eye(len(change))).max() > 0.1 for change in changes):
+        if max(sizes) > _CLOSE:
             return u
         kernel = self.likelihood.ascent(self.random, 1)
         slopes = system.design.sums(kernel, system.scaled(roots, u), self.batch.data, offsets).vector
         gradient = system.pulled(roots, slopes) - system.penalized(precisions, u) + self.tilt
         step = anchor.factor.solve(gradient)
-        return u + step if gradient @ step < 0.1 * system.size else u
+        return u + step if gradient @ step < _CLOSE * system.size else u
 
     def differentiated(self, mode: Mode, further: Array | float = 0.0) -> tuple[float, Array, list[Array]]:
         """The value and its gradients. With r the rows' total slopes, C the covariance of u, and v the adjoint:
@@ -441,3 +456,12 @@ class Marginal:
                 values = [self.at(fixed, [*thetas[:f], start, *thetas[f + 1 :]])[0] for start in starts]
                 thetas[f] = starts[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
         return thetas
+
+
+def _change_of_root(new: Array, old: Array) -> tuple[Array, float]:
+    """The M for which a new root gives the old effects from Mu, or I if that is too far; and M's distance from I."""
+    identity = np.eye(len(new))
+    if (new == old).all():
+        return identity, 0.0
+    change = old / new if new.size == 1 and new.item() else np.linalg.lstsq(new, old, _SINGULAR)[0]
+    return (change, float(abs(change - identity).max())) if abs(change).max() < _TOO_FAR else (identity, 0.0)

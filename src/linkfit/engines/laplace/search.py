@@ -37,7 +37,7 @@ _RULES_AGREE, _RULES_AGREE_RELATIVE = 1e-5, 1e-8  # in log-likelihood
 _RULES_DISAGREE, _RULES_DISAGREE_RELATIVE = 0.05, 1e-3
 
 _DIFFERENCE = 1e-3  # the step of a finite difference, in standard errors
-_FINE_DIFFERENCE, _FINE_MODE = 2e-5, 1e-17  # one so short that one side is enough, and the mode's tolerance for it
+_FINE_DIFFERENCE = 2e-5  # one so short that one side is enough
 _ROUGH_DIFFERENCE = 0.2  # the same, for a gradient that comes from iterative solves
 # With this many levels or rows, the likelihood is so nearly quadratic that a difference on one side is enough.
 _ONE_SIDED_LEVELS, _ONE_SIDED_ROWS = 500, 20_000
@@ -220,16 +220,13 @@ def _measure(marginal: Marginal, at: Array, guess: Array | None, free: Array) ->
     is_fine = not (system.noise or system.linked or marginal.likelihood.family.is_linear_normal)
     is_quadratic = min(group.levels for group in marginal.groups) >= _ONE_SIDED_LEVELS or rows >= _ONE_SIDED_ROWS
     length = _FINE_DIFFERENCE if is_fine else _ROUGH_DIFFERENCE if system.noise else _DIFFERENCE
-    usual, marginal.tolerance = marginal.tolerance, _FINE_MODE if is_fine else marginal.tolerance
-    try:
+    with marginal.finely():
         value, gradient = marginal(at)
         guess = marginal.steering(at, gradient) if guess is None else guess
         central = not (is_fine or is_quadratic)
         return Point(
             value, gradient, measured_information(marginal, at, gradient, guess, free, central, marginal.exact, length)
         )
-    finally:
-        marginal.tolerance = usual
 
 
 def information_at(marginal: Marginal, parameters: Array, free: Array) -> Array:
