@@ -38,7 +38,7 @@ def test_each_derivative_is_the_slope_of_the_one_before(case):
         for _ in range(3):
             chain.append(derivative(chain[-1], variable))
         tapes.append(Tape([*eta, *outcome], chain))
-    has_edge = not curve.reaches_zero or fit.problem.likelihood.softens
+    has_edge = not curve.reaches_zero or fit.problem.likelihood.has_edge
     reach = 0.01 if has_edge else 4 if "loglog" in curve.name else SHORTER_TAILS.get(str(case), 30)
     last_mean = max(j for j, part in enumerate(family.modelled) if isinstance(part, Location))
 

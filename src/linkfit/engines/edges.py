@@ -1,6 +1,6 @@
 """Maxima on the edge of the possible means, as under the binomial's log link or the Poisson's identity link.
 
-Newton's steps jam against such an edge. Moving every outcome a little off the end of its range (`Family.softened`)
+Newton's steps jam against such an edge. Moving every outcome a little off the end of its range (`Family.off_edge`)
 raises a barrier there, and the barrier is then lowered.
 """
 
@@ -13,19 +13,19 @@ from linkfit.engines.newton import Ascent, Objective, Search, newton, objective_
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import Array
 
-SOFTENINGS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
+BARRIER_HEIGHTS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
 
 
-def softest(likelihood: Likelihood, batches: Partitions[Batch]) -> Objective:
+def highest_barrier(likelihood: Likelihood, batches: Partitions[Batch]) -> Objective:
     """The likelihood with its highest barrier, whose maximum is well inside."""
-    return objective_of(batches, likelihood.softened(likelihood.searched), SOFTENINGS[0])
+    return objective_of(batches, likelihood.with_barrier(likelihood.searched), BARRIER_HEIGHTS[0])
 
 
 def follow_barrier(likelihood: Likelihood, batches: Partitions[Batch], start: Array, search: Search) -> Ascent:
     """The maximum under the lowest barrier, from a start inside."""
     information = None
-    for amount in SOFTENINGS:
-        objective = objective_of(batches, likelihood.softened(likelihood.searched), amount)
+    for amount in BARRIER_HEIGHTS:
+        objective = objective_of(batches, likelihood.with_barrier(likelihood.searched), amount)
         point = objective(start)
         # A first step with the last barrier's curvature follows the path, where the new one's would overshoot.
         point = point._replace(information=information or point.information)

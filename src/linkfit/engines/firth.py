@@ -7,7 +7,7 @@ import numpy as np
 
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
-from linkfit.engines.edges import softest
+from linkfit.engines.edges import highest_barrier
 from linkfit.engines.maximum import Maximum, feasible_start, first_search, no_convergence
 from linkfit.engines.newton import Ascent, Point, Search, newton, objective_of
 from linkfit.engines.variances import Covariance, inverse_of, leverages
@@ -17,7 +17,7 @@ from linkfit.numerics.types import Array
 
 _ROUNDS = 500
 _ROUNDS_INSIDE = 30  # where the means have an edge to jam against
-_SOFTENINGS = tuple(10.0**-power for power in range(1, 8))
+_BARRIER_HEIGHTS = tuple(10.0**-power for power in range(1, 8))
 _SOLVED = 1e-19  # a decrement
 _SOLVED_BY_BARRIER = 1e-4  # a decrement, against the barrier's height
 _MEMORY = 6  # of Anderson's acceleration
@@ -33,7 +33,7 @@ def reduce_bias(problem: Problem) -> Maximum:
     search, guess = first_search(problem)
     objective = objective_of(problem.batches, problem.likelihood.ascent((0,), 0))
     start = feasible_start(problem, objective, iter([guess]))[0]
-    has_edge = problem.likelihood.softens
+    has_edge = problem.likelihood.has_edge
     ascent = adjusted_ascent(problem, start, search, rounds=_ROUNDS_INSIDE if has_edge else _ROUNDS)
     if on_edge := has_edge and not ascent.converged:
         ascent, on_edge = _on_or_near_the_edge(problem, start, search)
@@ -44,16 +44,16 @@ def reduce_bias(problem: Problem) -> Maximum:
 
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
     """The adjustment does not keep a mean inside its range, so lower a barrier there as `edges` does."""
-    start = feasible_start(problem, softest(problem.likelihood, problem.batches), iter([start]))[0]
-    for amount in _SOFTENINGS:
-        softened = adjusted_ascent(problem, start, replace(search, unit=amount * search.unit), softening=amount)
-        start = softened.parameters
+    start = feasible_start(problem, highest_barrier(problem.likelihood, problem.batches), iter([start]))[0]
+    for amount in _BARRIER_HEIGHTS:
+        at_barrier = adjusted_ascent(problem, start, replace(search, unit=amount * search.unit), barrier=amount)
+        start = at_barrier.parameters
     inside = adjusted_ascent(problem, start, search, rounds=_ROUNDS_INSIDE)
-    return (inside, False) if inside.converged else (softened, True)
+    return (inside, False) if inside.converged else (at_barrier, True)
 
 
 def adjusted_ascent(
-    problem: Problem, parameters: Array, search: Search, rounds: int = _ROUNDS, softening: float = 0.0
+    problem: Problem, parameters: Array, search: Search, rounds: int = _ROUNDS, barrier: float = 0.0
 ) -> Ascent:
     """Solve the adjusted score equations. The value is the log-likelihood with Jeffreys' penalty.
 
@@ -67,7 +67,7 @@ def adjusted_ascent(
         information = batches.reduce(partial(run_kernel, likelihood.information(), parameters, ())).matrix
         trial = None
         if (solver := information.factorize(search.free)) is not None:
-            objective = partial(_adjusted, problem, inverse_of(solver), parameters, softening)
+            objective = partial(_adjusted, problem, inverse_of(solver), parameters, barrier)
             trial = newton(objective, parameters, replace(search, iterations=1))
         if ascent is not None and len(history) > 1 and not (trial and trial.decrement < 2 * ascent.decrement):
             parameters, history = ascent.parameters, []  # the extrapolation overshot
@@ -75,7 +75,7 @@ def adjusted_ascent(
         if trial is None or not np.isfinite(trial.decrement):
             break
         ascent = trial
-        if ascent.decrement < (_SOLVED_BY_BARRIER if softening else _SOLVED):
+        if ascent.decrement < (_SOLVED_BY_BARRIER if barrier else _SOLVED):
             value = objective_of(batches, likelihood.ascent((0,), 0))(parameters).value
             return ascent._replace(value=value + 0.5 * solver.logdet(), converged=True)
         history = [*history[-_MEMORY:], (ascent.parameters, ascent.step)] if ascent.decrement < 0.1 else []
@@ -86,14 +86,12 @@ def adjusted_ascent(
     return Ascent(parameters, np.nan, Point(np.nan, nowhere, None), None, nowhere, np.inf, False, False)
 
 
-def _adjusted(problem: Problem, covariance: Covariance, held: Array, softening: float, parameters: Array) -> Point:
+def _adjusted(problem: Problem, covariance: Covariance, held: Array, barrier: float, parameters: Array) -> Point:
     likelihood = problem.likelihood  # `sums` may go to a worker, so it must not hold the problem's rows
 
     def sums(batch: Batch) -> Sums:
         hats = leverages(likelihood, batch, held, covariance) * batch.frequencies
-        return run_kernel(
-            likelihood.firth(softening > 0), parameters, (hats, softening) if softening else (hats,), batch
-        )
+        return run_kernel(likelihood.firth(barrier > 0), parameters, (hats, barrier) if barrier else (hats,), batch)
 
     totals, gradient, information, _ = problem.batches.reduce(sums)
     return Point(float(totals[0]), gradient, information)

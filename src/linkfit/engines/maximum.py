@@ -10,7 +10,7 @@ import numpy as np
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
-from linkfit.engines.edges import SOFTENINGS, follow_barrier, softest
+from linkfit.engines.edges import BARRIER_HEIGHTS, follow_barrier, highest_barrier
 from linkfit.engines.mixtures import highest_peak
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, find_separation
@@ -67,7 +67,7 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
         return separated
     objective = objective_of(batches, kernel)
     first = replace(search, iterations=_JAMMED_AFTER)
-    if not likelihood.softens:
+    if not likelihood.has_edge:
         first = with_resolution(problem, replace(search, strides=True))
     start, point = feasible_start(problem, objective, _starts(problem, first, guess))
     ascent = newton(objective, start, first, point)
@@ -75,7 +75,7 @@ def maximize(problem: Problem, own: Array | None = None) -> Maximum:
         ascent = highest_peak(problem, ascent, guess, search)
     if ascent.converged and not _nearing_limits(problem, ascent.parameters, search.free, SATURATED):
         return Maximum(ascent, search, batches)
-    on_edge = not ascent.decrement < _STALLED and likelihood.softens
+    on_edge = not ascent.decrement < _STALLED and likelihood.has_edge
     if on_edge:
         ascent, on_edge = _on_or_near_the_edge(problem, start, search)
     if not ascent.decrement < _STALLED:
@@ -89,7 +89,7 @@ def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: boo
     separation, free = separate(problem, problem.batches, ascent.parameters, search.free)
     batches = problem.batches if separation is None else problem.batches.map(separation.limit)
     if on_edge:
-        objective = objective_of(batches, likelihood.softened(likelihood.searched), SOFTENINGS[-1])
+        objective = objective_of(batches, likelihood.with_barrier(likelihood.searched), BARRIER_HEIGHTS[-1])
     else:
         objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
     parameters, free = at_limits(problem, objective, ascent, replace(search, free=free), above=-math.inf)
@@ -159,11 +159,11 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
 
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
     likelihood, batches = problem.likelihood, problem.batches
-    start, _ = feasible_start(problem, softest(likelihood, batches), iter([start]))
-    softened = follow_barrier(likelihood, batches, start, search)
+    start, _ = feasible_start(problem, highest_barrier(likelihood, batches), iter([start]))
+    at_barrier = follow_barrier(likelihood, batches, start, search)
     plain = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
-    inside = newton(plain, softened.parameters, replace(search, iterations=3))
-    return (inside, False) if inside.decrement < 1e-9 and inside.solver else (softened, True)
+    inside = newton(plain, at_barrier.parameters, replace(search, iterations=3))
+    return (inside, False) if inside.decrement < 1e-9 and inside.solver else (at_barrier, True)
 
 
 def at_limits(

@@ -72,7 +72,7 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     if not isinstance(batches, Whole):  # then a pass costs its reading, whatever it sums
         return start
     ratio = batches.part.design.cost(exact) / batches.part.design.cost(cheap)
-    if ratio < _WORTH_SKIPPING or likelihood.softens:
+    if ratio < _WORTH_SKIPPING or likelihood.has_edge:
         return start
     sources: list[tuple[Source, float]] = (
         [(lambda _: steering, ratio)] if steering else _stand_ins(problem, search, ratio)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from linkfit.errors import DataError, OptionError, listing
 from linkfit.families.conventions import GlmConventions
 from linkfit.families.links import LINKS, Link
-from linkfit.families.outcome import Form, Outcome, OutcomeSummary
+from linkfit.families.outcome import Outcome, OutcomeForm, OutcomeSummary
 from linkfit.families.parameters import INFINITE, Location, Parameter
 from linkfit.families.wording import Wording
 from linkfit.numerics.calculus import sparse_jacobian
@@ -60,7 +60,7 @@ class Family(GlmConventions, Wording):
     mixing_predictor: ClassVar[int | None] = None  # that of a mixture's share, along which there may be several peaks
 
     link: str | Link | None = field(default=None, kw_only=True)
-    form: Form = field(default=Form(), kw_only=True, repr=False)
+    form: OutcomeForm = field(default=OutcomeForm(), kw_only=True, repr=False)
     dispersion: str | None = field(default=None, kw_only=True, repr=False)  # a formula for the first of `auxiliary`
 
     def __post_init__(self) -> None:
@@ -249,7 +249,7 @@ class Family(GlmConventions, Wording):
         """Where, if anywhere, the likelihood levels off above 0 whatever the data, so that priors must be proper."""
         return ""
 
-    def softened(self, y: Values, amount: Value) -> Values | None:
+    def off_edge(self, y: Values, amount: Value) -> Values | None:
         """The outcome moved this far from the edge of its range, if a maximum can lie on that edge."""
         return None
 

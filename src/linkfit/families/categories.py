@@ -10,7 +10,7 @@ from linkfit import limits
 from linkfit.data.labels import Label, positions_of
 from linkfit.errors import DataError, listing, suggestion
 from linkfit.families.base import Family, Values
-from linkfit.families.outcome import Form, Outcome, OutcomeSummary
+from linkfit.families.outcome import Outcome, OutcomeForm, OutcomeSummary
 from linkfit.numerics.expressions import Value, equal, exp, indicator, log, total, where
 from linkfit.numerics.special import log_multinomial, times
 from linkfit.numerics.types import Array
@@ -45,7 +45,7 @@ class Categorical(Family):
         arranged, used = self.arranged(summary), set(summary.labels)
         categories = tuple(label for label in arranged if label in used)
         unused = tuple(label for label in arranged if label not in used)
-        return replace(self, form=Form(categories, bool(summary.counts), unused))
+        return replace(self, form=OutcomeForm(categories, bool(summary.counts), unused))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         if not self.form.counts:

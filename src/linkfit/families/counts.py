@@ -33,7 +33,7 @@ class Counted(Family):
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
         return [Bound({0: -1}), Bound({0: 1}, indicator(y[0] > 0) if self.curve.reaches_zero else 1.0)]
 
-    def softened(self, y: Values, amount: Value) -> Values | None:
+    def off_edge(self, y: Values, amount: Value) -> Values | None:
         return None if self.curve.reaches_zero else [y[0] + amount]
 
     # What truncation at zero needs

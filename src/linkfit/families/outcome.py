@@ -24,7 +24,7 @@ class OutcomeSummary(NamedTuple):
     weighted: bool = False
 
 
-class Form(NamedTuple):
+class OutcomeForm(NamedTuple):
     """How a family reads its outcome, once it has seen it."""
 
     categories: tuple[Label, ...] = ()

@@ -9,7 +9,7 @@ import scipy
 from linkfit.errors import DataError, listing
 from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, Robit
-from linkfit.families.outcome import Form, Outcome, OutcomeSummary
+from linkfit.families.outcome import Outcome, OutcomeForm, OutcomeSummary
 from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.beta_binomial import BetaBinomialDistribution
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
@@ -43,15 +43,17 @@ class Binomial(Family):
         if len(summary.counts) > 2:
             raise DataError(f"{summary.name} has more than two columns. Use family='multinomial' or 'ordinal'.")
         if summary.counts:
-            return replace(self, form=Form(summary.counts[::-1], counts=True))
+            return replace(self, form=OutcomeForm(summary.counts[::-1], counts=True))
         if not summary.labels:
             shares = not summary.binary and (summary.weighted or self.is_quasi)
-            return replace(self, form=Form((f"1 - {summary.name}", summary.name) if shares else (0, 1), counts=shares))
+            return replace(
+                self, form=OutcomeForm((f"1 - {summary.name}", summary.name) if shares else (0, 1), counts=shares)
+            )
         labels = summary.declared if len(summary.declared) == 2 else summary.labels
         if len(labels) != 2:
             advice = " For more, use family='multinomial' or 'ordinal'." if len(labels) > 2 else ""
             raise DataError(f"A binary outcome has two values, but {summary.name!r} has {listing(labels)}.{advice}")
-        return replace(self, form=Form(labels))
+        return replace(self, form=OutcomeForm(labels))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         if outcome.labels is not None:
@@ -102,7 +104,7 @@ class Binomial(Family):
             Bound({0: -1}, indicator(failures > 0) if self.curve.reaches_one else 1.0),
         ]
 
-    def softened(self, y: Values, amount: Value) -> Values | None:
+    def off_edge(self, y: Values, amount: Value) -> Values | None:
         successes, failures = self._counts(y)
         return (
             None if self.curve.reaches_one else [successes + amount * (not self.curve.reaches_zero), failures + amount]

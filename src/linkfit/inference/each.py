@@ -35,7 +35,7 @@ def suits_lockstep(problem: Problem, estimator: Estimator) -> bool:
     model, family = problem.model, problem.family
     depends_on_rows = model.states or any(stated_reference(node) == LARGEST for node in model.spec.variables.values())
     needs_checks = family.nonparallel_terms or any(constant.weak for constant in family.constants)
-    may_have_several_maxima = family.formulas or is_robust(family) or problem.likelihood.softens
+    may_have_several_maxima = family.formulas or is_robust(family) or problem.likelihood.has_edge
     return (
         estimator == Estimator(MaximumLikelihood(), CovarianceEstimator())
         and 0 < len(problem.parameter_table.names) <= problem.parameter_table.size <= _WIDEST

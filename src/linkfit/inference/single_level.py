@@ -12,7 +12,7 @@ from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
-from linkfit.engines.edges import follow_barrier, softest, walk_inside
+from linkfit.engines.edges import follow_barrier, highest_barrier, walk_inside
 from linkfit.engines.firth import adjusted_ascent, reduce_bias
 from linkfit.engines.maximum import Maximum, feasible_start, first_search, maximize
 from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton, objective_of
@@ -213,7 +213,7 @@ class SingleLevel(Solution):
     @cached_property
     def _inside(self) -> Ascent:
         """A maximum held well away from the edge of the possible means."""
-        objective = softest(self.problem.likelihood, self.problem.batches)
+        objective = highest_barrier(self.problem.likelihood, self.problem.batches)
         start, point = feasible_start(self.problem, objective, iter([self.problem.identified.solution]))
         return newton(objective, start, replace(first_search(self.problem)[0], tolerance=1e-2, finishes=False), point)
 
@@ -243,13 +243,15 @@ class SingleLevel(Solution):
             ascent = newton(secant, start, replace(search, tolerance=1e-4, iterations=10))
             if ascent.converged:
                 return ascent
-        if not likelihood.softens:
+        if not likelihood.has_edge:
             return newton(objective, start, search)
         ascent = newton(objective, start, replace(search, iterations=8))
         if ascent.converged and not ascent.linear:
             return ascent
         if not separated:
-            inside = walk_inside(softest(likelihood, batches), self._inside.parameters, search, float(normal @ start))
+            inside = walk_inside(
+                highest_barrier(likelihood, batches), self._inside.parameters, search, float(normal @ start)
+            )
             start = start if inside is None else inside
         return follow_barrier(likelihood, batches, start, search)
 

@@ -96,20 +96,20 @@ class Likelihood:
         return self.derivatives(row, self.value(row), active, order)
 
     @kernel(extra=lambda *_: 1)
-    def softened(self, row: Row, active: tuple[int, ...]) -> Outputs:
+    def with_barrier(self, row: Row, active: tuple[int, ...]) -> Outputs:
         """As `ascent`, with the outcome moved off the edge of its range by the extra column."""
-        y = self.family.softened(row.y, row.extra[0])
+        y = self.family.off_edge(row.y, row.extra[0])
         return self.derivatives(row, self.value(row._replace(y=y or row.y)), active, 2)
 
     @property
-    def softens(self) -> bool:
-        return self.family.softened([1.0] * self.columns, 0.0) is not None
+    def has_edge(self) -> bool:
+        return self.family.off_edge([1.0] * self.columns, 0.0) is not None
 
-    @kernel(extra=lambda _, softened: 1 + softened)
-    def firth(self, row: Row, softened: bool) -> Outputs:
+    @kernel(extra=lambda _, has_barrier: 1 + has_barrier)
+    def firth(self, row: Row, has_barrier: bool) -> Outputs:
         """With the leverages (the first extra column) held still, this has the gradient of Firth's adjusted score."""
         adjustment = times(row.extra[0], 0.5 * self.family.curve.log_slope(row.eta[0]))
-        y = self.family.softened(row.y, row.extra[1]) if softened else None
+        y = self.family.off_edge(row.y, row.extra[1]) if has_barrier else None
         return self.derivatives(row, self.value(row._replace(y=y or row.y)) + adjustment, (0,), 2)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, Self
 from linkfit.errors import FitError
 from linkfit.families.base import Bound, Values
 from linkfit.families.categories import Categorical
-from linkfit.families.outcome import Form, Outcome, OutcomeSummary
+from linkfit.families.outcome import Outcome, OutcomeForm, OutcomeSummary
 from linkfit.families.parameters import Parameter
 from linkfit.numerics.covariances import dot
 from linkfit.numerics.expressions import Value, indicator, log, sqrt, total
@@ -29,7 +29,7 @@ class Game(Categorical):
     def settled(self, summary: OutcomeSummary) -> Self:
         draws = summary.counts[2:] if summary.counts else RESULTS[2:]
         results = RESULTS if any(name in summary.labels for name in draws) else RESULTS[:2]
-        return replace(self, form=Form(results, bool(summary.counts)))
+        return replace(self, form=OutcomeForm(results, bool(summary.counts)))
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         """Counts come in the order of RESULTS, whatever their columns are called."""

@@ -96,7 +96,7 @@ def draw(
         rng,
         settings.chains,
         sampler.is_random_walk,
-        walled=problem.likelihood.softens or bool(family.nonparallel_terms),
+        walled=problem.likelihood.has_edge or bool(family.nonparallel_terms),
     )
     priors = [(spelled(name), prior) for name, prior in assignment.describe()]
     schedules = sampler.schedules(

@@ -7,7 +7,7 @@ from linkfit.errors import OptionError
 from linkfit.families import FAMILIES
 from linkfit.families.base import Family
 from linkfit.families.links import LINKS, Link, Robit
-from linkfit.families.outcome import Form, OutcomeSummary
+from linkfit.families.outcome import OutcomeForm, OutcomeSummary
 from linkfit.storage.archive import require
 from linkfit.storage.schema import FamilyRecord, OutcomeRecord
 
@@ -47,7 +47,7 @@ def restore_family(record: FamilyRecord, more: Sequence[type[Family]] = ()) -> F
     return kinds[record.name](link=record.link if record.link_df is None else Robit(record.link_df), **options)
 
 
-def store_outcome(form: Form) -> OutcomeRecord:
+def store_outcome(form: OutcomeForm) -> OutcomeRecord:
     return OutcomeRecord(categories=list(form.categories), counts=form.counts, unused=list(form.unused))
 
 
@@ -61,4 +61,4 @@ def with_outcome(family: Family, record: OutcomeRecord) -> Family:
     else:
         is_binary = family.is_binomial
         require(len(categories) == 2 * is_binary and record.counts <= is_binary, "the outcome does not suit the family")
-    return replace(family, form=Form(categories, record.counts, tuple(record.unused)))
+    return replace(family, form=OutcomeForm(categories, record.counts, tuple(record.unused)))

@@ -18,7 +18,7 @@ from linkfit.model.likelihood import likelihood_of
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
-_SOFTENINGS = (1e-1, 1e-2, 1e-3, 1e-4)
+_BARRIER_HEIGHTS = (1e-1, 1e-2, 1e-3, 1e-4)
 _ON_THE_PATH = 1e-3  # Newton's decrement, for each barrier
 _FAILURES = 6  # points without a mode, after which a search is taken to be jammed
 _REACH = 6.0  # conditional standard deviations, beyond which quadrature's nodes weigh nothing
@@ -44,11 +44,11 @@ def climb_inside(problem: Problem, marginal: Marginal, start: Array, search: Sea
         if is_close(ascent := approach(_Watched(marginal), start, search), 0.0):
             return climb(problem, marginal, ascent.parameters, search)
     likelihood, batch = marginal.likelihood, marginal.batch
-    for amount in _SOFTENINGS:
-        outcome = likelihood.family.softened(batch.outcome, amount)
+    for amount in _BARRIER_HEIGHTS:
+        outcome = likelihood.family.off_edge(batch.outcome, amount)
         assert outcome is not None
-        softened = likelihood_of(likelihood.family, len(outcome), likelihood.weighted, likelihood.repeated)
-        behind = Marginal(softened, Batch(batch.design, (*outcome, *batch.data[-2:])), marginal.groups)
+        moved = likelihood_of(likelihood.family, len(outcome), likelihood.weighted, likelihood.repeated)
+        behind = Marginal(moved, Batch(batch.design, (*outcome, *batch.data[-2:])), marginal.groups)
         with suppress(FitError):
             start = approach(
                 _Watched(behind), start, replace(search, tolerance=_ON_THE_PATH, finishes=False)

@@ -79,7 +79,7 @@ def _absorb(
 ) -> tuple[Batch, list[Grouped], Absorption]:
     """Quadrature, and the searches for limits that group effects can change, need every coefficient in view."""
     family = problem.family
-    is_plain = family.has_fixed_bounds and family.mixing_predictor is None and not problem.likelihood.softens
+    is_plain = family.has_fixed_bounds and family.mixing_predictor is None and not problem.likelihood.has_edge
     found = absorb(batch, origin, free) if is_plain and (points or 1) == 1 else (batch, [], Absorption.none(len(free)))
     limits.check_dense(len(found[2].kept))
     return found
@@ -169,7 +169,7 @@ def _suits_quadrature(marginal: Marginal, parameters: Array) -> bool:
     groups, likelihood = marginal.groups, marginal.likelihood
     if likelihood.family.is_linear_normal or not _has_independent_levels(groups) or len(groups[0].values) > 1:
         return False
-    return not likelihood.softens or is_clear_of_edges(marginal, marginal.value_and_mode(parameters)[1])
+    return not likelihood.has_edge or is_clear_of_edges(marginal, marginal.value_and_mode(parameters)[1])
 
 
 def search_over(marginal: Marginal, free: Array) -> Search:
@@ -198,7 +198,7 @@ def _highest_peak(
     problem: Problem, marginal: Marginal, start: Array, search: Search, coefficients: Array
 ) -> tuple[Ascent, Search]:
     """Climb from the start, and then from wherever else a peak may lie."""
-    best = (climb_inside if problem.likelihood.softens else climb)(problem, marginal, start, search)
+    best = (climb_inside if problem.likelihood.has_edge else climb)(problem, marginal, start, search)
     if (mode := marginal.last) is None:
         return best
     # A mixture's share may have run off, and from there it could only wander.

@@ -140,7 +140,7 @@ class Marginal:
         self.points = 1
         self.quadrature: Quadrature | None = None
         self.tolerance = _MODE_TOLERANCE
-        self._iterations = _JAMMED_AFTER if likelihood.softens else _MODE_ITERATIONS
+        self._iterations = _JAMMED_AFTER if likelihood.has_edge else _MODE_ITERATIONS
         self.anchor: Mode | None = None  # the best so far, from which each search for a mode starts
         self._best = -math.inf
         self.last: Mode | None = None
@@ -437,7 +437,7 @@ class Marginal:
         if not likelihood.family.curve.reaches_zero:
             scores = self.batch.sums(likelihood.scores_by_row(), fixed).rows[0]
             scale /= float(np.sqrt(np.mean(scores * scores))) or 1.0
-        elif likelihood.softens:
+        elif likelihood.has_edge:
             scale = 0.1  # the means must stay inside their range
         in_location = [isinstance(parameter, Location) for parameter in likelihood.family.parameters]
         scales = []
