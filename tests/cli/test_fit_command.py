@@ -58,7 +58,7 @@ def test_the_summary_is_pythons(shell):
 def test_flags_give_the_fit_that_their_options_do(shell, counts, formula, flags, options):
     expected = lf.fit(formula, "counts.csv", **options).tidy()
     found = pd.DataFrame(shell.json(f"fit '{formula}' counts.csv {flags}")["coefficients"])
-    assert_allclose(found[expected.columns], expected, rtol=1e-6)
+    assert_allclose(found[expected.columns].astype(float), expected, rtol=1e-6)  # an infinite df is the text "inf"
 
 
 @pytest.mark.parametrize(
