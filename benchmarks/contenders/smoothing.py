@@ -1,4 +1,4 @@
-"""Additive models. The answers compared are the linear predictor and its error in a few rows."""
+"""Additive models and series. The answers compared for smooths are the linear predictor and its error in a few rows."""
 
 import numpy as np
 
@@ -34,6 +34,7 @@ def mgcv(call: str) -> Contender:
 
 gam = mgcv("gam(f, poisson, d, method = 'REML')")
 bam = mgcv("bam(f, poisson, d, discrete = TRUE, nthreads = 2)")
+glmmtmb_ar1 = r("glmmTMB", "glmmTMB(y ~ x1 + ar1(0 + factor(t) | g), d, poisson)", "coef(summary(m))$cond")
 
 
 @peer("mgcv-rust")
