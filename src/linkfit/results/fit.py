@@ -158,4 +158,5 @@ class FitResult(FitEstimates):
         return long_table(self.require_rows("poisson_table()"))
 
     def simulation_draws(self, count: int, rng: np.random.Generator) -> Draws:
+        """The estimates themselves, once for each of `count` simulated data sets."""
         return self.findings.draws().take(np.zeros(count, int))
