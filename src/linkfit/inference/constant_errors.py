@@ -28,7 +28,7 @@ def constants_covariance(solution: Solution) -> Array:
     if not len(positions):
         return np.empty((0, 0))
     if not isinstance(solution, SingleLevel):
-        units = np.eye(len(solution.parameters))[positions]
+        units = 1.0 * (positions[:, None] == np.arange(len(solution.parameters)))
         return np.array([solution.response(unit)[positions] for unit in units])
     if not problem.family.classical:
         units = 1.0 * (np.arange(problem.parameter_table.size)[:, None] == positions)

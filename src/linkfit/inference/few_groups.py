@@ -40,7 +40,7 @@ def few_groups(solution: Multilevel) -> Iterator[FewGroups]:
     gradients = estimate.gradient(1.0 * (np.arange(len(estimate.finite))[:, None] == numbers))[kept]
     for f in suspects:
         crossed = curvature.crossed[system.places[f]]
-        inverses = np.linalg.pinv(system.own_curvature(solution.mode.stacks, f).transpose(2, 0, 1), hermitian=True)
+        inverses = np.linalg.pinv(system.level_curvature(solution.mode.stacks, f).transpose(2, 0, 1), hermitian=True)
         between = np.tensordot(crossed, np.einsum("lab,blj->alj", inverses, crossed), ([0, 1], [0, 1]))
         pooled, within = (
             Dense(matrix).factorize(solution.coefficients)

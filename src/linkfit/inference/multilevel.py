@@ -12,7 +12,7 @@ from linkfit.design.design import Batch
 from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE
 from linkfit.engines.laplace.absorption import HUGE
 from linkfit.engines.laplace.fitting import maximize_multilevel, search_over
-from linkfit.engines.laplace.marginal import FixedCurvature, Mode
+from linkfit.engines.laplace.mode import FixedCurvature, Mode
 from linkfit.engines.laplace.satterthwaite import Satterthwaite, covariance_changes
 from linkfit.engines.laplace.search import MarginalMaximum, approach, secant_ascent
 from linkfit.engines.laplace.system import sandwiched
@@ -224,7 +224,7 @@ def estimate_effects(mode: Mode, response: Array, covariance: Callable[[], Array
 
 
 def _effect_variances(mode: Mode, f: int, root: Array) -> Array:
-    return sandwiched(root, mode.system.own_inverse(mode.conditional_inverse, f), root)
+    return sandwiched(root, mode.system.level_inverse(mode.conditional_inverse, f), root)
 
 
 def _spread_errors(mode: Mode, f: int, covariance: Callable[[], Array]) -> Array:

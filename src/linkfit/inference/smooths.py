@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from linkfit.engines.laplace.marginal import Mode
+from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.search import measured_information, positive
 from linkfit.engines.maximum import Maximum, first_search
 from linkfit.engines.newton import Ascent, Point
@@ -186,7 +186,7 @@ class SmoothedMultilevel(Smoothed):
         mode, response = self._mode, self.expansion.response
         system, shrunk = mode.system, 0.0
         for f, span in enumerate(system.spans):
-            variances = system.own_inverse(mode.inverse, f).diagonal()
+            variances = system.level_inverse(mode.inverse, f).diagonal()
             if (precision := mode.precisions.get(f)) is None:
                 shrunk += variances.sum()
                 continue

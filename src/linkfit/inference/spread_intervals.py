@@ -1,6 +1,7 @@
 """Intervals for the group-level standard deviations and correlations: a row of (lower, upper) for each."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from linkfit.inference.estimate import Estimate
 from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.wald import critical_value
 from linkfit.numerics.types import Array
-from linkfit.terms.penalty import Correlation, Spread
+from linkfit.terms.penalty import Correlation, Penalty, Spread
+from linkfit.terms.unstructured import Unstructured
 
 USUAL = 0.95  # the level of a summary, whose limits a model file keeps
 _EVALUATIONS = 50  # of the likelihood, for the two limits of one spread
@@ -22,6 +24,8 @@ _NO_ERROR = 1e-9  # a standard error, against its estimate, that only rounding e
 _STIFFNESS = 100.0  # of the spring that draws a spread toward its target, against the likelihood's own curvature
 _ON_TARGET = 0.01  # in the root of the deviance; Newton's last step then squares the error
 _AT_END = 1e-3  # of a stride
+_STIFFER = 10.0
+_JUMP = 8.0  # how many times further than the nearest point outside the slope may put the limit
 _STEPS = 40
 
 
@@ -54,16 +58,26 @@ def wald_limits(estimate: Estimate, level: float) -> Array:
 def profile_limits(solution: Multilevel, level: float) -> Array:
     """Where the likelihood that the fit maximised, with everything else free, has fallen by half of χ²'s quantile."""
     cutoff, limits = critical_value(level, math.inf), []
-    for f, group in enumerate(solution.estimate.groups):
-        for number, parameter in enumerate(solution.marginal.groups[f].penalty.parameters):
+    for f in range(len(solution.estimate.groups)):
+        penalty, first = solution.marginal.groups[f].penalty, len(limits)
+        for number, parameter in enumerate(penalty.parameters):
             if parameter.fixed is not None:
                 limits.append([parameter.fixed] * 2)
-            elif math.isnan(group.spreads[number]):  # a correlation with an effect that does not vary
-                limits.append([-1.0, 1.0])
+            elif any(limits[first + sd][0] == 0 for sd in _spreads_under(penalty, number)):
+                limits.append([-1.0, 1.0])  # an effect that may not vary at all can have any correlation
             else:
                 profile = _Profile(solution, f, number, _stride(solution, f, number))
                 limits.append([profile.limit(side, cutoff) for side in (-1, 1)])
     return np.reshape(limits, (-1, 2))
+
+
+def _spreads_under(penalty: Penalty, number: int) -> Sequence[int]:
+    """If this parameter is a correlation, the earlier sds without which it means nothing."""
+    if not isinstance(penalty.parameters[number], Correlation):
+        return ()
+    if isinstance(penalty, Unstructured):
+        return penalty.correlated[number - len(penalty.blocks)]
+    return [sd for sd in range(number) if isinstance(penalty.parameters[sd], Spread)]
 
 
 def _stride(solution: Multilevel, f: int, number: int) -> float:
@@ -118,8 +132,9 @@ class _Profile:
         end = float(side) if isinstance(parameter, Correlation) else 0.0 if side < 0 else math.inf
         start = self.solution.maximum.parameters
         estimate = self.spread(start)[0]
-        room, inside, outside = abs(end - estimate), 0.0, math.inf
+        room, inside, outside, lost = abs(end - estimate), 0.0, math.inf, math.inf
         trial, lag, stiffness = min(cutoff * self.stride, 0.7 * room), 0.0, _STIFFNESS / self.stride**2
+        scale = self.stride
         for _ in range(_STEPS):
             if room - inside <= _AT_END * min(self.stride, room) + _NO_ERROR * self.stride:
                 return end
@@ -130,16 +145,18 @@ class _Profile:
             proposal = reached + (cutoff - root) / slope if slope > 0 else math.inf
             if abs(root - cutoff) < _ON_TARGET and proposal < room:
                 return estimate + side * proposal
+            is_weak = trial == room or not inside < reached < outside  # as where the profile bends the wrong way
             if root < cutoff:
                 start, inside = parameters, max(inside, reached)
+                if math.isfinite(lost) and proposal - reached > _JUMP * (outside - reached) > 0:
+                    outside = math.inf  # the profile cannot jump, so that long step had found a lower peak
             else:  # an impossible point counts as outside
-                outside = min(outside, reached if math.isfinite(root) else trial)
+                outside, lost = min(outside, reached if math.isfinite(root) else trial), root
             if outside - inside < _AT_END * self.stride:
                 return estimate + side * inside
             if not inside < proposal < outside:
                 proposal = 0.5 * (inside + outside)
-            if trial == room:  # the spring is too weak to get there
-                stiffness *= 10
+            stiffness *= _STIFFER if is_weak else 1
             trial = min(proposal, 3 * max(inside, self.stride), room)
             lag = (
                 max(slope, 0.0) * cutoff / stiffness + (trial == room) * _AT_END * self.stride
@@ -147,5 +164,5 @@ class _Profile:
                 else 0.0
             )
             if math.isinf(room):  # far out, the profile flattens and the spring must too
-                stiffness = _STIFFNESS / max(self.stride, 0.3 * trial) ** 2
+                stiffness *= (scale / (scale := max(scale, 0.3 * trial))) ** 2
         return end if math.isinf(outside) else estimate + side * inside

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from linkfit.design.design import Batch
-from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.search import approach, climb, is_close
 from linkfit.engines.newton import Ascent, Search
 from linkfit.errors import FitError, listing
@@ -66,6 +67,6 @@ def climb_inside(problem: Problem, marginal: Marginal, start: Array, search: Sea
 def is_clear_of_edges(marginal: Marginal, mode: Mode) -> bool:
     """Whether every level's mean stays possible wherever its one effect may lie. An edge would make quadrature jump."""
     system, offsets = marginal.system, marginal.batch.design.predictors(mode.fixed)
-    reach = _REACH * abs(mode.roots[0][0, 0]) * np.sqrt(system.own_inverse(mode.inverse, 0)[0, 0])
+    reach = _REACH * abs(mode.roots[0][0, 0]) * np.sqrt(system.level_inverse(mode.inverse, 0)[0, 0])
     values = (system.evaluate(mode.effects + side * reach, offsets, marginal.batch.data)[0] for side in (-1, 1))
     return all(np.isfinite(value) for value in values)

@@ -13,7 +13,8 @@ import numpy as np
 from linkfit.design.design import Batch
 from linkfit.engines.laplace.absorption import Absorption
 from linkfit.engines.laplace.least_squares import CrossProducts, LeastSquares
-from linkfit.engines.laplace.marginal import FixedCurvature, Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import FixedCurvature, Mode
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.families.base import Family
 from linkfit.linalg import blocks
@@ -216,7 +217,7 @@ class ProfiledGaussian:
     def start(self) -> Array:
         """Entries of T by backfitting: each factor in turn takes a scoring step as if its levels stood alone."""
         sums, system = self.marginal.sums, self.system
-        curvatures = [system.own_curvature(sums.stacks, f) for f in range(len(self.groups))]
+        curvatures = [system.level_curvature(sums.stacks, f) for f in range(len(self.groups))]
         roots = [np.eye(len(each)) for each in curvatures]
         for f in range(len(self.marginal.penalties)):
             roots[f] *= np.sqrt(sums.rows / curvatures[f].sum(axis=2).diagonal())

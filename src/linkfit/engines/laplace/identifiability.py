@@ -201,7 +201,7 @@ def check_unabsorbed(problem: Problem, marginal: Marginal, start: Array, coeffic
     if (solver := Dense(curvature.conditional).factorize(coefficients)) is None:
         return
     for f in suspects:
-        grouping, totals = problem.model.groupings[f], system.own_curvature(mode.stacks, f).sum(axis=2).diagonal()
+        grouping, totals = problem.model.groupings[f], system.level_curvature(mode.stacks, f).sum(axis=2).diagonal()
         for effect, places, total in zip(grouping.effects, system.places[f], totals, strict=True):
             crossed = curvature.crossed[places].T
             if abs(total - np.sum(crossed * solver.solve(crossed))) < _ABSORBED * total:

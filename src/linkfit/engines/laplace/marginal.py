@@ -7,10 +7,9 @@ determinant also moves with û, and one solve with H (the adjoint) accounts for 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -19,14 +18,15 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column, Matrix
 from linkfit.engines.laplace import kernels
 from linkfit.engines.laplace.absorption import Absorption
+from linkfit.engines.laplace.mode import CANCELLED, FixedCurvature, Mode
 from linkfit.engines.laplace.quadrature import Quadrature
 from linkfit.engines.laplace.system import Conditioned, Curvature, GroupSystem, Precisions, sandwiched
 from linkfit.engines.newton import Point, Search, newton
 from linkfit.families.parameters import Location
-from linkfit.linalg.factorizations import Determinant, Factorization
+from linkfit.linalg.factorizations import Determinant
 from linkfit.linalg.tree import TreeCholesky
 from linkfit.model.likelihood import Likelihood, pairs
-from linkfit.numerics.types import AnyMatrix, Array
+from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 
 _MODE_TOLERANCE, _MODE_ITERATIONS = 1e-9, 100  # of Newton's method for the mode
@@ -35,87 +35,7 @@ _CLOSE = 0.1  # a root's relative change, or a decrement for each effect, within
 _TOO_FAR, _SINGULAR = 30.0, 1e-6  # a factor by which u is not stretched; a root's singular value against its largest
 _JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
 _NO_DIGITS = 1e9  # a ratio of signal to noise beyond which the slopes are all rounding error
-_CANCELLED = 1e-7  # the share of a sum that a subtraction may leave, and still keep enough digits
 _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
-
-
-@dataclass(frozen=True)
-class Mode:
-    """The group effects' conditional mode, for some fixed parameters and each penalty's θ."""
-
-    system: GroupSystem
-    fixed: Array
-    thetas: Sequence[Array]
-    roots: Sequence[Array]  # Λ
-    precisions: Precisions
-    u: Array
-    value: float  # ℓ - ½ u'Qu + ½ log det Q
-    slopes: Array  # Z'g
-    stacks: Sequence[Array]  # Z'WZ
-    factor: Determinant
-    step: Array  # the last, tiny one: the three above are from before it
-
-    @cached_property
-    def effects(self) -> Array:
-        return self.system.scaled(self.roots, self.u)
-
-    @cached_property
-    def inverse(self) -> Sequence[Array]:
-        return self.system.inverse(self.factor)
-
-    @cached_property
-    def conditional_inverse(self) -> Sequence[Array]:
-        """As `inverse`, but given any flat effects even where those are integrated out."""
-        system = self.system
-        if not (system.flat and system.is_restricted):
-            return self.inverse
-        return system.inverse(system.random_factor(self.roots, self.stacks, self.precisions))
-
-    @property
-    def signal_to_noise(self) -> float:
-        """The variance of a series' effects over that with which their rows measure them, at its largest."""
-        ratios = (self.system.own_curvature(self.stacks, f).mean() * self.roots[f][0, 0] ** 2 for f in self.precisions)
-        return float(max(ratios, default=0.0))
-
-    def factorization(self) -> Factorization:
-        return self.system.factorization(self.factor, self.roots, self.stacks, self.precisions)
-
-    def matrix(self) -> AnyMatrix:
-        """H, as a sparse matrix."""
-        return self.system.matrix(self.roots, self.stacks, self.precisions)
-
-    def unexplained(self, crossed: Array, response: Array) -> Array:
-        """Z'V⁻¹X, from Z'WX and the response R. It is also Λ⁻ᵀQR, which keeps its digits where Λ is vast."""
-        system = self.system
-        left = crossed - system.curvature_times(self.stacks, system.scaled(self.roots, response))
-        for root, place, pull in zip(
-            self.roots, system.places, system.split(system.penalized(self.precisions, response)), strict=True
-        ):
-            has_cancelled = abs(left[place]).sum(axis=(0, 1)) < _CANCELLED * abs(crossed[place]).sum(axis=(0, 1))
-            if has_cancelled.any() and root.diagonal().all():
-                left[place] = np.tensordot(np.linalg.inv(root.T), pull, 1)
-        return left
-
-    def chained(self, by_root: Sequence[Array]) -> list[Array]:
-        """A gradient in each θ, from that in each Λ."""
-        parts = zip(self.system.groups, self.thetas, by_root, strict=True)
-        return [np.einsum("iab,ab->i", group.penalty.root_slopes(theta), slope) for group, theta, slope in parts]
-
-    def product_slopes(self, by_effects: Array, by_u: Array, right: Array) -> list[Array]:
-        """The gradient in each θ of tr(by_effects' Λ right) + tr(by_u' Q right)."""
-        slopes, spans = self.chained(self.system.root_slopes(by_effects, right)), self.system.spans
-        for f, precision in self.precisions.items():
-            slopes[f] += precision.product_slopes(by_u[spans[f]], right[spans[f]])
-        return slopes
-
-
-class FixedCurvature(NamedTuple):
-    """The curvature that involves the fixed parameters, at a mode."""
-
-    information: Array  # their own, with the group effects following their mode
-    conditional: Array  # X'WX: with the effects held
-    crossed: Array  # Z'WX
-    response: Array  # -dû/dβ
 
 
 class Marginal:
@@ -374,7 +294,7 @@ class Marginal:
     def _mend_cancellation(self, mode: Mode, information: Array, conditional: Array, response: Array) -> None:
         """Where the effects explain nearly all of a column, sum the squares of what they leave of X instead."""
         design, system, size = self.batch.design, self.system, self.batch.design.starts[1]
-        if not (information.diagonal() < _CANCELLED * conditional.diagonal())[:size].any():
+        if not (information.diagonal() < CANCELLED * conditional.diagonal())[:size].any():
             return
         response, (weights,) = response[:, :size], self.batch.sums(self.likelihood.weights_by_row(), mode.fixed).rows
         left = design.sparse(0)[:, :size].toarray() - system.design.sparse(0) @ system.scaled(mode.roots, response)
@@ -412,7 +332,7 @@ class Marginal:
         """
         root, theta = mode.roots[f], mode.thetas[f]
         slopes, inverse = self.groups[f].penalty.root_slopes(theta), np.linalg.pinv(root, 1e-7)
-        removed = np.eye(len(root))[:, :, None] - self.system.own_inverse(mode.inverse, f)
+        removed = np.eye(len(root))[:, :, None] - self.system.level_inverse(mode.inverse, f)
         changes = inverse @ slopes
         changes = changes + changes.transpose(0, 2, 1)
         moments = np.tensordot(removed, removed, (2, 2))

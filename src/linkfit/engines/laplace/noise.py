@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linkfit.engines.laplace.marginal import Mode
+from linkfit.engines.laplace.mode import Mode
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 

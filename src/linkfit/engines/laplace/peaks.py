@@ -10,7 +10,8 @@ from itertools import product
 
 import numpy as np
 
-from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
 from linkfit.numerics.types import Array
 from linkfit.terms.penalty import Penalty
 from linkfit.terms.unstructured import Unstructured
@@ -22,6 +23,7 @@ _GRID_RATIO = 2.5  # between neighbouring variances
 _GRID_POINTS = 40
 _AROUND = np.array([0.85, 1.0, 1.18])  # multiples of the variance at hand
 _LOPSIDED, _FEW_LEVELS = 4.0, 30  # a ratio of precisions and a count for which correlations may peak at ±1 too
+_FEW_FACTORS, _CHEAP = 3, 2_000  # up to this count and this cost of an evaluation, each is also tried alone
 _NEARLY_SINGULAR, _LESSER = 0.05, 0.25  # shares of an sd
 _FOLLOWING_UP_TO = 30  # coefficients; more are held at their estimates
 _SINGULAR = 1e-14
@@ -30,11 +32,11 @@ _WORTH_CLIMBING = 5.0  # how far below the peak at hand, in log-likelihood, anot
 
 def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator[list[Array]]:
     """Each penalty's θ, near any peak but that of this mode. `coefficients` marks those that are estimated."""
-    system = marginal.system
+    system, is_lopsided = marginal.system, False
     for f, group in enumerate(marginal.groups):
         if f in system.linked or f in system.flat or group.against is not None:
             continue
-        curvatures, sds = system.own_curvature(mode.stacks, f).diagonal().T, np.linalg.norm(mode.roots[f], axis=1)
+        curvatures, sds = system.level_curvature(mode.stacks, f).diagonal().T, np.linalg.norm(mode.roots[f], axis=1)
         for a, precisions in enumerate(curvatures):
             informed = precisions > 0
             if not precisions.max() > _BALANCED * precisions.min(initial=np.inf, where=informed):
@@ -47,8 +49,21 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
                 scales[a] = np.sqrt(variances[peak])
                 yield [*mode.thetas[:f], group.penalty.starts(scales)[0], *mode.thetas[f + 1 :]]
         if group.levels <= _FEW_LEVELS and curvatures[0].max() > _LOPSIDED * curvatures[0].min():
+            is_lopsided = True
             for theta in _perfect_correlations(group.penalty, sds):
                 yield [*mode.thetas[:f], theta, *mode.thetas[f + 1 :]]
+    if is_lopsided and 1 < len(marginal.groups) <= _FEW_FACTORS and marginal.cost < _CHEAP and not system.flat:
+        yield from _each_factor_alone(marginal, mode)
+
+
+def _each_factor_alone(marginal: Marginal, mode: Mode) -> Iterator[list[Array]]:
+    """One factor takes all the variance. Factors can trade it, which a scan with the others held does not show."""
+    total = np.sqrt(sum(np.sum(root**2) for root in mode.roots))
+    if total and not marginal.system.linked:
+        for alone in marginal.groups:
+            shares = [1.0 if group is alone else _NEARLY_SINGULAR for group in marginal.groups]
+            pairs = zip(marginal.groups, shares, strict=True)
+            yield [group.penalty.starts(np.full(len(group.values), share * total))[0] for group, share in pairs]
 
 
 def _perfect_correlations(penalty: Penalty, sds: Array) -> Iterator[Array]:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
-from linkfit.engines.laplace.marginal import FixedCurvature, Mode
+from linkfit.engines.laplace.mode import FixedCurvature, Mode
 from linkfit.engines.laplace.search import MarginalMaximum
 from linkfit.numerics.types import Array
 

@@ -8,7 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.noise import without_noise
 from linkfit.engines.maximum import at_limits, no_convergence
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton

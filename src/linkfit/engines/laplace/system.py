@@ -200,7 +200,7 @@ class GroupSystem:
             stacks.append(stack)
         return float(values[0]), gradient, stacks
 
-    def own_curvature(self, stacks: Sequence[Array], factor: int) -> Array:
+    def level_curvature(self, stacks: Sequence[Array], factor: int) -> Array:
         """Each level's own block of Z'WZ."""
         pairs = zip(self.factoring.meetings, stacks, strict=True)
         first, *others = (stack for each, stack in pairs if each.is_diagonal and each.first == factor)
@@ -278,7 +278,7 @@ class GroupSystem:
         counted = factor.random if isinstance(factor, Conditioned) else factor
         return counted.probed.error if isinstance(counted, StochasticFactorization) else 0.0
 
-    def own_inverse(self, inverse: Sequence[Array], factor: int) -> Array:
+    def level_inverse(self, inverse: Sequence[Array], factor: int) -> Array:
         """Each level's own block of H⁻¹."""
         return next(
             inverse[c] for c, each in enumerate(self.factoring.meetings) if each.is_diagonal and each.first == factor
@@ -290,7 +290,7 @@ class GroupSystem:
         """The gradient in each Λ of ½ log det H, with W held still."""
         if self.noise:  # Λ'Z'WZΛH⁻¹ is I - H⁻¹, which needs only the entries that are best estimated
             removed = [
-                levels * np.eye(size) - self.own_inverse(inverse, f).sum(axis=2)
+                levels * np.eye(size) - self.level_inverse(inverse, f).sum(axis=2)
                 for f, (size, levels) in enumerate(self.shapes)
             ]
             return [np.linalg.pinv(root.T) @ each for root, each in zip(roots, removed, strict=True)]
@@ -347,7 +347,7 @@ class Curvature(NamedTuple):
     def diagonal(self) -> Array:
         parts = []
         for f, root in enumerate(self.roots):
-            from_rows = sandwiched(root.T, self.system.own_curvature(self.stacks, f), root.T).diagonal().T
+            from_rows = sandwiched(root.T, self.system.level_curvature(self.stacks, f), root.T).diagonal().T
             prior = self.precisions[f].entries()[0] if f in self.precisions else self.system.prior[self.system.spans[f]]
             parts.append(from_rows + prior.reshape(from_rows.shape))
         return self.system.join(parts)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.linalg import blocks
 from linkfit.linalg.factorizations import Elimination
@@ -47,10 +48,10 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
     for f in sorted(range(len(modes)), key=lambda f: (f == last, system.spans[f].start)):
         root, inverse = mode.roots[f], np.linalg.inv(mode.roots[f])
         if is_conditional := f == last or f in system.linked:
-            precision = system.own_curvature(mode.stacks, f)
+            precision = system.level_curvature(mode.stacks, f)
         else:
             # A level's marginal precision of u, less the prior's, is what all the rows say of it.
-            whole = np.linalg.inv(system.own_inverse(mode.inverse, f).T)
+            whole = np.linalg.inv(system.level_inverse(mode.inverse, f).T)
             precision = sandwiched(inverse.T, whole.T - np.eye(len(root))[:, :, None], inverse.T)
             standardizers.append(blocks.as_sparse(np.linalg.cholesky(whole).T))
         # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.

@@ -5,7 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.maximum import maximize
 from linkfit.engines.mcmc.approximation import Surface
 from linkfit.engines.mcmc.assignment import Assignment

@@ -9,7 +9,7 @@ import numpy as np
 from linkfit import limits
 from linkfit.design.design import Batch
 from linkfit.engines.laplace.fitting import groups_of
-from linkfit.engines.laplace.identifiability import check_factors
+from linkfit.engines.laplace.identifiability import check_factors, check_spreads
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.noise import without_noise
 from linkfit.engines.maximum import at_limits, feasible_start, first_search, no_convergence, separate
@@ -72,6 +72,7 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> tuple[Criterio
         check_factors(problem, groups := groups_of(problem))
         white = [group.whitened()[0] for group in groups]
         marginal = Marginal(likelihood, problem.batches.part, white)
+        check_spreads(problem, marginal, guess)
         grouped = GroupedProfile(likelihood, problem.batches, likelihood.everything, marginal)
         # The constants start from the fit without groups: beside effects at their mode, a spread can collapse.
         flat = _begin(problem, Profile(likelihood, problem.batches, likelihood.everything), coefficients, [guess], 0)

@@ -16,7 +16,8 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.design.matrix import Picker
-from linkfit.engines.laplace.marginal import Marginal, Mode
+from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.separation import Separation
 from linkfit.linalg.information import Dense, Information
 from linkfit.model.likelihood import Likelihood, Row, pairs
