@@ -70,9 +70,9 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
                 "The terms fit the outcome exactly, or all but exactly, so sigma falls to 0. If the outcome is the "
                 "same throughout each group, fit one row for each group instead."
             ) from error
-        # A mixture's likelihood need not be concave in the effects, and Laplace's has a spike wherever it is flat.
+        # A likelihood that levels off is not concave in the effects, and Laplace's has a spike wherever it is flat.
         can_integrate = _has_independent_levels(groups) and len(groups[0].values) <= _MOST_EFFECTS and not restricted
-        if problem.family.mixing_predictor is None or not can_integrate or (points or 1) > 1:
+        if problem.family.has_fixed_bounds or not can_integrate or (points or 1) > 1:
             raise
         if points is not None:
             raise FitError(f"{error} Laplace's approximation may have broken down: leave out quadrature=.") from None
