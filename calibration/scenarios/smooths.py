@@ -44,10 +44,11 @@ def scenario(family, rows, term, replicates=600, conservative=()):
     return Scenario(f"{family}, {rows} rows, {term}", trial, replicates, conservative=[BAND, KNOTS, *conservative])
 
 
+# Each has rows enough to show the wave. With fewer, the band is too narrow: docs/guides/smooths.md has the figures.
 SCENARIOS = [
     scenario("gaussian", 150, "s(z)", 1000),
     scenario("poisson", 200, "s(z)", 1000),
-    scenario("binomial", 300, "s(z)"),
+    scenario("binomial", 1000, "s(z)"),
     scenario("quasipoisson", 200, "s(z)"),
     scenario("gaussian", 200, "te(z, v)"),
     scenario("gaussian", 200, 's(z, bs="cc", period=(0, 1))', 600, [NO_EFFECT]),

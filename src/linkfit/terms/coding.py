@@ -74,10 +74,10 @@ class CodedTerm:
 
     def pieces(self, values: Mapping[str, Variable], cells: dict[Term, Any]) -> list[Piece]:
         """`cells` keeps the codes of each set of factors, so that terms with the same factors share them."""
-        own = [values[name] for name in self.term]
-        numeric = [value if value.ndim == 2 else [value] for value in own if not isinstance(value, Factor)]
+        variables = [values[name] for name in self.term]
+        numeric = [value if value.ndim == 2 else [value] for value in variables if not isinstance(value, Factor)]
         columns = [reduce(np.multiply, chosen) if chosen else 1.0 for chosen in product(*reversed(numeric))]
-        factors = {name: value for name, value in zip(self.term, own, strict=True) if isinstance(value, Factor)}
+        factors = {name: value for name, value in zip(self.term, variables, strict=True) if isinstance(value, Factor)}
         if not factors:
             return [Piece(column) for column in columns]
         first, *others = factors.values()

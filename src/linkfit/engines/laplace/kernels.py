@@ -29,8 +29,8 @@ def _to_both(likelihood: Likelihood, random: Random, slopes: dict[int, Value]) -
 
 
 @_traced_once
-def determinant_slopes(likelihood: Likelihood, random: Random, with_own: bool) -> Kernel:
-    """How -½ log det H moves with each predictor, given each row's z'Σz; `with_own` adds the likelihood's slope."""
+def determinant_slopes(likelihood: Likelihood, random: Random, with_score: bool) -> Kernel:
+    """How -½ log det H moves with each predictor, given each row's z'Σz; `with_score` adds the likelihood's."""
 
     def outputs(row: Row) -> Outputs:
         value = _value(likelihood, random, row)
@@ -38,7 +38,7 @@ def determinant_slopes(likelihood: Likelihood, random: Random, with_own: bool) -
         trace = dot(list(weights.values()), row.extra[len(random) :])
         return Outputs(
             vector=_to_both(
-                likelihood, random, likelihood.slopes(row, with_own * value - 0.5 * trace, likelihood.everything)
+                likelihood, random, likelihood.slopes(row, with_score * value - 0.5 * trace, likelihood.everything)
             )
         )
 

@@ -205,7 +205,7 @@ class Marginal:
             assert isinstance(mode.factor, TreeCholesky)
             integral = self.quadrature.integrate(mode.fixed, roots[0], system.split(mode.u)[0], mode.factor.roots[0])
         covariance = [integral.covariance] if integral else mode.inverse
-        slopes = self._determinant_slopes(mode, covariance, with_own=not integral) + further
+        slopes = self._determinant_slopes(mode, covariance, with_score=not integral) + further
         # At the mode Λ'Z'g is Qû, so taking that away leaves Λ'Z't.
         pull = system.pulled(roots, slopes[size:])
         pull += integral.centre.ravel() if integral else -system.penalized(mode.precisions, mode.u)
@@ -235,21 +235,21 @@ class Marginal:
         """
         system, size = self.system, len(mode.fixed)
         assert isinstance(mode.factor, Conditioned)
-        pull = system.pulled(mode.roots, self._determinant_slopes(mode, mode.inverse, with_own=True)[size:])
+        pull = system.pulled(mode.roots, self._determinant_slopes(mode, mode.inverse, with_score=True)[size:])
         pull -= system.penalized(mode.precisions, mode.u)
         following = system.scaled(mode.roots, mode.factor.random.solve(pull * system.prior))
         slopes = (pull - system.pulled(mode.roots, system.curvature_times(mode.stacks, following))) * (1 - system.prior)
         self.tilt, self._best = self.tilt + slopes, -math.inf
         return float(slopes @ mode.factor.solve(slopes))
 
-    def _determinant_slopes(self, mode: Mode, covariance: Sequence[Array], with_own: bool) -> Array:
-        """X't and Z't; `with_own`, of g + t."""
+    def _determinant_slopes(self, mode: Mode, covariance: Sequence[Array], with_score: bool) -> Array:
+        """X't and Z't; `with_score`, of g + t."""
         couplings = zip(self.system.couplings, covariance, strict=True)
         spreads = [sandwiched(mode.roots[c.first], stack, mode.roots[c.second]) for c, stack in couplings]
         parameters = np.concatenate(
             [mode.fixed, mode.effects, *self.system.spread_parameters(pairs(self.random), spreads)]
         )
-        kernel = kernels.determinant_slopes(self.likelihood, self.random, with_own)
+        kernel = kernels.determinant_slopes(self.likelihood, self.random, with_score)
         return self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: self.joint.size]
 
     def _slopes_along(self, mode: Mode, direction: Array) -> Array:

@@ -82,9 +82,9 @@ def _crossing(mode: Mode, last: int) -> tuple[Array, Array, Array]:
         if (coupling.first == last) != (coupling.second == last):
             cells = np.flatnonzero(stack.any(axis=(0, 1)))
             side = int(coupling.second == last)
-            own, other = (coupling.cells.levels[s][cells] for s in (side, 1 - side))
+            of_last, other = (coupling.cells.levels[s][cells] for s in (side, 1 - side))
             places, levels = system.places[(coupling.second, coupling.first)[side]], coupling.cells.shape[side]
             for pair in np.ndindex(stack.shape[:2]):
-                found.append((pair[side] * levels + own, places[pair[1 - side], other], stack[pair][cells]))
+                found.append((pair[side] * levels + of_last, places[pair[1 - side], other], stack[pair][cells]))
     rows, places, values = map(np.concatenate, zip(*found, strict=True))
     return rows, places, values
