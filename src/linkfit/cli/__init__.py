@@ -17,6 +17,16 @@ from linkfit.present.printable import printable
 
 # As a shell reports an end by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+# Any other command has a module of its own name.
+_MODULES = {
+    "fit": "fitting",
+    "sample": "fitting",
+    "meta": "reviews",
+    "network": "reviews",
+    "accuracy": "reviews",
+    "paired": "ratings",
+    "rankings": "ratings",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -55,9 +65,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 def _run(arguments: Sequence[str]) -> None:
     command = parse(arguments)
-    module = command.name if command.name in ("predict", "example", "compile") else "fitting"
-    module = "reviews" if command.name in ("meta", "network", "accuracy") else module
-    module = "tables" if command.name in TABLE_COMMANDS else module
+    module = "tables" if command.name in TABLE_COMMANDS else _MODULES.get(command.name, command.name)
     import_module(f"linkfit.cli.{module}").run(command)
     try:
         sys.stdout.flush()

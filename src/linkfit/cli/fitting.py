@@ -1,10 +1,11 @@
-"""`linkfit fit`, `sample` and `paired`, and the call of any command's verb."""
+"""`linkfit fit` and `sample`, and the call of any command's verb."""
 
 from typing import Any
 
 import linkfit as lf
 from linkfit.cli.each import each_as_json, each_as_text
 from linkfit.cli.families import build_family
+from linkfit.cli.figures import check_figures, write_figures
 from linkfit.cli.inputs import is_pgn, open_input
 from linkfit.cli.output import as_json, as_text, path_as_text
 from linkfit.cli.parser import Command, Options, UsageError
@@ -17,6 +18,7 @@ _VERBS = {
     "network": "network_meta",
     "accuracy": "diagnostic_meta",
     "paired": "paired",
+    "rankings": "rankings",
 }
 _L1_RATIOS = {"lasso": 1.0, "ridge": 0.0, "elastic_net": 0.5}
 
@@ -36,6 +38,7 @@ def write_files(result: Any, output: Options) -> None:
         result.save(output["save"], data="save_data" in output)
     if "report" in output:
         result.report(output["report"], labels="labels" in output)
+    write_figures(result, output)
 
 
 def estimate(command: Command) -> Any:
@@ -55,6 +58,7 @@ def estimate(command: Command) -> Any:
     if is_pgn(command):
         options |= command.reading
     _check_outputs(command.output)
+    check_figures(command.output)
     verb = "fit_each" if command.name == "fit" and "by" in options else _VERBS[command.name]
     return getattr(lf, verb)(**options)
 

@@ -41,6 +41,29 @@ class Terms(Marks):
         return super().value() or True
 
 
+class NamedNumbers(Words):
+    """Words of the form NAME=NUMBER."""
+
+    def value(self) -> Any:
+        return dict(self.pair(word) for word in super().value())
+
+    def pair(self, word: str) -> tuple[str, float]:
+        name, _, number = word.rpartition("=")  # a player's name may hold an equals sign
+        try:
+            if name.strip():
+                return name.strip(), float(number)
+        except ValueError:
+            pass
+        raise argparse.ArgumentError(self, f"{word!r} is not of the form {self.metavar}")
+
+
+class NamedNumber(NamedNumbers):
+    """One NAME=NUMBER, or the two as two words. The name may hold a comma."""
+
+    def value(self) -> Any:
+        return self.pair("=".join(self.words))
+
+
 def split_assignment(word: str) -> tuple[str, str | None]:
     """A name and the text after its equals sign, if there is one outside brackets."""
     name, *text = _EQUALS_OUTSIDE_BRACKETS.split(word, maxsplit=1)

@@ -11,7 +11,7 @@ import pandas as pd
 from linkfit.fitted import Fit
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number
-from linkfit.ratings.fitted import PairedFit
+from linkfit.ratings.rated import RatedFit
 from linkfit.shrinkage.fitted import PenalizedFit
 
 _MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
@@ -19,8 +19,9 @@ _UNCERTAINTY = ("se", "statistic", "pvalue", "lower", "upper")
 _POSTERIOR_NAMES = {"mean": "estimate", "sd": "se", "q2.5": "lower", "q97.5": "upper"}
 
 
-def as_text(result: Any, exponentiate: bool) -> str:
-    sections = list(result.summary().sections)
+def as_text(result: Any, exponentiate: bool, **options: Any) -> str:
+    """`options` are those of the result's summary."""
+    sections = list(result.summary(**options).sections)
     if exponentiate:
         table, coefficients = _estimates(result, exponentiate), set(result.coef.index)
         ratios = table.loc[[name in coefficients for name in table.index], ["estimate", "lower", "upper"]]
@@ -55,14 +56,12 @@ def as_json(result: Any, exponentiate: bool, tables: Mapping[str, Any] = {}) -> 
         fields["divergences"] = result.divergences
     if isinstance(result, PenalizedFit):
         fields |= {"strength": result.strength, "path": result.path.to_dict("records")}
-    if hasattr(result, "players"):
-        fields["ranking"] = _records(result.ranking(), "player")
     return json.dumps(strict(fields | dict(tables)), indent=2, allow_nan=False)
 
 
 def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
     """`tidy()`, with a posterior's columns named as a fit's are. A league too large for errors has NaN for them."""
-    if isinstance(result, PairedFit) and not result.has_errors:
+    if isinstance(result, RatedFit) and not result.has_errors:
         estimates = np.exp(result.coef) if exponentiate else result.coef
         return pd.DataFrame({"estimate": estimates} | dict.fromkeys(_UNCERTAINTY, np.nan))
     return result.tidy(exponentiate=exponentiate).rename(columns=_POSTERIOR_NAMES)
@@ -80,4 +79,6 @@ def strict(value: Any) -> Any:
         return list(map(strict, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, pd.Timestamp):
+        return value.isoformat()
     return value.item() if isinstance(value, np.generic) else value

@@ -4,13 +4,13 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from linkfit.cli.lists import Marks, Terms, Words
+from linkfit.cli.lists import Marks, NamedNumber, NamedNumbers, Terms, Words
 from linkfit.cli.table_flags import TABLE_COMMANDS, TableCommand
 from linkfit.errors import OptionError, suggestion
 
 Options = dict[str, Any]
 _FILE = "CSV, Excel, Parquet, Stata, SPSS or Arrow; - is standard input"
-_NOT_BY_LEVEL = {"save", "report", "penalty", "stream", "device", "quadrature", "strata", "sampling_weights"}
+_NOT_BY_LEVEL = {"save", "report", "plot", "penalty", "stream", "device", "quadrature", "strata", "sampling_weights"}
 
 
 class UsageError(OptionError):
@@ -134,6 +134,7 @@ def _fit(parser: _Parser) -> None:
     _penalty(parser)
     _family(parser)
     _reading_and_results(parser)
+    _plot(parser.flags("figures", "output"), "a plot, such as residuals or coefficients")
 
 
 def _sample(parser: _Parser) -> None:
@@ -142,6 +143,7 @@ def _sample(parser: _Parser) -> None:
     _family(parser)
     _sampling(parser)
     _reading_and_results(parser)
+    _plot(parser.flags("figures", "output"), "a plot, such as trace or predictive")
 
 
 def _meta(parser: _Parser) -> None:
@@ -224,14 +226,38 @@ def _paired(parser: _Parser) -> None:
     flag("--advantage", "COLUMN", "is 0 on neutral ground; or true (default), or false", type=_switch_or_column)
     flag("--no-advantage", None, "the same as --advantage false", action="store_false", option="advantage")
     flag("--covariates", "TERMS", "added to the first's side, such as 'rest + travel'")
-    flag("--reference", "PLAYER", "whose ability is 0; by default the abilities sum to 0")
-    flag("--hierarchical", None, "draw the abilities from a normal distribution")
+    flag("--ties", "NAME", "davidson (default) models draws; half counts each as half a win and half a loss")
+    flag("--connected", "NAME", "if some players never meet the rest: error (default) or largest")
+    flag("--time", "COLUMN", "numbers or dates, over which the abilities drift")
+    flag("--spreads", "NAME=SD", "hold these, as in ability=0.8 drift=0.1", action=NamedNumbers)
+    flag("--by", "COLUMN", "also give a leaderboard for each of its levels")
     flag("--method", "NAME", "ml (default), poisson or bayes")
     _weights(flag)
     _sandwich(flag)
+    _ratings(parser, flag, "ranking, history or leaderboards")
+
+
+def _rankings(parser: _Parser) -> None:
+    """Rate players from races or ballots, one entrant to a row."""
+    _positionals(parser, "FILE", data=_FILE)
+    flag = parser.flags("model", "verb")
+    flag("--contest", "COLUMN", "the race or the ballot; by default contest")
+    flag("--player", "COLUMN", "the entrant; by default player")
+    flag("--rank", "COLUMN", "1 is best, and an empty cell is behind all the others; by default rank")
+    flag("--method", "NAME", "ml (default) or bayes")
+    _ratings(parser, flag, "ranking")
+
+
+def _ratings(parser: _Parser, flag: Callable[..., None], plots: str) -> None:
+    flag("--reference", "PLAYER", "whose ability is 0; by default the abilities sum to 0")
+    flag("--hierarchical", None, "draw the abilities from a normal distribution")
     _threads(flag)
     _sampling(parser)
     _reading_and_results(parser)
+    flag = parser.flags("leaderboards and figures", "output")
+    flag("--scale", "NAME", "logit (default) or elo", choices=["logit", "elo"])
+    flag("--anchor", "PLAYER=RATING", "move every rating so that this player has that one", action=NamedNumber)
+    _plot(flag, plots)
 
 
 def _predict(parser: _Parser) -> None:
@@ -282,7 +308,7 @@ def _compile(parser: _Parser) -> None:
 
 _COMMANDS = {
     each.__name__[1:]: each
-    for each in (_fit, _sample, _meta, _network, _accuracy, _paired, _predict, _example, _compile)
+    for each in (_fit, _sample, _meta, _network, _accuracy, _paired, _rankings, _predict, _example, _compile)
 }
 
 

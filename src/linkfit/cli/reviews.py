@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.cli.figures import check_figures, write_figures
 from linkfit.cli.fitting import estimate, write_files
 from linkfit.cli.output import as_json, as_text
 from linkfit.cli.parser import Command, Options, UsageError
@@ -53,7 +52,6 @@ def run(command: Command) -> None:
         check_choice("--tables", name, known)
     if "better" in output and "ranking" not in names:
         raise UsageError("--better says which way to rank, so it needs --tables ranking.")
-    check_figures(output)
     result = estimate(command)
     if "exponentiate" in output and (measure := result.review.plan.measure).scale == "identity" and measure.arms:
         raise UsageError(f"--exponentiate is for logarithms, which a {measure.noun} is not.")
@@ -61,7 +59,6 @@ def run(command: Command) -> None:
         names += _in_summary(command.name, result)
     tables = {name: known[name](result, output) for name in dict.fromkeys(names)}
     write_files(result, output)
-    write_figures(result, output)
     if "json" in output:
         print(as_json(result, "exponentiate" in output, {name: _as_fields(table) for name, table in tables.items()}))
     else:
