@@ -109,5 +109,5 @@ def test_thousands_of_players_with_hundreds_unbeaten_need_no_dense_matrix(monkey
     with pytest.raises(lf.FitError, match="contrast"):
         fit.ability_se  # noqa: B018
     assert 0.3 < fit.contrast("ability[p00001] - ability[p00002]")["se"] < 2
-    assert list(fit.ranking().columns) == ["rank", "ability"]
+    assert list(fit.ranking().columns) == ["rank", "ability", "games", "score"]
     assert "advantage" in fit.summary()

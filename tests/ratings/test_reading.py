@@ -108,7 +108,7 @@ def test_a_dot_among_the_covariates_is_the_unused_columns():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"result": None}, lf.OptionError, "either result="),
+        ({"counts": ("times", "result")}, lf.OptionError, "either result="),
         ({"result": None, "counts": "times"}, lf.OptionError, "two or three"),
         ({"first": "hom"}, lf.FormulaError, "Did you mean 'home'"),
         ({"second": "home"}, lf.OptionError, "different columns"),

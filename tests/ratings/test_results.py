@@ -33,9 +33,23 @@ def test_the_ranking_is_best_first_with_intervals_around_it(rated):
     assert (ranking["rank_upper"] > ranking["rank_lower"]).any()
 
 
-def test_400_elo_points_are_odds_of_ten_to_one(rated):
+def test_a_small_lead_in_elo_points_predicts_the_score_as_in_chess(rated):
     logit, elo = rated.ranking(), rated.ranking("elo")
-    assert_allclose(10 ** ((elo[["ability", "lower"]] - 1500) / 400), np.exp(logit[["ability", "lower"]]))
+    points = (elo["ability"].max() - 1500) / logit["ability"].max()
+    assert_allclose(elo["lower"], 1500 + points * logit["lower"])
+    lead = 1e-3
+    win, loss, draw = np.exp([lead / 2, -lead / 2, rated.coef["draw"]])
+    assert_allclose(1 / (1 + 10 ** (-points * lead / 400)) - 0.5, (win + draw / 2) / (win + loss + draw) - 0.5, 1e-6)
+
+
+def test_an_unknown_player_is_a_newcomer_only_among_pooled_abilities(rated):
+    games = {"home": ["p00001", "p0002"], "away": ["p00003"] * 2}
+    if rated.setup.hierarchical:
+        lead = rated.predict(games, type="link").iloc[1]
+        assert lead == pytest.approx(rated.coef["advantage"] - rated.abilities["p00003"], abs=0.1)
+    else:
+        with pytest.raises(lf.DataError, match=r"'home' holds 'p0002' in row 1.*Did you mean"):
+            rated.predict(games)
 
 
 def test_rank_intervals_do_not_depend_on_the_reference_and_close_with_many_games():
@@ -66,7 +80,6 @@ def test_without_draws_their_chance_is_zero():
 @pytest.mark.parametrize(
     ("games", "message"),
     [
-        ({"home": ["p00001", "p0002"], "away": ["p00003"] * 2}, "'home' holds 'p0002' in row 1.*Did you mean"),
         ({"home": ["p00001"], "away": ["p00001"]}, "both 'home' and 'away' in row 0"),
         ({"home": ["p00001"]}, "no column 'away'"),
     ],

@@ -301,4 +301,16 @@ EXAMPLES = {
         "Between equal sides, a home win is nearly twice as likely as an away win: exp(advantage). Teams that "
         "spent fewer seasons in the league have wider intervals.",
     ),
+    "platforms": Example(
+        "ballots that rank six choices",
+        [
+            Model(
+                "fit",
+                'lf.rankings(data, contest="person", player="platform", rank="rank")',
+                "linkfit rankings platforms.csv --contest person --player platform --rank rank",
+            )
+        ],
+        Closing("fit.ranking().head(3)", lambda fit: fit.ranking().head(3)),
+        "The intervals of the three leaders overlap, so these ballots do not say which of them is liked best.",
+    ),
 }

@@ -76,6 +76,10 @@ _DATASETS = {
         "Ultrasound against venography in 30 studies of deep vein thrombosis.",
         "Kearon and others (1998), from the R package metadat. These are the studies that have all four cells.",
     ),
+    "platforms": (
+        "How 91 Dutch students ranked six platforms for computer games.",
+        "Fok, Paap and van Dijk (2012), from the R package mlogit.",
+    ),
     "football": (
         "The home side's result in 1,900 matches of England's Premier League.",
         "The seasons 2008-09 to 2012-13, from the R package BradleyTerry2.",

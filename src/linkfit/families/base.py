@@ -310,7 +310,7 @@ class Family(GlmConventions, Wording):
 
     def pearson_residuals(self, y: Values, eta: Values) -> Values:
         parts = zip(self.observed(y), self.mean(eta), self.relative_variance(eta, self.trials(y)), strict=True)
-        return [where(variance > 0, (seen - mean) / sqrt(variance), 0.0) for seen, mean, variance in parts]
+        return [(seen - mean) / sqrt(where(variance > 0, variance, math.inf)) for seen, mean, variance in parts]
 
     # Deviance and expected information
 

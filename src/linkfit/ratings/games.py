@@ -85,7 +85,7 @@ class HalfPoints(Game):
         return [wins + 0.5 * sum(draws), losses + 0.5 * sum(draws)]
 
     def _with_no_draws(self, values: Values) -> Values:
-        return [*values, 0.0][: len(self.form.categories)]
+        return [*values, 0 * values[0]][: len(self.form.categories)]
 
     def loglik(self, y: Values, eta: Values) -> Value:
         return total([times(*pair) for pair in zip(self._points(y), self.log_chances(eta), strict=True)])
