@@ -116,7 +116,7 @@ def test_a_huge_factor_beside_a_group_term_gives_the_dense_fit(formula, options,
     dense = lf.fit(formula, data, **options)
     monkeypatch.setattr(absorption, "HUGE", 30)
     fit = lf.fit(formula, data, **options)
-    assert isinstance(fit.findings, AbsorbedEstimate)
+    assert isinstance(fit.estimate, AbsorbedEstimate)
     assert (fit.loglik, fit.aic) == pytest.approx((dense.loglik, dense.aic), abs=1e-6)
     assert_allclose(fit.varcomp, dense.varcomp, rtol=1e-4)
     assert_allclose(fit.influence(), dense.influence(), atol=1e-5)

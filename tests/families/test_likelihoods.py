@@ -29,7 +29,7 @@ WITH_DISTRIBUTION = [case for case in EVERY_FAMILY_AND_LINK if case.has_likeliho
 def test_each_derivative_is_the_slope_of_the_one_before(case):
     fit = case.fit(case.simulate(rows=100))
     (batch,) = fit.problem.batches
-    y, fitted = batch.data[:-2], batch.design.predictors(fit.findings.parameters)
+    y, fitted = batch.data[:-2], batch.design.predictors(fit.estimate.parameters)
     family, curve = fit.family, fit.family.curve
     eta, outcome = inputs(len(fitted)), inputs(len(y))
     tapes = []
@@ -63,7 +63,7 @@ def test_the_log_likelihood_is_that_of_scipys_distribution(case):
     data = case.simulate()
     fit = case.fit(data)
     (batch,) = fit.problem.batches
-    eta = batch.design.predictors(fit.findings.parameters)
+    eta = batch.design.predictors(fit.estimate.parameters)
     own = fit.family.distribution(eta, fit.family.trials(batch.data[:-2]), 1.0)
     y, family = data["y"].to_numpy(), fit.family
     if family.has_zero_mass:

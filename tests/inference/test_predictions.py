@@ -23,7 +23,7 @@ def errors(table):
 
 def with_z(fit):
     """The fit with normal intervals, from which `errors` can be read."""
-    fit.findings = replace(fit.findings, covariance=replace(fit.findings.covariance, df=LARGE_SAMPLE))
+    fit.estimate = replace(fit.estimate, covariance=replace(fit.estimate.covariance, df=LARGE_SAMPLE))
     return fit
 
 

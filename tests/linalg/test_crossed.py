@@ -34,7 +34,7 @@ def both_ways(*arguments, **options):
         with all_factors_huge():
             crossed = lf.fit(*arguments, **options)
             crossed.summary()
-    assert isinstance(crossed.findings.covariance.solver, CrossedSolver)
+    assert isinstance(crossed.estimate.covariance.solver, CrossedSolver)
     return dense, crossed
 
 

@@ -30,7 +30,7 @@ def check_optimal(fit):
     """Karush, Kuhn and Tucker's conditions, from the plain gradient and the columns written out."""
     problem, penalty, table = fit.problem, fit.penalty, fit.model.parameter_table
     batch, likelihood, family = problem.raw.part, problem.likelihood, fit.family
-    parameters = fit.findings.basis.reported(fit.findings.parameters.copy())
+    parameters = fit.estimate.basis.reported(fit.estimate.parameters.copy())
     dispersions = [at for at, each in zip(table.constants, family.constants, strict=True) if each.is_dispersion]
     parameters[dispersions] = 0
     weights = np.broadcast_to(batch.data[-1] * batch.data[-2] * family.trials(batch.outcome), batch.design.rows)

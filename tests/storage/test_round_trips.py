@@ -182,7 +182,7 @@ def test_by_default_a_file_holds_no_value_or_label_of_a_row(kind, tmp_path):
 @pytest.mark.parametrize("kind", CLUSTERED)
 def test_by_default_a_file_holds_no_cluster_s_score(kind, tmp_path):
     result, _ = fitted(kind)
-    scores = [value.tobytes() for value in result.findings.covariance.meat.scores.data[:200] if value]
+    scores = [value.tobytes() for value in result.estimate.covariance.meat.scores.data[:200] if value]
     without, with_rows = (contents(result.save(tmp_path / "model.lf", data=wanted)) for wanted in (False, True))
     assert not any(score in without for score in scores)
     assert all(score in with_rows for score in scores)

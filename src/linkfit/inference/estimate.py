@@ -63,8 +63,11 @@ class Draws(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
-    """Parameters are in the engines' basis, and `estimated` marks the positions that the data determine."""
+class BaseEstimate:
+    """A model with values for its unknowns, and no rows: what a fit's `Estimate` and a `SampledEstimate` share.
+
+    Parameters are in the engines' basis, and `estimated` marks the positions that the data determine.
+    """
 
     model: Model
     basis: Basis
@@ -85,7 +88,9 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Sampled(Findings):
+class SampledEstimate(BaseEstimate):
+    """A posterior, as its draws."""
+
     values: Draws  # chain after chain
     chains: int
     smoothness: Array | None = None  # (draws, spreads): those of each curve in turn
@@ -145,7 +150,9 @@ class JointEffects:
 
 
 @dataclass(frozen=True)
-class Estimate(Findings):
+class Estimate(BaseEstimate):
+    """A point estimate, with the covariance on which its tests and intervals rest."""
+
     parameters: Array
     covariance: Covariance
     groups: Sequence[GroupEstimate] = ()

@@ -12,7 +12,7 @@ from linkfit.design.matrix import Picker
 from linkfit.engines.variances import DenseCovariance
 from linkfit.families.base import Family
 from linkfit.inference.estimability import undetermined
-from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.linear_maps import EffectBlock, LinearMap, VarianceBlock, fixed_blocks, group_blocks, rows_scaled
 from linkfit.inference.responses import Response
 from linkfit.inference.unknowns import covariances, degrees_of_freedom, unknown_starts
@@ -36,30 +36,30 @@ class LinearPredictors:
 
     def __init__(
         self,
-        findings: Findings,
+        estimate: BaseEstimate,
         design: Design,
         grouped: Sequence[Grouped],
         groups: str,
         direction: Array | None = None,  # in which separated coefficients go to infinity, if not the fit's own
     ):
-        self.findings, self.family, self.grouped, self.groups = findings, findings.model.family, grouped, groups
-        self.unshifted, self.rows, self.response = design, design.rows, Response.of(findings.model, groups)
-        self.shifts = findings.separation.shifts(design, direction) if findings.separation else []
+        self.estimate, self.family, self.grouped, self.groups = estimate, estimate.model.family, grouped, groups
+        self.unshifted, self.rows, self.response = design, design.rows, Response.of(estimate.model, groups)
+        self.shifts = estimate.separation.shifts(design, direction) if estimate.separation else []
         self.design = design.shifted(self.shifts) if self.shifts else design
-        self._starts = unknown_starts(findings.model, groups)
+        self._starts = unknown_starts(estimate.model, groups)
         self._group_blocks = group_blocks(dict(enumerate(grouped)), groups, self._starts, self.response)
         self._covariances: dict[tuple[int, int], Array] = {}
 
     @classmethod
-    def of(cls, findings: Findings, rows: Rows, groups: str = "conditional") -> "LinearPredictors":
-        model = findings.model
-        design = findings.basis.applied(model.design(rows))
-        return cls(findings, design, model.grouped(rows) if model.groupings else [], groups)
+    def of(cls, estimate: BaseEstimate, rows: Rows, groups: str = "conditional") -> "LinearPredictors":
+        model = estimate.model
+        design = estimate.basis.applied(model.design(rows))
+        return cls(estimate, design, model.grouped(rows) if model.groupings else [], groups)
 
     def take(self, rows: Array | slice) -> "LinearPredictors":
         pick = Picker(rows)
         grouped = [group.take(pick) for group in self.grouped]
-        return LinearPredictors(self.findings, self.unshifted.take(pick), grouped, self.groups)
+        return LinearPredictors(self.estimate, self.unshifted.take(pick), grouped, self.groups)
 
     def spans(self, draws: int) -> list[slice]:
         """Runs of rows few enough to hold for this many draws."""
@@ -119,33 +119,33 @@ class LinearPredictors:
     @cached_property
     def undetermined(self) -> Array:
         """Marks the (predictors, rows) that aliased coefficients leave without an estimate."""
-        if self.findings.unseen is None:
+        if self.estimate.unseen is None:
             return np.zeros((len(self.family.parameters), self.rows), bool)
-        return undetermined(self.family, self.unshifted.predictors(self.findings.unseen, offsets=False), self.rows)
+        return undetermined(self.family, self.unshifted.predictors(self.estimate.unseen, offsets=False), self.rows)
 
     # A fit's uncertainty
 
     @property
-    def estimate(self) -> Estimate:
-        assert isinstance(self.findings, Estimate)
-        return self.findings
+    def point_estimate(self) -> Estimate:
+        assert isinstance(self.estimate, Estimate)
+        return self.estimate
 
     def covariance(self, first: int, second: int) -> Array:
         """Of two of the estimated inputs, in each row."""
         if (key := (first, second)) not in self._covariances:
             if self._group_blocks:
-                found = covariances(self.estimate, self.groups, self._gradients[first], self._gradients[second])
+                found = covariances(self.point_estimate, self.groups, self._gradients[first], self._gradients[second])
             else:
-                found = self.estimate.covariance.between(self.design, first, second)
+                found = self.point_estimate.covariance.between(self.design, first, second)
             if key == (0, 0) and self._has_unknown_rivals:
-                found = found + np.ravel(self.unknown_variance(self.findings.draws(), 0))
+                found = found + np.ravel(self.unknown_variance(self.estimate.draws(), 0))
             self._covariances[key] = found
         return self._covariances[key]
 
     def along(self, slopes: Mapping[int, Value]) -> tuple[Array, dict[int, Array]]:
         """The variance of a function with these slopes in the inputs, and each of those inputs' covariance with it."""
         by_row = {m: self._by_row(slope) for m, slope in sorted(slopes.items())}
-        covariance = self.estimate.covariance
+        covariance = self.point_estimate.covariance
         if len(by_row) > _FEW_PREDICTORS and isinstance(covariance, DenseCovariance) and not self._group_blocks:
             spread = self._gradient(by_row) @ covariance.matrix
             between = {m: (self._gradients[m] * spread).sum(axis=1) for m in by_row}
@@ -158,10 +158,10 @@ class LinearPredictors:
 
     def reach(self, level: float, slopes: Mapping[int, Value]) -> Array:
         """How far the interval of a function with these slopes extends on either side."""
-        df: Array | float = self.estimate.covariance.df.value
-        if self.estimate.covariance.df.varies:
+        df: Array | float = self.point_estimate.covariance.df.value
+        if self.point_estimate.covariance.df.varies:
             gradient = self._gradient({m: self._by_row(slope) for m, slope in slopes.items()})
-            df = degrees_of_freedom(self.estimate, self.groups, gradient)
+            df = degrees_of_freedom(self.point_estimate, self.groups, gradient)
         return critical_value(level, df) * np.sqrt(self.along(slopes)[0])
 
     def _by_row(self, slope: Value) -> Array:
@@ -178,7 +178,7 @@ class LinearPredictors:
     def _gradients(self) -> dict[int, AnyMatrix]:
         linear = LinearMap(fixed_blocks(self.design) + self._group_blocks)
         size = self._starts[-1] if self._group_blocks else self.design.size
-        found = linear.gradients(self.findings.draws(), self.rows, size)
+        found = linear.gradients(self.estimate.draws(), self.rows, size)
         return {
             m: found[m] if m in found else scipy.sparse.csr_array((self.rows, size)) for m in range(self.response.size)
         }

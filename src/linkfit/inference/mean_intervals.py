@@ -49,7 +49,7 @@ def through_logarithm(family: Family, means: Array, reach: Array) -> Array:
 def confidence_limits(predictors: LinearPredictors, means: Array, level: float) -> Array:
     """(lower and upper, columns, rows), for the means (columns, rows)."""
     response, family = predictors.response, predictors.family
-    inputs = predictors.inputs(predictors.findings.draws())
+    inputs = predictors.inputs(predictors.estimate.draws())
     if response.reads == [0] and response.columns == 1:
         slopes = {0: 1.0}
         if response.pairs:  # the doubt about the spreads counts as the move of the predictor that has the same effect
@@ -59,7 +59,7 @@ def confidence_limits(predictors: LinearPredictors, means: Array, level: float) 
         limits = through_link(response, inputs, predictors.reach(level, slopes)[None])
     elif len(means) > _FEW_CATEGORIES and not response.pairs and (multiples := family.log_linear()) is not None:
         errors = means * np.sqrt(_log_share_variances(predictors, np.array(multiples), means))
-        limits = through_logarithm(family, means, predictors.estimate.reach(level) * errors)
+        limits = through_logarithm(family, means, predictors.point_estimate.reach(level) * errors)
     else:
         by_column = response(inputs, slopes=True).slopes
         reaches = [predictors.reach(level, each) for each in by_column]

@@ -12,7 +12,7 @@ from linkfit.errors import DataError, FitError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
-from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.mean_intervals import is_nonnegative
 from linkfit.inference.responses import Response
@@ -32,10 +32,10 @@ def check_distribution(family: Family, purpose: str) -> None:
         raise FitError(f"The {family.name} family has no distribution, which {purpose} need. {family.way_out}")
 
 
-def check_spread(findings: Findings, purpose: str) -> None:
+def check_spread(estimate: BaseEstimate, purpose: str) -> None:
     """Refuse a fit so exact that its dispersion is 0 or unknown."""
-    constants = findings.draws().parameters[0, findings.model.parameter_table.constants]
-    if findings.model.family.estimates_dispersion and not np.isfinite(constants).all():
+    constants = estimate.draws().parameters[0, estimate.model.parameter_table.constants]
+    if estimate.model.family.estimates_dispersion and not np.isfinite(constants).all():
         raise FitError(
             f"The model fits every row exactly, so it has no estimate of the spread, which {purpose} need. "
             "Use fewer terms or more rows."
@@ -90,7 +90,7 @@ def trials_of(model: Model, table: Table) -> Array:
 
 def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, trials: Column, weights: Column) -> Array:
     """Quantiles of the outcome's distribution, mixed over the uncertainty in its predictors."""
-    family, estimate = predictors.family, predictors.findings
+    family, estimate = predictors.family, predictors.estimate
     draws = draws.thinned(_MIXED_DRAWS)
     eta = predictors.eta(draws)
     spreads = [np.sqrt(predictors.unknown_variance(draws, j)) for j in range(len(family.modelled))]

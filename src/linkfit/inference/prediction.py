@@ -16,7 +16,7 @@ from linkfit.families.base import Family
 from linkfit.families.parameters import Cutpoint
 from linkfit.inference.arguments import check_count
 from linkfit.inference.constants import reported_constants
-from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.mean_intervals import confidence_limits
 from linkfit.inference.outcome_intervals import outcome_limits, trials_and_weights
@@ -57,26 +57,26 @@ class PredictionOptions:
 
 
 def predict(
-    findings: Findings, options: PredictionOptions, table: Table, fitted: bool = False
+    estimate: BaseEstimate, options: PredictionOptions, table: Table, fitted: bool = False
 ) -> pd.Series | pd.DataFrame:
     """One row for each of the table's. In the `fitted` table, a level that only dropped rows had gives NaN."""
-    model, family, is_mean = findings.model, findings.model.family, options.kind == "response"
+    model, family, is_mean = estimate.model, estimate.model.family, options.kind == "response"
     policy = None if fitted or options.unknown == "error" else options.unknown
     known = model.shapes if fitted or policy else None
     rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
-    predictors = LinearPredictors.of(findings, rows, options.groups)
+    predictors = LinearPredictors.of(estimate, rows, options.groups)
     used = predictors.response.reads if is_mean else sorted({j for column in link_columns(family) for j in column})
     if is_mean:
         undetermined = np.atleast_2d(predictors.undetermined[used].any(axis=0))
     else:
         undetermined = predictors.undetermined[[column[0] for column in link_columns(family)]]
         if family.ordered:
-            design = findings.basis.applied(_without_cutpoints(family, model.design(rows)))
-            predictors = LinearPredictors(findings, design, predictors.grouped, options.groups)
+            design = estimate.basis.applied(_without_cutpoints(family, model.design(rows)))
+            predictors = LinearPredictors(estimate, design, predictors.grouped, options.groups)
     values = _values(predictors, options, rows)
     if undetermined.any():
         values = _void_undetermined(values, undetermined, rows)
-    if findings.separation is not None:
+    if estimate.separation is not None:
         _warn_of_limits(predictors, used, np.isnan(values[0]).any(axis=0) & ~undetermined.any(axis=0), rows)
     if is_mean and family.ordered:
         _void_crossed(values, rows)
@@ -126,17 +126,17 @@ def framed(
 
 def _values(predictors: LinearPredictors, options: PredictionOptions, rows: Rows) -> Array:
     """(parts, columns, rows)."""
-    findings, draws = predictors.findings, predictors.findings.draws()
+    estimate, draws = predictors.estimate, predictors.estimate.draws()
     if options.draws:
-        if isinstance(findings, Estimate):
+        if isinstance(estimate, Estimate):
             raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
         draws = draws if options.draws is True else draws.thinned(options.draws)
         check_count("draws", len(draws.parameters), rows.table.rows * predictors.response.columns)
     count = len(draws.parameters) * (1 if options.interval is None else 4)
-    sizes = trials_and_weights(findings.model, rows) if options.interval == "prediction" else (1.0, 1.0)
+    sizes = trials_and_weights(estimate.model, rows) if options.interval == "prediction" else (1.0, 1.0)
     parts = []
     for span, part in predictors.blocks(count) if count > 1 else [(slice(None), predictors)]:
-        if isinstance(findings, Estimate):
+        if isinstance(estimate, Estimate):
             parts.append((_fitted_mean if options.kind == "response" else _fitted_link)(part, draws, options))
         else:
             parts.append(_from_draws(part, draws, options))
@@ -163,7 +163,7 @@ def _from_draws(predictors: LinearPredictors, draws: Draws, options: PredictionO
 def _fitted_link(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
     family = predictors.family
     centre = _link_sums(family, predictors.eta(draws), (1, predictors.rows))[:, 0]
-    if (separation := predictors.findings.separation) is not None:
+    if (separation := predictors.estimate.separation) is not None:
         shifts = [predictors.shifts, *(separation.shifts(predictors.unshifted, each) for each in separation.probes())]
         signs = np.sign([_link_sums(family, shift, (predictors.rows,)) for shift in shifts])
         centre = np.where(signs[0] == 0, centre, np.copysign(np.inf, signs[0]))
@@ -177,9 +177,9 @@ def _fitted_link(predictors: LinearPredictors, draws: Draws, options: Prediction
 
 def _fitted_mean(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
     centre = predictors.means(draws)[:, 0]
-    if (separation := predictors.findings.separation) is not None:
+    if (separation := predictors.estimate.separation) is not None:
         # A limit that depends on how the separated coefficients go to infinity is not determined.
-        parts = (predictors.findings, predictors.unshifted, predictors.grouped, predictors.groups)
+        parts = (predictors.estimate, predictors.unshifted, predictors.grouped, predictors.groups)
         for direction in separation.probes():
             other = LinearPredictors(*parts, direction).means(draws)[:, 0]
             centre = np.where(np.isclose(other, centre, rtol=1e-6, atol=1e-9).all(axis=0), centre, np.nan)
@@ -213,7 +213,7 @@ def infinite_coefficients(estimate: Estimate) -> list[Name]:
 
 def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: Array, rows: Rows) -> None:
     marked = is_open | np.any([np.broadcast_to(predictors.shifts[j] != 0, rows.count) for j in used], axis=0)
-    if marked.any() and (infinite := infinite_coefficients(predictors.estimate)):
+    if marked.any() and (infinite := infinite_coefficients(predictors.point_estimate)):
         warn(
             f"The predictions for {_first(marked, rows)}, rest on coefficients with no finite estimate "
             f"({listing(infinite, 3)}). They are limits, such as a probability of exactly 0, or NaN where there is "

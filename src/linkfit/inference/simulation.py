@@ -8,7 +8,7 @@ import pandas as pd
 
 from linkfit.design.matrix import Picker
 from linkfit.errors import FitError, OptionError
-from linkfit.inference.estimate import Draws, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.outcome_intervals import check_distribution, check_spread, past_edge
 from linkfit.model.rows import Rows
@@ -44,23 +44,23 @@ def replicates(
     """
     family, count = predictors.family, len(draws.parameters)
     check_distribution(family, "simulations")
-    check_spread(predictors.findings, "simulations")
+    check_spread(predictors.estimate, "simulations")
     for span, part in predictors.blocks(count):
         eta, columns = part.eta(draws), list(map(Picker(span), data))
         if (beyond := past_edge(family, eta[0])).any():
-            inside = 0.0 if family.discrete else part.eta(predictors.findings.draws().thinned(1))[0]
+            inside = 0.0 if family.discrete else part.eta(predictors.estimate.draws().thinned(1))[0]
             eta[0] = np.where(beyond, inside, eta[0])
         with np.errstate(over="ignore"):
             distribution = family.distribution(eta, family.trials(columns[:-2]), columns[-2])
         yield eta, columns, distribution.rvs(size=(count, part.rows), random_state=rng)
 
 
-def simulate(findings: Findings, draws: Draws, rng: np.random.Generator, rows: Rows) -> pd.DataFrame:
+def simulate(estimate: BaseEstimate, draws: Draws, rng: np.random.Generator, rows: Rows) -> pd.DataFrame:
     """An outcome for each row (the index) and draw (the columns)."""
-    family, count, predictors = findings.model.family, len(draws.parameters), LinearPredictors.of(findings, rows)
+    family, count, predictors = estimate.model.family, len(draws.parameters), LinearPredictors.of(estimate, rows)
     if past_edge(family, np.zeros(1)).any() and not family.discrete:
         _check_inside(predictors, draws)
-    found = replicates(predictors, draws, findings.model.batch(rows).data, rng)
+    found = replicates(predictors, draws, estimate.model.batch(rows).data, rng)
     values = np.concatenate([outcomes for _, _, outcomes in found], axis=1).swapaxes(0, 1)
     if values.ndim == 3:
         return pd.DataFrame(
@@ -83,7 +83,7 @@ def _check_inside(predictors: LinearPredictors, draws: Draws) -> None:
 
 
 def predictive_checks(
-    findings: Findings,
+    estimate: BaseEstimate,
     rows: Rows,
     count: int,
     rng: np.random.Generator,
@@ -93,19 +93,19 @@ def predictive_checks(
     for name, statistic in statistics.items():
         if not callable(statistic):
             raise OptionError(f"{name}= must be a function of the outcome, such as np.max, not {statistic!r}.")
-    family, data = findings.model.family, findings.model.batch(rows).data
+    family, data = estimate.model.family, estimate.model.batch(rows).data
     has_spread = not family.has_trials or family.form.counts
     if not (has_spread or statistics):
         raise FitError(
             "Rows of one trial each have no dispersion or excess of zeros to check. "
             "Use plot('calibration'), or pass a statistic of your own: check(name=function)."
         )
-    predictors, repeats = LinearPredictors.of(findings, rows), np.broadcast_to(data[-1], rows.count)
+    predictors, repeats = LinearPredictors.of(estimate, rows), np.broadcast_to(data[-1], rows.count)
     if repeats.sum() > _CHECKED_ROWS or rows.frequencies is not None:
         chosen = some_observations(rows, _CHECKED_ROWS, rng)
         predictors, data = predictors.take(chosen), tuple(map(Picker(chosen), data))
     totals, seen, drawn = np.zeros((2, 2, count)), [], []
-    for eta, (*y, weight, _), outcomes in replicates(predictors, findings.draws(count, rng), data, rng):
+    for eta, (*y, weight, _), outcomes in replicates(predictors, estimate.draws(count, rng), data, rng):
         copies = (
             list(np.moveaxis(outcomes, -1, 0))
             if outcomes.ndim == 3
@@ -138,9 +138,11 @@ def _compared(observed: Array, replicated: Array) -> list[float]:
     return [observed.mean(), replicated.mean(), *np.quantile(replicated, [0.025, 0.975]), pvalue]
 
 
-def pointwise_logliks(findings: Findings, draws: Draws, rows: Rows, likelihood: Any) -> Iterator[tuple[Array, Value]]:
+def pointwise_logliks(
+    estimate: BaseEstimate, draws: Draws, rows: Rows, likelihood: Any
+) -> Iterator[tuple[Array, Value]]:
     """For each run of rows, the log-likelihoods (rows, draws) and the rows' frequencies."""
-    data, predictors = findings.model.batch(rows).data, LinearPredictors.of(findings, rows)
+    data, predictors = estimate.model.batch(rows).data, LinearPredictors.of(estimate, rows)
     for span in predictors.spans(len(draws.parameters)):
         yield logliks(predictors, span, draws, data, likelihood), np.broadcast_to(data[-1], rows.count)[span]
 

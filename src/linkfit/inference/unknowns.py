@@ -13,7 +13,7 @@ import scipy
 
 from linkfit.errors import check_choice
 from linkfit.inference.absorbed import AbsorbedEstimate
-from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.responses import Response
 from linkfit.model.model import Model
 from linkfit.numerics.types import AnyMatrix, Array
@@ -95,11 +95,11 @@ def _in_roots(estimate: Estimate, gradients: Array) -> Array:
 class Unknowns:
     """A model's unknowns with the parameters in the basis of the formula's own columns, where terms are apart."""
 
-    def __init__(self, findings: Findings, groups: str, most_draws: int | None = None):
-        self.findings, self.model, self.groups = findings, findings.model, groups
+    def __init__(self, estimate: BaseEstimate, groups: str, most_draws: int | None = None):
+        self.estimate, self.model, self.groups = estimate, estimate.model, groups
         self.size = unknown_starts(self.model, groups)[-1]
-        draws = findings.draws() if most_draws is None else findings.draws().thinned(most_draws)
-        self.draws = draws._replace(parameters=findings.basis.reported(draws.parameters.T).T)
+        draws = estimate.draws() if most_draws is None else estimate.draws().thinned(most_draws)
+        self.draws = draws._replace(parameters=estimate.basis.reported(draws.parameters.T).T)
 
     @cached_property
     def response(self) -> Response:
@@ -108,27 +108,27 @@ class Unknowns:
     @cached_property
     def null_direction(self) -> Draws | None:
         """A move of aliased coefficients that no fitted row feels. Whatever it changes has no estimate."""
-        return self._as_draw(self.findings.unseen)
+        return self._as_draw(self.estimate.unseen)
 
     @cached_property
     def separating_direction(self) -> Draws | None:
-        separation = self.findings.separation
+        separation = self.estimate.separation
         return self._as_draw(None if separation is None else separation.direction)
 
     def _as_draw(self, direction: Array | None) -> Draws | None:
-        return None if direction is None else Draws(self.findings.basis.reported(direction)[None])
+        return None if direction is None else Draws(self.estimate.basis.reported(direction)[None])
 
     def uncertainty(self, gradients: AnyMatrix) -> tuple[Array, Array | float]:
         """A fit's variances and degrees of freedom for the quantities with these gradients (rows)."""
-        assert isinstance(self.findings, Estimate)
+        assert isinstance(self.estimate, Estimate)
         internal = self.internal(gradients)
-        variances = covariances(self.findings, self.groups, internal, internal)
+        variances = covariances(self.estimate, self.groups, internal, internal)
         is_lost = np.isnan(gradients.sum(axis=1))
-        return np.where(is_lost, np.nan, variances), degrees_of_freedom(self.findings, self.groups, internal)
+        return np.where(is_lost, np.nan, variances), degrees_of_freedom(self.estimate, self.groups, internal)
 
     def internal(self, gradients: AnyMatrix) -> AnyMatrix:
         """The same gradients in the engines' basis."""
-        basis = self.findings.basis
+        basis = self.estimate.basis
         if not len(basis.replaced):
             return gradients
         others = scipy.sparse.eye_array(self.size - len(basis.changes))

@@ -14,7 +14,7 @@ from linkfit.design.design import Batch
 from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.families.parameters import Location
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
@@ -42,24 +42,24 @@ def has_shares(family: Family) -> bool:
     return family.mean_follows_link and family.curve.name in ("identity", "log")
 
 
-def variance_shares(findings: Findings, problem: Problem) -> VarianceShares:
+def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     family = problem.family
     if not has_shares(family):
         raise FitError(
             f"The {family.name} family with the {family.curve} link has no single residual variance on its link's "
             "scale, so it has no R² or ICC. Compare fits with lf.compare, or score new rows with log_score()."
         )
-    if findings.separation is not None:
+    if estimate.separation is not None:
         return VarianceShares(math.nan, math.nan, math.nan)
-    draws = findings.draws().thinned(min(max(_DRAWN_ROWS // problem.data_summary.rows, _FEWEST_DRAWS), _MOST_DRAWS))
+    draws = estimate.draws().thinned(min(max(_DRAWN_ROWS // problem.data_summary.rows, _FEWEST_DRAWS), _MOST_DRAWS))
     location = [isinstance(each, Location) for each in family.parameters].index(True)
     mean, count = problem.moments[1][0], problem.data_summary.nobs
     centre = mean if family.curve.name == "identity" else 0.0
-    batches = problem.raw.map(findings.basis.batch)
+    batches = problem.raw.map(estimate.basis.batch)
     first, second, noise = batches.reduce(partial(_row_sums, family, location, draws.parameters, mean, centre))
     fixed, grouped = (second - first**2 / count) / (count - 1), np.zeros(len(first))
     if isinstance(problem.rows, Whole) and isinstance(batches, Whole):
-        groups = zip(findings.model.grouped(problem.rows.part), draws.roots, draws.spreads, strict=True)
+        groups = zip(estimate.model.grouped(problem.rows.part), draws.roots, draws.spreads, strict=True)
         grouped += sum(_group_variance(*group, location, batches.part) for group in groups) / count
     if family.has_trials:
         residual = family.curve.latent_variance

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.matched.results import Matched
 from linkfit.storage.archive import Reader, Writer, require
 from linkfit.storage.results import Codec, required
@@ -17,6 +17,6 @@ class MatchedCodec(Codec):
     def store(self, result: Matched, arrays: Writer) -> dict[str, Any]:
         return {"sets": result.set_counts}
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         require(bool(found.model.spec.formula.set_columns), "its formula has no strata()")
         return {"set_counts": required(manifest.sets, "sets")}

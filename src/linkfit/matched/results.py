@@ -15,7 +15,7 @@ from linkfit.design.design import Batch
 from linkfit.design.sets import SetBatch
 from linkfit.errors import DataError, FitError
 from linkfit.inference.arguments import check_count, generator
-from linkfit.inference.estimate import Draws, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws
 from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.prediction import PredictionOptions
 from linkfit.matched import shares
@@ -36,7 +36,7 @@ class Matched(Result):
         self.set_counts = set_counts or tuple(self.require_rows("This").raw.reduce(_count_sets).tolist())
 
     def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
-        predict = partial(shares.predict, self.findings, options)
+        predict = partial(shares.predict, self.estimate, options)
         if data is None:
             return self.require_rows("predict() without data").rows.map(lambda rows: predict(rows.table, fitted=True))
         source, model = open_data(data), self.model
@@ -53,7 +53,7 @@ class Matched(Result):
         roles = Roles(model.spec.roles.exposure, **{k: name for k, name in counting.items() if name in source.columns})
         model = replace(model, spec=replace(model.spec, roles=roles))
         rows = model.rows(source.table(model.spec.columns(), model.label_columns))
-        logliks, batch = set_logliks(replace(self.findings, model=model), rows, self.findings.draws())
+        logliks, batch = set_logliks(replace(self.estimate, model=model), rows, self.estimate.draws())
         if not (weights := batch.set_weights * batch.sets.informative).any():
             raise DataError("No set is left to score: each has all events or none.")
         return float(np.average(scipy.special.logsumexp(logliks, axis=0) - np.log(len(logliks)), weights=weights))
@@ -65,9 +65,9 @@ class Matched(Result):
         check_count("n", n, problem.data_summary.rows)
         draws, frames = self.simulation_draws(n, rng), []
         for rows in problem.rows:
-            batch = _set_batch(self.findings, rows)
+            batch = _set_batch(self.estimate, rows)
             outcomes = [
-                _drawn(batch, eta, rng) for block in shares.predictors(self.findings, rows, draws) for eta in block
+                _drawn(batch, eta, rng) for block in shares.predictors(self.estimate, rows, draws) for eta in block
             ]
             frames.append(pd.DataFrame(np.array(outcomes, int).T, rows.index))
         return joined(frames)
@@ -95,23 +95,23 @@ class MatchedPosteriorResult(Matched, PosteriorResult):
     """The draws of a conditional logit."""
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
-        problem, mean = self.require_rows(purpose), self.findings.values.mean()
-        batch, (eta,) = problem.batches.part, next(shares.predictors(self.findings, problem.rows.part, mean))
+        problem, mean = self.require_rows(purpose), self.estimate.values.mean()
+        batch, (eta,) = problem.batches.part, next(shares.predictors(self.estimate, problem.rows.part, mean))
         design = batch.design.shifted([eta - batch.design.predictors(mean.parameters[0])[0]])
         return mean.parameters[0], Whole(replace(batch, design=design))
 
     def pointwise_logliks(self, purpose: str) -> Array:
         """The log-likelihood of each set, as (draws, sets)."""
-        rows, draws = self.require_rows(purpose).rows.part, self.findings.values
+        rows, draws = self.require_rows(purpose).rows.part, self.estimate.values
         check_count("draws (over all chains)", len(draws.parameters), self.set_counts[0])
-        return set_logliks(self.findings, rows, draws)[0]
+        return set_logliks(self.estimate, rows, draws)[0]
 
     @threaded
     def loo(self) -> Loo:
         """PSIS-LOO with one set left out at a time: `elpd`, its `se`, `p_loo`, and by set `pointwise`, `pareto_k`."""
         self.check_loo()
         rows = self.require_rows("loo()").rows.part
-        batch = _set_batch(self.findings, rows)
+        batch = _set_batch(self.estimate, rows)
         kept = batch.sets.informative
         held_out, k, in_sample = smoothed(self.pointwise_logliks("loo()").T[kept])
         assert rows.sets is not None
@@ -121,14 +121,14 @@ class MatchedPosteriorResult(Matched, PosteriorResult):
         return Loo(*by_set, float(weights @ (in_sample - held_out)), weights)
 
 
-def set_logliks(findings: Findings, rows: Rows, draws: Draws) -> tuple[Array, SetBatch]:
+def set_logliks(estimate: BaseEstimate, rows: Rows, draws: Draws) -> tuple[Array, SetBatch]:
     """Each set's conditional log-likelihood as (draws, sets), and the rows in their sets."""
-    batch, blocks = _set_batch(findings, rows), shares.predictors(findings, rows, draws)
+    batch, blocks = _set_batch(estimate, rows), shares.predictors(estimate, rows, draws)
     return np.array([batch.conditioned(eta).logliks for block in blocks for eta in block]), batch
 
 
-def _set_batch(findings: Findings, rows: Rows) -> SetBatch:
-    batch = findings.model.batch(rows)
+def _set_batch(estimate: BaseEstimate, rows: Rows) -> SetBatch:
+    batch = estimate.model.batch(rows)
     assert isinstance(batch, SetBatch)
     return batch
 

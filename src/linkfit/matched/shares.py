@@ -12,7 +12,7 @@ from linkfit.engines.separation import FAR_IN_SETS
 from linkfit.errors import OptionError, SeparationWarning, warn
 from linkfit.inference.arguments import check_count
 from linkfit.inference.estimability import FELT
-from linkfit.inference.estimate import Draws, Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.prediction import PredictionOptions, framed
 from linkfit.inference.wald import critical_value, tail_of
 from linkfit.linalg.factorizations import dense
@@ -24,10 +24,10 @@ _SAME_LIMIT = 1e-6  # two shares this near are the same limit
 
 
 def predict(
-    findings: Findings, options: PredictionOptions, table: Table, fitted: bool = False
+    estimate: BaseEstimate, options: PredictionOptions, table: Table, fitted: bool = False
 ) -> pd.Series | pd.DataFrame:
     """One row for each of the table's. A row with a missing value is NaN, and its set is shared among the others."""
-    model = findings.model
+    model = estimate.model
     if options.interval == "prediction":
         raise OptionError("A row's outcome is 0 or 1, so it has no prediction interval. Use interval='confidence'.")
     if options.groups == "average" and model.groupings:
@@ -35,14 +35,14 @@ def predict(
     policy = None if fitted or options.unknown == "error" else options.unknown
     known = model.shapes if fitted or policy else None
     rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
-    if isinstance(findings, Estimate):
+    if isinstance(estimate, Estimate):
         if options.draws:
             raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
-        found = _of_fit(findings, rows, options)
+        found = _of_fit(estimate, rows, options)
     else:
-        found = _of_posterior(findings, rows, options)
+        found = _of_posterior(estimate, rows, options)
     values = np.full((len(found), 1, table.rows), np.nan)
-    values[:, 0, slice(None) if rows.kept is None else rows.kept] = _without_undetermined(found, findings, rows)
+    values[:, 0, slice(None) if rows.kept is None else rows.kept] = _without_undetermined(found, estimate, rows)
     parts = range(len(values)) if options.draws else ("estimate", "lower", "upper") if options.interval else None
     return framed(values, parts, None, table.index, model.spec.outcome.text)
 
@@ -53,13 +53,13 @@ def sets_of(rows: Rows) -> Sets:
     return Sets.of(rows.sets.codes, np.zeros(rows.count))
 
 
-def predictors(findings: Findings, rows: Rows, draws: Draws) -> Iterator[Array]:
+def predictors(estimate: BaseEstimate, rows: Rows, draws: Draws) -> Iterator[Array]:
     """Blocks of (draws, rows), with separated rows far enough apart to be at their limit."""
-    design, groups = _design(findings, rows), findings.model.grouped(rows)
+    design, groups = _design(estimate, rows), estimate.model.grouped(rows)
     matrix, step = design.sparse(0), _BLOCK_NUMBERS // (rows.count + 1) + 1
     for start in range(0, len(draws.parameters), step):
         some = draws.take(slice(start, start + step))
-        parameters = some.parameters + (FAR_IN_SETS * findings.separation.direction if findings.separation else 0.0)
+        parameters = some.parameters + (FAR_IN_SETS * estimate.separation.direction if estimate.separation else 0.0)
         eta = (matrix @ parameters.T).T + design.offsets[0]
         for group, effects, spreads in zip(groups, some.effects, some.spreads, strict=True):
             eta += sum(values for _, values in group.times(effects, spreads))
@@ -74,14 +74,14 @@ def shares(eta: Array, sets: Sets) -> Array:
     return weights / sets.for_each_row(np.add, weights)
 
 
-def _design(findings: Findings, rows: Rows) -> Design:
-    return findings.basis.applied(findings.model.design(rows))
+def _design(estimate: BaseEstimate, rows: Rows) -> Design:
+    return estimate.basis.applied(estimate.model.design(rows))
 
 
-def _of_posterior(findings: Findings, rows: Rows, options: PredictionOptions) -> Array:
-    draws, sets = findings.draws(), sets_of(rows)
+def _of_posterior(estimate: BaseEstimate, rows: Rows, options: PredictionOptions) -> Array:
+    draws, sets = estimate.draws(), sets_of(rows)
     draws = draws if isinstance(options.draws, bool) else draws.thinned(options.draws)
-    blocks = (shares(eta, sets) if options.kind == "response" else eta for eta in predictors(findings, rows, draws))
+    blocks = (shares(eta, sets) if options.kind == "response" else eta for eta in predictors(estimate, rows, draws))
     if not (options.draws or options.interval):
         return sum(block.sum(axis=0, keepdims=True) for block in blocks) / np.array(len(draws.parameters))
     check_count("draws", len(draws.parameters), rows.count)
@@ -133,11 +133,11 @@ def _at_limit(estimate: Estimate, design: Design, sets: Sets, centre: Array, is_
     return centre
 
 
-def _without_undetermined(values: Array, findings: Findings, rows: Rows) -> Array:
+def _without_undetermined(values: Array, estimate: BaseEstimate, rows: Rows) -> Array:
     """NaN for a set in which an aliased column varies, as one that was matched on may in new data."""
-    if findings.unseen is None or not rows.count:
+    if estimate.unseen is None or not rows.count:
         return values
-    moves, sets = _design(findings, rows).sparse(0) @ findings.unseen, sets_of(rows)
+    moves, sets = _design(estimate, rows).sparse(0) @ estimate.unseen, sets_of(rows)
     marked = sets.for_each_row(np.maximum, moves) - sets.for_each_row(np.minimum, moves) > FELT
     if marked.any():
         warn(

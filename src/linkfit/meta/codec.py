@@ -8,7 +8,7 @@ import pandas as pd
 
 from linkfit.families.reported import Reported
 from linkfit.formula.terms import read_formula
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.solution import Estimator
 from linkfit.meta import version_1
 from linkfit.meta.fitting import estimator_of
@@ -78,7 +78,7 @@ class SynthesisCodec(Codec):
         require((plan.method == "bayes") == (manifest.fit is None), "its method does not suit its kind")
         return Review(plan, treatments=tuple(record.treatments), **{name: getattr(record, name) for name in _NUMBERS})
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         rows = None
         if manifest.study_rows is not None:
             rows = restore_frame(manifest.study_rows, arrays, _ROWS)
@@ -104,7 +104,7 @@ class MetaCodec(SynthesisCodec):
         common = (estimate.parameters[0], estimate.covariance.diagonal()[0]) if plan.method == "mh" else None
         return estimator_of(plan, estimate.model.spec, common)
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         arguments = super().restore(manifest, found, arrays)
         if arguments["rows"] is not None:
             arguments["rows"] = Studies(arguments["review"].plan.measure, arguments["rows"])

@@ -9,7 +9,7 @@ import numpy as np
 
 from linkfit.errors import DataError
 from linkfit.inference.arguments import generator
-from linkfit.inference.estimate import Sampled
+from linkfit.inference.estimate import SampledEstimate
 from linkfit.inference.methods import find_method
 from linkfit.inference.solution import CovarianceEstimator, Estimator
 from linkfit.meta.classical import WEIGHTED_MEANS, KnappHartung, MantelHaenszel
@@ -50,7 +50,7 @@ def analyse(
         return solved(partial(classes.fit, **arguments), problem, estimator, warns)
     rng = generator(plan.settings.seed)
 
-    def posterior(sampled: Sampled, *parts: Any) -> Any:
+    def posterior(sampled: SampledEstimate, *parts: Any) -> Any:
         return classes.posterior(
             sampled, *parts, derived=_study_draws(sampled, modelled(studies, plan), rng), **arguments
         )
@@ -102,7 +102,7 @@ def _review(problem: Problem, studies: Studies, plan: AnalysisPlan) -> Review:
     return Review(plan, len(modelled(studies, plan)), typical, corrected, silent, filled)
 
 
-def _study_draws(sampled: Sampled, studies: Studies, rng: np.random.Generator) -> dict[str, Array]:
+def _study_draws(sampled: SampledEstimate, studies: Studies, rng: np.random.Generator) -> dict[str, Array]:
     """All the draws of each study's level and effect, moderators included, and of the effect in a new study."""
     model, draws, table = sampled.model, sampled.values, sampled.model.parameter_table
     coefficients = sampled.basis.reported(draws.parameters.T)[table.positions]

@@ -85,7 +85,7 @@ class MetaResult(Synthesis):
         if options.interval == "prediction":
             return Whole(self._new_effects(table, options.level))
         return Whole(
-            prediction.predict(self.findings, replace(options, kind="link"), asking(self.model, "effect", table))
+            prediction.predict(self.estimate, replace(options, kind="link"), asking(self.model, "effect", table))
         )
 
     def linear_prediction(self, part: str, table: Table, interval: str | None, level: float, groups: str) -> Any:
@@ -93,7 +93,7 @@ class MetaResult(Synthesis):
         options = PredictionOptions("link", interval, level, groups)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SeparationWarning)  # which the fit has given
-            return prediction.predict(self.findings, options, asking(self.model, part, table))
+            return prediction.predict(self.estimate, options, asking(self.model, part, table))
 
     def _check_unmoderated(self, purpose: str, advice: str) -> None:
         """Refuse to treat the effect at moderators of 0 as the pooled effect."""
@@ -251,7 +251,7 @@ class MetaFitResult(MetaResult, SynthesisFit):
             limits = self._table("new_effect", level, self._if_effects_varied).to_numpy()
             return pd.DataFrame(limits.repeat(table.rows, axis=0), table.index, COLUMNS)
         mean = self.linear_prediction("effect", table, "confidence", level, "zero")
-        spread = critical_value(level, self.findings.covariance.df.value) * math.sqrt(self.tau2)
+        spread = critical_value(level, self.estimate.covariance.df.value) * math.sqrt(self.tau2)
         return of_normals(mean["estimate"], np.hypot(mean["upper"] - mean["estimate"], spread), table.index)
 
     def _if_effects_varied(self, level: float) -> pd.DataFrame:

@@ -53,7 +53,7 @@ def too_few_for_z(result: Any, count: int, units: str, cure: str) -> list[Remark
 
 
 def summarize(
-    result: Any, heading: Sequence[str], findings: Sequence[Section], reading: Sequence[Any], hidden: Sequence[str] = ()
+    result: Any, heading: Sequence[str], estimate: Sequence[Section], reading: Sequence[Any], hidden: Sequence[str] = ()
 ) -> Summary:
     """The heading, the parameters that are not `hidden`, what the analysis finds, and how it read the data."""
     lines = [*describe_omissions(result.omitted), *map(str, reading)]
@@ -74,4 +74,4 @@ def summarize(
         note = ["Each study's own values are in tidy()."] * bool(hidden)
         estimates = [Section("Posterior", posterior_summary.formatted(table), note)]
         closing = [posterior_summary.priors(result), Section(lines=[*lines, result.verdict()])]
-    return Summary([Section(lines=[*heading, f"Method: {method}"]), *estimates, *findings, *closing])
+    return Summary([Section(lines=[*heading, f"Method: {method}"]), *estimates, *estimate, *closing])

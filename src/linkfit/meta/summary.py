@@ -25,11 +25,11 @@ def of_review(result: Any) -> Summary:
         f"Meta-analysis of {counted(review.count)}{clusters}: {model_name(plan)}",
         f"Effect: {effect if plan.measure.arms else 'as given'}",
     ]
-    findings = [Section(lines=[*_pooled(result), *_heterogeneity(result)])]
+    estimate = [Section(lines=[*_pooled(result), *_heterogeneity(result)])]
     if plan.subgroup is not None:
-        findings.append(_subgroups(result))
+        estimate.append(_subgroups(result))
     hidden = [name for name in getattr(result, "derived", ()) if name != "new_effect"]
-    return summarize(result, heading, findings, [*reading(result), *small_sample(result)], hidden)
+    return summarize(result, heading, estimate, [*reading(result), *small_sample(result)], hidden)
 
 
 def model_name(plan: AnalysisPlan) -> str:

@@ -118,7 +118,7 @@ class SynthesisFit(Synthesis, FitResult):
                 "the arms that would settle it have no events, or only events. For a finite one, use method='bayes'.",
                 SeparationWarning,
             )
-        elif self.estimator.method.name in ("ml", "reml") and (found := _boundaries(self.findings)):
+        elif self.estimator.method.name in ("ml", "reml") and (found := _boundaries(self.estimate)):
             yield (
                 f"The maximum is on a boundary: {' and '.join(found)}. With few or small studies that is common even "
                 "if they differ: see the interval of each spread, or use method='bayes', which allows for its doubt.",

@@ -36,7 +36,7 @@ class Cases:
 
     @cached_property
     def _predictors(self) -> LinearPredictors:
-        return LinearPredictors.of(self.result.findings, self.rows)
+        return LinearPredictors.of(self.result.estimate, self.rows)
 
     @cached_property
     def data(self) -> list[Array]:
@@ -52,7 +52,7 @@ class Cases:
         return self._eta_of(self._predictors)
 
     def _eta_of(self, predictors: LinearPredictors) -> list[Array]:
-        return [self._full(column) for column in predictors.eta(self.result.findings.draws().mean())]
+        return [self._full(column) for column in predictors.eta(self.result.estimate.draws().mean())]
 
     def _full(self, values: Array | float) -> Array:
         return np.broadcast_to(values, (1, self.count))[0]
@@ -71,7 +71,7 @@ class Cases:
         """`fitted` without the group effects, whose shrinkage would give the residuals of a true model a slope."""
         if not self.result.model.groupings:
             return self.fitted
-        return self._means(self._eta_of(LinearPredictors.of(self.result.findings, self.rows, "zero")))
+        return self._means(self._eta_of(LinearPredictors.of(self.result.estimate, self.rows, "zero")))
 
     @cached_property
     def gaps(self) -> Array:

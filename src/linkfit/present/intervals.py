@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.inference.estimate import Estimate, Sampled, tail_of
+from linkfit.inference.estimate import Estimate, SampledEstimate, tail_of
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
@@ -15,7 +15,7 @@ COLUMNS = ["estimate", "lower", "upper"]
 
 
 def is_sampled(result: Result) -> bool:
-    return isinstance(result.findings, Sampled)
+    return isinstance(result.estimate, SampledEstimate)
 
 
 def of_draws(draws: Array, index: Any, level: float) -> pd.DataFrame:
@@ -31,18 +31,18 @@ def of_normals(centre: Array, reach: Array, index: Any) -> pd.DataFrame:
 def of_named_draws(posterior: Any, names: Sequence[Name], level: float) -> pd.DataFrame:
     """NaN for a name with no draws, such as an aliased coefficient's."""
     draws = posterior.draws
-    absent = np.full(len(posterior.findings.values.parameters), np.nan)
+    absent = np.full(len(posterior.estimate.values.parameters), np.nan)
     rows = [np.ravel(draws[name]) if name in draws else absent for name in names]
     return of_draws(np.reshape(rows, (len(names), len(absent))), name_index(names), level)
 
 
 def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
     """Those with these numbers in the model's table."""
-    findings, names = result.findings, [result.model.parameter_table.names[i] for i in numbers]
-    if not isinstance(findings, Estimate):
+    estimate, names = result.estimate, [result.model.parameter_table.names[i] for i in numbers]
+    if not isinstance(estimate, Estimate):
         return of_named_draws(result, names, level)
-    reach = findings.reach(level, findings.coefficient_df[numbers]) * findings.errors_of(numbers)
-    return of_normals(findings.coefficients[numbers], reach, name_index(names))
+    reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
+    return of_normals(estimate.coefficients[numbers], reach, name_index(names))
 
 
 def spreads(result: Any, level: float) -> pd.DataFrame:
@@ -57,8 +57,8 @@ def spreads(result: Any, level: float) -> pd.DataFrame:
 
 def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.DataFrame:
     """For each level of one grouping factor. A fit's intervals take its parameters as known."""
-    findings, levels = result.findings, pd.Index(result.model.groupings[factor].levels)
-    if not isinstance(findings, Estimate):
-        return of_draws(findings.draws().effects[factor][:, effect].T, levels, level)
-    found = findings.groups[factor]
-    return of_normals(found.modes[effect], findings.reach(level) * np.sqrt(found.variances[effect, effect]), levels)
+    estimate, levels = result.estimate, pd.Index(result.model.groupings[factor].levels)
+    if not isinstance(estimate, Estimate):
+        return of_draws(estimate.draws().effects[factor][:, effect].T, levels, level)
+    found = estimate.groups[factor]
+    return of_normals(found.modes[effect], estimate.reach(level) * np.sqrt(found.variances[effect, effect]), levels)

@@ -31,10 +31,10 @@ def of_posterior(posterior: PosteriorResult) -> Summary:
 
 def method_of(posterior: PosteriorResult) -> str:
     """The sampler and the length of its run, in words."""
-    sampling, chains = posterior.sampling, posterior.findings.chains
+    sampling, chains = posterior.sampling, posterior.estimate.chains
     name = SAMPLERS[sampling.sampler].title + " on the prior alone" * sampling.prior_only
     thinned = f", keeping one in {sampling.thin}" if sampling.thin > 1 else ""
-    count = len(posterior.findings.values.parameters) // chains
+    count = len(posterior.estimate.values.parameters) // chains
     return f"{name}, {chains} chains of {count:,} draws after {sampling.warmup:,} of warm-up{thinned}"
 
 

@@ -120,7 +120,7 @@ def _parameters(result: Result, exponentiate: bool, pvalues: bool, level: float)
     numbers = in_natural_order(result, folded(result)[0])
     coefficients = intervals.coefficients(result, numbers, level)
     if pvalues and isinstance(result, FitResult):
-        estimate = result.findings
+        estimate = result.estimate
         with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error
             statistics = estimate.coefficients[numbers] / estimate.errors_of(numbers)
         coefficients["pvalue"] = estimate.pvalues(statistics, estimate.coefficient_df[numbers])

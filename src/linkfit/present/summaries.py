@@ -115,7 +115,7 @@ def estimates(fit: FitResult, players: bool = True) -> list[Section]:
 
 def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
     """The table of the marked coefficients, with these lines and its own notes below it."""
-    estimate, chosen = fit.findings, in_natural_order(fit, shown)
+    estimate, chosen = fit.estimate, in_natural_order(fit, shown)
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):
         statistics = values / errors
@@ -141,7 +141,7 @@ def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> 
 
 
 def _smooths(fit: FitResult) -> pd.DataFrame:
-    table, name = fit.smooths, "F" if np.isfinite(fit.findings.covariance.df.value) else "Chi.sq"
+    table, name = fit.smooths, "F" if np.isfinite(fit.estimate.covariance.df.value) else "Chi.sq"
     columns = {
         "edf": table["edf"].map("{:.2f}".format),
         "Test df": table["df"].map("{:.2f}".format),

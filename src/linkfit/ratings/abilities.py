@@ -9,7 +9,7 @@ import scipy
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import FitError
 from linkfit.inference.centring import ShiftedCovariance, shifted
-from linkfit.inference.estimate import Estimate, Sampled, covariance_root
+from linkfit.inference.estimate import Estimate, SampledEstimate, covariance_root
 from linkfit.numerics.types import Array
 
 _RANK_DRAWS, _BLOCK = 2_000, 250
@@ -34,7 +34,7 @@ def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:
     )
 
 
-def anchored_draws(sampled: Sampled, players: int, reference: int | None) -> Sampled:
+def anchored_draws(sampled: SampledEstimate, players: int, reference: int | None) -> SampledEstimate:
     """The draws with the abilities measured from the reference's, or else from their mean."""
     values, groupings = sampled.values, sampled.model.groupings
     origin = np.full(players, 1 / players) if reference is None else 1.0 * (np.arange(players) == reference)

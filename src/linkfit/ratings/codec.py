@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.labels import Label
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
@@ -40,7 +40,7 @@ class PairedCodec(Codec):
     def specification(self, manifest: Manifest) -> Specification:
         return with_abilities(super().specification(manifest), _pairing(manifest))
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         pairing, model = _pairing(manifest), found.model
         require(
             pairing.formula() == model.spec.formula.source and isinstance(model.family, Game),
@@ -73,7 +73,7 @@ class RankingsCodec(Codec):
         _store_records(result, arrays)
         return {"contests": ContestsRecord(**result.setup._asdict())}
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         setup, model = Contests(**required(manifest.contests, "contests").model_dump()), found.model
         require(
             setup.specification().formula.source == model.spec.formula.source, "its formula is not that of rankings"

@@ -12,7 +12,7 @@ from linkfit.errors import (
     warn,
 )
 from linkfit.families.categories import find_category
-from linkfit.inference.estimate import Estimate, Sampled
+from linkfit.inference.estimate import Estimate, SampledEstimate
 from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.ratings import abilities
@@ -66,7 +66,7 @@ def sample_league(
     """The posterior, drawn from `short`, which has the same likelihood. Hierarchical abilities need no graph."""
     players, summary = players_of(problem.model), problem.data_summary
 
-    def posterior(sampled: Sampled, sampling: Any, *_: Any) -> Any:
+    def posterior(sampled: SampledEstimate, sampling: Any, *_: Any) -> Any:
         sampled = replace(sampled, model=problem.model)
         if not any(isinstance(grouping, Histories) for grouping in problem.model.groupings):
             reference = None if setup.reference is None else players.index(setup.reference)

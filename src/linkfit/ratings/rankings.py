@@ -51,12 +51,12 @@ class Ranked(Rated):
         else:
             table = open_data(data).table(names, names, every_row=True)
         choices = table_of_choices(table.factor(self.setup.player), table.factor(self.setup.contest), of=table)
-        found = shares.predict(self.findings, options, choices, fitted=data is None)
+        found = shares.predict(self.estimate, options, choices, fitted=data is None)
         return Whole(found.rename("win") if isinstance(found, pd.Series) else found)
 
     def _contest_logliks(self, entrants: Entrants) -> Array:
         """The log probability of each contest's order, as (draws, contests)."""
-        by_choice = set_logliks(self.findings, self.model.rows(entrants.choices()), self.findings.draws())[0]
+        by_choice = set_logliks(self.estimate, self.model.rows(entrants.choices()), self.estimate.draws())[0]
         firsts = np.flatnonzero(np.diff(entrants.contests[entrants.winners], prepend=-1))
         return np.add.reduceat(by_choice, firsts, axis=1)
 

@@ -146,8 +146,8 @@ class RatedFit(Rated, FitResult):
 
     def _abilities(self) -> Array:
         if not self.setup.hierarchical:
-            return self.findings.coefficients[: len(self.players)]
-        modes = self.findings.groups[self._group].modes[0]
+            return self.estimate.coefficients[: len(self.players)]
+        modes = self.estimate.groups[self._group].modes[0]
         return modes - (modes.mean() if self._origin is None else modes[self._origin])
 
     @property
@@ -163,21 +163,21 @@ class RatedFit(Rated, FitResult):
                 f"contrast('ability[{self.players[0]}] - ability[{self.players[1]}]')."
             )
         if not self.setup.hierarchical:
-            return self.findings.standard_errors[: len(self.players)]
-        own = self.findings.groups[self._group]
+            return self.estimate.standard_errors[: len(self.players)]
+        own = self.estimate.groups[self._group]
         variances, response = own.variances[0, 0], own.response[0]
         if self._origin is not None:
             variances, response = np.array(self.setup.variances), response - response[self._origin]
-        return errors_of_effects(self.findings, variances, response)
+        return errors_of_effects(self.estimate, variances, response)
 
     def _ability_limits(self, level: float) -> Array:
-        return self._abilities() + np.multiply.outer([-1, 1], self.findings.reach(level) * self._ability_errors())
+        return self._abilities() + np.multiply.outer([-1, 1], self.estimate.reach(level) * self._ability_errors())
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
         if self.setup.hierarchical:
-            return hierarchical_draws(self.findings, self._group)
+            return hierarchical_draws(self.estimate, self._group)
         chosen = np.flatnonzero(finite)
-        return normal_draws(self._abilities()[chosen], self.findings.coefficient_covariance()[np.ix_(chosen, chosen)])
+        return normal_draws(self._abilities()[chosen], self.estimate.coefficient_covariance()[np.ix_(chosen, chosen)])
 
     def confint(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[Name] | str | None = None
@@ -198,7 +198,7 @@ class RatedPosterior(Rated, PosteriorResult):
     def _strengths(self) -> Array:
         """(players, all draws)."""
         if self.setup.hierarchical:
-            return self.findings.values.effects[self._group][:, 0].T
+            return self.estimate.values.effects[self._group][:, 0].T
         return self._coefficients[: len(self.players)]
 
     def _abilities(self) -> Array:

@@ -162,22 +162,22 @@ class PairedFitResult(Paired, RatedFit):
     def _abilities(self) -> Array:
         if self.pairing.time is None:
             return super()._abilities()
-        latest = self.findings.groups[self._group].modes[0, self._latest]
+        latest = self.estimate.groups[self._group].modes[0, self._latest]
         return latest - self._origin_weights @ latest
 
     def _ability_errors(self) -> Array:
         if self.pairing.time is None:
             return super()._ability_errors()
-        origin, response = self._origin_weights, self.findings.groups[self._group].response[0, self._latest]
-        variances = variances_from(self.findings, self._group, self._latest, origin)
-        return errors_of_effects(self.findings, variances, response - origin @ response)
+        origin, response = self._origin_weights, self.estimate.groups[self._group].response[0, self._latest]
+        variances = variances_from(self.estimate, self._group, self._latest, origin)
+        return errors_of_effects(self.estimate, variances, response - origin @ response)
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
         blocks = super()._ability_draws(finite)
         return blocks if self.pairing.time is None else (block[:, self._latest] for block in blocks)
 
     def _level_estimates(self) -> tuple[Array, Array]:
-        found = self.findings.groups[self._group]
+        found = self.estimate.groups[self._group]
         return found.modes[0], np.sqrt(found.variances[0, 0])
 
     def poisson_table(self) -> pd.DataFrame:
@@ -192,9 +192,9 @@ class PairedPosteriorResult(Paired, RatedPosterior):
     def _strengths(self) -> Array:
         if self.pairing.time is None:
             return super()._strengths
-        latest = self.findings.values.effects[self._group][:, 0, self._latest].T
+        latest = self.estimate.values.effects[self._group][:, 0, self._latest].T
         return latest - self._origin_weights @ latest
 
     def _level_estimates(self) -> tuple[Array, Array]:
-        draws = self.findings.values.effects[self._group][:, 0]
+        draws = self.estimate.values.effects[self._group][:, 0]
         return draws.mean(axis=0), draws.std(axis=0, ddof=1)

@@ -18,7 +18,7 @@ from linkfit.errors import DataError, FitError, check_choice
 from linkfit.families.base import Family
 from linkfit.inference import diagnostics, prediction, simulation
 from linkfit.inference.arguments import check_count, generator
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.inference.outcome_intervals import check_distribution, check_spread
 from linkfit.inference.prediction import PredictionOptions
 from linkfit.inference.variance_explained import VarianceShares, has_shares, variance_shares
@@ -48,8 +48,8 @@ def threaded(method: Method) -> Method:
 class Result:
     """A fitted model's numbers. One that was loaded from a file may lack its rows, and then `problem` is None."""
 
-    def __init__(self, findings: Findings, nobs: float, omitted: Omissions, problem: Problem | None):
-        self.findings, self.omitted, self.problem = findings, omitted, problem
+    def __init__(self, estimate: BaseEstimate, nobs: float, omitted: Omissions, problem: Problem | None):
+        self.estimate, self.omitted, self.problem = estimate, omitted, problem
         self.inputs: Sequence[Path] = ()  # the files read, which no output may overwrite
         self.nobs = int(nobs)
         self.threads: int | None = None
@@ -57,7 +57,7 @@ class Result:
     @property
     def model(self) -> Model:
         """The family, terms and levels: all that turns rows into predictors."""
-        return self.findings.model
+        return self.estimate.model
 
     @property
     def formula(self) -> str:
@@ -78,13 +78,13 @@ class Result:
     def aliased(self) -> list[Any]:
         """The coefficients whose columns the earlier ones explain. They are NaN."""
         table = self.model.parameter_table
-        return [table.names[i] for i in np.flatnonzero(~self.findings.estimated[table.positions])]
+        return [table.names[i] for i in np.flatnonzero(~self.estimate.estimated[table.positions])]
 
     @cached_property
     @threaded
     def variance_shares(self) -> VarianceShares:
         """What `r_squared` and `icc` report."""
-        return variance_shares(self.findings, self.require_rows("R² or ICC"))
+        return variance_shares(self.estimate, self.require_rows("R² or ICC"))
 
     @property
     def has_variance_shares(self) -> bool:
@@ -145,7 +145,7 @@ class Result:
         return source.tables(wanted, self.model.label_columns.union(extra), every_row=True)
 
     def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
-        predict = partial(prediction.predict, self.findings, options)
+        predict = partial(prediction.predict, self.estimate, options)
         if data is None:
             return self.require_rows("predict() without data").rows.map(_table_of).map(partial(predict, fitted=True))
         spec = self.model.spec
@@ -234,7 +234,7 @@ class Result:
         check_choice("type", type, diagnostics.RESIDUALS)
         problem, (parameters, batches) = self.require_rows("residuals()"), self._at_estimates("residuals()")
         if type == "quantile":
-            check_spread(self.findings, "quantile residuals")
+            check_spread(self.estimate, "quantile residuals")
             rng = generator(seed)
             rows = ((batch.design.predictors(parameters), batch.data) for batch in batches)
             parts: Any = [diagnostics.quantile_residuals(self.family, eta, data, rng)[None] for eta, data in rows]
@@ -244,7 +244,7 @@ class Result:
 
     def simulation_draws(self, count: int, rng: np.random.Generator) -> Any:
         """The values of the parameters from which `count` data sets are simulated."""
-        return self.findings.draws(count, rng)
+        return self.estimate.draws(count, rng)
 
     _simulated_groups = "conditional"
 
@@ -261,7 +261,7 @@ class Result:
         check_count("n", n, problem.data_summary.rows * self.model.outcome_columns)
         draws = self.simulation_draws(n, rng)
         draws = simulation.with_new_groups(self.model.groupings, draws, rng) if groups == "new" else draws
-        return joined([simulation.simulate(self.findings, draws, rng, rows) for rows in problem.rows])
+        return joined([simulation.simulate(self.estimate, draws, rng, rows) for rows in problem.rows])
 
     @threaded
     def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
@@ -272,7 +272,7 @@ class Result:
         Of more than 20,000 rows, a random 20,000 are used.
         """
         check_count("n", n, 20_000, least=20)
-        return simulation.predictive_checks(self.findings, self.some_rows("check()"), n, generator(seed), statistics)
+        return simulation.predictive_checks(self.estimate, self.some_rows("check()"), n, generator(seed), statistics)
 
     def some_rows(self, purpose: str) -> Rows:
         """All the rows if they are in memory, and otherwise an even sample."""
@@ -291,9 +291,9 @@ class Result:
         given = model.spec.roles
         counts = {role: getattr(given, role) for role in ("weights", "frequencies", "sampling_weights")}
         roles = Roles(given.exposure, **{role: name for role, name in counts.items() if name in source.columns})
-        findings = replace(self.findings, model=replace(model, spec=replace(model.spec, roles=roles)))
-        total, count = source.tables(findings.model.spec.columns(), model.label_columns).reduce(
-            partial(_log_score, findings)
+        estimate = replace(self.estimate, model=replace(model, spec=replace(model.spec, roles=roles)))
+        total, count = source.tables(estimate.model.spec.columns(), model.label_columns).reduce(
+            partial(_log_score, estimate)
         )
         if not count:
             raise DataError("No rows are left to score: each has a missing value or no weight.")
@@ -317,9 +317,9 @@ def _sampled_frame(step: int, rows: Rows) -> pd.DataFrame:
     return rows.used_table().take(slice(None, None, step)).frame()
 
 
-def _log_score(findings: Findings, table: Table) -> Array:
-    model, draws = findings.model, findings.draws()
+def _log_score(estimate: BaseEstimate, table: Table) -> Array:
+    model, draws = estimate.model, estimate.draws()
     likelihood, totals = likelihood_of(model.family, model.outcome_columns, True, True), np.zeros(2)
-    for logliks, counts in simulation.pointwise_logliks(findings, draws, model.rows(table), likelihood):
+    for logliks, counts in simulation.pointwise_logliks(estimate, draws, model.rows(table), likelihood):
         totals += counts @ (scipy.special.logsumexp(logliks, axis=1) - np.log(logliks.shape[1])), counts.sum()
     return totals

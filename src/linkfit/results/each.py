@@ -100,7 +100,7 @@ def fit_every_level(split: Split[Any]) -> Gathered:
             cautions: list[tuple[str, type[LinkfitWarning]]] = []
             try:
                 fit = split.fit(code, lambda *caution, kept=cautions: kept.append(caution))
-                estimate, names = fit.findings, fit.model.parameter_table.names
+                estimate, names = fit.estimate, fit.model.parameter_table.names
                 columns = (estimate.coefficients, estimate.standard_errors, estimate.coefficient_df)
                 found.add(np.array([code]), names, *columns)
                 measures[code] = {"nobs": fit.nobs, **fit.aux}

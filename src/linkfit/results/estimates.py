@@ -36,7 +36,7 @@ from linkfit.results.margins import Margins
 class FitEstimates(Margins):
     """What a fit found. `FitResult` adds the tests of its terms and the checks of its rows."""
 
-    findings: Estimate
+    estimate: Estimate
     converged = True  # a fit that does not converge raises FitError
     _simulated_groups = "new"
 
@@ -63,12 +63,12 @@ class FitEstimates(Margins):
     @property
     def coef(self) -> pd.Series:
         """The coefficients: NaN if aliased, and ±inf (NaN if of either sign) if separated."""
-        return self._series(self.findings.coefficients, "estimate")
+        return self._series(self.estimate.coefficients, "estimate")
 
     @property
     def se(self) -> pd.Series:
         """The standard errors."""
-        return self._series(self.findings.standard_errors, "se")
+        return self._series(self.estimate.standard_errors, "se")
 
     @property
     def statistic(self) -> pd.Series:
@@ -78,28 +78,28 @@ class FitEstimates(Margins):
     @property
     def df(self) -> pd.Series:
         """The degrees of freedom of each coefficient's test and interval: infinite where they use z."""
-        return self._series(self.findings.coefficient_df, "df")
+        return self._series(self.estimate.coefficient_df, "df")
 
     @property
     def pvalue(self) -> pd.Series:
         """Two-sided p-values of the Wald tests."""
-        return self._series(two_sided_pvalues(self.statistic.to_numpy(), self.findings.coefficient_df), "pvalue")
+        return self._series(two_sided_pvalues(self.statistic.to_numpy(), self.estimate.coefficient_df), "pvalue")
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The coefficients' covariance."""
         index = self.model.parameter_table.index
-        return pd.DataFrame(self.findings.coefficient_covariance(), index, index)
+        return pd.DataFrame(self.estimate.coefficient_covariance(), index, index)
 
     @property
     def separated(self) -> list[Name]:
         """The coefficients that have no finite estimate."""
-        return [self.model.parameter_table.names[i] for i in np.flatnonzero(self.findings.limits() != 0)]
+        return [self.model.parameter_table.names[i] for i in np.flatnonzero(self.estimate.limits() != 0)]
 
     @property
     def aux(self) -> dict[str, float]:
         """The family's own parameters, such as `theta` or `sigma`."""
-        return reported_constants(self.findings)
+        return reported_constants(self.estimate)
 
     @cached_property
     @threaded
@@ -114,7 +114,7 @@ class FitEstimates(Margins):
 
         So they are under a sandwich for the families of R's `glm` and `glm.nb`, since it covers only the coefficients.
         """
-        return constant_errors.constants_table(self.findings, self.aux_covariance, level)
+        return constant_errors.constants_table(self.estimate, self.aux_covariance, level)
 
     @threaded
     def tidy(
@@ -125,7 +125,7 @@ class FitEstimates(Margins):
         With `exponentiate`, the estimate, its error and its limits are those of an odds or rate ratio.
         `names` picks some coefficients, which beside several huge factors is far quicker than all of them.
         """
-        estimate, index = self.findings, self.model.parameter_table.index
+        estimate, index = self.estimate, self.model.parameter_table.index
         numbers = hypotheses.chosen_numbers(self.model.parameter_table, names)
         errors = estimate.standard_errors if names is None else estimate.errors_of(numbers)
         index = index if names is None else index[numbers]
@@ -142,7 +142,7 @@ class FitEstimates(Margins):
         a separated coefficient its one finite limit. It rests on the likelihood, so a fit with a sandwich has none.
         """
         check_choice("method", method, ("wald", "profile"))
-        table, estimate = self.model.parameter_table, self.findings
+        table, estimate = self.model.parameter_table, self.estimate
         numbers = hypotheses.chosen_numbers(table, names)
         if method == "profile":
             limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
@@ -161,8 +161,8 @@ class FitEstimates(Margins):
         """
         names, references = self.model.parameter_table.names, hypotheses.reference_names(self.model.parameter_table)
         labels, weights, constants = hypotheses.read_combinations(expression, names, references)
-        values, covariance = hypotheses.linear_estimates(self.findings, weights, constants)
-        df = self.findings.covariance.df.each(self.findings.gradient(weights))
+        values, covariance = hypotheses.linear_estimates(self.estimate, weights, constants)
+        df = self.estimate.covariance.df.each(self.estimate.gradient(weights))
         table = wald_table(values, np.sqrt(covariance.diagonal()), df, level, labels)
         table = exponentiated(table) if exponentiate else table
         return table if hypotheses.is_several(expression) or len(table) > 1 else table.iloc[0]
@@ -187,7 +187,7 @@ class FitEstimates(Margins):
     @property
     def varcomp(self) -> pd.Series:
         """The standard deviations and correlations of the group effects."""
-        pairs = zip(self.model.groupings, self.findings.groups, strict=True)
+        pairs = zip(self.model.groupings, self.estimate.groups, strict=True)
         found = {name: value for g, own in pairs for name, value in zip(g.spread_names(), own.spreads, strict=True)}
         return pd.Series(found, name="estimate", dtype=float)
 
@@ -200,8 +200,8 @@ class FitEstimates(Margins):
         has no profile, and gives Wald's.
         """
         check_choice("method", method, ("wald", "profile"))
-        if method == "wald" or not self.findings.groups or self.model.spec.smooths:
-            return self._spread_table(spread_intervals.wald_limits(self.findings, level))
+        if method == "wald" or not self.estimate.groups or self.model.spec.smooths:
+            return self._spread_table(spread_intervals.wald_limits(self.estimate, level))
         if level == spread_intervals.USUAL and self.spread_profile is not None:
             return self._spread_table(self.spread_profile)
         solution = self.solution("A profile")
@@ -209,14 +209,14 @@ class FitEstimates(Margins):
         return self._spread_table(spread_intervals.profile_limits(solution, level))
 
     def _spread_table(self, limits: Array) -> pd.DataFrame:
-        errors, (lower, upper) = spread_intervals.standard_errors(self.findings), limits.T
+        errors, (lower, upper) = spread_intervals.standard_errors(self.estimate), limits.T
         return pd.DataFrame({"estimate": self.varcomp, "se": errors, "lower": lower, "upper": upper})
 
     @cached_property
     @threaded
     def spread_profile(self) -> Array | None:
         """The spreads' 95% profile limits, if they are cheap to find."""
-        solution = self.solution("A profile") if self.findings.groups and self.problem else None
+        solution = self.solution("A profile") if self.estimate.groups and self.problem else None
         if isinstance(solution, Multilevel) and spread_intervals.is_cheap(solution):
             return spread_intervals.profile_limits(solution, spread_intervals.USUAL)
         return None
@@ -229,12 +229,12 @@ class FitEstimates(Margins):
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:
         """For each grouping factor, the conditional modes of its effects: levels by terms."""
-        return self._by_level([group.modes.T for group in self.findings.groups])
+        return self._by_level([group.modes.T for group in self.estimate.groups])
 
     @property
     def ranef_sd(self) -> dict[str, pd.DataFrame]:
         """The conditional standard deviations that go with `ranef`."""
-        return self._by_level([np.sqrt(group.variances.diagonal()) for group in self.findings.groups])
+        return self._by_level([np.sqrt(group.variances.diagonal()) for group in self.estimate.groups])
 
     # Measures of fit
 
@@ -318,7 +318,7 @@ class FitEstimates(Margins):
 
 def _solve_again(fit: FitEstimates, problem: Problem) -> Solution:
     """The engine's state, which a file does not hold. The fit's own numbers stay the saved ones."""
-    saved = fit.findings
+    saved = fit.estimate
     solution = fit.estimator.solve(problem.in_basis(saved.basis, saved.estimated))
     if not np.isclose(solution.statistics.deviance, fit.deviance, rtol=1e-5, atol=1e-5, equal_nan=True):
         raise FitError(

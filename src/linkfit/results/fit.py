@@ -59,8 +59,8 @@ class FitResult(FitEstimates):
         With no hypothesis it tests all the terms at once, which in a linear model is the overall F.
         """
         if hypothesis is None:
-            return term_tests.overall_test(self.findings)
-        return term_tests.joint_test(self.findings, hypothesis)
+            return term_tests.overall_test(self.estimate)
+        return term_tests.joint_test(self.estimate, hypothesis)
 
     @threaded
     def anova(self, type: int = 2) -> pd.DataFrame:
@@ -70,7 +70,7 @@ class FitResult(FitEstimates):
         the levels of the factors that it interacts with, whatever their references, and at 0 of any numbers.
         """
         check_choice("type", type, (2, 3))
-        return self._with_smooths(term_tests.term_tests(self.findings, type))
+        return self._with_smooths(term_tests.term_tests(self.estimate, type))
 
     @threaded
     def drop1(self) -> pd.DataFrame:
@@ -81,7 +81,7 @@ class FitResult(FitEstimates):
         return self._with_smooths(comparisons.single_deletions(self.solution("drop1()")))
 
     def _with_smooths(self, tests: dict[Name, Test]) -> pd.DataFrame:
-        df_resid = self.findings.covariance.df.value
+        df_resid = self.estimate.covariance.df.value
         smooths: dict[Name, Test] = {each.name: Test("Smooth", *each[2:], df_resid) for each in self.smooth_tests}
         return hypotheses.tabulate_tests({**tests, **smooths})
 
@@ -97,7 +97,7 @@ class FitResult(FitEstimates):
     # Rows
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
-        return self.findings.parameters, self.solution(purpose).batches
+        return self.estimate.parameters, self.solution(purpose).batches
 
     @property
     def robust_weights(self) -> pd.Series:
@@ -105,7 +105,7 @@ class FitResult(FitEstimates):
         if not diagnostics.is_robust(self.family):
             raise FitError("Only family='student_t' and link=lf.Robit() discount rows. See influence() for the others.")
         solution = self.solution("robust_weights")
-        weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self.findings.parameters)
+        weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self.estimate.parameters)
         return self._by_row(solution.problem, solution.batches.map(weights), None, "weight")
 
     def influence_measures(self) -> "partial[Array]":
@@ -159,4 +159,4 @@ class FitResult(FitEstimates):
 
     def simulation_draws(self, count: int, rng: np.random.Generator) -> Draws:
         """The estimates themselves, once for each of `count` simulated data sets."""
-        return self.findings.draws().take(np.zeros(count, int))
+        return self.estimate.draws().take(np.zeros(count, int))

@@ -101,7 +101,7 @@ class Margins(Result):
         columns = summarize_columns(self.model, rows) if self.column_summaries is None else self.column_summaries
         changes = chosen_changes(self.model, columns, variables, kind == "ratio")
         options: dict[str, Any] = {"ratios": kind == "ratio", "contrast": contrast, "groups": groups, "level": level}
-        return effects.marginal_effects(self.findings, rows, changes, in_kind(columns, at), by, **options)
+        return effects.marginal_effects(self.estimate, rows, changes, in_kind(columns, at), by, **options)
 
     # Marginal means
 
@@ -119,7 +119,7 @@ class Margins(Result):
         names, by = listed_names("variables", variables), listed_names("by", by)
         if twice := set(names) & set(by):
             raise OptionError(f"{min(twice)!r} is both compared and in by=. Leave it out of one.")
-        return means.grid_for(self.findings, self._summaries(purpose), [*by, *names], self._held(at)), names, by
+        return means.grid_for(self.estimate, self._summaries(purpose), [*by, *names], self._held(at)), names, by
 
     @threaded
     def means(
@@ -177,7 +177,7 @@ class Margins(Result):
             Whether to give ratios, such as odds or rate ratios.
         """
         check_choice("adjust", adjust, (None, *ADJUSTMENTS))
-        if adjust not in (None, "none") and not isinstance(self.findings, Estimate):
+        if adjust not in (None, "none") and not isinstance(self.estimate, Estimate):
             raise OptionError("A posterior has no p-values to adjust. Leave out adjust=, and read p_positive.")
         grid, names, by = self._grid("pairs()", variable, by, at)
         if not names:
@@ -208,17 +208,17 @@ class Margins(Result):
         if np.ndim(reference):
             raise OptionError(f"reference is one value of {x!r}, not {reference!r}.")
         reference = summary.as_values([summary.base])[0] if reference is None else self._held({x: reference})[x]
-        return ratio_curves.ratio_curve(self.findings, columns, x, values, reference, self._held(at), level)
+        return ratio_curves.ratio_curve(self.estimate, columns, x, values, reference, self._held(at), level)
 
     @threaded
     def nonlinearity(self, x: str, at: Mapping[str, Any] | None = None) -> Test:
         """Wald's test that a number's curve, such as `ns(x, df=3)`, is a straight line on the link scale."""
-        if not isinstance(self.findings, Estimate):
+        if not isinstance(self.estimate, Estimate):
             raise FitError("A posterior has no test. Sample the straight line too, and set the two in lf.compare.")
         rows, columns = self.some_rows("nonlinearity()"), self._summaries("nonlinearity()")
         ratio_curves.number_summary(columns, x)
         fitted = rows.keep(numbers_of(rows.table, x))
-        return ratio_curves.nonlinearity_test(self.findings, columns, x, fitted, self._held(at))
+        return ratio_curves.nonlinearity_test(self.estimate, columns, x, fitted, self._held(at))
 
     # Pricing
 
@@ -233,7 +233,7 @@ class Margins(Result):
         the fitted rows or of `data`.
         """
         rows = None if data is None and self.problem is None else self._rows("", data, "conditional")
-        return relativities(self.findings, self._summaries("relativities()"), rows, self._held(at), level)
+        return relativities(self.estimate, self._summaries("relativities()"), rows, self._held(at), level)
 
     def rows_with_outcomes(
         self, purpose: str, data: Any = None, unknown: str = "error", by: Sequence[str] = ()
@@ -264,13 +264,13 @@ class Margins(Result):
         check_count("bins", bins, each=10)
         if by is None:
             return experience.lift_table(
-                self.findings, self.rows_with_outcomes("actual_expected()", data, unknown), bins
+                self.estimate, self.rows_with_outcomes("actual_expected()", data, unknown), bins
             )
         if not isinstance(by, str):
             raise OptionError(f"by takes the name of one column, not {by!r}.")
         columns = [] if isinstance(self.model.shapes.get(by), tuple) else [by]
         rows = self.rows_with_outcomes("actual_expected()", data, unknown, columns)
-        return experience.level_table(self.findings, rows, by, bins)
+        return experience.level_table(self.estimate, rows, by, bins)
 
     @threaded
     def gini(self, data: Any = None, *, unknown: str = "error") -> float:
@@ -280,5 +280,5 @@ class Margins(Result):
         in rising order of predicted rate and ties pooled.
         """
         return experience.gini_index(
-            experience.by_rate(self.findings, self.rows_with_outcomes("gini()", data, unknown))
+            experience.by_rate(self.estimate, self.rows_with_outcomes("gini()", data, unknown))
         )

@@ -65,7 +65,7 @@ def small_sample(fit: FitResult) -> Remark | None:
         is_small = errors.kind == "HC0" and rows_each < _ROWS_FOR_HC0
         return Remark(f"{few}, so these errors are too small.", "Use cov='HC3'.") if is_small else None
     spreads = [each for each in family.parameters[len(family.main_parameters) :] if each.kind != "coefficient"]
-    has_z = errors.uses_likelihood and fit.findings.covariance.df.value == np.inf and not statistics.points
+    has_z = errors.uses_likelihood and fit.estimate.covariance.df.value == np.inf and not statistics.points
     if not (has_z and spreads) or family.is_categorical:
         return None
     if rows_each < (_ROWS_FOR_TAILS if any(each.kind == "tails" for each in spreads) else _ROWS_FOR_A_SPREAD):
@@ -82,7 +82,7 @@ def incidental_parameters(fit: FitResult) -> Remark | None:
         return None
     widest = max(factors, key=lambda block: block.term.cells)
     positions = fit.model.parameter_table.positions[widest.coefficients]
-    levels = int(np.count_nonzero(fit.findings.estimated[positions])) + 1
+    levels = int(np.count_nonzero(fit.estimate.estimated[positions])) + 1
     is_tiny = any(levels >= least and fit.nobs < most * levels for least, most in _TINY_LEVELS)
     if not is_tiny or all(block.key == widest.key for block in blocks):
         return None

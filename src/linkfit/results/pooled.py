@@ -28,7 +28,7 @@ class PooledResult(FitResult):
     def __init__(self, fits: Sequence[FitResult]):
         first, self.fits = fits[0], list(fits)
         _check_alike(fits)
-        estimate = pooled_estimate([fit.findings for fit in fits], min(fit.measures.df_resid for fit in fits))
+        estimate = pooled_estimate([fit.estimate for fit in fits], min(fit.measures.df_resid for fit in fits))
         estimator = first.estimator._replace(errors=RubinsRules(len(fits), first.estimator.errors))
         super().__init__(estimate, estimator, first.nobs, first.omitted, None)
         self.inputs = [path for fit in fits for path in fit.inputs]
@@ -36,7 +36,7 @@ class PooledResult(FitResult):
         self.measures = replace(first.measures, dispersion=float(np.mean([fit.dispersion for fit in fits])), **unknown)
         self.remarks = list(dict.fromkeys(remark for fit in fits for remark in fit.remarks))
         self.null_deviance, self.spread_verdict = math.nan, None
-        constants = np.array([fit.findings.parameters[self.model.parameter_table.constants] for fit in fits])
+        constants = np.array([fit.estimate.parameters[self.model.parameter_table.constants] for fit in fits])
         self.aux_covariance = rubins_covariance(constants, [fit.aux_covariance for fit in fits])[0]
 
     def require_rows(self, purpose: str) -> Problem:
@@ -49,9 +49,9 @@ class PooledResult(FitResult):
         self, exponentiate: bool = False, level: float = 0.95, *, names: Sequence[Name] | str | None = None
     ) -> pd.DataFrame:
         """The coefficient table, with `fmi`: the fraction of the information that the missing values cost."""
-        df, numbers = self.findings.covariance.df, hypotheses.chosen_numbers(self.model.parameter_table, names)
+        df, numbers = self.estimate.covariance.df, hypotheses.chosen_numbers(self.model.parameter_table, names)
         assert isinstance(df, BarnardRubin)
-        fractions = df.missing_information(self.findings.gradient(np.eye(len(self.findings.finite))[:, numbers]))
+        fractions = df.missing_information(self.estimate.gradient(np.eye(len(self.estimate.finite))[:, numbers]))
         table = super().tidy(exponentiate, level, names=names)
         return table.assign(fmi=np.where(table["se"].isna(), np.nan, fractions))
 
@@ -78,7 +78,7 @@ class PooledResult(FitResult):
         return super()._rows(purpose, data, groups, by)
 
     def _check_groups(self, groups: str) -> None:
-        if self.findings.groups and groups != "zero":
+        if self.estimate.groups and groups != "zero":
             raise OptionError("The uncertainty of group effects is not pooled. For an interval, pass groups='zero'.")
 
 

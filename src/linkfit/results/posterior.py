@@ -13,7 +13,7 @@ from linkfit.design.design import Batch
 from linkfit.errors import FitError, LinkfitError
 from linkfit.inference import hypotheses, simulation
 from linkfit.inference.arguments import check_count
-from linkfit.inference.estimate import Sampled, tail_of
+from linkfit.inference.estimate import SampledEstimate, tail_of
 from linkfit.inference.hypotheses import Combination
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.loo import Loo, smoothed
@@ -47,21 +47,23 @@ class Sampling:
 class PosteriorResult(Margins):
     """The draws from a model's posterior, and their checks."""
 
-    findings: Sampled
+    estimate: SampledEstimate
 
-    def __init__(self, sampled: Sampled, sampling: Sampling, nobs: float, omitted: Omissions, problem: Problem | None):
+    def __init__(
+        self, sampled: SampledEstimate, sampling: Sampling, nobs: float, omitted: Omissions, problem: Problem | None
+    ):
         super().__init__(sampled, nobs, omitted, problem)
         self.sampling = sampling
 
     # Draws
 
     def _by_chain(self, values: Array) -> Array:
-        return values.reshape(self.findings.chains, -1, *values.shape[1:])
+        return values.reshape(self.estimate.chains, -1, *values.shape[1:])
 
     @cached_property
     def _coefficients(self) -> Array:
         """(coefficients, all draws)."""
-        sampled, positions = self.findings, self.model.parameter_table.positions
+        sampled, positions = self.estimate, self.model.parameter_table.positions
         values = sampled.basis.reported(sampled.values.parameters.T)[positions]
         values[~sampled.estimated[positions]] = np.nan
         return values
@@ -72,28 +74,28 @@ class PosteriorResult(Margins):
         for name, draws in self._constants().items():
             if np.ndim(draws):  # a predictor, too, may be called sigma
                 named[f"{name} (family)" if name in named else name] = draws
-        if self.findings.smoothness is not None:
+        if self.estimate.smoothness is not None:
             spreads = (each.name for curve in self.model.parameter_table.curves for each in curve.penalty.parameters)
-            named |= zip(spreads, self.findings.smoothness.T, strict=True)
+            named |= zip(spreads, self.estimate.smoothness.T, strict=True)
         return named | self.spread_draws()
 
     def _constants(self) -> dict[str, Any]:
         """Draws, or one number for a parameter that the user fixed."""
         return self.family.report_constants(
-            list(self.findings.values.parameters.T[self.model.parameter_table.constants])
+            list(self.estimate.values.parameters.T[self.model.parameter_table.constants])
         )
 
     def spread_draws(self) -> dict[Name, Array]:
         """By name, all the draws of the standard deviations and correlations of the group effects."""
         named: dict[Name, Array] = {}
-        for grouping, spreads in zip(self.model.groupings, self.findings.values.spreads, strict=True):
+        for grouping, spreads in zip(self.model.groupings, self.estimate.values.spreads, strict=True):
             named |= zip(grouping.spread_names(), spreads.T, strict=True)
         return named
 
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
         """The group effects, as `herd[3]` or `Subject[308]: Days`."""
         named: dict[Name, Array] = {}
-        for grouping, effects in zip(self.model.groupings, self.findings.values.effects, strict=True):
+        for grouping, effects in zip(self.model.groupings, self.estimate.values.effects, strict=True):
             name, chosen = "ability" if grouping.players else grouping.name, list(enumerate(grouping.levels))
             for a, effect in enumerate(grouping.effects):
                 suffix = f": {effect}" if grouping.effects != ("Intercept",) else ""
@@ -115,7 +117,7 @@ class PosteriorResult(Margins):
         return shaped
 
     def _mixing_of(self, named: Mapping[Name, Array]) -> pd.DataFrame:
-        values = np.array(list(named.values())).reshape(len(named), self.findings.chains, -1)
+        values = np.array(list(named.values())).reshape(len(named), self.estimate.chains, -1)
         return pd.DataFrame(mixing(values), name_index(list(named)), ["rhat", "ess_bulk", "ess_tail"])
 
     @cached_property
@@ -183,12 +185,12 @@ class PosteriorResult(Margins):
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:
         """For each grouping factor, the posterior means of its effects: levels by terms."""
-        return self._by_level([effects.mean(axis=0).T for effects in self.findings.values.effects])
+        return self._by_level([effects.mean(axis=0).T for effects in self.estimate.values.effects])
 
     @property
     def ranef_sd(self) -> dict[str, pd.DataFrame]:
         """The posterior standard deviations that go with `ranef`."""
-        return self._by_level([effects.std(axis=0, ddof=1).T for effects in self.findings.values.effects])
+        return self._by_level([effects.std(axis=0, ddof=1).T for effects in self.estimate.values.effects])
 
     def contrast(
         self, expression: Combination | Sequence[Combination], *, level: float = 0.95, exponentiate: bool = False
@@ -207,8 +209,8 @@ class PosteriorResult(Margins):
     # Checks
 
     def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
-        problem, draws = self.require_rows(purpose), self.findings.values
-        predictors = LinearPredictors.of(self.findings, problem.rows.part)
+        problem, draws = self.require_rows(purpose), self.estimate.values
+        predictors = LinearPredictors.of(self.estimate, problem.rows.part)
         shifts = predictors.group_effects(draws.mean())
         design = predictors.design.shifted(
             [shifts[j][0] if j in shifts else 0.0 for j in range(len(self.family.parameters))]
@@ -223,7 +225,7 @@ class PosteriorResult(Margins):
     @property
     def diverges(self) -> bool:
         """Whether more draws diverged than the checks allow."""
-        return self.divergences > MOST_DIVERGENT * len(self.findings.values.parameters)
+        return self.divergences > MOST_DIVERGENT * len(self.estimate.values.parameters)
 
     def _unnamed(self, name: Name) -> str:
         """A parameter for a message that a report may quote, which must not say whose effect it is."""
@@ -264,22 +266,22 @@ class PosteriorResult(Margins):
         """Refuse draws from which nothing can be cross-validated."""
         if self.sampling.prior_only:
             raise FitError("These draws are from the prior, so there is no row to leave out. Sample the posterior.")
-        check_count("draws (over all chains)", len(self.findings.values.parameters), least=25)
+        check_count("draws (over all chains)", len(self.estimate.values.parameters), least=25)
 
     def pointwise_logliks(self, purpose: str) -> Array:
         """The log-likelihood of each row, as (draws, rows)."""
-        problem, draws = self.require_rows(purpose), self.findings.values
+        problem, draws = self.require_rows(purpose), self.estimate.values
         check_count("draws (over all chains)", len(draws.parameters), problem.data_summary.rows)
-        parts = simulation.pointwise_logliks(self.findings, draws, self.some_rows(purpose), problem.likelihood)
+        parts = simulation.pointwise_logliks(self.estimate, draws, self.some_rows(purpose), problem.likelihood)
         return np.concatenate([values for values, _ in parts]).T
 
     @threaded
     def loo(self) -> Loo:
         """PSIS-LOO: `elpd`, its `se`, `p_loo`, and by row `pointwise` and `pareto_k`."""
         self.check_loo()
-        problem, draws = self.require_rows("loo()"), self.findings.values
+        problem, draws = self.require_rows("loo()"), self.estimate.values
         rows, data = problem.rows.part, problem.raw.part.data
-        predictors = LinearPredictors.of(self.findings, rows)
+        predictors = LinearPredictors.of(self.estimate, rows)
 
         def block(span: slice) -> Array:
             return smoothed(simulation.logliks(predictors, span, draws, data, problem.likelihood))
@@ -298,7 +300,7 @@ class PosteriorResult(Margins):
         posterior: dict[str, Array] = {}
         coords: dict[str, list[Any]] = {}
         dims = {}
-        for grouping, effects in zip(self.model.groupings, self.findings.values.effects, strict=True):
+        for grouping, effects in zip(self.model.groupings, self.estimate.values.effects, strict=True):
             stem = grouping.name.replace("/", "∕")
             posterior[f"{stem}_effects"], dims[f"{stem}_effects"] = (
                 self._by_chain(effects),

@@ -15,7 +15,7 @@ from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
 from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.estimability import unseen_direction
-from linkfit.inference.estimate import Draws, Sampled
+from linkfit.inference.estimate import Draws, SampledEstimate
 from linkfit.inference.mixing import LEAST_ESS
 from linkfit.model.parameter_table import spelled
 from linkfit.model.problem import Problem
@@ -113,7 +113,7 @@ def draw(
             recorded[:, -len(smooths.spreads) :] if space.curves else None,
         )
         common = (model, problem.identified.basis, space.estimated, None)
-        sampled = Sampled(*common, values, settings.chains, smoothness, unseen=unseen_direction(problem))
+        sampled = SampledEstimate(*common, values, settings.chains, smoothness, unseen=unseen_direction(problem))
         sampling = Sampling(settings.sampler, warmup, thin, priors, statistics_of(run.reports), settings.prior_only)
         result = kind(sampled, sampling, problem.data_summary.nobs, problem.data_summary.omitted, problem)
         # So few draws would fail the checks however well they were made.

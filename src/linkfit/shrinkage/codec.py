@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.solution import Estimator
 from linkfit.model.specification import Specification
 from linkfit.shrinkage.penalty import ElasticNet
@@ -34,7 +34,7 @@ class PenalizedCodec(Codec):
     def estimator(self, manifest: Manifest, estimate: Estimate) -> Estimator:
         return Estimator(PenalizedLikelihood(_penalty(manifest)), NoErrors())
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         record = required(manifest.penalty, "penalty")
         strengths, count = arrays.finite("path/strength", [None]), len(found.model.parameter_table.names)
         require(record.chosen in strengths, "its strength is not on its path")

@@ -64,7 +64,7 @@ class PenalizedFit(Fit):
     @property
     def path_coef(self) -> pd.DataFrame:
         """The coefficients at each strength of the path."""
-        coefficients, final = self.strength_path.coefficients.toarray(), self.findings.coefficients
+        coefficients, final = self.strength_path.coefficients.toarray(), self.estimate.coefficients
         coefficients = np.where(np.isfinite(final), coefficients, final)
         return pd.DataFrame(coefficients, pd.Index(self.path["strength"]), self.model.parameter_table.index)
 
@@ -104,7 +104,7 @@ class PenalizedFit(Fit):
 
     def solution(self, purpose: str) -> Solution:
         """A loaded fit joins its saved estimates to its rows, and fits nothing again."""
-        problem, estimate = self.require_rows(purpose), self.findings
+        problem, estimate = self.require_rows(purpose), self.estimate
         if self._stored_solution is None:
             parameters, table = estimate.parameters.copy(), problem.parameter_table
             parameters[table.constants[np.array([each.is_dispersion for each in self.family.constants], bool)]] = 0

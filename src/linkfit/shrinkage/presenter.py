@@ -139,7 +139,7 @@ class PenalizedPresenter(Presenter):
             if len(chosen := np.union1d(free, summary.by_size(fit)[:_SHOWN_COEFFICIENTS])):
                 options["names"] = [fit.model.parameter_table.names[i] for i in chosen]
         if kind in _WITH_BANDS and fit.problem is not None:  # a plain fit gives NaN for them, where this one refuses
-            plain = Fit(fit.findings, fit.estimator, fit.nobs, fit.omitted, fit.solution("A plot"))
+            plain = Fit(fit.estimate, fit.estimator, fit.nobs, fit.omitted, fit.solution("A plot"))
             panels = plain.presenter().panels(kind, **options)
         else:
             panels = super().panels(kind, **options)

@@ -21,7 +21,7 @@ from linkfit.engines.proximal.path import ElasticNetProblem
 from linkfit.engines.variances import Covariance, PartialCovariance
 from linkfit.errors import FitError
 from linkfit.families.parameters import Location
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.single_level import SingleLevel
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, residual_degrees
 from linkfit.model.likelihood import Likelihood, Row
@@ -76,8 +76,8 @@ class PenalizedLikelihood(Method):
         raise FitError("A penalized fit has no AIC or likelihood-ratio test. Compare by log_score() on held-out rows.")
 
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> "PenalizedSolution":
-        findings, start, search = fit_unpenalized(problem)
-        fitting = _prepared(problem, self.penalty, findings, start, search)
+        estimate, start, search = fit_unpenalized(problem)
+        fitting = _prepared(problem, self.penalty, estimate, start, search)
         strength, near, path = self.penalty.strength, None, None
         if not isinstance(strength, float):
             path, near = _cross_validated(fitting, strength)
@@ -86,22 +86,22 @@ class PenalizedLikelihood(Method):
         sd = fitting.net.spreads.sd[NO_FOLD]
         if not strength and (abs(found.last_step) * sd).max() > _STILL_MOVING * math.sqrt(search.unit):
             raise FitError("The outcome is separated, so at a strength of 0 some coefficients are infinite. Raise it.")
-        batches = problem.raw.map(partial(in_engines_form, fitting.findings))
-        maximum = as_maximum(found.parameters, search, batches, fitting.findings)
+        batches = problem.raw.map(partial(in_engines_form, fitting.estimate))
+        maximum = as_maximum(found.parameters, search, batches, fitting.estimate)
         objective = objective_of(batches, problem.likelihood.ascent(problem.likelihood.searched, 0))
         ascent = maximum.ascent._replace(value=objective(found.parameters).value)
         parameters = at_limits(problem, objective, ascent, search)[0]
         maximum = replace(maximum, ascent=ascent._replace(parameters=parameters))
-        path = _with_exact_row(path, strength, _coefficients(fitting.findings, parameters[None]), sd, problem)
+        path = _with_exact_row(path, strength, _coefficients(fitting.estimate, parameters[None]), sd, problem)
         size = partial(found.curvature.effective_parameters, parameters, found.shrinkage)
-        return PenalizedSolution(problem, self, errors, maximum, fitting.findings, path, size)
+        return PenalizedSolution(problem, self, errors, maximum, fitting.estimate, path, size)
 
 
 @dataclass(eq=False)
 class PenalizedSolution(SingleLevel):
     """The maximum of a penalized likelihood, which has measures of fit but no tests."""
 
-    findings: Findings
+    frame: BaseEstimate  # the model, basis and limits in which the parameters were found
     path: StrengthPath
     effective_parameters: Callable[[], float]  # among those that were searched
 
@@ -110,14 +110,14 @@ class PenalizedSolution(SingleLevel):
         family, parameters = self.problem.family, self.parameters
         if family.estimates_dispersion and not family.is_quasi:
             parameters = self._with_dispersion(self.dispersion)
-        return Estimate(**vars(self.findings), parameters=parameters, covariance=self.errors.covariance(self))
+        return Estimate(**vars(self.frame), parameters=parameters, covariance=self.errors.covariance(self))
 
     @cached_property
     def counted(self) -> tuple[int, float]:
         """A coefficient counts for less than one by as much as the ridge part shrinks it."""
         table, family, free = self.problem.parameter_table, self.problem.family, self.maximum.search.free
         is_constant = np.isin(np.arange(table.size), np.setdiff1d(table.constants, table.positions))
-        unsearched = self.findings.estimated & ~free
+        unsearched = self.frame.estimated & ~free
         unsearched[penalized_positions(self.problem.model)] = False
         count = self.effective_parameters() + np.count_nonzero(unsearched)
         coefficients = count - np.count_nonzero(is_constant)
@@ -138,43 +138,43 @@ class PenalizedSolution(SingleLevel):
         return False
 
 
-def as_maximum(parameters: Array, search: Search, batches: Partitions[Batch], findings: Findings) -> Maximum:
+def as_maximum(parameters: Array, search: Search, batches: Partitions[Batch], estimate: BaseEstimate) -> Maximum:
     """A solution in the form in which Newton's method gives one, with no information."""
     nowhere = np.zeros_like(parameters)
     ascent = Ascent(parameters, math.nan, Point(math.nan, nowhere, None), None, nowhere, 0.0, True, False)
-    return Maximum(ascent, search, batches, findings.separation)
+    return Maximum(ascent, search, batches, estimate.separation)
 
 
-def in_engines_form(findings: Findings, batch: Batch) -> Batch:
-    """In the findings' basis, with separated rows at their limit."""
-    batch = findings.basis.batch(batch)
-    return batch if findings.separation is None else findings.separation.limit(batch)
+def in_engines_form(estimate: BaseEstimate, batch: Batch) -> Batch:
+    """In the estimate's basis, with separated rows at their limit."""
+    batch = estimate.basis.batch(batch)
+    return batch if estimate.separation is None else estimate.separation.limit(batch)
 
 
 class _Fitting(NamedTuple):
     """A problem made ready for the engine."""
 
     net: ElasticNetProblem
-    findings: Findings
+    estimate: BaseEstimate
     fold_weights: Array
     fold_offsets: Array  # each fold's deviance, plus twice the log-likelihood that the engine sums
 
 
-def _prepared(problem: Problem, penalty: ElasticNet, findings: Findings, start: Array, search: Search) -> _Fitting:
+def _prepared(problem: Problem, penalty: ElasticNet, estimate: BaseEstimate, start: Array, search: Search) -> _Fitting:
     whole, likelihood, positions = problem.raw.part, problem.likelihood, penalized_positions(problem.model)
     folds = divide(problem, penalty) if penalty.is_cross_validated else Folds(np.zeros(whole.design.rows, np.intp), 1)
     if folds.total > 1 and shares_information(likelihood, whole.design):
         folds = folds.sorted()
     batch = folds.batch(whole)
-    weights, curvatures, offsets = in_engines_form(findings, batch).sums(_row_measures(likelihood), start).rows
+    weights, curvatures, offsets = in_engines_form(estimate, batch).sums(_row_measures(likelihood), start).rows
     spreads = column_spreads(batch.design, weights, folds.codes, folds.total)
-    basis = centred(findings.basis, batch.design, positions, spreads.means, spreads.sd[NO_FOLD])
-    findings, codes = replace(findings, basis=basis), 1.0 * folds.codes if folds.total > 1 else 0.0
+    basis = centred(estimate.basis, batch.design, positions, spreads.means, spreads.sd[NO_FOLD])
+    estimate, codes = replace(estimate, basis=basis), 1.0 * folds.codes if folds.total > 1 else 0.0
     roles = (positions, np.flatnonzero(search.free), problem.parameter_table.constants)
-    training = Training(likelihood, in_engines_form(findings, batch), codes, *roles, search.unit)
+    training = Training(likelihood, in_engines_form(estimate, batch), codes, *roles, search.unit)
     curvature = float(abs(curvatures).sum() / weights.sum())
     net = ElasticNetProblem(training, start, spreads, penalty.l1_ratio, penalty.standardize, curvature)
-    return _Fitting(net, findings, np.bincount(folds.codes, weights), np.bincount(folds.codes, offsets))
+    return _Fitting(net, estimate, np.bincount(folds.codes, weights), np.bincount(folds.codes, offsets))
 
 
 def _has_deviance(likelihood: Likelihood) -> bool:
@@ -219,12 +219,12 @@ def _cross_validated(fitting: _Fitting, given: Sequence[float] | None) -> tuple[
     best = int(table["cv_deviance"].argmin())
     table.insert(0, "strength", strengths)
     return StrengthPath(
-        float(strengths[best]), table, _coefficients(fitting.findings, parameters), np.empty(0), count
+        float(strengths[best]), table, _coefficients(fitting.estimate, parameters), np.empty(0), count
     ), parameters[best]
 
 
-def _coefficients(findings: Findings, parameters: Array) -> Array:
-    return findings.basis.reported(parameters.T)[findings.model.parameter_table.positions].T
+def _coefficients(estimate: BaseEstimate, parameters: Array) -> Array:
+    return estimate.basis.reported(parameters.T)[estimate.model.parameter_table.positions].T
 
 
 def _with_exact_row(

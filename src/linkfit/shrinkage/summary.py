@@ -21,12 +21,12 @@ def summarize(fit: Any) -> Summary:
 
 def by_size(fit: Any) -> np.ndarray:
     """The numbers of the penalized coefficients that are not 0, the largest first, for columns of equal spread."""
-    sizes = np.where(is_penalized(fit.model), abs(fit.findings.coefficients) * fit.strength_path.scales, 0.0)
+    sizes = np.where(is_penalized(fit.model), abs(fit.estimate.coefficients) * fit.strength_path.scales, 0.0)
     return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
 
 
 def _coefficients(fit: Any) -> Section:
-    penalized, kept, values = is_penalized(fit.model), by_size(fit), fit.findings.coefficients
+    penalized, kept, values = is_penalized(fit.model), by_size(fit), fit.estimate.coefficients
     free = np.flatnonzero(~penalized & summaries.folded(fit)[0])
     chosen, unlisted = np.union1d(free, kept[:_MOST_LISTED]), np.count_nonzero(~penalized) - len(free)
     lines = [f"{unlisted:,} levels that are not penalized are not listed; see coef."] * bool(unlisted)

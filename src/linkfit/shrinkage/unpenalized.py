@@ -12,7 +12,7 @@ from linkfit.engines.maximum import maximize
 from linkfit.engines.newton import Search
 from linkfit.engines.separation import Separation
 from linkfit.inference.estimability import unseen_direction
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
 from linkfit.model.predictors import Predictor
@@ -34,7 +34,7 @@ class UnpenalizedModel(Model):
 class UnpenalizedFit(NamedTuple):
     """The maximum with every penalized coefficient at 0, in the whole model's positions."""
 
-    findings: Findings  # in which every penalized coefficient counts as estimated
+    estimate: BaseEstimate  # in which every penalized coefficient counts as estimated
     parameters: Array
     search: Search  # its free parameters are the unpenalized ones that are left to vary
 
@@ -61,9 +61,9 @@ def fit_unpenalized(problem: Problem) -> UnpenalizedFit:
     estimated = np.ones(table.size, bool)
     estimated[kept] = part.identified.free
     basis = Basis(kept[basis.replaced], embedding @ basis.changes, basis.equations)
-    findings = Findings(model, basis, estimated, separation, unseen=None if unseen is None else embedding @ unseen)
+    estimate = BaseEstimate(model, basis, estimated, separation, unseen=None if unseen is None else embedding @ unseen)
     search = Search(embedding @ maximum.search.free != 0, maximum.search.unit, table.constants)
-    return UnpenalizedFit(findings, embedding @ maximum.parameters, search)
+    return UnpenalizedFit(estimate, embedding @ maximum.parameters, search)
 
 
 def centred(basis: Basis, design: Design, penalized: Array, means: Array, sd: Array) -> Basis:

@@ -12,7 +12,7 @@ import numpy as np
 
 from linkfit.families.base import Family
 from linkfit.inference.absorbed import AbsorbedEstimate
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.margins.columns import ColumnSummary, summarized_names
 from linkfit.inference.overdispersion import Verdict
 from linkfit.inference.smooth_tests import SmoothTest
@@ -25,7 +25,7 @@ from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
 from linkfit.results.margins import Margins
 from linkfit.results.posterior import PosteriorResult, Sampling
-from linkfit.storage import covariances, estimators, findings, models, rows
+from linkfit.storage import covariances, estimates, estimators, models, rows
 from linkfit.storage.absorbed import kept_positions
 from linkfit.storage.archive import FLOAT, INTEGER, TRUTH, Reader, Writer, require
 from linkfit.storage.schema import (
@@ -70,7 +70,7 @@ class Codec:
         """How a fit was made."""
         return estimators.restore_estimator(required(manifest.fit, "fit"), estimate.model.spec)
 
-    def restore(self, manifest: Manifest, found: Findings, arrays: Reader) -> dict[str, Any]:
+    def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:
         """Further arguments of the result's class."""
         return {}
 
@@ -103,7 +103,7 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
         kind=codec.kind(type(result)),  # type: ignore[arg-type]
         nobs=result.nobs,
         omitted=_store_omitted(result.omitted),
-        separating_directions=findings.store_findings(result.findings, arrays),
+        separating_directions=estimates.store_base_estimate(result.estimate, arrays),
         **parts,
         **codec.store(result, arrays),
     )
@@ -112,7 +112,7 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
 def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
     kind, codec = kinds[manifest.kind]
     model = models.restore_model(manifest.model, codec.specification(manifest))
-    found = findings.restore_findings(model, manifest.separating_directions, arrays)
+    found = estimates.restore_base_estimate(model, manifest.separating_directions, arrays)
     restore = partial(_restore_fit, codec) if issubclass(kind, FitResult) else _restore_posterior
     result = restore(kind, manifest, found, arrays, **codec.restore(manifest, found, arrays))
     if (columns := manifest.column_summaries) is not None:
@@ -152,8 +152,8 @@ def _restore_omitted(record: OmittedRecord) -> Omissions:
 
 
 def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
-    estimate = fit.findings
-    findings.store_estimate(estimate, arrays)
+    estimate = fit.estimate
+    estimates.store_estimate(estimate, arrays)
     arrays.put("aux_covariance", fit.aux_covariance)
     if fit.spread_profile is not None:
         arrays.put("spread_profile", fit.spread_profile)
@@ -174,7 +174,7 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
 
 
 def _restore_fit(
-    codec: Codec, kind: type[FitResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any
+    codec: Codec, kind: type[FitResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **own: Any
 ) -> FitResult:
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
@@ -183,7 +183,7 @@ def _restore_fit(
     df = covariances.restore_degrees_of_freedom(record.df, arrays, size)
     if record.satterthwaite:
         df = covariances.restore_satterthwaite(covariance, arrays)
-    estimate = findings.restore_estimate(found, replace(covariance, df=df), arrays)
+    estimate = estimates.restore_estimate(found, replace(covariance, df=df), arrays)
     fit = kind(estimate, codec.estimator(manifest, estimate), manifest.nobs, omitted, None, **own)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
@@ -202,8 +202,8 @@ def _restore_fit(
 
 
 def _store_posterior(posterior: PosteriorResult, arrays: Writer) -> PosteriorRecord:
-    sampled, sampling = posterior.findings, posterior.sampling
-    findings.store_draws(sampled, arrays)
+    sampled, sampling = posterior.estimate, posterior.sampling
+    estimates.store_draws(sampled, arrays)
     types = {name: _STATISTIC_TYPES[values.dtype.kind] for name, values in sampling.statistics.items()}
     for name, dtype in types.items():
         arrays.put(f"sampler/{name}", sampling.statistics[name], dtype)
@@ -220,12 +220,12 @@ def _store_posterior(posterior: PosteriorResult, arrays: Writer) -> PosteriorRec
 
 
 def _restore_posterior(
-    kind: type[PosteriorResult], manifest: Manifest, found: Findings, arrays: Reader, **own: Any
+    kind: type[PosteriorResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **own: Any
 ) -> PosteriorResult:
     record = required(manifest.posterior, "posterior")
     require(record.statistics.get("diverging") == TRUTH, "it has no record of divergences")
     shape = [record.chains, record.draws]
     statistics = {name: arrays.array(f"sampler/{name}", shape, dtype) for name, dtype in record.statistics.items()}
     sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics, record.prior_only)
-    sampled = findings.restore_draws(found, record.chains, record.draws, arrays)
+    sampled = estimates.restore_draws(found, record.chains, record.draws, arrays)
     return kind(sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None, **own)

@@ -19,7 +19,7 @@ INTERVAL = ["estimate", "se", "lower", "upper"]
 
 def moved(fit, **changes):
     other = copy(fit)
-    other.findings = replace(fit.findings, **changes)
+    other.estimate = replace(fit.estimate, **changes)
     return other
 
 
@@ -32,7 +32,7 @@ def delta_errors(quantities, centre, covariance):
 @pytest.mark.parametrize("case", EVERY_FAMILY, ids=str)
 def test_errors_are_the_delta_methods_in_every_family(case):
     fit = case.fit(case.simulate(300), "x * f + I(x ^ 2)")
-    estimate = fit.findings
+    estimate = fit.estimate
     covariance = estimate.covariance.times(np.eye(len(estimate.parameters)))
     along = np.random.default_rng(0).normal(size=len(covariance)) @ covariance  # one direction tests every gradient
     high, low = (moved(fit, parameters=estimate.parameters + s * along).marginal_effects() for s in (1e-5, -1e-5))
@@ -47,7 +47,7 @@ def test_the_populations_effect_follows_varying_slopes_and_the_doubt_about_their
     data = case.simulate(900, group_sd=0.7, groups=30)
     data["x"] *= np.random.default_rng(1).normal(1, 1, 30)[data["g"]]
     fit, rows = case.fit(data, "x + f + (x | g)"), data.head(40)
-    estimate, size = fit.findings, len(fit.findings.parameters)
+    estimate, size = fit.estimate, len(fit.estimate.parameters)
 
     def by_hand(point):
         group = replace(estimate.groups[0], root=point[size:].reshape(2, 2))
@@ -107,7 +107,7 @@ def test_a_contrast_of_effects_in_a_linear_model_is_the_interaction():
 def test_offsets_smooths_and_ill_conditioned_columns_have_their_slopes():
     data = POISSON.simulate(300).assign(t=lambda d: 2 + d["x"], year=lambda d: 2000 + d["z"])
     fit = POISSON.fit(data, "s(x, k=5) + year + I(year ^ 2) + log(t):f + offset(log(t))")
-    assert len(fit.findings.basis.replaced)
+    assert len(fit.estimate.basis.replaced)
     for name in ("x", "year", "t"):
         high, low = (fit.predict(data.assign(**{name: data[name] + s})).mean() for s in (1e-4, -1e-4))
         assert fit.marginal_effects(variables=name)["estimate"].item() == pytest.approx((high - low) / 2e-4, rel=1e-4)

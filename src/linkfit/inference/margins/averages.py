@@ -78,7 +78,7 @@ class AveragedRows:
         self._values = self.model.variables(self._rows)
         self._evaluator = Evaluator(table, self.model.states)
         self._starts = unknown_starts(self.model, unknowns.groups)
-        self._is_fit = isinstance(unknowns.findings, Estimate)
+        self._is_fit = isinstance(unknowns.estimate, Estimate)
         design, grouped = self.model.design(self._rows), dict(enumerate(self.model.grouped(self._rows)))
         blocks = fixed_blocks(design) + group_blocks(grouped, unknowns.groups, self._starts, self.response)
         self._whole = LinearMap(blocks, dict(enumerate(design.offsets)))

@@ -14,7 +14,7 @@ from linkfit.data.labels import Label, in_display_order, sort_key
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.errors import DataError, SeparationWarning, listing, warn
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.margins.averages import BATCH, AveragedRows, Setting, Totals
 from linkfit.inference.margins.changes import Change
 from linkfit.inference.margins.columns import individuals
@@ -80,7 +80,7 @@ class Averaging:
 
     def _block_rows(self) -> int:
         unknowns, response = self.unknowns, self.unknowns.response
-        if isinstance(unknowns.findings, Estimate):
+        if isinstance(unknowns.estimate, Estimate):
             dense = sum(placed.term.width // placed.term.cells for placed in self.terms.placed)
             # Each block costs some Python for every change, so a wide model takes blocks no smaller than this.
             dense = min(dense, _BLOCK_NUMBERS // _WIDE_BLOCK_ROWS)
@@ -101,7 +101,7 @@ class Averaging:
                 order += [len(self.slopes) + number for number in numbers]
             else:
                 others += numbers
-        step = BATCH if isinstance(self.unknowns.findings, Estimate) else 1
+        step = BATCH if isinstance(self.unknowns.estimate, Estimate) else 1
         for at in range(0, len(others), step):
             parts.append(rows.totals([rows.counterfactual(self.settings[n]) for n in others[at : at + step]]))
         return Totals.stacked(parts).take(np.argsort(order + [len(self.slopes) + number for number in others]))
@@ -126,7 +126,7 @@ def _split(table: Table, by: Sequence[str], counted: Array) -> Iterator[tuple[Ke
 
 
 def marginal_effects(
-    findings: Findings,
+    estimate: BaseEstimate,
     parts: Partitions[Rows],
     changes: Sequence[Change],
     at: Mapping[str, Any],
@@ -138,11 +138,11 @@ def marginal_effects(
     level: float,
 ) -> pd.DataFrame:
     """The changes' average effects over the rows, for each value in `at` and level of `by`."""
-    count = 1 if isinstance(findings, Estimate) else max(parts.reduce(operator.attrgetter("count")), 1)
-    unknowns = Unknowns(findings, groups, max(_DRAWN_NUMBERS // count, _FEWEST_DRAWS))
+    count = 1 if isinstance(estimate, Estimate) else max(parts.reduce(operator.attrgetter("count")), 1)
+    unknowns = Unknowns(estimate, groups, max(_DRAWN_NUMBERS // count, _FEWEST_DRAWS))
     slopes = [str(change.column) for change in changes if change.is_slope]
     settings = list(dict.fromkeys(each for c in changes for each in (c.before, c.after) if each is not None))
-    averaging = Averaging(unknowns, ModelTerms(findings.model), slopes, settings)
+    averaging = Averaging(unknowns, ModelTerms(estimate.model), slopes, settings)
     varied = [name for name, values in at.items() if np.ndim(values)]
     effects: dict[Key, Quantities] = {}
     is_infinite = np.zeros(len(changes), bool)
@@ -154,7 +154,7 @@ def marginal_effects(
             effects[(*(fixed[name] for name in varied), *key)], is_infinite = each, is_infinite | at_limit
     if not effects:
         raise DataError("No rows are left to average over: each has a missing value or no weight.")
-    _explain(findings, changes, list(effects.values()), is_infinite, ratios)
+    _explain(estimate, changes, list(effects.values()), is_infinite, ratios)
     if contrast:
         first, *others = effects
         if not others:
@@ -162,7 +162,7 @@ def marginal_effects(
         effects = {key: effects[key] - effects[first] for key in others}
     names: list[Any] = [change.name for change in changes]
     index = name_index(
-        list(product(findings.model.family.form.categories, names)) if unknowns.response.columns > 1 else names
+        list(product(estimate.model.family.form.categories, names)) if unknowns.response.columns > 1 else names
     )
     if varied or by:
         keys = [(*key, *(name if isinstance(name, tuple) else [name])) for key in effects for name in index]
@@ -197,14 +197,14 @@ def _effects(
     else:
         effects = (after.quantities - before.quantities.scaled(np.repeat(is_step, columns))).scaled(1 / found.weight)
     is_infinite = ~np.isclose(after.at_limit, before.at_limit * is_step, rtol=1e-12, atol=0)
-    if is_infinite.any() and isinstance(estimate := averaging.unknowns.findings, Estimate):
+    if is_infinite.any() and isinstance(estimate := averaging.unknowns.estimate, Estimate):
         is_infinite &= bool(infinite_coefficients(estimate))
     effects = effects.voided(errors=np.repeat(is_infinite, columns))
     return effects[np.arange(len(effects)).reshape(-1, columns).T.ravel()], is_infinite
 
 
 def _explain(
-    findings: Findings, changes: Sequence[Change], effects: Sequence[Quantities], is_infinite: Array, ratios: bool
+    estimate: BaseEstimate, changes: Sequence[Change], effects: Sequence[Quantities], is_infinite: Array, ratios: bool
 ) -> None:
     """Say why some effects have no value or no error."""
     values = np.concatenate([each.values[:, 0] for each in effects]).reshape(-1, len(changes))
@@ -215,12 +215,12 @@ def _explain(
             "they have no standard error. For finite ones, merge levels, or use method='firth' or lf.sample.",
             SeparationWarning,
         )
-    table = findings.model.parameter_table
-    aliased = {table.names[i] for i in np.flatnonzero(~findings.estimated[table.positions])}
+    table = estimate.model.parameter_table
+    aliased = {table.names[i] for i in np.flatnonzero(~estimate.estimated[table.positions])}
     aliased = {name[1] if isinstance(name, tuple) else name for name in aliased}
     if lost := [name for name in compress(names, is_lost) if name not in aliased]:
         reason = "a slope is infinite in some rows, as that of sqrt is at 0. Give two values: variables={name: [a, b]}"
-        if findings.unseen is not None:
+        if estimate.unseen is not None:
             reason = (
                 "they need combinations of the predictors that the data never had (see aliased). Use at= or by= to "
                 "keep to those that occur, or drop the aliased terms"

@@ -11,7 +11,7 @@ from linkfit.data.columns import Factor
 from linkfit.data.labels import as_label, in_display_order, in_sorted_order, united
 from linkfit.data.partitions import Partitions
 from linkfit.errors import DataError, FitError, warn
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.margins.columns import exposures
 from linkfit.inference.margins.terms import factor_of
@@ -50,19 +50,19 @@ def _joined(parts: Sequence[Experience]) -> Experience:
     return parts[0] if len(parts) == 1 else Experience(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
 
 
-def _experience(findings: Findings, rows: Rows) -> Experience:
+def _experience(estimate: BaseEstimate, rows: Rows) -> Experience:
     """Of each row. One that has no prediction counts for nothing."""
-    model, family, draws = findings.model, findings.model.family, findings.draws()
+    model, family, draws = estimate.model, estimate.model.family, estimate.draws()
     if not rows.count:
         return Experience(np.empty(0), *np.empty((2, len(family.form.categories) if family.is_categorical else 1, 0)))
     batch, (weights, time) = model.batch(rows), exposures(model, rows)
     grouped = model.grouped(rows) if model.groupings else []
-    predictors = LinearPredictors(findings, findings.basis.applied(batch.design), grouped, "conditional")
+    predictors = LinearPredictors(estimate, estimate.basis.applied(batch.design), grouped, "conditional")
     if len(draws.parameters) == 1:
         means = predictors.means(draws)[:, 0]
     else:
         means = np.hstack([part.means(draws).mean(axis=1) for _, part in predictors.blocks(len(draws.parameters))])
-    if findings.unseen is not None and (lost := predictors.undetermined[predictors.response.reads].any(axis=0)).any():
+    if estimate.unseen is not None and (lost := predictors.undetermined[predictors.response.reads].any(axis=0)).any():
         warn(f"The fit has no estimate for {np.sum(lost):,} of these rows (see aliased), so they are left out.")
         weights = weights * ~lost
     observed = family.observed(batch.outcome)
@@ -97,13 +97,13 @@ def _in_rising_order(experience: Experience) -> Experience:
     return experience.by_code(pools, int(np.count_nonzero(is_higher)))
 
 
-def by_rate(findings: Findings, parts: Partitions[Rows]) -> Experience:
+def by_rate(estimate: BaseEstimate, parts: Partitions[Rows]) -> Experience:
     """The rows in rising order of predicted rate, with ties pooled."""
-    if findings.model.family.is_categorical:
+    if estimate.model.family.is_categorical:
         raise FitError(
             "Several categories have no one rate to rank the rows by. Use actual_expected(by=) or log_score()."
         )
-    found = list(parts.map(partial(_experience, findings)).map(_in_rising_order))
+    found = list(parts.map(partial(_experience, estimate)).map(_in_rising_order))
     return _checked(found[0] if len(found) == 1 else _in_rising_order(_joined(found)))
 
 
@@ -139,18 +139,18 @@ def _bin_starts(exposure: Array, bins: int) -> Array:
     return starts[starts < len(exposure)]
 
 
-def lift_table(findings: Findings, parts: Partitions[Rows], bins: int) -> pd.DataFrame:
-    ranked = by_rate(findings, parts)
+def lift_table(estimate: BaseEstimate, parts: Partitions[Rows], bins: int) -> pd.DataFrame:
+    ranked = by_rate(estimate, parts)
     binned = ranked.pooled(_bin_starts(ranked.exposure, bins))
-    return _table(findings, binned, pd.RangeIndex(1, len(binned.exposure) + 1, name="bin"))
+    return _table(estimate, binned, pd.RangeIndex(1, len(binned.exposure) + 1, name="bin"))
 
 
-def level_table(findings: Findings, parts: Partitions[Rows], by: str, bins: int) -> pd.DataFrame:
+def level_table(estimate: BaseEstimate, parts: Partitions[Rows], by: str, bins: int) -> pd.DataFrame:
     """By a column's values, or a factor's levels. Rows with no value there are the last row, so that totals hold."""
-    found = list(parts.map(partial(_by_level, findings, by)))
+    found = list(parts.map(partial(_by_level, estimate, by)))
     listed = [list(factor.levels) for factor, _ in found]
-    if name := factor_of(findings.model, by):
-        known = findings.model.shapes[name]
+    if name := factor_of(estimate.model, by):
+        known = estimate.model.shapes[name]
         assert isinstance(known, tuple)
         levels = in_display_order(known)
     elif all(factor.declared for factor, _ in found):
@@ -167,22 +167,22 @@ def level_table(findings: Findings, parts: Partitions[Rows], by: str, bins: int)
         levels = [pd.Interval(levels[a], levels[b], "both") for a, b in zip(starts, ends, strict=True)]
     used = np.flatnonzero(totals.exposure)
     labels = [*levels, np.nan]
-    return _table(findings, totals.take(used), pd.Index([labels[at] for at in used], name=by))
+    return _table(estimate, totals.take(used), pd.Index([labels[at] for at in used], name=by))
 
 
-def _by_level(findings: Findings, by: str, rows: Rows) -> tuple[Factor, Experience]:
+def _by_level(estimate: BaseEstimate, by: str, rows: Rows) -> tuple[Factor, Experience]:
     """The factor without its rows, and the totals in each level and then in none."""
-    name = factor_of(findings.model, by)
-    factor: Any = findings.model.variables(rows)[name] if name else rows.keep(rows.table.factor(by))
+    name = factor_of(estimate.model, by)
+    factor: Any = estimate.model.variables(rows)[name] if name else rows.keep(rows.table.factor(by))
     count = len(factor.levels) + 1
     codes = factor.codes.astype(np.intp)
     if codes.min(initial=0) < 0:
         codes[codes < 0] = count - 1
-    return factor[:0], _experience(findings, rows).by_code(codes, count)
+    return factor[:0], _experience(estimate, rows).by_code(codes, count)
 
 
-def _table(findings: Findings, totals: Experience, index: pd.Index) -> pd.DataFrame:
-    family = findings.model.family
+def _table(estimate: BaseEstimate, totals: Experience, index: pd.Index) -> pd.DataFrame:
+    family = estimate.model.family
     if family.is_categorical:
         categories = [as_label(category) for category in family.form.categories]
         index = pd.MultiIndex.from_product([index, categories], names=[index.name, "category"])

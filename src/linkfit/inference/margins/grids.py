@@ -186,9 +186,9 @@ class ReferenceGrid:
 
 def settled(unknowns: Unknowns, sums: Quantities) -> Quantities:
     """Sums of coefficients, with NaN where aliasing leaves one open, and its limit where separation moves it."""
-    size, basis = unknowns.model.parameter_table.size, unknowns.findings.basis
+    size, basis = unknowns.model.parameter_table.size, unknowns.estimate.basis
     weights = sums.gradients[:, :size]
-    if (separation := unknowns.findings.separation) is not None:
+    if (separation := unknowns.estimate.separation) is not None:
         directions = np.column_stack([separation.direction, *separation.probes()])
         moves = weights @ basis.reported(directions)
         signs = np.sign(moves) * (abs(moves) > NO_MOVE * abs(directions).max(axis=0) / abs(directions[:, 0]).max())

@@ -47,7 +47,7 @@ def level_totals(rows: AveragedRows, settings: Sequence[Setting]) -> Totals:
 def pays_to_interpolate(rows: AveragedRows, settings: Sequence[Setting]) -> bool:
     """Whether these are many levels of a fit's factor, with which nothing changes but its main effect."""
     column, _, factor, _ = settings[0]
-    if len(settings) < _FEWEST_LEVELS or not factor or not isinstance(rows.unknowns.findings, Estimate):
+    if len(settings) < _FEWEST_LEVELS or not factor or not isinstance(rows.unknowns.estimate, Estimate):
         return False
     terms, names = rows.terms, {factor, *rows.terms.variables.get(column or "", ())}
     is_offset = any(column in node.names() for _, node in terms.offset_nodes())

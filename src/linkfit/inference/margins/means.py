@@ -13,7 +13,7 @@ from linkfit import limits
 from linkfit.engines.separation import limit_shifts
 from linkfit.errors import OptionError, SeparationWarning, check_choice, listing, warn
 from linkfit.families.parameters import Cutpoint
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import (
     Axis,
@@ -39,10 +39,10 @@ _TESTS = ["statistic", "pvalue", "p_positive"]  # of a mean against 0, which nob
 
 
 def grid_for(
-    findings: Findings, columns: Mapping[str, ColumnSummary], names: Sequence[str], at: Mapping[str, Any]
+    estimate: BaseEstimate, columns: Mapping[str, ColumnSummary], names: Sequence[str], at: Mapping[str, Any]
 ) -> ReferenceGrid:
     """The grid in which the named columns or factors take all their values."""
-    model, terms = findings.model, ModelTerms(findings.model)
+    model, terms = estimate.model, ModelTerms(estimate.model)
     axes = typical_axes(model, columns, at)
     factors = [name for name, shape in model.shapes.items() if isinstance(shape, tuple)]
     for name in names:
@@ -58,7 +58,7 @@ def grid_for(
     for name in at:
         if name not in names and banded_factor(terms, name) in set(names) - {name}:
             raise OptionError(f"at= sets {name!r}, whose bands are being compared. Leave one of the two out.")
-    return ReferenceGrid(Unknowns(findings, "zero"), axes)
+    return ReferenceGrid(Unknowns(estimate, "zero"), axes)
 
 
 def link_values(grid: ReferenceGrid, cells: Cells) -> list[Quantities]:
@@ -105,7 +105,7 @@ def _response_table(grid: ReferenceGrid, cells: Cells, level: float, index: pd.I
     if (direction := unknowns.separating_direction) is not None:
         shifts = limit_shifts([each.gradients @ direction.parameters[0] for each in eta], len(eta[0]))
         inputs = [value + np.reshape(shift, (-1, 1)) for value, shift in zip(inputs, shifts, strict=True)]
-    estimate = unknowns.findings
+    estimate = unknowns.estimate
     found, means = response(inputs, slopes=isinstance(estimate, Estimate)), []
     is_infinite = np.isinf(sums).any(axis=0) & bool(isinstance(estimate, Estimate) and infinite_coefficients(estimate))
     for values, slopes in zip(*found, strict=True):
@@ -154,7 +154,7 @@ def pairwise_differences(
     if keys.names != [None]:
         columns = [keys.get_level_values(at).repeat(len(first)) for at in range(keys.nlevels)]
         index = in_given_order([*columns, pair_names * len(keys)], [*keys.names, "pair"])
-    if isinstance(grid.unknowns.findings, Estimate):
+    if isinstance(grid.unknowns.estimate, Estimate):
         table = adjusted(differences.table(grid.unknowns, level, index), adjust, first, second, level)
         table = exponentiated(table) if exponentiate else table
     else:
@@ -210,7 +210,7 @@ def in_given_order(columns: Sequence[Sequence[Any]], names: Sequence[Any]) -> pd
 def explain_gaps(table: pd.DataFrame, what: str, unknowns: Unknowns) -> None:
     """Say why some rows have no estimate, or no error."""
     is_lost, is_limit = table["estimate"].isna().to_numpy(), table["se"].isna().to_numpy()
-    if unknowns.findings.separation is not None and is_limit.any():
+    if unknowns.estimate.separation is not None and is_limit.any():
         warn(
             f"The {what} for {listing(map(spelled, compress(table.index, is_limit)))} rest on coefficients with no "
             "finite estimate. They are limits with no standard error, or NaN where there is no limit. For finite "

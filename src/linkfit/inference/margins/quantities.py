@@ -61,7 +61,7 @@ class Quantities:
 
     def table(self, unknowns: Unknowns, level: float, index: Any = None, exponentiate: bool = False) -> pd.DataFrame:
         """A fit's `wald_table`, or a posterior's `draws_table`. With `exponentiate` the quantities are log ratios."""
-        if not isinstance(unknowns.findings, Estimate):
+        if not isinstance(unknowns.estimate, Estimate):
             return draws_table(self.values, level, index, exponentiate)
         variances, df = unknowns.uncertainty(self.gradients)
         se = np.where(np.isfinite(self.values[:, 0]), np.sqrt(abs(variances)), np.nan)

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import FitError, OptionError, listing
-from linkfit.inference.estimate import Estimate, Findings
+from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.hypotheses import Test, chi_squared, f_test
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import ReferenceGrid, settled
@@ -31,18 +31,18 @@ def number_summary(columns: Mapping[str, ColumnSummary], x: str) -> ColumnSummar
 
 
 def _against_first(
-    findings: Findings, columns: Mapping[str, ColumnSummary], x: str, values: Sequence[Any], at: Mapping[str, Any]
+    estimate: BaseEstimate, columns: Mapping[str, ColumnSummary], x: str, values: Sequence[Any], at: Mapping[str, Any]
 ) -> tuple[ReferenceGrid, list[Quantities], Sequence[Any] | None]:
     """For each column of the link scale, its change from the first value to each of the others."""
     if x in at:
         raise OptionError(f"at= cannot set {x!r}, along which the curve runs.")
-    grid = grid_for(findings, columns, [x], {**at, x: list(values)})
+    grid = grid_for(estimate, columns, [x], {**at, x: list(values)})
     parts, labels = changing_parts(grid, {x: np.arange(len(values))}, [x])
     return grid, [part[1:] - part[np.zeros(len(values) - 1, int)] for part in parts], labels
 
 
 def ratio_curve(
-    findings: Findings,
+    estimate: BaseEstimate,
     columns: Mapping[str, ColumnSummary],
     x: str,
     values: Sequence[Any],
@@ -51,12 +51,12 @@ def ratio_curve(
     level: float,
 ) -> pd.DataFrame:
     """By any part of the model, and then by value."""
-    if not findings.model.family.ratio:
+    if not estimate.model.family.ratio:
         raise FitError(
-            f"Under the {findings.model.family.curve.name} link, differences are not logarithms of ratios. "
+            f"Under the {estimate.model.family.curve.name} link, differences are not logarithms of ratios. "
             f"Use pairs({x!r}, at=, versus=), or marginal_effects(kind='ratio')."
         )
-    grid, parts, labels = _against_first(findings, columns, x, [reference, *values], at)
+    grid, parts, labels = _against_first(estimate, columns, x, [reference, *values], at)
     index = pd.Index(values, name=x)
     if labels is not None:
         index = in_given_order([[label for label in labels for _ in values], list(values) * len(labels)], ["part", x])

@@ -15,7 +15,7 @@ from linkfit.data.columns import Factor
 from linkfit.data.labels import in_display_order, positions_of
 from linkfit.data.partitions import Partitions
 from linkfit.errors import FitError, OptionError
-from linkfit.inference.estimate import Findings
+from linkfit.inference.estimate import BaseEstimate
 from linkfit.inference.margins.columns import ColumnSummary, exposures
 from linkfit.inference.margins.grids import Axis, ReferenceGrid, crossed, factor_axis, settled, typical_axes
 from linkfit.inference.margins.means import explain_gaps, in_given_order
@@ -42,21 +42,21 @@ def _rated_groups(model: Model) -> dict[int, Any]:
 
 
 def relativities(
-    findings: Findings,
+    estimate: BaseEstimate,
     columns: Mapping[str, ColumnSummary],
     parts: Partitions[Rows] | None,
     at: Mapping[str, Any],
     level: float,
 ) -> pd.DataFrame:
     """The base rate, each variable, each interaction, and then each grouping factor."""
-    model = findings.model
+    model = estimate.model
     if not is_multiplicative(model):
         raise FitError(
             "Relativities need a mean that is a product: the log link, with no zero part and no varying slopes. "
             "For other models, use means() or marginal_effects(kind='ratio')."
         )
     axes = _rating_axes(model, columns, at)
-    grid = ReferenceGrid(Unknowns(findings, "conditional"), axes)
+    grid = ReferenceGrid(Unknowns(estimate, "conditional"), axes)
     terms = [grid.axes_of(placed.term.term) for placed in grid.terms.placed if placed.predictor == 0]
     order = list(dict.fromkeys(name for names in terms for name in names))
     subsets = (

@@ -66,7 +66,7 @@ class AccuracyResult(Synthesis):
 
     def between_studies(self) -> Array:
         """The covariance of the two logits between studies. A posterior gives its mean."""
-        roots = self.findings.draws().roots
+        roots = self.estimate.draws().roots
         return (roots[0] @ roots[0].swapaxes(1, 2)).mean(axis=0) if roots else np.zeros((2, 2))
 
 

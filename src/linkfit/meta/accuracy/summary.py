@@ -9,8 +9,8 @@ from linkfit.results.notes import Remark
 
 def of_accuracy(result: Any) -> Summary:
     heading = [f"Accuracy of a test in {counted(result.review.count)}: bivariate, with binomial counts"]
-    findings = [Section("Accuracy at the mean logits", as_text(result.accuracy()))]
-    return summarize(result, heading, findings, small_sample(result))
+    estimate = [Section("Accuracy at the mean logits", as_text(result.accuracy()))]
+    return summarize(result, heading, estimate, small_sample(result))
 
 
 def small_sample(result: Any) -> list[Remark]:

@@ -25,11 +25,11 @@ def of_network(result: Any) -> Summary:
     if found["df"]:
         lines.insert(0, f"Heterogeneity and inconsistency: {q_test(*found.iloc[:3])}. I²: {found['i_squared']:.0%}.")
     table = as_text(against_reference(result)) if measure.is_ratio else None
-    findings = [
+    estimate = [
         Section(f"{measure.noun.capitalize()}s against {review.treatments[0]}" * measure.is_ratio, table, lines)
     ]
     hidden = [name for name in result.coef.index if name not in result.effect_names]
-    return summarize(result, heading, findings, [*reading(result), *small_sample(result)], hidden)
+    return summarize(result, heading, estimate, [*reading(result), *small_sample(result)], hidden)
 
 
 def against_reference(result: Any, level: float = 0.95) -> pd.DataFrame:

@@ -28,7 +28,7 @@ _SHARE_BINS = 12
 def drawable(result: Result) -> list[str]:
     """The predictors whose effect the data determine, and whose levels are few enough to show."""
     model, parameter_table = result.model, result.model.parameter_table
-    estimated = result.findings.estimated[parameter_table.positions]
+    estimated = result.estimate.estimated[parameter_table.positions]
     known = {
         c for s in parameter_table.blocks if estimated[s.coefficients].any() for c in naming.term_columns(model, s.term)
     }
@@ -131,7 +131,7 @@ class _TypicalRows:
         rows = pd.DataFrame({**self.typical, **setting, column: along})
         with warnings.catch_warnings():
             # These rows are not the user's, and the panel's note explains any gap.
-            if self.result.aliased or self.result.findings.separation:
+            if self.result.aliased or self.result.estimate.separation:
                 warnings.simplefilter("ignore", LinkfitWarning)
             table = self.result.predict(rows, interval="confidence", level=level, groups=self.groups)
         return table.set_axis(pd.Index(along))

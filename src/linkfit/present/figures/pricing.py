@@ -157,7 +157,7 @@ def actual_expected(
 
 
 def gini(result: Margins, data: Any = None, unknown: str = "error") -> list[Panel]:
-    ranked = experience.by_rate(result.findings, result.rows_with_outcomes("The 'gini' plot", data, unknown))
+    ranked = experience.by_rate(result.estimate, result.rows_with_outcomes("The 'gini' plot", data, unknown))
     x, y = (np.append(0.0, shares) for shares in experience.lorenz_curve(ranked))
     kept = np.unique(np.searchsorted(x, np.linspace(0, 1, _CURVE_POINTS)))
     return [

@@ -98,12 +98,12 @@ def _panel(result: Result, curve: Curve, rows: Any, level: float) -> Panel:
 
 def curve_values(result: Result, curve: Curve, xs: Sequence[Array], level: float) -> pd.DataFrame:
     """`estimate`, `lower` and `upper` at these values of the curve's variables."""
-    findings, columns, tail = result.findings, curve.term.columns(xs), tail_of(level)
-    values = columns.T @ findings.basis.reported(findings.draws().parameters.T)[curve.positions]
-    if not isinstance(findings, Estimate):
+    estimate, columns, tail = result.estimate, curve.term.columns(xs), tail_of(level)
+    values = columns.T @ estimate.basis.reported(estimate.draws().parameters.T)[curve.positions]
+    if not isinstance(estimate, Estimate):
         limits = np.quantile(values, [tail, 1 - tail], axis=1)
     else:
-        units = findings.basis.internal(1.0 * (np.arange(len(findings.parameters))[:, None] == curve.positions))
-        variances = np.einsum("ci,ci->i", findings.covariance.quadratic(units) @ columns, columns)
-        limits = values[:, 0] + np.multiply.outer([-1, 1], findings.reach(level) * np.sqrt(variances.clip(0)))
+        units = estimate.basis.internal(1.0 * (np.arange(len(estimate.parameters))[:, None] == curve.positions))
+        variances = np.einsum("ci,ci->i", estimate.covariance.quadratic(units) @ columns, columns)
+        limits = values[:, 0] + np.multiply.outer([-1, 1], estimate.reach(level) * np.sqrt(variances.clip(0)))
     return pd.DataFrame({"estimate": values.mean(axis=1), "lower": limits[0], "upper": limits[1]})

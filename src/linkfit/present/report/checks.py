@@ -49,7 +49,7 @@ def of_estimation(result: Any) -> Iterator[Check]:
 def _of_maximum(fit: Any) -> Iterator[Check]:
     others = fit.remarks
     if fit.separated:
-        separation, category = notes.separation(fit.findings)
+        separation, category = notes.separation(fit.estimate)
         if category is SeparationWarning:
             yield Check("Finite estimates", "failed", *separation)
             others = others[1:]  # the summary's remarks start with that one
@@ -129,7 +129,7 @@ def _mean(cases: Cases) -> Iterator[Check]:
         return
     p = min(len(scores) * min(scipy.special.chdtrc(min(len(z) - 2, spare), z @ z) for z in scores), 1.0)
     if has_sandwich(cases.result):  # clusters tie the bins together, so judge by the worst alone
-        every, estimate = np.concatenate(scores), cases.result.findings
+        every, estimate = np.concatenate(scores), cases.result.estimate
         assert isinstance(estimate, Estimate)
         p = min(len(every) * float(estimate.pvalues(every).min()), 1.0)
     outside, bins = sum(int((abs(each) > 1.96).sum()) for each in scores), sum(map(len, scores))

@@ -41,9 +41,9 @@ class Narrator:
             column: [s for s in of_mean if column in naming.term_columns(self.model, s.term)]
             for column in list(self.partners)[:_MOST_COLUMNS]
         }
-        self.has_rows, findings = result.problem is not None, result.findings
-        self.aliased = ~findings.estimated[self.parameter_table.positions]
-        self.separated = findings.limits() != 0 if isinstance(findings, Estimate) else np.zeros_like(self.aliased)
+        self.has_rows, estimate = result.problem is not None, result.estimate
+        self.aliased = ~estimate.estimated[self.parameter_table.positions]
+        self.separated = estimate.limits() != 0 if isinstance(estimate, Estimate) else np.zeros_like(self.aliased)
 
     @cached_property
     def cases(self) -> Cases:

@@ -8,7 +8,7 @@ import scipy
 from linkfit.engines.separation import Separation
 from linkfit.engines.variances import Covariance
 from linkfit.inference.absorbed import AbsorbedEstimate
-from linkfit.inference.estimate import Draws, Estimate, Findings, GroupEstimate, Sampled
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate, GroupEstimate, SampledEstimate
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
@@ -19,22 +19,22 @@ from linkfit.terms.grouping import Grouping
 from linkfit.terms.unstructured import Unstructured
 
 
-def store_findings(findings: Findings, arrays: Writer) -> int:
+def store_base_estimate(estimate: BaseEstimate, arrays: Writer) -> int:
     """Returns the number of separating directions."""
-    arrays.put("estimated", findings.estimated, TRUTH)
-    arrays.put("positions", findings.model.parameter_table.positions, INTEGER)
-    arrays.put("basis/replaced", findings.basis.replaced, INTEGER)
-    arrays.put("basis/changes", findings.basis.changes)
-    if findings.unseen is not None:
-        arrays.put("unseen", findings.unseen)
-    if findings.separation is None:
+    arrays.put("estimated", estimate.estimated, TRUTH)
+    arrays.put("positions", estimate.model.parameter_table.positions, INTEGER)
+    arrays.put("basis/replaced", estimate.basis.replaced, INTEGER)
+    arrays.put("basis/changes", estimate.basis.changes)
+    if estimate.unseen is not None:
+        arrays.put("unseen", estimate.unseen)
+    if estimate.separation is None:
         return 0
-    arrays.put("separation/direction", findings.separation.direction)
-    arrays.put("separation/edges", scipy.sparse.csr_array(findings.separation.edges))
-    return int(findings.separation.edges.shape[1])
+    arrays.put("separation/direction", estimate.separation.direction)
+    arrays.put("separation/edges", scipy.sparse.csr_array(estimate.separation.edges))
+    return int(estimate.separation.edges.shape[1])
 
 
-def restore_findings(model: Model, directions: int, arrays: Reader) -> Findings:
+def restore_base_estimate(model: Model, directions: int, arrays: Reader) -> BaseEstimate:
     table, size = model.parameter_table, model.parameter_table.size
     positions = arrays.indices("positions", len(table.positions), size)
     require(np.array_equal(positions, table.positions), "its parameters are not in the order of its formula")
@@ -47,7 +47,7 @@ def restore_findings(model: Model, directions: int, arrays: Reader) -> Findings:
         require(directions <= edges.nnz + size, "it has more separating directions than it holds")
         separation = Separation(arrays.finite("separation/direction", [size]), edges)
     unseen = arrays.finite("unseen", [size]) if arrays.has("unseen") else None
-    return Findings(model, basis, arrays.mask("estimated", size), separation, unseen=unseen)
+    return BaseEstimate(model, basis, arrays.mask("estimated", size), separation, unseen=unseen)
 
 
 def store_estimate(estimate: Estimate, arrays: Writer) -> None:
@@ -70,7 +70,7 @@ def _restore_spreads(name: str, grouping: Grouping, roots: Array, arrays: Reader
     return arrays.array(name, [*roots.shape[:-2], len(grouping.penalty.parameters)])
 
 
-def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) -> Estimate:
+def restore_estimate(found: BaseEstimate, covariance: Covariance, arrays: Reader) -> Estimate:
     size, groups = found.model.parameter_table.size, []
     kept = len(kept_positions(arrays, size))
     for f, grouping in enumerate(found.model.groupings):
@@ -98,7 +98,7 @@ def restore_estimate(found: Findings, covariance: Covariance, arrays: Reader) ->
     return Estimate(**parts, covariance=covariance, joint=joint)
 
 
-def store_draws(sampled: Sampled, arrays: Writer) -> None:
+def store_draws(sampled: SampledEstimate, arrays: Writer) -> None:
     draws = sampled.values
     if sampled.smoothness is not None:
         arrays.put("draws/smoothness", sampled.smoothness)
@@ -109,7 +109,7 @@ def store_draws(sampled: Sampled, arrays: Writer) -> None:
         arrays.put(f"draws/{f}/spreads", spreads)
 
 
-def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> Sampled:
+def restore_draws(found: BaseEstimate, chains: int, draws: int, arrays: Reader) -> SampledEstimate:
     total, effects, roots, spreads = chains * draws, [], [], []
     parameters = arrays.array("draws/parameters", [total, found.model.parameter_table.size])
     for f, grouping in enumerate(found.model.groupings):
@@ -119,6 +119,6 @@ def restore_draws(found: Findings, chains: int, draws: int, arrays: Reader) -> S
         spreads.append(_restore_spreads(f"draws/{f}/spreads", grouping, roots[-1], arrays))
     count = sum(curve.penalty.size for curve in found.model.parameter_table.curves)
     smoothness = arrays.array("draws/smoothness", [total, count]) if count else None
-    return Sampled(
+    return SampledEstimate(
         **vars(found), values=Draws(parameters, effects, roots, spreads), chains=chains, smoothness=smoothness
     )
