@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from linkfit.linalg.factorizations import Cholesky, Determinant
+from linkfit.linalg.stochastic import StochasticFactorization
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_UP_TO = 400  # rows; so small a matrix is factorized whole, which loads no compiler
@@ -33,9 +34,14 @@ class SparsePattern:
     @classmethod
     def factorize_matrix(cls, matrix: AnyMatrix) -> "Cholesky | SparseCholesky | None":
         """For a symmetric matrix that is factorized only once."""
+        pattern, values = cls.of(matrix)
+        return pattern.factorize(values)
+
+    @classmethod
+    def of(cls, matrix: AnyMatrix) -> tuple["SparsePattern", Array]:
+        """A symmetric matrix's pattern, and its values."""
         upper = scipy.sparse.triu(matrix, format="coo")
-        halved = np.where(upper.row == upper.col, 0.5, 1.0) * upper.data
-        return cls(upper.row, upper.col, matrix.shape[0]).factorize(halved)
+        return cls(upper.row, upper.col, matrix.shape[0]), np.where(upper.row == upper.col, 0.5, 1.0) * upper.data
 
     @cached_property
     def _upper(self) -> tuple[Array, Array, Array]:
@@ -133,7 +139,7 @@ class SparseCholesky:
 
 def inverse_entries(factor: Determinant, rows: Array, columns: Array) -> Array:
     """The inverse at places where the matrix itself has entries."""
-    if isinstance(factor, SparseCholesky):
+    if isinstance(factor, SparseCholesky | StochasticFactorization):
         return factor.entries(rows, columns)
     assert isinstance(factor, Cholesky)
     return factor.inverse[rows, columns]
@@ -143,6 +149,13 @@ def is_worth_factorizing(rows: Array, columns: Array, size: int, leading: int, d
     """Whether a sparse factor of a matrix with entries at these places is affordable, and beats a dense one.
 
     The first `leading` coordinates would be eliminated at no cost, and the dense factor would be of size `dense`.
+    """
+    return envelope_work(rows, columns, size, leading) < min(_MOST_WORK, dense**3 / _DENSE_SPEED)
+
+
+def envelope_work(rows: Array, columns: Array, size: int, leading: int) -> float:
+    """About the most multiplications that a sparse factor would take.
+
     The library cannot be asked without doing the work, so the work is bounded by that within the envelope of
     Cuthill and McKee's order, with the few very full rows last.
     """
@@ -158,5 +171,4 @@ def is_worth_factorizing(rows: Array, columns: Array, size: int, leading: int, d
     ranks[:leading] = firsts[:leading]  # an eliminated row joins all its neighbours
     firsts = np.minimum.reduceat(ranks[graph.indices], graph.indptr[:-1])[leading:]
     heights = np.cumsum(np.bincount(firsts, minlength=size - leading) - 1) + np.count_nonzero(is_full)
-    work = float(np.sum(1.0 * heights * heights) + np.sum(1.0 * degrees[:leading] ** 2))
-    return work < min(_MOST_WORK, dense**3 / _DENSE_SPEED)
+    return float(np.sum(1.0 * heights * heights) + np.sum(1.0 * degrees[:leading] ** 2))

@@ -12,9 +12,10 @@ from linkfit import limits
 from linkfit.errors import ModelFileError
 from linkfit.inference.estimate import GroupEstimate, JointEffects
 from linkfit.linalg import blocks
+from linkfit.linalg.chains import ChainPattern, fills_in
 from linkfit.linalg.factorizations import Cholesky, Elimination, Factorization, dense
 from linkfit.linalg.sparse_cholesky import SparsePattern, is_worth_factorizing
-from linkfit.linalg.stochastic import StochasticFactorization
+from linkfit.linalg.stochastic import BlockFactorization
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.storage.archive import Reader, Writer, require
 from linkfit.terms.grouping import Grouping
@@ -44,12 +45,16 @@ def restore_joint(groupings: Sequence[Grouping], groups: Sequence[GroupEstimate]
     # The largest factor is eliminated first, where that leaves a rest that can be dense.
     opposed = [f for f, grouping in enumerate(groupings) if grouping.players]
     first = int(np.argmax([0 if f in opposed else group.modes.shape[1] for f, group in enumerate(groups)]))
-    is_linked = any(isinstance(grouping.penalty, Markov) for grouping in groupings)
+    links = {f: each.penalty.links.parents for f, each in enumerate(groupings) if isinstance(each.penalty, Markov)}
     order = np.argsort(np.repeat(np.arange(len(sizes)) != first, sizes), kind="stable")
     shapes = [groups[f].modes.shape for f in sorted(range(len(groups)), key=lambda f: f != first)]
     precision = partial(_symmetric, upper, order)
-    factorize = partial(_factorize, precision, shapes, first not in opposed, is_linked)
-    return JointEffects(factorize, precision, np.argsort(order), groups)
+    factorize = partial(_factorize, precision, shapes, first not in opposed, bool(links))
+    places = np.argsort(order)
+    if links and links.keys() <= set(opposed):
+        parents = np.concatenate([sum(sizes[:f]) + links.get(f, np.arange(count)) for f, count in enumerate(sizes)])
+        factorize = partial(_factorize_histories, precision, places[parents[order]])
+    return JointEffects(factorize, precision, places, groups)
 
 
 def _symmetric(upper: "partial[AnyMatrix]", order: Array) -> AnyMatrix:
@@ -69,12 +74,22 @@ def _factorize(
     elif size - edge > limits.DENSE_COEFFICIENTS:
         diagonal = _diagonal_blocks(matrix, shapes)
         within = scipy.sparse.block_diag([blocks.as_sparse(stack) for stack in diagonal], "csr")
-        factor = StochasticFactorization.of(diagonal, matrix - within)
+        factor = BlockFactorization.of(diagonal, matrix - within)
     elif has_leader:
         border = matrix[:edge, edge:] if size - edge > _DENSE_BORDER else dense(matrix[:edge, edge:])
         factor = Elimination.of(_diagonal_blocks(matrix, shapes[:1])[0], border, matrix[edge:, edge:])
     else:
         factor = Cholesky.of(dense(matrix))
+    return _checked(factor)
+
+
+def _factorize_histories(precision: "partial[AnyMatrix]", parents: Array) -> Factorization:
+    """For players' abilities over time, in the way that the fit chose."""
+    pattern, values = SparsePattern.of(precision())
+    return _checked((ChainPattern(pattern, parents) if fills_in(pattern) else pattern).factorize(values))
+
+
+def _checked(factor: Factorization | None) -> Factorization:
     if factor is None:
         raise ModelFileError("The model's file is damaged (joint/precision is singular). Save the model again.")
     return factor

@@ -1,10 +1,11 @@
-"""Four ways to factorize the curvature H of the group effects, and the choice among them.
+"""Five ways to factorize the curvature H of the group effects, and the choice among them.
 
 | factors | way |
 | one, or nested | a tree, which does not fill in |
 | crossed | the largest is eliminated, then any that it is nested in, and the rest is dense |
 | linked levels, or many crossed ones that fill in little | a sparse Cholesky factor |
 | many crossed ones that would fill in | conjugate gradients, and a stochastic log determinant |
+| players' histories that would fill in | the same, with each player's own chain factorized exactly |
 
 H comes as its couplings' stacks, each of which counts with its transpose too, then the links, then a diagonal.
 """
@@ -24,9 +25,10 @@ from linkfit import limits
 from linkfit.design.assembly import Block, BorderedBlocks, grid
 from linkfit.design.products import Cells
 from linkfit.linalg import blocks
+from linkfit.linalg.chains import ChainPattern, fills_in
 from linkfit.linalg.factorizations import Determinant, Elimination
 from linkfit.linalg.sparse_cholesky import SparsePattern, inverse_entries, is_worth_factorizing
-from linkfit.linalg.stochastic import StochasticFactorization
+from linkfit.linalg.stochastic import BlockFactorization
 from linkfit.linalg.tree import TreeCholesky
 from linkfit.numerics.types import AnyMatrix, Array
 
@@ -286,16 +288,36 @@ class Stochastic(Factoring):
         rows, columns = np.hstack([self.coordinates(c) for c in chosen])
         return chosen, (rows, columns)
 
-    def factorize(self, values: Values) -> StochasticFactorization | None:
+    def factorize(self, values: Values) -> BlockFactorization | None:
         chosen, coordinates = self._off_diagonal
         entries = np.concatenate([values.stacks[c].ravel() for c in chosen])
         half = scipy.sparse.csr_array((entries, coordinates), shape=(self.size, self.size))
-        return StochasticFactorization.of([self.diagonal_blocks(values, f) for f in self.order], half + half.T)
+        return BlockFactorization.of([self.diagonal_blocks(values, f) for f in self.order], half + half.T)
 
     def inverse(self, factor: Determinant, c: int) -> Array:
-        assert isinstance(factor, StochasticFactorization)
+        assert isinstance(factor, BlockFactorization)
         entries = factor.block_entries if self.meetings[c].is_diagonal else factor.entries
         return entries(*self.coordinates(c)).reshape(self.stack_shape(c))
+
+
+class Chained(SparselyFactored):
+    """Only the links are factorized: see `linalg.chains`."""
+
+    noise = _NOISE
+
+    @property
+    def cost(self) -> float:
+        return 10.0 * self.entries
+
+    @cached_property
+    def _chains(self) -> ChainPattern:
+        parents = np.arange(self.size)
+        for f, linked in self.links.items():
+            parents[self.spans[f]] = self.spans[f].start + linked
+        return ChainPattern(self.pattern, parents)
+
+    def factorize(self, values: Values) -> Determinant | None:
+        return self._chains.factorize(self.listed(values))
 
 
 def choose_factoring(
@@ -306,9 +328,11 @@ def choose_factoring(
 ) -> Factoring:
     """`parents_of(f, g)` gives the level of g in which each level of f lies, if f is nested in g."""
     by_size = sorted(range(len(shapes)), key=lambda f: -shapes[f][1])
-    if links:
-        return SparselyFactored(shapes, meetings, by_size, links)
     opposed = {each.first for each in meetings if each.first == each.second and not each.is_diagonal}
+    if links:
+        sparse = SparselyFactored(shapes, meetings, by_size, links)
+        is_filled = links.keys() <= opposed and fills_in(sparse.pattern)
+        return Chained(shapes, meetings, by_size, links) if is_filled else sparse
     chain, parents = [f for f in by_size if f not in opposed][:1], []
     for f in by_size:
         if chain and f not in chain and (found := parents_of(chain[-1], f)) is not None:
