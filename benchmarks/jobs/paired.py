@@ -88,7 +88,7 @@ WORLD = replace(LEAGUE, rows=10_000_000, factors={"player": 100_000})
 CLOSE = Tolerance(plain=1e-3)
 
 JOBS = [
-    Job("abilities", LEAGUE, abilities, [choix, sparse_logit], 3, tolerance=CLOSE),
+    Job("abilities", LEAGUE, abilities, [choix, sparse_logit], 4, tolerance=CLOSE),
     Job("draws", replace(LEAGUE, family="davidson"), with_draws, [without_draws], 1 / 4),
     Job("many-players", WORLD, abilities, [sparse_logit], 2, under_gigabytes(2), CLOSE),
 ]

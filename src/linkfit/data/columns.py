@@ -171,5 +171,7 @@ def crossed(outer: Factor, inner: Factor, spell: Callable[[Label, Label], str]) 
 
 def opposed(first: Factor, second: Factor) -> Factor:
     """Two columns of players as one factor."""
+    if first.levels is second.levels:
+        return Factor(first.codes, first.levels, against=second.codes)
     players = in_sorted_order(of_one_kind([*first.levels, *second.levels]))
     return Factor(first.recoded(players).codes, players, against=second.recoded(players).codes)

@@ -135,6 +135,8 @@ class ChainFactorization(StochasticFactorization):
     def _sampled_products(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         from linkfit.linalg.compiled.chains import inverse_products
 
-        first, second = ((m.indptr.astype(np.int64), self.pattern.ranks[m.indices], 1.0 * m.data) for m in (left, right))
+        first, second = (
+            (m.indptr.astype(np.int64), self.pattern.ranks[m.indices], 1.0 * m.data) for m in (left, right)
+        )
         inverse_products(self._inverse, first, second, found := np.zeros(left.shape[0]))
         return found

@@ -73,14 +73,15 @@ def pooled_abilities(spreads: Mapping[str, float], drifts: bool, plain: Grouping
 def at_times(players: Factor, times: Array) -> Factor:
     """A level for each player at each time, spelled "player:time". A game with no time has no players."""
     assert players.against is not None
-    steps, distinct = pd.factorize(times)
+    steps, distinct = pd.factorize(times, sort=True)
     sides = np.array([players.codes, players.against], np.int64)
     is_known = (sides >= 0) & (steps >= 0)
-    found, keys = pd.factorize((sides * len(distinct) + steps)[is_known])
+    found, keys = pd.factorize((sides * len(distinct) + steps)[is_known], sort=True)
     codes = np.full(sides.shape, -1, np.int32)
     codes[is_known] = found
-    pairs = zip((keys // len(distinct)).tolist(), distinct[keys % len(distinct)].tolist(), strict=True)
-    return Factor(codes[0], [f"{players.levels[player]}:{time!r}" for player, time in pairs], against=codes[1])
+    names = np.array([f"{player}:" for player in players.levels], object)
+    moments = np.array([repr(time) for time in distinct.tolist()], object)
+    return Factor(codes[0], (names[keys // len(distinct)] + moments[keys % len(distinct)]).tolist(), against=codes[1])
 
 
 def years_of(table: Table, name: str) -> tuple[Array, bool]:

@@ -17,7 +17,6 @@ from linkfit.inference.multilevel import Multilevel
 from linkfit.inference.sandwiches import weighs_single_responses
 from linkfit.inference.smooths import Smoothed
 from linkfit.inference.solution import Solution
-from linkfit.linalg.stochastic import PROBES
 from linkfit.numerics.types import Array
 
 _PERFECT = 1.0  # a deviance below which every row is on the right side of the curve
@@ -133,9 +132,10 @@ def _on_groups(solution: Multilevel) -> Iterator[str]:
             "allows for the doubt about the spread."
         )
     if solution.marginal.system.noise:
+        effects = "abilities over time" if solution.marginal.system.linked else "crossed effects"
         yield (
-            "The crossed effects are too many to factorize, so their log determinant and variances are stochastic "
-            f"estimates from {PROBES} seeded vectors. The log-likelihood's own error is about "
+            f"The {effects} are too many to factorize, so their log determinant and variances are approximate: "
+            "stochastic estimates from seeded vectors. The log-likelihood's own error is about "
             f"{solution.marginal.system.logdet_error(solution.mode.factor) / 2:.2g}."
         )
 
