@@ -23,8 +23,8 @@ def build_family(family: str = "gaussian", **options: Any) -> Family:
         if option not in _options_of(name):
             raise UsageError(f"--{option.replace('_', '-')} is for {_takers(option)}, not for the {name} family.")
     outer, *inner = _NAMES[name]
-    own = {option: options.pop(option) for option in _fields(outer) if option in options}
-    return outer(*(kind(**options) for kind in inner), **own)
+    outer_options = {option: options.pop(option) for option in _fields(outer) if option in options}
+    return outer(*(kind(**options) for kind in inner), **outer_options)
 
 
 def _fields(kind: type[Family]) -> set[str]:

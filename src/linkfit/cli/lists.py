@@ -34,7 +34,7 @@ class Marks(Words):
         return split_list(self.words)
 
 
-class Terms(Marks):
+class TermList(Marks):
     """A formula's terms. With none, all of them."""
 
     def value(self) -> Any:

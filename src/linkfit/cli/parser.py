@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from linkfit.cli.lists import Marks, NamedNumber, NamedNumbers, Terms, Words
+from linkfit.cli.lists import Marks, NamedNumber, NamedNumbers, TermList, Words
 from linkfit.cli.table_flags import TABLE_COMMANDS, TableCommand
 from linkfit.errors import OptionError, suggestion
 
@@ -363,7 +363,7 @@ def _family(parser: _Parser) -> None:
     flag("--dispersion", "TERMS", "the model for the logarithm of the family's spread, such as 'age + (1 | site)'")
     flag("--kind", "NAME", "ordinal: cumulative (default), sequential or adjacent")
     flag("--order", "LABEL", "ordinal: the categories, lowest first", action=Words)
-    flag("--nonparallel", "TERM", "ordinal: terms with a slope for each cutpoint; alone, all of them", action=Terms)
+    flag("--nonparallel", "TERM", "ordinal: terms with a slope for each cutpoint; alone, all of them", action=TermList)
     flag("--reference", "LABEL", "multinomial: the category that the others are compared with")
     flag("--covariance", "NAME", "multinomial probit: independent (default) or free")
     flag("--max-categories", "N", "ordinal, multinomial: raise the limit", type=int)

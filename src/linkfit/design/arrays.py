@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from linkfit.design.kernel import Kernel
-from linkfit.design.matrix import Column, Matrix, Panel
+from linkfit.design.matrix import Column, ColumnPanel, Matrix
 from linkfit.design.products import ONES, Product
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 
 
 class ArrayPass:
-    """The first three methods say where the arrays are, and a pass on a GPU overrides just those."""
+    """A pass over the rows in NumPy. A pass on a GPU overrides just the three methods that fetch arrays."""
 
     def __init__(self, kernel: Kernel, matrices: Sequence[Matrix], products: Sequence[Product]):
         self.kernel, self.matrices, self.products = kernel, matrices, products
@@ -21,7 +21,7 @@ class ArrayPass:
     def fetch(self, column: Column) -> Any:
         return column
 
-    def stacked(self, panel: Panel) -> Any:
+    def stacked(self, panel: ColumnPanel) -> Any:
         return panel.array
 
     def repeated(self, value: float) -> Any:
@@ -62,15 +62,15 @@ class ArrayPass:
 
     def _product(self, product: Product, weights: Array) -> Array:
         left, right = product.left.part, product.right.part
-        if isinstance(left, Panel):
+        if isinstance(left, ColumnPanel):
             if right is ONES:
                 return weights.sum() if left is ONES else self.stacked(left).dot(weights)
-            assert isinstance(right, Panel)
+            assert isinstance(right, ColumnPanel)
             return self.stacked(left) @ (self.stacked(right) * weights).T
         weights, codes = self._scaled(weights, left.values), self.fetch(left.codes)
         if right is ONES:
             return np.bincount(codes, weights, left.size)
-        if isinstance(right, Panel):
+        if isinstance(right, ColumnPanel):
             return np.stack([np.bincount(codes, weights * column, left.size) for column in self.stacked(right)], axis=1)
         assert product.cells
         return np.bincount(self.fetch(product.cells.codes), self._scaled(weights, right.values), product.cells.count)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from linkfit.design.arrays import ArrayPass
-from linkfit.design.matrix import Column, Panel
+from linkfit.design.matrix import Column, ColumnPanel
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.numerics.threads import in_parallel, thread_count
 from linkfit.numerics.types import Array
@@ -31,9 +31,9 @@ class Device:
                 f"device='cuda' needs an NVIDIA GPU and CuPy ({error}). Install it with: pip install 'linkfit[cuda]'"
             ) from None
         self.cupy = cupy
-        self.panels: WeakKeyDictionary[Panel, Any] = WeakKeyDictionary()
+        self.panels: WeakKeyDictionary[ColumnPanel, Any] = WeakKeyDictionary()
 
-    def upload(self, panel: Panel) -> Any:
+    def upload(self, panel: ColumnPanel) -> Any:
         cupy = self.cupy
         array = cupy.empty((panel.size, panel.rows))
         cupy.cuda.get_current_stream().synchronize()  # the pool may have reused memory that a kernel still reads
@@ -78,6 +78,8 @@ def using_device(name: str) -> Iterator[None]:
 
 
 class CudaPass(ArrayPass):
+    """The array pass with its columns on the GPU. Only the sums and any kept rows come back."""
+
     def __call__(
         self, parameters: Array, offsets: Sequence[Column], data: Sequence[Column]
     ) -> tuple[list[Array], list[Array]]:
@@ -97,7 +99,7 @@ class CudaPass(ArrayPass):
             self._fetched[id(column)] = column, self._device.cupy.asarray(column)
         return self._fetched[id(column)][1]
 
-    def stacked(self, panel: Panel) -> Any:
+    def stacked(self, panel: ColumnPanel) -> Any:
         if panel not in self._device.panels:
             self._device.panels[panel] = self._device.upload(panel)
         return self._device.panels[panel]

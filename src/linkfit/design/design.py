@@ -14,7 +14,7 @@ from linkfit.design.assembly import Assembler, coordinates
 from linkfit.design.crossed import CrossedAssembler
 from linkfit.design.cuda import CudaPass, current_device
 from linkfit.design.kernel import Kernel, Outputs, Sums
-from linkfit.design.matrix import Column, Matrix, Panel, Picker, Slot
+from linkfit.design.matrix import Column, ColumnPanel, Matrix, Picker, Slot
 from linkfit.design.products import ONES, Cells, Product, list_products
 from linkfit.linalg.information import Information
 from linkfit.numerics.types import AnyMatrix, Array
@@ -35,7 +35,10 @@ class Prepared(NamedTuple):
 
 
 class Design:
-    """Predictor j is `matrices[j] @ parameters[starts[j] : starts[j + 1]] + offsets[j]`."""
+    """The matrices and offsets of all of a model's predictors, in some rows.
+
+    Predictor j is `matrices[j] @ parameters[starts[j] : starts[j + 1]] + offsets[j]`.
+    """
 
     def __init__(self, matrices: Sequence[Matrix], offsets: Sequence[Column] = (), expand: bool = True):
         self.matrices = tuple(matrices)
@@ -80,7 +83,7 @@ class Design:
     def cost(self, kernel: Kernel) -> float:
         """A rough figure for a compiled pass, in nanoseconds a row, by which to choose between kernels."""
         parts = [(product.left.part, product.right.part, product.cells) for product in self._for_sums(kernel).products]
-        dense = sum(left.size * (right.size + 8) for left, right, _ in parts if isinstance(left, Panel))
+        dense = sum(left.size * (right.size + 8) for left, right, _ in parts if isinstance(left, ColumnPanel))
         scatters = sum(3 if cells else right.size for left, right, cells in parts if isinstance(left, Slot))
         reading = sum(0.2 * matrix.panel.size + 0.5 * len(matrix.slots) for matrix in self.matrices)
         return 0.015 * dense + 0.7 * scatters + reading + 0.1 * len(kernel.tape.steps) + 0.5
@@ -162,8 +165,19 @@ class Batch:
         return self.data[:-2]
 
     @property
+    def weights(self) -> Column:
+        return self.data[-2]
+
+    @property
     def frequencies(self) -> Column:
         return self.data[-1]
+
+    def count_rows(self) -> int:
+        return self.design.rows
+
+    def count_observations(self) -> float:
+        """The rows, each as often as it occurred."""
+        return float(np.broadcast_to(self.frequencies, self.design.rows).sum())
 
     def sums(self, kernel: Kernel, parameters: Array, extra: Sequence[Column] = ()) -> Sums:
         return self.design.sums(kernel, parameters, (*self.data, *extra))

@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
 
 class Slot(NamedTuple):
-    """In each row, one value in the column `start + code`."""
+    """A factor's columns in a matrix: each row has one value, in the column `start + code`."""
 
     start: int
     size: int
@@ -38,7 +38,7 @@ class Slot(NamedTuple):
     factor: Hashable
 
 
-class Panel:
+class ColumnPanel:
     """The dense columns of a matrix, and their positions in it."""
 
     def __init__(self, rows: int, columns: Sequence[Column], positions: Sequence[int]):
@@ -104,11 +104,11 @@ class Matrix:
             if against is not None:
                 self.slots.append(Slot(self.width, size, against, -values, (factor, "against")))
             self.width += size
-        self.panel = Panel(rows, columns, positions)
+        self.panel = ColumnPanel(rows, columns, positions)
         self.is_uniform = not self.slots and all(isinstance(column, float) for column in columns)
 
     @property
-    def parts(self) -> list[Panel | Slot]:
+    def parts(self) -> list[ColumnPanel | Slot]:
         return [self.panel, *self.slots] if self.panel.size else [*self.slots]
 
     def take(self, pick: Picker) -> "Matrix":

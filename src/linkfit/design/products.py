@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.design.kernel import Kernel
-from linkfit.design.matrix import Matrix, Panel, Slot
+from linkfit.design.matrix import ColumnPanel, Matrix, Slot
 from linkfit.numerics.types import Array
 
-ONES = Panel(0, [1.0], [0])
+ONES = ColumnPanel(0, [1.0], [0])
 _SMALL_GRID = 2**12  # cells, which cost little however few the rows
 _LARGEST_GRID = 4_000_000
 
@@ -70,7 +70,7 @@ class Side(NamedTuple):
     """One operand of a product: a part of one predictor's matrix."""
 
     predictor: int  # -1 for the column of ones
-    part: Panel | Slot
+    part: ColumnPanel | Slot
 
 
 class Product(NamedTuple):
@@ -118,6 +118,6 @@ def list_products(
     return products
 
 
-def _rank(part: Panel | Slot) -> tuple[bool, int]:
+def _rank(part: ColumnPanel | Slot) -> tuple[bool, int]:
     """Slots go on the left, and the larger part before the smaller."""
     return isinstance(part, Slot), part.size

@@ -44,9 +44,9 @@ def edges(matrix: AnyMatrix, inside: Array, functionals: AnyMatrix) -> AnyMatrix
     identity = scipy.sparse.eye_array(size, format="csc")
     found = [identity[:, alone] * np.sign(inside[alone])]
     for label in np.unique(component[~alone]):
-        own = component == label
-        part, targets = distinct_rows(matrix[:, own]), distinct_rows(functionals[:, own])
-        found.append(identity[:, own] @ scipy.sparse.csc_array(_component_edges(part, inside[own], targets)))
+        members = component == label
+        part, targets = distinct_rows(matrix[:, members]), distinct_rows(functionals[:, members])
+        found.append(identity[:, members] @ scipy.sparse.csc_array(_component_edges(part, inside[members], targets)))
     return scipy.sparse.hstack(found, format="csc")
 
 

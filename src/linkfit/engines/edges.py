@@ -14,6 +14,8 @@ from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import Array
 
 BARRIER_HEIGHTS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9)
+_ON_THE_PATH = 1e-6  # Newton's decrement for each barrier, against its height
+_WALKING = 1e-2  # and at each point of a walk inside
 
 
 def highest_barrier(likelihood: Likelihood, batches: Partitions[Batch]) -> Objective:
@@ -29,7 +31,7 @@ def follow_barrier(likelihood: Likelihood, batches: Partitions[Batch], start: Ar
         point = objective(start)
         # A first step with the last barrier's curvature follows the path, where the new one's would overshoot.
         point = point._replace(information=information or point.information)
-        ascent = newton(objective, start, replace(search, unit=amount * search.unit, tolerance=1e-6), point)
+        ascent = newton(objective, start, replace(search, unit=amount * search.unit, tolerance=_ON_THE_PATH), point)
         start, information = ascent.parameters, ascent.point.information
     return ascent._replace(decrement=ascent.decrement * amount)
 
@@ -39,7 +41,7 @@ def walk_inside(objective: Objective, start: Array, search: Search, target: floa
     normal = search.normal
     assert normal is not None
     for _ in range(12):
-        ascent = newton(objective, start, replace(search, tolerance=1e-2, iterations=15, finishes=False))
+        ascent = newton(objective, start, replace(search, tolerance=_WALKING, iterations=15, finishes=False))
         if ascent.solver is None:
             break
         tangent = ascent.solver.solve(normal)

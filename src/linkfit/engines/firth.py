@@ -12,7 +12,7 @@ from linkfit.engines.maximum import Maximum, feasible_start, first_search, no_co
 from linkfit.engines.newton import Ascent, Point, Search, newton, objective_of
 from linkfit.engines.variances import Covariance, inverse_of, leverages
 from linkfit.errors import OptionError
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem, run_kernel, sum_kernel
 from linkfit.numerics.types import Array
 
 _ROUNDS = 500
@@ -24,6 +24,7 @@ _MEMORY = 6  # of Anderson's acceleration
 
 
 def reduce_bias(problem: Problem) -> Maximum:
+    """The root of Firth's adjusted score equations."""
     family = problem.family
     if not family.classical or family.estimates_dispersion or family.constants:
         raise OptionError(
@@ -64,7 +65,7 @@ def adjusted_ascent(
     history: list[tuple[Array, Array]] = []
     ascent = None
     for _ in range(rounds):
-        information = batches.reduce(partial(run_kernel, likelihood.information(), parameters, ())).matrix
+        information = sum_kernel(batches, likelihood.information(), parameters).matrix
         trial = None
         if (solver := information.factorize(search.free)) is not None:
             objective = partial(_adjusted, problem, inverse_of(solver), parameters, barrier)

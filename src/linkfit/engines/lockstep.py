@@ -48,6 +48,7 @@ class Lockstep:
 
     @np.errstate(all="ignore")
     def maximize(self, chosen: Array) -> Maxima:
+        """Newton's method with backtracking on these segments. Those that are missing from the result were dropped."""
         likelihood, at = self.problem.likelihood, self.searched
         kernel, search = likelihood.ascent(likelihood.searched, 2), Search(at)
         chosen, parameters = self._starts(chosen)

@@ -23,10 +23,15 @@ from linkfit.numerics.types import Array
 
 _STALLED = 1e-6  # a decrement below which the likelihood is at its supremum, attained or not
 _JAMMED_AFTER = 30  # iterations, where the means have an edge to jam against
+_INSIDE = 1e-9  # a decrement that shows a maximum near the edge to be an ordinary one
+_NO_LOSS, _ROUNDING = 1e-8, 1e-14  # of log-likelihood: in units, and against its size
+_STILL = 1e-4  # a predictor's relative change in the last step
 
 
 @dataclass(frozen=True)
 class Maximum:
+    """The highest point of a single-level likelihood, and the search that found it."""
+
     ascent: Ascent
     search: Search
     batches: Partitions[Batch]  # with separated rows at their limit
@@ -40,13 +45,13 @@ class Maximum:
 
 def first_search(problem: Problem) -> tuple[Search, Array]:
     """What to vary and from where. A dispersion is held at 1, since the coefficients do not depend on it."""
-    family, own, identified = problem.family, problem.parameter_table.constants, problem.identified
+    family, constants, identified = problem.family, problem.parameter_table.constants, problem.identified
     free, start = identified.free.copy(), identified.solution.copy()
-    for position, parameter in zip(own, family.constants, strict=True):
+    for position, parameter in zip(constants, family.constants, strict=True):
         if parameter.is_dispersion:
             free[position], start[position] = False, 0.0
     weight, averages = problem.moments
-    return Search(free, objective_unit(family, weight / problem.data_summary.rows, averages), own), start
+    return Search(free, objective_unit(family, weight / problem.data_summary.rows, averages), constants), start
 
 
 def objective_unit(family: Family, weight: float, averages: Sequence[float]) -> float:
@@ -56,12 +61,12 @@ def objective_unit(family: Family, weight: float, averages: Sequence[float]) -> 
     return 1.0 if family.precision_weights else weight  # a spread that is fitted makes up for the precisions' size
 
 
-def maximize(problem: Problem, own: Array | None = None) -> Maximum:
-    """`own` holds the family's own parameters at these values."""
+def maximize(problem: Problem, held: Array | None = None) -> Maximum:
+    """The maximum likelihood, with the family's constants at any values given as `held`."""
     likelihood, batches = problem.likelihood, problem.batches
     search, guess = first_search(problem)
-    if own is not None:
-        search.free[problem.parameter_table.constants], guess[problem.parameter_table.constants] = False, own
+    if held is not None:
+        search.free[problem.parameter_table.constants], guess[problem.parameter_table.constants] = False, held
     kernel = likelihood.ascent(likelihood.searched, 2)
     if separated := _at_known_separation(problem, kernel, search, guess):
         return separated
@@ -143,12 +148,12 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
             return start, point
     sums = problem.batches.reduce(problem.normal_equations(flat=True))
     constant = sums.matrix.factorize(problem.identified.free).solve(sums.vector)
-    family, own = problem.family, problem.parameter_table.constants
+    family, constants = problem.family, problem.parameter_table.constants
     averages = problem.moments[1]
     level = family.guess(averages[: problem.likelihood.columns], averages)[0]
     for multiple in (1, 2, 0.5, 4, 16, 256):  # an offset may call for a mean further from the edge
         flat = multiple * level * constant
-        flat[own] = start[own]
+        flat[constants] = start[constants]
         if math.isfinite((point := objective(flat)).value):
             return flat, point
     raise FitError(
@@ -158,12 +163,13 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
 
 
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
+    """The maximum, found by lowering a barrier, and whether it lies on the edge."""
     likelihood, batches = problem.likelihood, problem.batches
     start, _ = feasible_start(problem, highest_barrier(likelihood, batches), iter([start]))
     at_barrier = follow_barrier(likelihood, batches, start, search)
     plain = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
     inside = newton(plain, at_barrier.parameters, replace(search, iterations=3))
-    return (inside, False) if inside.decrement < 1e-9 and inside.solver else (at_barrier, True)
+    return (inside, False) if inside.decrement < _INSIDE and inside.solver else (at_barrier, True)
 
 
 def at_limits(
@@ -171,10 +177,11 @@ def at_limits(
 ) -> tuple[Array, Array]:
     """Put at its limit, and hold there, each constant that has gone `above` this toward it and does no worse there."""
     parameters, free = ascent.parameters, search.free.copy()
+    least = ascent.value - _NO_LOSS * search.unit - _ROUNDING * abs(ascent.value)
     for position, side in _nearing_limits(problem, parameters, search.free, above):
         trial = parameters.copy()
         trial[position] = side * INFINITE
-        if free[position] and objective(trial).value >= ascent.value - 1e-8 * search.unit - 1e-14 * abs(ascent.value):
+        if free[position] and objective(trial).value >= least:
             parameters, free[position] = trial, False
     return parameters, free
 
@@ -194,18 +201,19 @@ def _is_moving(ascent: Ascent, batch: Batch) -> bool:
     """Whether the last step made a difference to a predictor that is not already at its limit."""
     design = batch.design
     pairs = zip(design.predictors(ascent.step, offsets=False), design.predictors(ascent.parameters), strict=True)
-    return any(np.any(np.abs(move) > 1e-4 * (1 + np.abs(value))) for move, value in pairs)
+    return any(np.any(np.abs(move) > _STILL * (1 + np.abs(value))) for move, value in pairs)
 
 
 def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
+    """The error for a search that failed, which names what was still moving and the likeliest way out."""
     table, family = problem.parameter_table, problem.family
     names = dict(zip(table.positions.tolist(), table.names, strict=True))
-    names |= {position: own.name for position, own in zip(table.constants.tolist(), family.constants, strict=True)}
+    names |= {position: each.name for position, each in zip(table.constants.tolist(), family.constants, strict=True)}
     moves = np.nan_to_num(abs(ascent.step[: table.size]) * problem.identified.norms)
     moving = [names[p] for p in np.argsort(-moves)[:4].tolist() if p in names and moves[p] > 0.1 * moves.max()]
     changes = (ascent.parameters[: table.size] - problem.identified.solution)[table.constants]
-    own_values = zip(family.constants, changes, strict=True)
-    particular = (own.vanishing if change < -8 and own.vanishing else own.weak for own, change in own_values)
+    drifts = zip(family.constants, changes, strict=True)
+    particular = (each.vanishing if change < -8 and each.vanishing else each.weak for each, change in drifts)
     general = "The likelihood may have no finite maximum: try fewer terms, another family or link, or lf.sample."
     if family.dispersion is not None:
         general = (

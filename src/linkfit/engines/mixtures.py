@@ -30,6 +30,8 @@ _DISTINCT, _REVERSIBLE = 1e-3, 4.0
 # If the most extreme rows happen to be zeros, a step in the zero part fits them exactly. Chance gives such a step
 # up to about this much, so only a larger gain makes it the answer.
 GAIN_OF_A_STEP = 3.0
+_ROUGH = 1e-5  # Newton's decrement, which is enough to tell peaks apart
+_RIDGE = 1e-8  # for columns that the rows at hand do not determine
 
 
 class Rival(NamedTuple):
@@ -45,7 +47,7 @@ def highest_peak(problem: Problem, first: Ascent, guess: Array, search: Search) 
     objective = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.searched, 2))
     source = problem.batches if problem.sample is None else problem.sample.map(problem.identified.basis.batch)
     some, best = some_rows(problem, source), first
-    least_lead = 0.0 if some.reduce(_count) == problem.data_summary.rows else -_REVERSIBLE
+    least_lead = 0.0 if some.reduce(Batch.count_rows) == problem.data_summary.rows else -_REVERSIBLE
     for rival in rival_peaks(problem, some, first.parameters, guess, search):
         if rival.lead > least_lead:
             found = newton(objective, rival.parameters, search)
@@ -59,7 +61,7 @@ def rival_peaks(
 ) -> Iterator[Rival]:
     """The peaks on these rows, other than the one near the `known` parameters."""
     objective = objective_of(some, problem.likelihood.ascent(problem.likelihood.searched, 2))
-    rough = replace(search, tolerance=1e-5, iterations=25, patient=True, finishes=False)
+    rough = replace(search, tolerance=_ROUGH, iterations=25, patient=True, finishes=False)
     heights = [newton(objective, known, rough).value]
     for start, free in _other_starts(problem, guess, search.free, some):
         found = newton(objective, start, replace(rough, free=free))
@@ -79,9 +81,12 @@ def _other_starts(
     link, mixing = problem.family.parameters[j].link, free & mixing_coefficients(problem)
     slopes = np.isin(np.arange(table.size), table.positions[table.slopes])
     _, totals, gram, _ = some.reduce(problem.normal_equations(flat=True))
-    if not mixing.any() or (solver := gram.factorize(mixing) or gram.factorize(mixing, 1e-8)) is None:
+    if not mixing.any() or (solver := gram.factorize(mixing) or gram.factorize(mixing, _RIDGE)) is None:
         return
-    constant, rows = solver.solve(totals), some.reduce(_count)  # the coefficients that come nearest to 1 in every row
+    constant, rows = (
+        solver.solve(totals),
+        some.reduce(Batch.count_rows),
+    )  # the coefficients that come nearest to 1 in every row
     others = np.where(mixing, 0.0, guess)
     rare = others + link.guess(_RARE) * constant
     yield others + link.guess(_ABSENT) * constant, free & ~mixing
@@ -139,15 +144,11 @@ def mixing_coefficients(problem: Problem) -> Array:
 
 def some_rows(problem: Problem, batches: Partitions[Batch]) -> Partitions[Batch]:
     """Enough of these rows, in memory, to stand for them all."""
-    wanted, rows = max(_ROWS, _ROWS_PER_PARAMETER * problem.parameter_table.size), batches.reduce(_count)
+    wanted, rows = max(_ROWS, _ROWS_PER_PARAMETER * problem.parameter_table.size), batches.reduce(Batch.count_rows)
     if rows < 2 * wanted and isinstance(batches, Whole):
         return batches
     parts = batches.reduce(partial(_thinned, 1.0 if rows < 2 * wanted else wanted / rows))
     return Whole(parts[0]) if len(parts) == 1 else Streamed(parts.__iter__)
-
-
-def _count(batch: Batch) -> int:
-    return batch.design.rows
 
 
 def _thinned(share: float, batch: Batch) -> list[Batch]:

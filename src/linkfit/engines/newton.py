@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column
 from linkfit.linalg.conjugate_gradients import IndefiniteError
 from linkfit.linalg.information import Dense, Solver
-from linkfit.model.problem import run_kernel
+from linkfit.model.problem import sum_kernel
 from linkfit.numerics.types import Array
 
 # Levenberg and Marquardt's damping: multiples of its diagonal that are added to an indefinite information, in turn.
@@ -91,7 +90,7 @@ def objective_of(batches: Partitions[Batch], kernel: Kernel, *extra: Column) -> 
     """A kernel's sums over the rows, as a function of the parameters."""
 
     def objective(parameters: Array) -> Point:
-        totals, gradient, information, _ = batches.reduce(partial(run_kernel, kernel, parameters, extra))
+        totals, gradient, information, _ = sum_kernel(batches, kernel, parameters, *extra)
         return Point(float(totals[0]), gradient, information)
 
     return objective

@@ -31,7 +31,7 @@ from linkfit.numerics.types import Array
 
 @dataclass(frozen=True)
 class LongProblem(Problem):
-    """Its parameters are the multinomial's, and then the nuisance intercepts."""
+    """The Poisson regression on the long table. Its parameters are the multinomial's, then the rows' intercepts."""
 
     free: Array | None = None  # of the multinomial's
 
@@ -87,8 +87,8 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
         weights, frequencies, log_games = unit, 1.0, np.log(sum(counts))
     rows = np.arange(design.rows, dtype=np.int32)
     batches = [
-        Batch(_long_design(design, own, rows).shifted([log_games]), (count, weights, frequencies))
-        for own, count in zip(multiples, counts, strict=True)
+        Batch(_long_design(design, of_category, rows).shifted([log_games]), (count, weights, frequencies))
+        for of_category, count in zip(multiples, counts, strict=True)
     ]
     data_summary = replace(problem.data_summary, rows=design.rows)
     long = LongProblem(

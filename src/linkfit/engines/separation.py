@@ -20,17 +20,22 @@ from linkfit.engines import cones
 from linkfit.linalg.information import Dense, null_space
 from linkfit.model.identification import Identified
 from linkfit.model.likelihood import Likelihood, is_loose
-from linkfit.model.problem import run_kernel
+from linkfit.model.problem import sum_kernel
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import AnyMatrix, Array
 
 # How far a row is pushed for its limit. If several predictors move, their finite differences must survive.
 FAR, _FAR_TOGETHER = 1e30, 1e5
 FAR_IN_SETS = 1e3  # the multiple of the direction at which the rows of a set are at their limit
 NO_MOVE = 1e-7  # rounding error in a move along a separating direction
+_CANCELLED = 1e-8  # a difference that is only rounding error, against the terms that gave it
+_WELL_INSIDE = 1e-6  # the least move of any separated row, for a direction that is clear of the sides of the cone
 
 
 @dataclass(frozen=True)
 class Separation:
+    """The directions in which the parameters can go to infinity while the likelihood keeps rising."""
+
     direction: Array  # moves every separated row, by at least 1
     edges: AnyMatrix  # directions (columns) that span the separating ones
 
@@ -74,7 +79,7 @@ def _pushed(moves: Array, noise: float) -> Array:
     order = sizes.argsort(axis=0)
     ranked = np.take_along_axis(sizes, order, axis=0)
     gaps = np.diff(ranked, axis=0, prepend=0.0)
-    gaps = np.where(gaps > np.maximum(noise, 1e-8 * ranked[-1]), gaps, 0.0) / np.maximum(ranked[-1], noise)
+    gaps = np.where(gaps > np.maximum(noise, _CANCELLED * ranked[-1]), gaps, 0.0) / np.maximum(ranked[-1], noise)
     np.put_along_axis(sizes, order, gaps.cumsum(axis=0), axis=0)
     together = np.maximum(_FAR_TOGETHER, 1e2 / gaps.min(axis=0, where=gaps > 0, initial=1.0))
     return np.sign(moves) * sizes * np.where(np.count_nonzero(sizes, axis=0) > 1, together, FAR)
@@ -90,7 +95,7 @@ def signs(rises: AnyMatrix) -> Array:
 def cancelled(left: AnyMatrix, right: AnyMatrix) -> AnyMatrix:
     """A sparse product, with 0 wherever the terms cancel to rounding error."""
     product = scipy.sparse.csr_array(left @ right)
-    return product * (abs(product) > 1e-8 * (abs(left) @ abs(right)))
+    return product * (abs(product) > _CANCELLED * (abs(left) @ abs(right)))
 
 
 def find_separation(
@@ -102,7 +107,7 @@ def find_separation(
     are the other bounds, and `inside` is a direction that moves all of those that any direction can.
     """
     batches = batches.map(methodcaller("bounding", parameters))
-    firm = batches.reduce(partial(run_kernel, likelihood.firm_bounds(), parameters, ())).matrix
+    firm = sum_kernel(batches, likelihood.firm_bounds(), parameters).matrix
     held, space = null_space(firm, order, identified.norms)
     if not len(held):
         return None
@@ -123,8 +128,8 @@ def find_separation(
     edges = cones.edges(loose, inside, cancelled(identified.basis.matrix(), space))
     # The sum of the edges is well inside the cone, where the stalled fit may lie close to its side.
     reach = abs(loose @ edges).max(axis=0).toarray()
-    balanced = edges @ ((reach > 0) / np.maximum(reach, 1e-300))
-    inside = balanced if (loose @ balanced).min() > 1e-6 else inside
+    balanced = edges @ ((reach > 0) / np.maximum(reach, TINY))
+    inside = balanced if (loose @ balanced).min() > _WELL_INSIDE else inside
     return Separation(space @ inside / (loose @ inside).min(), cancelled(space, edges)), held
 
 

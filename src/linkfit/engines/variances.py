@@ -128,9 +128,8 @@ class ImplicitCovariance(Covariance):
 
     def times(self, columns: Array) -> Array:
         solved = self.solver.solve(columns.reshape(len(columns), -1))
-        return self.scale * (solved if self.meat is None else self.solver.solve(self.meat @ solved)).reshape(
-            columns.shape
-        )
+        solved = solved if self.meat is None else self.solver.solve(self.meat @ solved)
+        return self.scale * solved.reshape(columns.shape)
 
     def quadratic(self, columns: Array) -> Array:
         solver = self.solver
@@ -189,19 +188,19 @@ class ImplicitCovariance(Covariance):
     def _sandwich_diagonal(self, solver: BorderedSolver) -> Array:
         """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
         first, second, factor = solver.first, solver.second, solver.factor
-        own = factor.block_inverse * solver.free[first].reshape(len(factor.root), -1)
+        level_inverse = factor.block_inverse * solver.free[first].reshape(len(factor.root), -1)
         if isinstance(self.meat, OuterProducts):
-            reached = self.meat.scores[:, first] @ blocks.as_sparse(own).T
+            reached = self.meat.scores[:, first] @ blocks.as_sparse(level_inverse).T
             leading = (reached * reached).sum(axis=0)
         else:
-            leading = np.einsum("abl,bcl,acl->al", own, self.meat.leading, own).ravel()
+            leading = np.einsum("abl,bcl,acl->al", level_inverse, self.meat.leading, level_inverse).ravel()
         rest = np.zeros((len(second),) * 2)
         for at in (slice(start, start + _COLUMNS) for start in range(0, len(second), _COLUMNS)):
             units = np.zeros((len(solver.free), len(second[at])))
             units[second[at], np.arange(units.shape[1])] = 1
             filled = self.meat @ solver.solve(units)
             rest[:, at] = solver.solve(filled)[second]
-            leading -= 2 * (blocks.times_matrix(own, filled[first]) * dense(factor.gain[:, at])).sum(axis=1)
+            leading -= 2 * (blocks.times_matrix(level_inverse, filled[first]) * dense(factor.gain[:, at])).sum(axis=1)
         diagonal = np.empty(len(solver.free))
         diagonal[first], diagonal[second] = leading + bilinear_rows(factor.gain, rest, factor.gain), rest.diagonal()
         return diagonal * solver.free

@@ -17,6 +17,7 @@ from linkfit.design.design import COMPILED_ROWS, Batch
 from linkfit.engines.newton import Objective, Point, Search, newton, objective_of
 from linkfit.linalg.information import Solver
 from linkfit.model.problem import Problem
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _WIDE_WORK = 1e9  # rows × columns², from which a fit of few rows is large too
@@ -28,7 +29,6 @@ _CLOSE = 1e-13  # a decrement from which one more step leaves Newton's method no
 _UNFELT = 2e-8  # a move of a predictor that changes the information by less than its eighth digit
 _LAST_STEP = 10  # how much shorter each step is taken to be than the one before
 _THIN_ROWS_PER_COLUMN, _THINNEST = 300, 8  # of a sample that only steers, which is at most this share of the rows
-_WITH_UNITS = ("identity", "inverse", "inverse_squared", "sqrt")  # links whose predictor has the outcome's units
 _MEMORY = 20  # steps
 _PASSES = 150
 
@@ -40,7 +40,7 @@ class Steering(NamedTuple):
     scale: float | None = 1.0
 
 
-Source = Callable[[Array], Steering | None]
+SteeringSource = Callable[[Array], Steering | None]
 
 
 def is_large(problem: Problem) -> bool:
@@ -50,11 +50,11 @@ def is_large(problem: Problem) -> bool:
 
 def with_resolution(problem: Problem, search: Search) -> Search:
     """The search that ends once no predictor feels a step, if the problem is large and its predictors have no units."""
-    if not (is_large(problem) and isinstance(problem.raw, Whole) and problem.family.curve.name not in _WITH_UNITS):
+    if not (is_large(problem) and isinstance(problem.raw, Whole) and problem.family.curve.reaches_zero):
         return search
-    rows = problem.data_summary.rows if problem.sample is None else problem.sample.reduce(_rows)
-    sizes = np.maximum(problem.identified.norms / math.sqrt(rows), problem.parameter_table.plain)
-    return replace(search, resolution=_UNFELT / np.maximum(sizes, 1e-300))
+    rows = problem.data_summary.rows if problem.sample is None else problem.sample.reduce(Batch.count_rows)
+    sizes = np.maximum(problem.identified.norms / math.sqrt(rows), problem.parameter_table.is_indicator)
+    return replace(search, resolution=_UNFELT / np.maximum(sizes, TINY))
 
 
 def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
@@ -68,13 +68,13 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
         sample = problem.sample.map(problem.identified.basis.batch)
         ascent = newton(objective_of(sample, exact), guess, replace(search, tolerance=_SAMPLE_TOLERANCE, iterations=12))
         if ascent.converged and ascent.solver is not None:
-            start, steering = ascent.parameters, Steering(ascent.solver, sample.reduce(_rows) / rows)
+            start, steering = ascent.parameters, Steering(ascent.solver, sample.reduce(Batch.count_rows) / rows)
     if not isinstance(batches, Whole):  # then a pass costs its reading, whatever it sums
         return start
     ratio = batches.part.design.cost(exact) / batches.part.design.cost(cheap)
     if ratio < _WORTH_SKIPPING or likelihood.has_edge:
         return start
-    sources: list[tuple[Source, float]] = (
+    sources: list[tuple[SteeringSource, float]] = (
         [(lambda _: steering, ratio)] if steering else _stand_ins(problem, search, ratio)
     )
     sources.append((_summed(batches.part, problem, search), ratio))
@@ -85,11 +85,7 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     return newton(objective, guess if start is None else start, search).parameters
 
 
-def _rows(batch: Batch) -> int:
-    return batch.design.rows
-
-
-def _summed(batch: Batch, problem: Problem, search: Search) -> Source:
+def _summed(batch: Batch, problem: Problem, search: Search) -> SteeringSource:
     """Steering by the information of these rows."""
     likelihood, share = problem.likelihood, batch.design.rows / problem.data_summary.rows
     objective = objective_of(Whole(batch), likelihood.ascent(likelihood.searched, 2))
@@ -101,7 +97,7 @@ def _summed(batch: Batch, problem: Problem, search: Search) -> Source:
     return source
 
 
-def _stand_ins(problem: Problem, search: Search, ratio: float) -> list[tuple[Source, float]]:
+def _stand_ins(problem: Problem, search: Search, ratio: float) -> list[tuple[SteeringSource, float]]:
     """Cheap sources of steering, each with the cost of the next in gradient passes.
 
     With many predictors a thin sample of the rows will do. With many columns there is the design's Gram matrix.
@@ -121,7 +117,7 @@ class QuasiNewton:
     rate at which the decrement has fallen, would cost more than that. The last can be used again and again.
     """
 
-    def __init__(self, gradients: Objective, sources: list[tuple[Source, float]], search: Search):
+    def __init__(self, gradients: Objective, sources: list[tuple[SteeringSource, float]], search: Search):
         self._gradients, self._sources, self._free, self._goal = gradients, sources, search.free, _CLOSE * search.unit
         self._steering: Steering | None = None
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)  # step, fall in gradient, their product

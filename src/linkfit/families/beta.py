@@ -11,6 +11,7 @@ from linkfit.families.links import Link
 from linkfit.families.outcome import Outcome
 from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value, exp, log, log1p, maximum
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import lgamma
 from linkfit.numerics.types import Array
 
@@ -68,7 +69,7 @@ class Beta(Family):
         return 2 * abs(_beta_kernel(y[0], phi * y[0], phi * (1 - y[0]), phi) - self.loglik(y, eta))
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        return scipy.stats.beta(*(np.maximum(shape, 1e-300) for shape in self._shapes(eta)))
+        return scipy.stats.beta(*(np.maximum(shape, TINY) for shape in self._shapes(eta)))
 
 
 def _beta_kernel(y: Value, first: Value, second: Value, total: Value) -> Value:

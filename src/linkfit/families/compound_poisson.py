@@ -12,6 +12,7 @@ from linkfit.families.links import Link, check_positive
 from linkfit.families.outcome import Outcome
 from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.expressions import Value, exp, expm1, indicator, log, maximum, where
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.jump_density import log_jump_density
 from linkfit.numerics.special import expit, softplus
 from linkfit.numerics.types import Array
@@ -109,7 +110,7 @@ class CompoundPoisson(Family):
         return [y[0], y[0] * y[0]]
 
     def guess(self, y: Values, averages: Values) -> Values:
-        mean = averages[0] + indicator(averages[0] < 1e-300)
+        mean = averages[0] + indicator(averages[0] < TINY)
         log_phi = log(maximum(averages[1] - mean * mean, 1e-6 * mean * mean)) - (self.power or 1.5) * log(mean)
         return [log(0.3 * y[0] + 0.7 * mean), log_phi, 0.0][: len(self.parameters)]
 

@@ -10,6 +10,7 @@ from linkfit.families.base import Bound, Family, Values
 from linkfit.families.links import Link, check_positive
 from linkfit.families.outcome import Outcome
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import lgamma, times
 from linkfit.numerics.types import Array
 
@@ -28,7 +29,7 @@ class Counted(Family):
         return -weight * lgamma(y[0] + 1)
 
     def guess(self, y: Values, averages: Values) -> Values:
-        return [self.curve.guess(0.5 * (y[0] + averages[0] + indicator(averages[0] < 1e-300)))]
+        return [self.curve.guess(0.5 * (y[0] + averages[0] + indicator(averages[0] < TINY)))]
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
         return [Bound({0: -1}), Bound({0: 1}, indicator(y[0] > 0) if self.curve.reaches_zero else 1.0)]

@@ -8,6 +8,7 @@ import scipy
 
 from linkfit.numerics import jumps
 from linkfit.numerics.expressions import Value
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import stirling_error
 from linkfit.numerics.types import Array
 
@@ -27,7 +28,7 @@ class AboveZero:
         return 1 - self.sf(values)
 
     def isf(self, tail: Value) -> Array:
-        tail = np.maximum(tail * self.counts.sf(0), 1e-300)
+        tail = np.maximum(tail * self.counts.sf(0), TINY)
         is_resolved = tail.min(initial=1.0) > _RESOLVED_TAIL
         return np.maximum(self.counts.isf(tail) if is_resolved else _count_with_tail(self.counts, tail), 1)
 

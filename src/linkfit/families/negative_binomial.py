@@ -12,6 +12,7 @@ from linkfit.families.counts import Counted
 from linkfit.families.links import check_positive
 from linkfit.families.parameters import INFINITE, Limit, Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, log, log1p, maximum
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import minimum, negative_binomial_constant, negative_binomial_kernel, softplus, times
 
 _POISSON = "The counts vary no more than the Poisson family allows"
@@ -44,7 +45,7 @@ class NegativeBinomial(Counted):
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         with np.errstate(divide="ignore"):
             mean, size = map(np.exp, self.log_mean_and_size(eta))
-        size = np.minimum(size, 1e8 * mean + 1e-300)  # beyond this SciPy's probability rounds to 1
+        size = np.minimum(size, 1e8 * mean + TINY)  # beyond this SciPy's probability rounds to 1
         return scipy.stats.nbinom(size, size / (size + mean))
 
 
@@ -124,7 +125,7 @@ class NegBin1(NegativeBinomial):
         return [*super().guess(y, averages), log(0.5 * averages[0] + 0.2)]
 
     def misfit(self, y: Values, eta: Values) -> Value:
-        return 2 * (self.loglik(y, [log(y[0] + 1e-300), *eta[1:]]) - self.loglik(y, eta))
+        return 2 * (self.loglik(y, [log(y[0] + TINY), *eta[1:]]) - self.loglik(y, eta))
 
     def positive_predictors(self, eta: Values) -> Values:
         return eta

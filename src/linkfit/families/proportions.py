@@ -13,6 +13,7 @@ from linkfit.families.outcome import Outcome, OutcomeForm, OutcomeSummary
 from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.beta_binomial import BetaBinomialDistribution
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import log_multinomial, log_rising, times
 from linkfit.numerics.types import Array
 
@@ -200,5 +201,5 @@ class BetaBinomial(Binomial):
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         phi = np.exp(np.clip(eta[1], -18, 18))  # beyond these it is the binomial, or all or nothing
-        shapes = [np.maximum(phi * chance, 1e-300) for chance in self._chances(eta)]
+        shapes = [np.maximum(phi * chance, TINY) for chance in self._chances(eta)]
         return BetaBinomialDistribution(np.rint(trials).astype(np.int64), *shapes)

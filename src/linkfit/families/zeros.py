@@ -22,6 +22,7 @@ from linkfit.families.proportions import BetaBinomial, Binomial
 from linkfit.families.truncated import Truncated
 from linkfit.families.wrapper import Wrapper
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, where
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import logsumexp
 from linkfit.numerics.types import Array
 
@@ -199,7 +200,7 @@ class Hurdle(ZeroModel):
     def guess(self, y: Values, averages: Values) -> Values:
         *moments, share = averages
         # Without any outcome above 0, any finite guess will do.
-        among_positive = [where(share > 0, moment / maximum(share, 1e-300), 0.75) for moment in moments]
+        among_positive = [where(share > 0, moment / maximum(share, TINY), 0.75) for moment in moments]
         location, *others = self.remainder.guess([where(y[0] > 0, y[0], among_positive[0])], among_positive)
         return [location, self.zero_curve.guess(0.999 - 0.998 * share), *others]
 

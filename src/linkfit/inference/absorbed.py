@@ -71,9 +71,11 @@ class AbsorbedDegreesOfFreedom(DegreesOfFreedom):
         for run in self.levels.runs(rows.shape[0]):
             on_kept, on_effects = self.levels.split(rows[run])
             inherited = np.einsum("ij,ji->i", on_kept, self.kept.times(on_kept.T))
-            own = self.levels.joint.between(on_effects, on_effects)
-            doubt = inherited**2 / self.kept.df.each(on_kept.T) + own**2 / len(self.levels.positions)
-            found.append(np.divide((inherited + own) ** 2, doubt, out=np.full(len(own), np.inf), where=doubt > 0))
+            of_levels = self.levels.joint.between(on_effects, on_effects)
+            doubt = inherited**2 / self.kept.df.each(on_kept.T) + of_levels**2 / len(self.levels.positions)
+            found.append(
+                np.divide((inherited + of_levels) ** 2, doubt, out=np.full(len(of_levels), np.inf), where=doubt > 0)
+            )
         return np.concatenate(found)
 
     def joint(self, gradients: Array) -> float:
@@ -127,7 +129,7 @@ class AbsorbedCovariance(Covariance):
 
 @dataclass(frozen=True)
 class AbsorbedEstimate(Estimate):
-    """Its covariance holds the joint effects, so it has no `joint` of its own."""
+    """An estimate with absorbed levels. Its covariance holds the joint effects, so its `joint` is None."""
 
     covariance: AbsorbedCovariance
 

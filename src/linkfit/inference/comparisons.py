@@ -36,10 +36,10 @@ def _deletion(solution: Solution, term: Name, coefficients: Array) -> Test:
     if solution.method.is_penalized:
         return _penalised_deletion(solution, coefficients)
     smaller = solution.refit(problem.without(coefficients))
-    df = solution.counted[0] - smaller.counted[0]
+    df = solution.counts.parameters - smaller.counts.parameters
     if problem.family.estimates_dispersion and not solution.points:
         # R's drop1 takes the dispersion from the deviance, where its anova takes Pearson's.
-        deviance, df_resid = solution.totals[0], solution.counted[1]
+        deviance, df_resid = solution.totals[0], solution.counts.df_resid
         return f_test(
             "F test", smaller.totals[0] - deviance, df, deviance / df_resid if df_resid else math.nan, df_resid
         )
@@ -94,7 +94,9 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
         if not solution.errors.uses_likelihood or problem.model.spec.smooths:
             return wald_test_or_nan(name, lambda: wald_test(larger.estimate, *restrictions(problem, larger.problem)))
         return chi_squared(
-            "Proportional odds", 2 * (larger.value - solution.value), larger.counted[0] - solution.counted[0]
+            "Proportional odds",
+            2 * (larger.value - solution.value),
+            larger.counts.parameters - solution.counts.parameters,
         )
 
     tests = {term: test(term, [term]) for term in parallel} | {"overall": test("overall", parallel)}
@@ -113,8 +115,8 @@ def nested_test(first: Solution, second: Solution) -> Test:
             "Fits with smooths choose their own penalties, so their likelihood ratio has no known distribution. "
             "Use smooths or anova() on the larger, or lf.compare for AIC."
         )
-    small, large = sorted((first, second), key=lambda solution: solution.counted[0])
-    df = large.counted[0] - small.counted[0]
+    small, large = sorted((first, second), key=lambda solution: solution.counts.parameters)
+    df = large.counts.parameters - small.counts.parameters
     if df == 0 or not is_nested(small.problem, large.problem):
         reason = (
             "they have the same number of parameters" if df == 0 else "the smaller is not a special case of the larger"
@@ -127,7 +129,7 @@ def nested_test(first: Solution, second: Solution) -> Test:
             f"Two fits by {penalized[0].title} have different penalties. Use drop1() or wald() on the larger."
         )
     if large.problem.family.estimates_dispersion and not large.points and small.problem.family.estimates_dispersion:
-        return f_test("F test", small.totals[0] - large.totals[0], df, large.dispersion, large.counted[1])
+        return f_test("F test", small.totals[0] - large.totals[0], df, large.dispersion, large.counts.df_resid)
     name = "Likelihood-ratio test"
     if small.method.is_restricted or large.method.is_restricted:
         name += " of the maximum-likelihood fits"

@@ -1,7 +1,7 @@
 """The uncertainty of a family's own parameters, such as theta or sigma."""
 
 import math
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ from linkfit.inference.estimate import Estimate
 from linkfit.inference.single_level import SingleLevel
 from linkfit.inference.solution import Solution
 from linkfit.inference.wald import critical_value, tail_of
+from linkfit.linalg.factorizations import unit_columns
 from linkfit.model.likelihood import Likelihood, Row
-from linkfit.model.problem import run_kernel
+from linkfit.model.problem import sum_kernel
 from linkfit.numerics.calculus import jacobian
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -31,7 +32,7 @@ def constants_covariance(solution: Solution) -> Array:
         units = 1.0 * (positions[:, None] == np.arange(len(solution.parameters)))
         return np.array([solution.response(unit)[positions] for unit in units])
     if not problem.family.classical:
-        units = 1.0 * (np.arange(problem.parameter_table.size)[:, None] == positions)
+        units = unit_columns(problem.parameter_table.size, positions)
         return solution.estimate.covariance.quadratic(units)
     if not solution.errors.uses_likelihood:
         return np.full((len(positions),) * 2, np.nan)
@@ -39,7 +40,7 @@ def constants_covariance(solution: Solution) -> Array:
     if problem.family.estimates_dispersion:
         return np.array([[_dispersion_variance(solution)]])
     kernel = problem.likelihood.ascent(problem.likelihood.everything[-1:], 2)
-    sums = solution.batches.reduce(partial(run_kernel, kernel, solution.parameters, ()))
+    sums = sum_kernel(solution.batches, kernel, solution.parameters)
     information = sums.matrix.diagonal()[positions[0]]
     is_inside = not problem.family.constants[0].limit_at(solution.parameters[positions[0]])
     return np.array([[1 / information if information > 0 and is_inside else np.nan]])
@@ -47,7 +48,7 @@ def constants_covariance(solution: Solution) -> Array:
 
 def _dispersion_variance(solution: SingleLevel) -> float:
     """Of Pearson's estimate φ. In a row with variance function V, its square has relative variance 2 + φ V''."""
-    problem, df = solution.problem, solution.counted[1]
+    problem, df = solution.problem, solution.counts.df_resid
     curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs
     per_logarithm = problem.family.dispersion_predictor(math.e)
     return float(per_logarithm**2 * (2 + solution.statistics.dispersion * curvature) / df) if df > 0 else math.nan

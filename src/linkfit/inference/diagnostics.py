@@ -15,9 +15,11 @@ from linkfit.inference.outcome_intervals import check_distribution
 from linkfit.inference.solution import Solution
 from linkfit.model.likelihood import Likelihood, Row, pairs
 from linkfit.numerics.expressions import Value, maximum, sqrt, where
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 RESIDUALS = ("deviance", "pearson", "response", "quantile")
+_ROUNDING = 1e-9  # in a leverage of 1, or a probability of 0
 
 
 @lru_cache(maxsize=64)
@@ -63,7 +65,7 @@ def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Valu
         upper = upper + (distribution.cdf(outcome - 1) - upper) * rng.random(np.shape(upper))
     elif family.has_zero_mass:
         upper = np.where(outcome > 0, upper, upper * rng.random(np.shape(upper)))
-    return scipy.special.ndtri(np.clip(upper, 1e-300, 1 - 2**-53))
+    return scipy.special.ndtri(np.clip(upper, TINY, 1 - 2**-53))
 
 
 def influences(
@@ -81,7 +83,7 @@ def influences(
         for j, k in pairs(likelihood.inferred)
     )
     with np.errstate(all="ignore"):
-        return np.array([hats, np.where(hats < 1 - 1e-9, pull / (1 - hats) ** 2 / (scale * repeats**2), np.nan)])
+        return np.array([hats, np.where(hats < 1 - _ROUNDING, pull / (1 - hats) ** 2 / (scale * repeats**2), np.nan)])
 
 
 def crossed_rows(solution: Solution) -> int:
@@ -92,4 +94,4 @@ def crossed_rows(solution: Solution) -> int:
 def _crossings(family: Family, parameters: Array, batch: Batch) -> int:
     with np.errstate(all="ignore"):
         chances = np.broadcast_arrays(*family.mean(batch.design.predictors(parameters)))
-    return int(np.count_nonzero(np.min(chances, axis=0) < -1e-9))
+    return int(np.count_nonzero(np.min(chances, axis=0) < -_ROUNDING))

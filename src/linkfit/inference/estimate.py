@@ -12,10 +12,10 @@ from linkfit import limits
 from linkfit.engines.separation import Separation, cancelled, signs
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.inference.wald import critical_value, two_sided_pvalues
-from linkfit.inference.wald import tail_of as tail_of
-from linkfit.linalg.factorizations import Factorization
+from linkfit.linalg.factorizations import Factorization, unit_columns
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import AnyMatrix, Array
 
 _FEW_ERRORS = 1_000  # that are worth a solve each, where all of them take a factorization
@@ -131,8 +131,10 @@ class JointEffects:
     @cached_property
     def loadings(self) -> AnyMatrix:
         """Λ, from H's order."""
-        own = [scipy.sparse.kron(g.root, scipy.sparse.eye_array(g.modes.shape[1]), "coo") for g in self.groups]
-        return scipy.sparse.block_diag(own, "csr") @ scipy.sparse.eye_array(len(self.places), format="csr")[self.places]
+        roots = [scipy.sparse.kron(g.root, scipy.sparse.eye_array(g.modes.shape[1]), "coo") for g in self.groups]
+        return (
+            scipy.sparse.block_diag(roots, "csr") @ scipy.sparse.eye_array(len(self.places), format="csr")[self.places]
+        )
 
     @cached_property
     def response(self) -> Array:
@@ -151,7 +153,7 @@ class JointEffects:
 
 @dataclass(frozen=True)
 class Estimate(BaseEstimate):
-    """A point estimate, with the covariance on which its tests and intervals rest."""
+    """A point estimate, with its covariance and any group effects."""
 
     parameters: Array
     covariance: Covariance
@@ -200,7 +202,7 @@ class Estimate(BaseEstimate):
     def standard_errors(self) -> Array:
         variances, (replaced, changes) = self.covariance.diagonal(), (self.basis.replaced, self.basis.changes)
         if len(replaced):
-            columns = self.covariance.times((np.arange(len(variances))[:, None] == replaced) * 1.0)
+            columns = self.covariance.times(unit_columns(len(variances), replaced))
             variances = variances + ((2 * columns + changes @ columns[replaced]) * changes).sum(axis=1)
         variances, known = variances[self.model.parameter_table.positions], np.isfinite(self.coefficients)
         if self.covariance.df.unmeasured is not None:  # a sandwich that is 0 by construction is no error
@@ -211,7 +213,7 @@ class Estimate(BaseEstimate):
         """Some standard errors. With many thousands of levels, a few can be had where all cannot."""
         if self.covariance.has_diagonal or not 0 < len(numbers) <= _FEW_ERRORS:
             return self.standard_errors[numbers] if len(numbers) else np.empty(0)
-        gradients = self.gradient(1.0 * (np.arange(len(self.finite))[:, None] == numbers))
+        gradients = self.gradient(unit_columns(len(self.finite), numbers))
         variances = self.covariance.quadratic(gradients).diagonal()
         return np.where(np.isfinite(self.coefficients[numbers]), np.sqrt(variances), np.nan)
 
@@ -237,6 +239,6 @@ class Estimate(BaseEstimate):
 
 def covariance_root(covariances: Array) -> Array:
     """An R with R R' equal to each of one or several covariances, which may be singular."""
-    scale = np.sqrt(abs(covariances.diagonal(axis1=-2, axis2=-1)))[..., None] + 1e-300
+    scale = np.sqrt(abs(covariances.diagonal(axis1=-2, axis2=-1)))[..., None] + TINY
     values, vectors = np.linalg.eigh(covariances / scale / scale.swapaxes(-1, -2))
     return scale * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from linkfit.inference.multilevel import Multilevel
+from linkfit.linalg.factorizations import unit_columns
 from linkfit.linalg.information import Dense
 
 _LEVEL, _TOLERATED = 0.05, 0.075  # a test's nominal rate of false alarms, and the highest that passes
@@ -37,7 +38,7 @@ def few_groups(solution: Multilevel) -> Iterator[FewGroups]:
     curvature, kept = solution.curvature, solution.absorption.kept
     is_kept = np.isin(solution.problem.parameter_table.positions, kept)
     numbers = np.flatnonzero(np.isfinite(estimate.coefficients) & is_kept)
-    gradients = estimate.gradient(1.0 * (np.arange(len(estimate.finite))[:, None] == numbers))[kept]
+    gradients = estimate.gradient(unit_columns(len(estimate.finite), numbers))[kept]
     for f in suspects:
         crossed = curvature.crossed[system.places[f]]
         inverses = np.linalg.pinv(system.level_curvature(solution.mode.stacks, f).transpose(2, 0, 1), hermitian=True)

@@ -14,7 +14,9 @@ import scipy
 
 from linkfit.errors import FitError, FormulaError, OptionError, suggestion, warn
 from linkfit.inference.estimate import Estimate
+from linkfit.linalg.factorizations import unit_columns
 from linkfit.model.parameter_table import Name, ParameterTable, name_index, spelled
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 Combination = str | Mapping[Name, float] | Sequence[float] | Array
@@ -22,6 +24,7 @@ Combination = str | Mapping[Name, float] | Sequence[float] | Array
 _TESTED_TOGETHER = 2_000  # coefficients; the test takes the cube of their number
 _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix below which it has no inverse
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NO_GAIN = 1e-6  # a likelihood-ratio statistic that stands for 0
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def chi_squared(name: str, statistic: float, df: float, on_boundary: bool = Fals
     statistic = max(float(statistic), 0.0) if not math.isnan(statistic) else math.nan
     pvalue = float(scipy.special.chdtrc(df, statistic)) if df > 0 else math.nan
     if on_boundary:
-        fewer = float(scipy.special.chdtrc(df - 1, statistic)) if df > 1 else float(statistic < 1e-6)
+        fewer = float(scipy.special.chdtrc(df - 1, statistic)) if df > 1 else float(statistic < _NO_GAIN)
         name, pvalue = f"{name}, allowing for the boundary", 0.5 * (pvalue + fewer)
     return Test(name, statistic, _whole(df), pvalue)
 
@@ -112,7 +115,7 @@ def selecting(numbers: Array, count: int) -> Array:
     """Weights (a column for each) that pick these coefficients out of so many, to be tested together."""
     if len(numbers) > _TESTED_TOGETHER:
         raise FitError(f"A Wald test takes at most {_TESTED_TOGETHER:,} coefficients, and this has {len(numbers):,}.")
-    return 1.0 * (np.arange(count)[:, None] == numbers)
+    return unit_columns(count, numbers)
 
 
 def is_several(given: Any) -> bool:
@@ -250,7 +253,7 @@ def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tu
 def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None) -> Test:
     """Test that these sums of the coefficients (a column of weights and a constant for each) are all 0."""
     if not weights.shape[1]:
-        return _referred(math.nan, 0, estimate.covariance.df.value)
+        return refer_wald(math.nan, 0, estimate.covariance.df.value)
     values, covariance = linear_estimates(
         estimate, weights, np.zeros(weights.shape[1]) if constants is None else constants
     )
@@ -265,7 +268,7 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None
             "Some of it rests on a single cluster or row, whose noise a sandwich cannot measure. "
             "Merge such levels, or leave them out of the test."
         )
-    scale = np.sqrt(abs(covariance.diagonal())) + 1e-300
+    scale = np.sqrt(abs(covariance.diagonal())) + TINY
     spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     df = int(np.linalg.matrix_rank(weights / scale))
     if spectrum[-df] < _SINGULAR:
@@ -274,14 +277,14 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None
         )
     statistic = float((((values / scale) @ vectors[:, -df:]) ** 2 / spectrum[-df:]).sum())
     independent = weights if df == weights.shape[1] else (weights / scale) @ vectors[:, -df:]
-    return _referred(statistic, df, freedom.joint(estimate.gradient(independent)))
+    return refer_wald(statistic, df, freedom.joint(estimate.gradient(independent)))
 
 
-def _referred(statistic: float, df: int, df_resid: float) -> Test:
+def refer_wald(statistic: float, df: int, df_resid: float, name: str = "Wald test") -> Test:
     """Wald's statistic against χ² or, divided by `df`, against F."""
     if df_resid == math.inf:
-        return chi_squared("Wald test", statistic, df)
-    return f_test("Wald test", statistic, df, 1.0, df_resid)
+        return chi_squared(name, statistic, df)
+    return f_test(name, statistic, df, 1.0, df_resid)
 
 
 def wald_test_or_nan(term: Name, test: Callable[[], Test]) -> Test:

@@ -77,14 +77,16 @@ class VarianceBlock(NamedTuple):
             yield m, scipy.sparse.csr_array(entries, shape=(rows, width))
 
 
-Block = FixedBlock | EffectBlock | VarianceBlock
+MapBlock = FixedBlock | EffectBlock | VarianceBlock
 
 
-def fixed_blocks(design: Design) -> list[Block]:
+def fixed_blocks(design: Design) -> list[MapBlock]:
     return [FixedBlock(j, design.starts[j], matrix) for j, matrix in enumerate(design.matrices)]
 
 
-def group_blocks(grouped: Mapping[int, Grouped], groups: str, starts: Sequence[int], response: Response) -> list[Block]:
+def group_blocks(
+    grouped: Mapping[int, Grouped], groups: str, starts: Sequence[int], response: Response
+) -> list[MapBlock]:
     """What some grouping factors, by number, add to the inputs. `starts` is from `unknown_starts`."""
     if groups == "conditional":
         return [EffectBlock(f, starts[f], group) for f, group in grouped.items()]
@@ -96,7 +98,7 @@ def group_blocks(grouped: Mapping[int, Grouped], groups: str, starts: Sequence[i
 class LinearMap:
     """Each input is a sum of blocks times their unknowns, plus an offset. Those that get nothing are left out."""
 
-    blocks: Sequence[Block]
+    blocks: Sequence[MapBlock]
     offsets: Mapping[int, Column] = field(default_factory=dict)
 
     def __call__(self, draws: Draws) -> Inputs:
@@ -127,7 +129,7 @@ class LinearMap:
         return found
 
 
-def _added(inputs: Inputs, blocks: Sequence[Block], draws: Draws) -> Inputs:
+def _added(inputs: Inputs, blocks: Sequence[MapBlock], draws: Draws) -> Inputs:
     for block in blocks:
         for m, values in block.times(draws):
             inputs[m] = inputs[m] + values if m in inputs else values

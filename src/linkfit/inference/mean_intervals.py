@@ -78,7 +78,6 @@ def _log_share_variances(predictors: LinearPredictors, multiples: Array, shares:
     common, between = predictors.along(dict(enumerate(average)))
     alone = [predictors.along({j: row[j] for j in np.flatnonzero(row).tolist()})[0] for row in multiples]
     variances = np.array(alone) - 2 * multiples @ np.array(list(between.values())) + common
-    variances[likeliest, range(predictors.rows)] = predictors.along(dict(enumerate(multiples[likeliest].T - average)))[
-        0
-    ]
+    slopes = dict(enumerate(multiples[likeliest].T - average))
+    variances[likeliest, range(predictors.rows)] = predictors.along(slopes)[0]
     return np.maximum(variances, 0)

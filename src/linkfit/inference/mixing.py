@@ -30,9 +30,8 @@ def _mixing(draws: Array) -> Array:
     usable = np.ptp(split, axis=(1, 2)) > 0
     if usable.any():
         split = split[usable]
-        low, median, high = np.quantile(draws[usable].reshape(len(split), -1), [0.05, 0.5, 0.95], axis=1)[
-            ..., None, None
-        ]
+        pooled = draws[usable].reshape(len(split), -1)
+        low, median, high = np.quantile(pooled, [0.05, 0.5, 0.95], axis=1)[..., None, None]
         bulk = _normal_scores(split)
         with np.errstate(all="ignore"):
             rhat = np.maximum(_rhat(bulk), _rhat(_normal_scores(abs(split - median))))
@@ -54,9 +53,8 @@ def _normal_scores(draws: Array) -> Array:
     ordered = np.take_along_axis(flat, order, axis=1)
     rises = ordered[:, 1:] > ordered[:, :-1]
     first = np.maximum.accumulate(np.pad(rises, ((0, 0), (1, 0))) * places, axis=1)
-    last = np.minimum.accumulate(np.where(np.pad(rises, ((0, 0), (0, 1))), places, places[-1])[:, ::-1], axis=1)[
-        :, ::-1
-    ]
+    ends = np.where(np.pad(rises, ((0, 0), (0, 1))), places, places[-1])
+    last = np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
     np.put_along_axis(ordered, order, _scores(len(places))[first + last], axis=1)
     return ordered.reshape(draws.shape)
 

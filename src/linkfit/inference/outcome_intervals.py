@@ -18,6 +18,7 @@ from linkfit.inference.mean_intervals import is_nonnegative
 from linkfit.inference.responses import Response
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _MIXED_DRAWS = 400
@@ -25,6 +26,8 @@ _NODES, _OTHER_NODES = 21, 5
 _SLIGHT = 0.3  # a standard error that three nodes can stand for
 _PRECISION = 1e-7  # of a quantile, against its size or the range in which it was sought
 _NEAR_EDGE = 1e-9  # stands for a predictor that is past the link's edge, as a share of its range
+_LAST_DIGITS = 1e-14  # a relative gap that bisection cannot narrow
+_CANCELLED = 1e-12  # the relative change in a sum of trials from which an unknown has cancelled
 
 
 def check_distribution(family: Family, purpose: str) -> None:
@@ -85,7 +88,7 @@ def trials_of(model: Model, table: Table) -> Array:
         return np.sum([evaluator.numbers(part) for _, part in model.spec.outcome_parts], axis=0)
 
     at_zero, *at_one = map(total, np.eye(len(known) + 1, len(known), -1))
-    return np.where(np.all([np.isclose(each, at_zero, rtol=1e-12) for each in at_one], axis=0), at_zero, np.nan)
+    return np.where(np.all([np.isclose(each, at_zero, rtol=_CANCELLED) for each in at_one], axis=0), at_zero, np.nan)
 
 
 def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, trials: Column, weights: Column) -> Array:
@@ -135,7 +138,7 @@ def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
     """One standard error of the predictors (predictors, rows), along the direction that most changes the mean."""
     mean = Response(predictors.family)
     variance, between = predictors.along(mean(eta, slopes=True).slopes[0] if mean.reads != [0] else {0: 1.0})
-    return np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + 1e-300)
+    return np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + TINY)
 
 
 @np.errstate(all="ignore")
@@ -161,7 +164,9 @@ def _mixture_quantile(
     first_width = high - low
     while True:
         size = np.maximum(abs(low), abs(high))
-        tolerance = np.maximum(_PRECISION * np.clip(size, _PRECISION**3 * first_width, first_width), 1e-14 * size)
+        tolerance = np.maximum(
+            _PRECISION * np.clip(size, _PRECISION**3 * first_width, first_width), _LAST_DIGITS * size
+        )
         rows = np.flatnonzero((high - low > (1 if family.discrete else tolerance)) & np.isfinite(high - low))
         middle = 0.5 * (low[rows] + high[rows])
         middle = np.floor(middle) if family.discrete else middle

@@ -31,6 +31,7 @@ from linkfit.inference.solution import Solution, Statistics
 from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import run_kernel
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, total
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 PEARSON = "Pearson's chi-squared"
@@ -38,11 +39,12 @@ _SCORE = "score test with exact moments"
 _SCALED = "Pearson's, with its variance taken from the rows"
 # With fewer parameters than this times the root of the rows, their average leverage can stand for each row's own.
 _FEW_PARAMETERS = 0.25
-_TINY = 1e-300
+_SYMMETRIC = 1e-4  # a skewness below which the reference is normal
+_LEAST_LEVERAGE, _LEAST_LEFT = 1e-8, 1e-12  # keep a leverage inside (0, 1)
 
 
 class Verdict(NamedTuple):
-    """What only the rows can tell of overdispersion, and a model file therefore keeps."""
+    """The p-value of a test of overdispersion, and its method. It needs the rows, so a model file keeps it."""
 
     pvalue: float
     method: str
@@ -190,7 +192,7 @@ def _score_kernel(likelihood: Likelihood, is_surveyed: bool) -> Kernel:
         left = maximum(1 - row.extra[0] / max(len(means) - 1, 1), 0.0)
         # One trial's share in the estimate. Two rows of two trials are the fewest that can show anything.
         share = -maximum((left - 1) / maximum(trials, 1.0), -0.25) if family.has_trials else 0.0
-        few_events = maximum(1 - (1 - left) * (1 - share) / maximum(moments.count_variance, _TINY), 0.0)
+        few_events = maximum(1 - (1 - left) * (1 - share) / maximum(moments.count_variance, TINY), 0.0)
         kept = left * few_events / (_power(1 - share, 2) * (1 - 2 * share) * (1 - 3 * share))
         centred = (moments.value - moments.size * (left / (1 - share) - 1)) * indicator(kept * moments.variance > 0)
         weight, repeats = _weight_and_repeats(row, is_surveyed)
@@ -208,7 +210,7 @@ def _three_cumulant_pvalue(excess: float, variance: float, smooth_third: float, 
     # Where events are so rare that the statistic moves in a few jumps, go back by up to half of one.
     jump = max(lumpy_third, 0.0) / variance
     score = (excess - 0.5 * jump * jump**2 / (jump**2 + variance)) / math.sqrt(variance)
-    if (skewness := (smooth_third + lumpy_third) / variance**1.5) < 1e-4:
+    if (skewness := (smooth_third + lumpy_third) / variance**1.5) < _SYMMETRIC:
         return float(scipy.special.ndtr(-score))
     df = 8 / skewness**2
     return float(scipy.special.chdtrc(df, max(df + score * math.sqrt(2 * df), 0.0)))
@@ -251,7 +253,7 @@ def zeros_given_estimates(solution: Solution, level: float = 0.95) -> list[float
     likelihood, parameters = problem.likelihood, solution.estimate.parameters
     sums = partial(_with_leverages, _zeros_kernel(likelihood), likelihood, parameters, inverse, 0.0)
     observed, expected, variance = solution.batches.reduce(sums).tolist()
-    sd = math.sqrt(variance) + _TINY
+    sd = math.sqrt(variance) + TINY
     reach = -float(scipy.special.ndtri((1 - level) / 2)) * sd
     pvalue = 2 * float(scipy.special.ndtr(-max(abs(observed - expected) - 0.5, 0.0) / sd))
     return [observed, expected, max(expected - reach, 0.0), expected + reach, pvalue]
@@ -265,8 +267,8 @@ def _zeros_kernel(likelihood: Likelihood) -> Kernel:
     def outputs(row: Row) -> Outputs:
         trials = family.trials(row.y)
         log_chance = likelihood.pointwise(row._replace(y=[0.0, trials][: len(row.y)], weight=1.0))
-        hat = maximum(row.extra[0], 1e-8)
-        stretch = -log(maximum(1 - hat, 1e-12)) / hat - 1
+        hat = maximum(row.extra[0], _LEAST_LEVERAGE)
+        stretch = -log(maximum(1 - hat, _LEAST_LEFT)) / hat - 1
         chance = exp(log_chance * (1 + stretch * (1 - 1 / trials if family.has_trials else 1.0)))
         return Outputs([row.frequency * each for each in (1 - indicator(row.y[0] > 0), chance, chance * (1 - chance))])
 

@@ -27,8 +27,9 @@ from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 
-_NEGATIVE = -1e-12  # a probability that is below 0 by more than rounding
+NEGATIVE = -1e-12  # a probability that is below 0 by more than rounding
 _VANISHED = 1e-25  # a mean that is at its limit of 0
+_SAME_RELATIVE, _SAME_ABSOLUTE = 1e-6, 1e-9  # the gap within which two limits agree
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,7 @@ def _fitted_mean(predictors: LinearPredictors, draws: Draws, options: Prediction
         parts = (predictors.estimate, predictors.unshifted, predictors.grouped, predictors.groups)
         for direction in separation.probes():
             other = LinearPredictors(*parts, direction).means(draws)[:, 0]
-            centre = np.where(np.isclose(other, centre, rtol=1e-6, atol=1e-9).all(axis=0), centre, np.nan)
+            centre = np.where(np.isclose(other, centre, _SAME_RELATIVE, _SAME_ABSOLUTE).all(axis=0), centre, np.nan)
         centre = np.where(abs(centre) < _VANISHED, 0.0, centre)
     if options.interval == "confidence":
         return np.array([centre, *confidence_limits(predictors, centre, options.level)])
@@ -223,7 +224,7 @@ def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: 
 
 
 def _void_crossed(values: Array, rows: Rows) -> None:
-    if (crossed := (values[0] < _NEGATIVE).any(axis=0)).any():
+    if (crossed := (values[0] < NEGATIVE).any(axis=0)).any():
         warn(
             f"The non-parallel curves cross in {_first(crossed, rows)}, so the model gives no probabilities there. "
             "They are NaN."

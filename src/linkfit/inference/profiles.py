@@ -14,6 +14,11 @@ from linkfit.inference.wald import tail_of
 from linkfit.numerics.types import Array
 
 _STEPS = 60
+_AT_MAXIMUM = 1e-3  # Newton's decrement, for a point of the profile
+# Errors in the root of the deviance. Newton's last step squares the first; the second is for a profile with a kink.
+_NEAR_CUTOFF, _AT_CUTOFF = 1e-3, 1e-7
+_LEAST_DEVIANCE = 1e-12  # keeps the root's slope finite
+_CLOSED = 1e-6  # the width of a bracket, in strides
 
 
 def profile_limits(solution: Solution, numbers: Sequence[int], level: float) -> Array:
@@ -41,10 +46,10 @@ def _limit(solution: Solution, number: int, side: int, cutoff: float) -> float:
     path = _Path(solution, number, side, separated)
     bracket = _Bracket(-math.inf if separated else path.start, path.stride, solution.on_edge)
     trial = path.start if separated else path.start + cutoff * path.stride
-    tolerance = 1e-7 if separated or solution.on_edge else 1e-3
+    tolerance = _AT_CUTOFF if separated or solution.on_edge else _NEAR_CUTOFF
     for _ in range(_STEPS):
         ascent, proposal = path.maximum_at(trial), math.nan
-        if not ascent.decrement < 1e-3:
+        if not ascent.decrement < _AT_MAXIMUM:
             bracket.move_outside(trial, impossible=True)
         else:
             root, slope = path.root_and_slope(ascent)
@@ -93,7 +98,7 @@ class _Path:
     def maximum_at(self, value: float) -> Ascent:
         start = self.base + self.along * (value - self.normal @ self.base)
         ascent = self.solution.constrained(start, self.normal, self.separated)
-        if self.separated and ascent.decrement < 1e-3 and ascent.solver is not None:
+        if self.separated and ascent.decrement < _AT_MAXIMUM and ascent.solver is not None:
             self.base = ascent.parameters  # follow the profile's own path, which stays possible
             self._head(ascent.solver.solve(self.normal))
         return ascent
@@ -101,7 +106,7 @@ class _Path:
     def root_and_slope(self, ascent: Ascent) -> tuple[float, float]:
         """The root of the scaled deviance at this maximum, and its derivative in the held value."""
         scale = self.solution.dispersion
-        root = math.sqrt(max(2 * (self.solution.value - ascent.value) / scale, 1e-12))
+        root = math.sqrt(max(2 * (self.solution.value - ascent.value) / scale, _LEAST_DEVIANCE))
         return root, -float(ascent.point.gradient @ self.along) / scale / root
 
 
@@ -117,7 +122,7 @@ class _Bracket:
 
     @property
     def is_closed(self) -> bool:
-        return self.outside - self.inside < 1e-6 * self.stride
+        return self.outside - self.inside < _CLOSED * self.stride
 
     def move_outside(self, value: float, impossible: bool = False) -> None:
         self.outside, self.impossible = value, impossible

@@ -29,6 +29,7 @@ _MOST_POINTS = {1: 61, 2: 21, 3: 11}  # of Gauss-Hermite quadrature along each d
 _SOBOL_POINTS = 2048
 _CLEAR_OF_POLE = 5.0  # standard deviations of the group effects
 _LINKS_WITH_POLE = ("inverse", "inverse_squared")
+_RELATIVE_JITTER, _ABSOLUTE_JITTER = 1e-10, 1e-30  # added to a variance
 
 
 class Evaluated(NamedTuple):
@@ -105,7 +106,7 @@ class Response:
             return
         noisy = [j for j, k in self.pairs if j == k]
         for j in noisy:  # a little more variance lets Cholesky's method through a singular matrix
-            covariance[j, j] = np.maximum(covariance[j, j], 0.0) * (1 + 1e-10) + 1e-30
+            covariance[j, j] = np.maximum(covariance[j, j], 0.0) * (1 + _RELATIVE_JITTER) + _ABSOLUTE_JITTER
         root = cholesky([[covariance[min(j, k), max(j, k)] for k in noisy] for j in noisy])
         if self.has_pole and np.any(abs(eta[0]) < _CLEAR_OF_POLE * root[0][0]):
             raise FitError(

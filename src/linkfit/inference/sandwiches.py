@@ -121,7 +121,7 @@ def _spread_from_references(table: ParameterTable, lonely: Array) -> None:
 
 @dataclass(frozen=True)
 class RowSandwich(Sandwich):
-    """Each row is independent. "HC1" scales "HC0" by n / (n - p), and "HC3" divides each score by 1 - leverage."""
+    """The sandwich for independent rows. "HC1" scales "HC0" by n / (n - p); "HC3" divides scores by 1 - leverage."""
 
     kind: str = "HC0"
     for_fractional_weights: bool = False  # it was not asked for

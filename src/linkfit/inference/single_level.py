@@ -30,12 +30,13 @@ from linkfit.inference.solution import CovarianceEstimator, Method, Solution, ch
 from linkfit.linalg.information import Dense, Information
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem, sum_kernel
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
 _RIDGE = 1e-14  # the share by which the diagonal is raised if rounding has left the information singular
 _SECANT_FROM = 20_000  # rows; a profile then steers by the fit's information rather than summing it again
+_PROFILE_TOLERANCE, _SECANT_TOLERANCE = 1e-6, 1e-4  # of Newton's decrement, at a point of a profile
 
 
 class MaximumLikelihood(Method):
@@ -105,13 +106,13 @@ class SingleLevel(Solution):
     @property
     def residual_df(self) -> DegreesOfFreedom:
         """Those of tests on independent rows: finite only if a dispersion is estimated."""
-        return DegreesOfFreedom(self.counted[1] if self.problem.family.estimates_dispersion else math.inf)
+        return DegreesOfFreedom(self.counts.df_resid if self.problem.family.estimates_dispersion else math.inf)
 
     @property
     def covered(self) -> int:
         """How many parameters the covariance covers."""
         likelihood = self.problem.likelihood
-        return self.counted[0] - len(likelihood.everything) + len(likelihood.inferred)
+        return self.counts.parameters - len(likelihood.everything) + len(likelihood.inferred)
 
     @property
     def _reuses_last_step(self) -> bool:
@@ -124,7 +125,7 @@ class SingleLevel(Solution):
         if self._reuses_last_step:
             return self.maximum.ascent.point.information
         kernel = self.problem.likelihood.information()
-        return self.batches.reduce(partial(run_kernel, kernel, self.parameters, ())).matrix
+        return sum_kernel(self.batches, kernel, self.parameters).matrix
 
     @cached_property
     def solver(self) -> Any:
@@ -192,7 +193,7 @@ class SingleLevel(Solution):
         except FitError:
             return math.nan
         kernel = null.likelihood.fit_statistics()
-        return float(maximum.batches.reduce(partial(run_kernel, kernel, maximum.parameters, ())).totals[0])
+        return float(sum_kernel(maximum.batches, kernel, maximum.parameters).totals[0])
 
     def _null_maximum(self, null: Problem) -> Maximum:
         """As in R, a negative binomial keeps its theta."""
@@ -225,7 +226,9 @@ class SingleLevel(Solution):
             free[problem.parameter_table.positions] = problem.identified.free[problem.parameter_table.positions]
         if problem.family.classical:  # as in R, a negative binomial keeps its theta
             free[problem.parameter_table.constants] = False
-        return replace(self.maximum.search, free=free, normal=normal, unit=unit, tolerance=1e-6, patient=True)
+        return replace(
+            self.maximum.search, free=free, normal=normal, unit=unit, tolerance=_PROFILE_TOLERANCE, patient=True
+        )
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         problem, likelihood = self.problem, self.problem.likelihood
@@ -240,7 +243,7 @@ class SingleLevel(Solution):
         ):
             slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
             secant = Secant(lambda at: slopes(at)[:2], information.matrix, search.free)
-            ascent = newton(secant, start, replace(search, tolerance=1e-4, iterations=10))
+            ascent = newton(secant, start, replace(search, tolerance=_SECANT_TOLERANCE, iterations=10))
             if ascent.converged:
                 return ascent
         if not likelihood.has_edge:

@@ -20,7 +20,8 @@ from linkfit.inference.estimate import Estimate
 from linkfit.inference.multilevel import estimate_effects, root_covariance
 from linkfit.inference.single_level import SingleLevel, reduce_with_rows
 from linkfit.inference.smooth_tests import SmoothTest
-from linkfit.inference.solution import CovarianceEstimator, Method, Solution, Statistics
+from linkfit.inference.solution import Counts, CovarianceEstimator, Method, Solution, Statistics, residual_degrees
+from linkfit.linalg.factorizations import unit_columns
 from linkfit.linalg.information import Dense, Information
 from linkfit.linalg.sparse_cholesky import inverse_entries
 from linkfit.model.problem import Problem
@@ -111,12 +112,11 @@ class Smoothed(SingleLevel):
         return float(self._influence.diagonal()[self.found.criterion.coefficients.free].sum())
 
     @cached_property
-    def counted(self) -> tuple[Any, float]:
+    def counts(self) -> Counts:
         table, family, free = self.problem.parameter_table, self.problem.family, self.problem.identified.free
         held = np.count_nonzero(free & ~self.found.criterion.coefficients.free) - len(table.constants)  # as separated
-        columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
-        spare = self.problem.data_summary.nobs * columns - self.edf - held
-        return self.edf + held + len(table.constants), spare - (0 if family.classical else len(table.constants))
+        count = self.edf + held + len(table.constants)
+        return Counts(count, residual_degrees(family, self.problem.data_summary.nobs, count, self.edf + held))
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -140,7 +140,7 @@ class Smoothed(SingleLevel):
         ranks = 2 * influence.diagonal() - np.einsum("ij,ji->i", influence, influence)
         for curve in self.problem.parameter_table.curves:
             at = curve.positions[self.found.criterion.coefficients.free[curve.positions]]
-            covariance = estimate.covariance.times(1.0 * (np.arange(len(ranks))[:, None] == at))[at]
+            covariance = estimate.covariance.times(unit_columns(len(ranks), at))[at]
             given = (self.parameters[at], covariance, self.expansion.information[np.ix_(at, at)], ranks[at].sum())
             edf = max(float(influence.diagonal()[at].sum()), 0.0)
             found = smooth_tests.zero_curve_test(*given, estimate.covariance.df.value)
@@ -164,7 +164,7 @@ class Smoothed(SingleLevel):
 
 
 class SmoothedMultilevel(Smoothed):
-    """With group-level terms too. Any dispersion is the one that maximises the criterion."""
+    """The penalized maximum of a model with group-level terms too. Any dispersion maximises the criterion."""
 
     @property
     def points(self) -> int:

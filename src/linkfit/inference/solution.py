@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from linkfit.engines.variances import Covariance
 from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.inference.estimate import Estimate
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem, sum_kernel
 from linkfit.numerics.types import Array
 
 
@@ -92,6 +92,13 @@ class Statistics:
     points: int = 0  # of quadrature; 0 without group-level terms
 
 
+class Counts(NamedTuple):
+    """How many parameters a fit estimated, and the residual degrees of freedom that those leave."""
+
+    parameters: Any  # a fraction where smooths count by their effective degrees of freedom
+    df_resid: float
+
+
 class Solution(ABC):
     """A maximum joined to its rows: what is needed to test, profile or refit it."""
 
@@ -150,17 +157,18 @@ class Solution(ABC):
 
     def total(self, kernel: Kernel, parameters: Array | None = None) -> Array:
         at = self.parameters[: self.problem.parameter_table.size] if parameters is None else parameters
-        return self.batches.reduce(partial(run_kernel, kernel, at, ())).totals
+        return sum_kernel(self.batches, kernel, at).totals
 
     @cached_property
-    def counted(self) -> tuple[int, float]:
-        """The number of parameters, and the residual degrees of freedom."""
+    def counts(self) -> Counts:
         problem, family = self.problem, self.problem.family
         free = problem.identified.free
         constants = sum(each.kind != "coefficient" for each in family.constants)
         coefficients = int(np.count_nonzero(free)) - constants
         count = coefficients + constants + len(self.parameters) - len(free)
-        return count, residual_degrees(family, problem.data_summary.nobs, count, count if self.points else coefficients)
+        return Counts(
+            count, residual_degrees(family, problem.data_summary.nobs, count, count if self.points else coefficients)
+        )
 
     @cached_property
     def totals(self) -> Array:
@@ -171,7 +179,7 @@ class Solution(ABC):
     def dispersion(self) -> float:
         if not self.problem.family.estimates_dispersion or self.points:
             return 1.0
-        return float(self.totals[1] / self.counted[1]) if self.counted[1] > 0 else math.nan
+        return float(self.totals[1] / self.counts.df_resid) if self.counts.df_resid > 0 else math.nan
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -188,7 +196,7 @@ class Solution(ABC):
             deviance = max(deviance, 0.0)
         return Statistics(
             self.problem.data_summary.nobs,
-            *self.counted,
+            *self.counts,
             loglik,
             deviance,
             pearson,

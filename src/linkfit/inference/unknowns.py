@@ -55,10 +55,10 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) ->
         return found
     # Welch and Satterthwaite's rule, for the sum of what the parameters and the groups' own effects contribute.
     by_effects = gradients[:, len(estimate.parameters) :]
-    own = estimate.joint.between(by_effects, by_effects)
+    of_effects = estimate.joint.between(by_effects, by_effects)
     with np.errstate(all="ignore"):
-        combined = (fixed + own) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + own**2 / df.value)
-    return np.where(own > 0, combined, found)
+        combined = (fixed + of_effects) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + of_effects**2 / df.value)
+    return np.where(of_effects > 0, combined, found)
 
 
 def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Iterator[Array]:

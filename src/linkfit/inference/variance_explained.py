@@ -24,7 +24,7 @@ _DRAWN_ROWS = 20_000_000  # draws × rows
 
 
 class VarianceShares(NamedTuple):
-    """A posterior's are the means over its draws."""
+    """The two R² and the intraclass correlation. A posterior's are the means over its draws."""
 
     marginal: float  # of the total, what the coefficients explain
     conditional: float  # and what they and the group effects do
@@ -79,7 +79,7 @@ def _row_sums(family: Family, location: int, parameters: Array, mean: float, cen
         if not family.has_trials:
             predictors = batch.design.predictors(values)
             predictors[location] = family.curve.guess(mean)
-            sums[2, draw] = np.sum(counts * family.distribution(predictors, 1.0, batch.data[-2]).var())
+            sums[2, draw] = np.sum(counts * family.distribution(predictors, 1.0, batch.weights).var())
     return sums
 
 

@@ -17,12 +17,11 @@ from linkfit.linalg.components import Placement, as_columns, coarse_solver, comp
 from linkfit.linalg.conjugate_gradients import TIGHT, Operator, conjugate_gradients
 from linkfit.linalg.factorizations import Cholesky, dense, dependent_columns
 from linkfit.linalg.incidence import Incidence, Runs, pooled
-from linkfit.linalg.information import Bordered, forcing_term, pinned, raised, unexplained
+from linkfit.linalg.information import DEPENDENT, Bordered, forcing_term, pinned, raised, unexplained
 from linkfit.linalg.probing import hold_null_space
 from linkfit.numerics.types import AnyMatrix, Array
 
 _PROBE_RIDGE = 1e-12  # keeps rounding error from making a singular matrix indefinite
-_DEPENDENT = 1e-10  # the share of a sum of squares that is left if other columns explain it
 _LINKING_SHARE, _FEW_COLUMNS = 0.7, 30  # up to which it pays to sweep once for each column, and then over fewer rows
 _FOR_SQUARES = 1e-7  # a relative residual, where the answer's error is its square
 
@@ -194,7 +193,7 @@ class Crossed:
             vector[placement.levels[levels, j]] = 1
             vector[constants] = -np.linalg.solve(self.rest[np.ix_(at, at)], sums)
             coupled |= sums != 0
-            if square + vector[constants] @ sums <= _DEPENDENT * square:
+            if square + vector[constants] @ sums <= DEPENDENT * square:
                 found.append(vector)
         return scipy.sparse.csr_array(np.reshape(found, (-1, placement.size)).T), int(coupled.sum())
 
@@ -228,9 +227,8 @@ class CrossedSolver:
         others += np.hstack([explained.reshape(len(given), -1), -(leading @ self.gain)])
         solution = conjugate_gradients(self._product, self._precondition, others * self._mask, tolerance)
         moved = self._sweep(solution)[2]
-        return information.placement.scattered(np.hstack([(alone - moved).reshape(leading.shape), solution])).reshape(
-            right.shape
-        )
+        whole = np.hstack([(alone - moved).reshape(leading.shape), solution])
+        return information.placement.scattered(whole).reshape(right.shape)
 
     def logdet(self) -> float:
         solver = self.information.whole.factorize(self.free, self.ridge)
@@ -249,10 +247,8 @@ class CrossedSolver:
         levels, rest = rows[:, :count], rows[:, count:]
         if self._through_links is not None:
             (incidence, weights), (runs, inverses, border) = self.information.rows, self._through_links
-            vectors, shifts = (
-                levels.reshape(len(rows), -1, weights.shape[1]),
-                np.zeros((len(rows), *inverses.shape[:2])),
-            )
+            vectors = levels.reshape(len(rows), -1, weights.shape[1])
+            shifts = np.zeros((len(rows), *inverses.shape[:2]))
             sums = incidence.eliminated_product(weights, vectors, inverses, shifts, runs)[1].reshape(levels.shape)
             return np.hstack([sums + rest @ border, levels @ border.T + rest @ self.corner]) * self._mask
         totals, sums, _ = self._sweep(rows)

@@ -25,7 +25,7 @@ class Determinant(Protocol):
 
 
 class Factorization(Determinant, Protocol):
-    """One that gives its inverse's entries, and draws, too."""
+    """A `Determinant` that also gives entries of the inverse, and random draws."""
 
     def scatter(self, noise: Array) -> Array:
         """Turn columns of standard normals into draws whose covariance is the inverse."""
@@ -178,6 +178,11 @@ class Elimination:
 
 def dense(matrix: AnyMatrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def unit_columns(size: int, positions: Array) -> Array:
+    """The columns of the identity at these positions."""
+    return 1.0 * (np.arange(size)[:, None] == positions)
 
 
 def mirrored(matrix: Array) -> Array:

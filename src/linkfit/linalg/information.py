@@ -16,17 +16,27 @@ import scipy
 from linkfit import limits
 from linkfit.linalg import blocks
 from linkfit.linalg.conjugate_gradients import TIGHT, conjugate_gradients
-from linkfit.linalg.factorizations import Cholesky, Elimination, bilinear_rows, dense, dependent_columns, gram
+from linkfit.linalg.factorizations import (
+    Cholesky,
+    Elimination,
+    bilinear_rows,
+    dense,
+    dependent_columns,
+    gram,
+    unit_columns,
+)
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
 
 _THREADED_ENTRIES = 200_000
 _SMALLEST_CURVATURE = 1e-13  # of a reflected matrix, against its largest
-_DEPENDENT = 1e-10  # the share of a column's sum of squares that is left if the others explain it
+DEPENDENT = 1e-10  # the share of a column's sum of squares that is left if the others explain it
 _ROUNDING = 1e-8  # an entry of a null vector, against its largest
 _COLUMNS = 64  # solved for at a time
 _EXACT = 1e-13  # an error in the linear predictors that is not worth mending
 _LOOSEST, _TIGHTEST = 3e-3, 1e-5  # relative residuals of an inexact Newton step
+_UNRESISTED = 1e-9  # the curvature against a common shift, as a share of the whole diagonal
 
 
 class Solver(Protocol):
@@ -56,8 +66,8 @@ def forcing_term(gradient: Array, diagonal: Array) -> float:
     Both arrays are over the free coordinates alone.
     """
     curvatures = abs(diagonal)  # far from a maximum, some can be negative
-    length = np.sqrt(gradient @ (gradient / curvatures) / (curvatures.sum() + 1e-300))
-    return float(np.clip(max(0.02 * length, _EXACT / (length + 1e-300)), _TIGHTEST, _LOOSEST))
+    length = np.sqrt(gradient @ (gradient / curvatures) / (curvatures.sum() + TINY))
+    return float(np.clip(max(0.02 * length, _EXACT / (length + TINY)), _TIGHTEST, _LOOSEST))
 
 
 def raised(diagonal: Array, ridge: float) -> Array:
@@ -151,7 +161,7 @@ class DenseSolver:
 
 @dataclass(frozen=True)
 class Bordered:
-    """One factor's levels never share a row, so their part is block diagonal and is never stored whole."""
+    """An information matrix with one huge factor, whose block is diagonal since its levels never share a row."""
 
     leading: Array  # a stack: one block for each level
     border: AnyMatrix
@@ -321,7 +331,7 @@ class IterativeSolver:
         """The free coordinates shift together against only the held ones, which is the slowest direction by far."""
         shift, at = np.zeros(len(self.free)), self.information.shiftable
         free, diagonal = self.free[at], self.diagonal[at]
-        if (stiffness := diagonal[~free].sum() + self.extra[at][free].sum()) > 1e-9 * diagonal.sum():
+        if (stiffness := diagonal[~free].sum() + self.extra[at][free].sum()) > _UNRESISTED * diagonal.sum():
             shift[at] = free / np.sqrt(stiffness)
         return shift
 
@@ -330,7 +340,7 @@ def unexplained(gram: Information, solve: Callable[[Array], Array], columns: Arr
     """The Gram matrix of these columns' residuals on those that `solve` covers. A solve's error enters it squared."""
     size, parts = len(gram.diagonal()), []
     for start in range(0, len(columns), _COLUMNS):
-        units = 1.0 * (np.arange(size)[:, None] == columns[start : start + _COLUMNS])
+        units = unit_columns(size, columns[start : start + _COLUMNS])
         residuals = units - solve(gram @ units)
         parts.append((residuals, gram @ residuals))
     return np.block([[left.T @ right for _, right in parts] for left, _ in parts])
@@ -344,7 +354,7 @@ def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, An
     size = len(norms)
     empty = order[gram.diagonal()[order] == 0]
     order = order[gram.diagonal()[order] > 0]
-    dependent = gram.dependent(order, np.full(size, _DEPENDENT))
+    dependent = gram.dependent(order, np.full(size, DEPENDENT))
     identity = scipy.sparse.eye_array(size, format="csc")
     vectors = [identity[:, empty]]
     sound = np.zeros(size, bool)
@@ -357,3 +367,8 @@ def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, An
         sizes = abs(block) * norms[:, None]
         vectors.append(scipy.sparse.csc_array(np.where(sizes > _ROUNDING * sizes.max(axis=0), block, 0.0)))
     return np.concatenate([empty, dependent]), scipy.sparse.hstack(vectors, format="csr")
+
+
+def as_array(information: Information) -> Array:
+    """The matrix written out, whatever its form."""
+    return information.matrix if isinstance(information, Dense) else information @ np.eye(len(information.diagonal()))

@@ -51,10 +51,8 @@ class TreeCholesky:
         reduced, start, removed = [], 0, None
         for tier, root in enumerate(self.roots):
             size, _, count = root.shape
-            part, start = (
-                right[start : start + size * count].reshape(size, count, *right.shape[1:]),
-                start + size * count,
-            )
+            part = right[start : start + size * count].reshape(size, count, *right.shape[1:])
+            start += size * count
             reduced.append(blocks.apply(root, part if removed is None else part - removed[:size]))
             if tier < len(self.parents):
                 passed = blocks.apply(blocks.transpose(self.halves[tier]), reduced[-1])

@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from linkfit.inference.wald import tail_of
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _GRID_STEPS = 5  # for each power of ten in τ²
@@ -25,7 +26,7 @@ _SMALLEST_VARIANCE = 1e-9
 _EXACT_FIT = 1e-18  # a Q below this is rounding error
 
 
-class Projection(NamedTuple):
+class WeightedFit(NamedTuple):
     """A weighted least-squares fit. The studies are along the last axis, after any axis for values of τ²."""
 
     weights: Array
@@ -69,7 +70,7 @@ class NormalModel:
     def df(self) -> int:
         return len(self.effects) - len(self.columns)
 
-    def project(self, tau2: Array | float, variances: Array | None = None) -> Projection:
+    def project(self, tau2: Array | float, variances: Array | None = None) -> WeightedFit:
         """By modified Gram and Schmidt, which keeps its digits however unequal the weights are."""
         weights = 1 / np.add.outer(tau2, self.variances if variances is None else variances)
         roots = np.sqrt(weights)
@@ -84,7 +85,7 @@ class NormalModel:
             residuals -= basis[-1] * _dot(basis[-1], residuals)
             leverages += basis[-1] ** 2
             logdet += np.log(square[..., 0])
-        return Projection(weights, residuals, leverages, logdet)
+        return WeightedFit(weights, residuals, leverages, logdet)
 
     @cached_property
     def q(self) -> float:
@@ -193,4 +194,4 @@ def _dot(left: Array, right: Array) -> Array:
 
 
 def _root(function: Callable[[float], Array], low: float, high: float) -> float:
-    return scipy.optimize.brentq(function, low, high, xtol=1e-300, rtol=_ROOT_TOLERANCE, maxiter=500)
+    return scipy.optimize.brentq(function, low, high, xtol=TINY, rtol=_ROOT_TOLERANCE, maxiter=500)

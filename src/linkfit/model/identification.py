@@ -29,7 +29,10 @@ _ROUNDS = 12
 
 @dataclass(frozen=True)
 class Basis:
-    """The reported parameters are the engines' own, plus `changes @ parameters[replaced]`."""
+    """A change of basis that mends ill-conditioned columns.
+
+    The reported parameters are the engines' own, plus `changes @ parameters[replaced]`.
+    """
 
     replaced: Array
     changes: Array
@@ -63,14 +66,14 @@ class Basis:
             owner = int(np.searchsorted(design.starts, position, "right")) - 1
             equation = next(equation for equation in self.equations if owner in equation)
             column = sum(design.matrices[j].times(combination[design.starts[j] :]) for j in equation)
-            _replace_column(pieces[owner], position - design.starts[owner], Piece(column), design.rows)
-        return Design([Matrix(design.rows, own) for own in pieces], design.offsets)
+            _replace_column(pieces[owner], position - design.starts[owner], Piece(column))
+        return Design([Matrix(design.rows, each) for each in pieces], design.offsets)
 
     def batch(self, batch: Batch) -> Batch:
         return replace(batch, design=self.applied(batch.design)) if len(self.replaced) else batch
 
 
-def _replace_column(pieces: list[Piece], column: int, new: Piece, rows: int) -> None:
+def _replace_column(pieces: list[Piece], column: int, new: Piece) -> None:
     at = 0
     while column >= pieces[at].size:
         column, at = column - pieces[at].size, at + 1
@@ -103,13 +106,13 @@ def identify(
     batches: Partitions[Batch],
     normal_equations: Callable[[Batch], Sums],
     order: Array,
-    plain: Array,
+    is_indicator: Array,
     equations: Sequence[tuple[int, ...]],
 ) -> Identified:
-    """Of the parameters in `order`, a later one gives way to earlier ones. `plain` marks columns of 0 and ±1."""
-    size = len(plain)
+    """Of the parameters in `order`, a later one gives way to earlier ones. Indicators hold only 0 and ±1."""
+    size = len(is_indicator)
     basis = Basis.unchanged(size, equations)
-    tolerances = np.where(plain, _EXACTLY_DEPENDENT, ILL_CONDITIONED)
+    tolerances = np.where(is_indicator, _EXACTLY_DEPENDENT, ILL_CONDITIONED)
     sums = batches.reduce(normal_equations)
     norms = original = np.sqrt(sums.matrix.diagonal())
     if not original.max(initial=0.0) < 1e140:
@@ -117,7 +120,7 @@ def identify(
     for _ in range(_ROUNDS):
         order = order[norms[order] > 0]
         suspects = sums.matrix.dependent(order, tolerances)
-        inexact = suspects[~plain[suspects]]
+        inexact = suspects[~is_indicator[suspects]]
         if not len(inexact):
             break
         basis = _residuals(basis, sums.matrix, order, suspects, inexact)

@@ -44,7 +44,7 @@ def kernel(extra: Callable[..., int] = lambda *_: 0) -> Callable[[Callable[..., 
 
 
 class Likelihood:
-    """Kernels read a batch's data: the outcome's columns, the prior weight and the frequency."""
+    """A family's log-likelihood, as kernels that read a batch's outcome, prior weight and frequency."""
 
     def __init__(self, family: Family, columns: int, weighted: bool, repeated: bool):
         self.family, self.columns, self.weighted, self.repeated = family, columns, weighted, repeated

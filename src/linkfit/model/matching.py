@@ -50,7 +50,7 @@ def in_sets(batch: Batch, rows: Rows) -> SetBatch:
         )
     matched = SetBatch.of(batch, rows.sets.codes)
     sets, roles = matched.sets, rows.spec.roles
-    columns = [(roles.weights, batch.data[-2]), (roles.frequencies, rows.frequencies)]
+    columns = [(roles.weights, batch.weights), (roles.frequencies, rows.frequencies)]
     columns += [(roles.sampling_weights, rows.sampling_weights)]
     columns += [(name, rows.identifiers[role].codes) for role, name in roles.identifiers.items()]
     for name, values in columns:
@@ -86,9 +86,8 @@ def _keys(table: Table, columns: Sequence[str]) -> Array:
     """A hash of each row's set, which is the same in any block, or 0 where the set is missing."""
 
     def hashed(factor: Factor) -> Array:
-        return np.append(pd.util.hash_array(np.array(list(map(str, factor.levels)), object)), np.uint64(0))[
-            factor.codes
-        ]
+        by_level = pd.util.hash_array(np.array(list(map(str, factor.levels)), object))
+        return np.append(by_level, np.uint64(0))[factor.codes]
 
     return reduce(
         lambda a, b: (a * np.uint64(1_000_003) + b) * (a > 0) * (b > 0), map(hashed, map(table.factor, columns))

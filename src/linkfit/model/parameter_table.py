@@ -138,7 +138,7 @@ class ParameterTable:
         return self.mask([block for block in self.blocks if block.kind == "slope"])
 
     @cached_property
-    def plain(self) -> Array:
+    def is_indicator(self) -> Array:
         """Marks the positions whose columns hold only 0 and ±1, so that their cross-products are exact."""
         marked = np.ones(self.size, bool)
         for block in self.blocks:
@@ -220,6 +220,7 @@ def _factor_uses(term: CodedTerm) -> list[FactorUse]:
 
 
 def _check_size(by_predictor: Sequence[Sequence[CodedTerm]]) -> None:
+    """Refuse a model with more columns than its form of information can hold."""
     terms = [term for terms in by_predictor for term in terms]
     size = sum([term.width for term in terms])
     if size <= limits.DENSE_COEFFICIENTS:

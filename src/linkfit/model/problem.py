@@ -37,6 +37,11 @@ def run_kernel(kernel: Kernel, parameters: Array, extra: tuple[Column, ...], bat
     return batch.sums(kernel, parameters, extra)
 
 
+def sum_kernel(batches: Partitions[Batch], kernel: Kernel, parameters: Array, *extra: Column) -> Sums:
+    """One pass of a kernel over all the rows, wherever they are."""
+    return batches.reduce(partial(run_kernel, kernel, parameters, extra))
+
+
 class KnownSeparation(NamedTuple):
     """A separation that the structure of the rows shows before any fit."""
 
@@ -148,9 +153,7 @@ class Problem:
             return None
 
     def _moment_totals(self, batches: Partitions[Batch]) -> Array:
-        return batches.reduce(
-            partial(run_kernel, self.likelihood.moments(), np.zeros(self.parameter_table.size), ())
-        ).totals
+        return sum_kernel(batches, self.likelihood.moments(), np.zeros(self.parameter_table.size)).totals
 
     @cached_property
     def moments(self) -> tuple[float, tuple[float, ...]]:
@@ -188,7 +191,7 @@ class Problem:
         if self.inherited is not None:
             return self.inherited
         table = self.parameter_table
-        arguments = (self.normal_equations(), self.candidates, table.plain, self.family.equations)
+        arguments = (self.normal_equations(), self.candidates, table.is_indicator, self.family.equations)
         if self.sample is not None:
             # Columns that are independent in some rows are so in all, and then no full pass is needed.
             found = identify(self.sample, *arguments)

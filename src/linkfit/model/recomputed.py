@@ -21,7 +21,7 @@ _SHARES = 4  # of the blocks, for threads; fixed, so that neither the sums nor t
 
 
 class Recomputed(Whole[Part]):
-    """A sum builds each block's columns afresh. Only a caller who needs all the rows at once pays for them all."""
+    """Rows in memory whose columns each sum builds afresh, block by block, unless all are asked for at once."""
 
     def __init__(self, model: Model, rows: Rows, blocks: Sequence[Rows], steps: Steps):
         self.model, self.rows, self.blocks, self.steps = model, rows, blocks, steps
@@ -50,15 +50,12 @@ def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
     """The model's design and data for these rows. Group effects need all the rows at every step, so keep theirs."""
     if not (model.spec.smooths and isinstance(rows, Whole)) or model.groupings:
         return rows.map(model.batch)
-    whole, columns = (
-        rows.part,
-        sum(curve.term.width // curve.term.cells for curve in model.parameter_table.curves if not curve.level),
-    )
+    whole = rows.part
+    columns = sum(curve.term.width // curve.term.cells for curve in model.parameter_table.curves if not curve.level)
     if whole.count * columns <= _KEPT_NUMBERS or whole.count < 4 * COMPILED_ROWS:
         return rows.map(model.batch)
-    edges = (
-        np.linspace(0, whole.count, _SHARES * max(whole.count // (_SHARES * _BLOCK_ROWS), 1) + 1).astype(int).tolist()
-    )
+    count = _SHARES * max(whole.count // (_SHARES * _BLOCK_ROWS), 1)
+    edges = np.linspace(0, whole.count, count + 1).astype(int).tolist()
     blocks = [_some(model, whole, slice(start, stop)) for start, stop in pairwise(edges)]
     return Recomputed(model, whole, blocks, (model.batch,))
 

@@ -19,6 +19,8 @@ from linkfit.model.omissions import Omissions
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 
+_WHOLE = 1e-7  # a frequency this near a whole number is one
+
 
 class Rows:
     """The rows of a table that can be fitted or, with `outcome=False`, predicted, and their variables.
@@ -183,7 +185,7 @@ class Rows:
         if (values := self._amounts(name, "Frequencies")) is None:
             return None
         rule, whole = f"Frequencies {name!r} must be whole numbers", np.rint(values)
-        require(abs(values - whole) < 1e-7, values, self.locate, rule, "For fractions, use weights=.")
+        require(abs(values - whole) < _WHOLE, values, self.locate, rule, "For fractions, use weights=.")
         return whole
 
     def _variable(self, node: Node) -> Variable:

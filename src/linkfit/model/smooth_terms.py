@@ -19,6 +19,7 @@ from linkfit.terms.splines import SplineBasis, wrap
 _DISTINCT_VALUES = 2**20  # of more than this many, knots are placed among a sample
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing, which picks that sample by the values alone
 _BLOCK_ROWS = 65_536
+_CROWDED = 1e-12  # a gap between knots, against their range
 
 
 def learn_smooths(calls: Sequence[SmoothCall], shapes: Mapping[str, Shape], rows: Partitions[Rows]) -> dict[str, State]:
@@ -83,7 +84,7 @@ def _basis(call: SmoothCall, margin: Margin, distinct: Array) -> SplineBasis:
     places = np.linspace(0, len(distinct) - 1, min(margin.knots, len(distinct)))
     below = distinct[places.astype(int)]
     knots = below + places % 1 * (distinct[np.ceil(places).astype(int)] - below)
-    if not np.diff(knots).min() > 1e-12 * np.ptp(knots):
+    if not np.diff(knots).min() > _CROWDED * np.ptp(knots):
         raise DataError(
             f"{call.name} has knots that are all but equal, since {margin.variable!r} runs from {knots[0]:g} to "
             f"{knots[-1]:g} with values crowded together. Correct any wild value, or smooth its logarithm."

@@ -10,6 +10,7 @@ from linkfit.numerics.types import Array
 
 _FEW_TRIALS = 40  # up to here, summing the chances is exact and no slower
 _STEPS = np.linspace(-3.6, 3.6, 37)  # their sinh is the log odds of a beta variable, in standard deviations
+_WEIGHTLESS = 1e-20  # a node that is left out
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _integrated(k: Array, n: Array, a: Array, b: Array) -> Array:
     log_density = p * scipy.special.log_expit(odds) + q * scipy.special.log_expit(-odds)
     weights = scipy.special.softmax(log_density + np.log(np.cosh(_STEPS)), axis=-1)
     below = np.zeros(weights.shape)
-    matters = weights > 1e-20
+    matters = weights > _WEIGHTLESS
     shapes = (np.broadcast_to(shape, weights.shape)[matters] for shape in (wide_p, wide_q))
     below[matters] = scipy.special.betainc(*shapes, scipy.special.expit(odds[matters]))
     return (weights * below).sum(axis=-1)

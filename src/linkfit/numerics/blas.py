@@ -13,7 +13,10 @@ from typing import Any
 
 
 class _Hold:
-    """The setting belongs to the process, so the first of several threads' fits takes it and the last restores it."""
+    """A context that holds BLAS to one thread.
+
+    The setting belongs to the process, so the first of several threads' fits takes it and the last restores it.
+    """
 
     def __init__(self) -> None:
         self._lock, self._holders, self._before = Lock(), 0, list[int]()

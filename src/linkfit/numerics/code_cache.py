@@ -10,7 +10,7 @@ from linkfit.progress import tell
 
 
 class ForgivingCache(FunctionCache):
-    """If its files are damaged or the disk is full, the function is compiled in memory."""
+    """A cache that compiles the function in memory if its files are damaged or the disk is full."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -37,8 +37,8 @@ def normal_cdf(limits: Sequence[Value], covariance: Rows, points: int = 0) -> Va
         second = {(a, b): _edge(limits, covariance, (b, a), points) for a, b in pairs}
         # Rescaling one variable changes nothing, which fixes the derivative in its variance.
         crossed = [total([covariance[a][b] * second[a, b] for a, b in pairs if c in (a, b)]) for c in range(size)]
-        own = [-0.5 * (limits[c] * first[c] + crossed[c]) / covariance[c][c] for c in range(size)]
-        return [*first, *own, *second.values()]
+        by_variance = [-0.5 * (limits[c] * first[c] + crossed[c]) / covariance[c][c] for c in range(size)]
+        return [*first, *by_variance, *second.values()]
 
     arguments = [*limits, *(covariance[a][a] for a in range(size)), *(covariance[a][b] for a, b in pairs)]
     return with_partials(total(parts), arguments, partials)

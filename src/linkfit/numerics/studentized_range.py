@@ -15,6 +15,7 @@ from linkfit.numerics.types import Array
 _WIDEST = 54.0  # a range whose tail probability is about the least that a float holds
 _STEPS = np.linspace(-4.6, 3.2, 96)  # their sinh is the logarithm of the divisor, in standard deviations from its peak
 _NORMAL_DF = 1e9
+_QUANTILE_TOLERANCE = 1e-9  # relative
 
 
 @lru_cache(maxsize=32)
@@ -57,5 +58,5 @@ def studentized_range_quantile(tail: float, means: int, df: Array | float) -> Ar
     def excess(q: Array, df: Array) -> Array:
         return np.log(studentized_range_tail(q, means, df) / tail)
 
-    found = find_root(excess, (0.9 * low, high), args=(distinct,), tolerances={"xrtol": 1e-9}).x
+    found = find_root(excess, (0.9 * low, high), args=(distinct,), tolerances={"xrtol": _QUANTILE_TOLERANCE}).x
     return found[which].reshape(np.shape(df))

@@ -13,6 +13,8 @@ _SERIES_NUMBERS = 200
 
 
 class Step(NamedTuple):
+    """One operation of a tape, with the registers of its result and its arguments."""
+
     operation: str
     result: int
     arguments: tuple[int, ...]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.inference.estimate import Estimate, SampledEstimate, tail_of
+from linkfit.inference.estimate import Estimate, SampledEstimate
+from linkfit.inference.wald import tail_of
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
@@ -48,8 +49,8 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
 def spreads(result: Any, level: float) -> pd.DataFrame:
     """The group-level standard deviations and correlations, and then the family's own parameters."""
     if is_sampled(result):
-        own = [each.name for each in result.family.constants if each.kind != "coefficient"]
-        return of_named_draws(result, [*result.spread_draws(), *own], level)
+        constants = [each.name for each in result.family.constants if each.kind != "coefficient"]
+        return of_named_draws(result, [*result.spread_draws(), *constants], level)
     groups = result.varcomp_intervals(level, result.spread_method(level))[COLUMNS]
     coefficients = [each.name for each in result.family.constants if each.kind == "coefficient"]
     return pd.concat([groups, result.aux_intervals(level)[COLUMNS].drop(coefficients, errors="ignore")])

@@ -217,7 +217,7 @@ class Histogram(Panel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chains(Panel):
+class Traces(Panel):
     """A line for each row of `values`, along `x`."""
 
     x: Array

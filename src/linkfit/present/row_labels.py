@@ -11,7 +11,7 @@ from linkfit.present import naming
 from linkfit.terms.coding import CodedTerm
 
 
-class Row(NamedTuple):
+class RowKey(NamedTuple):
     """A row's place in the table, whatever the user calls it. A level of a factor stands under its `heading`."""
 
     part: str  # such as a multinomial model's category
@@ -42,7 +42,7 @@ class Labels:
 class LabelledRow(NamedTuple):
     """`parameter` is the name of the estimate that goes in the row, or None for a reference level."""
 
-    row: Row
+    row: RowKey
     heading: str
     label: str
     parameter: str | None
@@ -60,7 +60,7 @@ def coefficient_rows(model: Model, names: Sequence[Hashable], labels: Labels) ->
         if len(term.term) != 1 or not entry.level or term.players:
             inner = name[1] if isinstance(name, tuple) else name
             words = labels(inner, _in_words(model, entry, str(inner), labels))
-            yield LabelledRow(Row(part, "", str(inner)), "", labels(name, prefix + words), spelled(name))
+            yield LabelledRow(RowKey(part, "", str(inner)), "", labels(name, prefix + words), spelled(name))
             continue
         column = _plain(model, term.term[0])
         levels = [(entry.level[0], spelled(name))]
@@ -70,7 +70,7 @@ def coefficient_rows(model: Model, names: Sequence[Hashable], labels: Labels) ->
         for level, parameter in levels:
             label = labels((column, level), level)
             label = labels(parameter, label) if parameter else label
-            yield LabelledRow(Row(part, column, str(level)), prefix + labels(column), label, parameter or None)
+            yield LabelledRow(RowKey(part, column, str(level)), prefix + labels(column), label, parameter or None)
 
 
 def _reference(term: CodedTerm) -> Any:

@@ -13,7 +13,7 @@ from linkfit.inference.arguments import check_count
 from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
-from linkfit.present.row_labels import LabelledRow, Labels, Row, coefficient_rows
+from linkfit.present.row_labels import LabelledRow, Labels, RowKey, coefficient_rows
 from linkfit.present.summaries import folded, in_natural_order
 from linkfit.present.summary import Section, Summary, number
 from linkfit.present.wording import pvalue_text
@@ -30,7 +30,7 @@ def table(
     level: float = 0.95,
     digits: int = 3,
     **named: Any,
-) -> "Table":
+) -> "ModelTable":
     """Fits and posteriors side by side as in a journal, with each factor's levels and reference under its name.
 
     Models given by keyword or in a dict are headed by their key, and the others by their number. `exponentiate`
@@ -48,11 +48,14 @@ def table(
         if not isinstance(result, Result):
             raise OptionError(f"lf.table takes fits and posteriors, one by one, but {name} is {type(result).__name__}.")
     check_count("digits", digits)
-    return Table(models, exponentiate, pvalues, Labels(labels), level, digits)
+    return ModelTable(models, exponentiate, pvalues, Labels(labels), level, digits)
 
 
-class Table:
-    """Shows as text in a terminal and as HTML in a notebook. Each export returns its text, and writes any `path`."""
+class ModelTable:
+    """Several models side by side, as text in a terminal and as HTML in a notebook.
+
+    Each export returns its text, and writes it to any `path` given.
+    """
 
     def __init__(
         self, models: Mapping[str, Result], exponentiate: bool, pvalues: bool, labels: Labels, level: float, digits: int
@@ -64,7 +67,9 @@ class Table:
         self._terms = list(dict.fromkeys(spelled(term) for part in (*coefficients, *others) for term in part.index))
         self._measures, on_measures = _measures(models)
         rows = {name: list(coefficient_rows(models[name].model, list(parts[name][0].index), labels)) for name in models}
-        last = {name: [LabelledRow(Row("", "", t), "", labels(t), t) for t in parts[name][1].index] for name in models}
+        last = {
+            name: [LabelledRow(RowKey("", "", t), "", labels(t), t) for t in parts[name][1].index] for name in models
+        }
         labels.check_all_used()
         columns = {}
         for name, estimates in self._estimates.items():
@@ -134,7 +139,9 @@ def _spelled(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(list(map(spelled, table.index)))
 
 
-def _cells(rows: Sequence[LabelledRow], estimates: pd.DataFrame, no_effect: str, digits: int) -> list[dict[Row, str]]:
+def _cells(
+    rows: Sequence[LabelledRow], estimates: pd.DataFrame, no_effect: str, digits: int
+) -> list[dict[RowKey, str]]:
     """One model's column of estimates, and then any of p-values."""
     values = dict(zip(estimates.index, estimates.to_numpy().tolist(), strict=True))
     found = {row: values[parameter] for row, _, _, parameter in rows if parameter is not None}
@@ -146,12 +153,12 @@ def _cells(rows: Sequence[LabelledRow], estimates: pd.DataFrame, no_effect: str,
     return columns
 
 
-def _laid_out(rows: Sequence[LabelledRow], columns: Mapping[str, Sequence[Mapping[Row, str]]]) -> pd.DataFrame:
+def _laid_out(rows: Sequence[LabelledRow], columns: Mapping[str, Sequence[Mapping[RowKey, str]]]) -> pd.DataFrame:
     """The rows of all the models, with each factor's levels together under its heading."""
-    sections: dict[Row, dict[Row, LabelledRow]] = {}
+    sections: dict[RowKey, dict[RowKey, LabelledRow]] = {}
     for each in rows:
         sections.setdefault(each.row._replace(name="") if each.row.heading else each.row, {}).setdefault(each.row, each)
-    lines: list[tuple[str, Row | None]] = []
+    lines: list[tuple[str, RowKey | None]] = []
     for first, *others in (section.values() for section in sections.values()):
         lines += [(first.heading, None)] if first.row.heading else []
         lines += [(tables.INDENT * bool(first.row.heading) + each.label, each.row) for each in (first, *others)]

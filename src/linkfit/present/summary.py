@@ -15,6 +15,8 @@ _WIDTH = 100
 
 
 class Section(NamedTuple):
+    """One part of a summary: a title, a table, and lines of text under it."""
+
     title: str = ""
     table: pd.DataFrame | None = None  # of text
     lines: Sequence[str] = ()

@@ -7,6 +7,8 @@ from linkfit.present.summary import number
 
 
 class Interval(NamedTuple):
+    """An estimate with its limits."""
+
     estimate: float
     lower: float
     upper: float

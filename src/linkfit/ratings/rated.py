@@ -10,7 +10,7 @@ import pandas as pd
 from linkfit import limits
 from linkfit.data.labels import Label
 from linkfit.errors import FitError, OptionError, check_choice
-from linkfit.inference.estimate import tail_of
+from linkfit.inference.wald import tail_of
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings.abilities import errors_of_effects, hierarchical_draws, normal_draws, rank_limits

@@ -188,7 +188,7 @@ class FitEstimates(Margins):
     def varcomp(self) -> pd.Series:
         """The standard deviations and correlations of the group effects."""
         pairs = zip(self.model.groupings, self.estimate.groups, strict=True)
-        found = {name: value for g, own in pairs for name, value in zip(g.spread_names(), own.spreads, strict=True)}
+        found = {name: value for g, group in pairs for name, value in zip(g.spread_names(), group.spreads, strict=True)}
         return pd.Series(found, name="estimate", dtype=float)
 
     @threaded

@@ -23,7 +23,11 @@ def lengthened(wide: pd.DataFrame, counts: pd.DataFrame, unit: str, kind: str, *
     The row's values in `by_row` and in `wide` follow.
     """
     row, column = np.divmod(np.arange(counts.size), counts.shape[1])
-    own = {unit: row, kind: pd.Categorical.from_codes(column, counts.columns), "count": counts.to_numpy().ravel()}
-    own |= {name: values[row] for name, values in by_row.items()}
-    wide = wide.rename(columns={name: f"{name}_data" for name in own}).iloc[row].reset_index(drop=True)
-    return pd.concat([pd.DataFrame(own), wide], axis=1)
+    long_columns = {
+        unit: row,
+        kind: pd.Categorical.from_codes(column, counts.columns),
+        "count": counts.to_numpy().ravel(),
+    }
+    long_columns |= {name: values[row] for name, values in by_row.items()}
+    wide = wide.rename(columns={name: f"{name}_data" for name in long_columns}).iloc[row].reset_index(drop=True)
+    return pd.concat([pd.DataFrame(long_columns), wide], axis=1)

@@ -13,12 +13,13 @@ from linkfit.design.design import Batch
 from linkfit.errors import FitError, LinkfitError
 from linkfit.inference import hypotheses, simulation
 from linkfit.inference.arguments import check_count
-from linkfit.inference.estimate import SampledEstimate, tail_of
+from linkfit.inference.estimate import SampledEstimate
 from linkfit.inference.hypotheses import Combination
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.margins.quantities import draws_table
 from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
+from linkfit.inference.wald import tail_of
 from linkfit.model.omissions import Omissions
 from linkfit.model.parameter_table import Name, name_index, spelled
 from linkfit.model.problem import Problem

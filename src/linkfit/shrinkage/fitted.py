@@ -11,7 +11,7 @@ from linkfit.engines.newton import Search
 from linkfit.errors import FitError
 from linkfit.fitted import Fit
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.solution import Estimator, Solution
+from linkfit.inference.solution import Counts, Estimator, Solution
 from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
@@ -114,7 +114,7 @@ class PenalizedFit(Fit):
             self._stored_solution = PenalizedSolution(
                 problem, *self.estimator, maximum, estimate, self.strength_path, count
             )
-            self._stored_solution.counted = self.measures.parameters, self.measures.df_resid
+            self._stored_solution.counts = Counts(self.measures.parameters, self.measures.df_resid)
         return self._stored_solution
 
     def presenter(self) -> "Presenter":

@@ -23,7 +23,7 @@ from linkfit.errors import FitError
 from linkfit.families.parameters import Location
 from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.single_level import SingleLevel
-from linkfit.inference.solution import CovarianceEstimator, Method, Solution, residual_degrees
+from linkfit.inference.solution import Counts, CovarianceEstimator, Method, Solution, residual_degrees
 from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import AnyMatrix, Array
@@ -113,7 +113,7 @@ class PenalizedSolution(SingleLevel):
         return Estimate(**vars(self.frame), parameters=parameters, covariance=self.errors.covariance(self))
 
     @cached_property
-    def counted(self) -> tuple[int, float]:
+    def counts(self) -> Counts:
         """A coefficient counts for less than one by as much as the ridge part shrinks it."""
         table, family, free = self.problem.parameter_table, self.problem.family, self.maximum.search.free
         is_constant = np.isin(np.arange(table.size), np.setdiff1d(table.constants, table.positions))
@@ -121,7 +121,7 @@ class PenalizedSolution(SingleLevel):
         unsearched[penalized_positions(self.problem.model)] = False
         count = self.effective_parameters() + np.count_nonzero(unsearched)
         coefficients = count - np.count_nonzero(is_constant)
-        return round(count), residual_degrees(family, self.problem.data_summary.nobs, count, coefficients)
+        return Counts(round(count), residual_degrees(family, self.problem.data_summary.nobs, count, coefficients))
 
     @cached_property
     def information(self) -> Any:

@@ -38,6 +38,8 @@ def check_size(manifest: int, total: int) -> None:
 
 
 class Writer:
+    """Collects the named arrays of a model file."""
+
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
 
@@ -66,6 +68,8 @@ class Writer:
 
 
 class Reader:
+    """Reads the named arrays of a model file, and refuses any of the wrong type or shape."""
+
     def __init__(self, archive: zipfile.ZipFile):
         self.archive, members = archive, archive.infolist()
         self.members: Mapping[str, zipfile.ZipInfo] = {member.filename: member for member in members}

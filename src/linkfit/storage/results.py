@@ -174,7 +174,7 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
 
 
 def _restore_fit(
-    codec: Codec, kind: type[FitResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **own: Any
+    codec: Codec, kind: type[FitResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **extras: Any
 ) -> FitResult:
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
@@ -184,7 +184,7 @@ def _restore_fit(
     if record.satterthwaite:
         df = covariances.restore_satterthwaite(covariance, arrays)
     estimate = estimates.restore_estimate(found, replace(covariance, df=df), arrays)
-    fit = kind(estimate, codec.estimator(manifest, estimate), manifest.nobs, omitted, None, **own)
+    fit = kind(estimate, codec.estimator(manifest, estimate), manifest.nobs, omitted, None, **extras)
     fit.measures = Statistics(**record.statistics.model_dump())
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
     if record.maximal_loglik is not None:
@@ -220,7 +220,7 @@ def _store_posterior(posterior: PosteriorResult, arrays: Writer) -> PosteriorRec
 
 
 def _restore_posterior(
-    kind: type[PosteriorResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **own: Any
+    kind: type[PosteriorResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **extras: Any
 ) -> PosteriorResult:
     record = required(manifest.posterior, "posterior")
     require(record.statistics.get("diverging") == TRUTH, "it has no record of divergences")
@@ -228,4 +228,4 @@ def _restore_posterior(
     statistics = {name: arrays.array(f"sampler/{name}", shape, dtype) for name, dtype in record.statistics.items()}
     sampling = Sampling(record.sampler, record.warmup, record.thin, record.priors, statistics, record.prior_only)
     sampled = estimates.restore_draws(found, record.chains, record.draws, arrays)
-    return kind(sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None, **own)
+    return kind(sampled, sampling, manifest.nobs, _restore_omitted(manifest.omitted), None, **extras)

@@ -19,6 +19,8 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Record(BaseModel):
+    """A part of the manifest. An unknown field is refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants", defer_build=True)
 
 
@@ -34,6 +36,8 @@ class Header(BaseModel):
 
 
 class FormulaRecord(Record):
+    """A formula or a condition, as text to be parsed again."""
+
     text: str
     columns: list[str]  # those that it mentions, in the order in which a dot lists them
 
@@ -60,23 +64,31 @@ class FamilyRecord(Record):
 
 
 class OutcomeRecord(Record):
+    """The outcome's form: its categories, and whether it came as counts."""
+
     categories: list[Label]
     counts: bool
     unused: list[Label]
 
 
 class Scaling(Record):
+    """What `scale` learned from the data."""
+
     mean: Finite
     sd: Positive
 
 
 class Polynomial(Record):
+    """What `poly` learned from the data. Raw powers need only the degree."""
+
     degree: Count
     centres: list[Finite] | None = None
     norms: list[Positive] | None = None
 
 
 class Spline(Record):
+    """The knots of `ns` or `bs`."""
+
     knots: list[Finite]
     degree: Count | None = None
 
@@ -107,6 +119,8 @@ class ColumnSummaryRecord(Record):
 
 
 class ModelRecord(Record):
+    """The formulas, the family, and what they learned from the data."""
+
     formula: FormulaRecord
     sides: list[FormulaRecord]
     family: FamilyRecord
@@ -127,6 +141,8 @@ class ModelRecord(Record):
 
 
 class OmittedRecord(Record):
+    """How many rows were left out, by reason."""
+
     missing: Count
     columns: dict[str, Count]
     marks: list[tuple[str, str, Count]]
@@ -136,6 +152,8 @@ class OmittedRecord(Record):
 
 
 class CovarianceRecord(Record):
+    """The form in which a covariance is stored, which says which arrays hold it."""
+
     form: Literal["dense", "bordered", "sparse", "crossed", "partial"]
     scale: float = 1.0
     meat: Literal["blocks", "sparse", "root", "crossed"] | None = None
@@ -146,6 +164,8 @@ class CovarianceRecord(Record):
 
 
 class StatisticsRecord(Record):
+    """The measures of fit that a summary shows."""
+
     nobs: float
     parameters: Count | Annotated[float, Field(ge=0, allow_inf_nan=False)]  # smooths count by their edf
     df_resid: Finite
@@ -171,6 +191,8 @@ class ElasticNetRecord(Record):
 
 
 class FitRecord(Record):
+    """How a fit was estimated, and its measures of fit."""
+
     method: Literal["ml", "firth", "poisson", "reml", "elastic_net", "dl", "pm", "common", "mh", "peto"]
     cov: Literal["model", "HC0", "HC1", "HC3", "knha"]
     quadrature: Count | None = None
@@ -189,6 +211,8 @@ class FitRecord(Record):
 
 
 class PosteriorRecord(Record):
+    """How a posterior was sampled, and from which priors."""
+
     sampler: Literal["nuts", "metropolis"]
     chains: Annotated[int, Field(ge=1)]
     draws: Annotated[int, Field(ge=4)]  # of each chain
@@ -274,6 +298,8 @@ class LeaderboardRecord(Record):
 
 
 class PairingRecord(Record):
+    """The columns and options of a paired comparison."""
+
     first: str
     second: str
     outcome: Annotated[tuple[str, ...], Field(min_length=1, max_length=3)]
@@ -298,6 +324,8 @@ class PairingRecord(Record):
 
 
 class ColumnRecord(Record):
+    """The name and type of one stored column."""
+
     name: Label | None = None
     type: Literal["float", "float32", "integer", "date", "duration", "text", "category", "labels", "numerals"]
     levels: list[Label] | None = None
@@ -307,12 +335,16 @@ class ColumnRecord(Record):
 
 
 class RowsRecord(Record):
+    """The layout of a stored frame."""
+
     count: Count
     columns: list[ColumnRecord]
     index: list[ColumnRecord]  # none if the rows are numbered from 0
 
 
 class Manifest(Record):
+    """The JSON part of a model file, which describes everything else in it."""
+
     format: Literal["linkfit-model"]
     version: Literal[1, 2]
     linkfit: str

@@ -10,7 +10,7 @@ from linkfit.terms.unstructured import Unstructured
 
 
 class Autoregressive(SeriesPenalty):
-    """Each u has variance 1, so the noise makes up what the carried share lacks."""
+    """A first-order autoregression. Each u has variance 1, so the noise makes up what the carried share lacks."""
 
     function = "ar1"
     whole_times = True  # a negative ρ has no other powers

@@ -9,7 +9,7 @@ from linkfit.terms.penalty import Penalty
 
 
 @dataclass(frozen=True, eq=False)
-class Flat(Penalty):
+class FlatPenalty(Penalty):
     """It has no θ, and Λ is the identity. An effect that is not `estimated` has a column of zeros and stays at 0."""
 
     estimated: Array  # (effects, levels)

@@ -38,7 +38,10 @@ class SeriesPenalty(Markov):
 
 @dataclass(frozen=True)
 class Series(Grouping):
-    """Its levels are the pairs of a group and a time that occur, spelled "group:time", or else the times alone."""
+    """A group-level term with an effect for each time in each group.
+
+    Its levels are the pairs of a group and a time that occur, spelled "group:time", or else the times alone.
+    """
 
     series: Array  # of each level, as a label
     times: Array

@@ -43,7 +43,7 @@ class Roughness(Penalty):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Smooth(CodedTerm):
-    """Its `term` lists its variables. With a factor as `by`, each column has a place for every level."""
+    """A penalized spline of the variables in `term`. With a factor as `by`, each level has its own columns."""
 
     call: SmoothCall
     bases: Sequence[SplineBasis]

@@ -10,6 +10,7 @@ import numpy as np
 from linkfit.design.matrix import Column
 from linkfit.numerics.covariances import Rows, correlation_root, dot, log_sech_squared
 from linkfit.numerics.expressions import Value, exp, total
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 from linkfit.terms.penalty import Boundary, Constrained, Correlation, Penalty, Spread
 
@@ -114,7 +115,7 @@ class Unstructured(Penalty):
         return [[Boundary(column, column), Boundary(diagonal, column)] for column, diagonal in chosen]
 
     def describe_boundary(self, root: Array, spreads: Array) -> str:
-        if np.linalg.matrix_rank(root / (abs(root).max(axis=1, keepdims=True) + 1e-300)) == len(root):
+        if np.linalg.matrix_rank(root / (abs(root).max(axis=1, keepdims=True) + TINY)) == len(root):
             return ""
         return super().describe_boundary(root, spreads) or f"the effects of {self.group!r} are perfectly correlated"
 

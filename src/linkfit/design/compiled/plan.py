@@ -11,7 +11,7 @@ from linkfit.design.compiled.products import BLOCK, STRIP
 from linkfit.design.compiled.segments import sweep_segments
 from linkfit.design.compiled.sweep import CELLS, PANELS, SLOT_PANEL, VECTORS, Plan, sweep_chunks, workspace
 from linkfit.design.kernel import Kernel
-from linkfit.design.matrix import Column, Matrix, Panel, Slot
+from linkfit.design.matrix import Column, ColumnPanel, Matrix, Slot
 from linkfit.design.products import ONES, Product
 from linkfit.numerics.compiled.jit import CHECKS_BOUNDS
 from linkfit.numerics.threads import in_parallel, thread_count
@@ -128,7 +128,7 @@ class CompiledPass:
         steps = [column.itemsize if isinstance(column, np.ndarray) else 0 for column in columns]
         return _table([(_buffer(column).ctypes.data, step) for column, step in zip(columns, steps, strict=True)], 2)
 
-    def _register(self, part: Panel | Slot) -> int:
+    def _register(self, part: ColumnPanel | Slot) -> int:
         """The index of a part's first column. A slot's two are its codes and its values."""
         if id(part) not in self._first_column:
             first = self._first_column[id(part)] = len(self._columns)
@@ -144,7 +144,7 @@ class CompiledPass:
         left, right = product.left.part, product.right.part
         first, second = self._register(left), self._register(right)
         if product.cells is None:
-            kind = PANELS if isinstance(left, Panel) else SLOT_PANEL
+            kind = PANELS if isinstance(left, ColumnPanel) else SLOT_PANEL
             return kind, product.output, start, first, left.size, second, right.size
         if product.cells.is_grid:
             return CELLS, product.output, start, first, first, second, right.size

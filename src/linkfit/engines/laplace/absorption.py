@@ -12,7 +12,7 @@ import numpy as np
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Matrix, Piece
 from linkfit.numerics.types import Array
-from linkfit.terms.flat import Flat
+from linkfit.terms.flat import FlatPenalty
 from linkfit.terms.grouping import Grouped
 
 HUGE = 300  # levels
@@ -68,7 +68,7 @@ def absorb(batch: Batch, origin: Array, free: Array) -> tuple[Batch, list[Groupe
         predictors, used, _ = zip(*uses, strict=True)
         codes, estimated = used[0].codes, free[positions]
         values = [piece.values * marks[codes] for piece, marks in zip(used, estimated, strict=True)]
-        groups.append(Grouped(codes, used[0].size, predictors, values, Flat((), estimated)))
+        groups.append(Grouped(codes, used[0].size, predictors, values, FlatPenalty((), estimated)))
     kept = np.delete(np.arange(design.size), np.concatenate([positions.ravel() for positions in absorbed]))
     levels_alone = origin.copy()
     levels_alone[kept] = 0

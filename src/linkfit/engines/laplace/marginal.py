@@ -39,7 +39,7 @@ _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of
 
 
 class Marginal:
-    """A function of the fixed parameters followed by each penalty's θ."""
+    """The marginal log-likelihood, as a function of the fixed parameters followed by each penalty's θ."""
 
     is_restricted = False  # the coefficients are integrated out too
     exact: Array | None = None  # marks any parameters among which `steering` gives the Hessian itself
@@ -49,9 +49,8 @@ class Marginal:
     ):
         self.likelihood, self.batch, self.groups = likelihood, batch, groups
         self.absorption = absorption or Absorption.none(batch.design.size)
-        self.tilt: Array | float = (
-            0.0  # a linear term in u, which moves flat effects to where the determinant wants them
-        )
+        # A linear term in u, which moves flat effects to where the determinant wants them.
+        self.tilt: Array | float = 0.0
         self.random = tuple(sorted({j for group in groups for j in group.predictors}))
         self.system = GroupSystem(
             groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2), self.is_restricted

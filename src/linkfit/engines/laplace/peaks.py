@@ -107,7 +107,7 @@ def _scan(
         logdets += marginal.is_restricted * np.log(values).sum(axis=1)
     family, batch = marginal.likelihood.family, marginal.batch
     if family.is_linear_normal and family.constants:  # sigma follows too
-        df = np.sum(batch.frequencies) if np.ndim(batch.frequencies) else batch.design.rows
+        df = batch.count_observations()
         df -= marginal.is_restricted * (np.count_nonzero(coefficients) + marginal.system.absorbed)
         squares = df + effects @ (slopes + scores) - (effects @ effects / sd**2 if sd else 0.0)
         explained = -df * np.log(np.maximum(squares - explained, _SINGULAR * squares))

@@ -14,13 +14,15 @@ from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped, group_matrices
 
+_WEIGHTLESS = 1e-30  # a node that is left out
+
 
 @cache
 def normal_rule(points: int, dimensions: int = 1) -> tuple[Array, Array]:
     """Nodes (rows) and weights for an average over independent standard normals."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(points)
     weights = np.prod(list(product(weights / weights.sum(), repeat=dimensions)), axis=1)
-    matters = weights > 1e-30
+    matters = weights > _WEIGHTLESS
     return np.array(list(product(nodes, repeat=dimensions)))[matters], weights[matters]
 
 

@@ -15,7 +15,7 @@ from linkfit.terms.grouping import Grouped
 
 
 class Restricted(Marginal):
-    """Adds -½ log det of the coefficients' information. This is exact for normal errors and the identity link."""
+    """The marginal likelihood less ½ log det of the coefficients' information, which is exact for a linear model."""
 
     is_restricted = True
 

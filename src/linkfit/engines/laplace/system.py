@@ -24,7 +24,7 @@ from linkfit.linalg.information import raised
 from linkfit.linalg.sparse_cholesky import inverse_entries
 from linkfit.linalg.stochastic import StochasticFactorization
 from linkfit.numerics.types import AnyMatrix, Array
-from linkfit.terms.flat import Flat
+from linkfit.terms.flat import FlatPenalty
 from linkfit.terms.grouping import Grouped, group_matrices
 from linkfit.terms.markov import Markov, Precision
 
@@ -73,7 +73,7 @@ class Conditioned:
         return self.random.logdet()
 
 
-class Inverse(Sequence[Array]):
+class SelectedInverse(Sequence[Array]):
     """The entries of H⁻¹ on each coupling's cells, each found when it is first read. `fixed` factors have none."""
 
     def __init__(self, factoring: Factoring, factor: Determinant, fixed: Sequence[int] = ()):
@@ -113,10 +113,10 @@ class GroupSystem:
         self.factoring = choose_factoring(self.shapes, meetings, links, lambda f, g: parents_of(groups[f], groups[g]))
         self.spans, self.size = self.factoring.spans, self.factoring.size
         self.noise = self.factoring.noise  # the decrement below which a stochastic log determinant cannot steer
-        self.flat = [f for f, group in enumerate(groups) if isinstance(group.penalty, Flat)]
+        self.flat = [f for f, group in enumerate(groups) if isinstance(group.penalty, FlatPenalty)]
         self.is_restricted, self.prior = restricted, np.ones(self.size)  # Q's diagonal, but for linked levels
         for group, span in zip(groups, self.spans, strict=True):
-            if isinstance(group.penalty, Flat):
+            if isinstance(group.penalty, FlatPenalty):
                 self.prior[span] = ~group.penalty.estimated.ravel()
         self.absorbed = self.size - int(np.count_nonzero(self.prior)) if self.flat else 0  # how many are estimated
 
@@ -270,8 +270,8 @@ class GroupSystem:
 
     def inverse(self, factor: Determinant) -> Sequence[Array]:
         if isinstance(factor, Conditioned):
-            return Inverse(self.factoring, factor.random, self.flat)
-        return Inverse(self.factoring, factor)
+            return SelectedInverse(self.factoring, factor.random, self.flat)
+        return SelectedInverse(self.factoring, factor)
 
     def logdet_error(self, factor: Determinant) -> float:
         """The standard error of a stochastic log determinant, and otherwise 0."""

@@ -7,7 +7,7 @@ posterior (by Laplace's approximation), and then the effects' conditional modes.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,14 @@ from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.engines.newton import Point, Search, newton, objective_of
 from linkfit.errors import FitError
 from linkfit.linalg.factorizations import Cholesky
-from linkfit.linalg.information import Dense
+from linkfit.linalg.information import Dense, as_array
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
+
+# Newton's decrements.
+_AT_MODE = 1e-6
+_CLOSE = 0.1  # enough for a start, where each step needs the group effects' modes
 
 
 class Approximation(NamedTuple):
@@ -43,7 +47,7 @@ class Surface:
         if groups:  # rows in sets are taken as independent, which is near enough to start from
             rows = problem.batches.part.independent(np.zeros(problem.parameter_table.size))
             self.marginal = Marginal(problem.likelihood.by_row, rows, groups)
-        self.plain = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))
+        self.without_groups = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))
         size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
         self.length = size + space.size - len(space.positions)
@@ -57,10 +61,10 @@ class Surface:
 
     def __call__(self, z: Array, informed: bool = True) -> Point:
         natural, prior = self.natural(z)
-        information = None
+        information: Any = None
         if self.marginal is None:
-            value, slopes, found = self.plain(natural[: self.felt])
-            information = found.matrix if isinstance(found, Dense) else found @ np.eye(self.felt)
+            value, slopes, found = self.without_groups(natural[: self.felt])
+            information = as_array(found)
         else:
             value, slopes = self.marginal(natural[: self.felt])
             if informed and self.marginal.last is not None and np.isfinite(slopes).all():
@@ -75,7 +79,7 @@ class Surface:
 
     def start(self) -> Array:
         starts = (each for each in (self.space.smooths.fixed, self.problem.identified.solution) if each is not None)
-        fixed = feasible_start(self.problem, self.plain, starts)[0]
+        fixed = feasible_start(self.problem, self.without_groups, starts)[0]
         if self.marginal is None:
             return self.space.start(fixed, [])
         pairs = zip(self.marginal.moderate_spreads(fixed), self.marginal.groups, strict=True)
@@ -89,7 +93,11 @@ def approximate(surface: Surface, exactly: bool) -> Approximation:
     everything = np.ones(space.size, bool)
     logarithms = np.flatnonzero(surface.free >= table.size - len(table.constants))
     search = Search(
-        everything, logarithms=logarithms, tolerance=1e-6 if marginal is None else 0.1, patient=True, finishes=False
+        everything,
+        logarithms=logarithms,
+        tolerance=_AT_MODE if marginal is None else _CLOSE,
+        patient=True,
+        finishes=False,
     )
     ascent = newton(surface, surface.start(), replace(search, iterations=200 if marginal is None else 30))
     if ascent.point.information is None:
@@ -101,7 +109,7 @@ def approximate(surface: Surface, exactly: bool) -> Approximation:
             return surface(z, informed=False)[:2]
 
         guess = positive(information, everything)
-        ascent = secant_ascent(slopes, ascent.parameters, guess, replace(search, tolerance=1e-6), ascent.point)
+        ascent = secant_ascent(slopes, ascent.parameters, guess, replace(search, tolerance=_AT_MODE), ascent.point)
         information = measured_information(slopes, ascent.parameters, ascent.point.gradient, guess, everything, False)
     if not ascent.decrement < 10 or not np.isfinite(information).all():
         raise _no_mode()

@@ -49,13 +49,14 @@ class Assignment(NamedTuple):
     """The priors of all of a model's parameters."""
 
     coefficients: list[Assigned]
-    own: list[Assigned]  # the family's parameters that are not coefficients
+    constants: list[Assigned]  # the family's parameters that are not coefficients
     spreads: list[list[Assigned]]  # for each grouping factor, for its penalty's free parameters
     smooths: list[list[Assigned]]  # likewise for each curve
 
     @property
     def every(self) -> list[Assigned]:
-        return [*self.coefficients, *self.own, *(each for term in (*self.spreads, *self.smooths) for each in term)]
+        of_terms = [each for term in (*self.spreads, *self.smooths) for each in term]
+        return [*self.coefficients, *self.constants, *of_terms]
 
     def describe(self) -> list[tuple[Name, str]]:
         return [(each.name, f"{each.prior}{each.remark}") for each in self.every if each.name is not None]
@@ -82,13 +83,13 @@ def assign_priors(
                 found.append(chosen or defaults.coefficient(name, position, block))
         coefficients += _centred_abilities(problem, found, stated) if block.term.players else found
     coefficients += [each for each in preferred if each.name is None]
-    own: list[Assigned] = []
+    constants: list[Assigned] = []
     for position, parameter in zip(table.constants.tolist(), problem.family.constants, strict=True):
         name, kind = parameter.name, parameter.kind
         prior = stated.find(name, *["coef"] * (kind == "coefficient"), positive=kind not in ("coefficient", "real"))
         remark = " on Fisher's z of the partial correlation" * (kind == "real")
-        assigned = Assigned(name, prior or defaults.own(kind, position), position, remark=remark)
-        (coefficients if kind == "coefficient" else own).append(assigned)
+        assigned = Assigned(name, prior or defaults.constant(kind, position), position, remark=remark)
+        (coefficients if kind == "coefficient" else constants).append(assigned)
     spreads = [
         [
             Assigned(each.name, stated.find(each.name, each.kind, positive=each.kind == "sd") or default)
@@ -101,7 +102,7 @@ def assign_priors(
         straight, rough = _smooth_priors(problem, curve, stated, defaults.curve_scale(curve))
         coefficients, smooths = coefficients + straight, [*smooths, rough]
     stated.check_all_used()
-    return Assignment(coefficients, own, spreads, smooths)
+    return Assignment(coefficients, constants, spreads, smooths)
 
 
 def _smooth_priors(
@@ -174,7 +175,7 @@ class _Stated:
 
 
 class _Defaults:
-    """Weakly informative: a predictor's typical change may move the linear predictor by a few of its own units."""
+    """The default priors, under which a predictor's typical change may move the linear predictor by a few units."""
 
     def __init__(self, problem: Problem):
         self.problem, self.batch, self.rows = problem, problem.raw.part, problem.data_summary.nobs
@@ -251,12 +252,12 @@ class _Defaults:
             return Assigned(name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift))
         predictor = problem.model.predictors[j]
         has_level = problem.family.ordered or predictor.formula is None or predictor.formula.fixed.intercept
-        if not has_level:
-            own = slice(starts[j], starts[j + 1])
-            scale = math.hypot(scale, _WIDTH * self.means[own] @ self.guess[own])  # the terms must carry the level too
+        if not has_level:  # the terms must carry the level too
+            columns = slice(starts[j], starts[j + 1])
+            scale = math.hypot(scale, _WIDTH * self.means[columns] @ self.guess[columns])
         inflation = self.precisions[position] * len(equations)
         # A level differs from the reference by one whole unit, however rare it is.
-        if problem.parameter_table.plain[position]:
+        if problem.parameter_table.is_indicator[position]:
             inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)
         return Assigned(name, Normal(0, scale * np.sqrt(inflation)), position)
 
@@ -268,7 +269,7 @@ class _Defaults:
             return 0.0
         return family.dispersion_predictor(self.problem.weight / self.rows) - family.dispersion_predictor(1.0)
 
-    def own(self, kind: str, position: int) -> Prior:
+    def constant(self, kind: str, position: int) -> Prior:
         if kind == "scale":
             return Exponential(np.exp(-self.guess[position] - self._weights_shift))
         return {

@@ -35,6 +35,7 @@ _UNTUNED_STEPS = 50_000  # of a random walk's warm-up at a time, since each step
 _PAUSE = 0.1  # seconds between returns to Python, for Ctrl-C and the progress bar
 _PROPOSALS = 200  # for each chain's starting point, under importance resampling
 _NO_ROWS, _NO_POINTS = np.empty((0, 0)), np.empty((0, 0, 0))
+_LEAST_EIGENVALUE = 1e-12  # keeps a learned metric invertible
 
 
 class Run(NamedTuple):
@@ -56,11 +57,11 @@ class Chains:
             Chain(
                 np.zeros((2, self.size)),
                 np.array([math.log(step), 0.0, 0.0]),
-                own.integers(2**63, size=1, dtype=np.uint64),
+                chain_rng.integers(2**63, size=1, dtype=np.uint64),
                 walled,
                 *(np.zeros((*shape, self.size)) for shape in ((2, 3), (2,), (DEPTH + 2, 3))),
             )
-            for own in self.rngs
+            for chain_rng in self.rngs
         ]
         self._stop = Event()
         self._each(self._resample_start if walks else self._scatter_start)
@@ -100,6 +101,7 @@ class Chains:
     def _advance(
         self, count: int, thin: int, tick: Callable[[float], None], visited: Array | None, draws: Array | None
     ) -> Array:
+        """Take `count` draws, `thin` steps apart, in every chain, filling any arrays given. Returns their reports."""
         reports = np.zeros((len(self.chains), count, LOG_STEP + 1))
 
         def work(c: int) -> None:
@@ -107,17 +109,21 @@ class Chains:
             while done < count and not self._stop.is_set():
                 began, span = time.perf_counter(), slice(done, min(done + batch, count))
                 taken = span.stop - done
-                own = np.empty((taken * thin, LOG_STEP + 1))
+                by_step = np.empty((taken * thin, LOG_STEP + 1))
                 seen = _NO_POINTS if visited is None else visited[c, span]
                 kept = (
-                    _NO_ROWS if draws is None else draws[c, span] if thin == 1 else np.empty((len(own), draws.shape[2]))
+                    _NO_ROWS
+                    if draws is None
+                    else draws[c, span]
+                    if thin == 1
+                    else np.empty((len(by_step), draws.shape[2]))
                 )
-                normals = self.rngs[c].standard_normal((len(own), self.size))
-                advance(self.densities[c], self.chains[c], self.walks, normals, own, seen, kept)
+                normals = self.rngs[c].standard_normal((len(by_step), self.size))
+                advance(self.densities[c], self.chains[c], self.walks, normals, by_step, seen, kept)
                 if draws is not None and thin > 1:
                     draws[c, span] = kept[thin - 1 :: thin]
-                reports[c, span] = own[thin - 1 :: thin]
-                reports[c, span, DIVERGED] = own[:, DIVERGED].reshape(taken, thin).max(axis=1)
+                reports[c, span] = by_step[thin - 1 :: thin]
+                reports[c, span, DIVERGED] = by_step[:, DIVERGED].reshape(taken, thin).max(axis=1)
                 tick(taken * thin)
                 rate = taken / max(time.perf_counter() - began, 1e-6)
                 done, batch = span.stop, max(1, min(int(_PAUSE * rate), 2_000_000 // (self.size * thin)))
@@ -165,7 +171,9 @@ class Chains:
             )
             lower = np.linalg.cholesky(gradients)
             values, vectors = np.linalg.eigh(lower.T @ points @ lower)
-            change[:learned, :learned] = np.linalg.solve(lower.T, vectors * np.maximum(values, 1e-12) ** 0.25)
+            change[:learned, :learned] = np.linalg.solve(
+                lower.T, vectors * np.maximum(values, _LEAST_EIGENVALUE) ** 0.25
+            )
         wiring.root[:], wiring.scales[:] = wiring.root @ change, wiring.scales * scales[size:]
         for chain in self.chains:
             x = chain.state[X]

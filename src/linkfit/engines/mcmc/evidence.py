@@ -19,6 +19,7 @@ from linkfit.linalg.factorizations import Elimination
 from linkfit.numerics.types import Array
 
 _DENSE_UP_TO = 400  # effects of the smaller factors
+_NEGATIVE = 1e-9  # an eigenvalue below 0 by more than rounding, against the largest precision
 
 
 class FactorEvidence(NamedTuple):
@@ -40,6 +41,7 @@ class Evidence(NamedTuple):
 
 
 def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidence:
+    """The normal likelihood of each factor's effects at this mode. `positions` are the free fixed parameters."""
     system, factors, standardizers = mode.system, [], []
     _, _, crossed, response = marginal.fixed_curvature(mode)
     modes, responses = system.split(mode.u), system.split(response[:, positions])
@@ -55,7 +57,7 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
             precision = sandwiched(inverse.T, whole.T - np.eye(len(root))[:, :, None], inverse.T)
             standardizers.append(blocks.as_sparse(np.linalg.cholesky(whole).T))
         # A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing.
-        precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -1e-9 * abs(precision).max())
+        precision = precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -_NEGATIVE * abs(precision).max())
         # At the mode h = Λ⁻ᵀQû + Gb, and with independent levels this maps u to that.
         through = blocks.multiply(precision, root[:, :, None]) + inverse.T[:, :, None]
         coupling = crossed[system.places[f]][..., positions] if is_conditional else blocks.apply(through, responses[f])

@@ -12,7 +12,7 @@ from linkfit.model.problem import Problem
 
 
 class UnobservedProblem(Problem):
-    """Each row occurs 0 times. The rows still fix the levels, the aliased columns and the range of the link."""
+    """A problem in which each row occurs 0 times. The rows still fix the levels, the aliasing and the link's range."""
 
     @classmethod
     def of(cls, problem: Problem, assignment: Assignment) -> Problem:

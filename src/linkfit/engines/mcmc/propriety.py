@@ -23,6 +23,7 @@ _WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.Half
 
 
 def check_proper(surface: Surface, assignment: Assignment) -> None:
+    """Refuse a flat prior along which the likelihood does not fall fast enough to be integrated."""
     problem = surface.problem
     _check_limits(problem, assignment)
     if plateau := problem.family.plateau:

@@ -13,7 +13,7 @@ from linkfit.numerics.types import Array
 
 
 class SmoothEvidence(NamedTuple):
-    """A rough guide, on which only the sampler's speed depends."""
+    """The precisions and starting values of a fit by REML. Only the sampler's speed depends on them."""
 
     precisions: Array  # by position: what the rows add to a rough coefficient's prior precision
     spreads: Array  # where to start, curve after curve

@@ -25,9 +25,14 @@ from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 from linkfit.terms.penalty import Constrained, Penalty
 
+_LEAST_GAP = 1e-3  # between the cutpoints of a start
+
 
 class Unconstrained:
-    """Both vectors hold the free fixed parameters, then each group-level penalty's θ, then the smooths' spreads."""
+    """The map from a sampler's unconstrained coordinates to the model's parameters, with their log prior.
+
+    Both vectors hold the free fixed parameters, then each group-level penalty's θ, then the smooths' spreads.
+    """
 
     def __init__(self, problem: Problem, groups: Sequence[Grouped], assignment: Assignment, smooths: SmoothEvidence):
         table, self.smooths = problem.parameter_table, smooths
@@ -65,7 +70,7 @@ class Unconstrained:
     def start(self, fixed: Array, thetas: Sequence[Array]) -> Array:
         """The point for these parameters, and for one of the `starts` of each penalty."""
         z = fixed[self.positions]
-        z[self._cutpoints[1:]] = np.log(np.maximum(np.diff(z[self._cutpoints]), 1e-3))
+        z[self._cutpoints[1:]] = np.log(np.maximum(np.diff(z[self._cutpoints]), _LEAST_GAP))
         spreads = iter(self.smooths.spreads)
         for curve in self.curves:
             prior = curve.penalty.precisions(*islice(spreads, curve.penalty.size))
@@ -77,10 +82,8 @@ class Unconstrained:
     def _second_order(self) -> tuple[Tape, tuple[Array, Array]]:
         rows = sparse_jacobian([*self._natural, *self._pulled], self._z)
         at = np.array([(i, j) for i, row in enumerate(rows) for j in row], int).reshape(-1, 2)
-        return Tape([*self._z, *self._adjoints], [value for row in rows for value in row.values()]), (
-            at[:, 0],
-            at[:, 1],
-        )
+        tape = Tape([*self._z, *self._adjoints], [value for row in rows for value in row.values()])
+        return tape, (at[:, 0], at[:, 1])
 
     def information(self, z: Array, natural: Array) -> Array:
         """The posterior's information here, from the likelihood's in the natural parameters."""
@@ -102,7 +105,7 @@ def _fixed_terms(problem: Problem, assignment: Assignment, internal: Mapping[int
             shifts[id(each.shift)] = total([weight * reported[p] for p, weight in each.shift.items()])
         terms.append(each.prior.log_density(reported.get(each.position, 0.0) + shifts[id(each.shift)]))
     links = {parameter.name: parameter.link for parameter in problem.family.constants}
-    for each in assignment.own:
+    for each in assignment.constants:
         z, link = internal[each.position], links[each.name]
         terms.append(each.prior.log_density(link.mean(z)) + link.log_slope(z))
     return terms

@@ -85,7 +85,7 @@ def _information(likelihood: Likelihood) -> Kernel:
     return likelihood.trace(outputs, 2)
 
 
-class Spreads(NamedTuple):
+class ColumnSpreads(NamedTuple):
     """The columns' weighted means in all the rows, and their standard deviations (divisor n) without each fold.
 
     The last row of `sd` and of `weight` is for all the rows, so `NO_FOLD` picks it.
@@ -96,13 +96,13 @@ class Spreads(NamedTuple):
     weight: Array
 
 
-def column_spreads(design: Design, weights: Array, folds: Array, count: int) -> Spreads:
+def column_spreads(design: Design, weights: Array, folds: Array, count: int) -> ColumnSpreads:
     """`folds` has each row's, from 0 to below `count`. A constant column's deviation is exactly 0."""
     folds = folds.astype(np.intp, copy=False)
     totals = _without_each(np.bincount(folds, weights, count))
     found = {matrix: _matrix_spreads(matrix, weights, folds, totals) for matrix in set(design.matrices)}
     means, sd = (np.concatenate([found[matrix][part] for matrix in design.matrices], axis=-1) for part in (0, 1))
-    return Spreads(means, sd, totals)
+    return ColumnSpreads(means, sd, totals)
 
 
 def _matrix_spreads(matrix: Matrix, weights: Array, folds: Array, totals: Array) -> tuple[Array, Array]:

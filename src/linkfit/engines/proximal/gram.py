@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linkfit.engines.proximal.quadratic import DAMPING, Metric, Quadratic, Shrinkage, descend
+from linkfit.engines.proximal.quadratic import DAMPING, SEMIDEFINITE, Metric, Quadratic, Shrinkage, descend
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense, raised
 from linkfit.numerics.types import Array
 
 _COMPILED_FROM = 32  # penalized columns; with fewer, Newton's steps do nearly all the work
-_SEMIDEFINITE = 1e-9  # a ridge that makes a semidefinite matrix definite despite rounding
 _ROUNDING = 1e-14  # of a Schur complement, against the matrix's diagonal
 _COLUMNS_PER_SWEEP = 25  # a factorization costs about one sweep for so many columns
 
@@ -21,7 +20,7 @@ class GramMetric(Metric):
     def __init__(self, information: Dense, unpenalized: Array, penalized: Array):
         used = np.zeros(len(information.matrix), bool)
         used[unpenalized] = used[penalized] = True
-        if information.factorize(used, _SEMIDEFINITE) is None:
+        if information.factorize(used, SEMIDEFINITE) is None:
             information = information.reflected(used)
         self.matrix, self.unpenalized, self.penalized = information.matrix, unpenalized, penalized
         border, corner = np.split(self.matrix[unpenalized][:, np.append(penalized, unpenalized)], [len(penalized)], 1)
@@ -47,11 +46,13 @@ class GramMetric(Metric):
         l1, l2 = shrinkage.take(self.penalized)
         face = np.flatnonzero((parameters[self.penalized] != 0) | (l1 == 0))
         matrix = self.reduced[np.ix_(face, face)]
-        inverse = _damped_factor(matrix, l2[face], _SEMIDEFINITE / DAMPING * self.damping[face]).inverse
+        inverse = _damped_factor(matrix, l2[face], SEMIDEFINITE / DAMPING * self.damping[face]).inverse
         return len(self.unpenalized) + float((matrix * inverse).sum())
 
 
 class _GramQuadratic(Quadratic):
+    """The quadratic model of a step, on the reduced dense information."""
+
     def __init__(self, gram: GramMetric, point: Array, gradient: Array, shrinkage: Shrinkage):
         self.gram, self.point, self.gradient, self.shrinkage = gram, point, gradient, shrinkage
         self._descend: Callable[..., float] = descend

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.engines.proximal.folds import NO_FOLD, FoldPasses, FoldPoint, Spreads
+from linkfit.engines.proximal.folds import NO_FOLD, ColumnSpreads, FoldPasses, FoldPoint
 from linkfit.engines.proximal.newton import FoldFit, ProximalNewton, Training
 from linkfit.engines.proximal.quadratic import HELD, Metric, Shrinkage
 from linkfit.errors import FitError
@@ -41,7 +41,7 @@ class ElasticNetProblem:
 
     training: Training
     start: Array  # the maximum with every penalized coefficient at 0
-    spreads: Spreads
+    spreads: ColumnSpreads
     l1_ratio: float
     standardize: bool
     row_curvature: float  # the average information of a row, for each unit of weight

@@ -13,6 +13,7 @@ from linkfit.numerics.types import Array
 
 HELD = 1e250  # an l1 weight that keeps a coefficient at 0
 DAMPING = 1e-11  # the share by which a diagonal is raised for a solve, since columns may repeat one another
+SEMIDEFINITE = 1e-9  # a ridge that makes a semidefinite matrix definite despite rounding
 _ROUNDS = 200
 _FACES = 8  # Newton steps in one round, each but the last of which ends with another coefficient at 0
 _FORCING = 1e-4  # the share of its first sweep's gain at which a rough step is good enough

@@ -12,19 +12,20 @@ import numpy as np
 import scipy
 
 from linkfit.design.matrix import Matrix
-from linkfit.engines.proximal.quadratic import DAMPING, HELD, Metric, Quadratic, Shrinkage
+from linkfit.engines.proximal.quadratic import DAMPING, HELD, SEMIDEFINITE, Metric, Quadratic, Shrinkage
 from linkfit.linalg import blocks
 from linkfit.linalg.conjugate_gradients import conjugate_gradients
 from linkfit.linalg.information import raised
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _SCREENED = 0.9  # a column at 0 whose gradient is below this share of its l1 is left for the next step to check
-_SEMIDEFINITE = 1e-9  # a ridge that makes a semidefinite matrix definite despite rounding
 _PATIENCE = {True: 12, False: 100}  # sweeps, by whether there are factors
 _RESIDUALS = {True: 1e-7, False: 1e-2}  # of conjugate gradients, by whether the step must be exact
 _BUDGETS = {True: 3_000, False: 60}  # of their iterations
 _PROBES = 32  # of a trace
 _DOUBLINGS = 60
+_ROOT_TOLERANCE = 1e-14  # relative
 
 
 @cache
@@ -35,7 +36,7 @@ def _loops() -> Any:
     return descent
 
 
-class Coded(NamedTuple):
+class CodedFactor(NamedTuple):
     """A slot, as the compiled loops read it."""
 
     positions: Array
@@ -60,7 +61,7 @@ class PredictorColumns:
         self.array = panel.array if len(self.varying) else np.empty((0, self.rows))
         self.positions = start + panel.positions
         self.factors = [
-            Coded(
+            CodedFactor(
                 start + slot.start + np.arange(slot.size),
                 np.ascontiguousarray(slot.codes, np.int32).view(np.uint32),
                 np.broadcast_to(slot.values, self.rows),
@@ -73,7 +74,7 @@ class PredictorColumns:
         out, ones = np.full(self.rows, self.level * vector[self.intercept].sum()), np.broadcast_to(1.0, self.rows)
         _loops().add_combination(self.array, self.varying, vector[self.positions[self.varying]], out)
         for positions, codes, values in self.factors:
-            _loops().add_by_level(codes, values, vector[positions], 0.0, ones, out)
+            _loops().add_level_effects(codes, values, vector[positions], 0.0, ones, out)
         return out
 
     def transposed(self, vector: Array, wanted: Array, out: Array) -> None:
@@ -126,6 +127,8 @@ class RowMetric(Metric):
 
 
 class _RowQuadratic(Quadratic):
+    """The quadratic model of a step, kept as each row's weighted residual."""
+
     def __init__(self, curvature: RowMetric, parameters: Array, gradient: Array, shrinkage: Shrinkage):
         self.rows, self.point, self.gradient = curvature, parameters.copy(), gradient
         is_working = (parameters != 0) | (abs(gradient) >= _SCREENED * shrinkage.l1)
@@ -188,7 +191,7 @@ class _RowQuadratic(Quadratic):
         self.point[at] = point
         return change
 
-    def _sweep_factor(self, j: int, columns: PredictorColumns, factor: Coded) -> float:
+    def _sweep_factor(self, j: int, columns: PredictorColumns, factor: CodedFactor) -> float:
         """Maximise in all the levels and the intercept together, since they are nearly confounded."""
         at, total = factor.positions, self.totals[j]
         start, diagonal, means, (l1, l2) = self.point[at], self.diagonal[at], self.means[at], self.shrinkage.take(at)
@@ -202,7 +205,9 @@ class _RowQuadratic(Quadratic):
         self.point[at] = levels(shift)
         self.point[columns.intercept] += shift / (columns.level or 1.0)
         step = self.point[at] - start
-        _loops().add_by_level(factor.codes, factor.values, -step, -shift, self.rows.weights[j, j], self.residuals[j])
+        _loops().add_level_effects(
+            factor.codes, factor.values, -step, -shift, self.rows.weights[j, j], self.residuals[j]
+        )
         return float((diagonal + l2) @ step**2 - (total * shift**2 if shift else 0.0))
 
     def slopes(self, face: Array) -> Array:
@@ -262,7 +267,7 @@ def _root(function: Any) -> float:
     near, far = 0.0, -(value := function(0.0))
     for _ in range(_DOUBLINGS if value else 0):
         if function(far) * value <= 0:
-            return scipy.optimize.brentq(function, near, far, xtol=1e-300, rtol=1e-14, disp=False)
+            return scipy.optimize.brentq(function, near, far, xtol=TINY, rtol=_ROOT_TOLERANCE, disp=False)
         near, far = far, 2 * far
     return 0.0
 
@@ -292,5 +297,5 @@ def _semidefinite(
 
 
 def _indefinite(stack: Array) -> Array:
-    ridge = raised(abs(stack).sum(axis=(0, 1)), _SEMIDEFINITE)
+    ridge = raised(abs(stack).sum(axis=(0, 1)), SEMIDEFINITE)
     return np.isnan(blocks.inverse_roots(stack + np.eye(len(stack))[..., None] * ridge)[-1, -1])

@@ -24,7 +24,7 @@ _COEFFICIENT_TOLERANCE = 1e-9
 _UNMOVED = 1.0  # a squared distance, in standard errors, over which the determinant's slope may be kept
 
 
-class Quasi(NamedTuple):
+class ProfiledDispersion(NamedTuple):
     """A dispersion that divides the whole log-likelihood, and so is found in closed form."""
 
     saturated: float  # the log-likelihood of a perfect fit
@@ -52,9 +52,14 @@ class Evaluation(NamedTuple):
 
 
 class Criterion:
-    """A function of the fixed parameters (of which only the constants count), each penalty's θ, and the spreads τ."""
+    """The marginal likelihood by which smoothness is chosen.
 
-    def __init__(self, profile: Profile, coefficients: Coefficients, sizes: Sequence[int], quasi: Quasi | None):
+    It is a function of the fixed parameters (of which only the constants count), each penalty's θ, and the spreads τ.
+    """
+
+    def __init__(
+        self, profile: Profile, coefficients: Coefficients, sizes: Sequence[int], quasi: ProfiledDispersion | None
+    ):
         self.profile, self.coefficients, self.quasi = profile, coefficients, quasi
         self.starts = np.cumsum([len(coefficients.free), *sizes]).tolist()
         self.floors = np.zeros(len(coefficients.weights))  # of the spreads
@@ -138,6 +143,7 @@ class Criterion:
         return self.profile.integrated(at, root)
 
     def _evaluate(self, parameters: Array) -> Evaluation | None:
+        """Maximise over the coefficients, then add the determinants and their gradient. None if there is no maximum."""
         coefficients, (fixed, thetas, spreads) = self.coefficients, self.unpack(parameters)
         if (start := self._start(fixed, thetas)) is None:
             return None

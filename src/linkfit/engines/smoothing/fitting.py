@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -13,15 +12,16 @@ from linkfit.engines.laplace.identifiability import check_factors, check_spreads
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.noise import without_noise
 from linkfit.engines.maximum import at_limits, feasible_start, first_search, no_convergence, separate
-from linkfit.engines.newton import Ascent, Point, Search, Secant, newton, objective_of
+from linkfit.engines.newton import Point, Search, Secant, newton, objective_of
 from linkfit.engines.separation import Separation
-from linkfit.engines.smoothing.criterion import Criterion, Evaluation, Quasi
+from linkfit.engines.smoothing.criterion import Criterion, Evaluation, ProfiledDispersion
 from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile, Profile
 from linkfit.engines.smoothing.working import Coefficients, WorkingModel
 from linkfit.errors import FitError, listing
 from linkfit.families.parameters import Location
 from linkfit.linalg.information import Dense
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem, sum_kernel
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _NEAR = 1e-2  # a decrement at which the search on the sums hands over
@@ -33,6 +33,7 @@ _STRAIGHT = 0.05  # degrees of freedom, below which a smooth's slope may be too 
 _ROUNDING = 1e-13  # of a sum over the rows
 _EXACT_FIT = 1e-18  # a dispersion that stands for 0, as a share of the outcome's variance
 _UNINFORMED = 1e-20  # a column's information as a share of the largest, once its rows are at their limit
+_SETTLED = 1e-9  # a decrement that the coefficients reach, unless they are running off
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> tuple[Criterio
     starts = [guess]
     if problem.sample is not None:
         part = replace(profile, batches=problem.sample.map(problem.identified.basis.batch))
-        begun = _begin(problem, part, coefficients, starts, part.batches.reduce(_count_rows))
+        begun = _begin(problem, part, coefficients, starts, part.batches.reduce(Batch.count_observations))
         starts.insert(0, _settle(*begun, search)[0].fixed)
     return _begin(problem, profile, coefficients, starts, problem.data_summary.nobs)
 
@@ -114,10 +115,6 @@ def _coefficients(problem: Problem, free: Array, restricted: bool) -> Coefficien
     return Coefficients(np.array(weights), free, integrated)
 
 
-def _count_rows(batch: Batch) -> float:
-    return float(np.broadcast_to(batch.frequencies, batch.design.rows).sum())
-
-
 def _begin(
     problem: Problem, profile: Profile, coefficients: Coefficients, starts: list[Array], rows: float
 ) -> tuple[Criterion, Expansion, list[Array]]:
@@ -133,11 +130,9 @@ def _begin(
         if (at := profile.expand(fixed, thetas)) is None:
             raise FitError("The likelihood cannot be computed at its start. Use the family's default link.")
     if _is_scaled(problem):
-        deviance = profile.batches.reduce(
-            partial(run_kernel, profile.likelihood.fit_statistics(), at.fixed, ())
-        ).totals[0]
+        deviance = sum_kernel(profile.batches, profile.likelihood.fit_statistics(), at.fixed).totals[0]
         least = max(_ROUNDING * max(deviance, abs(at.value)) / rows, _EXACT_FIT * first_search(problem)[0].unit)
-        quasi = Quasi(at.value + deviance / 2, rows, least)
+        quasi = ProfiledDispersion(at.value + deviance / 2, rows, least)
     return Criterion(profile, coefficients, [len(theta) for theta in thetas], quasi), at, thetas
 
 
@@ -164,7 +159,7 @@ def _separated(
 ) -> tuple[Criterion, Separation | None]:
     """If some coefficients will not settle, the criterion with those at their limit."""
     coefficients, (_, thetas, spreads) = criterion.coefficients, criterion.unpack(parameters)
-    search = Search(coefficients.free, criterion.scale(at, spreads), tolerance=1e-9, finishes=False)
+    search = Search(coefficients.free, criterion.scale(at, spreads), tolerance=_SETTLED, finishes=False)
     ascent = criterion.ascend(at, thetas, spreads, search)
     criterion.first = at = ascent.point.information.expansion
     if ascent.converged:
@@ -201,7 +196,7 @@ def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Se
 
     for _ in range(8):
         if (point := scoring(parameters)).information is None or criterion.last is None:
-            raise _no_maximum(problem, None)
+            raise _no_maximum(problem)
         # The data say nothing of a curve whose rows are all at their limit.
         has_freedom = criterion.last.slopes.freedom / criterion.last.spreads**2 > _UNINFORMED
         search = replace(search, free=search.free & np.append(np.ones(first, bool), has_freedom))
@@ -223,10 +218,10 @@ def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Se
         if ascent.decrement < 100 * search.tolerance and (free == search.free).all() and not rising.any():
             return found, search
         parameters, search = parameters.copy(), replace(search, free=free)
-        parameters[first:][rising] = (found.spreads * np.sqrt(2 * _STRAIGHT / abs(slopes.freedom + 1e-300)))[rising]
+        parameters[first:][rising] = (found.spreads * np.sqrt(2 * _STRAIGHT / abs(slopes.freedom + TINY)))[rising]
     if found is not None and ascent.decrement < _NEAR:
         return found, search
-    raise _no_maximum(problem, ascent)
+    raise _no_maximum(problem)
 
 
 def _on_boundaries(criterion: Criterion, found: Evaluation, search: Search) -> tuple[Evaluation, Search]:
@@ -246,7 +241,7 @@ def _on_boundaries(criterion: Criterion, found: Evaluation, search: Search) -> t
     return found, replace(search, free=free)
 
 
-def _no_maximum(problem: Problem, ascent: Ascent | None) -> FitError:
+def _no_maximum(problem: Problem) -> FitError:
     names = listing(dict.fromkeys(curve.term.name for curve in problem.parameter_table.curves))
     return FitError(
         f"The fit did not converge: the smoothness of {names} would not settle, as happens when a curve can predict "

@@ -16,12 +16,13 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.design.matrix import Picker
+from linkfit.engines.laplace.kernels import row_loglik, through_both
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.separation import Separation
-from linkfit.linalg.information import Dense, Information
+from linkfit.linalg.information import as_array
 from linkfit.model.likelihood import Likelihood, Row, pairs
-from linkfit.model.problem import run_kernel
+from linkfit.model.problem import sum_kernel
 from linkfit.numerics.covariances import dot
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
@@ -43,7 +44,7 @@ class Expansion(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    """Without group effects it is a sum over rows, which may be anywhere. `active` are the predictors that vary."""
+    """The log-likelihood in the fixed parameters, as a sum over rows. `active` are the predictors that vary."""
 
     likelihood: Likelihood
     batches: Partitions[Batch]
@@ -51,10 +52,10 @@ class Profile:
 
     def expand(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
         """None where the parameters are impossible."""
-        sums = self.batches.reduce(partial(run_kernel, self.likelihood.ascent(self.active, 2), fixed, ()))
+        sums = sum_kernel(self.batches, self.likelihood.ascent(self.active, 2), fixed)
         if not math.isfinite(sums.totals[0] + sums.vector.sum()):
             return None
-        return Expansion(fixed, float(sums.totals[0]), sums.vector, _whole(sums.matrix, len(fixed)))
+        return Expansion(fixed, float(sums.totals[0]), sums.vector, as_array(sums.matrix))
 
     def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
         """The likelihood with any group effects integrated out, and the gradients of all the log determinants.
@@ -78,13 +79,13 @@ class Profile:
 
     def expected(self, at: Expansion) -> Expansion:
         """With the expected information in place of the observed."""
-        sums = self.batches.reduce(partial(run_kernel, self.likelihood.information(), at.fixed, ()))
-        return at._replace(information=_whole(sums.matrix, len(at.fixed)))
+        sums = sum_kernel(self.batches, self.likelihood.information(), at.fixed)
+        return at._replace(information=as_array(sums.matrix))
 
 
 @dataclass(frozen=True)
 class GroupedProfile(Profile):
-    """The group effects follow their mode, so that a row's columns x act as x - R'Λ'z, where R is the response."""
+    """The same with the group effects at their mode. A row's columns x then act as x - R'Λ'z, for the response R."""
 
     marginal: Marginal  # in whitened effects
 
@@ -145,21 +146,16 @@ def _mode(at: Expansion) -> Mode:
     return at.mode
 
 
-def _whole(information: Information, size: int) -> Array:
-    return information.matrix if isinstance(information, Dense) else information @ np.eye(size)
-
-
 @lru_cache(maxsize=64)
 def _variance_slopes(likelihood: Likelihood, random: tuple[int, ...], active: tuple[int, ...]) -> Kernel:
     """Its design is X and then Z for each of the `random` predictors, and its last data are the rows' covariances."""
     modelled = range(len(likelihood.family.modelled))
 
     def outputs(row: Row) -> Outputs:
-        effects = dict(zip(random, row.extra, strict=False))
-        value = likelihood.value(row._replace(eta=[eta + effects.get(j, 0.0) for j, eta in enumerate(row.eta)]))
+        value = row_loglik(likelihood, random, row)
         weights = likelihood.curvatures(row, likelihood.slopes(row, value, modelled))
         slopes = likelihood.slopes(row, -0.5 * dot(list(weights.values()), row.extra[len(random) :]), active)
-        return Outputs(vector=slopes | {len(likelihood.everything) + a: slopes[j] for a, j in enumerate(random)})
+        return Outputs(vector=through_both(likelihood, random, slopes))
 
     return likelihood.trace(outputs, len(pairs(modelled)), len(random))
 

@@ -13,11 +13,14 @@ import numpy as np
 from linkfit.engines.newton import Point, Search, newton
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _SUMS_TOLERANCE = 1e-3  # enough for a start
 _NEARLY_STRAIGHT = 0.05  # the degrees of freedom of a smooth's first curve at the least τ from which a search sets out
 _STRAIGHT = 1e-7  # a share of that τ which stands for 0
+_LEAST_INFORMATION = 1e-14  # of a coefficient, against the largest
+_RIDGE = 1e-9  # keeps a step finite where the criterion is flat
 
 
 class Coefficients(NamedTuple):
@@ -55,17 +58,17 @@ class WorkingModel:
         self.target = pull + self.profiled @ parameters[rough]
         self.integrated = self.profiled
         if (flat & ~coefficients.integrated).any():
-            self.integrated = _eliminated(information, gradient, rough, np.flatnonzero(flat & coefficients.integrated))[
-                0
-            ]
+            counted = np.flatnonzero(flat & coefficients.integrated)
+            self.integrated = _eliminated(information, gradient, rough, counted)[0]
 
     def ranges(self) -> tuple[Array, Array]:
         """For each spread: one that leaves its smooth all but straight, and one that shrinks half its coefficients."""
-        diagonal = np.maximum(self.profiled.diagonal(), 1e-14 * self.profiled.diagonal().max(initial=0.0) + 1e-300)
-        halving = [np.sqrt(weights[weights > 0] / diagonal[weights > 0]) for weights in self.weights]
-        return math.sqrt(_NEARLY_STRAIGHT) * np.array([min(x) for x in halving]), np.array(
-            [np.median(x) for x in halving]
+        diagonal = np.maximum(
+            self.profiled.diagonal(), _LEAST_INFORMATION * self.profiled.diagonal().max(initial=0.0) + TINY
         )
+        halving = [np.sqrt(weights[weights > 0] / diagonal[weights > 0]) for weights in self.weights]
+        least, moderate = np.array([min(x) for x in halving]), np.array([np.median(x) for x in halving])
+        return math.sqrt(_NEARLY_STRAIGHT) * least, moderate
 
     def floors(self) -> Array:
         return _STRAIGHT * self.ranges()[0]
@@ -96,7 +99,7 @@ class WorkingModel:
         def objective(logs: Array) -> Point:
             if (slopes := self.at(np.exp(logs), scale)) is None:
                 return Point(math.nan, logs, None)
-            return Point(slopes.value, slopes.gradient, Dense(slopes.information + 1e-9 * np.eye(len(logs))))
+            return Point(slopes.value, slopes.gradient, Dense(slopes.information + _RIDGE * np.eye(len(logs))))
 
         every = np.ones(len(least), bool)
         search = Search(every, logarithms=np.flatnonzero(every), tolerance=_SUMS_TOLERANCE, iterations=50, patient=True)

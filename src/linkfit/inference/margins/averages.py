@@ -19,7 +19,7 @@ from linkfit.formula.derivatives import slope_in
 from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.inference.estimability import undetermined
 from linkfit.inference.estimate import Draws, Estimate
-from linkfit.inference.linear_maps import Block, Inputs, LinearMap, VarianceBlock, fixed_blocks, group_blocks
+from linkfit.inference.linear_maps import Inputs, LinearMap, MapBlock, VarianceBlock, fixed_blocks, group_blocks
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, constant_column, numbers_of
 from linkfit.inference.responses import Evaluated
@@ -119,7 +119,7 @@ class AveragedRows:
         is_dates = isinstance(self.table[setting.column], Dates)
         return self.table.replaced({setting.column: Dates(raised) if is_dates else raised})
 
-    def _blocks(self, names: Mapping[str, Variable], values: Mapping[str, Variable]) -> list[Block]:
+    def _blocks(self, names: Mapping[str, Variable], values: Mapping[str, Variable]) -> list[MapBlock]:
         """Of all the terms, group-level ones too, that hold any of the named variables."""
         fixed = self.terms.blocks(self.terms.with_variables(names), values, self.count)
         grouped = {f: self._grouped(f, values) for f in self.terms.groupings_with(names)}
@@ -181,7 +181,7 @@ class AveragedRows:
 
     def _derivative(self, column: str) -> LinearMap:
         """The map to the inputs' derivatives. By the product rule, each variable of a term adds its own part."""
-        blocks: list[Block] = []
+        blocks: list[MapBlock] = []
         for name in self.terms.variables[column]:
             if isinstance(values := self._values[name], Factor):
                 continue
@@ -196,7 +196,7 @@ class AveragedRows:
             offsets[j] = offsets.get(j, 0.0) + slope_in(column, node, self._evaluator)
         return LinearMap(blocks, offsets)
 
-    def _group_derivative(self, factor: int, name: str, moved: Mapping[str, Variable]) -> list[Block]:
+    def _group_derivative(self, factor: int, name: str, moved: Mapping[str, Variable]) -> list[MapBlock]:
         group = self._grouped(factor, self._values)
         without = self._grouped(factor, ChainMap({name: 0 * np.asarray(moved[name])}, self._values))
         slopes = [a - b for a, b in zip(self._grouped(factor, moved).values, without.values, strict=True)]

@@ -34,6 +34,7 @@ _DRAWN_NUMBERS = 40_000_000  # rows × draws; a posterior of more rows uses fewe
 _FEWEST_DRAWS = 400
 
 Key = tuple[Label, ...]
+_SAME_WEIGHT = 1e-12  # the relative difference between two sums over the same rows
 
 
 class Subtotal(NamedTuple):
@@ -196,7 +197,7 @@ def _effects(
         effects = effects.voided((after.quantities.values * before.quantities.values < 0).any(axis=1))
     else:
         effects = (after.quantities - before.quantities.scaled(np.repeat(is_step, columns))).scaled(1 / found.weight)
-    is_infinite = ~np.isclose(after.at_limit, before.at_limit * is_step, rtol=1e-12, atol=0)
+    is_infinite = ~np.isclose(after.at_limit, before.at_limit * is_step, rtol=_SAME_WEIGHT, atol=0)
     if is_infinite.any() and isinstance(estimate := averaging.unknowns.estimate, Estimate):
         is_infinite &= bool(infinite_coefficients(estimate))
     effects = effects.voided(errors=np.repeat(is_infinite, columns))

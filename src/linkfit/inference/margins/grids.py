@@ -28,7 +28,7 @@ from linkfit.inference.unknowns import Unknowns
 from linkfit.model.model import Model
 from linkfit.numerics.types import AnyMatrix, Array
 
-Cells = Mapping[str, Array]  # by axis, the number of each cell's value
+GridCells = Mapping[str, Array]  # by axis, the number of each cell's value
 
 
 class Axis(NamedTuple):
@@ -106,7 +106,7 @@ class ReferenceGrid:
         return list(dict.fromkeys(names))
 
     def predictor(
-        self, j: int, cells: Cells, constant: bool = True, offsets: bool = True, having: Sequence[str] = ()
+        self, j: int, cells: GridCells, constant: bool = True, offsets: bool = True, having: Sequence[str] = ()
     ) -> Quantities:
         """Predictor j in each cell, at an exposure of 1.
 
@@ -132,7 +132,7 @@ class ReferenceGrid:
     def _has(self, placed: PlacedTerm, names: Sequence[str]) -> bool:
         return not names or set(names) <= set(self.axes_of(placed.term.term))
 
-    def _term(self, placed: PlacedTerm, cells: Cells, count: int) -> tuple[AnyMatrix, Array]:
+    def _term(self, placed: PlacedTerm, cells: GridCells, count: int) -> tuple[AnyMatrix, Array]:
         """A term's columns in each cell, and a mark on the cells that need a level which the fit never saw."""
         names = self.axes_of(placed.term.term)
         codes = crossed(self.axes, names)
@@ -154,7 +154,7 @@ class ReferenceGrid:
         lost = self._averaged(1.0 * is_unseen[:, None], names, cells, count).toarray()[:, 0] > 0
         return self._averaged(block.matrix.sparse(), names, cells, count), lost
 
-    def _evaluator(self, codes: Cells) -> Evaluator:
+    def _evaluator(self, codes: GridCells) -> Evaluator:
         named = {name: column for name in codes if (column := self.axes[name].column)}
         table = Table({}, pd.RangeIndex(len(next(iter(codes.values()), [0]))))
         columns = {column: self._column(name, codes[name]) for name, column in named.items()}
@@ -167,7 +167,7 @@ class ReferenceGrid:
             return Factor(codes.astype(np.int32), axis.labels)
         return Dates(values.days[codes]) if isinstance(values, Dates) else values[codes]
 
-    def _averaged(self, matrix: AnyMatrix, names: Sequence[str], cells: Cells, count: int) -> AnyMatrix:
+    def _averaged(self, matrix: AnyMatrix, names: Sequence[str], cells: GridCells, count: int) -> AnyMatrix:
         """From a row for each combination of the named axes, one for each cell."""
         kept = [name for name in names if name in cells]
         sizes, codes = [len(self.axes[name].values) for name in kept], crossed(self.axes, names)

@@ -17,7 +17,7 @@ from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import (
     Axis,
-    Cells,
+    GridCells,
     ReferenceGrid,
     banded_factor,
     crossed,
@@ -29,7 +29,7 @@ from linkfit.inference.margins.multiplicity import adjusted
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms
 from linkfit.inference.mean_intervals import through_link, through_logarithm
-from linkfit.inference.prediction import column_labels, infinite_coefficients, link_columns
+from linkfit.inference.prediction import NEGATIVE, column_labels, infinite_coefficients, link_columns
 from linkfit.inference.unknowns import Unknowns
 from linkfit.inference.wald import critical_value, exponentiated
 from linkfit.model.parameter_table import spelled
@@ -61,7 +61,7 @@ def grid_for(
     return ReferenceGrid(Unknowns(estimate, "zero"), axes)
 
 
-def link_values(grid: ReferenceGrid, cells: Cells) -> list[Quantities]:
+def link_values(grid: ReferenceGrid, cells: GridCells) -> list[Quantities]:
     """Each column of the link scale in the cells. An ordinal model's leave out the cutpoints."""
     parameters = grid.model.family.parameters
     return [
@@ -71,7 +71,7 @@ def link_values(grid: ReferenceGrid, cells: Cells) -> list[Quantities]:
 
 
 def changing_parts(
-    grid: ReferenceGrid, cells: Cells, names: Sequence[str]
+    grid: ReferenceGrid, cells: GridCells, names: Sequence[str]
 ) -> tuple[list[Quantities], Sequence[Any] | None]:
     """`link_values` and their labels, without any part, such as that for zeros, whose formula lacks these axes."""
     family, parts = grid.model.family, link_values(grid, cells)
@@ -95,7 +95,7 @@ def marginal_means(grid: ReferenceGrid, names: Sequence[str], kind: str, level: 
     return table.drop(columns=_TESTS, errors="ignore")
 
 
-def _response_table(grid: ReferenceGrid, cells: Cells, level: float, index: pd.Index) -> pd.DataFrame:
+def _response_table(grid: ReferenceGrid, cells: GridCells, level: float, index: pd.Index) -> pd.DataFrame:
     """The averages on the link scale, mapped to the outcome's."""
     unknowns, family, response = grid.unknowns, grid.model.family, grid.unknowns.response
     eta = [grid.predictor(j, cells) for j in range(len(family.parameters))]
@@ -112,7 +112,7 @@ def _response_table(grid: ReferenceGrid, cells: Cells, level: float, index: pd.I
         gradient = reduce(add, [eta[j].scaled(np.ravel(slope)) for j, slope in slopes.items()], eta[0].scaled(0.0))
         means.append(Quantities(values, gradient.gradients))
     is_lost = np.isnan(sums).any(axis=0) | (
-        family.ordered & np.any([each.values < -1e-12 for each in means], axis=(0, 2))
+        family.ordered & np.any([each.values < NEGATIVE for each in means], axis=(0, 2))
     )
     table = _interleaved([each.voided(is_lost, is_infinite) for each in means]).table(unknowns, level, index)
     if not isinstance(estimate, Estimate):
@@ -184,12 +184,12 @@ def _interleaved(parts: Sequence[Quantities]) -> Quantities:
     return Quantities.stacked(parts)[np.arange(len(parts) * len(parts[0])).reshape(len(parts), -1).T.ravel()]
 
 
-def _labels(grid: ReferenceGrid, cells: Cells) -> list[list[Any]]:
+def _labels(grid: ReferenceGrid, cells: GridCells) -> list[list[Any]]:
     by_axis = {name: grid.axes[name].labels for name in cells}
     return [[by_axis[name][code] for code in codes.tolist()] for name, codes in cells.items()]
 
 
-def _index(grid: ReferenceGrid, cells: Cells, parts: Sequence[Any] | None, name: str) -> pd.Index:
+def _index(grid: ReferenceGrid, cells: GridCells, parts: Sequence[Any] | None, name: str) -> pd.Index:
     """The cells' labels, with a last level for the parts, if there are any."""
     columns, names = _labels(grid, cells), list(cells)
     if parts is not None:

@@ -9,7 +9,7 @@ import scipy
 
 from linkfit.errors import FitError, OptionError, listing
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.hypotheses import Test, chi_squared, f_test
+from linkfit.inference.hypotheses import Test, refer_wald
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import ReferenceGrid, settled
 from linkfit.inference.margins.means import changing_parts, explain_gaps, grid_for, in_given_order
@@ -95,5 +95,4 @@ def nonlinearity_test(
     if not np.isfinite([*bent.values[:, 0], covariance.sum()]).all():
         raise FitError(f"The curve of {x!r} has no finite estimate and variance, so no test.")
     statistic = float(bent.values[:, 0] @ np.linalg.solve(covariance, bent.values[:, 0]))
-    df = estimate.covariance.df.joint(gradients)
-    return chi_squared(name, statistic, len(bent)) if np.isinf(df) else f_test(name, statistic, len(bent), 1.0, df)
+    return refer_wald(statistic, len(bent), estimate.covariance.df.joint(gradients), name)

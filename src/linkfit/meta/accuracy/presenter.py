@@ -43,9 +43,9 @@ def _ellipse(centre: Array, covariance: Array, level: float) -> Array:
 
 def sroc(result: Any, level: float = 0.95) -> list[Panel]:
     """The curve is Rutter and Gatsonis's, drawn only over the specificities that the studies had."""
-    own, centre, between = result.studies(), result.coef.to_numpy(), result.between_studies()
-    known = own[list(PARTS)].notna().all(axis=1).to_numpy()
-    studies = np.array([1 - own["specificity"], own["sensitivity"]])[:, known]
+    by_study, centre, between = result.studies(), result.coef.to_numpy(), result.between_studies()
+    known = by_study[list(PARTS)].notna().all(axis=1).to_numpy()
+    studies = np.array([1 - by_study["specificity"], by_study["sensitivity"]])[:, known]
     curve = np.empty((2, 0))
     if between[1, 1] > 0 and known.any():
         lowest, highest = scipy.special.logit(np.clip(1 - np.sort(studies[0])[[-1, 0]], 0.002, 0.998))
@@ -68,14 +68,14 @@ def sroc(result: Any, level: float = 0.95) -> list[Panel]:
 
 
 def forest(result: Any, level: float = 0.95) -> list[Panel]:
-    own, pooled, panels = result.studies(level), result.accuracy(level), []
+    by_study, pooled, panels = result.studies(level), result.accuracy(level), []
     for part, title, correct, totals in zip(
         PARTS, ("TP/diseased", "TN/healthy"), *correct_and_totals(result.rows), strict=True
     ):
-        values = own[[part, f"{part}_lower", f"{part}_upper"]].to_numpy()
+        values = by_study[[part, f"{part}_lower", f"{part}_upper"]].to_numpy()
         rows = [
             _row("study", shown(name, 30), *cells)
-            for name, *cells in zip(own.index, correct, totals, values, strict=True)
+            for name, *cells in zip(by_study.index, correct, totals, values, strict=True)
         ]
         rows += [ForestRow("blank"), _row("total", "Summary", correct.sum(), totals.sum(), pooled.loc[part].to_numpy())]
         right = [f"{part.capitalize()}\n[{100 * level:g}% interval]"]

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from linkfit.errors import check_choice
 from linkfit.model.parameter_table import Name, spelled
+from linkfit.numerics.floats import TINY
 from linkfit.present.canvas import Panel, draw_on, new_figure
 from linkfit.present.each import DISCOVERY_RATE
 from linkfit.present.figures.estimates import interval_note, thinned
@@ -40,7 +41,7 @@ def _panel(fits: EachResult[Any], kind: str | None, term: Name | None, level: fl
         table, remark = thinned(table.sort_values("estimate"))
         return Intervals(series={"": table}, note=interval_note(level, remark), **titles)
     table = table[table["pvalue"].notna()]
-    points = pd.DataFrame({"x": table["estimate"], "y": -np.log10(np.maximum(table["pvalue"], 1e-300))})
+    points = pd.DataFrame({"x": table["estimate"], "y": -np.log10(np.maximum(table["pvalue"], TINY))})
     found = table["qvalue"] < DISCOVERY_RATE
     series: dict[Any, pd.DataFrame] = {f"q ≥ {DISCOVERY_RATE}": points[~found], f"q < {DISCOVERY_RATE}": points[found]}
     named = list(points[found].nlargest(_NAMED_POINTS, "y").itertuples())

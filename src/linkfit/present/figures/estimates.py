@@ -14,7 +14,7 @@ from linkfit.numerics.types import Array
 from linkfit.present import intervals, naming
 from linkfit.present.canvas import Panel
 from linkfit.present.figures.curves import MOST_PANELS
-from linkfit.present.panels import NAMED_ROWS, Chains, Intervals
+from linkfit.present.panels import NAMED_ROWS, Intervals, Traces
 from linkfit.present.summaries import folded, in_natural_order
 from linkfit.results.base import Result
 
@@ -132,7 +132,7 @@ def trace(result: Result, names: Sequence[Name] | str | None = None) -> list[Pan
     panels: list[Panel] = []
     for name, draws in _chains(result, names).items():
         kept = np.arange(0, draws.shape[1], draws.shape[1] // 2000 + 1)
-        panels.append(Chains(x=kept + 1, values=draws[:, kept], title=name, xlabel="Draw"))
+        panels.append(Traces(x=kept + 1, values=draws[:, kept], title=name, xlabel="Draw"))
     return panels
 
 
@@ -142,5 +142,5 @@ def rank(result: Result, names: Sequence[Name] | str | None = None) -> list[Pane
         edges = np.linspace(0.5, draws.size + 0.5, _RANK_BINS + 1)
         counts = np.array([np.histogram(c, edges)[0] for c in scipy.stats.rankdata(draws).reshape(draws.shape)])
         even = draws.shape[1] / _RANK_BINS
-        panels.append(Chains(x=edges, values=counts, even=even, title=name, xlabel="Rank", ylabel="Draws"))
+        panels.append(Traces(x=edges, values=counts, even=even, title=name, xlabel="Rank", ylabel="Draws"))
     return panels

@@ -12,6 +12,7 @@ from linkfit.data.columns import Factor
 from linkfit.errors import check_choice
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.wald import tail_of
+from linkfit.linalg.factorizations import unit_columns
 from linkfit.model.parameter_table import Curve
 from linkfit.numerics.types import Array
 from linkfit.present.canvas import Panel
@@ -103,7 +104,7 @@ def curve_values(result: Result, curve: Curve, xs: Sequence[Array], level: float
     if not isinstance(estimate, Estimate):
         limits = np.quantile(values, [tail, 1 - tail], axis=1)
     else:
-        units = estimate.basis.internal(1.0 * (np.arange(len(estimate.parameters))[:, None] == curve.positions))
+        units = estimate.basis.internal(unit_columns(len(estimate.parameters), curve.positions))
         variances = np.einsum("ci,ci->i", estimate.covariance.quadratic(units) @ columns, columns)
         limits = values[:, 0] + np.multiply.outer([-1, 1], estimate.reach(level) * np.sqrt(variances.clip(0)))
     return pd.DataFrame({"estimate": values.mean(axis=1), "lower": limits[0], "upper": limits[1]})

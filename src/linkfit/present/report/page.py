@@ -14,6 +14,8 @@ from linkfit.present.summary import Section
 
 
 class Check(NamedTuple):
+    """One check of a model in a report: its verdict, what it found, and what to do about it."""
+
     name: str
     verdict: Literal["passed", "failed", "note"]
     finding: str
@@ -21,6 +23,8 @@ class Check(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """A figure in a report, with its caption."""
+
     name: str
     panels: Sequence[Panel]
     caption: str
@@ -43,6 +47,8 @@ class Story(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    """Everything that a report's template shows."""
+
     story: Story
     estimate_pictures: Sequence[Picture]
     rates: Sequence[Section]

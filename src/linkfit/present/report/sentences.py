@@ -30,6 +30,8 @@ _MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
 
 
 class Narrator:
+    """Puts a result's effects into sentences, one predictor at a time."""
+
     def __init__(self, result: Result):
         self.result, self.model, self.family = result, result.model, result.family
         self.parameter_table, self.partners = self.model.parameter_table, naming.predictors(self.model)

@@ -17,6 +17,8 @@ ACCEPTANCE, DIVERGED, LEAPFROGS, LOG_DENSITY, ENERGY, LOG_STEP = range(6)
 
 
 class Chain(NamedTuple):
+    """One Markov chain's state, its tuning, and the working memory of a trajectory."""
+
     state: Array  # (2, size): the point and its gradient
     tuning: Array  # the log of the step size, the acceptance to aim for, and how many draws have tuned it
     random: Array  # one unsigned integer

@@ -84,6 +84,6 @@ def total_by_level(codes: Array, values: Array, vector: Array, out: Array) -> No
 
 
 @entry
-def add_by_level(codes: Array, values: Array, effects: Array, shift: float, weights: Array, out: Array) -> None:
+def add_level_effects(codes: Array, values: Array, effects: Array, shift: float, weights: Array, out: Array) -> None:
     for i, code in enumerate(codes):
         out[i] += weights[i] * (shift + values[i] * effects[code])
