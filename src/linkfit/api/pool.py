@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from linkfit.errors import OptionError
 from linkfit.fitted import Fit, Fits, Pooled
+from linkfit.matched.fitted import MatchedFit, MatchedPooled
 
 
 def pool(fits: Iterable[Fit]) -> Pooled:
@@ -25,8 +26,10 @@ def pool(fits: Iterable[Fit]) -> Pooled:
     if isinstance(fits, Fits) and len(fits.failed):
         raise OptionError("Some imputations have no fit, and the others alone would be biased. See .failed.")
     given = list(fits.values() if isinstance(fits, Mapping) else fits) if isinstance(fits, Iterable) else [fits]
-    if strays := [each for each in given if type(each) is not Fit]:
+    if strays := [each for each in given if type(each) not in (Fit, MatchedFit)]:
         raise OptionError(f"lf.pool takes a list of results of lf.fit, not a {type(strays[0]).__name__}.")
     if len(given) < 2:
         raise OptionError(f"lf.pool needs the fits of at least two imputations, and was given {len(given)}.")
+    if isinstance(first := given[0], MatchedFit):
+        return MatchedPooled(given, set_counts=first.set_counts)
     return Pooled(given)

@@ -106,6 +106,21 @@ EXAMPLES = {
         "probabilities the two agree: each 100 metres to a safe well takes about 15 points off the chance of "
         "switching.",
     ),
+    "infert": Example(
+        "a matched case-control study, by conditional logistic regression",
+        [
+            Model(
+                name,
+                f'lf.fit("case ~ spontaneous + induced{term}", data, family="binomial")',
+                f'linkfit fit "case ~ spontaneous + induced{term}" infert.csv --family binomial',
+            )
+            for name, term in (("unmatched", ""), ("matched", " + strata(set)"))
+        ],
+        Closing("matched.tidy(exponentiate=True)", lambda _, matched: matched.tidy(exponentiate=True)),
+        "Each case is compared only with her own controls, who share her age, education and number of children. An "
+        "earlier spontaneous abortion multiplies the odds of infertility by 7.3, and an induced one by 4.1. The "
+        "first fit ignores the matching, and finds only 3.3 and 1.5.",
+    ),
     "gradschool": Example(
         "ordered categories, and a test of proportional odds",
         [

@@ -29,6 +29,10 @@ _DATASETS = {
         "Whether 3,020 households in Bangladesh left a well that held arsenic.",
         "Gelman and Hill (2007), from the R package carData.",
     ),
+    "infert": (
+        "Earlier abortions of 83 women with secondary infertility, and of their 165 matched controls.",
+        "Trichopoulos and others (1976), from R's infert.",
+    ),
     "mcycle": (
         "The acceleration of a head, in the milliseconds after a simulated motorcycle crash.",
         "Silverman (1985), from the R package MASS.",

@@ -157,20 +157,26 @@ class SetBatch(Batch):
         totals = kernel.multiples * (found.weights @ found.logliks)
         if not kernel.order:
             return Sums(totals, np.zeros(len(parameters)), None)
-        weights = self.data[-2] * self.frequencies
-        residuals = sets.by_row(sets.events - found.chances) * weights
+        residuals = self._weighted(sets.events - found.chances)
         if kernel.order == 1:
             return self.design.sums(kernel, parameters, [residuals, 0.0])._replace(totals=totals)
         limits.check_dense(self.design.size)
         diagonal, correction = self._covariance(found)
-        sums = self.design.sums(kernel, parameters, [residuals, sets.by_row(diagonal) * weights])
+        sums = self.design.sums(kernel, parameters, [residuals, self._weighted(diagonal)])
         return Sums(totals, sums.vector, Dense(_written_out(sums.matrix) + correction))
+
+    def _weighted(self, values: Array) -> Array:
+        """From values in the sets' order, those in the rows' own, times the rows' weights."""
+        values, weights = self.sets.by_row(values), self.data[-2] * self.frequencies
+        return values if np.ndim(weights) == 0 and weights == 1 else values * weights
 
     def arrays(self, eta: Array) -> "SetArrays":
         """Room to condition these predictors, which are in the sets' order."""
         from linkfit.design.compiled.sets import SetArrays
 
-        sets, room = self.sets, (np.empty(len(eta)), np.empty(len(eta)), np.empty(len(self.set_weights)))
+        sets = self.sets
+        unconditional = np.empty(len(eta) if sets.counts.max(initial=0) > 1 else 0)
+        room = np.empty(len(eta)), unconditional, np.empty(len(sets.counts))
         return SetArrays(sets.starts, sets.counts, self.set_weights, sets.events, np.ascontiguousarray(eta), *room)
 
     def conditioned(self, eta: Array) -> "SetArrays":

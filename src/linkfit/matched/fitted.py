@@ -1,8 +1,8 @@
-"""What `lf.fit` and `lf.sample` return for a formula with `strata(set)`."""
+"""What `lf.fit`, `lf.sample` and `lf.pool` return for a formula with `strata(set)`."""
 
 from typing import TYPE_CHECKING
 
-from linkfit.fitted import Fit, Posterior, Presentable
+from linkfit.fitted import Fit, Pooled, Posterior, Presentable
 from linkfit.matched import summary
 from linkfit.matched.results import MatchedFitResult, MatchedPosteriorResult
 from linkfit.present.summary import Summary
@@ -37,6 +37,10 @@ class MatchedFit(PresentableMatched, MatchedFitResult, Fit):
     def summary(self) -> Summary:
         """The coefficient table, and how many sets have information."""
         return summary.of_fit(self)
+
+
+class MatchedPooled(PresentableMatched, MatchedFitResult, Pooled):
+    """Conditional logits of several imputations, combined. `predict` gives each row's share of its set."""
 
 
 class MatchedPosterior(PresentableMatched, MatchedPosteriorResult, Posterior):

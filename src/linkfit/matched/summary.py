@@ -1,5 +1,7 @@
 """The summary of a conditional logit."""
 
+import math
+
 from linkfit.matched.results import Matched, MatchedFitResult, MatchedPosteriorResult
 from linkfit.present import posterior_summary, summaries
 from linkfit.present.summary import Section, Summary
@@ -9,7 +11,8 @@ def of_fit(fit: MatchedFitResult) -> Summary:
     heading = summaries.heading(fit, "exact conditional likelihood")
     measures = f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}"
     lines = [*sets_in_words(fit), *summaries.reading(fit), *fit.remarks]
-    return Summary([heading, *summaries.estimates(fit), Section(lines=[measures]), Section(lines=lines)])
+    likelihood = [] if math.isnan(fit.loglik) else [Section(lines=[measures])]  # a survey has none
+    return Summary([heading, *summaries.estimates(fit), *likelihood, Section(lines=lines)])
 
 
 def of_posterior(posterior: MatchedPosteriorResult) -> Summary:

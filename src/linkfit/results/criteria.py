@@ -29,6 +29,11 @@ def check_comparable(results: Sequence[Result]) -> None:
             raise FitError(f"The {result.family.name} family has no likelihood, and so no AIC. Use lf.anova's F test.")
         if result.model.spec.roles.is_survey:
             raise FitError("A survey's fit has no likelihood, and so no AIC. Use lf.anova's Wald test.")
+    if len({frozenset(result.model.spec.formula.set_columns) for result in results}) > 1:
+        raise FitError(
+            "A likelihood with strata() is conditional on each set's number of events, so it can be compared only "
+            "with that of a model that has the same strata()."
+        )
     if len({result.family.discrete for result in results}) > 1:
         raise FitError("A probability of a count and a density of a measurement cannot be compared.")
     problems = [result.problem for result in results if result.problem is not None]
