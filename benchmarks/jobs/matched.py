@@ -31,6 +31,8 @@ CHOICES = Model("binomial", 360_000, 8, written=FORMULA, source=partial(choice_s
 JOBS = [
     Job("choices-clogit", CHOICES, ours.fit, [choices.clogit], 20, times_the_columns(2)),
     Job("choices-xlogit", CHOICES, ours.fit, [choices.xlogit], 2),
-    Job("several-events", replace(CHOICES, rows=100_000, source=partial(scattered_sets, 10)), ours.fit, [choices.clogit]),
+    Job(
+        "several-events", replace(CHOICES, rows=100_000, source=partial(scattered_sets, 10)), ours.fit, [choices.clogit]
+    ),
     Job("large-sets", replace(CHOICES, rows=20_000, source=partial(scattered_sets, 200)), ours.fit, [choices.clogit]),
 ]

@@ -81,6 +81,7 @@ def test_a_frequency_repeats_its_whole_set():
     copies = pd.concat([data[data["times"] > copy].eval(f"set = set + {1000 * copy}") for copy in range(3)])
     short, long = fit(data, frequencies="times"), fit(copies)
     assert_frame_equal(short.tidy(), long.tidy(), rtol=1e-7)
+    assert short.set_counts == long.set_counts
     assert_allclose([short.loglik, short.log_score(data)], [long.loglik, long.log_score(copies)])
 
 
@@ -124,8 +125,8 @@ def test_events_that_top_every_set_are_separated_though_no_one_threshold_parts_t
 
 
 def test_a_streamed_fit_joins_the_sets_that_its_blocks_split(tmp_path):
-    data = matched(sets=60).sort_values("set", ignore_index=True)
-    for part, rows in enumerate(np.array_split(data.index, 40)):
+    data = matched(sets=20).sort_values("set", ignore_index=True)
+    for part, rows in enumerate(np.split(data.index.to_numpy(), [1, 2, 3, 20, 21, 60])):
         data.loc[rows].to_parquet(tmp_path / f"{part:02}.parquet")
     streamed, whole = fit(tmp_path, stream=True, cluster="clinic"), fit(data, cluster="clinic")
     assert_frame_equal(streamed.tidy(), whole.tidy(), rtol=1e-8)
@@ -159,7 +160,7 @@ def test_the_posterior_is_the_conditional_likelihood_times_the_prior():
     mean = density @ grid
     assert_allclose([posterior.coef["x"], posterior.se["x"]], [mean, np.sqrt(density @ (grid - mean) ** 2)], atol=0.025)
     assert_allclose(posterior.predict().groupby(data["set"]).sum(), 1)
-    assert len(posterior.loo().pointwise) == posterior.set_counts[1]
+    assert len(posterior.loo().pointwise) == (data.groupby("set")["y"].nunique() == 2).sum()
     assert_allclose(posterior.residuals("response").groupby(data["set"]).sum(), 0, atol=1e-12)
 
 
@@ -168,6 +169,15 @@ def test_slopes_may_vary_by_group_in_a_posterior():
     posterior = lf.sample("y ~ x + (0 + x | clinic) + strata(set)", data, "binomial", seed=1)
     assert_allclose(posterior.coef["x"], fit(data, "y ~ x + strata(set)").coef["x"], atol=0.1)
     assert posterior.varcomp.iloc[0] < 0.4
+
+
+def test_imputations_are_pooled_and_still_predict_shares():
+    data = matched()
+    fits = [fit(data.assign(x=data["x"] + np.random.default_rng(seed).normal(0, 0.2, len(data)))) for seed in range(3)]
+    pooled = lf.pool(fits)
+    assert_allclose(pooled.coef, np.mean([each.coef for each in fits], axis=0))
+    assert_allclose(pooled.predict(data).groupby(data["set"]).sum(), 1)
+    assert "conditional likelihood" in str(pooled.summary())
 
 
 @pytest.mark.parametrize("verb", [lf.fit, lambda *given: lf.sample(*given, seed=1)], ids=["fit", "sample"])
@@ -196,6 +206,9 @@ def test_a_result_is_saved_without_its_sets_labels_and_reported(verb, tmp_path):
         (lambda data: fit(data, "y ~ x:strata(set)"), "can only be added"),
         (lambda data: fit(data, "cbind(y, 2 - y) ~ x + strata(set)"), "one trial in each row"),
         (lambda data: fit(data).marginal_effects(), "no mean of its own"),
+        (lambda data: fit(data.assign(set=range(len(data)))), "nothing to compare"),
+        (lambda data: lf.compare(fit(data), fit(data, "y ~ x + f")), "the same strata"),
+        (lambda data: lf.compare(fit(data), fit(data, "y ~ x + strata(clinic)")), "the same strata"),
         (lambda data: fit(data).influence(), "independent rows"),
     ],
 )

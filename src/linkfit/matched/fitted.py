@@ -42,6 +42,10 @@ class MatchedFit(PresentableMatched, MatchedFitResult, Fit):
 class MatchedPooled(PresentableMatched, MatchedFitResult, Pooled):
     """Conditional logits of several imputations, combined. `predict` gives each row's share of its set."""
 
+    def summary(self) -> Summary:
+        """The coefficient table, with the fraction of each coefficient's information that is missing."""
+        return summary.of_pooled(self)
+
 
 class MatchedPosterior(PresentableMatched, MatchedPosteriorResult, Posterior):
     """The posterior of a conditional logit. `predict` gives each row's share of its set."""

@@ -34,6 +34,12 @@ class Matched(Result):
         """`parts` are those of a fit or of a posterior. `set_counts` are all the sets, and those with both outcomes."""
         super().__init__(*parts)
         self.set_counts = set_counts or tuple(self.require_rows("This").raw.reduce(_count_sets).tolist())
+        if not self.set_counts[1]:
+            columns = ", ".join(self.model.spec.formula.set_columns)
+            raise DataError(
+                f"Each of the {self.set_counts[0]:,} sets of strata({columns}) has all events or none, so there is "
+                "nothing to compare. Name the column that a case shares with its controls, or a choice's alternatives."
+            )
 
     def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
         predict = partial(shares.predict, self.estimate, options)
@@ -103,7 +109,7 @@ class MatchedPosteriorResult(Matched, PosteriorResult):
     def pointwise_logliks(self, purpose: str) -> Array:
         """The log-likelihood of each set, as (draws, sets)."""
         rows, draws = self.require_rows(purpose).rows.part, self.estimate.values
-        check_count("draws (over all chains)", len(draws.parameters), self.set_counts[0])
+        check_count("draws (over all chains)", len(draws.parameters), len(shares.sets_of(rows).sizes))
         return set_logliks(self.estimate, rows, draws)[0]
 
     @threaded
@@ -135,7 +141,8 @@ def _set_batch(estimate: BaseEstimate, rows: Rows) -> SetBatch:
 
 def _count_sets(batch: Batch) -> Array:
     assert isinstance(batch, SetBatch)
-    return np.array([len(batch.sets.sizes), np.count_nonzero(batch.sets.informative)])
+    copies = batch.sets.of_first_rows(batch.frequencies)
+    return np.array([copies.sum(), copies @ batch.sets.informative], np.int64)
 
 
 def _drawn(batch: SetBatch, eta: Array, rng: np.random.Generator) -> Array:

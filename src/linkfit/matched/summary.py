@@ -3,16 +3,23 @@
 import math
 
 from linkfit.matched.results import Matched, MatchedFitResult, MatchedPosteriorResult
-from linkfit.present import posterior_summary, summaries
+from linkfit.present import pooled_summary, posterior_summary, summaries
 from linkfit.present.summary import Section, Summary
+from linkfit.results.pooled import PooledResult
+
+_METHOD = "exact conditional likelihood"
 
 
 def of_fit(fit: MatchedFitResult) -> Summary:
-    heading = summaries.heading(fit, "exact conditional likelihood")
+    heading = summaries.heading(fit, _METHOD)
     measures = f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}"
     lines = [*sets_in_words(fit), *summaries.reading(fit), *fit.remarks]
     likelihood = [] if math.isnan(fit.loglik) else [Section(lines=[measures])]  # a survey has none
     return Summary([heading, *summaries.estimates(fit), *likelihood, Section(lines=lines)])
+
+
+def of_pooled(pooled: PooledResult) -> Summary:
+    return Summary([summaries.heading(pooled, _METHOD), *pooled_summary.of_pooled(pooled).sections[1:]])
 
 
 def of_posterior(posterior: MatchedPosteriorResult) -> Summary:
