@@ -108,3 +108,21 @@ def test_no_start_finds_a_higher_peak_where_large_groups_agree_and_small_ones_do
         two_peaks += abs(ends[0] - ends[1]) > 1e-3
         assert max(ends) < solution.value + 1e-5
     assert two_peaks >= 2
+
+
+def test_effects_can_take_up_all_the_noise_where_no_group_has_more_rows_than_effects():
+    rng, g = np.random.default_rng(1), np.arange(60) // 2
+    x = rng.normal(size=60)
+    y = rng.normal(size=30)[g] + rng.normal(size=30)[g] * x
+    with pytest.warns(lf.BoundaryWarning, match="takes up all the noise"):
+        fit = lf.fit("y ~ x + (x | g)", {"y": y, "x": x, "g": g})
+    lines = np.linalg.solve(np.vander(x, 2, True).reshape(30, 2, 2), y.reshape(30, 2, 1))[:, :, 0]
+    assert fit.aux["sigma"] < 0.01
+    assert_allclose(fit.coef, lines.mean(axis=0), atol=1e-3)
+    assert_allclose(fit.se, lines.std(axis=0, ddof=1) / np.sqrt(30), rtol=1e-2)
+    assert_allclose(fit.df, 29, rtol=1e-2)
+
+
+def test_an_outcome_that_is_the_same_throughout_each_group_is_named():
+    with pytest.raises(lf.FitError, match="fit the outcome exactly"):
+        lf.fit("I(1.0 * g) ~ x + (1 | g)", panel())

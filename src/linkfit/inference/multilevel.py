@@ -28,6 +28,7 @@ from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
 _PROFILE_TOLERANCE = 1e-7  # of Newton's decrement
+_SOLVED_EFFECTS = 200
 _NUDGE = 0.3  # standard errors by which a θ is taken off its boundary, where it has no slope
 _LEAST_CURVATURE = 1e-6  # for a θ on which the likelihood does not depend there
 
@@ -224,6 +225,12 @@ def estimate_effects(mode: Mode, response: Array, covariance: Callable[[], Array
 
 
 def _effect_variances(mode: Mode, f: int, root: Array) -> Array:
+    system = mode.system
+    if system.noise and not system.flat and system.places[f].size <= _SOLVED_EFFECTS:
+        # The stochastic estimate is poorest for an outer factor, whose few effects can be solved for instead.
+        places = np.arange(system.spans[f].start, system.spans[f].stop).reshape(system.shapes[f])
+        columns = mode.factor.solve(1.0 * (np.arange(system.size)[:, None] == places.ravel()))
+        return sandwiched(root, columns[places[:, None], places - system.spans[f].start], root)
     return sandwiched(root, mode.system.level_inverse(mode.conditional_inverse, f), root)
 
 

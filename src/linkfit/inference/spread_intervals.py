@@ -57,7 +57,7 @@ def wald_limits(estimate: Estimate, level: float) -> Array:
 
 def profile_limits(solution: Multilevel, level: float) -> Array:
     """Where the likelihood that the fit maximised, with everything else free, has fallen by half of χ²'s quantile."""
-    cutoff, limits = critical_value(level, math.inf), []
+    cutoff, limits = critical_value(level, math.inf), list[list[float]]()
     for f in range(len(solution.estimate.groups)):
         penalty, first = solution.marginal.groups[f].penalty, len(limits)
         for number, parameter in enumerate(penalty.parameters):

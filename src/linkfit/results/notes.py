@@ -52,8 +52,8 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
         )
     if any(abs(estimate.parameters[solution.held_constants]) != INFINITE):
         yield (
-            f"The maximum is on a boundary: the series takes up all the noise, which leaves none for "
-            f"{family.constants[0].name}. The estimates stand, as those of a model whose errors are that series.",
+            f"The maximum is on a boundary: a group-level term takes up all the noise, leaving none for "
+            f"{family.constants[0].name}. The estimates stand, as those of a model whose errors are that term.",
             BoundaryWarning,
         )
     is_labelled = family.has_trials and not family.form.counts and not family.is_quasi

@@ -113,6 +113,11 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
     tolerance = max(_SMALL_TOLERANCE if system.size < _SMALL_SYSTEM else _TOLERANCE, system.noise)
     search = Search(np.ones(len(start), bool), tolerance=tolerance, patient=True)
     best = approach(profiled, start, search, _AVERAGED)
+    if (noiseless := profiled.without_noise(best.parameters)) is not None:
+        free = np.append(marginal.coefficients, search.free)  # σ is held
+        return finish(
+            problem, marginal, *climb(problem, marginal, marginal.parameters_at(noiseless), search_over(marginal, free))
+        )
     if best.point.information is None or (fit := marginal.solve(best.parameters)) is None:
         return None
     if sums.has_scale and fit.squares < _KEEPS_DIGITS * sums.products[-1, -1]:

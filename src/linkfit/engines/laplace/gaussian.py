@@ -31,6 +31,11 @@ _SAME = 1e-14  # the relative change in T that multiplying and dividing by σ ca
 _INSIDE = 0.3  # the distance from 0, in standard errors, beyond which an entry on T's diagonal is clear of it
 _NO_INFORMATION = 1e-9  # keeps a step finite where the rows say nothing of a variance
 
+# Ratios of signal to noise: one that may be on its way to infinity, one from which that is judged, one that stands
+# for infinity, and one at which the sums have no digits left.
+_SUSPICIOUS, _RELIABLE, _NOISELESS, _NO_DIGITS = 1e2, 1e4, 1e6, 1e9
+_NO_LOSS, _LEVELLED = 1e-6, 1.0  # gains of log-likelihood
+
 
 def is_served(family: Family, groups: Sequence[Grouped]) -> bool:
     """Whether the model is linear and normal with constant σ, and each Λ is a free triangular matrix."""
@@ -185,9 +190,11 @@ class ProfiledGaussian:
     def __init__(self, marginal: GaussianMarginal):
         self.marginal, self.groups, self.system = marginal, marginal.groups, marginal.system
         self.starts = [start - marginal.starts[0] for start in marginal.starts]
+        first = self.system.level_curvature(marginal.sums.stacks, 0)[0, 0]
+        self._precision = float(first.sum()) / marginal.sums.rows  # of a typical row
 
     def __call__(self, relative: Array) -> tuple[float, Array]:
-        if (fit := self.marginal.solve(relative)) is None:
+        if not self.signal_to_noise(relative) < _NO_DIGITS or (fit := self.marginal.solve(relative)) is None:
             return math.nan, relative
         slopes = self.marginal.in_thetas(fit.root_slopes(fit.coefficients, fit.variance))
         return fit.loglik(fit.squares, fit.variance), np.concatenate(slopes)
@@ -206,6 +213,20 @@ class ProfiledGaussian:
             at = np.arange(start, stop)
             information[at, at] += np.where(bends < 0, -bends, 0.3 * bends)[penalty.entries[0]]
         return information
+
+    def signal_to_noise(self, relative: Array) -> float:
+        """The variance of a row's group effects over σ², near enough: the columns are whitened."""
+        return float(relative @ relative) * self._precision
+
+    def without_noise(self, relative: Array) -> Array | None:
+        """T where σ is all but 0, if the likelihood levels off toward there without falling.
+
+        That can happen where no group has more rows than effects. Replicates would make it fall, or rise steeply.
+        """
+        if not (self.marginal.has_scale and (ratio := self.signal_to_noise(relative)) > _SUSPICIOUS):
+            return None
+        before, trial = (relative * math.sqrt(target / ratio) for target in (min(ratio, _RELIABLE), _NOISELESS))
+        return trial if -_NO_LOSS < self(trial)[0] - self(before)[0] < _LEVELLED else None
 
     def is_inside(self, relative: Array, information: Array) -> bool:
         """Whether every T is clearly of full rank, so that this point is neither a boundary nor a saddle."""
