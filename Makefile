@@ -7,7 +7,7 @@ SUITABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 
-.PHONY: demo test test-lowest lint bench calibrate
+.PHONY: demo test test-lowest lint docs bench calibrate
 
 demo: $(VENV)/.package
 	$(BIN)/linkfit example vadeaths
@@ -30,6 +30,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a searchable site: open site/index.html.
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -49,6 +53,10 @@ $(VENV)/.package: pyproject.toml $(VENV)/.created
 
 $(VENV)/.dev: pyproject.toml $(VENV)/.created
 	$(PIP) --editable '.[arviz,dask,pgn,sklearn,spss]' --group dev $(CONSTRAINTS)
+	@touch $@
+
+$(VENV)/.docs: $(VENV)/.package
+	$(PIP) --group docs
 	@touch $@
 
 $(VENV)/.bench: $(VENV)/.dev

@@ -84,6 +84,17 @@ def test_relative_links_lead_somewhere(page):
         assert not (anchor and target.suffix == ".md") or anchor in anchors_of(target), link
 
 
+def test_the_readme_leads_to_every_page():
+    only_on_the_site = {"README.md", "docs/index.md", "docs/changelog.md"}
+    linked = set(re.findall(r"\]\(([^)#]+)", prose_of(ROOT / "README.md")))
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES} - only_on_the_site - linked == set()
+
+
+def test_the_sites_reference_has_every_public_name():
+    directives = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "reference").glob("*.rst"))
+    assert set(lf.__all__) - set(re.findall(r"\w+", " ".join(re.findall(r":: (.*)", directives)))) == set()
+
+
 def members_of(kind):
     return [name for name in dir(kind) if not name.startswith("_")]
 

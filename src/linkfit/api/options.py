@@ -40,6 +40,10 @@ _ELSEWHERE = {
     "contrasts": "Write C(x, reference='b') in the formula.",
     "REML": "Give method='reml' or method='ml'.",
     **dict.fromkeys(("random", "groups", "re_formula"), "Write (1 | group) in the formula."),
+    # The nearest spelling would mislead here: weights= takes a survey's weights for counts.
+    **dict.fromkeys(
+        ("sampling_weights", "strata", "cov", "cluster", "method", "penalty", "stream"), "Use lf.fit, which has it."
+    ),
 }
 
 

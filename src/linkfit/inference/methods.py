@@ -55,7 +55,9 @@ def find_errors(spec: Specification, cov: str | None = None) -> CovarianceEstima
         raise OptionError("Group-level terms model the clustering themselves. Use them or cov= and cluster=, not both.")
     if roles.cluster:
         if is_sandwich and cov != "HC0":
-            raise OptionError(f"cluster= gives HC0 with the factor G / (G - 1), so it cannot go with cov={cov!r}.")
+            raise OptionError(
+                f"cluster= gives HC0 with the factor G / (G - 1), so it cannot go with cov={cov!r}. Leave cov= out."
+            )
         return Clustered(tuple(roles.identifiers.values()))
     return RowSandwich(str(cov)) if is_sandwich else CovarianceEstimator()
 

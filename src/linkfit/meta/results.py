@@ -210,6 +210,7 @@ class MetaFitResult(MetaResult, SynthesisFit):
     """The numbers of a meta-analysis that was not sampled."""
 
     def between_variances(self) -> tuple[float, float]:
+        """The variances between clusters and between the studies of one, from `varcomp`."""
         spreads = self.varcomp
         return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
 
@@ -285,6 +286,7 @@ class MetaPosteriorResult(MetaResult, SynthesisPosterior):
         return float(np.median(self._tau2_draws()))
 
     def between_variances(self) -> tuple[float, float]:
+        """The variances between clusters and between the studies of one, from the spreads that the summary shows."""
         spreads = self.spread_intervals()["estimate"]
         return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
 

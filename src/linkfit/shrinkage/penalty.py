@@ -17,7 +17,7 @@ MOST_FOLDS = 1_000
 class ElasticNet:
     """A penalty for `lf.fit`, from the lasso (`l1_ratio=1`) to ridge regression (`l1_ratio=0`).
 
-    The fit minimises deviance / (2 × total weight) + strength × Σ (l1_ratio·|sβ| + (1 − l1_ratio)·(sβ)² / 2).
+    The fit minimises `deviance / (2 × total weight) + strength × Σ (l1_ratio·|sβ| + (1 − l1_ratio)·(sβ)² / 2)`.
     Intercepts, cutpoints and the family's own parameters are not penalized. A penalized factor has a coefficient
     for every level.
 
@@ -82,8 +82,8 @@ class ElasticNet:
         """The specification in which every term but the free ones is penalized."""
         if spec.bars or spec.smooths or spec.formula.set_columns:
             raise OptionError(
-                "penalty= is for a model without group-level terms, smooths or strata(). A penalized factor or "
-                "spline, such as C(g) or ns(x, df=8), is shrunk in their place."
+                "penalty= is for a model without group-level terms, smooths or strata(). Use a factor or a spline "
+                "in their place, such as C(g) or ns(x, df=8), which the penalty then shrinks."
             )
         free = frozenset(term for name in self.free for term in _named_terms(spec, name))
         if all(term in free for formula in spec.formulas for term in formula.fixed.terms):

@@ -1,1 +1,1 @@
-"""Model files, which hold a result and no code. docs/saving.md gives the format."""
+"""Model files, which hold a result and no code. docs/model-format.md gives the format."""

@@ -1,6 +1,6 @@
 """The manifest of a model file.
 
-These records are the format, and docs/saving.md describes them. Files of every version must always open,
+These records are the format, and docs/model-format.md describes them. Files of every version must always open,
 so a field that version 1 lacks is optional, and its absence means what version 1 meant.
 """
 
