@@ -112,7 +112,7 @@ def test_no_start_finds_a_higher_peak_where_large_groups_agree_and_small_ones_do
 
 def test_effects_can_take_up_all_the_noise_where_no_group_has_more_rows_than_effects():
     rng, g = np.random.default_rng(1), np.arange(60) // 2
-    x = rng.normal(size=60)
+    x = np.tile([0.0, 1.0], 30) + rng.random(60) / 2
     y = rng.normal(size=30)[g] + rng.normal(size=30)[g] * x
     with pytest.warns(lf.BoundaryWarning, match="takes up all the noise"):
         fit = lf.fit("y ~ x + (x | g)", {"y": y, "x": x, "g": g})

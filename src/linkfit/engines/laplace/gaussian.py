@@ -267,7 +267,10 @@ class ProfiledGaussian:
                     moved = max(moved, change)
             if moved < _SETTLED:
                 break
-        return np.concatenate(self.marginal.in_thetas(roots))
+        relative = np.concatenate(self.marginal.in_thetas(roots))
+        if 2 * system.size > sums.rows:  # backfitting can then lose σ, and land where the likelihood is flat
+            relative *= math.sqrt(min(_SUSPICIOUS / self.signal_to_noise(relative), 1.0))
+        return relative
 
 
 def _scored(root: Array, penalty: Unstructured, squares: Array, removed: Array) -> tuple[Array, float]:
