@@ -62,3 +62,12 @@ def test_an_unknown_level_is_missing_or_the_reference_when_asked():
 def test_an_unknown_option_gets_our_spelling(option, words):
     with pytest.raises(lf.OptionError, match=words):
         lf.fit("y ~ 1", DATA, **{option: "age"})
+
+
+def test_held_out_rows_are_all_scored_whether_or_not_they_meet_the_subset():
+    fit, same = (
+        lf.fit("y ~ brand", DATA, "poisson", subset="age < 40"),
+        lf.fit("y ~ brand", DATA.query("age < 40"), "poisson"),
+    )
+    for held_out in (DATA, DATA.query("age >= 40").drop(columns="age")):
+        assert fit.log_score(held_out) == pytest.approx(same.log_score(held_out))

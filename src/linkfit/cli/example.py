@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from linkfit import datasets
-from linkfit.cli.examples import EXAMPLES, Model
+from linkfit.cli.examples import EXAMPLES, ExampleModel
 from linkfit.cli.figures import check_figures, write_figures
 from linkfit.cli.fitting import estimate
 from linkfit.cli.parser import Command, parse
@@ -35,7 +35,7 @@ def run(command: Command) -> None:
         print("More examples:", *others, sep="\n")
 
 
-def fitted(name: str, model: Model) -> Any:
+def fitted(name: str, model: ExampleModel) -> Any:
     """Run a model's shell command on the bundled file."""
     command = parse(shlex.split(model.shell)[1:])
     command.verb["data"] = datasets.path(name)

@@ -8,7 +8,9 @@ import pandas as pd
 import linkfit as lf
 
 
-class Model(NamedTuple):
+class ExampleModel(NamedTuple):
+    """One model of an example, as a Python call and as a command."""
+
     name: str
     python: str
     shell: str
@@ -22,8 +24,10 @@ class Closing(NamedTuple):
 
 
 class Example(NamedTuple):
+    """A worked analysis of one bundled data set."""
+
     topic: str
-    models: list[Model]
+    models: list[ExampleModel]
     closing: Closing
     notice: str
     figures: tuple[str, ...] = ()  # the kinds of plot of the last model that it points to
@@ -44,7 +48,7 @@ EXAMPLES = {
     "vadeaths": Example(
         "death rates, by Poisson regression",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.fit("Deaths ~ Age + Region + Sex", data, family="poisson", exposure="Population")',
                 'linkfit fit "Deaths ~ Age + Region + Sex" vadeaths.csv --family poisson --exposure Population',
@@ -58,7 +62,7 @@ EXAMPLES = {
     "cbpp": Example(
         "overdispersed proportions, and a herd effect",
         [
-            Model(
+            ExampleModel(
                 name,
                 f'lf.fit({_CASES.format(term)}, data, family="binomial")',
                 f"linkfit fit {_CASES.format(term)} cbpp.csv --family binomial",
@@ -73,7 +77,7 @@ EXAMPLES = {
     "owls": Example(
         "counts with extra zeros, and a formula for their spread",
         [
-            Model(
+            ExampleModel(
                 name,
                 f'lf.fit({_CALLS}, data, family="{family}", exposure="brood"{option})',
                 f"linkfit fit {_CALLS} owls.csv --family {family} --exposure brood{flag}",
@@ -91,7 +95,7 @@ EXAMPLES = {
     "wells": Example(
         "a yes or no outcome: logit against probit",
         [
-            Model(
+            ExampleModel(
                 link,
                 f'lf.fit("switch ~ I(dist / 100)", data, family="binomial", link="{link}")',
                 f'linkfit fit "switch ~ I(dist / 100)" wells.csv --family binomial --link {link}',
@@ -109,7 +113,7 @@ EXAMPLES = {
     "infert": Example(
         "a matched case-control study, by conditional logistic regression",
         [
-            Model(
+            ExampleModel(
                 name,
                 f'lf.fit("case ~ spontaneous + induced{term}", data, family="binomial")',
                 f'linkfit fit "case ~ spontaneous + induced{term}" infert.csv --family binomial',
@@ -124,7 +128,7 @@ EXAMPLES = {
     "gradschool": Example(
         "ordered categories, and a test of proportional odds",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.fit("apply ~ pared + public + gpa", data, '
                 'lf.Ordinal(order=["unlikely", "somewhat likely", "very likely"]))',
@@ -140,7 +144,7 @@ EXAMPLES = {
     "hsb": Example(
         "unordered categories, directly and in their Poisson form",
         [
-            Model(
+            ExampleModel(
                 name,
                 f'lf.fit("prog ~ ses + write", data, lf.Multinomial(reference="academic"), method="{method}")',
                 f'linkfit fit "prog ~ ses + write" hsb.csv --family multinomial --reference academic --method {method}',
@@ -155,7 +159,7 @@ EXAMPLES = {
     "birthwt": Example(
         "choosing predictors with the lasso",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.fit("bwt ~ . - low", data, penalty=lf.ElasticNet(free="smoke"))',
                 'linkfit fit "bwt ~ . - low" birthwt.csv --penalty lasso --free smoke',
@@ -169,7 +173,7 @@ EXAMPLES = {
     "nhanes": Example(
         "a survey with weights, strata and clusters",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.fit("high ~ age + sex", data, "binomial", sampling_weights="weight", strata="stratum", '
                 'cluster="psu")',
@@ -184,8 +188,10 @@ EXAMPLES = {
     "mcycle": Example(
         "a curve whose shape the data choose, with a spread that varies too",
         [
-            Model("even", 'lf.fit("accel ~ s(times, k=20)", data)', 'linkfit fit "accel ~ s(times, k=20)" mcycle.csv'),
-            Model(
+            ExampleModel(
+                "even", 'lf.fit("accel ~ s(times, k=20)", data)', 'linkfit fit "accel ~ s(times, k=20)" mcycle.csv'
+            ),
+            ExampleModel(
                 "uneven",
                 'lf.fit("accel ~ s(times, k=20)", data, dispersion="s(times)")',
                 'linkfit fit "accel ~ s(times, k=20)" mcycle.csv --dispersion "s(times)"',
@@ -199,7 +205,7 @@ EXAMPLES = {
     "cake": Example(
         "a split-plot experiment, and its pairs of means",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.fit("angle ~ recipe + C(temperature) + (1 | batch)", data)',
                 'linkfit fit "angle ~ recipe + C(temperature) + (1 | batch)" cake.csv',
@@ -212,7 +218,7 @@ EXAMPLES = {
     "insurance": Example(
         "a motor tariff, as a base rate and relativities",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.fit("Claims ~ C(District) + Group + Age", data, family="poisson", exposure="Holders")',
                 'linkfit fit "Claims ~ C(District) + Group + Age" insurance.csv --family poisson --exposure Holders',
@@ -225,7 +231,7 @@ EXAMPLES = {
     "betablockers": Example(
         "a meta-analysis: the exact model beside the normal approximation",
         [
-            Model(
+            ExampleModel(
                 "textbook",
                 f'lf.meta_analysis(data, {_ARMS}, priors="flat", sampler="metropolis", chains=10, warmup=20000, '
                 "draws=20000, seed=1)",
@@ -233,7 +239,7 @@ EXAMPLES = {
             )
         ]
         + [
-            Model(
+            ExampleModel(
                 model,
                 f'lf.meta_analysis(data, {_ARMS}, model="{model}", seed=1)',
                 f"{_META} --model {model} --seed 1",
@@ -258,7 +264,7 @@ EXAMPLES = {
     "bcg": Example(
         "a systematic review: subgroups, a moderator, and its figures",
         [
-            Model(
+            ExampleModel(
                 name,
                 f'lf.meta_analysis(data, {_BCG}, method="reml", {option}="{column}")',
                 f"{_BCG_SHELL} --{option} {column}",
@@ -277,7 +283,7 @@ EXAMPLES = {
     "smoking": Example(
         "a network of four ways to stop smoking",
         [
-            Model(
+            ExampleModel(
                 "network",
                 'lf.network_meta(data, "study", "treatment", ("quit", "n"), reference="no_contact", seed=1)',
                 "linkfit network smoking.csv --study study --treatment treatment --arm quit,n --reference no_contact "
@@ -292,7 +298,7 @@ EXAMPLES = {
     "ultrasound": Example(
         "the accuracy of a diagnostic test",
         [
-            Model(
+            ExampleModel(
                 "test",
                 'lf.diagnostic_meta(data, study="study", seed=1)',
                 "linkfit accuracy ultrasound.csv --study study --seed 1",
@@ -306,7 +312,7 @@ EXAMPLES = {
     "football": Example(
         "a league with draws and a home advantage",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.paired(data, first="home", second="away", result="result")',
                 "linkfit paired football.csv --first home --second away --result result",
@@ -319,7 +325,7 @@ EXAMPLES = {
     "platforms": Example(
         "ballots that rank six choices",
         [
-            Model(
+            ExampleModel(
                 "fit",
                 'lf.rankings(data, contest="person", player="platform", rank="rank")',
                 "linkfit rankings platforms.csv --contest person --player platform --rank rank",

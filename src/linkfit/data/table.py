@@ -154,6 +154,12 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame({name: _stacked([frame[name] for frame in frames]) for name in frames[0]}, copy=False)
 
 
+def stacked_with_index(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """As `stacked`, with each row keeping its label."""
+    first, *others = frames
+    return stacked(frames).set_axis(first.index.append([each.index for each in others])) if others else first
+
+
 def _stacked(parts: Sequence[pd.Series]) -> pd.Series:
     if declared := [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]:
         parts = [part.astype("category") for part in parts]

@@ -7,7 +7,7 @@ that is constant within sets is then exactly 0, and is aliased as any empty colu
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -17,8 +17,9 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Kernel, Outputs, Sums
 from linkfit.design.matrix import Column, Matrix, Piece
 from linkfit.linalg.factorizations import dense, gram
-from linkfit.linalg.information import Dense
+from linkfit.linalg.information import Dense, as_array
 from linkfit.numerics.expressions import Value
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import AnyMatrix, Array
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 _VECTOR_NUMBERS = 2_000_000  # of the covariance's vectors, held at a time
 _UNCERTAIN = 1e-3  # a row whose chance is this far from 0 and 1 where a search stalled is not separated
-_TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class SetBatch(Batch):
 
     @cached_property
     def set_weights(self) -> Array:
-        return self.sets.of_first_rows(self.data[-2]) * self.sets.of_first_rows(self.frequencies)
+        return self.sets.of_first_rows(self.weights) * self.sets.of_first_rows(self.frequencies)
 
     def take(self, rows: Array | slice) -> "SetBatch":
         """Part of a set is a set too: its likelihood is conditional on its own total."""
@@ -163,11 +163,11 @@ class SetBatch(Batch):
         limits.check_dense(self.design.size)
         diagonal, correction = self._covariance(found)
         sums = self.design.sums(kernel, parameters, [residuals, self._weighted(diagonal)])
-        return Sums(totals, sums.vector, Dense(_written_out(sums.matrix) + correction))
+        return Sums(totals, sums.vector, Dense(as_array(getattr(sums.matrix, "whole", sums.matrix)) + correction))
 
     def _weighted(self, values: Array) -> Array:
         """From values in the sets' order, those in the rows' own, times the rows' weights."""
-        values, weights = self.sets.by_row(values), self.data[-2] * self.frequencies
+        values, weights = self.sets.by_row(values), self.weights * self.frequencies
         return values if np.ndim(weights) == 0 and weights == 1 else values * weights
 
     def arrays(self, eta: Array) -> "SetArrays":
@@ -245,7 +245,7 @@ class SetBatch(Batch):
     def independent(self, parameters: Array) -> Batch:
         eta = self._predictor(parameters)
         chances = self.sets.by_row(self.conditioned(eta).chances)
-        log_odds = np.log(np.maximum(chances, _TINY)) - np.log(np.maximum(1 - chances, _TINY))
+        log_odds = np.log(np.maximum(chances, TINY)) - np.log(np.maximum(1 - chances, TINY))
         return Batch(self.design.shifted([log_odds - eta]), self.data)
 
     def bounding(self, parameters: Array) -> Batch:
@@ -270,11 +270,6 @@ class SetBatch(Batch):
 def runs(firsts: Array, lengths: Array) -> Array:
     """Consecutive numbers from each first one, for its length."""
     return np.arange(lengths.sum()) + np.repeat(firsts - (lengths.cumsum() - lengths), lengths)
-
-
-def _written_out(information: Any) -> Array:
-    whole = getattr(information, "whole", information)
-    return whole.matrix if isinstance(whole, Dense) else whole @ np.eye(len(whole.diagonal()))
 
 
 def _weighted_gram(matrix: AnyMatrix, weights: Array) -> Array:

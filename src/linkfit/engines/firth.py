@@ -83,8 +83,7 @@ def adjusted_ascent(
         parameters = _extrapolated(history, problem.identified.norms) if len(history) > 1 else ascent.parameters
     if ascent is not None:
         return ascent._replace(converged=False)
-    nowhere = np.zeros_like(parameters)
-    return Ascent(parameters, np.nan, Point(np.nan, nowhere, None), None, nowhere, np.inf, False, False)
+    return Ascent.at(parameters, converged=False)
 
 
 def _adjusted(problem: Problem, covariance: Covariance, held: Array, barrier: float, parameters: Array) -> Point:

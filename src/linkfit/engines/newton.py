@@ -85,6 +85,12 @@ class Ascent(NamedTuple):
     converged: bool
     linear: bool  # the last step gained much less than Newton's steps do near a maximum
 
+    @classmethod
+    def at(cls, parameters: Array, value: float = math.nan, converged: bool = True) -> "Ascent":
+        """A point that no Newton's step led to, and so has no gradient or information."""
+        zeros, decrement = np.zeros_like(parameters), 0.0 if converged else math.inf
+        return cls(parameters, value, Point(value, zeros, None), None, zeros, decrement, converged, False)
+
 
 def objective_of(batches: Partitions[Batch], kernel: Kernel, *extra: Column) -> Objective:
     """A kernel's sums over the rows, as a function of the parameters."""

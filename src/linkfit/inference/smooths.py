@@ -10,7 +10,7 @@ import numpy as np
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.search import measured_information, positive
 from linkfit.engines.maximum import Maximum, first_search
-from linkfit.engines.newton import Ascent, Point
+from linkfit.engines.newton import Ascent
 from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed
 from linkfit.engines.smoothing.profiles import Expansion
 from linkfit.engines.variances import DenseCovariance
@@ -72,9 +72,7 @@ class Smoothed(SingleLevel):
             fixed[table.constants] = 0
         self._precisions = self._unit * criterion.coefficients.precisions(evaluation.spreads)
         search = replace(found.search, free=found.search.free[: table.size] | criterion.coefficients.free)
-        ascent = Ascent(
-            fixed, evaluation.value, Point(evaluation.value, 0 * fixed, None), None, 0 * fixed, 0, True, False
-        )
+        ascent = Ascent.at(fixed, evaluation.value)
         batches = criterion.profile.conditional(evaluation.expansion)
         super().__init__(problem, method, errors, Maximum(ascent, search, batches, found.separation))
 

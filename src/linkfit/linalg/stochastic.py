@@ -42,7 +42,10 @@ class Probed(NamedTuple):
 
 
 class StochasticFactorization(ABC):
-    """A subclass says what R is, and how the random vectors give the inverse's entries."""
+    """Solves with H by conjugate gradients, and estimates its log determinant and inverse from random probes.
+
+    `shapes` are the (size, count) of the stacks of blocks that lie along the diagonal, one after another.
+    """
 
     solve_tolerance = 1e-10
 

@@ -22,7 +22,7 @@ from linkfit.matched import shares
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Roles
 from linkfit.numerics.types import Array
-from linkfit.results.base import Result, joined, threaded
+from linkfit.results.base import Result, concatenated, threaded
 from linkfit.results.fit import FitResult
 from linkfit.results.posterior import PosteriorResult
 
@@ -76,7 +76,7 @@ class Matched(Result):
                 _drawn(batch, eta, rng) for block in shares.predictors(self.estimate, rows, draws) for eta in block
             ]
             frames.append(pd.DataFrame(np.array(outcomes, int).T, rows.index))
-        return joined(frames)
+        return concatenated(frames)
 
     def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
         """Not for matched sets, whose totals are given."""

@@ -12,7 +12,7 @@ import pandas as pd
 from linkfit.inference.wald import critical_value
 from linkfit.meta.forest_panel import Forest, ForestRow
 from linkfit.meta.measures import BINOMIAL, CONTINUOUS, Measure
-from linkfit.meta.sections import counted, p_equals, q_test
+from linkfit.meta.sections import counted, q_test
 from linkfit.meta.specification import study_table
 from linkfit.meta.studies import Studies
 from linkfit.meta.summary import between_subgroups, has_pooled_effect
@@ -21,6 +21,7 @@ from linkfit.present.canvas import Panel, shown
 from linkfit.present.figures.estimates import interval_note, thinned
 from linkfit.present.intervals import COLUMNS, of_normals
 from linkfit.present.panels import Intervals
+from linkfit.present.summary import p_equals
 from linkfit.present.wording import Interval, figure
 
 MOST_STUDIES = 300  # a plot of more has no columns of text

@@ -9,11 +9,12 @@ import numpy as np
 from linkfit.errors import FitError, listing
 from linkfit.meta.measures import BINOMIAL, POISSON
 from linkfit.meta.plan import AnalysisPlan
-from linkfit.meta.sections import counted, p_equals, q_test
+from linkfit.meta.sections import counted, q_test
 from linkfit.meta.summary import between_subgroups, has_pooled_effect, model_name, reading, small_sample
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import intervals, wording
 from linkfit.present.report.page import Check, Story
+from linkfit.present.summary import p_equals
 from linkfit.present.wording import Interval
 from linkfit.results.notes import Remark
 

@@ -11,7 +11,7 @@ from linkfit.errors import listing
 from linkfit.meta.synthesis import SynthesisFit
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import posterior_summary, summaries
-from linkfit.present.summary import Section, Summary, number, pvalue
+from linkfit.present.summary import Section, Summary, number, p_equals
 from linkfit.results.notes import Remark
 
 # With fewer studies or clusters than this, z intervals of a random-effects fit miss too often: see docs/calibration.md.
@@ -27,11 +27,6 @@ def with_limits(values: Sequence[float], digits: int = 3) -> str:
     """Such as "0.489 (95% interval 0.330 to 0.726)"."""
     estimate, lower, upper = (number(value, digits) if value else "0" for value in values)
     return estimate if math.isnan(values[1]) else f"{estimate} (95% interval {lower} to {upper})"
-
-
-def p_equals(value: float) -> str:
-    text = pvalue(value)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
 
 
 def q_test(q: float, df: float, p: float) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.plan import AnalysisPlan
-from linkfit.meta.sections import as_text, counted, p_equals, q_test, summarize, too_few_for_z, with_limits
+from linkfit.meta.sections import as_text, counted, q_test, summarize, too_few_for_z, with_limits
 from linkfit.present import wording
-from linkfit.present.summary import Section, Summary, number
+from linkfit.present.summary import Section, Summary, number, p_equals
 from linkfit.results.notes import Remark
 
 # Below these numbers of studies, a fit's prediction interval misses, and the test between subgroups rejects, too often.

@@ -26,6 +26,7 @@ from linkfit.model.predictors import Predictor, list_predictors
 from linkfit.model.rows import Rows
 from linkfit.model.smooth_terms import learn_smooths
 from linkfit.model.specification import Specification
+from linkfit.numerics.types import Array
 from linkfit.terms.coding import Shape
 from linkfit.terms.grouping import Grouped, Grouping
 
@@ -94,6 +95,10 @@ class Model:
 
     def rows(self, table: Table, outcome: bool = True, groups: bool = True) -> Rows:
         return Rows(self.spec, self.states, table, outcome, groups)
+
+    def subset_of(self, rows: Rows, chosen: Array | slice) -> Rows:
+        """Some of the rows that were kept, by their positions among those."""
+        return self.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))
 
     def design(self, rows: Rows) -> Design:
         values = self.variables(rows)

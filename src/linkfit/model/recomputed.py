@@ -43,7 +43,7 @@ class Recomputed(Whole[Part]):
         return reduce(combine, in_parallel(total, [self.blocks[start:stop] for start, stop in pairwise(edges)]))
 
     def take(self, chosen: Array) -> Part:
-        return applied(self.steps, _some(self.model, self.rows, chosen))
+        return applied(self.steps, self.model.subset_of(self.rows, chosen))
 
 
 def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
@@ -56,9 +56,5 @@ def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
         return rows.map(model.batch)
     count = _SHARES * max(whole.count // (_SHARES * _BLOCK_ROWS), 1)
     edges = np.linspace(0, whole.count, count + 1).astype(int).tolist()
-    blocks = [_some(model, whole, slice(start, stop)) for start, stop in pairwise(edges)]
+    blocks = [model.subset_of(whole, slice(start, stop)) for start, stop in pairwise(edges)]
     return Recomputed(model, whole, blocks, (model.batch,))
-
-
-def _some(model: Model, rows: Rows, chosen: Array | slice) -> Rows:
-    return model.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))

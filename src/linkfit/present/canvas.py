@@ -47,7 +47,7 @@ class Panel:
 
 
 class ShownOnce(Figure):
-    """A notebook shows a cell's value and then all open figures, so a figure shown as the value closes itself."""
+    """A figure that closes itself once a notebook has shown it as a cell's value, so that it is not shown twice."""
 
     def _repr_mimebundle_(self, **_: Any) -> None:
         if "inline" in matplotlib.get_backend():

@@ -14,9 +14,10 @@ from linkfit.results.fit import FitResult
 
 
 class Cases:
-    """At most `most` observations, drawn at random but alike every time. A row counts as often as it occurred.
+    """A sample of the fitted observations with their predictions, from which the checks are drawn.
 
-    A posterior is taken at its mean, and groups at their estimated effects.
+    It has at most `most`, drawn at random but alike every time. A row counts as often as it occurred. A posterior
+    is taken at its mean, and groups at their estimated effects.
     """
 
     def __init__(self, result: Result, most: int):
@@ -24,7 +25,7 @@ class Cases:
         self.rng = np.random.default_rng(0)
         rows = result.some_rows("This")
         chosen = simulation.some_observations(rows, most, self.rng)
-        self.rows = model.rows(rows.table.take(chosen if rows.kept is None else rows.kept[chosen]))
+        self.rows = model.subset_of(rows, chosen)
         self.count = self.rows.count
         self.note = f"A random {self.count:,} of {result.nobs:,} observations" if self.count < result.nobs else ""
 

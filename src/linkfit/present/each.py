@@ -14,6 +14,7 @@ _MOST_TERMS = 40
 
 
 def summarize_each(fits: EachResult[Any]) -> Summary:
+    """A row for each term: the quartiles of its estimates over the levels, and the counts of discoveries."""
     table, nobs = fits.tidy(), fits.nobs
     terms, found = table.index.codes[1], table["qvalue"] < DISCOVERY_RATE
     finite = table["estimate"].where(np.isfinite(table["estimate"])).groupby(terms)

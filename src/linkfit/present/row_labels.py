@@ -40,7 +40,7 @@ class Labels:
 
 
 class LabelledRow(NamedTuple):
-    """`parameter` is the name of the estimate that goes in the row, or None for a reference level."""
+    """A row with its words. `parameter` names the estimate that goes in it, and is None for a reference level."""
 
     row: RowKey
     heading: str

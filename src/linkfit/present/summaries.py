@@ -10,7 +10,7 @@ from linkfit.data.labels import in_display_order
 from linkfit.errors import FitError, listing
 from linkfit.model.omissions import Omissions, describe_omissions
 from linkfit.model.parameter_table import spelled
-from linkfit.present.summary import Section, Summary, number, pvalue
+from linkfit.present.summary import Section, Summary, number, p_equals, pvalue
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
 from linkfit.results.misfit import dispersion_remarks, incidental_parameters, small_sample
@@ -74,9 +74,8 @@ def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]
         counts[spelled(block.key)] = (
             counts.get(spelled(block.key), 0) + block.coefficients.stop - block.coefficients.start
         )
-    return ~parameter_table.mask(large + hidden), [
-        f"{name}: {count:,} coefficients, not listed; see tidy()." for name, count in counts.items()
-    ]
+    lines = [f"{name}: {count:,} coefficients, not listed; see tidy()." for name, count in counts.items()]
+    return ~parameter_table.mask(large + hidden), lines
 
 
 def of_fit(fit: FitResult) -> Summary:
@@ -219,7 +218,4 @@ def _overall_test(fit: FitResult) -> list[str]:
         return []
     if test.df_resid is None or math.isnan(test.pvalue):
         return []
-    p = pvalue(test.pvalue)
-    return [
-        f"Overall F: {number(test.statistic)} on {test.df:,} and {test.df_resid:,} df, p {'= ' * ('<' not in p)}{p}"
-    ]
+    return [f"Overall F: {number(test.statistic)} on {test.df:,} and {test.df_resid:,} df, {p_equals(test.pvalue)}"]

@@ -57,6 +57,12 @@ def pvalue(value: float) -> str:
     return "< 2e-16" if value < 2e-16 else f"{value:.1e}" if value < 1e-4 else number(value, 3)
 
 
+def p_equals(value: float) -> str:
+    """Such as "p = 0.0312" or "p < 2e-16"."""
+    text = pvalue(value)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
 def _as_text(section: Section) -> str:
     lines = [printable(section.title) + ":"] if section.title else []
     if (table := section.table) is not None:

@@ -186,7 +186,7 @@ class Result:
         draws
             For a posterior: True for a column for each draw in place of their mean, or how many to take, evenly spaced.
         """
-        return joined(self._predictions(data, PredictionOptions(type, interval, level, groups, unknown, draws)))
+        return concatenated(self._predictions(data, PredictionOptions(type, interval, level, groups, unknown, draws)))
 
     def predict_blocks(
         self,
@@ -219,7 +219,7 @@ class Result:
 
     def _by_row(self, problem: Problem, parts: Any, columns: Sequence[Any] | None, name: str) -> Any:
         frames = zip(problem.rows.map(_index_of), parts, strict=True)
-        table = joined(
+        table = concatenated(
             [pd.DataFrame(values.T, index, columns if len(values) > 1 else [name]) for index, values in frames]
         )
         return table[name] if table.shape[1] == 1 else table
@@ -261,7 +261,7 @@ class Result:
         check_count("n", n, problem.data_summary.rows * self.model.outcome_columns)
         draws = self.simulation_draws(n, rng)
         draws = simulation.with_new_groups(self.model.groupings, draws, rng) if groups == "new" else draws
-        return joined([simulation.simulate(self.estimate, draws, rng, rows) for rows in problem.rows])
+        return concatenated([simulation.simulate(self.estimate, draws, rng, rows) for rows in problem.rows])
 
     @threaded
     def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
@@ -291,7 +291,7 @@ class Result:
         given = model.spec.roles
         counts = {role: getattr(given, role) for role in ("weights", "frequencies", "sampling_weights")}
         roles = Roles(given.exposure, **{role: name for role, name in counts.items() if name in source.columns})
-        estimate = replace(self.estimate, model=replace(model, spec=replace(model.spec, roles=roles)))
+        estimate = replace(self.estimate, model=replace(model, spec=replace(model.spec, roles=roles, subset=None)))
         total, count = source.tables(estimate.model.spec.columns(), model.label_columns).reduce(
             partial(_log_score, estimate)
         )
@@ -300,7 +300,8 @@ class Result:
         return float(total / count)
 
 
-def joined(parts: Any) -> Any:
+def concatenated(parts: Any) -> Any:
+    """Series or frames for the blocks of some rows, as one."""
     first, *others = parts
     return pd.concat([first, *others]) if others else first
 

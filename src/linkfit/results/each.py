@@ -247,10 +247,8 @@ class EachResult(Mapping[Label, SomeFit]):
         if data is not None:
             wanted = dict.fromkeys([*spec.columns(outcome=False), self.by])
             table = open_data(data).table(list(wanted), spec.label_columns | {self.by})
-        codes, frame = (
-            table.factor(self.by).recoded(self._split.factor.levels).codes,
-            table.frame().reset_index(drop=True),
-        )
+        codes = table.factor(self.by).recoded(self._split.factor.levels).codes
+        frame = table.frame().reset_index(drop=True)
         parts = [
             self[self._levels[code]].predict(rows, type, **options)
             for code, rows in frame.groupby(codes)

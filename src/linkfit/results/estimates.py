@@ -32,6 +32,8 @@ from linkfit.results import notes
 from linkfit.results.base import threaded
 from linkfit.results.margins import Margins
 
+_SAME_DEVIANCE = 1e-5  # the gap, relative or absolute, between a saved fit and its refit
+
 
 class FitEstimates(Margins):
     """What a fit found. `FitResult` adds the tests of its terms and the checks of its rows."""
@@ -320,7 +322,9 @@ def _solve_again(fit: FitEstimates, problem: Problem) -> Solution:
     """The engine's state, which a file does not hold. The fit's own numbers stay the saved ones."""
     saved = fit.estimate
     solution = fit.estimator.solve(problem.in_basis(saved.basis, saved.estimated))
-    if not np.isclose(solution.statistics.deviance, fit.deviance, rtol=1e-5, atol=1e-5, equal_nan=True):
+    if not np.isclose(
+        solution.statistics.deviance, fit.deviance, rtol=_SAME_DEVIANCE, atol=_SAME_DEVIANCE, equal_nan=True
+    ):
         raise FitError(
             f"The rows saved with this model now give a deviance of {solution.statistics.deviance:.8g}, not the saved "
             f"{fit.deviance:.8g}. Fit the model again."

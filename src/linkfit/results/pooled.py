@@ -21,6 +21,8 @@ from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
 from linkfit.results.fit import FitResult
 
+_SAME_STATE = 1e-9  # the relative gap between what a transform learned from two imputations
+
 
 class PooledResult(FitResult):
     """Estimates combined by Rubin's rules. It has all that needs only them and their covariance, and no likelihood."""
@@ -111,7 +113,9 @@ def _check_alike(fits: Sequence[FitResult]) -> None:
                 "lf.pool takes one model, fitted to each completed copy of the same data."
             )
         for name, state in fit.model.states.items():
-            if not all(np.allclose(value, first.model.states[name][key], 1e-9, 0) for key, value in state.items()):
+            if not all(
+                np.allclose(value, first.model.states[name][key], _SAME_STATE, 0) for key, value in state.items()
+            ):
                 raise FitError(
                     f"{name} was learned from each imputation's own values, so its coefficients do not mean the same "
                     "in each. Fix it: give a spline its knots= and Boundary.knots=, give poly raw=True, or scale by "

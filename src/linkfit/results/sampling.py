@@ -87,6 +87,7 @@ def draw(
     check_proper(surface, assignment)
     found = approximate(surface, exactly=sampler.is_random_walk)
 
+    # These load Numba, which a refusal above need not wait for.
     from linkfit.engines.mcmc.chains import Chains, statistics_of
     from linkfit.engines.mcmc.wiring import Wiring
 
@@ -108,10 +109,8 @@ def draw(
             chains.warm_up(warmup, acceptance, tick)
             run = chains.sample(settings.kept, thin, tick)
         recorded = run.draws.reshape(-1, wiring.recorded)
-        values, smoothness = (
-            Draws(*wiring.split(recorded)),
-            recorded[:, -len(smooths.spreads) :] if space.curves else None,
-        )
+        values = Draws(*wiring.split(recorded))
+        smoothness = recorded[:, -len(smooths.spreads) :] if space.curves else None
         common = (model, problem.identified.basis, space.estimated, None)
         sampled = SampledEstimate(*common, values, settings.chains, smoothness, unseen=unseen_direction(problem))
         sampling = Sampling(settings.sampler, warmup, thin, priors, statistics_of(run.reports), settings.prior_only)

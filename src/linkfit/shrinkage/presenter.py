@@ -125,8 +125,7 @@ class PenalizedPresenter(Presenter):
             name: PLOTS[name]._replace(reading="The largest that the penalty kept.")
             for name in ("coefficients", "ratios")
         },
-        **{name: PLOTS[name] for name in _WITH_BANDS + _OF_ROWS},
-        **{name: PLOTS[name] for name in ("lift", "actual_expected") if name in PLOTS},
+        **{name: PLOTS[name] for name in (*_WITH_BANDS, *_OF_ROWS, "lift", "actual_expected")},
     }
 
     def usual_plot(self) -> tuple[str, dict[str, Any]]:

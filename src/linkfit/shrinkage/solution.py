@@ -14,7 +14,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.engines.maximum import Maximum, at_limits
-from linkfit.engines.newton import Ascent, Point, Search, objective_of
+from linkfit.engines.newton import Ascent, Search, objective_of
 from linkfit.engines.proximal.folds import NO_FOLD, column_spreads
 from linkfit.engines.proximal.newton import Training, shares_information
 from linkfit.engines.proximal.path import ElasticNetProblem
@@ -140,9 +140,7 @@ class PenalizedSolution(SingleLevel):
 
 def as_maximum(parameters: Array, search: Search, batches: Partitions[Batch], estimate: BaseEstimate) -> Maximum:
     """A solution in the form in which Newton's method gives one, with no information."""
-    nowhere = np.zeros_like(parameters)
-    ascent = Ascent(parameters, math.nan, Point(math.nan, nowhere, None), None, nowhere, 0.0, True, False)
-    return Maximum(ascent, search, batches, estimate.separation)
+    return Maximum(Ascent.at(parameters), search, batches, estimate.separation)
 
 
 def in_engines_form(estimate: BaseEstimate, batch: Batch) -> Batch:
@@ -218,9 +216,8 @@ def _cross_validated(fitting: _Fitting, given: Sequence[float] | None) -> tuple[
         )
     best = int(table["cv_deviance"].argmin())
     table.insert(0, "strength", strengths)
-    return StrengthPath(
-        float(strengths[best]), table, _coefficients(fitting.estimate, parameters), np.empty(0), count
-    ), parameters[best]
+    coefficients = _coefficients(fitting.estimate, parameters)
+    return StrengthPath(float(strengths[best]), table, coefficients, np.empty(0), count), parameters[best]
 
 
 def _coefficients(estimate: BaseEstimate, parameters: Array) -> Array:

@@ -37,6 +37,7 @@ class SparseMeat(Sparse):
 
 
 def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) -> CovarianceRecord:
+    """Put a covariance's arrays in the file, and give the record of its form."""
     if isinstance(covariance, ShiftedCovariance):
         arrays.put("covariance/origin", covariance.origin)
         return store_covariance(covariance.inner, arrays, with_rows).model_copy(update={"centred": covariance.count})

@@ -25,8 +25,10 @@ def store_family(family: Family, more: Sequence[type[Family]] = ()) -> FamilyRec
     link = family.link
     is_custom_link = isinstance(link, Link) and type(link) is not type(LINKS.get(link.name))
     if _known(more).get(family.name) is not type(family) or is_custom_link:
-        own = type(link if is_custom_link else family).__name__
-        raise OptionError(f"A model file holds no code, so it cannot hold your own {own}. Use pickle for this result.")
+        custom = type(link if is_custom_link else family).__name__
+        raise OptionError(
+            f"A model file holds no code, so it cannot hold your own {custom}. Use pickle for this result."
+        )
     options = {name: getattr(family, name) for name in _options(type(family))}
     if isinstance(options.get("family"), Family):
         options["family"] = store_family(options["family"])

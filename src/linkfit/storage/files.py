@@ -52,6 +52,7 @@ def load(path: PathLike, kinds: Kinds) -> Result:
 
 
 def _read(file: BinaryIO, name: str, kinds: Kinds) -> Result:
+    """The result in an open file. Any fault in it becomes a ModelFileError that names the file."""
     foreign = ModelFileError(f"{name!r} is not a linkfit model file. Such a file comes from save() or --save.")
     if file.read(2) != b"PK":
         raise foreign

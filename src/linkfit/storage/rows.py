@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from linkfit.data.partitions import Whole
-from linkfit.data.table import from_frame, stacked
+from linkfit.data.table import from_frame, stacked_with_index
 from linkfit.model.data_summary import DataSummary
 from linkfit.model.problem import Problem
 from linkfit.results.base import Result
@@ -13,8 +13,7 @@ from linkfit.storage.schema import RowsRecord
 
 
 def store_rows(problem: Problem, arrays: Writer) -> RowsRecord:
-    first, *others = frames = [rows.table.frame() for rows in problem.rows]
-    frame = stacked(frames).set_axis(first.index.append([each.index for each in others])) if others else first
+    frame = stacked_with_index([rows.table.frame() for rows in problem.rows])
     return store_frame(frame[problem.model.spec.columns()], arrays)
 
 

@@ -49,7 +49,7 @@ class Meeting(NamedTuple):
         return self.first == self.second and self.cells.is_diagonal
 
 
-class Values(NamedTuple):
+class CurvatureEntries(NamedTuple):
     """The entries of H."""
 
     stacks: Sequence[Array]
@@ -106,23 +106,25 @@ class Factoring(ABC):
         rows, columns = np.hstack([*parts, [np.arange(self.size)] * 2])
         return SparsePattern(rows, columns, self.size)
 
-    def listed(self, values: Values) -> Array:
+    def listed(self, values: CurvatureEntries) -> Array:
         """In the order of `pattern`."""
         return np.concatenate([*(stack.ravel() for stack in values.stacks), *values.links, 0.5 * values.diagonal])
 
-    def matrix(self, values: Values) -> AnyMatrix:
+    def matrix(self, values: CurvatureEntries) -> AnyMatrix:
         """H itself, as a sparse matrix."""
         entries = self.listed(values), (self.pattern.rows, self.pattern.columns)
         half = scipy.sparse.csr_array(entries, shape=(self.size, self.size))
         return half + half.T
 
-    def diagonal_blocks(self, values: Values, f: int) -> Array:
-        """Each level's own block of H."""
-        first, *others = (
-            values.stacks[c] for c, each in enumerate(self.meetings) if each.is_diagonal and each.first == f
-        )
+    def level_blocks(self, stacks: Sequence[Array], f: int) -> Array:
+        """The diagonal blocks, one for each of a factor's levels, of the matrix that has these couplings."""
+        first, *others = (stacks[c] for c, each in enumerate(self.meetings) if each.is_diagonal and each.first == f)
         half = sum(others, first)
-        stack, added = half + blocks.transpose(half), values.diagonal[self.spans[f]].reshape(self.shapes[f])
+        return half + blocks.transpose(half)
+
+    def diagonal_blocks(self, values: CurvatureEntries, f: int) -> Array:
+        """Each level's own block of H."""
+        stack, added = self.level_blocks(values.stacks, f), values.diagonal[self.spans[f]].reshape(self.shapes[f])
         for a, row in enumerate(added):
             stack[a, a] += row
         return stack
@@ -133,7 +135,7 @@ class Factoring(ABC):
         """A rough figure for a factorization and its inverse, in microseconds."""
 
     @abstractmethod
-    def factorize(self, values: Values) -> Determinant | None:
+    def factorize(self, values: CurvatureEntries) -> Determinant | None:
         """None if H is not positive definite."""
 
     @abstractmethod
@@ -180,11 +182,11 @@ class Nested(Factoring):
             places.append((inner, slice(start, start + self.shapes[self.order[outer]][0]), chosen, turned))
         return places
 
-    def factorize(self, values: Values) -> TreeCholesky | None:
+    def factorize(self, values: CurvatureEntries) -> TreeCholesky | None:
         fronts = [self.diagonal_blocks(values, f) for f in self.order]
-        for tier, own in enumerate(fronts[:-1]):
-            fronts[tier] = np.zeros((len(own), sum(map(len, fronts[tier:])), own.shape[2]))
-            fronts[tier][:, : len(own)] = own
+        for tier, block in enumerate(fronts[:-1]):
+            fronts[tier] = np.zeros((len(block), sum(map(len, fronts[tier:])), block.shape[2]))
+            fronts[tier][:, : len(block)] = block
         for stack, (tier, span, chosen, turned) in zip(values.stacks, self._places, strict=True):
             if span.start:
                 fronts[tier][:, span] += (blocks.transpose(stack) if turned else stack)[:, :, chosen]
@@ -231,7 +233,7 @@ class Eliminated(Factoring):
             for a, b in np.ndindex(stack.shape[:2])
         ]
 
-    def factorize(self, values: Values) -> Elimination | None:
+    def factorize(self, values: CurvatureEntries) -> Elimination | None:
         size, leader = self.size - self._edge, self._leader
         parts = BorderedBlocks(self._edge, size)
         if size:
@@ -266,7 +268,7 @@ class SparselyFactored(Factoring):
     def cost(self) -> float:
         return 1.0 * self.entries
 
-    def factorize(self, values: Values) -> Determinant | None:
+    def factorize(self, values: CurvatureEntries) -> Determinant | None:
         return self.pattern.factorize(self.listed(values))
 
     def inverse(self, factor: Determinant, c: int) -> Array:
@@ -288,7 +290,7 @@ class Stochastic(Factoring):
         rows, columns = np.hstack([self.coordinates(c) for c in chosen])
         return chosen, (rows, columns)
 
-    def factorize(self, values: Values) -> BlockFactorization | None:
+    def factorize(self, values: CurvatureEntries) -> BlockFactorization | None:
         chosen, coordinates = self._off_diagonal
         entries = np.concatenate([values.stacks[c].ravel() for c in chosen])
         half = scipy.sparse.csr_array((entries, coordinates), shape=(self.size, self.size))
@@ -316,7 +318,7 @@ class Chained(SparselyFactored):
             parents[self.spans[f]] = self.spans[f].start + linked
         return ChainPattern(self.pattern, parents)
 
-    def factorize(self, values: Values) -> Determinant | None:
+    def factorize(self, values: CurvatureEntries) -> Determinant | None:
         return self._chains.factorize(self.listed(values))
 
 

@@ -17,8 +17,7 @@ from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Piece, Slot
 from linkfit.design.products import Cells
-from linkfit.engines.laplace.factoring import Factoring, Meeting, Values, choose_factoring
-from linkfit.linalg import blocks
+from linkfit.engines.laplace.factoring import CurvatureEntries, Factoring, Meeting, choose_factoring
 from linkfit.linalg.factorizations import Determinant, Factorization
 from linkfit.linalg.information import raised
 from linkfit.linalg.sparse_cholesky import inverse_entries
@@ -202,10 +201,7 @@ class GroupSystem:
 
     def level_curvature(self, stacks: Sequence[Array], factor: int) -> Array:
         """Each level's own block of Z'WZ."""
-        pairs = zip(self.factoring.meetings, stacks, strict=True)
-        first, *others = (stack for each, stack in pairs if each.is_diagonal and each.first == factor)
-        half = sum(others, first)
-        return half + blocks.transpose(half)
+        return self.factoring.level_blocks(stacks, factor)
 
     def curvature_times(self, stacks: Sequence[Array], effects: Array) -> Array:
         """Z'WZ times a vector or matrix in the design's order."""
@@ -227,14 +223,14 @@ class GroupSystem:
         rows, columns = np.hstack([self.factoring.coordinates(c, starts) for c in range(len(stacks))])
         return np.concatenate([stack.ravel() for stack in stacks]), (rows, columns)
 
-    def _values(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Values:
+    def _values(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> CurvatureEntries:
         pairs = zip(self.couplings, stacks, strict=True)
         scaled = [sandwiched(roots[c.first].T, stack, roots[c.second].T) for c, stack in pairs]
         diagonal, links = self.prior.copy() if precisions else self.prior, []
         for f, precision in precisions.items():
             diagonal[self.spans[f]], between = precision.entries()
             links.append(between)
-        return Values(scaled, links, diagonal)
+        return CurvatureEntries(scaled, links, diagonal)
 
     def factorize(
         self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float = 0.0, precisions: Precisions = _NO_LINKS

@@ -14,14 +14,14 @@ from linkfit.meta.network.summary import against_reference, reading, small_sampl
 from linkfit.meta.panels import NetworkGraph
 from linkfit.meta.presenter import EVERY, SAMPLER_PLOTS, SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
-from linkfit.meta.sections import as_text, counted, p_equals
+from linkfit.meta.sections import as_text, counted
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import wording
 from linkfit.present.canvas import Panel, shown
 from linkfit.present.figures.catalogue import PlotKind
 from linkfit.present.intervals import COLUMNS
 from linkfit.present.report.page import Check, Page, Story
-from linkfit.present.summary import Section
+from linkfit.present.summary import Section, p_equals
 from linkfit.present.wording import Interval
 
 _MOST_SPLITS = 40  # comparisons that a report refits

@@ -59,6 +59,7 @@ def smooths(result: Result, term: str | Sequence[str] | None = None, level: floa
 
 
 def _panel(result: Result, curve: Curve, rows: Any, level: float) -> Panel:
+    """A curve with its band or, for several variables, a surface over the first two."""
     term, title = curve.term, curve.name
     if isinstance(result, FitResult):
         title += f", {result.smooths['edf'][curve.name]:.1f} edf"

@@ -15,7 +15,7 @@ from linkfit.present import intervals
 from linkfit.present.cases import Cases, has_sandwich
 from linkfit.present.figures.checks import BINNED, SCATTERED
 from linkfit.present.report.page import Check
-from linkfit.present.summary import pvalue
+from linkfit.present.summary import p_equals
 from linkfit.present.wording import figure
 from linkfit.results import misfit, notes
 
@@ -28,8 +28,7 @@ def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
 
 
 def _p(value: float) -> str:
-    text = pvalue(value)
-    return (f"p {text}" if text.startswith("<") else f"p = {text}").replace(" ", "\N{NO-BREAK SPACE}")
+    return p_equals(value).replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def of_estimation(result: Any) -> Iterator[Check]:
@@ -120,9 +119,8 @@ def _mean(cases: Cases) -> Iterator[Check]:
     """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
     columns = len(cases.fitted)
     # A model with a coefficient for each pattern of predictors matches every bin, whatever the data.
-    spare = len(np.unique(cases.baseline[0].round(12))) - len(cases.result.model.parameter_table.names) // max(
-        columns - 1, 1
-    )
+    patterns = len(np.unique(cases.baseline[0].round(12)))
+    spare = patterns - len(cases.result.model.parameter_table.names) // max(columns - 1, 1)
     scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(columns))]
     scores = [each for each in scores if len(each) > 2]
     if not scores or spare < 1:

@@ -35,7 +35,7 @@ class Picture(NamedTuple):
 
 
 class Story(NamedTuple):
-    """A model and its estimates, told."""
+    """A model and its estimates in words and symbols, for the top of a report."""
 
     title: str
     formula: str

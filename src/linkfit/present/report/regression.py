@@ -43,10 +43,9 @@ def _title(result: Result) -> str:
 
 
 def _words(result: Result) -> Iterator[str]:
-    model, columns = (
-        result.model,
-        [name for name in naming.predictors(result.model) if name not in result.model.spread_only],
-    )
+    """The model in sentences."""
+    model = result.model
+    columns = [name for name in naming.predictors(model) if name not in model.spread_only]
     if len(columns) > _MOST_TERMS:
         columns = [*columns[: _MOST_TERMS - 1], f"{len(columns) - _MOST_TERMS + 1:,} other variables"]
     subject = naming.mean_name(model, model.family.curve.name == "log")
@@ -70,6 +69,7 @@ def _words(result: Result) -> Iterator[str]:
 
 
 def _symbols(model: Model) -> Iterator[str]:
+    """The model as equations, a line at a time."""
     family, y = model.family, naming.outcome_name(model)
     reference = family.compared_with
     counters = {letter: count(1) for letter in "βγδ"}

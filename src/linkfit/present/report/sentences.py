@@ -75,19 +75,19 @@ class Narrator:
             yield f"The other {others:,} predictors are in the table at the end."
         if not self.partners:
             yield "The model has no predictors."
-        yield from self.spread_draws()
+        yield from self._about_groups()
 
     def _about(self, column: str, blocks: list[TermBlock]) -> Iterator[str]:
-        own = self.parameter_table.mask(blocks)
+        of_column = self.parameter_table.mask(blocks)
         if len(levels := naming.factor_levels(self.model, column) or ()) > _MOST_LEVELS:
             yield f"The model allows for {column}, whose {len(levels):,} levels are too many to read out."
         elif self._is_whole_effect(column, blocks):
             yield from self._coefficients(blocks[0], str(self._quantity), self.family.curve.name != "identity")
-        elif self.aliased[own].all():
+        elif self.aliased[of_column].all():
             yield _inseparable(column)
-        elif self.separated[own].any():
+        elif self.separated[of_column].any():
             names = wording.joined(
-                [spelled(self.parameter_table.names[i]) for i in np.flatnonzero(own & self.separated)[:4]]
+                [spelled(self.parameter_table.names[i]) for i in np.flatnonzero(of_column & self.separated)[:4]]
             )
             yield f"The effect of {column} is not read out, because there is no finite estimate of {names}."
         elif not self.has_rows:
@@ -223,6 +223,7 @@ class Narrator:
         return self.model.spec.variables[change.factor].names()[:1] if change.factor else [str(change.column)]
 
     def _average(self, change: Change, table: pd.DataFrame, as_ratio: bool, where: str, partners: list[str]) -> str:
+        """The sentence for one change, from the table of its variable's average effects."""
         categories = self.family.form.categories if self.family.is_categorical else ()
         keys: list[Any] = [(category, change.name) for category in categories] or [change.name]
         rows = table[intervals.COLUMNS].to_numpy()[[list(table.index).index(key) for key in keys]]
@@ -262,12 +263,12 @@ class Narrator:
             return True
         estimated = [block for block in self.blocks[column] if not self.aliased[block.coefficients].all()]
         forms = {name for block in estimated for name in block.term.term}
-        own = [name for name in forms if column in self.model.spec.variables[name].names()]
-        return len(own) > 1 or self.model.shapes[own[0]] != 0
+        of_column = [name for name in forms if column in self.model.spec.variables[name].names()]
+        return len(of_column) > 1 or self.model.shapes[of_column[0]] != 0
 
     # Group-level terms
 
-    def spread_draws(self) -> Iterator[str]:
+    def _about_groups(self) -> Iterator[str]:
         if not self.model.groupings:
             return
         table = intervals.spreads(self.result, 0.95)
