@@ -8,8 +8,10 @@ A page's blocks run in order, in one namespace and one empty folder.
 """
 
 import inspect
+import pkgutil
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -93,6 +95,27 @@ def test_the_readme_leads_to_every_page():
 def test_the_sites_reference_has_every_public_name():
     directives = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "reference").glob("*.rst"))
     assert set(lf.__all__) - set(re.findall(r"\w+", " ".join(re.findall(r":: (.*)", directives)))) == set()
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "adding-a-family.md", "adding-a-term.md"])
+def test_the_contributors_pages_name_only_what_exists(name):
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "src").rglob("*.py"))
+    classes = set(re.findall(r"^class (\w+)", source, re.MULTILINE))
+    packages = {path.name for path in (ROOT / "src" / "linkfit").iterdir()}
+    for code in re.findall(r"`([\w./]+)`", prose_of(ROOT / "docs" / name)):
+        if "/" in code:
+            assert (ROOT / code).exists() or (ROOT / "src" / "linkfit" / code).exists(), code
+        elif code.partition(".")[0] in packages:
+            assert pkgutil.resolve_name(f"linkfit.{code}")
+        elif re.fullmatch(r"([A-Z][a-z]+)+", code):
+            assert code in classes
+
+
+def test_the_architecture_page_lists_the_layers_that_are_enforced():
+    contract = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"][0]
+    table = prose_of(ROOT / "docs" / "architecture.md").partition("## Packages")[2].partition("\n## ")[0]
+    listed = [set(re.findall(r"\w+", row)) for row in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)]
+    assert listed == [set(layer.split(" | ")) for layer in contract["layers"] if layer != "__main__"]
 
 
 def members_of(kind):
