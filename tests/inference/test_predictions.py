@@ -32,7 +32,7 @@ def reloaded(result, folder):
 
 
 @pytest.mark.parametrize("factors", [("a", "b", "c"), ("a", "crossed"), ("c", "few")], ids=str)
-def test_conditional_errors_are_those_of_the_mixed_model_equations(factors, tmp_path):
+def test_given_the_spreads_conditional_errors_are_those_of_the_mixed_model_equations(factors, tmp_path):
     rng, row = np.random.default_rng(0), np.arange(1320)
     data = pd.DataFrame(
         {"a": row // 3, "b": row // 6, "c": row // 60, "crossed": rng.permutation(row) % 220, "few": row % 7}
@@ -51,6 +51,7 @@ def test_conditional_errors_are_those_of_the_mixed_model_equations(factors, tmp_
     found = fit.predict(both, interval="confidence")
     assert_allclose(reloaded(fit, tmp_path).predict(both, interval="confidence"), found, rtol=1e-11)
     assert fit.check(100).loc["dispersion", "pvalue"] > 0.05
+    fit.estimate = replace(fit.estimate, groups=[replace(group, doubt=None) for group in fit.estimate.groups])
     assert_allclose(errors(with_z(fit).predict(both, interval="confidence")), expected, rtol=1e-5)
 
 

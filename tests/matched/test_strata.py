@@ -104,7 +104,7 @@ def test_nearly_collinear_columns_keep_their_sets():
 def test_a_separated_level_leaves_the_fit_of_the_other_rows(options):
     data = matched(**options)
     data = data.assign(f=data["f"].where((data["y"] == 1) | (data["x"] < 0.5), "never"))
-    with pytest.warns(lf.SeparationWarning, match="never"):
+    with pytest.warns(lf.SeparationWarning, match="never.*use lf.sample"):
         separated = fit(data)
     others = fit(data[data["f"] != "never"])
     assert separated.coef["f[T.never]"] == -np.inf
@@ -209,6 +209,7 @@ def test_a_result_is_saved_without_its_sets_labels_and_reported(verb, tmp_path):
         (lambda data: fit(data.assign(set=range(len(data)))), "nothing to compare"),
         (lambda data: lf.compare(fit(data), fit(data, "y ~ x + f")), "the same strata"),
         (lambda data: lf.compare(fit(data), fit(data, "y ~ x + strata(clinic)")), "the same strata"),
+        (lambda data: lf.sample("y ~ x + (x | clinic) + strata(set)", data, "binomial"), "'Intercept' of 'clinic'"),
         (lambda data: fit(data).influence(), "independent rows"),
     ],
 )

@@ -11,6 +11,7 @@ from linkfit.families.base import Family
 from linkfit.families.links import Link
 from linkfit.fitted import Posterior
 from linkfit.matched.fitted import MatchedPosterior
+from linkfit.matched.group_terms import check_effects_vary
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
@@ -75,6 +76,8 @@ def sample(
     )
     with using_threads(threads):
         problem = Problem.read(spec, Whole(source.table(spec.columns(), spec.label_columns)))
+        if spec.formula.set_columns:
+            check_effects_vary(problem)
         kind = MatchedPosterior if spec.formula.set_columns else Posterior
         result = draw(kind, problem, Settings(priors, chains, draws, warmup, sampler, seed, target_accept, prior_only))
     result.threads, result.inputs = threads, source.paths

@@ -11,6 +11,7 @@ import scipy
 from linkfit import limits
 from linkfit.engines.separation import Separation, cancelled, signs
 from linkfit.engines.variances import Covariance, DenseCovariance
+from linkfit.inference.spread_doubt import SpreadDoubt
 from linkfit.inference.wald import critical_value, two_sided_pvalues
 from linkfit.linalg.factorizations import Factorization, unit_columns
 from linkfit.model.identification import Basis
@@ -110,6 +111,7 @@ class GroupEstimate:
     response: Array  # (effects, levels, positions): minus the modes' derivative in the parameters
     variances: Deferred[Array] = Deferred()  # (effects, effects, levels), given the parameters
     spread_se: Deferred[Array] = Deferred()
+    doubt: Deferred[SpreadDoubt | None] = Deferred()  # without it, predictions take the spreads as known
 
 
 @dataclass(frozen=True)

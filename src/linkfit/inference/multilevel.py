@@ -23,6 +23,7 @@ from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedEstimate, Abs
 from linkfit.inference.estimability import unseen_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified
+from linkfit.inference.spread_doubt import SpreadDoubt, spread_doubt
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
@@ -130,7 +131,16 @@ class Multilevel(Solution):
     @cached_property
     def joint(self) -> JointEffects:
         """The group effects, and then the levels of any huge factors."""
-        return estimate_effects(self.mode, self.curvature.response, self._spread_covariance)
+        return estimate_effects(self.mode, self.curvature.response, self._spread_covariance, self._doubt)
+
+    def _doubt(self, f: int) -> SpreadDoubt | None:
+        """Of one grouping factor, if its levels are independent and a row has only one of them."""
+        system, family = self.marginal.system, self.problem.family
+        if f in system.linked or system.groups[f].against is not None or not system.groups[f].penalty.size:
+            return None
+        rows = self.problem.data_summary.nobs - np.count_nonzero(self.coefficients) - system.absorbed
+        has_sigma, curvature = family.is_linear_normal and family.constants, system.level_curvature(self.mode.stacks, f)
+        return spread_doubt(system.groups[f].penalty, self.mode.roots[f], curvature, rows if has_sigma else None)
 
     @cached_property
     def model_covariance(self) -> Covariance:
@@ -209,10 +219,15 @@ class Multilevel(Solution):
         return approach(marginal, start, replace(search, free=free, normal=normal))
 
 
-def estimate_effects(mode: Mode, response: Array, covariance: Callable[[], Array]) -> JointEffects:
+def estimate_effects(
+    mode: Mode,
+    response: Array,
+    covariance: Callable[[], Array],
+    doubt: Callable[[int], SpreadDoubt | None] | None = None,
+) -> JointEffects:
     """Every group-level term as reported, from the mode of the whitened effects and its `response` -dû/dβ.
 
-    `covariance` gives that of some parameters which end with each penalty's θ.
+    `covariance` gives that of some parameters which end with each penalty's θ, and `doubt` each factor's.
     """
     system, groups = mode.system, []
     for f, (u, moved) in enumerate(zip(system.split(mode.u), system.split(response), strict=True)):
@@ -220,7 +235,7 @@ def estimate_effects(mode: Mode, response: Array, covariance: Callable[[], Array
         root, spreads = penalty.reported(mode.roots[f]), penalty.spreads(mode.thetas[f])
         variances, errors = partial(_effect_variances, mode, f, root), partial(_spread_errors, mode, f, covariance)
         moved = (root @ moved.reshape(len(root), -1)).reshape(moved.shape)
-        groups.append(GroupEstimate(root, spreads, root @ u, moved, variances, errors))
+        groups.append(GroupEstimate(root, spreads, root @ u, moved, variances, errors, doubt and partial(doubt, f)))
     return JointEffects(mode.factorization, mode.matrix, np.r_[tuple(system.spans)], groups)
 
 

@@ -9,6 +9,7 @@ The moves are in G and not in its root, so the term does not vanish where a spre
 factor is taken alone, which keeps the work in proportion to its levels.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class SpreadDoubt(NamedTuple):
 
     blocks: Array  # (effects, effects, levels)
     common: Array  # (effects, levels, rank): a root of that part
+    df: float  # of sigma, which scales this and the conditional covariance alike; infinite without one
 
     def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """The covariance of the two weighted sums of the flattened effects that each row of these matrices gives."""
@@ -37,7 +39,7 @@ class SpreadDoubt(NamedTuple):
 
 
 def spread_doubt(penalty: Penalty, root: Array, curvature: Array, rows: float | None) -> SpreadDoubt:
-    """From the engine's Λ and each level's block of Z'WZ. `rows` is their number, if sigma is estimated with G."""
+    """From the engine's Λ and each level's block of Z'WZ. `rows` are those beyond the coefficients, if there is a sigma."""
     values, vectors = np.linalg.eigh(curvature.transpose(2, 0, 1))
     halves = vectors * np.sqrt(np.maximum(values, 0))[:, None]  # of M, which a likelihood's tails can make indefinite
     loaded = root.T @ halves
@@ -47,8 +49,11 @@ def spread_doubt(penalty: Penalty, root: Array, curvature: Array, rows: float | 
     shrinkage = penalty.reported(np.eye(len(root))) @ (np.eye(len(root)) - root @ root.T @ scores)
     moved = np.sqrt(2) * shrinkage @ _moves(penalty, scores, rows)[:, None] @ halves
     common = moved @ halves.mT @ _inverse_root(scores.sum(axis=0))
+    spent = np.einsum("ab,lab->", root @ root.T, scores) * (1 - 1 / len(scores))  # by the effects, of the rows
     return SpreadDoubt(
-        np.einsum("klac,klbc->abl", moved, moved), common.transpose(2, 1, 0, 3).reshape(len(root), len(scores), -1)
+        blocks=np.einsum("klac,klbc->abl", moved, moved),
+        common=common.transpose(2, 1, 0, 3).reshape(len(root), len(scores), common.shape[0] * len(root)),
+        df=math.inf if rows is None else max(rows - float(spent), 1.0),
     )
 
 
@@ -60,9 +65,9 @@ def _moves(penalty: Penalty, scores: Array, rows: float | None) -> Array:
     directions = directions + directions.mT
     products = scores @ directions[:, None]
     information = np.einsum("klab,mlba->km", products, products)
-    if rows is not None:  # the one more keeps this positive where G and sigma cannot be told apart
+    if rows is not None:  # sigma is estimated too, and where it is hard to tell from G the data say less of both
         traces = np.einsum("klaa->k", products)
-        information -= np.outer(traces, traces) / (rows + 1)
+        information -= np.outer(traces, traces) / (rows + effects + 1)
     return np.tensordot(_inverse_root(information * (levels - 1) / levels / 2), directions, (0, 0))
 
 

@@ -6,7 +6,7 @@ factor's flattened (effects, levels), under "average" its flattened covariance m
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import scipy
@@ -33,13 +33,16 @@ def unknown_starts(model: Model, groups: str) -> list[int]:
 def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatrix) -> Array:
     """By the delta method, the covariance of the two quantities whose gradients are each row of these matrices."""
     size = len(estimate.parameters)
-    if left.shape[1] == size or (groups == "conditional" and isinstance(estimate, AbsorbedEstimate)):
+    if left.shape[1] == size:
         return estimate.covariance.bilinear(left, right)
     if groups == "average":
         return _through_spreads(estimate, left.toarray(), right.toarray())
+    doubt = _from_doubt(estimate, left, right)
+    if isinstance(estimate, AbsorbedEstimate):
+        return estimate.covariance.bilinear(left, right) + doubt
     pairs = zip(_in_parameters(estimate, groups, left), _in_parameters(estimate, groups, right), strict=True)
     found = np.concatenate([np.einsum("ij,ji->i", a, estimate.covariance.times(b.T)) for a, b in pairs])
-    return found + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
+    return found + doubt + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
 
 
 def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Array | float:
@@ -55,10 +58,20 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) ->
         return found
     # Welch and Satterthwaite's rule, for the sum of what the parameters and the groups' own effects contribute.
     by_effects = gradients[:, len(estimate.parameters) :]
-    of_effects = estimate.joint.between(by_effects, by_effects)
+    of_effects = estimate.joint.between(by_effects, by_effects) + _from_doubt(estimate, gradients, gradients)
+    effects_df = min((group.doubt.df for group in estimate.groups if group.doubt), default=df.value)
     with np.errstate(all="ignore"):
-        combined = (fixed + of_effects) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + of_effects**2 / df.value)
+        combined = (fixed + of_effects) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + of_effects**2 / effects_df)
     return np.where(of_effects > 0, combined, found)
+
+
+def _from_doubt(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
+    """What the doubt about the spreads adds to `covariances`, for gradients in the parameters and the effects."""
+    found = np.zeros(left.shape[0])
+    for group, span in zip(estimate.groups, pairwise(unknown_starts(estimate.model, "conditional")), strict=True):
+        if group.doubt:
+            found += group.doubt.between(left[:, slice(*span)], right[:, slice(*span)])
+    return found
 
 
 def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Iterator[Array]:

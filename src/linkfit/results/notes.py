@@ -80,6 +80,7 @@ def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     if reason := _simpler_model(estimate, limits):
         return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning
     takes_firth = family.classical and not (family.estimates_dispersion or family.constants or estimate.groups)
+    takes_firth = takes_firth and not estimate.model.spec.formula.set_columns
     cure = "method='firth' or lf.sample" if takes_firth else "lf.sample, or merge rare levels"
     finding = f"The outcome is perfectly predicted in some rows (separation), so {subject}."
     advice = f"For finite ones, use {family.separation_cure or cure}."

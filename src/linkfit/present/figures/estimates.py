@@ -67,6 +67,8 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
     )
     drops_bases = names is None and bases[usual].any() and not bases[usual].all()  # their ratios mean nothing alone
     table, remark = _chosen(result, names, level, usual[~bases[usual]] if drops_bases else usual)
+    has_effects = not result.model.spec.formula.set_columns
+    where = "curves are in the plot of effects" if has_effects else "ratios() gives the curves"
     sides = result.model.spec.sides
     main = "ratio for the count part" if "zero" in sides else str(result.family.ratio)
     scale = ", or ".join([main, *("odds ratio of a zero" if name == "zero" else f"ratio of {name}" for name in sides)])
@@ -77,7 +79,7 @@ def ratios(result: Result, names: Sequence[Name] | str | None = None, level: flo
             log=True,
             title=subject(result),
             xlabel=naming.sentence_case(scale),
-            note=interval_note(level, remark, "curves are in the plot of effects" if drops_bases else ""),
+            note=interval_note(level, remark, where if drops_bases else ""),
         )
     ]
 
