@@ -73,3 +73,10 @@ def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
     """Refuse a value that is not among an option's choices."""
     if value not in (known := list(choices)):
         raise OptionError(f"{option}={value!r} is not known. {suggestion(value, known)}")
+
+
+def check_names(required: bool = False, **options: object) -> None:
+    """Refuse an option that should be the name of a column."""
+    for option, name in options.items():
+        if not isinstance(name, str) and (required or name is not None):
+            raise OptionError(f"{option}= takes the name of a column of the data, not {type(name).__name__}.")

@@ -7,7 +7,7 @@ from typing import Any
 from linkfit.api.options import checks_options
 from linkfit.data.sources import open_data
 from linkfit.data.table import check_columns
-from linkfit.errors import FormulaError, OptionError
+from linkfit.errors import FormulaError, OptionError, check_names
 from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
@@ -50,8 +50,7 @@ def fit_each(
     >>> fits = lf.fit_each("Deaths ~ Sex", lf.datasets.load("vadeaths"), "poisson", by="Age", exposure="Population")
     >>> fits.tidy(exponentiate=True)
     """
-    if not isinstance(by, str):
-        raise OptionError(f"by= takes the name of one column of the data, not {type(by).__name__}.")
+    check_names(by=by, required=True)
     source = open_data(data)
     check_columns([by], source.columns)
     chosen = find_family(family, link, dispersion)
@@ -61,7 +60,7 @@ def fit_each(
         spec = Specification.read(formula, chosen, roles, [name for name in source.columns if name != by], subset)
     if spec.formula.set_columns:
         raise OptionError("lf.fit_each takes no strata(). Call lf.fit for each level, with subset=.")
-    found = find_method(spec) if method is None else find_method(spec, method)
+    found = find_method(spec, method)
     find_errors(spec, cov)  # refuse a bad option before the rows are read
     with using_threads(threads):
         table = source.table(list(dict.fromkeys([*spec.columns(), by])), spec.label_columns | {by})

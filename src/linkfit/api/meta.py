@@ -7,7 +7,7 @@ from linkfit.api.options import checks_options
 from linkfit.data.sources import open_data
 from linkfit.data.table import check_columns
 from linkfit.engines.mcmc.assignment import Priors
-from linkfit.errors import OptionError, check_choice
+from linkfit.errors import OptionError, check_choice, check_names
 from linkfit.formula.terms import read_formula
 from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.accuracy.fitting import analyse_accuracy, read_tables
@@ -18,7 +18,7 @@ from linkfit.meta.network.arms import ordered_treatments, read_arms
 from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
 from linkfit.meta.network.fitting import analyse_network
 from linkfit.meta.plan import AnalysisPlan, check_plan, choose_exact, choose_test, lasting_settings
-from linkfit.meta.reading import check_arm, check_names
+from linkfit.meta.reading import check_arm
 from linkfit.meta.studies import EffectColumns, read_studies
 from linkfit.numerics.threads import using_threads
 from linkfit.results.sampling import Settings

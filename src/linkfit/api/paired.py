@@ -12,6 +12,7 @@ from linkfit.data.sources import open_data
 from linkfit.errors import (
     OptionError,
     check_choice,
+    check_names,
 )
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
@@ -99,9 +100,7 @@ def paired(
     check_choice("hierarchical", hierarchical, (False, True))
     check_choice("ties", ties, ("davidson", "half"))
     check_choice("connected", connected, ("error", "largest"))
-    for option, column in {"time": time, "by": by}.items():
-        if not isinstance(column, str | None):
-            raise OptionError(f"{option}= takes the name of a column of the data, not {type(column).__name__}.")
+    check_names(time=time, by=by)
     held = read_spreads(spreads, drifts=time is not None)
     hierarchical = bool(hierarchical or held) or time is not None
     settings = sampling_settings("lf.paired", method, sampling)

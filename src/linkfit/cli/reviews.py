@@ -13,7 +13,7 @@ from linkfit.errors import check_choice
 from linkfit.meta.summary import has_pooled_effect
 from linkfit.present.summary import Section, Summary
 
-Table = Callable[[Any, Options], pd.DataFrame | pd.Series]
+TableMaker = Callable[[Any, Options], pd.DataFrame | pd.Series]
 
 
 def _trim_and_fill(result: Any, output: Options) -> pd.DataFrame:
@@ -29,15 +29,15 @@ def _ranking(result: Any, output: Options) -> pd.DataFrame:
     return result.ranking(output.get("better", "lower"))
 
 
-def _method(name: str) -> Table:
+def _method(name: str) -> TableMaker:
     return lambda result, output: getattr(result, name)()
 
 
-def _methods(*names: str) -> dict[str, Table]:
+def _methods(*names: str) -> dict[str, TableMaker]:
     return {name: _method(name) for name in names}
 
 
-TABLES: dict[str, dict[str, Table]] = {
+TABLES: dict[str, dict[str, TableMaker]] = {
     "meta": _methods("pooled", "heterogeneity", "studies", "subgroups", "subgroup_test", "leave_one_out", "egger")
     | {"trim_and_fill": _trim_and_fill},
     "network": {"league": _league, "ranking": _ranking} | _methods("heterogeneity", "inconsistency"),

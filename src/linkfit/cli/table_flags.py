@@ -6,7 +6,7 @@ from linkfit.cli.lists import Words
 
 
 class Flag(NamedTuple):
-    """Without a `metavar`, it is a switch."""
+    """One flag of a table's command. Without a `metavar`, it is a switch."""
 
     flag: str
     metavar: str | None
@@ -15,7 +15,7 @@ class Flag(NamedTuple):
 
 
 class TableCommand(NamedTuple):
-    """`positional` is the option that the words after MODEL give, with its metavar, count and help."""
+    """A command that gives a table. `positional` is its words after MODEL: option, metavar, count and help."""
 
     description: str
     flags: list[Flag]

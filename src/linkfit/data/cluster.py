@@ -50,7 +50,7 @@ class DelayedFrame:
 
 
 class Distributed(Partitions[Part]):
-    """Every pass is a graph of pure tasks, so Dask can run again whatever a lost worker took with it."""
+    """Partitions on a Dask cluster. A pass is a graph of pure tasks, so Dask can redo those of a lost worker."""
 
     def __init__(self, frame: DelayedFrame, steps: Steps = ()):
         self.frame, self.steps = frame, steps

@@ -28,7 +28,7 @@ def block_rows(columns: int) -> int:
 
 
 class Stream(ABC):
-    """Calling it starts a pass. Rows are labelled by their position in the whole, and every pass gets the same ones."""
+    """Rows that are read in blocks, the same at every pass. Calling it starts one. A row's label is its position."""
 
     changed: str  # the message for when a pass does not
 

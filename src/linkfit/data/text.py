@@ -25,7 +25,7 @@ _BAND = re.compile(r"\s*([<>≤≥]=?\s*\d+|\d+\s*(\+|[-–]\s*\d+|to \d+|or (mo
 _FEW = 12
 
 
-def is_number(level: Label) -> bool:
+def looks_numeric(level: Label) -> bool:
     return bool(_NUMBER.fullmatch(str(level)) or _DRESSED.fullmatch(str(level)))
 
 
@@ -36,7 +36,7 @@ def is_plain(level: Label) -> bool:
 
 def least_numeric(levels: Sequence[Label]) -> int:
     """The position of the level most to blame for a column not being numbers."""
-    return min(range(len(levels)), key=lambda at: (is_number(levels[at]), bool(_NUMBER.fullmatch(str(levels[at])))))
+    return min(range(len(levels)), key=lambda at: (looks_numeric(levels[at]), bool(_NUMBER.fullmatch(str(levels[at])))))
 
 
 def are_dates(levels: Sequence[str]) -> bool:
@@ -51,9 +51,9 @@ def _is_code(level: str) -> bool:
 def misread_number(levels: Sequence[str]) -> str | None:
     """If these levels are mostly numbers, the one that keeps the column from being read as numbers."""
     probe = levels[:: len(levels) // 100 + 1]
-    if 4 * sum(map(is_number, probe)) < len(probe):
+    if 4 * sum(map(looks_numeric, probe)) < len(probe):
         return None
-    others = [level for level in levels if not is_number(level)]
+    others = [level for level in levels if not looks_numeric(level)]
     numbers = len(levels) - len(others)
     if not others:
         dressed = [level for level in levels if not _NUMBER.fullmatch(level)]
@@ -94,6 +94,7 @@ class Spellings:
 
 
 def _meaning(text: str) -> Hashable:
+    """A key that two spellings of one number, date or word share."""
     if _DATE.fullmatch(text):
         return tuple(sorted(map(int, re.findall(r"\d+", text))))
     if ":" in text:  # the levels of two crossed factors

@@ -298,7 +298,7 @@ class Family(GlmConventions, Wording):
     def _dispersion_at(self, eta: Values) -> Value:
         if not (self.auxiliary and self.auxiliary[0].is_dispersion):
             return 1.0
-        return exp(eta[len(self.main_parameters)] / self.dispersion_predictor(math.e))
+        return exp(eta[len(self.main_parameters)] / self.dispersion_slope)
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         """The outcome's distribution, for arrays of predictors, with SciPy's `rvs`, `cdf` and `ppf`."""

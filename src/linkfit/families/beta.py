@@ -19,6 +19,7 @@ _WAYS_OUT = (
     "For shares with exact zeros, use lf.Hurdle('beta'), and for exact ones the same on 1 minus the share. "
     "For both, use family='quasibinomial'; for counts out of trials, cbind(successes, failures) with 'betabinomial'."
 )
+_LEAST_VARIANCE = 1e-12  # as a share of the mean square, so that a constant outcome has a finite start
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Beta(Family):
 
     def guess(self, y: Values, averages: Values) -> Values:
         mean, square = averages
-        phi = (mean - square) / maximum(square - mean * mean, 1e-12 * square)
+        phi = (mean - square) / maximum(square - mean * mean, _LEAST_VARIANCE * square)
         return [self.curve.guess(0.9 * y[0] + 0.1 * mean), log(phi + 1)]
 
     def variance(self, eta: Values, trials: Value) -> Values:

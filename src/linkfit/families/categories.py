@@ -60,7 +60,7 @@ class Categorical(Family):
         """The value of the row's category, or the sum over its counts."""
         if self.form.counts:
             return total([times(count, value) for count, value in zip(y, values, strict=True)])
-        return total([where(equal(y[0], k), value, 0.0) for k, value in enumerate(values)])
+        return value_at(y[0], values)
 
     def loglik(self, y: Values, eta: Values) -> Value:
         return self.pick(y, self.log_chances(eta))
@@ -119,3 +119,8 @@ class Choice:
 
     def ppf(self, level: Value) -> Array:
         return (self.chances.cumsum(axis=-1)[..., :-1] < np.asarray(level)[..., None]).sum(axis=-1)
+
+
+def value_at(code: Value, values: Values) -> Value:
+    """`values[code]`, for a code that differs from row to row."""
+    return total([where(equal(code, k), value, 0.0) for k, value in enumerate(values)])

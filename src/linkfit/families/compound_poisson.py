@@ -23,6 +23,8 @@ _LIMITS = (
     Limit(1, "gamma", "The amounts are no more often near 0 than the gamma family allows"),
     Limit(-1, "scaled Poisson", "The amounts vary as multiples of one unit do (for counts, use family='negbin1')"),
 )
+_LEAST_VARIANCE = 1e-6  # over the squared mean, so that a constant outcome has a finite start
+_NEAREST_TO_TWO = 1e-9  # of the power; any nearer needs more jumps than NumPy can draw
 
 
 class PowerLink(Link):
@@ -111,7 +113,9 @@ class CompoundPoisson(Family):
 
     def guess(self, y: Values, averages: Values) -> Values:
         mean = averages[0] + indicator(averages[0] < TINY)
-        log_phi = log(maximum(averages[1] - mean * mean, 1e-6 * mean * mean)) - (self.power or 1.5) * log(mean)
+        log_phi = log(maximum(averages[1] - mean * mean, _LEAST_VARIANCE * mean * mean)) - (self.power or 1.5) * log(
+            mean
+        )
         return [log(0.3 * y[0] + 0.7 * mean), log_phi, 0.0][: len(self.parameters)]
 
     def dispersion_predictor(self, dispersion: float) -> float:
@@ -125,6 +129,6 @@ class CompoundPoisson(Family):
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         above_one, below_two = self._margins(eta)
-        below_two, phi = np.maximum(below_two, 1e-9), np.exp(eta[1]) / weight  # NumPy cannot draw many more jumps
+        below_two, phi = np.maximum(below_two, _NEAREST_TO_TWO), np.exp(eta[1]) / weight
         rate = np.exp(below_two * eta[0]) / (phi * below_two)
         return GammaJumps(rate, below_two / above_one, phi * above_one * np.exp(above_one * eta[0]))

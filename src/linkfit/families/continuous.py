@@ -16,6 +16,8 @@ from linkfit.numerics.special import LOG_SQRT_2PI, lgamma, student_t_log_density
 from linkfit.numerics.types import Array
 
 _LIGHT_TAILS = "The tails are no heavier than the Gaussian family allows"
+_ROUNDING = 1e-15  # of a difference of two averages, as a share of either
+_LEAST_VARIANCE = 1e-100  # for an outcome that is 0 throughout
 
 
 class Measured(Family):
@@ -27,7 +29,7 @@ class Measured(Family):
     def spread(self, averages: Values) -> Value:
         """The outcome's variance, kept above the rounding error of its own computation."""
         mean, square = averages
-        return maximum(square - mean * mean, 1e-15 * square + 1e-100)
+        return maximum(square - mean * mean, _ROUNDING * square + _LEAST_VARIANCE)
 
     def guess(self, y: Values, averages: Values) -> Values:
         mean, log_scale = averages[0], 0.5 * log(self.spread(averages))

@@ -1,5 +1,6 @@
 """Where a family's results follow R's glm rather than plain maximum likelihood."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -23,6 +24,11 @@ class GlmConventions:
     def dispersion_predictor(self, dispersion: float) -> float:
         """The value of the `is_dispersion` predictor that goes with a dispersion."""
         raise NotImplementedError
+
+    @property
+    def dispersion_slope(self) -> float:
+        """That predictor is this multiple of the dispersion's logarithm."""
+        return self.dispersion_predictor(math.e)
 
     def dispersion_from_deviance(self, deviance: float, rows: float, weight: float) -> float:
         """The dispersion at which R reports the log-likelihood."""

@@ -14,6 +14,8 @@ from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import lgamma, times
 from linkfit.numerics.types import Array
 
+LEAST_LOG_MEAN = -60.0  # below this no digit of a probability changes, and a mean or a size could underflow
+
 
 class Counted(Family):
     """An outcome that is 0 or more."""
@@ -44,7 +46,7 @@ class Counted(Family):
 
     def positive_predictors(self, eta: Values) -> Values:
         """Predictors that give the positive counts the same chances, but whose chance of any does not underflow."""
-        return [maximum(eta[0], -60.0), *eta[1:]]
+        return [maximum(eta[0], LEAST_LOG_MEAN), *eta[1:]]
 
     def positive_bounds(self, y: Values, eta: Values) -> list[Bound]:
         """`all_bounds`, given that the count is above 0. A mean of 0 then makes every count 1."""

@@ -14,6 +14,8 @@ from linkfit.numerics.expressions import Value, exp, log, maximum
 from linkfit.numerics.special import LOG_SQRT_2PI
 from linkfit.numerics.types import Array
 
+_ROUNDING = 1e-15  # of a difference of two averages, as a share of either
+
 
 @dataclass(frozen=True)
 class InverseGaussian(Family):
@@ -59,7 +61,7 @@ class InverseGaussian(Family):
     def dispersion_unit(self, averages: Values) -> Value:
         """The estimate of sigma² without predictors, kept above its rounding error."""
         mean, mean_reciprocal = averages
-        return maximum(mean_reciprocal - 1 / mean, 1e-15 * mean_reciprocal)
+        return maximum(mean_reciprocal - 1 / mean, _ROUNDING * mean_reciprocal)
 
     def guess(self, y: Values, averages: Values) -> Values:
         return [self.curve.guess(0.9 * y[0] + 0.1 * averages[0]), 0.5 * log(self.dispersion_unit(averages))]

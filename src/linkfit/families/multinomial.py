@@ -12,7 +12,7 @@ from linkfit import limits
 from linkfit.data.labels import Label
 from linkfit.errors import DataError, OptionError, check_choice
 from linkfit.families.base import Bound, Values
-from linkfit.families.categories import Categorical, find_category
+from linkfit.families.categories import Categorical, find_category, value_at
 from linkfit.families.links import LINKS
 from linkfit.families.outcome import OutcomeSummary
 from linkfit.families.parameters import Location, Parameter
@@ -25,6 +25,7 @@ _FLAT = (
     "A free probit covariance is identified only by the curvature of strong, continuous predictors in large samples. "
     "Use covariance='independent', or the logit link."
 )
+_LEAST_SHARE = 1e-9  # gives an empty category a finite start
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class Multinomial(Categorical):
         if self.auxiliary:
             return self._correlated(code, utilities, eta)
         # Integrate over the winner's utility, at nodes around its mean.
-        gaps = [frozen(_choose(code, utilities)) - utility for utility in utilities]
+        gaps = [frozen(value_at(code, utilities)) - utility for utility in utilities]
         nodes, weights = np.polynomial.hermite_e.hermegauss(28 + 4 * len(utilities))
         parts = []
         for node, weight in zip(nodes, weights * np.exp(0.5 * nodes**2), strict=True):
@@ -144,14 +145,15 @@ class Multinomial(Categorical):
             contrasts = [[a - b for a, b in zip(loads[j], winner, strict=True)] for j in rivals]
             covariances.append(outer(contrasts, contrasts))
         size = range(len(root))
-        covariance = [[_choose(code, [each[a][b] for each in covariances]) for b in size] for a in size]
-        return maximum(normal_cdf([_choose(code, [each[a] for each in leads]) for a in size], covariance), 0.0)
+        covariance = [[value_at(code, [each[a][b] for each in covariances]) for b in size] for a in size]
+        return maximum(normal_cdf([value_at(code, [each[a] for each in leads]) for a in size], covariance), 0.0)
 
     def guess(self, y: Values, averages: Values) -> Values:
         shares = dict(zip(self.form.categories, averages, strict=True))
         scale = 1.0 if self.curve.name == "logit" else 0.75
         odds = [
-            scale * log((shares[part.name] + 1e-9) / (shares[self.reference] + 1e-9)) for part in self.main_parameters
+            scale * log((shares[part.name] + _LEAST_SHARE) / (shares[self.reference] + _LEAST_SHARE))
+            for part in self.main_parameters
         ]
         independent = [0.5 * math.log(2)] * (len(odds) - 1)
         independent += [math.atanh(1 / (b + 2)) for a in range(len(odds)) for b in range(a)]
@@ -169,7 +171,3 @@ class Multinomial(Categorical):
 
     def describe(self) -> list[str]:
         return [f"Each category is compared with {self.reference!r}.", *super().describe()]
-
-
-def _choose(code: Value, values: Values) -> Value:
-    return total([where(equal(code, k), value, 0.0) for k, value in enumerate(values)])

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from linkfit.families.base import SATURATED, Bound, Values
-from linkfit.families.counts import Counted
+from linkfit.families.counts import LEAST_LOG_MEAN, Counted
 from linkfit.families.links import check_positive
 from linkfit.families.parameters import INFINITE, Limit, Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, log, log1p, maximum
@@ -16,7 +16,6 @@ from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import minimum, negative_binomial_constant, negative_binomial_kernel, softplus, times
 
 _POISSON = "The counts vary no more than the Poisson family allows"
-_LEAST_LOG_MEAN = -60.0  # below this no digit of a probability changes, and the size would underflow
 
 
 class NegativeBinomial(Counted):
@@ -89,7 +88,7 @@ class NegBin(NegativeBinomial):
             return super().positive_predictors(eta)
         lift = maximum(-INFINITE - eta[1], 0.0)
         log_theta = eta[1] + lift
-        return [maximum(eta[0] + lift, minimum(log_theta, 0.0) + _LEAST_LOG_MEAN), log_theta]
+        return [maximum(eta[0] + lift, minimum(log_theta, 0.0) + LEAST_LOG_MEAN), log_theta]
 
     def positive_bounds(self, y: Values, eta: Values) -> list[Bound]:
         if self.theta:
@@ -118,7 +117,7 @@ class NegBin1(NegativeBinomial):
         return (Parameter("alpha", limits=(Limit(-1, "Poisson", _POISSON),)),)
 
     def log_mean_and_size(self, eta: Values) -> tuple[Value, Value]:
-        log_mean = maximum(eta[0], _LEAST_LOG_MEAN)
+        log_mean = maximum(eta[0], LEAST_LOG_MEAN)
         return log_mean, log_mean - self.log_spread(eta)
 
     def guess(self, y: Values, averages: Values) -> Values:

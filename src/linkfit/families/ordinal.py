@@ -23,6 +23,7 @@ _SCALE = Parameter(
     ),
     has_intercept=False,
 )
+_LEAST_SHARE = 1e-9  # gives an empty category a finite start
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Ordinal(Categorical):
         return self.comparison.chances(self.curve, self._cuts(eta))
 
     def guess(self, y: Values, averages: Values) -> Values:
-        events = self.comparison.events([average + 1e-9 for average in averages])
+        events = self.comparison.events([average + _LEAST_SHARE for average in averages])
         return [*(-self.curve.guess(event) for event in events), *[0.0] * len(self.auxiliary)]
 
     def informs(self, y: Values) -> Values:

@@ -11,6 +11,8 @@ from linkfit.data.labels import Label
 from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
+_NEARLY_WHOLE, _ROUNDING = 1e-7, 1e-12  # how far a count may be from a whole number: absolutely, and as a share
+
 
 class OutcomeSummary(NamedTuple):
     """What the outcome holds in all the rows that are used, from which a family settles its form."""
@@ -70,7 +72,12 @@ class Outcome:
             self.require(values >= 0, values, rule, f"{hint}If that is a code for a missing value, make it missing.")
         if not whole or (values == (rounded := np.rint(values))).all():
             return values
-        self.require(abs(values - rounded) <= 1e-7 + 1e-12 * values, values, f"{name!r} must hold whole counts", advice)
+        self.require(
+            abs(values - rounded) <= _NEARLY_WHOLE + _ROUNDING * values,
+            values,
+            f"{name!r} must hold whole counts",
+            advice,
+        )
         return rounded
 
 

@@ -18,6 +18,8 @@ from linkfit.numerics.special import log_multinomial, log_rising, times
 from linkfit.numerics.types import Array
 
 _LEAST_SHAPE = 1e-90  # of a beta distribution, so that the third derivatives stay finite
+_NEARLY_WHOLE = 1e-3  # for a count that is made from a rounded proportion
+_LEAST_COUNT = 1e-6  # gives an outcome that never varies a finite start
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Binomial(Family):
         trials = 1.0 if outcome.weights is None else outcome.weights
         counts = np.stack([y * trials, (1 - y) * trials])
         if not self.is_quasi:
-            whole = abs(counts - np.rint(counts)).max(axis=0) <= 1e-3
+            whole = abs(counts - np.rint(counts)).max(axis=0) <= _NEARLY_WHOLE
             advice = "Give the exact counts as cbind(successes, failures), or use family='quasibinomial'."
             outcome.require(whole, y, f"{outcome.name!r} times its weight must be a whole count", advice)
         return list(counts), None
@@ -95,7 +97,7 @@ class Binomial(Family):
         return self._counts(y)
 
     def guess(self, y: Values, averages: Values) -> Values:
-        overall = (averages[0] + 1e-6) / (averages[0] + averages[1] + 2e-6)
+        overall = (averages[0] + _LEAST_COUNT) / (averages[0] + averages[1] + 2 * _LEAST_COUNT)
         return [self.curve.guess(0.5 * (self.observed(y)[0] + overall))]
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:

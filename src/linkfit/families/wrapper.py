@@ -69,7 +69,7 @@ class Wrapper(Family):
         return tuple([replace(parameter, is_dispersion=False) for parameter in self.inner.auxiliary])
 
     def auxiliary_values(self, eta: Values) -> dict[str, Value]:
-        return self.inner.auxiliary_values([eta[0], *eta[len(self.main_parameters) :]])
+        return self.inner.auxiliary_values(self.inner_predictors(eta))
 
     def constant(self, y: Values, weight: Value) -> Value:
         return weight * self.inner.constant(y, 1.0)

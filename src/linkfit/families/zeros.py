@@ -213,9 +213,8 @@ class Hurdle(ZeroModel):
         return [*self._remainder_bounds(y, eta, positive), Bound({1: 1}, 1 - positive), Bound({1: -1}, positive)]
 
     def misfit(self, y: Values, eta: Values) -> Value:
-        positive = self.remainder.full_misfit(y, self.inner_predictors(eta)) - 2 * self.zero_curve.log_complement(
-            eta[1]
-        )
+        inner = self.inner_predictors(eta)
+        positive = self.remainder.full_misfit(y, inner) - 2 * self.zero_curve.log_complement(eta[1])
         return where(y[0] > 0, positive, -2 * self.zero_curve.log_mean(eta[1]))
 
     def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:

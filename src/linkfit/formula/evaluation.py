@@ -106,6 +106,7 @@ class Evaluator:
         return self._as_numbers(self._value(node), node)
 
     def _operation(self, node: Node) -> Any:
+        """A sign, a negation, or a chain of operators from left to right. Comparing with text matches levels."""
         if node.kind == "prefix":
             operand = self._operand(node.children[0])
             if node.value == "!":
@@ -153,7 +154,7 @@ class Evaluator:
     def _among(self, column: Factor, wanted: Any, sense: bool, node: Node) -> Factor:
         """Whether each row's level is (or, with `sense` False, is not) one of the wanted."""
         wanted = [as_label(each) for each in (wanted if isinstance(wanted, list) else [wanted])]
-        words = [each for each in wanted if isinstance(each, str) and not text.is_number(each)]
+        words = [each for each in wanted if isinstance(each, str) and not text.looks_numeric(each)]
         if words and column.levels and all(type(level) in (int, float) for level in column.levels):
             raise FormulaError(f"{node.text!r} compares the text {words[0]!r} with a column of numbers.")
         spelled = {each for each in wanted if isinstance(each, str)}

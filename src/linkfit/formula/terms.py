@@ -122,6 +122,7 @@ def read_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = ()
 
 @lru_cache(maxsize=256)
 def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: int) -> Formula:
+    """`read_formula`, with arguments that a cache can hold."""
     known = set(columns)
     *left, right = (_checked(side, columns, known) for side in parse(text, sides))
     outcome = left[0] if left else None
@@ -172,6 +173,7 @@ def _formula_level(node: Node) -> Iterable[Node]:
 
 
 def _checked(node: Node, columns: Sequence[str], known: set[str]) -> Node:
+    """The node with its columns and calls known to exist, and a name such as `pi` made a literal."""
     if node.kind == "name" and node.value not in known:
         if node.value in _CONSTANTS:
             return Node("literal", _CONSTANTS[node.value], text=node.value)
@@ -213,6 +215,7 @@ class _Expander:
         return self.bits[node]
 
     def expand(self, node: Node, additive: bool = False) -> _Expansion:
+        """The terms that a node stands for. `additive` says that only '+' joins it to the whole right side."""
         operator = node.value[0] if node.kind in ("chain", "prefix") else None
         if node.calls("offset", "strata", *SERIES, *SMOOTHS) or operator in ("|", "||"):
             if not additive:
@@ -335,6 +338,7 @@ class _Expander:
 
 
 def _members(mask: int, names: Sequence[str]) -> Term:
+    """The names of the variables in a term's bit mask."""
     members = []
     while mask:
         members.append(names[(mask & -mask).bit_length() - 1])
@@ -351,6 +355,7 @@ def _crossed(left: dict[int, None], right: dict[int, None]) -> dict[int, None]:
 
 
 def _limited(terms: dict[int, None], work: int = 0) -> dict[int, None]:
+    """The terms, unless they are too many or crossing them has taken too much `work`."""
     if max(len(terms), work // 50) > limits.FORMULA_TERMS:
         raise FormulaError(
             f"The formula expands to more than {limits.FORMULA_TERMS:,} terms. "

@@ -13,6 +13,7 @@ from linkfit.numerics.types import Array
 
 # Plain numbers and lists, so that a saved model can hold them as JSON.
 State = dict[str, Any]
+_VANISHING = 1e-16  # a polynomial whose squared norm falls by this factor is only rounding error
 
 
 class Transform(NamedTuple):
@@ -56,7 +57,7 @@ def _learn_poly(x: VariableValues, degree: float = 1, raw: bool = False) -> Stat
     centres, norms = [float(x.mean())], [x.count]
     for k in range(1, degree + 1):
         square, moment = x.mean(partial(_last_moments, centres, norms))
-        if not square * x.count > (1e-16 * norms[k - 1] * norms[1] / norms[0] if k > 1 else 0):
+        if not square * x.count > (_VANISHING * norms[k - 1] * norms[1] / norms[0] if k > 1 else 0):
             raise ValueError("the degree must be less than the number of distinct values")
         centres.append(centres[0] + float(moment / square))
         norms.append(float(square * x.count))

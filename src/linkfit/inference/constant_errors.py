@@ -50,7 +50,7 @@ def _dispersion_variance(solution: SingleLevel) -> float:
     """Of Pearson's estimate φ. In a row with variance function V, its square has relative variance 2 + φ V''."""
     problem, df = solution.problem, solution.counts.df_resid
     curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs
-    per_logarithm = problem.family.dispersion_predictor(math.e)
+    per_logarithm = problem.family.dispersion_slope
     return float(per_logarithm**2 * (2 + solution.statistics.dispersion * curvature) / df) if df > 0 else math.nan
 
 
@@ -95,6 +95,6 @@ def _moves(estimate: Estimate, number: int, variance: float, level: float) -> Ar
     family = estimate.model.family
     if not family.constants[number].is_dispersion:
         return critical_value(level, estimate.covariance.df.value) * math.sqrt(variance) * np.array([-1, 1])
-    per_logarithm, tail = family.dispersion_predictor(math.e), tail_of(level)
+    per_logarithm, tail = family.dispersion_slope, tail_of(level)
     df = 2 * per_logarithm**2 / variance
     return per_logarithm * np.log(df / scipy.special.chdtri(df, np.array([tail, 1 - tail])))

@@ -68,7 +68,7 @@ class Smoothed(SingleLevel):
         table, fixed = problem.parameter_table, evaluation.parameters[: problem.parameter_table.size].copy()
         self._unit = 1.0  # the dispersion that the engine's information is already divided by
         if problem.family.estimates_dispersion and len(table.constants) and not problem.model.groupings:
-            self._unit = math.exp(fixed[table.constants[0]] / problem.family.dispersion_predictor(math.e))
+            self._unit = math.exp(fixed[table.constants[0]] / problem.family.dispersion_slope)
             fixed[table.constants] = 0
         self._precisions = self._unit * criterion.coefficients.precisions(evaluation.spreads)
         search = replace(found.search, free=found.search.free[: table.size] | criterion.coefficients.free)

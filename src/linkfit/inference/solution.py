@@ -190,7 +190,7 @@ class Solution(ABC):
             deviance = -2 * loglik
             if family.estimates_dispersion:
                 dispersion = math.exp(
-                    self.parameters[self.problem.parameter_table.constants[0]] / family.dispersion_predictor(math.e)
+                    self.parameters[self.problem.parameter_table.constants[0]] / family.dispersion_slope
                 )
         elif family.classical:
             deviance = max(deviance, 0.0)

@@ -60,7 +60,7 @@ def interval_text(values: Iterable[float], decimals: int) -> str:
 def forest(result: Any, level: float = 0.95) -> list[Panel]:
     studies = result.require_studies("The 'forest' plot")
     if len(studies) <= MOST_STUDIES:
-        return [_Table(result, studies, level).panel()]
+        return [_ForestLayout(result, studies, level).panel()]
     measure = studies.measure
     table, remark = thinned(raw_intervals(studies, level).dropna().sort_values("estimate"))
     totals = [result.pooled(level).iloc[:1].set_axis(["Overall"])] if has_pooled_effect(result) else []
@@ -70,7 +70,7 @@ def forest(result: Any, level: float = 0.95) -> list[Panel]:
 
 
 @dataclass
-class _Table:
+class _ForestLayout:
     """Sets out one review."""
 
     result: Any

@@ -156,9 +156,8 @@ class NormalModel:
         if not self.df:
             return math.nan, math.nan
         tail = tail_of(level)
-        return self.matching(scipy.special.chdtri(self.df, tail)), self.matching(
-            scipy.special.chdtri(self.df, 1 - tail)
-        )
+        largest, least = scipy.special.chdtri(self.df, [tail, 1 - tail])
+        return self.matching(largest), self.matching(least)
 
     def tau2_se(self, tau2: float, restricted: bool) -> float:
         """From the expected information, which is half of tr(P²), or of tr(W²) without the restriction."""

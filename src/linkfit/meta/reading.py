@@ -106,13 +106,6 @@ def label_index(labels: Sequence[Label], name: str | None = None) -> pd.Index:
     return pd.Index(list(labels), dtype=None if is_plain else object, name=name)
 
 
-def check_names(required: bool = False, **options: Any) -> None:
-    """Refuse an option that should be the name of a column."""
-    for option, name in options.items():
-        if not isinstance(name, str) and (required or name is not None):
-            raise OptionError(f"{option}= takes the name of a column of the data, not {type(name).__name__}.")
-
-
 def check_arm(option: str, columns: Any, *forms: tuple[str, ...], advice: str = "") -> tuple[str, ...]:
     """The parts that an option's column names stand for, out of the forms that it may have."""
     is_names = isinstance(columns, list | tuple) and all(isinstance(name, str) for name in columns)

@@ -45,8 +45,9 @@ class Review:
 
 
 class Synthesis(Result):
-    """`review` says how the studies were analysed. `rows` has their data, unless it was saved without them.
+    """What the results of every kind of meta-analysis share.
 
+    `review` says how the studies were analysed. `rows` has their data, unless it was saved without them.
     `kept` has the tables of the summary, at the usual level, so that such a file can still give them.
     """
 

@@ -151,7 +151,7 @@ def _merged(name: str, first: VariableSummary, second: VariableSummary) -> Varia
         return first.merged(second)
     if first != second:
         words = next(each.used for each in (first, second) if isinstance(each, Levels))
-        odd = [word for word in words if not text.is_number(word)] or words
+        odd = [word for word in words if not text.looks_numeric(word)] or words
         raise DataError(f"{name!r} holds numbers in one part of the data, and text such as {odd[0]!r} in another.")
     return first
 
@@ -164,7 +164,7 @@ def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> Non
             f"dates as 2020-12-31 in the file), and use days({quoted(name)}) for the number of days. {way_out}"
         )
     if (stray := text.misread_number(levels)) is not None:
-        if text.is_number(stray):
+        if text.looks_numeric(stray):
             cure = (
                 f"Write as.numeric({quoted(name)})"
                 if text.is_plain(stray)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from linkfit.data.table import check_columns
-from linkfit.errors import FormulaError, OptionError, listing
+from linkfit.errors import FormulaError, OptionError, check_names, listing
 from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
 from linkfit.formula.smooths import SmoothCall
@@ -61,9 +61,7 @@ class Specification:
     def read(
         cls, text: str, family: Family, roles: Roles, columns: Sequence[str], subset: str | None = None
     ) -> "Specification":
-        for option, name in zip(roles._fields, roles, strict=True):
-            if name is not None and not isinstance(name, str):
-                raise OptionError(f"{option}= takes the name of a column of the data, not {type(name).__name__}.")
+        check_names(**roles._asdict())
         check_columns(roles.given(), columns)
         formula = read_formula(text, columns, roles.given())
         reserved = [*roles.given(), *formula.outcome_columns, *formula.group_columns]

@@ -43,7 +43,7 @@ class FormulaRecord(Record):
 
 
 class FamilyRecord(Record):
-    """An option that the family does not have, or that was not given, is left out."""
+    """A family's name and options. One that it does not have, or that was not given, is left out."""
 
     name: str
     link: str | None = None
@@ -178,7 +178,7 @@ class StatisticsRecord(Record):
 
 
 class ElasticNetRecord(Record):
-    """The options as they were given, and then what came of them."""
+    """The elastic net's options as they were given, and then the strength and folds that were used."""
 
     strength: Finite | tuple[Finite, ...] | None = None
     l1_ratio: Finite

@@ -48,6 +48,7 @@ class Delimited:
         return table.filter(~_empty_rows(self._parsed(run, skipped, range(self.layout.width), set())))
 
     def _parsed(self, run: bytes, skipped: int, positions: Sequence[int], floats: set[int]) -> pa.Table:
+        """PyArrow's reading of a run, after its first `skipped` lines. It raises ArrowInvalid for a misfit."""
         names = [str(at) for at in range(self.layout.width)]
         types = {str(at): pa.float64() if at in floats else pa.large_string() for at in positions}
         # The parser takes one mark for null. Searching a run is slow, so that is done only if floats have gaps.

@@ -48,6 +48,7 @@ class Labelled(ABC):
         return f"row {row + 1} of {self.name}"
 
     def _column(self, codes: pd.Series, labels: Labels, request: Request) -> Column:
+        """Categories if the labels name the values, or numbers if they only annotate a few of a measurement's."""
         na = () if request.verbatim else self.options.na or ()
         na += tuple(str(code) for code, label in labels.items() if label in na)
         values, marks = without(pa.chunked_array([pa.array(codes, from_pandas=True)]), ("", *na))
@@ -78,7 +79,7 @@ class Labelled(ABC):
 
 
 class Stata(Labelled):
-    """Read by pandas."""
+    """A Stata file, read by pandas."""
 
     kind = "a Stata file"
 
@@ -101,7 +102,7 @@ class Stata(Labelled):
 
 
 class Spss(Labelled):
-    """Read by pyreadstat."""
+    """An SPSS file, read by pyreadstat."""
 
     kind = "an SPSS file"
 

@@ -8,7 +8,7 @@ from linkfit.data.files.labelled import Labelled, Labels
 
 
 class JsonRecords(Labelled):
-    """A column that nests values, or mixes their types, is read as text."""
+    """Reads JSON records. A column that nests values, or mixes their types, is read as text."""
 
     kind = "JSON records"
 

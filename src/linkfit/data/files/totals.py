@@ -17,11 +17,12 @@ _ROUNDING = 3e-3  # how far a total of fractions may be from the sum of what is 
 # A sum is no coincidence if it has this many terms of like size: in one column, or in each of most.
 _TERMS_ALONE, _TERMS_TOGETHER = 4, 2
 _COLUMNS_PER_SUM = 10  # among more columns, one sum may be chance
+_WHOLE_ROUNDING = 1e-12  # how far a total of whole numbers may be from their sum
 
 
 @dataclass(frozen=True)
 class RunningTotals:
-    """What a run of rows says of that. Each numeric column has its sum, sum of squares, first value and last."""
+    """What shows a row of totals in a run of rows: each numeric column's sum, squares, first value and last."""
 
     rows: int = 0
     labelled: int = 0  # the rows whose first cell is "Total"
@@ -66,5 +67,5 @@ def _sums(values: Array) -> Array:
 
 def _terms(total: float, squares: float, value: float) -> float:
     """If this value is the sum of the others, their effective number; otherwise 0."""
-    slack = abs(value) * (1e-12 if total.is_integer() else _ROUNDING)
+    slack = abs(value) * (_WHOLE_ROUNDING if total.is_integer() else _ROUNDING)
     return value * value / others if abs(total - 2 * value) <= slack and (others := squares - value * value) > 0 else 0

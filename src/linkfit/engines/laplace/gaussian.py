@@ -90,7 +90,7 @@ class GaussianMarginal(Marginal):
         bordered = np.empty((len(curvature), len(at) + 1))
         bordered[:, :-1], bordered[:, -1] = curvature[:, at], slopes
         products = np.vstack([bordered[at], np.append(slopes[at], -2 * value)])
-        rows = float(np.sum(data[-1])) if np.ndim(data[-1]) else self.batch.design.rows
+        rows = self.batch.count_observations()
         gram = system.curvature_matrix(stacks)
         return CrossProducts(system, stacks, gram, bordered[size:], products, rows, self.is_restricted, self.has_scale)
 

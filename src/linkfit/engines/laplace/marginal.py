@@ -36,6 +36,7 @@ _TOO_FAR, _SINGULAR = 30.0, 1e-6  # a factor by which u is not stretched; a root
 _JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
 _NO_DIGITS = 1e9  # a ratio of signal to noise beyond which the slopes are all rounding error
 _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
+_SINGULAR = 1e-7  # a singular value of a covariance's root below this share of the largest counts as 0
 
 
 class Marginal:
@@ -330,7 +331,7 @@ class Marginal:
         and Aᵢ is the change in Λ⁻¹ΣΛ⁻ᵀ for a unit change in entry i of θ.
         """
         root, theta = mode.roots[f], mode.thetas[f]
-        slopes, inverse = self.groups[f].penalty.root_slopes(theta), np.linalg.pinv(root, 1e-7)
+        slopes, inverse = self.groups[f].penalty.root_slopes(theta), np.linalg.pinv(root, _SINGULAR)
         removed = np.eye(len(root))[:, :, None] - self.system.level_inverse(mode.inverse, f)
         changes = inverse @ slopes
         changes = changes + changes.transpose(0, 2, 1)

@@ -36,6 +36,7 @@ _PAUSE = 0.1  # seconds between returns to Python, for Ctrl-C and the progress b
 _PROPOSALS = 200  # for each chain's starting point, under importance resampling
 _NO_ROWS, _NO_POINTS = np.empty((0, 0)), np.empty((0, 0, 0))
 _LEAST_EIGENVALUE = 1e-12  # keeps a learned metric invertible
+_CLOCK_TICK = 1e-6  # seconds
 
 
 class Run(NamedTuple):
@@ -125,7 +126,7 @@ class Chains:
                 reports[c, span] = by_step[thin - 1 :: thin]
                 reports[c, span, DIVERGED] = by_step[:, DIVERGED].reshape(taken, thin).max(axis=1)
                 tick(taken * thin)
-                rate = taken / max(time.perf_counter() - began, 1e-6)
+                rate = taken / max(time.perf_counter() - began, _CLOCK_TICK)
                 done, batch = span.stop, max(1, min(int(_PAUSE * rate), 2_000_000 // (self.size * thin)))
 
         def guarded(c: int) -> None:

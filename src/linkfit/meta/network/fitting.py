@@ -73,11 +73,8 @@ def _with_level_prior(review: Review, grouping: Grouping) -> Grouping:
 def _contrast_columns(arms: pd.DataFrame, count: int) -> Array:
     """(contrasts, arms): Helmert's, scaled so that a difference between two arms has variance sd_effect²."""
     by_study = arms.groupby("study", observed=True)["study"]
-    place, size, number = (
-        by_study.cumcount().to_numpy(),
-        by_study.transform("size").to_numpy(),
-        np.arange(1, count + 1)[:, None],
-    )
+    place, size = by_study.cumcount().to_numpy(), by_study.transform("size").to_numpy()
+    number = np.arange(1, count + 1)[:, None]
     return (number < size) * ((place < number) - number * (place == number)) / np.sqrt(2 * number * (number + 1))
 
 
