@@ -62,3 +62,14 @@ def test_group_effects_in_a_zero_part_that_is_absent_have_no_spread():
         fit = lf.fit("y ~ 1 + (1 | g)", data, lf.ZeroInflated(zero="1 + (1 | g)"), quadrature=1)
     assert (fit.coef["zero", "Intercept"], fit.varcomp["sd(g: zero / Intercept)"]) == (-np.inf, 0)
     assert fit.loglik == pytest.approx(lf.fit("y ~ 1 + (1 | g)", data, "poisson", quadrature=1).loglik)
+
+
+def test_a_fit_with_no_extra_zeros_predicts_as_its_count_part_does_and_warns_of_nothing():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"x": rng.normal(size=300), "kind": ["a", "b"] * 150})
+    data["y"] = rng.binomial(4, 1 / (1 + np.exp(-0.3 * data["x"])))
+    with pytest.warns(lf.BoundaryWarning, match="no more zeros"):
+        inflated = lf.fit("y ~ x + kind", data, lf.ZeroInflated("poisson"))
+    plain = lf.fit("y ~ x + kind", data, "poisson")
+    np.testing.assert_allclose(inflated.predict(data), plain.predict(data), rtol=1e-6)
+    np.testing.assert_allclose(inflated.means("kind")["se"], plain.means("kind")["se"], rtol=1e-5)

@@ -117,6 +117,16 @@ class Family(GlmConventions, Wording):
         """Whether the model is of probabilities, so that its outcome may be labels."""
         return self.is_binomial or self.is_categorical
 
+    @property
+    def has_single_trials(self) -> bool:
+        """Whether each row's outcome is one label, rather than counts or a number."""
+        return self.has_trials and not self.form.counts
+
+    @property
+    def location_predictor(self) -> int:
+        """The number of the first predictor that follows the main formula."""
+        return next(j for j, parameter in enumerate(self.parameters) if isinstance(parameter, Location))
+
     def settled(self, summary: OutcomeSummary) -> Self:
         """This family, knowing the form of its outcome."""
         if summary.counts:

@@ -15,7 +15,7 @@ from linkfit.errors import OptionError, SeparationWarning, check_choice, listing
 from linkfit.families.base import Family
 from linkfit.families.parameters import Cutpoint
 from linkfit.inference.arguments import check_count
-from linkfit.inference.constants import reported_constants
+from linkfit.inference.constants import simpler_model
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.mean_intervals import confidence_limits
@@ -205,11 +205,8 @@ def _void_undetermined(values: Array, undetermined: Array, rows: Rows) -> Array:
 
 def infinite_coefficients(estimate: Estimate) -> list[Name]:
     """Those that have no finite estimate, unless that only means a simpler model, such as one with no extra zeros."""
-    limits, names = estimate.limits(), estimate.model.parameter_table.names
-    infinite = {names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
-    return (
-        [] if not infinite or estimate.model.family.boundary(infinite, reported_constants(estimate)) else list(infinite)
-    )
+    infinite = [estimate.model.parameter_table.names[i] for i in np.flatnonzero(estimate.limits() != 0)]
+    return [] if not infinite or simpler_model(estimate) else infinite
 
 
 def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: Array, rows: Rows) -> None:

@@ -208,7 +208,7 @@ def has_fractional_weights(problem: Problem) -> bool:
 
 def weighs_single_responses(problem: Problem) -> bool:
     family = problem.family
-    return problem.model.spec.roles.weights is not None and family.has_trials and not family.form.counts
+    return problem.model.spec.roles.weights is not None and family.has_single_trials
 
 
 def _count_fractional(rows: Rows) -> int:

@@ -94,7 +94,7 @@ def predictive_checks(
         if not callable(statistic):
             raise OptionError(f"{name}= must be a function of the outcome, such as np.max, not {statistic!r}.")
     family, data = estimate.model.family, estimate.model.batch(rows).data
-    has_spread = not family.has_trials or family.form.counts
+    has_spread = not family.has_single_trials
     if not (has_spread or statistics):
         raise FitError(
             "Rows of one trial each have no dispersion or excess of zeros to check. "

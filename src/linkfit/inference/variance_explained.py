@@ -52,7 +52,7 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     if estimate.separation is not None:
         return VarianceShares(math.nan, math.nan, math.nan)
     draws = estimate.draws().thinned(min(max(_DRAWN_ROWS // problem.data_summary.rows, _FEWEST_DRAWS), _MOST_DRAWS))
-    location = [isinstance(each, Location) for each in family.parameters].index(True)
+    location = family.location_predictor
     mean, count = problem.moments[1][0], problem.data_summary.nobs
     centre = mean if family.curve.name == "identity" else 0.0
     batches = problem.raw.map(estimate.basis.batch)

@@ -9,7 +9,7 @@ import pandas as pd
 from linkfit.data.columns import Factor
 from linkfit.data.partitions import Partitions, Streamed, Whole
 from linkfit.data.sources import Source
-from linkfit.data.table import Table, from_frame, stacked
+from linkfit.data.table import Table, from_frame, stacked_with_index
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.design.sets import SetBatch, set_kernel
@@ -127,8 +127,7 @@ def _regrouped(tables: Partitions[Table], columns: Sequence[str]) -> Iterator[Ta
 def _joined(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    first, *others = frames = [table.frame() for table in tables]
-    frame = stacked(frames).set_axis(first.index.append([each.index for each in others]))
+    frame = stacked_with_index([table.frame() for table in tables])
     return from_frame(frame, list(frame.columns), partial(_locate, tables))
 
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.data.labels import Label
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
 from linkfit.families.parameters import INFINITE
 from linkfit.inference import diagnostics
-from linkfit.inference.constants import reported_constants
+from linkfit.inference.constants import reported_constants, simpler_model
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.few_groups import few_groups
 from linkfit.inference.multilevel import Multilevel
@@ -34,6 +33,7 @@ class Remark(NamedTuple):
 
 
 def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
+    """The warnings that a fit is due: of separation, and of each kind of boundary."""
     estimate, family = solution.estimate, solution.problem.family
     if estimate.separation is not None:
         remark, category = separation(estimate)
@@ -56,7 +56,7 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             f"{family.constants[0].name}. The estimates stand, as those of a model whose errors are that term.",
             BoundaryWarning,
         )
-    is_labelled = family.has_trials and not family.form.counts and not family.is_quasi
+    is_labelled = family.has_single_trials and not family.is_quasi
     if isinstance(solution, Smoothed) and is_labelled and solution.totals[0] < _PERFECT * _typical_weight(solution):
         names = listing(curve.name for curve in solution.problem.parameter_table.curves)
         yield (
@@ -74,10 +74,11 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
 
 
 def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
+    """What to say of infinite coefficients, and the class of that warning."""
     family, limits = estimate.model.family, estimate.limits()
     infinite = {estimate.model.parameter_table.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
     subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
-    if reason := _simpler_model(estimate, limits):
+    if reason := simpler_model(estimate):
         return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning
     takes_firth = family.classical and not (family.estimates_dispersion or family.constants or estimate.groups)
     takes_firth = takes_firth and not estimate.model.spec.formula.set_columns
@@ -85,18 +86,6 @@ def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     finding = f"The outcome is perfectly predicted in some rows (separation), so {subject}."
     advice = f"For finite ones, use {family.separation_cure or cure}."
     return Remark(f"{finding} The other estimates are their limits.", advice), SeparationWarning
-
-
-def _simpler_model(estimate: Estimate, limits: Array) -> str:
-    """If the coefficients' infinite limits mean a simpler model rather than separation, why."""
-    family, table = estimate.model.family, estimate.model.parameter_table
-    infinite: dict[Label, Array] = {}
-    for j, parameter in enumerate(family.modelled):
-        marked = table.mask([block for block in table.blocks if block.predictor == j]) & (limits != 0)
-        infinite |= {parameter.name: limits[marked]} if marked.any() else {}
-    if family.dispersion is not None and infinite.keys() == {spread := family.auxiliary[0].name}:
-        return f"in some rows {spread} is at an end of its range"
-    return family.boundary(infinite, reported_constants(estimate))
 
 
 def check_curves(solution: Solution) -> None:
@@ -109,6 +98,7 @@ def check_curves(solution: Solution) -> None:
 
 
 def remarks(solution: Solution) -> list[str]:
+    """The summary's last lines: the warnings again, and whatever else only the rows can tell."""
     found = [message for message, _ in cautions(solution)]
     if diagnostics.is_robust(solution.problem.family):
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", solution.estimate.parameters)

@@ -51,7 +51,7 @@ def divide(problem: Problem, penalty: ElasticNet) -> Folds:
             codes, at = np.nonzero(shares.T)
             return Folds(codes, count, at, 1.0 * shares[at, codes])
     outcome, family = problem.raw.part.outcome[0], problem.family
-    is_label = family.has_trials and not family.form.counts
+    is_label = family.has_single_trials
     return Folds(_dealt(np.asarray(outcome) if is_label else np.zeros(rows.count), count, rng, "rows"), count)
 
 

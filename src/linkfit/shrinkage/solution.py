@@ -20,7 +20,6 @@ from linkfit.engines.proximal.newton import Training, shares_information
 from linkfit.engines.proximal.path import ElasticNetProblem
 from linkfit.engines.variances import Covariance, PartialCovariance
 from linkfit.errors import FitError
-from linkfit.families.parameters import Location
 from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.single_level import SingleLevel
 from linkfit.inference.solution import Counts, CovarianceEstimator, Method, Solution, residual_degrees
@@ -184,7 +183,7 @@ def _has_deviance(likelihood: Likelihood) -> bool:
 def _row_measures(likelihood: Likelihood) -> Kernel:
     """Each row's weight, its information on the first location, and its deviance plus twice its `value`."""
     family = likelihood.family
-    location = next(j for j, parameter in enumerate(family.parameters) if isinstance(parameter, Location))
+    location = family.location_predictor
 
     def outputs(row: Row) -> Outputs:
         value, weight = likelihood.value(row), row.frequency * row.weight

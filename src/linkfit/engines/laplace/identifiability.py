@@ -80,7 +80,7 @@ def check_factors(problem: Problem, groups: Sequence[Grouped]) -> None:
     """Refuse an effect for each row where the family has a spread of its own, and one factor under two names."""
     family, rows = problem.family, problem.data_summary.nobs
     has_own_spread = any(parameter.kind != "coefficient" for parameter in family.auxiliary)
-    one_trial = family.has_trials and not family.form.counts
+    one_trial = family.has_single_trials
     # The links between a series' levels tell it apart from anything independent.
     pairs = [
         pair for pair in zip(problem.model.groupings, groups, strict=True) if not isinstance(pair[1].penalty, Markov)

@@ -147,7 +147,7 @@ class _TypicalRows:
             y = y / self.frame[exposure].to_numpy(float) * self.typical[exposure]
         x = x if levels is None else as_factor(x).recoded(list(map(as_label, levels))).codes
         points = pd.DataFrame({"x": x, "y": y})[chosen]
-        if not family.has_trials or family.form.counts or points.empty:
+        if not family.has_single_trials or points.empty:
             return points.iloc[:: len(points) // _MOST_POINTS + 1]
         return points.groupby(points["x"] if levels else equal_bins(points["x"].to_numpy(), _SHARE_BINS)).mean()
 

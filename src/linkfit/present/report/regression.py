@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from linkfit.families.ordinal import Ordinal
-from linkfit.families.parameters import Cutpoint, Location
+from linkfit.families.parameters import Cutpoint
 from linkfit.model.model import Model
 from linkfit.present import naming, wording
 from linkfit.present.report.page import Story
@@ -104,7 +104,7 @@ def _symbols(model: Model) -> Iterator[str]:
             for group, column in effects
         ]
 
-    location = next(j for j, parameter in enumerate(family.parameters) if isinstance(parameter, Location))
+    location = family.location_predictor
     extras = added(location)
     link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
     if isinstance(family, Ordinal):
