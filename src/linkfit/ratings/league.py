@@ -10,12 +10,16 @@ import scipy
 from linkfit.data.labels import Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
+from linkfit.engines.maximum import maximize
+from linkfit.inference.single_level import MaximumLikelihood, SingleLevel
+from linkfit.inference.solution import CovarianceEstimator, Solution
 from linkfit.linalg.information import Information, Sparse
-from linkfit.model.identification import Basis
+from linkfit.model.identification import Basis, Identified
 from linkfit.model.problem import KnownSeparation, Problem
 from linkfit.numerics.types import Array
 from linkfit.ratings.comparison_graph import ComparisonGraph
 from linkfit.ratings.pairing import players_of
+from linkfit.ratings.tallies import tallied
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +52,15 @@ class League(Problem):
     def sample(self) -> None:
         """A sample of the games has a graph of its own, with its own unbeaten players."""
 
+    @cached_property
+    def by_pair(self) -> "League | None":
+        """The same likelihood from a row for each pair, where that is much shorter."""
+        return tallied(self)
+
+    @cached_property
+    def identified(self) -> Identified:
+        return super().identified if self.by_pair is None else self.by_pair.identified
+
     def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
         summed = super().normal_equations(flat, repeated)
         return lambda batch: (sums := summed(batch))._replace(matrix=self._linked(sums.matrix))
@@ -75,3 +88,14 @@ class League(Problem):
         if not (information.diagonal()[free] > 0).all():
             return False
         return not len(self._linked(information).dependent(np.flatnonzero(free), np.full(len(free), 1e-9)))
+
+
+class MaximumByPair(MaximumLikelihood):
+    """Newton's method on the pairs' counts. Errors and checks still see each game."""
+
+    def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
+        if not isinstance(problem, League) or problem.by_pair is None:
+            return super().solve(problem, errors)
+        maximum, games = maximize(problem.by_pair), problem.batches
+        games = games if maximum.separation is None else games.map(maximum.separation.limit)
+        return SingleLevel(problem, self, errors, replace(maximum, batches=games))

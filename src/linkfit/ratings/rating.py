@@ -17,6 +17,7 @@ from linkfit.ratings.columns import specification_of
 from linkfit.ratings.drift import Histories
 from linkfit.ratings.fitted import PairedFit, PairedPosterior
 from linkfit.ratings.leaderboard import Leaderboard
+from linkfit.ratings.league import MaximumByPair
 from linkfit.ratings.linking import check_linked, graph_of, unlinked_players
 from linkfit.ratings.methods import fit_hierarchy, fit_league, sample_league, with_reference
 from linkfit.ratings.pairing import Pairing, group_of_players, players_of, tabulated
@@ -58,7 +59,8 @@ def rate(source: Source, pairing: Pairing, how: Estimation) -> Any:
     if graph is None:
         return fit_hierarchy(PairedFit, problem, pairing, laplace)
     cov = how.cov or ("HC0" if pairing.ties == "half" else None)
-    estimator = choose_estimator(problem, find_method(problem.model.spec, how.method), cov)
+    method = MaximumByPair() if how.method == "ml" else find_method(problem.model.spec, how.method)
+    estimator = choose_estimator(problem, method, cov)
     return fit_league(PairedFit, problem, graph, pairing, estimator)
 
 
