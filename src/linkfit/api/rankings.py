@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from linkfit.data.labels import Label
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
@@ -14,10 +12,9 @@ from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.numerics.threads import using_threads
 from linkfit.ratings.columns import sampling_settings
-from linkfit.ratings.comparison_graph import ComparisonGraph
 from linkfit.ratings.contests import Contests, Entrants
 from linkfit.ratings.fitted import RankingsFit, RankingsPosterior
-from linkfit.ratings.linking import check_linked, opponents
+from linkfit.ratings.linking import check_linked, graph_of_choices
 from linkfit.ratings.methods import fit_hierarchy, fit_league, sample_league, with_reference
 from linkfit.ratings.pairing import players_of
 from linkfit.ratings.pooled_choices import PooledChoices
@@ -67,9 +64,8 @@ def rankings(
         problem = Problem.read(setup.specification(), Whole(entrants.choices()))
         players, graph = players_of(problem.model), None
         setup, records = with_reference(setup, players), entrants.records(players)
-        if not hierarchical:  # each row is measured from its choice's winner, who beat it
-            left, winners = opponents(problem)
-            graph = ComparisonGraph.of(winners, left, len(players), [np.zeros(len(left))])
+        if not hierarchical:
+            graph = graph_of_choices(problem)
             check_linked(graph, players, "Rate each group alone, or pass hierarchical=True to pool them all.")
         fit = partial(RankingsFit, records=records)
         if method == "bayes":

@@ -77,7 +77,7 @@ def _from_doubt(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
 def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Iterator[Array]:
     """Dense runs of gradients in the parameters alone, with the groups' modes following those."""
     size = len(estimate.parameters)
-    step = _DENSE_NUMBERS // size + 1
+    step = _DENSE_NUMBERS // max(size, 1) + 1
     for block in (gradients[at : at + step] for at in range(0, max(gradients.shape[0], 1), step)):
         direct = block[:, :size].toarray()
         yield (

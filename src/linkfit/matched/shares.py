@@ -1,9 +1,10 @@
 """Each row's share of its set: the chance that it is the one, if the set has one event."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from linkfit.data.table import Table
 from linkfit.design.design import Design
@@ -14,10 +15,11 @@ from linkfit.inference.arguments import check_count
 from linkfit.inference.estimability import FELT
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.prediction import PredictionOptions, framed
+from linkfit.inference.unknowns import covariances
 from linkfit.inference.wald import critical_value, tail_of
-from linkfit.linalg.factorizations import dense
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
 
 _BLOCK_NUMBERS = 2_000_000
 _SAME_LIMIT = 1e-6  # two shares this near are the same limit
@@ -63,6 +65,8 @@ def predictors(estimate: BaseEstimate, rows: Rows, draws: Draws) -> Iterator[Arr
         eta = (matrix @ parameters.T).T + design.offsets[0]
         for group, effects, spreads in zip(groups, some.effects, some.spreads, strict=True):
             eta += sum(values for _, values in group.times(effects, spreads))
+        if not isinstance(estimate, Estimate) and np.any(unknown := _of_newcomers(estimate, groups, some)):
+            eta += np.sqrt(unknown) * np.random.default_rng(start).standard_normal(eta.shape)
         yield eta
 
 
@@ -99,16 +103,33 @@ def _of_fit(estimate: Estimate, rows: Rows, options: PredictionOptions) -> Array
         return centre[None]
     critical = critical_value(options.level, estimate.covariance.df.value)
     if not is_share:
-        reach = critical * np.sqrt(estimate.covariance.between(design, 0, 0))
+        reach = critical * np.sqrt(_variances(estimate, rows, sets, np.zeros(rows.count)))
         return np.array([centre, centre - reach, centre + reach])
     # The log odds of a share has the gradient (x - the set's mean of x) / (1 - share).
-    columns = dense(design.sparse(0)).T
-    gaps = columns - sets.for_each_row(np.add, columns * np.nan_to_num(centre))
+    variances = _variances(estimate, rows, sets, np.nan_to_num(centre))
     with np.errstate(all="ignore"):
-        factor = np.exp(critical * np.sqrt((gaps * estimate.covariance.times(gaps)).sum(axis=0)) / (1 - centre))
+        factor = np.exp(critical * np.sqrt(variances) / (1 - centre))
         limits = [centre / (centre + (1 - centre) * each) for each in (factor, 1 / factor)]
     is_alone = sets.for_each_row(np.add, np.ones(len(centre))) == 1
     return np.array([centre, *(np.where(is_alone, 1.0, np.where(centre % 1, each, np.nan)) for each in limits)])
+
+
+def _variances(estimate: Estimate, rows: Rows, sets: Sets, weights: Array) -> Array:
+    """Of each row's predictor, less the sum of those of its set with these weights."""
+    point, groups = estimate.draws(), estimate.model.grouped(rows)
+    by_effects = [group.sparse(0, spreads) for group, spreads in zip(groups, point.spreads, strict=True)]
+    columns = scipy.sparse.hstack([_design(estimate, rows).sparse(0), *by_effects], format="csr")
+    sums = scipy.sparse.csr_array((weights[sets.rows], sets.rows, sets.starts), (len(sets.sizes), rows.count)) @ columns
+    gaps = columns - sums[sets.by_row(np.repeat(np.arange(len(sets.sizes)), sets.sizes))]
+    (unknown,) = _of_newcomers(estimate, groups, point) + np.zeros((1, rows.count))
+    from_newcomers = unknown * (1 - 2 * weights) + sets.for_each_row(np.add, unknown * weights**2)
+    return np.maximum(covariances(estimate, "conditional", gaps, gaps) + from_newcomers, 0)
+
+
+def _of_newcomers(estimate: BaseEstimate, groups: Sequence[Grouped], draws: Draws) -> Array | float:
+    """The variances of abilities that were not fitted, as (draws, rows). Any other new group is a typical one."""
+    terms = zip(estimate.model.groupings, groups, draws.roots, strict=True)
+    return sum([roots[:, 0] ** 2 * (group.codes < 0) for grouping, group, roots in terms if grouping.players], 0.0)
 
 
 def _at_limit(estimate: Estimate, design: Design, sets: Sets, centre: Array, is_share: bool) -> Array:

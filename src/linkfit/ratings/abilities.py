@@ -86,6 +86,13 @@ def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:
         yield centre + rng.standard_normal((_BLOCK, len(centre))) @ root
 
 
+def independent_draws(centre: Array, errors: Array) -> Iterator[Array]:
+    """Blocks of (draws, players)."""
+    rng = np.random.default_rng(0)
+    for _ in range(_RANK_DRAWS // _BLOCK):
+        yield centre + rng.standard_normal((_BLOCK, len(centre))) * errors
+
+
 def hierarchical_draws(estimate: Estimate, group: int) -> Iterator[Array]:
     """Blocks of (draws, players), of abilities that are the effects of this grouping."""
     rng = np.random.default_rng(0)

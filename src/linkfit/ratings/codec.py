@@ -1,28 +1,34 @@
 """What the file of a paired comparison, or of rankings, holds beyond its model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit.data.labels import Label
-from linkfit.inference.estimate import BaseEstimate
+from linkfit.data.partitions import Whole
+from linkfit.data.sources import open_data
+from linkfit.inference.estimate import BaseEstimate, Estimate
+from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 from linkfit.ratings.columns import with_abilities
-from linkfit.ratings.contests import Contests
+from linkfit.ratings.contests import Contests, Entrants
 from linkfit.ratings.games import Game, HalfPoints
 from linkfit.ratings.leaderboard import Leaderboard
 from linkfit.ratings.league import League
-from linkfit.ratings.linking import graph_of
+from linkfit.ratings.linking import graph_of, graph_of_choices
 from linkfit.ratings.pairing import Pairing, group_of_players, players_of
+from linkfit.ratings.pooled_choices import PooledChoices
 from linkfit.ratings.rankings import Ranked
 from linkfit.ratings.rated import Rated
 from linkfit.ratings.results import Paired
 from linkfit.storage.archive import Reader, Writer, require
+from linkfit.storage.frames import restore_frame, store_frame
 from linkfit.storage.results import Codec, required
-from linkfit.storage.schema import ContestsRecord, LeaderboardRecord, Manifest, PairingRecord, TableRecord
+from linkfit.storage.schema import ContestsRecord, LeaderboardRecord, Manifest, PairingRecord, RowsRecord, TableRecord
 
 
 class PairedCodec(Codec):
@@ -83,6 +89,22 @@ class RankingsCodec(Codec):
         has_variances = manifest.fit is not None and setup.hierarchical and setup.reference is not None
         require(len(setup.variances) == len(players) * has_variances, "its variances are not those of its players")
         return {"setup": setup, "records": _records(arrays, len(players))}
+
+    def estimator(self, manifest: Manifest, estimate: Estimate) -> Estimator:
+        return Estimator(PooledChoices()) if estimate.groups else super().estimator(manifest, estimate)
+
+    def store_table(self, result: Ranked, arrays: Writer) -> RowsRecord:
+        """The user's own rows, which are far fewer than the choices that they make."""
+        return store_frame(result.require_entrants("save(data=True)").table.frame()[result.setup.columns], arrays)
+
+    def restore_problem(self, record: RowsRecord, arrays: Reader, result: Ranked) -> Problem:
+        setup, model = result.setup, result.model
+        entrants = result.entrants = Entrants.read(open_data(restore_frame(record, arrays)), setup)
+        problem = Problem.read(model.spec, Whole(entrants.choices()))
+        is_same = entrants.count == result.nobs and list(players_of(problem.model)) == list(players_of(model))
+        require(is_same, "its contests are not those that were fitted")
+        problem = replace(problem, model=model)
+        return problem if setup.hierarchical else League.of(problem, graph_of_choices(problem), setup.reference)
 
 
 def _store_records(result: Rated, arrays: Writer) -> None:

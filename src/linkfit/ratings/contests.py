@@ -36,6 +36,10 @@ class Contests(NamedTuple):
     reference: Label = None
     variances: tuple[float, ...] = ()
 
+    @property
+    def columns(self) -> list[str]:
+        return [self.contest, self.player, self.rank]
+
     def specification(self) -> Specification:
         """A conditional logit of the rows that `Entrants.choices` makes."""
         abilities = "(1 | ability(player))" if self.hierarchical else "ability(player)"
@@ -56,7 +60,7 @@ class Entrants:
     @classmethod
     def read(cls, source: Source, setup: Contests) -> "Entrants":
         names = [setup.contest, setup.player]
-        table, omitted = source.table([*names, setup.rank], names), Omissions()
+        table, omitted = source.table(setup.columns, names), Omissions()
         contests, players = map(table.factor, names)
         ranks = Evaluator(table, {}).numbers(name_node(setup.rank))
         incomplete = omitted.count_missing(table, names)

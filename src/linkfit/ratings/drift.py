@@ -98,14 +98,15 @@ def years_of(table: Table, name: str) -> tuple[Array, bool]:
     # PGN writes 1988.04.??, with question marks for what is not known.
     texts = pd.Series(column.levels, dtype=object).astype(str)
     iso = texts.str.replace(r"^(\d{4})[./]([\d?]{2})[./]([\d?]{2})$", r"\1-\2-\3", regex=True).str.replace("??", "01")
-    dates = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
-    if (is_odd := np.append(dates.isna() & ~texts.str.startswith("????"), False)[column.codes]).any():
+    is_unknown = texts.str.startswith("????")
+    dates = pd.to_datetime(iso.mask(is_unknown), format="ISO8601", utc=True, errors="coerce")
+    if (is_odd := np.append(dates.isna() & ~is_unknown, False)[column.codes]).any():
         row = int(is_odd.argmax())
         raise DataError(
             f"{name!r} holds {column.levels[column.codes[row]]!r} in {table.locate(row)}, which is no time. "
             "Write numbers, or dates as 2020-12-31."
         )
-    days = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    days = (dates - pd.Timestamp("1970-01-01", tz="UTC")) / pd.Timedelta(days=1)
     return np.append(days.to_numpy(float), np.nan)[column.codes] / _DAYS_IN_A_YEAR, True
 
 

@@ -1,10 +1,7 @@
 """What `lf.paired` and `lf.rankings` return: a league's numbers, joined to its summary, plots, report and file."""
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkfit.errors import OptionError
 from linkfit.fitted import Fit, Posterior, Presentable
 from linkfit.present.summary import Summary
 from linkfit.ratings import summary
@@ -57,12 +54,6 @@ class PairedPosterior(PresentablePaired, PairedPosteriorResult, Posterior):
 
 class PresentableRankings(Presentable):
     """Names the presenter and the codec of these results."""
-
-    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
-        """Write a file for `lf.load`. It holds the ratings, and never the contests."""
-        if data:
-            raise OptionError("A file of rankings cannot hold the contests. Save it without data=True.")
-        return super().save(path)
 
     def presenter(self) -> "Presenter":
         """What gathers this result's plots and its report."""

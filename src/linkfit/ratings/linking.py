@@ -27,6 +27,12 @@ def graph_of(problem: Problem) -> ComparisonGraph:
     return ComparisonGraph.of(*opponents(problem), len(players_of(problem.model)), outcome)
 
 
+def graph_of_choices(problem: Problem) -> ComparisonGraph:
+    """The same for contests, in which each row is measured from its choice's winner, who beat it."""
+    left, winners = opponents(problem)
+    return ComparisonGraph.of(winners, left, len(players_of(problem.model)), [np.zeros(len(left))])
+
+
 def unlinked_players(graph: ComparisonGraph, players: Sequence[Label]) -> tuple[Label, ...]:
     """Those outside the largest group that chains of games link."""
     islands = graph.islands()

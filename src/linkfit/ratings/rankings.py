@@ -28,7 +28,7 @@ class Ranked(Rated):
     """What fits and posteriors of contests share. `nobs` counts contests."""
 
     setup: Contests
-    entrants: Entrants | None = None  # a model file does not keep them
+    entrants: Entrants | None = None  # a model file keeps them only with its data
 
     @property
     def formula(self) -> str:
@@ -38,7 +38,8 @@ class Ranked(Rated):
     def _count_records(self) -> Array | None:
         return self._saved_records
 
-    def _entrants(self, purpose: str) -> Entrants:
+    def require_entrants(self, purpose: str) -> Entrants:
+        """The rows that were fitted, or an error that names what needs them."""
         self.require_rows(purpose)
         assert self.entrants is not None
         return self.entrants
@@ -47,7 +48,7 @@ class Ranked(Rated):
         """Each entrant's chance of winning their contest."""
         names = [self.setup.contest, self.setup.player]
         if data is None:
-            table = self._entrants("predict() without data").table
+            table = self.require_entrants("predict() without data").table
         else:
             table = open_data(data).table(names, names, every_row=True)
         choices = table_of_choices(table.factor(self.setup.player), table.factor(self.setup.contest), of=table)
@@ -104,7 +105,7 @@ class RankingsPosteriorResult(Ranked, RatedPosterior):
 
     def pointwise_logliks(self, purpose: str) -> Array:
         """The log-likelihood of each contest, as (draws, contests)."""
-        return self._contest_logliks(self._entrants(purpose))
+        return self._contest_logliks(self.require_entrants(purpose))
 
     @threaded
     def loo(self) -> Loo:

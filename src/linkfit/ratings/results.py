@@ -12,12 +12,14 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import OptionError
 from linkfit.inference.prediction import PredictionOptions
+from linkfit.linalg.chains import ChainFactorization
 from linkfit.numerics.types import Array
 from linkfit.ratings import tables
-from linkfit.ratings.abilities import errors_of_effects, variances_from
+from linkfit.ratings.abilities import errors_of_effects, independent_draws, variances_from
 from linkfit.ratings.drift import Histories, as_dates
 from linkfit.ratings.games import RESULTS
 from linkfit.ratings.leaderboard import ELO_PER_LOGIT, Leaderboard
+from linkfit.ratings.league import League
 from linkfit.ratings.pairing import Pairing, players_of
 from linkfit.ratings.rated import Rated, RatedFit, RatedPosterior
 from linkfit.ratings.reading import Games
@@ -62,7 +64,9 @@ class Paired(Rated):
         return ELO_PER_LOGIT * (2 / (2 + np.exp(self.coef["draw"])) if self.family.constants else 1.0)
 
     def _count_records(self) -> Array:
-        return tables.records(self.require_rows("ranking()"), self._owners, len(self.players))
+        games = self.require_rows("ranking()")
+        by_pair = games.by_pair if isinstance(games, League) else None
+        return tables.records(by_pair or games, self._owners, len(self.players))
 
     def leaderboards(self, scale: str = "logit", *, anchor: Any = None) -> pd.DataFrame:
         """The `ranking` within each level of `by=`, from that category's games alone, by (category, player).
@@ -168,13 +172,22 @@ class PairedFitResult(Paired, RatedFit):
     def _ability_errors(self) -> Array:
         if self.pairing.time is None:
             return super()._ability_errors()
-        origin, response = self._origin_weights, self.estimate.groups[self._group].response[0, self._latest]
+        return self._latest_errors(self._origin_weights)
+
+    def _latest_errors(self, origin: Array) -> Array:
+        """Of the latest abilities, each less the sum of them all with these weights."""
+        response = self.estimate.groups[self._group].response[0, self._latest]
         variances = variances_from(self.estimate, self._group, self._latest, origin)
         return errors_of_effects(self.estimate, variances, response - origin @ response)
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
-        blocks = super()._ability_draws(finite)
-        return blocks if self.pairing.time is None else (block[:, self._latest] for block in blocks)
+        if self.pairing.time is None:
+            return super()._ability_draws(finite)
+        if self.estimate.joint and isinstance(self.estimate.joint.curvature, ChainFactorization):
+            # Each draw of every history would cost a solve.
+            evenly = np.full(len(self.players), 1 / len(self.players))
+            return independent_draws(self._abilities(), self._latest_errors(evenly))
+        return (block[:, self._latest] for block in super()._ability_draws(finite))
 
     def _level_estimates(self) -> tuple[Array, Array]:
         found = self.estimate.groups[self._group]

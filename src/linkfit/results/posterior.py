@@ -78,7 +78,9 @@ class PosteriorResult(Margins):
         if self.estimate.smoothness is not None:
             spreads = (each.name for curve in self.model.parameter_table.curves for each in curve.penalty.parameters)
             named |= zip(spreads, self.estimate.smoothness.T, strict=True)
-        return named | self.spread_draws()
+        penalties = [grouping.penalty for grouping in self.model.groupings]
+        held = {each.name for penalty in penalties for each in penalty.parameters if each.fixed is not None}
+        return named | {name: draws for name, draws in self.spread_draws().items() if name not in held}
 
     def _constants(self) -> dict[str, Any]:
         """Draws, or one number for a parameter that the user fixed."""

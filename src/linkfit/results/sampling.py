@@ -81,7 +81,7 @@ def draw(
     sampler = SAMPLERS[settings.sampler]
     smooths = SmoothEvidence.none(problem) if settings.prior_only else SmoothEvidence.of(problem)
     space = Unconstrained(problem, groups, assignment, smooths)
-    if not space.size:
+    if not (space.size or groups):
         raise FormulaError("The model has no parameter to sample. Add an intercept.")
     surface = Surface(target, groups, space)
     check_proper(surface, assignment)

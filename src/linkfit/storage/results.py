@@ -36,6 +36,7 @@ from linkfit.storage.schema import (
     Manifest,
     OmittedRecord,
     PosteriorRecord,
+    RowsRecord,
     StatisticsRecord,
 )
 
@@ -58,6 +59,10 @@ class Codec:
         """Further fields of the manifest."""
         return {}
 
+    def store_table(self, result: Any, arrays: Writer) -> RowsRecord:
+        """The rows that were fitted, if they were asked for."""
+        return rows.store_rows(result.require_rows("save(data=True)"), arrays)
+
     def store_rows(self, result: Any, arrays: Writer) -> dict[str, Any]:
         """Further fields of the manifest, if the rows were asked for."""
         return {}
@@ -74,6 +79,10 @@ class Codec:
         """Further arguments of the result's class."""
         return {}
 
+    def restore_problem(self, record: RowsRecord, arrays: Reader, result: Any) -> Problem:
+        """From what `store_table` wrote."""
+        return rows.restore_problem(record, arrays, result)
+
     def rejoin(self, result: Any, problem: Problem) -> Problem:
         """The problem that the result keeps, from that of its saved rows."""
         return problem
@@ -88,7 +97,7 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
     if isinstance(result, Margins) and (columns := result.column_summaries) is not None:
         parts["column_summaries"] = {name: ColumnSummaryRecord(**each._asdict()) for name, each in columns.items()}
     if with_rows:
-        parts["rows"] = rows.store_rows(result.require_rows("save(data=True)"), arrays)
+        parts["rows"] = codec.store_table(result, arrays)
         parts |= codec.store_rows(result, arrays)
     if isinstance(result, FitResult):
         parts["fit"] = _store_fit(result, arrays, with_rows)
@@ -122,7 +131,7 @@ def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
     if arrays.has("variance_shares"):
         result.variance_shares = VarianceShares(*arrays.array("variance_shares", [3]).tolist())
     if manifest.rows is not None:
-        result.problem = codec.rejoin(result, rows.restore_problem(manifest.rows, arrays, result))
+        result.problem = codec.rejoin(result, codec.restore_problem(manifest.rows, arrays, result))
     return result
 
 

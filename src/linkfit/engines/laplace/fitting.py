@@ -157,6 +157,9 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
     identifiability.check_unabsorbed(problem, marginal, start, coefficients)
     marginal.use_points(points or 1)
     free = np.append(free, np.ones(len(start) - len(free), bool))
+    if not len(start) and points == 1 and not flat:  # every spread is given, and there is only the mode to find
+        value, mode = marginal.value_and_mode(start)
+        return MarginalMaximum(marginal, start, value, free, mode, partial(np.empty, (0, 0)))
     ascent, search = _highest_peak(problem, marginal, start, search_over(marginal, free), coefficients)
     if problem.family.mixing_predictor is not None:
         ascent, search = highest_mixture(problem, marginal, (ascent, search), start, search_over(marginal, free))
