@@ -40,8 +40,8 @@ def new_process(name: str, speedup: float, first_run: bool) -> Job:
 
 
 JOBS = [
-    job("betablockers", TRIALS, meta_analysis, [nutpie.meta_analysis], 3),
-    job("logit", Model("binomial", 10_000, 20), ours.sample, [nutpie.sample], 10),
+    job("betablockers", TRIALS, meta_analysis, [nutpie.meta_analysis], 8),
+    job("logit", Model("binomial", 10_000, 20), ours.sample, [nutpie.sample], 15),
     job("negbin-slopes", SLOPES, ours.sample, [nutpie.sample], 3),
     new_process("cold-cached", 5, first_run=False),
     new_process("cold-first-run", 1, first_run=True),

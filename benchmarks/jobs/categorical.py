@@ -10,8 +10,8 @@ LEAN = times_the_columns(1.25, categories=True)
 model = partial(Model, rows=200_000, numbers=20)
 
 JOBS = [
-    Job("ordinal", model("ordinal", categories=5), ours.fit, [r.clm], 8, LEAN),
-    Job("multinomial", model("multinomial", categories=6), ours.fit, [peers.sklearn_lbfgs, peers.statsmodels], 3, LEAN),
+    Job("ordinal", model("ordinal", categories=5), ours.fit, [r.clm], 80, LEAN),
+    Job("multinomial", model("multinomial", categories=6), ours.fit, [peers.sklearn_lbfgs, peers.statsmodels], 25, LEAN),
     Job("student-t", model("student_t"), ours.fit, [peers.statsmodels], 5),
     Job("zero-inflated", model("zero_inflated"), ours.fit, [peers.statsmodels], 5),
 ]

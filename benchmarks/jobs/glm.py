@@ -9,8 +9,8 @@ FOUR_FACTORS = Model("poisson", 1_000_000, numbers=2, factors={"a": 8, "b": 30, 
 SMALL = Model("poisson", 200, numbers=3, factors={"g": 4}, source=with_text)
 
 JOBS = [
-    Job("logit", Model("binomial", 1_000_000, 50), ours.fit, [peers.sklearn_lbfgs], 4, LEAN),
-    Job("poisson-factors", FOUR_FACTORS, ours.fit, [peers.glum, peers.pyfixest], 8, LEAN),
-    Job("negbin", Model("negbin", 500_000, 20), ours.fit, [peers.rustystats, peers.statsmodels], 8, LEAN),
+    Job("logit", Model("binomial", 1_000_000, 50), ours.fit, [peers.sklearn_lbfgs], 8, LEAN),
+    Job("poisson-factors", FOUR_FACTORS, ours.fit, [peers.glum, peers.pyfixest], 12, LEAN),
+    Job("negbin", Model("negbin", 500_000, 20), ours.fit, [peers.rustystats, peers.statsmodels], 30, LEAN),
     Job("small", SMALL, ours.fit, [peers.glmm], 1),
 ]
