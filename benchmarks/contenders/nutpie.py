@@ -27,10 +27,14 @@ def regression(case: Case) -> dict[str, list[str]]:
     slopes = pm.Normal("slopes", 0, 2.5, shape=model.numbers)
     eta = pm.Normal("intercept", 0, 10) + pm.math.dot(frame[model.numeric].to_numpy(), slopes)
     for group, levels in model.groups.items():
+        codes = frame[group].cat.codes.to_numpy(np.int64)
+        if not model.slope:
+            eta += pm.HalfNormal(f"sd_{group}", 1) * pm.Normal(f"z_{group}", shape=levels)[codes]
+            names[f"sd_{group}"] = [f"sd({group}: Intercept)"]
+            continue
         # In two dimensions LKJ(2) is a Beta(2, 2) stretched over (-1, 1).
         correlation = pm.Deterministic("cor", 2 * pm.Beta("unit", 2, 2) - 1)
         level, slope = correlated_pair(pm.HalfNormal("sd", 1, shape=2), correlation, levels)
-        codes = frame[group].cat.codes.to_numpy(np.int64)
         eta += level[codes] + slope[codes] * frame["x1"].to_numpy()
         names |= {"sd": [f"sd({group}: Intercept)", f"sd({group}: x1)"], "cor": [f"cor({group}: Intercept, x1)"]}
     match model.family:

@@ -88,8 +88,10 @@ def sampler(case: Case) -> Callable[[], Any]:
         priors["Intercept"] = lf.Normal(0, 10)
     if model.family == "negbin":
         priors["theta"] = lf.Exponential(0.1)
+    if model.groups:
+        priors["sd"] = lf.HalfNormal(1)
     if model.slope:
-        priors |= {"sd": lf.HalfNormal(1), "cor": lf.LKJ(2)}
+        priors["cor"] = lf.LKJ(2)
     return lambda: lf.sample(model.formula, case.frame, family(model), priors=priors, seed=1)
 
 

@@ -11,7 +11,9 @@ model = partial(Model, rows=200_000, numbers=20)
 
 JOBS = [
     Job("ordinal", model("ordinal", categories=5), ours.fit, [r.clm], 80, LEAN),
-    Job("multinomial", model("multinomial", categories=6), ours.fit, [peers.sklearn_lbfgs, peers.statsmodels], 25, LEAN),
+    Job(
+        "multinomial", model("multinomial", categories=6), ours.fit, [peers.sklearn_lbfgs, peers.statsmodels], 25, LEAN
+    ),
     Job("student-t", model("student_t"), ours.fit, [peers.statsmodels], 5),
     Job("zero-inflated", model("zero_inflated"), ours.fit, [peers.statsmodels], 5),
 ]
