@@ -30,8 +30,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The manual as a searchable site: open site/index.html.
+# The manual as a searchable site, which git ignores: open site/index.html.
 docs: $(VENV)/.docs
+	@mkdir -p site && echo '*' > site/.gitignore
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 bench: $(VENV)/.bench

@@ -5,13 +5,15 @@ import re
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
+from sphinx.ext.napoleon import NumpyDocstring
+
 import linkfit as lf
 
 DOCS = Path(__file__).parent
 
 project = "linkfit"
 release = installed_version("linkfit")
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
 html_theme = "furo"
 html_title = f"linkfit {release}"
 html_show_copyright = False
@@ -36,6 +38,11 @@ def _put_root_page(app, name, source):
         source[0] = text + source[0].partition("-->")[2]
 
 
+def _read_numpy_style(app, what, name, member, options, lines):
+    """As the napoleon extension does, except that it would take what precedes a property's colon for its type."""
+    lines[:] = NumpyDocstring(lines, what="function").lines()
+
+
 def _skip_member(app, what, name, member, skip, options):
     """Leave out internal members, and those of a special result that `Fit` or `Posterior` already shows."""
     is_common = any(member is inspect.getattr_static(kind, name, None) for kind in (lf.Fit, lf.Posterior))
@@ -44,4 +51,5 @@ def _skip_member(app, what, name, member, skip, options):
 
 def setup(app):
     app.connect("source-read", _put_root_page)
+    app.connect("autodoc-process-docstring", _read_numpy_style)
     app.connect("autodoc-skip-member", _skip_member)

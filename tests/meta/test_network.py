@@ -95,3 +95,8 @@ def test_an_arm_with_a_missing_value_takes_its_only_partner_with_it(link, smokin
 def test_bad_input_names_the_study_or_the_treatments(link, smoking, change, words):
     with pytest.raises(lf.DataError, match=words):
         link(change(smoking), method="reml")
+
+
+def test_a_standardized_difference_is_refused_and_not_taken_for_a_misspelling():
+    with pytest.raises(lf.OptionError, match="on one scale"):
+        lf.network_meta(lf.datasets.load("smoking"), "study", "treatment", ("quit", "n"), measure="SMD")

@@ -164,6 +164,8 @@ def network_meta(
     """
     check_names(study=study, treatment=treatment, required=True)
     check_choice("method", method, ("bayes", "reml", "common"))
+    if measure == "SMD":  # the nearest spelling, "MD", would pool outcomes that are on different scales
+        raise OptionError("A network has no measure='SMD'. Put every study's outcome on one scale, and use 'MD'.")
     check_choice("measure", measure, (None, "OR", "RR", "RD", "IRR", "MD"))
     parts = check_arm("arm", arm, *([MEASURES[measure].parts] if measure else [BINOMIAL, CONTINUOUS]))
     chosen = MEASURES[measure or ("OR" if parts == BINOMIAL else "MD")]
