@@ -47,3 +47,16 @@ def test_a_maximum_at_the_edge_of_a_link_is_named():
     y = np.random.default_rng(0).poisson((g > 0) * (3 + g + x))
     with pytest.raises(lf.FitError, match="identity link, the effects of 'g'"):
         lf.fit("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}, "poisson", "identity")
+
+
+def test_hierarchical_abilities_reach_their_limit_where_the_second_player_never_wins():
+    rng = np.random.default_rng(0)
+    first, ability = rng.integers(6, size=120), np.linspace(-2, 2, 6)
+    second = (first + rng.integers(1, 6, size=120)) % 6
+    games = {"a": first, "b": second, "result": np.where(rng.logistic(ability[first] - ability[second]) > 0, 1, 0.5)}
+    with pytest.warns(lf.SeparationWarning) as caught:
+        fit = lf.paired(games, first="a", second="b", result="result", hierarchical=True)
+    assert len(caught) == 1
+    assert "noise" not in str(fit.summary())
+    assert np.isinf(fit.coef).all()
+    assert 0 < fit.varcomp.item() < 10

@@ -50,7 +50,8 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             "marginal_effects().",
             BoundaryWarning,
         )
-    if any(abs(estimate.parameters[solution.held_constants]) != INFINITE):
+    # A discrete outcome has no noise to lose, and holds a constant only where that is separated.
+    if not family.discrete and any(abs(estimate.parameters[solution.held_constants]) != INFINITE):
         yield (
             f"The maximum is on a boundary: a group-level term takes up all the noise, leaving none for "
             f"{family.constants[0].name}. The estimates stand, as those of a model whose errors are that term.",
