@@ -12,7 +12,7 @@ from linkfit.numerics.types import Array
 FELT = 1e-6  # a move, where that of each aliased column alone is about 1
 
 
-def unseen_direction(problem: Problem) -> Array | None:
+def find_null_direction(problem: Problem) -> Array | None:
     """A random direction in the design's null space, which stands for all of that space."""
     free, candidates = problem.identified.free, problem.candidates
     if free[candidates].all():

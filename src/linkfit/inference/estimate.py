@@ -75,7 +75,7 @@ class BaseEstimate:
     estimated: Array
     separation: Separation | None
     # With aliased columns, a move of the parameters that no fitted row feels. A row that does has no estimate.
-    unseen: Array | None = field(default=None, kw_only=True)
+    null_direction: Array | None = field(default=None, kw_only=True)
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         """Without a generator, the values to predict from. With one, this many that reflect the uncertainty."""

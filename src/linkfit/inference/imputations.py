@@ -89,7 +89,7 @@ def pooled_estimate(estimates: Sequence[Estimate], df_resid: float) -> Estimate:
         values.mean(axis=0),
         DenseCovariance(total, df=df),
         groups,
-        unseen=None if first.unseen is None else first.basis.reported(first.unseen),
+        null_direction=None if first.null_direction is None else first.basis.reported(first.null_direction),
     )
 
 

@@ -119,9 +119,11 @@ class LinearPredictors:
     @cached_property
     def undetermined(self) -> Array:
         """Marks the (predictors, rows) that aliased coefficients leave without an estimate."""
-        if self.estimate.unseen is None:
+        if self.estimate.null_direction is None:
             return np.zeros((len(self.family.parameters), self.rows), bool)
-        return undetermined(self.family, self.unshifted.predictors(self.estimate.unseen, offsets=False), self.rows)
+        return undetermined(
+            self.family, self.unshifted.predictors(self.estimate.null_direction, offsets=False), self.rows
+        )
 
     # A fit's uncertainty
 

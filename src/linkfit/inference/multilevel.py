@@ -20,7 +20,7 @@ from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedEstimate, AbsorbedLevels
-from linkfit.inference.estimability import unseen_direction
+from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified
 from linkfit.inference.spread_doubt import SpreadDoubt, spread_doubt
@@ -163,10 +163,14 @@ class Multilevel(Solution):
         check_identified(problem, lambda: self.absorption.widened(maximum.covariance.diagonal()))
         found = (problem.model, identified.basis, identified.free, maximum.separation)
         parameters, covariance = self.parameters[: problem.parameter_table.size], self.errors.covariance(self)
-        groups, unseen = self.joint.groups[: len(problem.model.groupings)], unseen_direction(problem)
+        groups, null_direction = self.joint.groups[: len(problem.model.groupings)], find_null_direction(problem)
         if isinstance(covariance, AbsorbedCovariance):
-            return AbsorbedEstimate(*found, parameters, covariance, groups, None, self._root_covariance, unseen=unseen)
-        return Estimate(*found, parameters, covariance, groups, self.joint, self._root_covariance, unseen=unseen)
+            return AbsorbedEstimate(
+                *found, parameters, covariance, groups, None, self._root_covariance, null_direction=null_direction
+            )
+        return Estimate(
+            *found, parameters, covariance, groups, self.joint, self._root_covariance, null_direction=null_direction
+        )
 
     def _root_covariance(self) -> Array:
         """As `Estimate` holds it. Absorbed levels go with the spreads as they go with the other parameters."""

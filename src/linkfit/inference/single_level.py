@@ -24,7 +24,7 @@ from linkfit.engines.variances import (
     inverse_of,
 )
 from linkfit.errors import FitError, OptionError
-from linkfit.inference.estimability import unseen_direction
+from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution, check_identified, null_problem
 from linkfit.linalg.information import Dense, Information
@@ -97,7 +97,7 @@ class SingleLevel(Solution):
             parameters = self._with_dispersion(self.dispersion)
         identified = problem.identified
         found = (problem.model, identified.basis, identified.free, self.maximum.separation)
-        return Estimate(*found, parameters, covariance, unseen=unseen_direction(problem))
+        return Estimate(*found, parameters, covariance, null_direction=find_null_direction(problem))
 
     @cached_property
     def model_covariance(self) -> Covariance:

@@ -121,7 +121,7 @@ class Unknowns:
     @cached_property
     def null_direction(self) -> Draws | None:
         """A move of aliased coefficients that no fitted row feels. Whatever it changes has no estimate."""
-        return self._as_draw(self.estimate.unseen)
+        return self._as_draw(self.estimate.null_direction)
 
     @cached_property
     def separating_direction(self) -> Draws | None:

@@ -156,9 +156,9 @@ def _at_limit(estimate: Estimate, design: Design, sets: Sets, centre: Array, is_
 
 def _without_undetermined(values: Array, estimate: BaseEstimate, rows: Rows) -> Array:
     """NaN for a set in which an aliased column varies, as one that was matched on may in new data."""
-    if estimate.unseen is None or not rows.count:
+    if estimate.null_direction is None or not rows.count:
         return values
-    moves, sets = _design(estimate, rows).sparse(0) @ estimate.unseen, sets_of(rows)
+    moves, sets = _design(estimate, rows).sparse(0) @ estimate.null_direction, sets_of(rows)
     marked = sets.for_each_row(np.maximum, moves) - sets.for_each_row(np.minimum, moves) > FELT
     if marked.any():
         warn(

@@ -14,7 +14,7 @@ from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.newton import Ascent
 from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
-from linkfit.inference.estimability import unseen_direction
+from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.multilevel import MarginalLikelihood
 from linkfit.inference.solution import CovarianceEstimator, Method, Solution
@@ -171,7 +171,9 @@ class WeightedSolution(Solution):
         problem, joint = self.problem, self._study_effects()
         found = (problem.model, problem.identified.basis, problem.identified.free, None)
         covariance = self.errors.covariance(self)
-        return Estimate(*found, self.fixed, covariance, joint.groups, joint=joint, unseen=unseen_direction(problem))
+        return Estimate(
+            *found, self.fixed, covariance, joint.groups, joint=joint, null_direction=find_null_direction(problem)
+        )
 
     def _study_effects(self) -> JointEffects:
         model, sd, count = self.model, math.sqrt(self.tau2), len(self.modes)

@@ -38,7 +38,7 @@ class FitResult(FitEstimates):
 
     @cached_property
     @threaded
-    def spread_verdict(self) -> Verdict | None:
+    def overdispersion_verdict(self) -> Verdict | None:
         """The p-value and method of the default `overdispersion()`, if the rows can show any."""
         return overdispersion.judge_overdispersion(self.solution("overdispersion()"))
 
@@ -50,7 +50,7 @@ class FitResult(FitEstimates):
         """
         check_choice("test", test, (None, "pearson"))
         overdispersion.check_testable(self.family, self.measures)
-        return overdispersion.overdispersion_test(self.measures, None if test else self.spread_verdict)
+        return overdispersion.overdispersion_test(self.measures, None if test else self.overdispersion_verdict)
 
     def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
         """Test `"a = b"`, `"a = b = 0"`, a term's name or a list of such: F where the coefficients have t, else χ².

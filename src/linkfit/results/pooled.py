@@ -37,7 +37,7 @@ class PooledResult(FitResult):
         unknown: dict[str, Any] = dict.fromkeys(("loglik", "deviance", "pearson"), math.nan)
         self.measures = replace(first.measures, dispersion=float(np.mean([fit.dispersion for fit in fits])), **unknown)
         self.remarks = list(dict.fromkeys(remark for fit in fits for remark in fit.remarks))
-        self.null_deviance, self.spread_verdict = math.nan, None
+        self.null_deviance, self.overdispersion_verdict = math.nan, None
         constants = np.array([fit.estimate.parameters[self.model.parameter_table.constants] for fit in fits])
         self.aux_covariance = rubins_covariance(constants, [fit.aux_covariance for fit in fits])[0]
 

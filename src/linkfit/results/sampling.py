@@ -14,7 +14,7 @@ from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
 from linkfit.inference.arguments import check_count, generator
-from linkfit.inference.estimability import unseen_direction
+from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Draws, SampledEstimate
 from linkfit.inference.mixing import LEAST_ESS
 from linkfit.model.parameter_table import spelled
@@ -112,7 +112,9 @@ def draw(
         values = Draws(*wiring.split(recorded))
         smoothness = recorded[:, -len(smooths.spreads) :] if space.curves else None
         common = (model, problem.identified.basis, space.estimated, None)
-        sampled = SampledEstimate(*common, values, settings.chains, smoothness, unseen=unseen_direction(problem))
+        sampled = SampledEstimate(
+            *common, values, settings.chains, smoothness, null_direction=find_null_direction(problem)
+        )
         sampling = Sampling(settings.sampler, warmup, thin, priors, statistics_of(run.reports), settings.prior_only)
         result = kind(sampled, sampling, problem.data_summary.nobs, problem.data_summary.omitted, problem)
         # So few draws would fail the checks however well they were made.

@@ -74,7 +74,7 @@ class PenalizedFit(Fit):
         return math.nan
 
     bic = maximal_loglik = aic
-    spread_verdict = None
+    overdispersion_verdict = None
 
     @property
     def aux_covariance(self) -> Array:

@@ -11,7 +11,7 @@ from linkfit.design.design import Design
 from linkfit.engines.maximum import maximize
 from linkfit.engines.newton import Search
 from linkfit.engines.separation import Separation
-from linkfit.inference.estimability import unseen_direction
+from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
@@ -55,13 +55,19 @@ def fit_unpenalized(problem: Problem) -> UnpenalizedFit:
     maximum, penalized = maximize(part), penalized_positions(model)
     kept = np.delete(np.arange(table.size), penalized)  # a penalized term has no position but its coefficients'
     embedding = scipy.sparse.eye_array(table.size, format="csc")[:, kept]
-    separation, unseen, basis = maximum.separation, unseen_direction(part), part.identified.basis
+    separation, null_direction, basis = maximum.separation, find_null_direction(part), part.identified.basis
     if separation is not None:
         separation = Separation(embedding @ separation.direction, embedding @ separation.edges)
     estimated = np.ones(table.size, bool)
     estimated[kept] = part.identified.free
     basis = Basis(kept[basis.replaced], embedding @ basis.changes, basis.equations)
-    estimate = BaseEstimate(model, basis, estimated, separation, unseen=None if unseen is None else embedding @ unseen)
+    estimate = BaseEstimate(
+        model,
+        basis,
+        estimated,
+        separation,
+        null_direction=None if null_direction is None else embedding @ null_direction,
+    )
     search = Search(embedding @ maximum.search.free != 0, maximum.search.unit, table.constants)
     return UnpenalizedFit(estimate, embedding @ maximum.parameters, search)
 

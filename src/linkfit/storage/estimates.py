@@ -26,8 +26,8 @@ def store_base_estimate(estimate: BaseEstimate, arrays: Writer) -> int:
     arrays.put("positions", estimate.model.parameter_table.positions, INTEGER)
     arrays.put("basis/replaced", estimate.basis.replaced, INTEGER)
     arrays.put("basis/changes", estimate.basis.changes)
-    if estimate.unseen is not None:
-        arrays.put("unseen", estimate.unseen)
+    if estimate.null_direction is not None:
+        arrays.put("unseen", estimate.null_direction)
     if estimate.separation is None:
         return 0
     arrays.put("separation/direction", estimate.separation.direction)
@@ -47,8 +47,8 @@ def restore_base_estimate(model: Model, directions: int, arrays: Reader) -> Base
         edges = arrays.sparse("separation/edges", size, directions)
         require(directions <= edges.nnz + size, "it has more separating directions than it holds")
         separation = Separation(arrays.finite("separation/direction", [size]), edges)
-    unseen = arrays.finite("unseen", [size]) if arrays.has("unseen") else None
-    return BaseEstimate(model, basis, arrays.mask("estimated", size), separation, unseen=unseen)
+    null_direction = arrays.finite("unseen", [size]) if arrays.has("unseen") else None
+    return BaseEstimate(model, basis, arrays.mask("estimated", size), separation, null_direction=null_direction)
 
 
 def store_estimate(estimate: Estimate, arrays: Writer) -> None:

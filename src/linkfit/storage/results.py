@@ -93,6 +93,7 @@ Kinds = Mapping[str, tuple[Any, Codec]]
 
 
 def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) -> Manifest:
+    """Put a result's arrays in the file, and give its manifest."""
     parts: dict[str, Any] = {"model": models.store_model(result.model, codec.families)}
     if isinstance(result, Margins) and (columns := result.column_summaries) is not None:
         parts["column_summaries"] = {name: ColumnSummaryRecord(**each._asdict()) for name, each in columns.items()}
@@ -176,7 +177,7 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
         statistics=StatisticsRecord(**statistics),
         null_deviance=fit.null_deviance,
         maximal_loglik=None if math.isnan(fit.maximal_loglik) else fit.maximal_loglik,
-        overdispersion=fit.spread_verdict,
+        overdispersion=fit.overdispersion_verdict,
         remarks=fit.remarks,
         smooths=[*fit.smooth_tests] or None,
     )
@@ -185,6 +186,7 @@ def _store_fit(fit: FitResult, arrays: Writer, with_rows: bool) -> FitRecord:
 def _restore_fit(
     codec: Codec, kind: type[FitResult], manifest: Manifest, found: BaseEstimate, arrays: Reader, **extras: Any
 ) -> FitResult:
+    """A fit, with the saved values in place of those that it would compute from its rows."""
     record, model, omitted = required(manifest.fit, "fit"), found.model, _restore_omitted(manifest.omitted)
     require(bool(record.statistics.points) == bool(model.groupings), "its method does not suit its formula")
     size = len(kept_positions(arrays, model.parameter_table.size))
@@ -198,7 +200,7 @@ def _restore_fit(
     fit.remarks, fit.null_deviance = record.remarks, record.null_deviance
     if record.maximal_loglik is not None:
         fit.maximal_loglik = record.maximal_loglik
-    fit.spread_verdict = Verdict(*record.overdispersion) if record.overdispersion else None
+    fit.overdispersion_verdict = Verdict(*record.overdispersion) if record.overdispersion else None
     shape = [len(model.family.constants)] * 2
     fit.aux_covariance = (
         arrays.array("aux_covariance", shape) if arrays.has("aux_covariance") else np.full(shape, np.nan)

@@ -221,7 +221,7 @@ def _explain(
     aliased = {name[1] if isinstance(name, tuple) else name for name in aliased}
     if lost := [name for name in compress(names, is_lost) if name not in aliased]:
         reason = "a slope is infinite in some rows, as that of sqrt is at 0. Give two values: variables={name: [a, b]}"
-        if estimate.unseen is not None:
+        if estimate.null_direction is not None:
             reason = (
                 "they need combinations of the predictors that the data never had (see aliased). Use at= or by= to "
                 "keep to those that occur, or drop the aliased terms"
