@@ -48,10 +48,11 @@ class Recomputed(Whole[Part]):
 
 def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
     """The model's design and data for these rows. Group effects need all the rows at every step, so keep theirs."""
+    parameter_table = model.parameter_table  # refuses a model that is too large, before any column is built
     if not (model.spec.smooths and isinstance(rows, Whole)) or model.groupings:
         return rows.map(model.batch)
     whole = rows.part
-    columns = sum(curve.term.width // curve.term.cells for curve in model.parameter_table.curves if not curve.level)
+    columns = sum(curve.term.width // curve.term.cells for curve in parameter_table.curves if not curve.level)
     if whole.count * columns <= _KEPT_NUMBERS or whole.count < 4 * COMPILED_ROWS:
         return rows.map(model.batch)
     count = _SHARES * max(whole.count // (_SHARES * _BLOCK_ROWS), 1)
