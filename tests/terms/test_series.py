@@ -116,3 +116,27 @@ def test_simulated_series_have_the_fitted_correlation():
 def test_what_is_no_series_is_refused(term, error, words):
     with pytest.raises(error, match=words):
         lf.fit(f"y ~ {term}", panel())
+
+
+def intercepts_only(seed):
+    rng, g = np.random.default_rng(seed), np.repeat(np.arange(20), 6)
+    data = pd.DataFrame({"g": g, "t": np.tile(np.arange(6), 20), "x": rng.normal(size=120)})
+    return data.assign(y=rng.poisson(np.exp(1 + 0.6 * (0.3 * data["x"] + rng.normal(size=20)[g]))))
+
+
+@pytest.mark.parametrize(("slope", "seed"), [("x", 1), ("x", 5), ("x", 12), ("s(x, k=5)", 4)])
+def test_a_series_that_only_repeats_an_intercept_is_0_and_has_no_correlation(slope, seed, tmp_path):
+    data = intercepts_only(seed)
+    with pytest.warns(lf.BoundaryWarning, match=r"ar1\(t\)\) is 0"):
+        fit = lf.fit(f"y ~ {slope} + (1 | g) + ar1(t | g)", data, "poisson")
+    plain, later = lf.fit(f"y ~ {slope} + (1 | g)", data, "poisson", quadrature=1), data.assign(t=data["t"] + 4)
+    assert_allclose(fit.varcomp, [*plain.varcomp, 0, np.nan], rtol=1e-3)
+    found = lf.load(fit.save(tmp_path / "series.lf")).predict(later, interval="confidence")
+    assert_allclose(found, plain.predict(later, interval="confidence"), rtol=1e-3)
+
+
+def test_a_series_beside_an_intercept_does_not_stop_at_a_correlation_of_one():
+    data = intercepts_only(11)
+    fit, plain = (lf.fit(f"y ~ x + (1 | g){term}", data, "poisson", quadrature=1) for term in ("+ ar1(t | g)", ""))
+    assert fit.loglik > plain.loglik + 0.7
+    assert -0.6 < fit.varcomp["cor(g: ar1(t))"] < -0.3

@@ -144,6 +144,7 @@ class Markov(Penalty):
 
     def transitions(self, spreads: Array, follows: Array, gaps: Array) -> tuple[Array, Array]:
         """c and s as (draws, gaps), for a row of reported parameters in each draw."""
+        spreads = np.nan_to_num(spreads)  # at an sd of 0, any correlation gives the same effects
         with np.errstate(all="ignore"):
             carried, noise = self.transition(1.0 * follows, Gap.of(gaps), list(spreads.T[:, :, None]))
         shape = (len(spreads), len(gaps))

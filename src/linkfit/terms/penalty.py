@@ -128,9 +128,11 @@ class Penalty:
         return np.array(tape(*theta), float).reshape(effects, effects, self.size).transpose(2, 0, 1)
 
     def spreads(self, theta: Array) -> Array:
-        """The parameters as reported, in the last axis."""
+        """The parameters as reported, in the last axis. Effects that do not vary have no correlation, so it is NaN."""
         values = stacked(self.values(list(theta.T)), theta)
-        return np.where([isinstance(each, Spread) for each in self.parameters], abs(values), values)
+        is_sd = np.array([isinstance(each, Spread) for each in self.parameters])
+        varies = values[..., is_sd].any(axis=-1, keepdims=True)
+        return np.where(is_sd, abs(values), np.where(varies, values, np.nan))
 
     def spread_slopes(self, theta: Array) -> Array:
         """The derivatives of `spreads` (rows) in each entry of θ."""

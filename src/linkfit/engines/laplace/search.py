@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from linkfit.engines.laplace.boundaries import Function, on_boundaries, past_idle_series
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.noise import without_noise
@@ -18,8 +19,6 @@ from linkfit.errors import FitError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-
-Function = Callable[[Array], tuple[float, Array]]
 
 # Newton's decrements, each twice the gain in log-likelihood that is still to be had.
 _SCORED = 2.0  # scoring hands over to secant steps
@@ -109,7 +108,9 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
         if ascent.point.information is None or ascent.decrement > _SINGULAR:
             break
         start, free = _at_limits(problem, marginal, ascent, search)
-        if is_close(ascent, noise) and (free == search.free).all():
+        if onward := past_idle_series(marginal, marginal, start, free):
+            start, free = onward
+        elif is_close(ascent, noise) and (free == search.free).all():
             return ascent, search
         search = replace(search, free=free)
     if ascent.decrement < _NEAR_ENOUGH:
@@ -251,7 +252,11 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
             travelled = ascent.parameters - parameters
             if not (ascent.decrement < _FINISHED and travelled @ information @ travelled < _UNMOVED):
                 continue
-        parameters, free = _on_boundaries(marginal, ascent, information, free)
+        noise = marginal.system.noise
+        reach, least = _BESIDE_BOUNDARY + noise, ascent.value - max(NO_LOSS, noise) - _ROUNDING * abs(ascent.value)
+        parameters, free = on_boundaries(
+            marginal, marginal, ascent.parameters, free, information, reach=reach, least=least
+        )
         if Dense(information).factorize(free) is None:
             raise _flat(marginal, information, free)
         value, mode = marginal.value_and_mode(parameters)
@@ -284,19 +289,3 @@ def _off_the_saddle(
     step[free] = inverse.T @ np.linalg.eigh(inverse @ information[grid] @ inverse.T).eigenvectors[:, 0]
     trials = (at + size * step for size in (1, -1, 0.2, -0.2, 0.03))
     return next((trial for trial in trials if marginal(trial)[0] > value + NO_LOSS), None)
-
-
-def _on_boundaries(marginal: Marginal, ascent: Ascent, information: Array, free: Array) -> tuple[Array, Array]:
-    """Put each penalty exactly on those of its boundaries that cost nothing, and hold it there."""
-    parameters, free, noise = ascent.parameters, free.copy(), marginal.system.noise
-    least = ascent.value - max(NO_LOSS, noise) - _ROUNDING * abs(ascent.value)
-    for start, group in zip(marginal.starts, marginal.groups, strict=False):
-        for alternatives in group.penalty.boundaries():
-            for zeroed, held in alternatives:
-                at, trial = start + zeroed, parameters.copy()
-                trial[at] = 0
-                distance = parameters[at] @ information[np.ix_(at, at)] @ parameters[at]
-                if distance < _BESIDE_BOUNDARY + noise and marginal(trial)[0] > least:
-                    parameters, free[start + held] = trial, False
-                    break
-    return parameters, free

@@ -7,6 +7,7 @@ import numpy as np
 
 from linkfit import limits
 from linkfit.design.design import Batch
+from linkfit.engines.laplace.boundaries import on_boundaries, past_idle_series
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.identifiability import check_factors, check_spreads
 from linkfit.engines.laplace.marginal import Marginal
@@ -30,6 +31,7 @@ _TOLERANCE = 1e-7
 # With many rows an evaluation is dear, and this still keeps each fitted value within 1% of its error.
 _MANY_ROWS, _TOLERANCE_FOR_MANY = 50_000, 1e-4
 _STRAIGHT = 0.05  # degrees of freedom, below which a smooth's slope may be too small to follow
+_BESIDE_BOUNDARY = 0.1  # a squared distance, in standard errors, within which a boundary is tried
 _ROUNDING = 1e-13  # of a sum over the rows
 _EXACT_FIT = 1e-18  # a dispersion that stands for 0, as a share of the outcome's variance
 _UNINFORMED = 1e-20  # a column's information as a share of the largest, once its rows are at their limit
@@ -212,6 +214,10 @@ def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Se
                 break
         parameters, free = at_limits(problem, lambda at: Point(*criterion(at), None), ascent, search)
         parameters, free = without_noise(problem, criterion, found.expansion.mode, parameters, free)
+        marginal = criterion.profile.marginal if isinstance(criterion.profile, GroupedProfile) else None
+        if marginal and (onward := past_idle_series(marginal, criterion, parameters, free)):
+            parameters, search = onward[0], replace(search, free=onward[1])
+            continue
         # Near a straight line the criterion is too flat for the tolerance to tell a maximum from a saddle.
         slopes = found.slopes
         rising = (slopes.freedom < _STRAIGHT) & (slopes.gradient > 0.05 * slopes.freedom) & search.free[first:]
@@ -228,16 +234,18 @@ def _on_boundaries(criterion: Criterion, found: Evaluation, search: Search) -> t
     """Put each group-level penalty exactly on those of its boundaries that cost nothing, and hold it there."""
     if not isinstance(profile := criterion.profile, GroupedProfile):
         return found, search
-    information, free = criterion.steering(found), search.free.copy()
-    for start, group in zip(criterion.starts, profile.marginal.groups, strict=False):
-        for alternatives in group.penalty.boundaries():
-            for zeroed, held in alternatives:
-                at, trial = start + zeroed, found.parameters.copy()
-                trial[at] = 0
-                is_close = found.parameters[at] @ information[np.ix_(at, at)] @ found.parameters[at] < 0.1
-                if is_close and criterion(trial)[0] > found.value - search.tolerance and criterion.last:
-                    found, free[start + held] = criterion.last, False
-                    break
+    parameters, free = on_boundaries(
+        profile.marginal,
+        criterion,
+        found.parameters,
+        search.free,
+        criterion.steering(found),
+        reach=_BESIDE_BOUNDARY,
+        least=found.value - search.tolerance,
+    )
+    if parameters is not found.parameters:
+        criterion(parameters)
+        found = criterion.last or found
     return found, replace(search, free=free)
 
 
