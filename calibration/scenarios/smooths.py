@@ -8,8 +8,10 @@ import scipy
 import linkfit as lf
 from calibration.outcomes import OUTCOMES
 from calibration.scenario import Scenario, Trial, of_coefficients, rejects
+from linkfit.present.figures.smooths import curve_values
 
-NO_EFFECT, BAND, KNOTS = "a smooth with no effect", "the band of a curve", "the check on k"
+NO_EFFECT, KNOTS = "a smooth with no effect", "the check on k"
+BAND, PLOTTED = "the band of the predictions", "the band of a plotted curve"
 
 
 def additive(family, rows, term, rng):
@@ -21,7 +23,11 @@ def additive(family, rows, term, rng):
     eta -= 0.5 * (family == "binomial")  # as its outcomes are drawn
     fit = lf.fit(f"y ~ a + s(x) + {term}", data, family)
     band = fit.predict({name: column[:10] for name, column in data.items()}, "link", interval="confidence")
+    wave = 0.8 * np.sin(2 * np.pi * data["x"])
+    centred = (wave - wave.mean())[:10]
+    curve = curve_values(fit, fit.model.parameter_table.curves[0], [data["x"][:10]], 0.95)
     alarms = {
+        PLOTTED: ((curve["lower"] > centred) | (curve["upper"] < centred)).to_numpy(),
         NO_EFFECT: rejects(fit.smooths["pvalue"].iloc[1]),
         BAND: ((band["lower"] > eta[:10]) | (band["upper"] < eta[:10])).to_numpy(),
         KNOTS: rejects(fit.solution("The check").basis_tests[0]),
@@ -39,13 +45,29 @@ def serial(rng):
     return of_coefficients(lf.fit("y ~ a + ar1(t | g)", data, "poisson"), {"a": 0.3})
 
 
-def scenario(family, rows, term, replicates=600, conservative=()):
+def scenario(family, rows, term, replicates=600, conservative=(), misses=None):
     trial = partial(additive, family, rows, term)
-    return Scenario(f"{family}, {rows} rows, {term}", trial, replicates, conservative=[BAND, KNOTS, *conservative])
+    return Scenario(
+        f"{family}, {rows} rows, {term}",
+        trial,
+        replicates,
+        conservative=[BAND, PLOTTED, KNOTS, *conservative],
+        known_misses=misses or {},
+    )
 
 
-# Each has rows enough to show the wave. With fewer, the band is too narrow: docs/guides/smooths.md has the figures.
+def mgcv_misses(band, band_unconditional, plotted, plotted_unconditional):
+    """The percentages of mgcv 1.8.41's `gam(method="REML")` with `bs="cr"`, on the scenario's own data sets."""
+    return {
+        BAND: f"mgcv {band}%, and {band_unconditional}% with `unconditional=TRUE`",
+        PLOTTED: f"mgcv with `seWithMean=TRUE` {plotted}%, and {plotted_unconditional}% with `unconditional=TRUE` too",
+    }
+
+
 SCENARIOS = [
+    # In these two the wave is often taken for a line, whose band has no room for it.
+    scenario("gaussian", 60, "s(z)", 1000, misses=mgcv_misses(11.0, 8.3, 13.9, 11.6)),
+    scenario("binomial", 300, "s(z)", misses=mgcv_misses(9.7, 7.2, 10.2, 8.3)),
     scenario("gaussian", 150, "s(z)", 1000),
     scenario("poisson", 200, "s(z)", 1000),
     scenario("binomial", 1000, "s(z)"),

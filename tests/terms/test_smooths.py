@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit.model import recomputed
+from linkfit.present.figures.smooths import curve_values
 from linkfit.terms.splines import SplineBasis
 
 
@@ -157,3 +158,23 @@ def test_awkward_columns_get_the_right_answer():
 def test_what_is_no_smooth_is_refused(term, error, words):
     with pytest.raises(error, match=words):
         lf.fit(f"y ~ {term}", curved())
+
+
+def test_a_plotted_band_is_as_wide_as_that_of_the_prediction_at_the_other_columns_means():
+    data, at = curved().assign(year=lambda rows: 2000 + rows["t"]), np.linspace(0, 1, 9)
+    fit = lf.fit("y ~ year + n + s(z)", data)
+    curve = curve_values(fit, fit.model.parameter_table.curves[0], [at], 0.95)
+    band = fit.predict(pd.DataFrame({"z": at}).assign(**data[["year", "n"]].mean()), interval="confidence")
+    assert_allclose(curve["upper"] - curve["lower"], band["upper"] - band["lower"], rtol=1e-4)
+
+
+def test_average_effects_allow_for_the_doubt_about_the_spreads(tmp_path):
+    """Under the log link, the population's effect is that at group effects of 0, times exp(sd² / 2)."""
+    fit = lf.fit("count ~ z + s(x) + (1 | id)", data := curved(), "poisson")
+    sd, error = fit.varcomp_intervals().iloc[0][["estimate", "se"]]
+    given = fit.marginal_effects(groups="zero") * np.exp(sd**2 / 2)
+    expected = np.hypot(given["se"], given["estimate"] * sd * error)
+    for each in (fit, lf.load(fit.save(tmp_path / "smooth.lf"))):
+        found = each.marginal_effects(data=data)["se"]
+        assert_allclose(found, expected, rtol=1e-6)
+        assert (found > given["se"] * (1 + 1e-5)).any()

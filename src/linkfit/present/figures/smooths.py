@@ -22,6 +22,7 @@ from linkfit.results.fit import FitResult
 
 _MOST_PANELS = 12
 _CURVE_POINTS, _SURFACE_POINTS, _RUG_ROWS = 150, 50, 600
+_RIDGE = 1e-10  # lets the correlations of a sandwich with few clusters be inverted
 _FAR = 0.1  # from the nearest row, as a share of the axes, beyond which a surface is left blank
 
 
@@ -107,5 +108,27 @@ def curve_values(result: Result, curve: Curve, xs: Sequence[Array], level: float
     else:
         units = estimate.basis.internal(unit_columns(len(estimate.parameters), curve.positions))
         variances = np.einsum("ci,ci->i", estimate.covariance.quadratic(units) @ columns, columns)
+        variances += _level_variance(estimate, curve)
         limits = values[:, 0] + np.multiply.outer([-1, 1], estimate.reach(level) * np.sqrt(variances.clip(0)))
     return pd.DataFrame({"estimate": values.mean(axis=1), "lower": limits[0], "upper": limits[1]})
+
+
+def _level_variance(estimate: Estimate, curve: Curve) -> float:
+    """That of the predictor's mean, which is the intercept's given the other coefficients.
+
+    Without it, a centred curve that comes out straight has a band of no width where it crosses 0.
+    """
+    table = estimate.model.parameter_table
+    blocks = [block for block in table.blocks if block.predictor == curve.predictor and block.kind != "slope"]
+    if curve.term.means is None or not blocks:
+        return 0.0
+    intercept, span = table.positions[blocks[0].coefficients][0], table.span(curve.predictor)
+    positions = np.arange(span.start, span.stop)
+    covariance = estimate.covariance.quadratic(unit_columns(table.size, positions))
+    sds = np.sqrt(np.nan_to_num(covariance.diagonal()).clip(0))
+    if not (sd := sds[intercept - span.start]):
+        return 0.0
+    kept = sds > 0
+    correlations = covariance[np.ix_(kept, kept)] / np.outer(sds[kept], sds[kept])
+    is_intercept = positions[kept] == intercept
+    return sd**2 / np.linalg.solve(correlations + _RIDGE * np.eye(len(correlations)), is_intercept)[is_intercept][0]
