@@ -1,5 +1,7 @@
 """Labels that were written or read in two ways are never taken for two things in silence."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,3 +71,16 @@ def test_effects_take_a_number_from_categories_but_not_from_text(data):
     for value in ("1.5", "a", True):
         with pytest.raises(lf.LinkfitError, match="'x'"):
             fit.marginal_effects(at={"x": value})
+
+
+@pytest.mark.parametrize("term", ["(1 | g)", "g", "(1 | g:h)", "ar1(x | g)"])
+@pytest.mark.parametrize("names", [["1,10", "1,1", "2,5"], ["1 000", "2 000", "17"], ["1,100", "1.100", "1100"]])
+def test_text_that_looks_like_numbers_stays_text_in_a_file_of_nothing_else(data, term, names, tmp_path):
+    codes = np.arange(len(data)) % 6
+    rows = pd.DataFrame({"g": np.array([*names, "a", "b", "c"])[codes], "h": "u", "x": data["x"]})
+    rows["y"] = np.random.default_rng(1).normal(codes + np.sin(codes * data["x"]))
+    with warnings.catch_warnings(action="ignore", category=lf.BoundaryWarning):
+        fit = lf.fit(f"y ~ x + {term}", rows)
+    for new in (rows[:2], rows[:3]):
+        new.to_csv(tmp_path / "new.csv", sep=";", index=False)
+        assert_allclose(fit.predict(tmp_path / "new.csv"), fit.predict(new))

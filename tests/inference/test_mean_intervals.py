@@ -65,3 +65,13 @@ def test_the_beta_binomials_distribution_function_sums_its_chances(trials, log_a
     ours, some = BetaBinomialDistribution(trials, *shapes), slice(None, None, trials // 30 + 1)
     assert_allclose([ours.cdf(counts[some]), 1 - ours.sf(counts[some])], [expected[some]] * 2, atol=1e-5)
     assert abs(ours.ppf(0.3) - np.searchsorted(expected, 0.3)) <= 1
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian", "compound_poisson"])
+def test_a_row_of_no_precision_has_no_prediction_interval(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=60), "y": rng.gamma(3, size=60), "w": np.r_[0, np.ones(59)]})
+    fit = lf.fit("y ~ x", data, lf.CompoundPoisson(1.5) if family == "compound_poisson" else family, weights="w")
+    found = fit.predict(data, interval="prediction")
+    assert found.iloc[0].isna().tolist() == [False, True, True]
+    assert_allclose(found[1:], fit.predict(data[1:], interval="prediction"), rtol=1e-6)

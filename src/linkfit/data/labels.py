@@ -27,6 +27,7 @@ _INSTANT = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6}0*)?(?:Z
 _DURATION = re.compile(r"-?\d+ days(?: \+?\d\d:\d\d:[\d.]+)?")
 _PART = re.compile(f"(?:{_INSTANT.pattern}|{_DURATION.pattern})(?![^:])|[^:]+")  # of the level of a:b
 _QUANTITY = re.compile(r"\d[.,]\d|(?<!\w)-\d")  # a fraction or a negative number, which its digits do not order
+_SEPARATED = re.compile(r"(?:^|:)[-+−]?[\d.]*(?:[, '’\u00a0\u2009\u202f][\d.]+)+(?:$|:)")  # a level, or a part of one
 _MIDNIGHT = " 00:00:00"
 
 
@@ -75,6 +76,11 @@ def labels(values: Array | pd.Index) -> list[Label]:
     if values.dtype == np.float32:
         values = np.asarray(values).astype(str).astype(np.float64)
     return [as_label(value) for value in (values if values.dtype.kind in "Mm" else values.tolist())]
+
+
+def has_separated_digits(levels: Iterable[Label]) -> bool:
+    """Whether any is text that could be read as a number with a decimal comma or grouped digits."""
+    return any(isinstance(level, str) and _SEPARATED.search(level) for level in levels)
 
 
 def sort_key(level: Label) -> tuple[Any, ...]:

@@ -59,21 +59,21 @@ class Source:
 class FileSource(Source):
     """A file, or the Parquet files of a folder."""
 
-    def __init__(self, file: "File"):
-        self.data, self.columns, self.paths = file, file.columns, file.paths
+    def __init__(self, file: "File", text: Collection[str] = ()):
+        self.data, self.columns, self.paths, self._text = file, file.columns, file.paths, text
 
     def _bytes(self, wanted: Sequence[str]) -> int:
         return self.data.reader.size * len(wanted) // len(self.columns)
 
     def _load(self, wanted: Sequence[str], **how: Any) -> Table:
         _check_room(self.data.name, self._bytes(wanted))
-        frame, marks, locate = self.data.load(wanted, **how)
+        frame, marks, locate = self.data.load(wanted, text=self._text, **how)
         return Table(dict(frame.items()), frame.index, marks, locate)
 
     def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table] | None:
         size, largest = self._bytes(wanted), LARGE_BYTES * (_TEXT_ALLOWANCE if self.data.is_text else 1)
         if self.data.reader.streams and (insist or size > largest or not _has_room(size)):
-            return Streamed(FileStream(self.data, wanted, how))
+            return Streamed(FileStream(self.data, wanted, how | {"text": self._text}))
         return None
 
 
@@ -147,13 +147,16 @@ def _is_from(module: str, kind: str, data: Any) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], kind))
 
 
-def open_data(data: Any) -> Source:
+def open_data(data: Any, text: Collection[str] = ()) -> Source:
+    """A file's columns that are in `text` are read as text, even if every cell could be a number."""
+    if isinstance(data, FileSource) and text:
+        return FileSource(data.data, text)
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
         from linkfit.data.files import File
 
-        return FileSource(File(data))
+        return FileSource(File(data), text)
     if _is_from("polars", "LazyFrame", data):
         return QuerySource(data)
     return DaskSource(data) if _is_from("dask.dataframe", "DataFrame", data) else Source(data)

@@ -94,6 +94,8 @@ def trials_of(model: Model, table: Table) -> Array:
 def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, trials: Column, weights: Column) -> Array:
     """Quantiles of the outcome's distribution, mixed over the uncertainty in its predictors."""
     family, estimate = predictors.family, predictors.estimate
+    if family.precision_weights and np.any(is_void := np.equal(weights, 0)):  # such a row has no finite variance
+        return np.where(is_void, np.nan, outcome_limits(predictors, draws, tail, trials, weights + is_void))
     draws = draws.thinned(_MIXED_DRAWS)
     eta = predictors.eta(draws)
     spreads = [np.sqrt(predictors.unknown_variance(draws, j)) for j in range(len(family.modelled))]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from linkfit.data.columns import Factor
-from linkfit.data.labels import Label
+from linkfit.data.labels import Label, has_separated_digits
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.design.design import Batch, Design
@@ -16,7 +16,7 @@ from linkfit.errors import DataError, suggestion
 from linkfit.families.base import Family
 from linkfit.families.categories import find_category
 from linkfit.formula.evaluation import LARGEST, Variable, stated_reference
-from linkfit.formula.terms import Formula, Term
+from linkfit.formula.terms import Formula, Term, term_name
 from linkfit.formula.transforms import State
 from linkfit.model.data_summary import DataSummary, Levels
 from linkfit.model.group_terms import list_groupings
@@ -92,6 +92,18 @@ class Model:
         """The columns that new data must give as labels, though they may hold only numbers there."""
         factors = (node for name, node in self.spec.variables.items() if isinstance(self.shapes[name], tuple))
         return self.spec.label_columns.union(node.value for node in factors if node.kind == "name")
+
+    @cached_property
+    def text_columns(self) -> frozenset[str]:
+        """Those of them with a fitted level such as "1,10" or "1 000", which as a number would be spelled otherwise."""
+        factors = [(node, self.shapes[name]) for name, node in self.spec.variables.items()]
+        for bar in self.spec.bars:
+            levels = self.group_levels.get(term_name(bar.group), ())
+            if has_separated_digits(levels):  # the levels of crossed factors join those of each with colons
+                parts = zip(*(str(level).split(":") for level in levels), strict=False)
+                factors += zip(map(self.spec.groups.__getitem__, bar.group), parts, strict=False)
+        marked = (node for node, levels in factors if isinstance(levels, tuple) and has_separated_digits(levels))
+        return self.label_columns.intersection(column for node in marked for column in node.names())
 
     def rows(self, table: Table, outcome: bool = True, groups: bool = True) -> Rows:
         return Rows(self.spec, self.states, table, outcome, groups)

@@ -135,7 +135,7 @@ class Result:
         self, data: Any, groups: str, extra: Sequence[str] = (), optional: Sequence[str | None] = ()
     ) -> Partitions[Table]:
         """The columns of new data that predictions need, and any of the optional ones that it has."""
-        source = open_data(data)
+        source = open_data(data, self.model.text_columns)
         wanted = [*self.model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
         if absent := [name for name in wanted if name not in source.columns]:
             advice = " To predict without group effects, pass groups='zero' or 'average'."
@@ -286,7 +286,7 @@ class Result:
     @threaded
     def log_score(self, data: Any) -> float:
         """The mean log-likelihood of held-out rows; higher is better. A posterior averages over its draws first."""
-        model, source = self.model, open_data(data)
+        model, source = self.model, open_data(data, self.model.text_columns)
         check_distribution(model.family, "log scores")
         given = model.spec.roles
         counts = {role: getattr(given, role) for role in ("weights", "frequencies", "sampling_weights")}

@@ -112,7 +112,9 @@ class Margins(Result):
 
     def _held(self, at: Any) -> dict[str, Any]:
         """`at=` for a grid, in which the exposure is 1 and there are no groups."""
-        columns = [name for formula in self.model.spec.formulas for name in formula.predictor_columns]
+        columns = list(
+            dict.fromkeys(name for formula in self.model.spec.formulas for name in formula.predictor_columns)
+        )
         return in_kind(self.column_summaries or {}, checked_values(at, columns))
 
     def _grid(self, purpose: str, variables: Any, by: Any, at: Any) -> tuple[ReferenceGrid, list[str], list[str]]:
@@ -243,7 +245,7 @@ class Margins(Result):
         if data is None:
             self._check_held(by)
             return self.require_rows(f"{purpose} without data").rows
-        model, source, roles = self.model, open_data(data), self.model.spec.roles
+        model, source, roles = self.model, open_data(data, self.model.text_columns), self.model.spec.roles
         repeats = {role: getattr(roles, role) for role in ("frequencies", "sampling_weights")}
         present = {role: name for role, name in repeats.items() if name in source.columns}
         spec = replace(model.spec, roles=Roles(roles.exposure, roles.weights, **present), subset=None)

@@ -176,3 +176,13 @@ def test_dates_have_a_slope_by_the_day_and_may_be_given_as_text():
     week = fit.marginal_effects(variables={"day": ["2020-01-01", "2020-01-08"]})
     assert week["estimate"].item() == pytest.approx(7 * fit.coef["days(day)"])
     assert fit.means("f")["estimate"]["a"] == pytest.approx(fit.predict(data.assign(f="a")).mean())
+
+
+@pytest.mark.parametrize("verb", ["marginal_effects", "means"])
+def test_a_column_in_two_formulas_can_be_held(verb):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=80), "f": rng.choice(list("ab"), 80), "y": rng.normal(size=80)})
+    fit = lf.fit("y ~ x * f", data, dispersion="x")
+    found = getattr(fit, verb)(variables="f", at={"x": 2.0})["estimate"].to_numpy()
+    means = fit.predict({"x": [2.0, 2.0], "f": ["a", "b"]}).to_numpy()
+    assert_allclose(found, means if verb == "means" else np.diff(means))

@@ -48,6 +48,7 @@ class Request(NamedTuple):
 
     columns: Sequence[int]
     labels: Collection[str] = ()  # the columns whose numbers name something, and so keep their spelling
+    text: Collection[str] = ()  # those that hold words, even where all of them could be numbers
     every_row: bool = False  # keep empty rows and totals, so that an output lines up with the file
     rows: int | None = None  # the most in one block; by default all
     strict: bool = True  # a column with no one meaning is an error, rather than left as it is

@@ -77,8 +77,11 @@ class TextReader:
         return self._fitting[column]
 
     def _notations(self, request: Request) -> dict[int, str]:
+        if request.verbatim:
+            return dict.fromkeys(request.columns, "verbatim")
         return {
-            at: "verbatim" if request.verbatim else self.decimals.notation(self._possible(at)) for at in request.columns
+            at: "text" if self.names[at] in request.text else self.decimals.notation(self._possible(at))
+            for at in request.columns
         }
 
     def blocks(self, request: Request) -> Iterator[Loaded]:
