@@ -49,10 +49,10 @@ def on_boundaries(
 def past_idle_series(
     marginal: Marginal, function: Function, parameters: Array, free: Array
 ) -> tuple[Array, Array] | None:
-    """Where to climb from next, and what to vary, if a series adds nothing here: its sd is 0, or it repeats a varying intercept.
+    """Where to climb from next, and what to vary, if a series has an sd of 0 here or repeats a varying intercept.
 
     The likelihood is then flat in the series' correlation, or in how the two share their variance, so a search stops.
-    Another correlation may still gain. If none does, the series is held at 0, and the intercept takes its variance.
+    Another correlation may still gain. If none does, it is held at 0, and the intercept takes its variance.
     """
     for f in marginal.system.linked:
         penalty, span = marginal.groups[f].penalty, slice(*marginal.starts[f : f + 2])
