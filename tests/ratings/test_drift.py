@@ -90,6 +90,15 @@ def test_no_drift_gives_constant_abilities(spreads, is_large, approximately):
     assert "sd(drift)" in str(fit.summary())
 
 
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_leagues_with_no_drift_end_at_or_near_zero():
+    """Rounding error in the slope there must not pass for a flat likelihood."""
+    fits = [lf.paired(league(1_200, 48, range(8), 0, -0.5, seed), time="time") for seed in range(12)]
+    drifts = np.array([fit.varcomp["sd(drift)"] for fit in fits])
+    assert 4 <= np.count_nonzero(drifts == 0) < 12
+    assert drifts.max() < 0.25
+
+
 def test_the_unit_of_time_only_scales_the_drift():
     data = league(800)
     years, seconds = (lf.paired(data.assign(time=1e9 * (k > 1) + data["time"] * k), time="time") for k in (1, 3e7))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from linkfit.terms.series import Series, split_levels
 _DAYS_IN_A_YEAR = 365.25
 # A variance of log odds that no games could show. Added to each step, it keeps a spread of 0 an ordinary point.
 _LEAST_VARIANCE = 1e-9
+# The slope in a drift near 0 is lost to rounding unless steps have more, so a search adds this much where it can.
+_SEARCHED_VARIANCE, _SEARCHED_IN_A_HISTORY = 2e-7, 2e-5
 
 
 class RandomWalk(Markov):
@@ -33,7 +36,15 @@ class RandomWalk(Markov):
         return sqrt(values[0] * values[0] + _LEAST_VARIANCE)
 
     def step(self, gap: Gap, *values: Value) -> tuple[Value, Value]:
-        return 1.0, sqrt(values[1] * values[1] * gap.length + _LEAST_VARIANCE)
+        return 1.0, sqrt(values[1] * values[1] * gap.length + self._least_step)
+
+    @cached_property
+    def _least_step(self) -> float:
+        if self.parameters[1].fixed is not None:
+            return _LEAST_VARIANCE
+        firsts = np.flatnonzero(~self.links.follows[self.links.order])
+        longest = np.diff(firsts, append=len(self.links.order)).max()
+        return float(np.clip(_SEARCHED_IN_A_HISTORY / longest, _LEAST_VARIANCE, _SEARCHED_VARIANCE))
 
 
 @dataclass(frozen=True)

@@ -102,8 +102,11 @@ class Precision(NamedTuple):
     def product_slopes(self, left: Array, right: Array) -> Array:
         """The derivatives of tr(left' Q right), for vectors or for matrices with a row for each level."""
         left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
-        linked = 0.5 * (left * right[self.parents] + left[self.parents] * right).sum(axis=1)
-        return self.trace_slopes((left * right).sum(axis=1), linked)
+        # Each level's own change is taken first, since products of levels that barely differ would cancel.
+        left_change, right_change = (each - self.carried[:, None] * each[self.parents] for each in (left, right))
+        by_carried = -(left[self.parents] * right_change + left_change * right[self.parents]).sum(axis=1)
+        squares = (left_change * right_change).sum(axis=1)
+        return self.carried_slopes @ (by_carried / self.noise**2) - 2 * self.noise_slopes @ (squares / self.noise**3)
 
 
 @dataclass(frozen=True, eq=False)
