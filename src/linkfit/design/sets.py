@@ -161,6 +161,9 @@ class SetBatch(Batch):
         if kernel.order == 1:
             return self.design.sums(kernel, parameters, [residuals, 0.0])._replace(totals=totals)
         limits.check_dense(self.design.size)
+        if self._levels is not None:
+            slopes = self.design.sums(set_kernel(1), parameters, [residuals, 0.0]).vector
+            return Sums(totals, slopes, Dense(self._among_levels(self._levels, found)))
         diagonal, correction = self._covariance(found)
         sums = self.design.sums(kernel, parameters, [residuals, self._weighted(diagonal)])
         return Sums(totals, sums.vector, Dense(as_array(getattr(sums.matrix, "whole", sums.matrix)) + correction))
@@ -189,6 +192,27 @@ class SetBatch(Batch):
     def _predictor(self, parameters: Array) -> Array:
         eta = self.design.predictors(parameters)[0]
         return eta if isinstance(eta, np.ndarray) and eta.ndim else np.full(len(self.codes), eta)
+
+    @cached_property
+    def _levels(self) -> Array | None:
+        """In the sets' order, each row's level, if the design is one factor and each set chooses one row."""
+        pieces = self.design.matrices[0].pieces
+        if (
+            len(pieces) != 1
+            or pieces[0].codes is None
+            or np.any(pieces[0].values != 1)
+            or np.any(self.sets.counts != 1)
+        ):
+            return None
+        return np.ascontiguousarray(pieces[0].codes[self.sets.order])
+
+    def _among_levels(self, levels: Array, found: "SetArrays") -> Array:
+        """The information for such a design, as in a race, with no need for sparse products."""
+        from linkfit.linalg.compiled.laplacian import choice_information
+
+        information = np.zeros((self.design.size,) * 2)
+        choice_information(found.starts, found.weights, levels, found.chances, information)
+        return information
 
     def _covariance(self, found: "SetArrays") -> tuple[Array, Array]:
         """The outcomes' covariance as a diagonal, and what the rest of it adds to the information."""

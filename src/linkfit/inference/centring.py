@@ -11,7 +11,7 @@ from linkfit.numerics.types import Array
 
 def shifted(values: Array, count: int, origin: Array) -> Array:
     """Parameters (rows), with the first `count` of them measured from `origin @ parameters`."""
-    moved = values.copy()
+    moved = values.copy(order="K")
     moved[:count] -= origin @ values
     return moved
 
