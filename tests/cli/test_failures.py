@@ -30,7 +30,7 @@ def raising(error):
         (f"{FIT} --famly poisson", "Did you mean '--family'?"),
         (f"{FIT} --family poison", "Did you mean 'poisson'?"),
         (f"{FIT} --threads many", "--threads: invalid int value: 'many'"),
-        (f"{FIT} --seed 1", "linkfit fit has no flag --seed"),
+        (f"{FIT} --seed 1", "--seed is for a penalized fit"),
         (f"{FIT} --order a,b", "--order is for --family ordinal, not for the gaussian family"),
         (f"{FIT} --family poisson --theta 2", "--theta is for --family negbin"),
         (f"{FIT} --family hurdle --theta 2", "hurdle_negbin"),

@@ -110,7 +110,8 @@ def test_reading_flags_reach_the_reader(shell):
 
 def test_na_alone_keeps_a_level_named_na(shell):
     Path("lands.csv").write_text("y,land\n1,NA\n2,NA\n4,ZA\n6,ZA\n3,BW\n1,BW\n")
-    assert [shell.json(f"fit 'y ~ land' lands.csv {flag}")["nobs"] for flag in ("", "--na")] == [4, 6]
+    assert "--na NA" in shell.error("fit 'y ~ land' lands.csv")
+    assert [shell.json(f"fit 'y ~ land' lands.csv {flag}")["nobs"] for flag in ("--na NA", "--na")] == [4, 6]
 
 
 def test_a_sheet_is_chosen_by_name_or_position(shell):

@@ -98,5 +98,5 @@ def test_an_exact_fit_has_no_spread_to_simulate_from(rows):
 def test_advice_suits_the_family(data):
     data["count"] = data["z"] * np.random.default_rng(0).negative_binomial(1, 0.05, 200)
     assert "lf.Hurdle('negbin')" in str(lf.fit("count ~ x", data, "hurdle").summary())
-    with pytest.raises(lf.FitError, match="family='binomial' for whether"):
+    with pytest.raises(lf.FitError, match="family='compound_poisson'"):
         lf.fit("count ~ x", data, "tweedie").simulate()

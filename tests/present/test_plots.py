@@ -32,9 +32,16 @@ def only_series(result, kind, **options):
 
 def test_every_kind_draws_for_some_model_and_changes_no_setting(rates, herds, trials, league):
     programmes = lf.fit("prog ~ write", lf.datasets.load("hsb"), "multinomial")
+    curve = lf.fit("accel ~ s(times)", lf.datasets.load("mcycle"))
+    games = lf.datasets.load("football").assign(year=lambda games: games["season"].str[:4].astype(int))
+    seasons = lf.paired(games, time="year", spreads={"ability": 0.8, "drift": 0.3}), lf.paired(games, by="season")
+    arms = ("control_cases", "controls"), ("vaccinated_cases", "vaccinated")
+    review = lf.meta_analysis(lf.datasets.load("bcg"), *arms, moderators="latitude", method="reml")
+    results = (programmes, rates, herds, trials, league, curve, *seasons, review)
+    kinds = {kind: result for result in reversed(results) for kind in suited(result)}
+    assert KINDS.keys() - kinds.keys() == set()
     before = dict(matplotlib.rcParams)
-    for kind in KINDS:
-        result = next(each for each in (programmes, rates, herds, trials, league) if kind in suited(each))
+    for kind, result in kinds.items():
         figure = result.plot(kind)
         assert plt.fignum_exists(figure.number)
         assert all(ax.has_data() and ax.get_xlabel() for ax in figure.axes if ax.xaxis.get_visible()), kind
@@ -111,8 +118,10 @@ def test_thinning_is_declared_and_keeps_the_most_influential_row():
 
 
 def test_the_forest_ends_with_the_pooled_odds_ratios(trials, trials_by_ml):
-    assert_allclose(only_series(trials, "forest").tail(2), trials.odds_ratios())
-    assert_allclose(only_series(trials_by_ml, "forest").tail(1), trials_by_ml.odds_ratios())
+    for result in (trials, trials_by_ml):
+        (forest,) = panels_of(result, "forest")
+        drawn = [row.interval for row in forest.rows if row.kind in ("total", "prediction")]
+        assert_allclose(drawn[: len(result.odds_ratios())], result.odds_ratios())
 
 
 def test_the_ranking_is_the_default_for_games(league):

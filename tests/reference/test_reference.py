@@ -24,12 +24,11 @@ def test_agrees_with_the_reference(case):
     names = {"lf": lf, "np": np, "pd": pd, "data": data_of(case)}
     with expected_outcome(case) as caught:
         exec(case["run"], names)
+        for item in case.get("expect", ()):
+            found = eval(item["get"], names)
+            assert_agrees(found, item["value"], item.get("rtol", 1e-6), item.get("atol", 1e-8), item["get"])
     for word in case.get("mentions", ()):
         assert word.lower() in str(caught.value).lower()
-    for item in case.get("expect", ()):
-        assert_agrees(
-            eval(item["get"], names), item["value"], item.get("rtol", 1e-6), item.get("atol", 1e-8), item["get"]
-        )
 
 
 def data_of(case):

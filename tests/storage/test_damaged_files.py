@@ -119,6 +119,7 @@ def test_a_truncated_file_is_refused(path, kind, share):
         lf.load(path)
 
 
+@pytest.mark.filterwarnings("ignore::linkfit.SeparationWarning")
 @SEEDED
 @given(kinds, st.randoms(use_true_random=True), st.binary(max_size=4), st.sampled_from([0, 1, 4]))
 def test_changed_bytes_give_an_error_or_the_same_numbers(path, kind, random, inserted, removed):

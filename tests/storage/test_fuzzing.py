@@ -151,6 +151,7 @@ def test_any_small_frame_gives_a_usable_fit_or_a_linkfit_error(path, data, predi
         assert_usable(fit, path)
 
 
+@pytest.mark.filterwarnings("ignore::linkfit.SeparationWarning")
 @seeded(100)
 @given(
     frames(st.sampled_from([SMALL, st.sampled_from([0.0, 1.0])]), st.just(SMALL), least=2),

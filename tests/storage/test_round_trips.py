@@ -30,6 +30,8 @@ from linkfit.storage.schema import FamilyRecord
 CLUSTERED = ("huge_few_clusters", "huge_many_clusters")
 # A file holds the sums of these kinds' terms by cluster or by game, so they are added in another order.
 RESUMMED = (*CLUSTERED, "huge_league")
+# A file holds the players' precision and not its factor, so their variances may differ in the last digit.
+REFACTORED = {"paired_hierarchy": 1e-13}
 
 
 def everything(result, data):
@@ -52,7 +54,7 @@ def test_a_model_without_its_rows_answers_as_the_original_did(kind, tmp_path):
     found = answers(questions(loaded, data))
     assert type(loaded) is type(result)
     assert not any(isinstance(found[name], Exception) for name in ("summary", "tidy", "mean", "link", "strangers"))
-    assert_same(found, {name: expected(kind)[name] for name in found}, 1e-9 * (kind in RESUMMED))
+    assert_same(found, {name: expected(kind)[name] for name in found}, REFACTORED.get(kind, 1e-9 * (kind in RESUMMED)))
     for name, answer in answers(questions_of_rows(loaded)).items():
         assert isinstance(answer, lf.FitError) and "data=True" in str(answer), name
 
@@ -63,7 +65,8 @@ def test_a_model_with_its_rows_does_all_that_the_original_did(kind, tmp_path):
     loaded = reloaded(result, tmp_path, data=True)
     from_rows, from_estimates = answers(questions_of_rows(loaded)), answers(questions(loaded, data))
     assert_same(from_rows, {name: expected(kind)[name] for name in from_rows}, 1e-9)  # these may refit
-    assert_same(from_estimates, {name: expected(kind)[name] for name in from_estimates}, 1e-9 * (kind == "huge_league"))
+    rtol = REFACTORED.get(kind, 1e-9 * (kind == "huge_league"))
+    assert_same(from_estimates, {name: expected(kind)[name] for name in from_estimates}, rtol)
 
 
 @pytest.mark.parametrize("case", EVERY_FAMILY_AND_LINK, ids=str)
