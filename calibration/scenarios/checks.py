@@ -7,8 +7,11 @@ from scipy.special import expit
 
 import linkfit as lf
 from calibration.scenario import Scenario, Trial, rejects
+from linkfit.present.cases import Cases
+from linkfit.present.figures.checks import BINNED
+from linkfit.present.report.binned import binned_test
 
-DISPERSION, ZEROS = "overdispersion()", "zeros in check()"
+DISPERSION, ZEROS, BINS = "overdispersion()", "zeros in check()", "the report's binned residuals"
 
 
 def dispersion_of(fit):
@@ -51,6 +54,30 @@ def fixed_effects(family, rng):
     return Trial({**dispersion_of(fit).alarms, ZEROS: rejects(fit.check(20)["pvalue"]["zeros"])})
 
 
+def straight_predictors(family, rows, predictors, intercept, rng, tied_by=None):
+    """Half of the predictors are skewed. `tied_by` is "group" or "cluster" if each ten rows share an effect."""
+    data = {f"x{j}": rng.exponential(size=rows) - 1 if j % 2 else rng.normal(size=rows) for j in range(predictors)}
+    formula, eta = f"y ~ {' + '.join(data)}", intercept + sum(data.values()) * 0.6 / predictors**0.5
+    data["g"] = np.arange(rows) // 10
+    if tied_by:
+        eta += rng.normal(0, 0.7, rows // 10)[data["g"]]
+    outcomes = {
+        "gaussian": lambda: rng.normal(eta),
+        "binomial": lambda: rng.binomial(1, expit(eta)),
+        "poisson": lambda: rng.poisson(np.exp(eta)),
+        "ordinal": lambda: np.digitize(rng.logistic(eta), [-1, 1]),
+    }
+    data["y"] = outcomes[family]()
+    options = {"cluster": "g"} if tied_by == "cluster" else {}
+    fit = lf.fit(formula + " + (1 | g)" * (tied_by == "group"), data, family, **options)
+    return Trial({BINS: rejects(binned_test(Cases(fit, BINNED)).pvalue)})
+
+
+def binned(name, *setting, **options):
+    """The check shares its level out among tests that overlap, so it may raise fewer alarms."""
+    return Scenario(f"bins: {name}", partial(straight_predictors, *setting, **options), 400, conservative=[BINS])
+
+
 SCENARIOS = [
     Scenario("Poisson, mean 20, 15 rows", partial(poisson, 20, 15)),
     Scenario("Poisson, mean 1, 50 rows", partial(poisson, 1, 50)),
@@ -63,4 +90,11 @@ SCENARIOS = [
     Scenario("zero-inflated, 400 rows", partial(with_own_spread, "zero_inflated_poisson"), 200, [DISPERSION]),
     Scenario("Poisson, 60 fixed effects of 4 rows", partial(fixed_effects, "poisson"), 600, conservative=[ZEROS]),
     Scenario("binomial, 60 fixed effects of 4 rows", partial(fixed_effects, "binomial"), 600, conservative=[ZEROS]),
+    binned("logistic, 4 predictors, 1,000 rows", "binomial", 1000, 4, 0),
+    binned("logistic, rare events, 1,000 rows", "binomial", 1000, 4, -4),
+    binned("Poisson, 12 predictors, 300 rows", "poisson", 300, 12, -1),
+    binned("Gaussian, 2 predictors, 40 rows", "gaussian", 40, 2, 0),
+    binned("ordinal, 2 predictors, 300 rows", "ordinal", 300, 2, 0),
+    binned("Gaussian, 30 groups", "gaussian", 300, 2, 0, tied_by="group"),
+    binned("Gaussian, 30 clusters", "gaussian", 300, 2, 0, tied_by="cluster"),
 ]

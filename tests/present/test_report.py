@@ -118,6 +118,15 @@ def test_each_check_fails_on_the_fault_that_it_looks_for():
     assert "nonparallel=['x']" in failing(grades, "ordinal")["Parallel slopes"]
 
 
+def test_a_bend_that_the_fitted_value_hides_is_found_along_its_predictor():
+    wells = lf.datasets.load("wells")
+    page = page_of(lf.fit("switch ~ arsenic + dist + educ + assoc", wells, "binomial"))
+    (failed,) = [check for check in page.checks if check.verdict == "failed"]
+    assert re.search("along arsenic .* and educ", failed.finding) and "log(arsenic)" in failed.advice
+    assert page.check_pictures[-1].panels[0].xlabel == "arsenic"
+    assert not failures(lf.fit("switch ~ log(arsenic) + dist + ns(educ, df=3) + assoc", wells, "binomial"))
+
+
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_shrinkage_in_small_groups_is_no_failure(family):
     rng = np.random.default_rng(1)

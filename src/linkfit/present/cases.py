@@ -110,7 +110,7 @@ class Cases:
         return np.concatenate([outcomes for _, _, outcomes in found], axis=1)
 
     def binned(self, column: int = 0, along: Array | None = None, bins: int | None = None) -> pd.DataFrame:
-        """The average `x`, `fitted` and `gap`, and the gap's `se`, in equal bins of the baseline or of `along`."""
+        """The mean `x`, `fitted` and `gap`, its `se` and the total `weight`, in equal bins of baseline or `along`."""
         x, order = (self.fitted[column], self.baseline[column]) if along is None else (along, along)
         parts = {"x": x, "fitted": self.fitted[column], "gap": self.gaps[column]}
         weights = self.weights if self.rows.sampling_weights is None else self.weights * self.rows.sampling_weights
@@ -119,7 +119,7 @@ class Cases:
         sums = table.mul(weights, axis=0).groupby(which).sum()
         if has_sandwich(self.result):
             sums["se"] = np.maximum(sums["se"], self._variances_of_totals(weights * self.gaps[column], which))
-        return sums.assign(se=sums["se"] ** 0.5).div(sums["weight"], axis=0).drop(columns="weight")
+        return sums.assign(se=sums["se"] ** 0.5).div(sums["weight"], axis=0).assign(weight=sums["weight"])
 
     def _variances_of_totals(self, values: Array, which: Array) -> pd.Series:
         """Of each bin's total of values with mean 0, as the fit's clusters show it, or its rows if it has none."""
@@ -137,4 +137,5 @@ def has_sandwich(result: Result) -> bool:
 def equal_bins(x: Array, bins: int | None = None) -> Array:
     """Each value's bin. Ties share one."""
     bins = bins or int(np.clip(len(x) ** 0.5, 1, 40))
-    return np.searchsorted(np.sort(x), x) * bins // len(x)
+    last_of_bins = (np.arange(1, bins) * len(x) - 1) // bins
+    return np.searchsorted(np.sort(x)[last_of_bins], x)

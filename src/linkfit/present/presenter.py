@@ -106,12 +106,18 @@ class Presenter:
         options = {kind: {"labels": labels} if self.plots[kind].names_individuals else {} for kind in shown}
         pictures = [Picture(kind, self.panels(kind, **options[kind]), self.plots[kind].reading) for kind in shown]
         rated = [kind for kind in kinds if self.plots[kind].section == "rates" and rates.suits(self.result)]
+        found = list(self.checks(kinds))
+        pictures += [
+            Picture("binned", self.panels("binned", x=check.along), f"The check found a bend along {check.along}.")
+            for check in found
+            if check.along
+        ]
         return Page(
             story=self.story(),
             estimate_pictures=[picture for picture in pictures if not self.plots[picture.name].is_check],
             rates=rates.sections(self.result) if rated else [],
             rate_pictures=list(self._rate_pictures(rated)),
-            checks=list(self.checks(kinds)),
+            checks=found,
             check_pictures=[picture for picture in pictures if self.plots[picture.name].is_check],
             summary=self.summarize().sections,
             is_posterior=intervals.is_sampled(self.result),

@@ -9,18 +9,20 @@ import scipy
 from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
 from linkfit.inference import diagnostics
-from linkfit.inference.estimate import Estimate
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals
 from linkfit.present.cases import Cases, has_sandwich
 from linkfit.present.figures.checks import BINNED, SCATTERED
+from linkfit.present.report.binned import binned_test
 from linkfit.present.report.page import Check
 from linkfit.present.summary import p_equals
-from linkfit.present.wording import figure
+from linkfit.present.wording import figure, joined
 from linkfit.results import misfit, notes
 
 _REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
 _LOO_ROWS = 20_000
+_BINNED_LEVEL = 0.01
+_MOST_NAMED = 4  # predictors in a finding
 
 
 def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
@@ -76,7 +78,7 @@ def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = 
 def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
     """`kinds` are the plots that suit the model; a check goes with its plot."""
     if is_sandwiched := has_sandwich(result):
-        finding = "Not tested: a test would take the rows as independent, and the standard errors do not rest on it."
+        finding = "Not tested, since these standard errors hold whether or not the outcome has the family's spread."
         yield Check("Distribution", "note", finding)
     elif "rootogram" in kinds or ("predictive" in kinds and result.family.form.counts):
         yield from _simulated(result)
@@ -102,7 +104,7 @@ def _simulated(result: Any) -> Iterator[Check]:
             advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
             finding = f"The dispersion is {figure(observed)}, and in simulations {figure(expected)} ({_p(p)})."
             yield _check("Dispersion", p < 0.05, finding, advice)
-        elif name == "zeros" and (observed or upper):
+        elif name == "zeros" and (observed or round(upper)):
             is_count = not family.has_trials
             if observed <= expected:
                 wider = ["lf.Hurdle(...)"] if is_count else []
@@ -111,33 +113,35 @@ def _simulated(result: Any) -> Iterator[Check]:
             advice = (
                 f"Try {' or '.join(wider or ['more terms'])}, and see whether zeros were recorded as other rows were."
             )
-            finding = f"The data have {observed:,.0f} zeros, and simulations {lower:,.0f} to {upper:,.0f} ({_p(p)})."
+            zeros = "1 zero" if observed == 1 else f"{observed:,.0f} zeros"
+            finding = f"The data have {zeros}, and simulations {lower:,.0f} to {upper:,.0f} ({_p(p)})."
             yield _check("Zeros", p < 0.05, finding, advice)
 
 
 def _mean(cases: Cases) -> Iterator[Check]:
-    """Hosmer and Lemeshow's idea: within bins of the fitted value, the residuals should average 0."""
-    columns = len(cases.fitted)
-    # A model with a coefficient for each pattern of predictors matches every bin, whatever the data.
-    patterns = len(np.unique(cases.baseline[0].round(12)))
-    spare = patterns - len(cases.result.model.parameter_table.names) // max(columns - 1, 1)
-    scores = [(table["gap"] / table["se"]).dropna() for table in map(cases.binned, range(columns))]
-    scores = [each for each in scores if len(each) > 2]
-    if not scores or spare < 1:
+    if (test := binned_test(cases)) is None:
         return
-    p = min(len(scores) * min(scipy.special.chdtrc(min(len(z) - 2, spare), z @ z) for z in scores), 1.0)
-    if has_sandwich(cases.result):  # clusters tie the bins together, so judge by the worst alone
-        every, estimate = np.concatenate(scores), cases.result.estimate
-        assert isinstance(estimate, Estimate)
-        p = min(len(every) * float(estimate.pvalues(every).min()), 1.0)
-    outside, bins = sum(int((abs(each) > 1.96).sum()) for each in scores), sum(map(len, scores))
-    yield _check(
-        "Binned residuals",
-        p < 0.01,
-        f"The average residual is over two standard errors from 0 in {outside} of {bins} bins ({_p(p)}).",
-        "Mend any failure of dispersion first. Then find the cause with plot('binned', x=...), and add a curve such "
-        "as ns(x, df=3) or an interaction, or change the link.",
-    )
+    name, along, form = "Binned residuals", test.of_predictors, cases.family.form
+    may_be_overdispersed = cases.family.discrete and (form.counts or not form.categories)
+    opening = "Mend any failure of dispersion first. " if may_be_overdispersed else ""
+    if test.pvalue >= _BINNED_LEVEL:
+        places = [] if test.of_fitted is None else ["the fitted value"]
+        places += list(along) if len(along) <= _MOST_NAMED else [f"{len(along):,} numeric predictors"]
+        finding = f"The average residual shows no clear pattern along {joined(places)} ({_p(test.pvalue)})."
+        yield Check(name, "passed", finding)
+    elif bent := sorted((x for x in along if along[x] < _BINNED_LEVEL), key=along.__getitem__)[:_MOST_NAMED]:
+        finding = f"The average residual bends along {joined([f'{x} ({_p(along[x])})' for x in bent])}."
+        x = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
+        logarithm = f"log({x}), " if cases.frame[bent[0]].min() > 0 else ""
+        advice = (
+            f"{opening}Give {bent[0]} another shape, such as {logarithm}"
+            f"ns({x}, df=3) or s({x}), and look again with plot('binned', x={bent[0]!r})."
+        )
+        yield Check(name, "failed", finding, advice, along=bent[0])
+    else:
+        finding = f"The average residual strays from 0 along the fitted value ({_p(test.pvalue)})."
+        advice = f"{opening}Add an interaction or a predictor, or change the link."
+        yield Check(name, "failed", finding, advice)
 
 
 def _shape(cases: Cases) -> Check:

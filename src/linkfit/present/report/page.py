@@ -20,6 +20,7 @@ class Check(NamedTuple):
     verdict: Literal["passed", "failed", "note"]
     finding: str
     advice: str = ""
+    along: str = ""  # the predictor whose binned residuals show the failure
 
 
 class Picture(NamedTuple):
