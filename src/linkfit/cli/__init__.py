@@ -1,5 +1,6 @@
 """The `linkfit` command. Nothing heavy is imported until the arguments have been read."""
 
+import gc
 import io
 import os
 import signal
@@ -7,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from linkfit.cli.parser import UsageError, parse
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), _unwinding_on_sigterm():
             warnings.showwarning = lambda message, *_: _tell("warning", message)
-            _run(sys.argv[1:] if arguments is None else arguments)
+            _run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -63,10 +64,24 @@ def _unwinding_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _run(arguments: Sequence[str]) -> None:
-    command = parse(arguments)
+@contextmanager
+def _keeping_new_objects() -> Iterator[None]:
+    """Modules live as long as the process, so searching them for garbage, as they load and at exit, only costs time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    """Without `arguments` the command is the whole process, and they are the process's own."""
+    command = parse(sys.argv[1:] if arguments is None else arguments)
     module = "tables" if command.name in TABLE_COMMANDS else _MODULES.get(command.name, command.name)
-    import_module(f"linkfit.cli.{module}").run(command)
+    with _keeping_new_objects() if arguments is None else nullcontext():
+        run = import_module(f"linkfit.cli.{module}").run
+    run(command)
     try:
         sys.stdout.flush()
     except OSError:

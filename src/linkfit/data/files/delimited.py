@@ -26,6 +26,7 @@ class Delimited:
         if not any(any(row) for _, row in body):
             raise DataError(f"{self.name} has a header but no rows.")
         self.sample = [[row[at] for _, row in body if at < len(row)] for at in range(self.layout.width)]
+        self._with_gaps = {at for at, cells in enumerate(self.sample) if "" in cells}
         self._lines_above, self._is_checked = body[0][0] - 1, False
 
     def parse(
@@ -52,7 +53,7 @@ class Delimited:
         names = [str(at) for at in range(self.layout.width)]
         types = {str(at): pa.float64() if at in floats else pa.large_string() for at in positions}
         # The parser takes one mark for null. Searching a run is slow, so that is done only if floats have gaps.
-        has_marks = not any("" in self.sample[at] for at in floats) or (b"N" in run and b"NA" in run)
+        has_marks = self._with_gaps.isdisjoint(floats) or (b"N" in run and b"NA" in run)
         is_quoted = b'"' in run  # and then a line may end inside a cell, so the run is not cut up
         block = len(run) + 1 if is_quoted else LONGEST_LINE
         table = csv.read_csv(
@@ -72,8 +73,10 @@ class Delimited:
                 quoted_strings_can_be_null=False,
             ),
         )
+        may_hold_nan = b"n" in run or b"N" in run
         for at in floats:
-            if np.count_nonzero(np.isnan((cells := table[str(at)]).to_numpy())) > cells.null_count:
+            cells = table[str(at)]
+            if may_hold_nan and pc.any(pc.is_nan(cells)).as_py():
                 raise pa.ArrowInvalid("the mark NaN would go uncounted")
             if cells.null_count and not has_marks:
                 table = table.set_column(table.column_names.index(str(at)), str(at), cells.fill_null(np.nan))

@@ -102,7 +102,7 @@ def find_layout(rows: Sequence[Row], name: str) -> Layout:
         raise DataError(f"{name} is empty.")
     width = _usual_width(filled.values())
     body = [row for row in filled.values() if len(row) == width]
-    used = [at for at in range(width) if 2 * sum(bool(row[at]) for row in body) > len(body)]
+    used = [at for at, cells in enumerate(zip(*body, strict=True)) if 2 * cells.count("") < len(body)]
     has_row_names = width > 2 and any(row[-1] for row in body) and len({row[0] for row in body}) == len(body)
 
     def aligned(row: Row) -> Row:

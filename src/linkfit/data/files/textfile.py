@@ -99,7 +99,7 @@ class TextFile:
             raise DataError(f"{self.name} is empty.")
         if (delimiter := delimiter or find_delimiter(head)) == " ":
             text = "".join(map(single_spaced, self.lines()))
-        elif any(re.search(f'(^|{re.escape(delimiter)}) +"', line) for line in head):
+        elif any(re.search(f'(^|{re.escape(delimiter)}) +"', line) for line in head if ' "' in line):
             text = re.sub(f'(^|{re.escape(delimiter)}) *("(?:[^"]|"")*")', r"\1\2", "".join(self.lines()), flags=re.M)
         else:
             return self, delimiter

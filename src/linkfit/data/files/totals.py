@@ -1,5 +1,6 @@
 """Find a row of totals, which would otherwise be fitted as one more observation."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from linkfit.errors import DataError, listing
 from linkfit.numerics.types import Array
 
 _LABEL = r"(?i)^\s*(grand )?totals?:?\s*$"
+_NUMBERS = (pa.int64(), pa.float64())
 _ROUNDING = 3e-3  # how far a total of fractions may be from the sum of what is printed
 # A sum is no coincidence if it has this many terms of like size: in one column, or in each of most.
 _TERMS_ALONE, _TERMS_TOGETHER = 4, 2
@@ -33,17 +35,18 @@ class RunningTotals:
     def of(cls, labels: Cells, columns: Mapping[str, Cells]) -> "RunningTotals":
         if not len(labels):
             return cls()
-        numeric = {
-            name: cells.to_numpy() for name, cells in columns.items() if cells.type in (pa.int64(), pa.float64())
-        }
-        labelled = labels.type != pa.float64() and pc.sum(pc.match_substring_regex(labels, _LABEL)).as_py()
-        return cls(len(labels), labelled or 0, str(labels[-1]).strip(), {name: _sums(x) for name, x in numeric.items()})
+        numeric = {name: _sums(cells) for name, cells in columns.items() if cells.type in _NUMBERS}
+        labelled = 0
+        if labels.type != pa.float64():  # their lengths rule out most cells much sooner than the pattern can
+            long_enough = labels.filter(pc.greater_equal(pc.binary_length(labels), len("total")))
+            labelled = pc.sum(pc.match_substring_regex(long_enough, _LABEL)).as_py()
+        return cls(len(labels), labelled or 0, str(labels[-1]).strip(), numeric)
 
     def __add__(self, later: "RunningTotals") -> "RunningTotals":
         if not (self.rows and later.rows):
             return self if self.rows else later
         pairs = ((name, sums, later.columns[name]) for name, sums in self.columns.items() if name in later.columns)
-        columns = {name: np.array([*(a[:2] + b[:2]), a[2], b[3]]) for name, a, b in pairs}
+        columns = {name: np.array([a[0] + b[0], a[1] + b[1], a[2], b[3]]) for name, a, b in pairs}
         return RunningTotals(self.rows + later.rows, self.labelled + later.labelled, later.last_label, columns)
 
     def check(self, locate: Callable[[int], str]) -> None:
@@ -58,11 +61,16 @@ class RunningTotals:
                 raise DataError(f"The row at {locate(row)} holds the sum of the others in {listing(summed)}, {advice}")
 
 
-def _sums(values: Array) -> Array:
-    x = values.astype(float, copy=False)
-    if not np.isfinite(total := np.einsum("i->", x)):
-        total = np.einsum("i->", x := np.where(np.isfinite(x), x, 0))
-    return np.array([total, np.einsum("i,i->", x, x), x[0], x[-1]])
+def _sums(cells: Cells) -> Array:
+    """Chunk by chunk, since joining them would copy the column."""
+    total, squares, ends = 0.0, 0.0, []
+    for chunk in filter(len, cells.chunks):
+        x = chunk.to_numpy(zero_copy_only=False).astype(float, copy=False)
+        if not math.isfinite(part := np.einsum("i->", x)):
+            part = np.einsum("i->", x := np.where(np.isfinite(x), x, 0))
+        total, squares = total + float(part), squares + float(np.einsum("i,i->", x, x))
+        ends += [x[0], x[-1]]
+    return np.array([total, squares, ends[0], ends[-1]])
 
 
 def _terms(total: float, squares: float, value: float) -> float:
