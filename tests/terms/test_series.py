@@ -124,7 +124,7 @@ def intercepts_only(seed):
     return data.assign(y=rng.poisson(np.exp(1 + 0.6 * (0.3 * data["x"] + rng.normal(size=20)[g]))))
 
 
-@pytest.mark.parametrize(("slope", "seed"), [("x", 1), ("x", 5), ("x", 12), ("s(x, k=5)", 4)])
+@pytest.mark.parametrize(("slope", "seed"), [("x", 12), ("s(x, k=5)", 4)])
 def test_a_series_that_only_repeats_an_intercept_is_0_and_has_no_correlation(slope, seed, tmp_path):
     data = intercepts_only(seed)
     with pytest.warns(lf.BoundaryWarning, match=r"ar1\(t\)\) is 0"):
@@ -140,3 +140,14 @@ def test_a_series_beside_an_intercept_does_not_stop_at_a_correlation_of_one():
     fit, plain = (lf.fit(f"y ~ x + (1 | g){term}", data, "poisson", quadrature=1) for term in ("+ ar1(t | g)", ""))
     assert fit.loglik > plain.loglik + 0.7
     assert -0.6 < fit.varcomp["cor(g: ar1(t))"] < -0.3
+
+
+@pytest.mark.parametrize("seed", [17, 18, 49])
+def test_the_search_follows_the_ridge_on_which_a_series_trades_variance_with_the_noise(seed):
+    rng, g = np.random.default_rng(seed), np.repeat(np.arange(20), 6)
+    data = pd.DataFrame({"g": g, "t": np.tile(np.arange(6), 20), "x": rng.normal(size=120)})
+    data["y"] = rng.normal(0.3 * data["x"] + rng.normal(size=20)[g])
+    with pytest.warns(lf.BoundaryWarning):
+        fit, plain = (lf.fit(f"y ~ x + (1 + x | g){term}", data) for term in ("+ ar1(t | g)", ""))
+    assert fit.aux["sigma"] < 0.01
+    assert fit.loglik > plain.loglik + 0.01

@@ -30,6 +30,7 @@ from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 
 _MODE_TOLERANCE, _MODE_ITERATIONS = 1e-9, 100  # of Newton's method for the mode
+_NEARLY_SINGULAR = 1e-4  # a root's least singular value, against its largest
 _FINE_MODE = 1e-17  # the tolerance where the last digits of the mode's curvature matter
 _CLOSE = 0.1  # a root's relative change, or a decrement for each effect, within which an old factorization still serves
 _TOO_FAR, _SINGULAR = 30.0, 1e-6  # a factor by which u is not stretched; a root's singular value against its largest
@@ -319,7 +320,11 @@ class Marginal:
         if mode.precisions:
             constants = [i for i in self.likelihood.everything if i >= len(self.likelihood.family.modelled)]
             measured = [self.batch.design.starts[j] for j in constants]
-            measured += [i for f in mode.precisions for i in range(*self.starts[f : f + 2])]
+            # A search beside a series is long enough to bring a root to singular, where the levels' formula gives 0.
+            singular = [
+                f for f, root in enumerate(mode.roots) if np.linalg.matrix_rank(root, rtol=_NEARLY_SINGULAR) < len(root)
+            ]
+            measured += [i for f in {*mode.precisions, *singular} for i in range(*self.starts[f : f + 2])]
             self._measure(information, measured, self.pack(mode.fixed, mode.thetas), gradient)
             self.last = mode
         return information
@@ -345,8 +350,12 @@ class Marginal:
 
     def _measure(self, information: Array, positions: Sequence[int], at: Array, gradient: Array) -> None:
         """Fill these rows and columns with differences of the gradient."""
+        sizes = abs(at)
+        for f, (start, stop) in enumerate(pairwise(self.starts)):
+            if f not in self.system.linked:  # the entries of a root share one scale
+                sizes[start:stop] = sizes[start:stop].max(initial=0.0)
         for i in positions:
-            step = _LINK_DIFFERENCE * (1.0 if i < self.starts[0] else abs(at[i]) or 1.0)
+            step = _LINK_DIFFERENCE * (1.0 if i < self.starts[0] else sizes[i] or 1.0)
             value, ahead = self(at + step * (np.arange(len(at)) == i))
             if math.isfinite(value):
                 information[i] = information[:, i] = (gradient - ahead) / step

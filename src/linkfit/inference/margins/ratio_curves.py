@@ -51,9 +51,10 @@ def ratio_curve(
     level: float,
 ) -> pd.DataFrame:
     """By any part of the model, and then by value."""
-    if not estimate.model.family.ratio:
+    if not (family := estimate.model.family).ratio:
+        scaled = " with a scale that varies" if family.is_categorical and family.dispersion is not None else ""
         raise FitError(
-            f"Under the {estimate.model.family.curve.name} link, differences are not logarithms of ratios. "
+            f"Under the {family.curve.name} link{scaled}, differences are not logarithms of ratios. "
             f"Use pairs({x!r}, at=, versus=), or marginal_effects(kind='ratio')."
         )
     grid, parts, labels = _against_first(estimate, columns, x, [reference, *values], at)
