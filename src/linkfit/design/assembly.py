@@ -56,7 +56,10 @@ def block_of(product: Product, values: Array, rows: Array, columns: Array) -> Bl
 
 
 def dense_from(blocks: Sequence[Block], shape: tuple[int, int]) -> Array:
-    matrix = np.zeros(shape)
+    return _added_to(np.zeros(shape), blocks)
+
+
+def _added_to(matrix: Array, blocks: Sequence[Block]) -> Array:
     for rows, columns, values in blocks:
         matrix[(rows, columns) if values.ndim == 1 else grid(rows, columns)] += values
     return matrix
@@ -151,7 +154,11 @@ class Assembler:
                 blocks.append(block_of(product, value, rows, columns))
         if self.is_sparse:
             crowded = self.size**2 <= 8 * sum(block.values.size for block in blocks)
-            summed = (dense_from if crowded else sparse_from)(blocks, shape)
+            blocks.sort(key=lambda block: block.values.shape != shape)
+            if blocks[0].values.shape == shape:  # the pass's own grid spares a copy, which takes as long as the pass
+                summed = _added_to(blocks[0].values, blocks[1:])
+            else:
+                summed = (dense_from if crowded else sparse_from)(blocks, shape)
             return Sparse(summed, by_row=tuple(by_row), shiftable=self.shiftable)
         half = dense_from(blocks, shape)
         return Dense(half + half.T, self._levels)
