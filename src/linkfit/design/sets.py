@@ -15,6 +15,7 @@ import scipy
 from linkfit import limits
 from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Kernel, Outputs, Sums
+from linkfit.design.level_choices import WIDEST_LEAD, LevelChoices
 from linkfit.design.matrix import Column, Matrix, Piece
 from linkfit.linalg.factorizations import dense, gram
 from linkfit.linalg.information import Dense, as_array
@@ -153,6 +154,9 @@ class SetBatch(Batch):
         if not isinstance(kernel, SetKernel):
             rows = self.independent(parameters) if kernel.tape.reads[0] else Batch(self.design, self.data)
             return rows.sums(kernel, parameters, extra)
+        if self._choices is not None and np.ptp(parameters) < WIDEST_LEAD:
+            value, slopes, information = self._choices.expansion(parameters, kernel.order == 2)
+            return Sums(kernel.multiples * value, slopes, information)
         found, sets = self.conditioned(self._predictor(parameters)), self.sets
         totals = kernel.multiples * (found.weights @ found.logliks)
         if not kernel.order:
@@ -161,9 +165,6 @@ class SetBatch(Batch):
         if kernel.order == 1:
             return self.design.sums(kernel, parameters, [residuals, 0.0])._replace(totals=totals)
         limits.check_dense(self.design.size)
-        if self._levels is not None:
-            slopes = self.design.sums(set_kernel(1), parameters, [residuals, 0.0]).vector
-            return Sums(totals, slopes, Dense(self._among_levels(self._levels, found)))
         diagonal, correction = self._covariance(found)
         sums = self.design.sums(kernel, parameters, [residuals, self._weighted(diagonal)])
         return Sums(totals, sums.vector, Dense(as_array(getattr(sums.matrix, "whole", sums.matrix)) + correction))
@@ -194,25 +195,15 @@ class SetBatch(Batch):
         return eta if isinstance(eta, np.ndarray) and eta.ndim else np.full(len(self.codes), eta)
 
     @cached_property
-    def _levels(self) -> Array | None:
-        """In the sets' order, each row's level, if the design is one factor and each set chooses one row."""
-        pieces = self.design.matrices[0].pieces
-        if (
-            len(pieces) != 1
-            or pieces[0].codes is None
-            or np.any(pieces[0].values != 1)
-            or np.any(self.sets.counts != 1)
-        ):
+    def _choices(self) -> LevelChoices | None:
+        """If the design is one factor with no offset, and each set chooses one row."""
+        (piece, *others), sets = self.design.matrices[0].pieces or [Piece()], self.sets
+        is_factor = not (others or np.ndim(self.design.offsets[0]) or np.any(piece.values != 1))
+        if piece.codes is None or not (is_factor and (sets.counts == 1).all()):
             return None
-        return np.ascontiguousarray(pieces[0].codes[self.sets.order])
-
-    def _among_levels(self, levels: Array, found: "SetArrays") -> Array:
-        """The information for such a design, as in a race, with no need for sparse products."""
-        from linkfit.linalg.compiled.laplacian import choice_information
-
-        information = np.zeros((self.design.size,) * 2)
-        choice_information(found.starts, found.weights, levels, found.chances, information)
-        return information
+        levels = piece.codes[sets.order].astype(np.uint32)
+        chosen = np.bincount(levels[sets.events == 1], self.set_weights, piece.size)
+        return LevelChoices(sets.starts.astype(np.uint64), np.array(self.set_weights, float), levels, chosen)
 
     def _covariance(self, found: "SetArrays") -> tuple[Array, Array]:
         """The outcomes' covariance as a diagonal, and what the rest of it adds to the information."""

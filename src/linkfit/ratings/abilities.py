@@ -26,7 +26,9 @@ def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:
     origin /= origin.sum()
     covariance: Covariance = ShiftedCovariance(estimate.covariance, players, origin)
     if isinstance(estimate.covariance, DenseCovariance):
-        covariance = DenseCovariance(shifted(shifted(estimate.covariance.matrix, players, origin).T, players, origin))
+        matrix = shifted(estimate.covariance.matrix, players, origin)
+        matrix[:, :players] -= (matrix @ origin)[:, None]
+        covariance = DenseCovariance(matrix)
     covariance = replace(covariance, df=estimate.covariance.df)
     basis = replace(estimate.basis, changes=shifted(estimate.basis.changes, players, origin))
     return replace(
