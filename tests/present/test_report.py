@@ -127,6 +127,15 @@ def test_a_bend_that_the_fitted_value_hides_is_found_along_its_predictor():
     assert not failures(lf.fit("switch ~ log(arsenic) + dist + ns(educ, df=3) + assoc", wells, "binomial"))
 
 
+def test_bands_ascend_along_an_axis_unless_their_order_is_declared():
+    policies, ages = lf.datasets.load("insurance"), ["<25", "25-29", "30-35", ">35"]
+    for age, order in ((policies["Age"].astype(str), ages), (pd.Categorical(policies["Age"], ages[::-1]), ages[::-1])):
+        fit = lf.fit("Claims ~ Age", policies.assign(Age=age), "poisson", exposure="Holders")
+        for kind in ("effects", "means", "relativities", "actual_expected"):
+            (panel,) = fit.presenter().panels(kind)
+            assert list(next(iter(panel.series.values())).index) == order
+
+
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_shrinkage_in_small_groups_is_no_failure(family):
     rng = np.random.default_rng(1)

@@ -119,6 +119,8 @@ class Curves(Panel):
             name_places(ax, list(table.index))
         elif table.index.dtype.kind == "M":
             ax.tick_params("x", labelrotation=30)
+        elif table.index.dtype.kind in "iuf" and not np.any(table.index.to_numpy() % 1):  # years have no halves
+            ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         if self.rug is not None:
             floor = np.full(len(self.rug), 0.012)
             ax.plot(self.rug, floor, "|", color=GREY, alpha=0.5, transform=ax.get_xaxis_transform(), rasterized=True)

@@ -62,16 +62,17 @@ def history(result: Any, players: Sequence[Any] | str | None = None, top: int = 
 def leaderboards(result: Any, top: int = 15, scale: str = "logit") -> list[Panel]:
     """A panel for each category of games."""
     check_count("top", top)
-    boards = list(result.leaderboards(scale).groupby("category", sort=False))[:MOST_PANELS]
+    boards = list(result.leaderboards(scale).groupby("category", sort=False))
+    some = f"{MOST_PANELS} of {len(boards):,} categories are drawn" if len(boards) > MOST_PANELS else ""
     return [
         Intervals(
             series={"": _as_intervals(table.droplevel(0)).head(top)},
             reference=None,
             title=str(category),
             xlabel=_SCALES[scale],
-            note=interval_note(0.95, f"the best {top:,} of {len(table):,}" if top < len(table) else ""),
+            note=interval_note(0.95, f"the best {top:,} of {len(table):,}" if top < len(table) else "", some),
         )
-        for category, table in boards
+        for category, table in boards[:MOST_PANELS]
     ]
 
 

@@ -149,9 +149,8 @@ class PenalizedPresenter(Presenter):
     def story(self) -> Story:
         fit, kept = self.result, summary.by_size(self.result)
         names = [spelled(fit.model.parameter_table.names[i]) for i in kept[:_NAMED_LINES]]
-        counted = (
-            f"The {fit.penalty.title} kept {len(kept):,} of {np.count_nonzero(is_penalized(fit.model)):,} coefficients."
-        )
+        penalized = np.count_nonzero(is_penalized(fit.model))
+        counted = f"The {fit.penalty.title} kept {len(kept):,} of {penalized:,} penalized coefficients."
         largest = [f"For their columns' spread, the largest are {wording.joined(names)}."] * (len(names) > 1)
         return regression.story_with(fit, NO_ERRORS, [counted, *largest, *summary.choice(fit)])
 

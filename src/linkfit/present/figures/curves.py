@@ -100,7 +100,8 @@ class _TypicalRows:
     def levels(self, column: str) -> list[Any] | None:
         values = self.frame[column]
         if known := naming.factor_levels(self.model, column):
-            return in_display_order(known)
+            ordered = in_display_order(known)
+            return [ordered[at] for at in naming.axis_order(ordered)]
         is_measured = values.dtype.kind in "iufM" and values.nunique() > 2 and column in self.columns
         return None if is_measured else values.drop_duplicates().sort_values().tolist()
 

@@ -116,6 +116,7 @@ def relativities(
         check_choice("variables", name, parts)
         if len(part := parts[name]) > MOST_LEVELS:
             raise OptionError(f"{name!r} has more than {MOST_LEVELS} levels, too many to draw. See relativities().")
+        part = part.iloc[naming.axis_order(part.index.tolist())]
         exposure = part["exposure"].rename(_exposure_name(result.model))
         contents: dict[str, Any] = {"xlabel": name, "ylabel": "Relativity", "note": interval_note(level)}
         panels.append(OverExposure(series={"": part}, exposure=exposure, ratios=True, **contents))
@@ -127,6 +128,7 @@ def relativities(
 def _rates(model: Model, table: pd.DataFrame, **labels: Any) -> Panel:
     if len(table) > MOST_LEVELS:
         raise OptionError(f"That gives more than {MOST_LEVELS} levels, too many to draw. See actual_expected().")
+    table = table.iloc[naming.axis_order(table.index.tolist())]
     series: Series = {name: (table[name] / table["exposure"]).to_frame("estimate") for name in ("actual", "expected")}
     exposure = table["exposure"].rename(_exposure_name(model))
     return OverExposure(
@@ -140,7 +142,7 @@ def _whose(data: Any) -> str:
 
 def lift(result: Margins, data: Any = None, bins: int = 10, unknown: str = "error") -> list[Panel]:
     table = result.actual_expected(data, None, bins, unknown=unknown)
-    axis = f"Bins of equal {_exposure_name(result.model)}, by predicted rate"
+    axis = f"Bins of about equal {_exposure_name(result.model)}, by predicted rate"
     return [_rates(result.model, table, title="Lift", xlabel=axis, note=_whose(data))]
 
 
