@@ -1,8 +1,8 @@
 """Time linkfit beside its fastest peers, and print a Markdown table.
 
 The ratio is the peer's time over linkfit's; for samplers, time per effective draw of the worst parameter.
-Python peers come from the `bench` dependency group. One that is not importable (PyMC with nutpie, and adelie, need
-environments of their own) is tried in the interpreter LINKFIT_BENCH_PYTHON. R is `Rscript` on PATH, or
+Python peers come from the `bench` dependency group. One that is not importable (PyMC with nutpie, adelie and arena-rank
+need environments of their own) is tried in the interpreter LINKFIT_BENCH_PYTHON. R is `Rscript` on PATH, or
 LINKFIT_BENCH_RSCRIPT, with the packages data.table, fixest, glmmTMB, glmnet, lme4, ordinal and pscl.
 The exit status is 1 if linkfit fails a job or disagrees with a peer.
 """

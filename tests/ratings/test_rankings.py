@@ -115,9 +115,12 @@ def test_groups_that_never_meet_need_hierarchical_abilities():
     assert np.isfinite(lf.rankings(data, hierarchical=True).abilities).sum() == 12
 
 
-def test_too_many_comparisons_are_refused(monkeypatch):
-    monkeypatch.setattr("linkfit.limits.RANKED_COMPARISONS", 500)
-    with pytest.raises(lf.DataError, match="540 comparisons"):
+@pytest.mark.parametrize(
+    ("limit", "message"), [("RANKED_COMPARISONS", "540 comparisons"), ("DENSE_COEFFICIENTS", "6 players")]
+)
+def test_too_many_comparisons_or_players_are_refused(limit, message, monkeypatch):
+    monkeypatch.setattr(f"linkfit.limits.{limit}", 5)
+    with pytest.raises(lf.DataError, match=message):
         lf.rankings(races())
 
 

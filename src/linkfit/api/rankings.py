@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
+from linkfit import limits
 from linkfit.data.labels import Label
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
-from linkfit.errors import OptionError, check_choice
+from linkfit.errors import DataError, OptionError, check_choice
 from linkfit.inference.single_level import MaximumLikelihood
 from linkfit.inference.solution import Estimator
 from linkfit.model.problem import Problem
@@ -63,6 +64,11 @@ def rankings(
         entrants = Entrants.read(open_data(data), setup)
         problem = Problem.read(setup.specification(), Whole(entrants.choices()))
         players, graph = players_of(problem.model), None
+        if len(players) > limits.DENSE_COEFFICIENTS:
+            raise DataError(
+                f"These contests have {len(players):,} players, and the limit is {limits.DENSE_COEFFICIENTS:,}. "
+                "Leave out those with the fewest contests."
+            )
         setup, records = with_reference(setup, players), entrants.records(players)
         if not hierarchical:
             graph = graph_of_choices(problem)
