@@ -188,3 +188,4 @@ def _square(ax: Axes, y: int, interval: Interval, side: float) -> None:
 def _diamond(ax: Axes, y: int, interval: Interval, ink: str) -> None:
     estimate, lower, upper = interval
     ax.fill([lower, estimate, upper, estimate], [y, y - 0.33, y, y + 0.33], color=ink, lw=0.5, zorder=1)
+    _bar(ax, y, interval, ink, 0)  # only its arrows, where the axis cuts the diamond short
