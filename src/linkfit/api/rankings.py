@@ -62,13 +62,13 @@ def rankings(
     setup = Contests(contest, player, rank, bool(hierarchical), reference)
     with using_threads(threads):
         entrants = Entrants.read(open_data(data), setup)
-        problem = Problem.read(setup.specification(), Whole(entrants.choices()))
-        players, graph = players_of(problem.model), None
-        if len(players) > limits.DENSE_COEFFICIENTS:
+        if (count := len(entrants.players.used())) > limits.DENSE_COEFFICIENTS:
             raise DataError(
-                f"These contests have {len(players):,} players, and the limit is {limits.DENSE_COEFFICIENTS:,}. "
+                f"These contests have {count:,} players, and the limit is {limits.DENSE_COEFFICIENTS:,}. "
                 "Leave out those with the fewest contests."
             )
+        problem = Problem.read(setup.specification(), Whole(entrants.choices()))
+        players, graph = players_of(problem.model), None
         setup, records = with_reference(setup, players), entrants.records(players)
         if not hierarchical:
             graph = graph_of_choices(problem)
