@@ -34,18 +34,30 @@ def test_default_priors_pass_the_checks_and_stay_near_the_likelihood(case):
 
 
 @pytest.mark.filterwarnings("ignore::linkfit.ConvergenceWarning")
-@pytest.mark.parametrize("terms", ["(1 + x | g)", "(1 | g) + (x || h)", "(1 | h/g)"])
+@pytest.mark.parametrize("terms", ["(1 + x | g)", "(1 | g) + (x || h)", "(1 | h/g)", "(x | h) + (1 | k/g)"])
 @pytest.mark.parametrize("name", ["negbin-log", "ordinal-logit", "multinomial-logit"])
 def test_the_compiled_gradient_is_the_slope_of_the_density(name, terms, monkeypatch):
     made = []
     monkeypatch.setattr(chains.Chains, "warm_up", lambda self, *_: made.append(self))
-    data = CASES[name].simulate(rows=90, group_sd=0.5).assign(h=np.arange(90) % 5)
+    data = CASES[name].simulate(rows=90, group_sd=0.5).assign(h=np.arange(90) % 5, k=np.arange(90) % 10)
     lf.sample(f"y ~ x + {terms}", data, CASES[name].family, chains=1, draws=4, target_accept=0.8, seed=1)
     sampler = made[0]
     x = np.random.default_rng(0).normal(size=sampler.size)
     slopes = [(sampler.start_at(0, x + step) - sampler.start_at(0, x - step)) / 2e-5 for step in 1e-5 * np.eye(len(x))]
     sampler.start_at(0, x)
     assert_allclose(sampler.chains[0].state[1], slopes, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.ConvergenceWarning")
+def test_nested_spreads_that_trade_off_mix_well_in_one_run():
+    rng, rows = np.random.default_rng(0), np.arange(360)
+    place, brood = rows // 6, rows // 3
+    level = 1.5 + 0.4 * rng.normal(size=60)[place] + 0.9 * rng.normal(size=120)[brood] + 0.5 * rng.normal(size=360)
+    data = {"y": rng.poisson(np.exp(level)), "place": place, "brood": brood, "chick": rows}
+    formula = "y ~ (1 | place) + (1 | brood) + (1 | chick)"
+    table = lf.sample(formula, data, "poisson", target_accept=0.85, seed=1).tidy()
+    assert table["ess_bulk"].min() > 500
+    assert_allclose(table["mean"].iloc[0], lf.fit(formula, data, "poisson").coef["Intercept"], atol=0.02)
 
 
 @pytest.mark.parametrize("sampler", ["nuts", "metropolis"])

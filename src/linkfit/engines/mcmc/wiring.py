@@ -9,6 +9,7 @@ from linkfit.design.compiled.sweep import workspace
 from linkfit.design.design import Batch
 from linkfit.engines.mcmc.approximation import Approximation
 from linkfit.engines.mcmc.compiled.density import COPY, SPREAD, Density
+from linkfit.engines.mcmc.evidence import NO_CROSSING
 from linkfit.engines.mcmc.row_passes import row_pass
 from linkfit.engines.mcmc.stages import Move, Stage, link
 from linkfit.engines.mcmc.standardization import Ports, standardizing_stages
@@ -34,18 +35,21 @@ class Wiring:
         self.places, self.parameters = self._rows.places, self._rows.design.size
         self.effects = sum(place.size for place in self.places)
         self.size = space.size + self.effects
-        factors, (rows, others, values) = found.evidence.factors, found.evidence.crossing
+        factors = found.evidence.factors
         self.root = scipy.linalg.block_diag(found.root, found.evidence.root)
         self.centre = np.append(found.centre, np.zeros(len(found.evidence.root)))
         self.scales = np.ones(self.size - len(self.root))
         couplings = [each.coupling.reshape(each.shift.size, -1) for each in factors]
-        before_last = sum(each.shift.size for each in factors[:-1])
+        counts = [len(each.crossing.values) for each in factors]
+        rows, others, values = map(np.concatenate, zip(NO_CROSSING, *(each.crossing for each in factors), strict=True))
+        rows += np.repeat(np.cumsum([0, *(each.shift.size for each in factors)])[:-1], np.array(counts, int))
         self._evidence = (
             space.positions,
             found.fixed[space.positions],
             np.concatenate([[], *(each.shift.ravel() for each in factors)]),
             np.ascontiguousarray(np.concatenate(couplings).T) if groups else np.empty((0, 0)),
-            ((before_last + rows).astype(np.uint64), (batch.design.size + others).astype(np.uint64), values),
+            (rows.astype(np.uint64), (batch.design.size + others).astype(np.uint64), values),
+            np.cumsum([0, *counts]),
         )
 
     @property

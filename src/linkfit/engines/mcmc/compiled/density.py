@@ -56,6 +56,7 @@ class Density(NamedTuple):
     shift: Array
     coupling: Array
     crossing: tuple[Array, Array, Array]
+    crossing_starts: Array  # of each factor's entries
     conditioning: Conditioning
     plan: Plan
     places: Array  # the parameter that each of the sweep's sums belongs to
@@ -105,6 +106,13 @@ def _subtract_product(target: Array, rows: Array, values: Array, source: Array, 
 
 
 @inner
+def _crossing(density: Density, factor: int) -> tuple[Array, Array, Array]:
+    rows, places, values = density.crossing
+    start, stop = density.crossing_starts[factor], density.crossing_starts[factor + 1]
+    return rows[start:stop], places[start:stop], values[start:stop]
+
+
+@inner
 def _move(moves: Array) -> None:
     for m in range(len(moves)):
         kind, source, target, count = moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3]
@@ -141,11 +149,10 @@ def place(density: Density, x: Array) -> None:
     _run_stage(density.stages, 0)
     for j in range(len(density.coupling)):
         add_multiple(evidence, density.anchor[j] - density.natural[density.positions[j]], density.coupling[j])
-    factors, (rows, places, values) = len(density.stages.table) // 2 - 1, density.crossing
-    for stage in range(1, factors + 1):
-        if stage == factors:
-            _subtract_product(evidence, rows, values, density.natural, places)
-        _run_stage(density.stages, stage)
+    for factor in range(len(density.crossing_starts) - 1):
+        rows, places, values = _crossing(density, factor)
+        _subtract_product(evidence, rows, values, density.natural, places)
+        _run_stage(density.stages, 1 + factor)
 
 
 @inner
@@ -172,11 +179,11 @@ def log_density(density: Density, x: Array, gradient: Array) -> float:
         clear(adjoint)
         for i in range(len(density.places)):
             adjoint[density.places[i]] += sums[1 + i]
-        last, (rows, places, values) = len(density.stages.table) - 1, density.crossing
-        for stage in range((last + 1) // 2, last):
-            _run_stage(density.stages, stage)
-            if stage == (last + 1) // 2:
-                _subtract_product(adjoint, places, values, density.evidence[1], rows)
+        last = len(density.stages.table) - 1
+        for factor in range(len(density.crossing_starts) - 2, -1, -1):
+            _run_stage(density.stages, last - 1 - factor)
+            rows, places, values = _crossing(density, factor)
+            _subtract_product(adjoint, places, values, density.evidence[1], rows)
         for j in range(len(density.coupling)):
             adjoint[density.positions[j]] -= dot(density.coupling[j], density.evidence[1])
         _run_stage(density.stages, last)
