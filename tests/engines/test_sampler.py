@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
 from linkfit.engines.mcmc import chains
+from linkfit.engines.mcmc.samplers import SAMPLERS
 
 HERDS = "cbind(incidence, size - incidence) ~ C(period) + (1 | herd)"
 
@@ -152,6 +153,13 @@ def test_ctrl_c_stops_every_chain():
     time.sleep(1)
     names = {frame.f_code.co_filename for frame in sys._current_frames().values()}
     assert chains.__file__ not in names
+
+
+@pytest.mark.parametrize(("divergences", "acceptance"), [(0, 0.85), (1, 0.95)])
+def test_a_second_run_takes_smaller_steps_only_after_a_divergence(divergences, acceptance):
+    _, second, last = SAMPLERS["nuts"].schedules(10, True, None, None, None)
+    assert second.after(divergences) == (500, 2, acceptance)
+    assert last.after(divergences) == (1000, 4, 0.99)
 
 
 def test_a_second_process_compiles_nothing_for_a_new_model(cattle):

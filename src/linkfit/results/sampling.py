@@ -103,7 +103,9 @@ def draw(
     schedules = sampler.schedules(
         wiring.size, bool(groups or space.curves), settings.draws, settings.warmup, settings.target_accept
     )
-    for attempt, (warmup, thin, acceptance) in enumerate(schedules):
+    divergences = 0
+    for attempt, schedule in enumerate(schedules):
+        warmup, thin, acceptance = schedule.after(divergences)
         steps = settings.chains * (warmup + settings.kept * thin)
         with progress("Sampling again" if attempt else "Sampling", steps) as tick:
             chains.warm_up(warmup, acceptance, tick)
@@ -120,6 +122,7 @@ def draw(
         # So few draws would fail the checks however well they were made.
         if result.converged or (settings.chains * settings.kept < 2 * LEAST_ESS and not result.diverges):
             break
+        divergences = result.divergences
     if not result.converged:
         warn(result.verdict(), ConvergenceWarning)
     return result

@@ -11,6 +11,11 @@ class Schedule(NamedTuple):
     warmup: int
     thin: int = 1  # steps for each draw that is kept
     acceptance: float = 0.0  # the rate that warm-up tunes the step size to
+    undiverged_acceptance: float | None = None  # in its place, if no trajectory of the run before diverged
+
+    def after(self, divergences: int) -> tuple[int, int, float]:
+        """The warm-up, thinning and acceptance rate, given the divergences of the run before."""
+        return self.warmup, self.thin, (None if divergences else self.undiverged_acceptance) or self.acceptance
 
 
 class Sampler:
@@ -28,7 +33,7 @@ class Sampler:
 
 
 class NoUTurn(Sampler):
-    """The No-U-Turn sampler. If its draws fail their checks, it tunes smaller steps and thins."""
+    """The No-U-Turn sampler. If its draws fail their checks, it thins, and tunes smaller steps if need be."""
 
     name, title = "nuts", "NUTS"
     _WARMUP = 250
@@ -38,7 +43,8 @@ class NoUTurn(Sampler):
     ) -> list[Schedule]:
         first = Schedule(self._WARMUP if warmup is None else warmup, 1, acceptance or (0.85 if has_groups else 0.8))
         length = max(first.warmup, self._WARMUP)
-        return [first] if acceptance else [first, Schedule(2 * length, 2, 0.95), Schedule(4 * length, 4, 0.99)]
+        second = Schedule(2 * length, 2, 0.95, undiverged_acceptance=first.acceptance)
+        return [first] if acceptance else [first, second, Schedule(4 * length, 4, 0.99)]
 
 
 class Metropolis(Sampler):
