@@ -71,3 +71,10 @@ def test_held_out_rows_are_all_scored_whether_or_not_they_meet_the_subset():
     )
     for held_out in (DATA, DATA.query("age >= 40").drop(columns="age")):
         assert fit.log_score(held_out) == pytest.approx(same.log_score(held_out))
+
+
+def test_held_out_sets_are_all_scored_whether_or_not_they_meet_the_subset():
+    women, formula = lf.datasets.load("infert"), "case ~ induced + strata(set)"
+    fit = lf.fit(formula, women, "binomial", subset="set <= 40")
+    same = lf.fit(formula, women.query("set <= 40"), "binomial")
+    assert fit.log_score(women) == pytest.approx(same.log_score(women))

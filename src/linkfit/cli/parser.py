@@ -65,6 +65,8 @@ def _check_combinations(command: Command) -> None:
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser whose complaints are one sentence, and whose flags know where their values go."""
+
     def __init__(self, **settings: Any):
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
         self.known_flags: list[str] = []
@@ -95,6 +97,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Version(argparse.Action):
+    """`--version`, which looks the version up only when it is asked for."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 

@@ -16,7 +16,7 @@ from linkfit.families.categories import Categorical, find_category, value_at
 from linkfit.families.links import LINKS
 from linkfit.families.outcome import OutcomeSummary
 from linkfit.families.parameters import Location, Parameter
-from linkfit.numerics.covariances import Rows, correlation_root, outer
+from linkfit.numerics.covariances import TracedMatrix, correlation_root, outer
 from linkfit.numerics.expressions import Value, equal, exp, frozen, indicator, log, maximum, product, total, where
 from linkfit.numerics.orthants import normal_cdf
 from linkfit.numerics.special import logsumexp, ndtr, normal_density
@@ -129,7 +129,7 @@ class Multinomial(Categorical):
                 parts.append(weight * product(terms))
         return total(parts)
 
-    def _differences(self, eta: Values) -> tuple[Values, Rows]:
+    def _differences(self, eta: Values) -> tuple[Values, TracedMatrix]:
         """The standard deviations of the utilities less the reference's, and the root of their correlations."""
         size = len(self.main_parameters)
         return [math.sqrt(2), *map(exp, eta[size : 2 * size - 1])], correlation_root(size, eta[2 * size - 1 :])

@@ -20,7 +20,6 @@ from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.prediction import PredictionOptions
 from linkfit.matched import shares
 from linkfit.model.rows import Rows
-from linkfit.model.specification import Roles
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result, concatenated, threaded
 from linkfit.results.fit import FitResult
@@ -45,7 +44,7 @@ class Matched(Result):
         predict = partial(shares.predict, self.estimate, options)
         if data is None:
             return self.require_rows("predict() without data").rows.map(lambda rows: predict(rows.table, fitted=True))
-        source, model = open_data(data), self.model
+        source, model = open_data(data, self.model.text_columns), self.model
         wanted = model.spec.columns(outcome=False, groups=options.groups == "conditional")
         if absent := [name for name in wanted if name not in source.columns]:
             raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.")
@@ -54,12 +53,10 @@ class Matched(Result):
     @threaded
     def log_score(self, data: Any) -> float:
         """The mean conditional log-likelihood of the held-out sets that have both outcomes; higher is better."""
-        model, source = self.model, open_data(data)
-        counting = {role: getattr(model.spec.roles, role) for role in ("weights", "frequencies")}
-        roles = Roles(model.spec.roles.exposure, **{k: name for k, name in counting.items() if name in source.columns})
-        model = replace(model, spec=replace(model.spec, roles=roles))
-        rows = model.rows(source.table(model.spec.columns(), model.label_columns))
-        logliks, batch = set_logliks(replace(self.estimate, model=model), rows, self.estimate.draws())
+        source = open_data(data, self.model.text_columns)
+        estimate = self._estimate_for_scoring(source.columns)
+        rows = estimate.model.rows(source.table(estimate.model.spec.columns(), self.model.label_columns))
+        logliks, batch = set_logliks(estimate, rows, self.estimate.draws())
         if not (weights := batch.set_weights * batch.sets.informative).any():
             raise DataError("No set is left to score: each has all events or none.")
         return float(np.average(scipy.special.logsumexp(logliks, axis=0) - np.log(len(logliks)), weights=weights))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from linkfit.numerics.expressions import Value, exp, sqrt, total
 from linkfit.numerics.special import expit, softplus
 
-Rows = Sequence[Sequence[Value]]
+TracedMatrix = Sequence[Sequence[Value]]
 
 
 def log_sech_squared(z: Value) -> Value:
@@ -31,16 +31,16 @@ def dot(left: Sequence[Value], right: Sequence[Value]) -> Value:
     return total([x * y for x, y in zip(left, right, strict=True)])
 
 
-def outer(left: Rows, right: Rows) -> list[list[Value]]:
+def outer(left: TracedMatrix, right: TracedMatrix) -> list[list[Value]]:
     """left @ right.T."""
     return [[dot(row, other) for other in right] for row in left]
 
 
-def transposed(matrix: Rows) -> list[list[Value]]:
+def transposed(matrix: TracedMatrix) -> list[list[Value]]:
     return [list(column) for column in zip(*matrix, strict=True)]
 
 
-def cholesky(matrix: Rows) -> list[list[Value]]:
+def cholesky(matrix: TracedMatrix) -> list[list[Value]]:
     root: list[list[Value]] = [[0.0] * len(matrix) for _ in matrix]
     for a in range(len(matrix)):
         for b in range(a + 1):
@@ -49,13 +49,13 @@ def cholesky(matrix: Rows) -> list[list[Value]]:
     return root
 
 
-def solve_lower(root: Rows, right: Sequence[Value]) -> list[Value]:
+def solve_lower(root: TracedMatrix, right: Sequence[Value]) -> list[Value]:
     solution: list[Value] = []
     for a, row in enumerate(root):
         solution.append((right[a] - dot(row[:a], solution)) * (1 / row[a]))
     return solution
 
 
-def solve_transposed(root: Rows, right: Sequence[Value]) -> list[Value]:
+def solve_transposed(root: TracedMatrix, right: Sequence[Value]) -> list[Value]:
     """Solve root.T @ x = right."""
     return solve_lower([row[::-1] for row in transposed(root)[::-1]], right[::-1])[::-1]

@@ -10,14 +10,14 @@ from itertools import combinations
 
 import numpy as np
 
-from linkfit.numerics.covariances import Rows
+from linkfit.numerics.covariances import TracedMatrix
 from linkfit.numerics.expressions import Value, product, sqrt, total, with_partials
 from linkfit.numerics.special import ndtr, normal_density
 
 _POINTS = {2: 24, 3: 20, 4: 14, 5: 12}  # by dimension; the cost multiplies with every two
 
 
-def normal_cdf(limits: Sequence[Value], covariance: Rows, points: int = 0) -> Value:
+def normal_cdf(limits: Sequence[Value], covariance: TracedMatrix, points: int = 0) -> Value:
     """P(X < limits) for X normal with mean 0."""
     size = len(limits)
     if size <= 1:
@@ -44,7 +44,7 @@ def normal_cdf(limits: Sequence[Value], covariance: Rows, points: int = 0) -> Va
     return with_partials(total(parts), arguments, partials)
 
 
-def _edge(limits: Sequence[Value], covariance: Rows, pinned: Sequence[int], points: int) -> Value:
+def _edge(limits: Sequence[Value], covariance: TracedMatrix, pinned: Sequence[int], points: int) -> Value:
     """The density of some variables (last first) at their limits, times the chance that the rest are below theirs."""
     if not pinned:
         return normal_cdf(limits, covariance, points)

@@ -10,9 +10,11 @@ from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import FitError
 from linkfit.inference.centring import ShiftedCovariance, shifted
 from linkfit.inference.estimate import Estimate, SampledEstimate, covariance_root
+from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _RANK_DRAWS, _BLOCK = 2_000, 250
+_RIDGE = 1e-9  # as a share of the largest variance; it lets a singular covariance be factored
 
 
 def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:
@@ -42,7 +44,7 @@ def anchored_draws(sampled: SampledEstimate, players: int, reference: int | None
     origin = np.full(players, 1 / players) if reference is None else 1.0 * (np.arange(players) == reference)
     if any(grouping.players for grouping in groupings):
         pairs = zip(groupings, values.effects, strict=True)
-        effects = [own - (own @ origin)[..., None] if grouping.players else own for grouping, own in pairs]
+        effects = [drawn - (drawn @ origin)[..., None] if grouping.players else drawn for grouping, drawn in pairs]
         return replace(sampled, values=values._replace(effects=effects))
     origin = np.pad(origin, (0, len(sampled.estimated) - players))
     return replace(
@@ -55,8 +57,8 @@ def anchored_draws(sampled: SampledEstimate, players: int, reference: int | None
 
 def centred_effects(estimate: Estimate, group: int) -> Estimate:
     """Hierarchical abilities less their mean, about which games say nothing: its variance is the prior's."""
-    groups, own = list(estimate.groups), estimate.groups[group]
-    groups[group] = replace(own, variances=np.maximum(own.variances - own.root**2 / own.modes.size, 0))
+    groups, players = list(estimate.groups), estimate.groups[group]
+    groups[group] = replace(players, variances=np.maximum(players.variances - players.root**2 / players.modes.size, 0))
     return replace(estimate, groups=groups)
 
 
@@ -71,13 +73,13 @@ def variances_from(estimate: Estimate, group: int, levels: Array, origin: Array)
 
 
 def errors_of_effects(estimate: Estimate, variances: Array, response: Array) -> Array:
-    """From their variances given the parameters, and how they move with those."""
+    """Standard errors of effects, from their variances given the parameters and how they move with those."""
     return np.sqrt(variances + np.einsum("ij,ji->i", response, estimate.covariance.times(response.T)))
 
 
 def normal_draws(centre: Array, covariance: Array) -> Iterator[Array]:
     """Blocks of (draws, players), from a covariance that may be singular."""
-    rng, ridge = np.random.default_rng(0), 1e-9 * covariance.diagonal().max(initial=0.0) + 1e-300
+    rng, ridge = np.random.default_rng(0), _RIDGE * covariance.diagonal().max(initial=0.0) + TINY
     try:
         root = scipy.linalg.cholesky(covariance + ridge * np.eye(len(centre)), check_finite=False)
     except np.linalg.LinAlgError:  # clustering in two ways can leave it indefinite

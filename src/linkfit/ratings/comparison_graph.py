@@ -13,7 +13,7 @@ _FIRST_LOOK = 12  # games for each player, which as a rule link nearly all of th
 
 @dataclass(frozen=True)
 class ComparisonGraph:
-    """Within a tier, chains of wins and draws lead from each player to all. Between tiers, one side always won."""
+    """The players in tiers. In one, chains of wins and draws lead from each to all; between two, one always won."""
 
     tiers: Array  # each player's
     above: AnyMatrix  # [a, b] is true if a player of tier a beat one of tier b

@@ -21,10 +21,12 @@ from linkfit.ratings.comparison_graph import ComparisonGraph
 from linkfit.ratings.pairing import players_of
 from linkfit.ratings.tallies import tallied
 
+_DEPENDENT = 1e-9  # a column with less than this share of its information left depends on the others
+
 
 @dataclass(frozen=True, kw_only=True)
 class League(Problem):
-    """The abilities are the first parameters, all the players are linked, and the anchor's ability is held at 0."""
+    """A problem whose first parameters are the abilities of linked players, with the anchor's held at 0."""
 
     graph: ComparisonGraph
     anchor: int
@@ -87,7 +89,7 @@ class League(Problem):
         """Whether the games within tiers are enough to estimate the advantage, the covariates and the draws."""
         if not (information.diagonal()[free] > 0).all():
             return False
-        return not len(self._linked(information).dependent(np.flatnonzero(free), np.full(len(free), 1e-9)))
+        return not len(self._linked(information).dependent(np.flatnonzero(free), np.full(len(free), _DEPENDENT)))
 
 
 class MaximumByPair(MaximumLikelihood):

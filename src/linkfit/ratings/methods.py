@@ -27,7 +27,7 @@ Kind = Callable[..., Any]  # the class of the result, which takes the `setup` th
 
 
 def fit_league(kind: Kind, problem: Problem, graph: ComparisonGraph, setup: Any, estimator: Estimator) -> Any:
-    """With a coefficient for each player."""
+    """Fit a coefficient for each player."""
     players, reference = players_of(problem.model), setup.reference
     if reference is not None and players[graph.anchor(players.index(reference))] != reference:
         warn(
@@ -45,7 +45,7 @@ def fit_league(kind: Kind, problem: Problem, graph: ComparisonGraph, setup: Any,
 
 
 def fit_hierarchy(kind: Kind, problem: Problem, setup: Any, estimator: Estimator) -> Any:
-    """With constant abilities that are the effects of a group-level term."""
+    """Fit constant abilities as the effects of a group-level term."""
     players, group = players_of(problem.model), group_of_players(problem.model)
 
     def centred_fit(estimate: Estimate, *parts: Any) -> Any:
@@ -61,9 +61,9 @@ def fit_hierarchy(kind: Kind, problem: Problem, setup: Any, estimator: Estimator
 
 
 def sample_league(
-    kind: Kind, problem: Problem, short: Problem, graph: ComparisonGraph | None, setup: Any, settings: Settings
+    kind: Kind, problem: Problem, condensed: Problem, graph: ComparisonGraph | None, setup: Any, settings: Settings
 ) -> Any:
-    """The posterior, drawn from `short`, which has the same likelihood. Hierarchical abilities need no graph."""
+    """The posterior, drawn from `condensed`, which has the same likelihood. Hierarchical abilities need no graph."""
     players, summary = players_of(problem.model), problem.data_summary
 
     def posterior(sampled: SampledEstimate, sampling: Any, *_: Any) -> Any:
@@ -73,7 +73,7 @@ def sample_league(
             sampled = abilities.anchored_draws(sampled, len(players), reference)
         return kind(sampled, sampling, summary.nobs, summary.omitted, problem, setup=setup)
 
-    return draw(posterior, short if graph is None else League.of(short, graph, setup.reference), settings)
+    return draw(posterior, condensed if graph is None else League.of(condensed, graph, setup.reference), settings)
 
 
 def with_reference(setup: Any, players: Sequence[Label]) -> Any:

@@ -68,9 +68,9 @@ def group_of_players(model: Model) -> int:
 def tabulated(problem: Problem) -> Problem:
     """The same likelihood from one row, with its frequency, for each kind of game."""
     rows, spec = problem.rows.part, problem.model.spec
-    times = "+".join(columns := spec.columns())  # a name that no column has
+    counter = "+".join(columns := spec.columns())  # a name that no column has
     games = rows.table.frame()[columns].iloc[slice(None) if rows.kept is None else rows.kept]
-    games[times] = 1.0 if rows.frequencies is None else rows.frequencies
-    kinds = games.groupby(columns, observed=True, as_index=False)[times].sum()
-    spec = replace(spec, roles=spec.roles._replace(frequencies=times))
+    games[counter] = 1.0 if rows.frequencies is None else rows.frequencies
+    kinds = games.groupby(columns, observed=True, as_index=False)[counter].sum()
+    spec = replace(spec, roles=spec.roles._replace(frequencies=counter))
     return Problem.read(spec, Whole(from_frame(kinds, spec.columns())))

@@ -28,6 +28,8 @@ from linkfit.terms.grouping import group_matrices
 _SMALLEST, _LARGEST = 1e-3, 50.0  # the spreads between which the search looks
 _PRECISION = 1e-5  # of the spread's logarithm
 _DIFFERENCE = 0.02  # the step, as a share of the spread, from which the curvature is measured
+_MODE_TOLERANCE = 1e-12  # tight, since the curve is differenced
+_LIMIT_PRECISION = 1e-5  # of a profile limit
 
 
 class SpreadCurve:
@@ -48,7 +50,7 @@ class SpreadCurve:
             return Point(value - 0.5 * u @ u, sd * slopes - u, Dense(sd * sd * information.matrix + np.eye(len(u))))
 
         start = self._abilities / sd if sd > 10 * _SMALLEST else 0 * self._abilities
-        ascent = newton(objective, start, Search(np.ones(len(start), bool), tolerance=1e-12, patient=True))
+        ascent = newton(objective, start, Search(np.ones(len(start), bool), tolerance=_MODE_TOLERANCE, patient=True))
         if not ascent.converged:
             raise FitError("The abilities did not converge. Use method='bayes'.")
         self._abilities = sd * ascent.parameters
@@ -77,7 +79,7 @@ class PooledChoices(Method):
 
 @dataclass(eq=False)
 class PooledSolution(Solution):
-    """The maximum of that curve."""
+    """The maximum of a `SpreadCurve`, with the abilities' modes there."""
 
     problem: Problem
     method: Method
@@ -130,10 +132,9 @@ class PooledSolution(Solution):
         floor = self.value - 0.5 * scipy.stats.chi2.ppf(level, 1)
 
         def limit(far: float) -> float:
-            is_beyond = self.curve(far) < floor
-            return (
-                scipy.optimize.brentq(lambda sd: self.curve(sd) - floor, self.sd, far, xtol=1e-5) if is_beyond else far
-            )
+            if self.curve(far) < floor:
+                return scipy.optimize.brentq(lambda sd: self.curve(sd) - floor, self.sd, far, xtol=_LIMIT_PRECISION)
+            return far
 
         upper = limit(_LARGEST)
         return np.array([[limit(0.0), upper if upper < _LARGEST else math.inf]])

@@ -51,8 +51,8 @@ def rate(source: Source, pairing: Pairing, how: Estimation) -> Any:
         check_linked(graph, players, _UNLINKED)
     pairing = with_reference(pairing, players)
     if how.method == "bayes":
-        short = problem if pairing.covariates else tabulated(problem)
-        return sample_league(PairedPosterior, problem, short, graph, pairing, how.settings)
+        condensed = problem if pairing.covariates else tabulated(problem)
+        return sample_league(PairedPosterior, problem, condensed, graph, pairing, how.settings)
     laplace = Estimator(MarginalLikelihood(quadrature=1))
     if pairing.time is not None:
         return solve(partial(PairedFit, setup=pairing), problem, laplace)

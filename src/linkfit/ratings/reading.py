@@ -42,6 +42,7 @@ class Games(Source):
         return Whole(self.table(wanted, labels, every_row))
 
     def table(self, wanted: Sequence[str], labels: Collection[str] = (), every_row: bool = False) -> Table:
+        """The user's columns under the formula's names, with the players, results and advantage made ready."""
         pairing, sides = self.pairing, (self.pairing.first, self.pairing.second)
         originals = {name: self.originals[name] for name in wanted if name in self.originals}
         is_timed = pairing.time is not None and (self.known is None or pairing.time in self.source.columns)

@@ -286,18 +286,21 @@ class Result:
     @threaded
     def log_score(self, data: Any) -> float:
         """The mean log-likelihood of held-out rows; higher is better. A posterior averages over its draws first."""
-        model, source = self.model, open_data(data, self.model.text_columns)
-        check_distribution(model.family, "log scores")
-        given = model.spec.roles
-        counts = {role: getattr(given, role) for role in ("weights", "frequencies", "sampling_weights")}
-        roles = Roles(given.exposure, **{role: name for role, name in counts.items() if name in source.columns})
-        estimate = replace(self.estimate, model=replace(model, spec=replace(model.spec, roles=roles, subset=None)))
-        total, count = source.tables(estimate.model.spec.columns(), model.label_columns).reduce(
-            partial(_log_score, estimate)
-        )
+        source = open_data(data, self.model.text_columns)
+        check_distribution(self.family, "log scores")
+        estimate = self._estimate_for_scoring(source.columns)
+        tables = source.tables(estimate.model.spec.columns(), self.model.label_columns)
+        total, count = tables.reduce(partial(_log_score, estimate))
         if not count:
             raise DataError("No rows are left to score: each has a missing value or no weight.")
         return float(total / count)
+
+    def _estimate_for_scoring(self, columns: Sequence[str]) -> BaseEstimate:
+        """For held-out data with these columns. Every row counts, by whichever of the fit's weights they have."""
+        spec = self.model.spec
+        counts = {role: getattr(spec.roles, role) for role in ("weights", "frequencies", "sampling_weights")}
+        roles = Roles(spec.roles.exposure, **{role: name for role, name in counts.items() if name in columns})
+        return replace(self.estimate, model=replace(self.model, spec=replace(spec, roles=roles, subset=None)))
 
 
 def concatenated(parts: Any) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 
 from linkfit.design.matrix import Column
 from linkfit.numerics.calculus import jacobian
-from linkfit.numerics.covariances import Rows, log_sech_squared
+from linkfit.numerics.covariances import TracedMatrix, log_sech_squared
 from linkfit.numerics.expressions import Value, exp, inputs, total
 from linkfit.numerics.special import expit
 from linkfit.numerics.tape import Tape
@@ -91,7 +91,7 @@ class Penalty:
 
     parameters: tuple[Spread | Correlation, ...]
 
-    def loadings(self, *values: Value) -> Rows:
+    def loadings(self, *values: Value) -> TracedMatrix:
         """The rows of Λ, from the value of each parameter. By default there is one effect, with the first as its sd."""
         return [[values[0]]]
 

@@ -18,7 +18,7 @@ from linkfit.formula.evaluation import Variable
 from linkfit.formula.smooths import SmoothCall
 from linkfit.formula.terms import Term
 from linkfit.formula.transforms import State
-from linkfit.numerics.covariances import Rows, dot
+from linkfit.numerics.covariances import TracedMatrix, dot
 from linkfit.numerics.expressions import Value, sqrt
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import CodedTerm, Shape
@@ -36,7 +36,7 @@ class Roughness(Penalty):
         smoothing = [1 / (value * value) for value in values]
         return [dot(column, smoothing) for column in self.weights.T.tolist()]
 
-    def loadings(self, *values: Value) -> Rows:
+    def loadings(self, *values: Value) -> TracedMatrix:
         sds = [1 / sqrt(precision) for precision in self.precisions(*values)]
         return [[sd if a == b else 0.0 for b in range(len(sds))] for a, sd in enumerate(sds)]
 

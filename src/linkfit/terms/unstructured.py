@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from linkfit.design.matrix import Column
-from linkfit.numerics.covariances import Rows, correlation_root, dot, log_sech_squared
+from linkfit.numerics.covariances import TracedMatrix, correlation_root, dot, log_sech_squared
 from linkfit.numerics.expressions import Value, exp, total
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
@@ -46,7 +46,7 @@ class Unstructured(Penalty):
     def values(self, theta: Sequence[Value]) -> list[Value]:
         return list(theta)
 
-    def loadings(self, *values: Value) -> Rows:
+    def loadings(self, *values: Value) -> TracedMatrix:
         at = dict(zip(_lower_pairs(self.blocks), values, strict=True))
         return [[at.get((a, b), 0.0) for b in range(len(self.blocks))] for a in range(len(self.blocks))]
 

@@ -33,7 +33,7 @@ from linkfit.model.priors import Normal
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Omissions
 from linkfit.model.specification import Specification
-from linkfit.numerics.covariances import Rows
+from linkfit.numerics.covariances import TracedMatrix
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 from linkfit.results.sampling import draw
@@ -55,7 +55,7 @@ class LevelAndContrasts(Penalty):
     level_sd: float
     contrasts: int
 
-    def loadings(self, *values: Value) -> Rows:
+    def loadings(self, *values: Value) -> TracedMatrix:
         diagonal = [self.level_sd, *values * self.contrasts]
         return [[entry if a == b else 0.0 for b in range(len(diagonal))] for a, entry in enumerate(diagonal)]
 
