@@ -18,9 +18,9 @@ _AT_A_TIME = 100  # replicates
 
 def _rows(scenario: Scenario, count: int, found: Sequence[Rate]) -> list[str]:
     lines = []
-    for test, rate, passed, note, is_known_miss in found:
+    for test, rate, passed, note in found:
         name, sets = ("", "") if lines else (scenario.name.replace("|", "\\|"), f"{count:,}")
-        verdict = "" if passed else "**misses its level**;" if is_known_miss else "**fails**"
+        verdict = "" if passed else "**fails**"
         lines.append(f"| {name} | {sets} | {test} | {rate:.1%} | {f'{verdict} {note}'.strip()} |")
     return lines
 
@@ -35,7 +35,7 @@ def main() -> int:
     if unknown := set(given.groups) - set(GROUPS):
         parser.error(f"there is no group {unknown.pop()!r}")
     os.environ |= {"LINKFIT_THREADS": "1", "OMP_NUM_THREADS": "1"}  # the workers read these as they start
-    page, failures, known = [], 0, 0
+    page, failures = [], 0
     with ProcessPoolExecutor(given.processes, multiprocessing.get_context("spawn")) as pool:
         for group in given.groups or GROUPS:
             heading = GROUPS[group].__doc__.partition("\n")[0].rstrip(".")
@@ -49,14 +49,13 @@ def main() -> int:
                 parts, seconds = zip(*(future.result() for future in futures), strict=True)
                 found = rates(scenario, [trial for part in parts for trial in part])
                 failures += sum(not rate.passed for rate in found)
-                known += sum(rate.is_known_miss for rate in found)
                 page += _rows(scenario, len(every), found)
                 shown = ", ".join(f"{rate.test} {rate.rate:.1%}{' FAILS' * (not rate.passed)}" for rate in found)
                 print(f"{group}: {scenario.name} ({sum(seconds):.0f} s): {shown}", flush=True)
     if not (given.groups or given.k or given.replicates):
         PAGE.write_text("\n".join([PAGE.read_text("utf-8").partition(MARK)[0] + MARK, *page, ""]), "utf-8")
-    print(f"Rates out of bounds: {failures}, of which known: {known}")
-    return int(failures > known)
+    print(f"Rates out of bounds: {failures}")
+    return int(failures > 0)
 
 
 if __name__ == "__main__":

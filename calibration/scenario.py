@@ -4,7 +4,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +56,6 @@ class Scenario:
     replicates: int = 1000
     conservative: Collection[str] = ()  # the alarms that by construction may be rarer than the level
     too_small: Collection[str] = ()  # those that may be commoner, because the summary says that the sample is too small
-    # Those that are known to be commoner with no warning, each with what a peer does on the same data sets.
-    known_misses: Mapping[str, str] = field(default_factory=dict)
     # The replicates with which the tests compare the errors with the estimates' spread. They should give 1,500
     # estimates or more, at an ordinary size of sample.
     quick: int = 0
@@ -87,7 +85,6 @@ class Rate(NamedTuple):
     rate: float
     passed: bool
     note: str
-    is_known_miss: bool = False  # it has not passed, and the scenario says so
 
 
 def rates(scenario: Scenario, trials: Sequence[Trial | None]) -> list[Rate]:
@@ -104,10 +101,7 @@ def rates(scenario: Scenario, trials: Sequence[Trial | None]) -> list[Rate]:
             "the summary says that the sample is too small": is_high and test in scenario.too_small,
         }
         note = next((text for text, applies in excuses.items() if applies), "")
-        if is_high and test in scenario.known_misses:
-            found.append(Rate(test, rate, False, scenario.known_misses[test], is_known_miss=True))
-        else:
-            found.append(Rate(test, rate, bool(note) or not (is_low or is_high), note))
+        found.append(Rate(test, rate, bool(note) or not (is_low or is_high), note))
     return found
 
 

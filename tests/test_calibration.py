@@ -28,7 +28,6 @@ def test_a_scenario_runs(name):
         (8, {}, False),
         (8, {"conservative": ["test"]}, False),
         (8, {"too_small": ["test"]}, True),
-        (8, {"known_misses": {"test": "a peer misses too"}}, False),
         (2, {}, False),
         (2, {"conservative": ["test"]}, True),
     ],

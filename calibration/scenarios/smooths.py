@@ -45,29 +45,22 @@ def serial(rng):
     return of_coefficients(lf.fit("y ~ a + ar1(t | g)", data, "poisson"), {"a": 0.3})
 
 
-def scenario(family, rows, term, replicates=600, conservative=(), misses=None):
+def scenario(family, rows, term, replicates=600, conservative=(), too_small=()):
     trial = partial(additive, family, rows, term)
     return Scenario(
         f"{family}, {rows} rows, {term}",
         trial,
         replicates,
         conservative=[BAND, PLOTTED, KNOTS, *conservative],
-        known_misses=misses or {},
+        too_small=too_small,
     )
 
 
-def mgcv_misses(band, band_unconditional, plotted, plotted_unconditional):
-    """The percentages of mgcv 1.8.41's `gam(method="REML")` with `bs="cr"`, on the scenario's own data sets."""
-    return {
-        BAND: f"mgcv {band}%, and {band_unconditional}% with `unconditional=TRUE`",
-        PLOTTED: f"mgcv with `seWithMean=TRUE` {plotted}%, and {plotted_unconditional}% with `unconditional=TRUE` too",
-    }
-
-
 SCENARIOS = [
-    # In these two the wave is often taken for a line, whose band has no room for it.
-    scenario("gaussian", 60, "s(z)", 1000, misses=mgcv_misses(11.0, 8.3, 13.9, 11.6)),
-    scenario("binomial", 300, "s(z)", misses=mgcv_misses(9.7, 7.2, 10.2, 8.3)),
+    # In these two the wave is often taken for a line, whose band has no room for it. On the same data sets,
+    # mgcv 1.8.41's predictions miss 11.0% and 9.7%, and with unconditional=TRUE 8.3% and 7.2%.
+    scenario("gaussian", 60, "s(z)", 1000, too_small=[BAND, PLOTTED]),
+    scenario("binomial", 300, "s(z)", too_small=[BAND, PLOTTED]),
     scenario("gaussian", 150, "s(z)", 1000),
     scenario("poisson", 200, "s(z)", 1000),
     scenario("binomial", 1000, "s(z)"),

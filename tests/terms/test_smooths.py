@@ -123,6 +123,13 @@ def test_a_posterior_is_near_the_fit_and_both_are_shown(tmp_path, request):
     assert list(fit.anova().index) == ["s(x)", "te(z, t)"]
 
 
+def test_the_summary_says_when_a_small_sample_may_hide_a_bend():
+    x, noise = np.linspace(0, 1, 1000), np.random.default_rng(0).normal(size=1000)
+    data = pd.DataFrame({"x": x, "line": x + noise, "wave": 3 * np.sin(7 * x) + noise})
+    fits = lf.fit("line ~ s(x)", data[::20]), lf.fit("wave ~ s(x)", data[::20]), lf.fit("line ~ s(x)", data)
+    assert ["weak bend" in fit.summary() for fit in fits] == [True, False, False]
+
+
 def test_the_summary_says_when_k_is_too_small():
     data = curved().assign(y=lambda rows: rows["y"] + np.sin(30 * rows["z"]))
     assert [remark[:28] for remark in lf.fit("y ~ s(x) + s(z, k=6)", data).remarks] == ["k may be too small for s(z):"]

@@ -13,7 +13,7 @@ from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number, p_equals, pvalue
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
-from linkfit.results.misfit import dispersion_remarks, incidental_parameters, small_sample
+from linkfit.results.misfit import dispersion_remarks, incidental_parameters, small_sample, straightened_smooths
 
 FOLDED_FROM = 200  # coefficients of one term, which then take one line
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
@@ -79,7 +79,7 @@ def folded(result: Result, players: bool = True) -> tuple[np.ndarray, list[str]]
 
 
 def of_fit(fit: FitResult) -> Summary:
-    misfits = [*dispersion_remarks(fit), incidental_parameters(fit), small_sample(fit)]
+    misfits = [*dispersion_remarks(fit), incidental_parameters(fit), small_sample(fit), straightened_smooths(fit)]
     return Summary(
         [
             heading(fit, method_of(fit)),

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy
 
+from linkfit.errors import listing
 from linkfit.families import with_likelihood
 from linkfit.formula.syntax import quoted
 from linkfit.inference.overdispersion import shows_spread
@@ -17,6 +18,9 @@ _TINY_LEVELS = ((10, 10), (100, 25))
 # Below about these numbers of clusters, or of observations for each parameter, over 7.5% of 5% tests reject.
 _FEW_CLUSTERS = 30
 _ROWS_FOR_HC0, _ROWS_FOR_A_SPREAD, _ROWS_FOR_TAILS = 15, 10, 20
+# A curve is smoothed nearly straight below these degrees of freedom; its band holds its level above them.
+_NEARLY_STRAIGHT = 3
+_ROWS_FOR_A_BEND = 20  # for each coefficient, at which a bend worth having is seldom missed
 
 
 def dispersion_remarks(fit: FitResult) -> list[Remark]:
@@ -72,6 +76,20 @@ def small_sample(fit: FitResult) -> Remark | None:
         finding = f"{few}, for z tests that take {spreads[0].name} as known, so the intervals are too narrow."
         return Remark(finding, "Use lf.sample, which allows for the doubt about it.")
     return None
+
+
+def straightened_smooths(fit: FitResult) -> Remark | None:
+    """Whether a small sample may have hidden a bend, for which the band of a nearly straight curve has no room."""
+    if not fit.smooth_tests or fit.nobs >= _ROWS_FOR_A_BEND * fit.model.parameter_table.size:
+        return None
+    straight = fit.smooths.index[fit.smooths["edf"] < _NEARLY_STRAIGHT]
+    if straight.empty:
+        return None
+    return Remark(
+        f"The sample is too small to show a weak bend in {listing(straight)}, and if there is one the bands and "
+        "the predictions' intervals are too narrow.",
+        "For intervals that allow for it, use a spline with no penalty, such as ns(x, 5).",
+    )
 
 
 def incidental_parameters(fit: FitResult) -> Remark | None:
