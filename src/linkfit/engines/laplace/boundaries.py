@@ -88,5 +88,5 @@ def _with_intercept_widened(marginal: Marginal, parameters: Array, sd: float) ->
         for a in (a for a, column in enumerate(group.values) if not np.ndim(column)):
             stacked = np.vstack([penalty.root(parameters[span]).T, sd * np.eye(len(group.values))[a]])
             widened = parameters.copy()
-            widened[span] = np.linalg.qr(stacked).R.T[penalty.entries]
+            widened[span] = np.linalg.qr(stacked)[1].T[penalty.entries]
             yield widened

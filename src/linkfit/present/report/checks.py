@@ -62,7 +62,7 @@ def _of_maximum(fit: Any) -> Iterator[Check]:
         yield _dispersion(fit, *remarks)
     if incidental := misfit.incidental_parameters(fit):
         yield Check("Many tiny levels", "failed", *incidental)
-    if small := misfit.small_sample(fit):
+    if small := misfit.small_sample(fit) or misfit.straightened_smooths(fit):
         yield Check("Size of the sample", "note", *small)
 
 
