@@ -26,8 +26,8 @@ def regression(case: Case) -> dict[str, list[str]]:
     names = {"intercept": ["Intercept"], "slopes": model.numeric}
     slopes = pm.Normal("slopes", 0, 2.5, shape=model.numbers)
     eta = pm.Normal("intercept", 0, 10) + pm.math.dot(frame[model.numeric].to_numpy(), slopes)
-    for group, levels in model.groups.items():
-        codes = frame[group].cat.codes.to_numpy(np.int64)
+    for group in model.groups:
+        codes, levels = frame[group].cat.codes.to_numpy(np.int64), len(frame[group].cat.categories)
         if not model.slope:
             eta += pm.HalfNormal(f"sd_{group}", 1) * pm.Normal(f"z_{group}", shape=levels)[codes]
             names[f"sd_{group}"] = [f"sd({group}: Intercept)"]
