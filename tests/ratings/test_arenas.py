@@ -74,3 +74,10 @@ def test_a_saved_arena_keeps_its_leaderboards_and_writes_its_report(battles, tmp
     page = loaded.report(tmp_path / "arena.html").read_text()
     assert "prose" in page
     assert "spline" not in page
+
+
+def test_a_player_whose_name_looks_like_a_number_is_no_newcomer_in_a_file(battles, tmp_path):
+    fit = lf.paired(battles.replace({"alder": "1,10", "birch": "1,1"}), hierarchical=True)
+    game = pd.DataFrame({"model_a": ["1,10"], "model_b": ["1,1"]})
+    game.to_csv(path := tmp_path / "game.csv", index=False)
+    assert_allclose(fit.predict(path), fit.predict(game))

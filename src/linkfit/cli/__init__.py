@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
-from linkfit.cli.parser import UsageError, parse
+from linkfit.cli.parser import parse
 from linkfit.cli.table_flags import TABLE_COMMANDS
+from linkfit.cli.usage import UsageError
 from linkfit.errors import LinkfitError
 from linkfit.present.printable import printable
 

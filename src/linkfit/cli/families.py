@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from linkfit.cli.parser import UsageError
+from linkfit.cli.usage import UsageError
 from linkfit.families import COMPOUNDS, FAMILIES, no_such_family
 from linkfit.families.base import Family
 from linkfit.families.links import Robit

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from linkfit.cli.lists import split_assignment
-from linkfit.cli.parser import Options, UsageError
+from linkfit.cli.usage import Options, UsageError
 from linkfit.data.writing import check_output, replacing
 
 _FORMATS = (".png", ".svg", ".pdf")

@@ -8,7 +8,8 @@ from linkfit.cli.families import build_family
 from linkfit.cli.figures import check_figures, write_figures
 from linkfit.cli.inputs import is_pgn, open_input
 from linkfit.cli.output import as_json, as_text, path_as_text
-from linkfit.cli.parser import Command, Options, UsageError
+from linkfit.cli.parser import Command
+from linkfit.cli.usage import Options, UsageError
 from linkfit.data.writing import check_output
 
 _VERBS = {

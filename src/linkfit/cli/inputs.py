@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from linkfit.cli.parser import Command, UsageError
+from linkfit.cli.parser import Command
+from linkfit.cli.usage import UsageError
 from linkfit.data.files import File, ReadOptions
 from linkfit.data.sources import FileSource
 

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 import linkfit as lf
 from linkfit.cli.inputs import open_input
-from linkfit.cli.parser import Command, UsageError
+from linkfit.cli.parser import Command
+from linkfit.cli.usage import UsageError
 from linkfit.data.files import File
 from linkfit.data.writing import check_output, replacing
 from linkfit.errors import warn

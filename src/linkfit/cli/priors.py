@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from inspect import signature
 
-from linkfit.cli.parser import UsageError
+from linkfit.cli.usage import UsageError
 from linkfit.errors import suggestion
 from linkfit.model.priors import PRIORS, Prior
 

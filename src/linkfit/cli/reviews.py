@@ -7,8 +7,9 @@ import pandas as pd
 
 from linkfit.cli.fitting import estimate, write_files
 from linkfit.cli.output import as_json, as_text
-from linkfit.cli.parser import Command, Options, UsageError
+from linkfit.cli.parser import Command
 from linkfit.cli.tables import flattened, table_as_text
+from linkfit.cli.usage import Options, UsageError
 from linkfit.errors import check_choice
 from linkfit.meta.summary import has_pooled_effect
 from linkfit.present.summary import Section, Summary

@@ -11,7 +11,8 @@ import linkfit as lf
 from linkfit.cli.inputs import open_input
 from linkfit.cli.lists import split_assignment, split_list
 from linkfit.cli.output import strict
-from linkfit.cli.parser import Command, UsageError
+from linkfit.cli.parser import Command
+from linkfit.cli.usage import UsageError
 from linkfit.data.text import is_plain
 from linkfit.inference.hypotheses import Test
 from linkfit.model.parameter_table import spelled

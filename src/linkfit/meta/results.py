@@ -81,7 +81,8 @@ class MetaResult(Synthesis):
             table = study_table(modelled(self.require_studies("predict() without data"), plan))
         else:
             columns = plan.moderators.predictor_columns if plan.moderators else ()
-            table, options = open_data(data).table(columns, self.model.label_columns), replace(options, groups="zero")
+            source = open_data(data, self.model.text_columns)
+            table, options = source.table(columns, self.model.label_columns), replace(options, groups="zero")
         if options.interval == "prediction":
             return Whole(self._new_effects(table, options.level))
         return Whole(

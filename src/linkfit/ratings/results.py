@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.data.labels import Label
+from linkfit.data.labels import Label, has_separated_digits
 from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import OptionError
@@ -131,7 +131,11 @@ class Paired(Rated):
     # Games
 
     def _games(self, data: Any) -> Games:
-        return data if isinstance(data, Games) else Games(open_data(data), self.pairing, self.players.tolist())
+        if isinstance(data, Games):
+            return data
+        players, sides = self.players.tolist(), {self.pairing.first, self.pairing.second}
+        text = self.model.text_columns | (sides if has_separated_digits(players) else set())
+        return Games(open_data(data, text), self.pairing, players)
 
     def _tables(self, data: Any, *arguments: Any, **options: Any) -> Any:
         return super()._tables(self._games(data), *arguments, **options)

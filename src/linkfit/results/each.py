@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.columns import Factor
-from linkfit.data.labels import Label
+from linkfit.data.labels import Label, has_separated_digits
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.data.table import Table
@@ -246,7 +246,8 @@ class EachResult(Mapping[Label, SomeFit]):
         spec, table = self._split.spec, self._split.table
         if data is not None:
             wanted = dict.fromkeys([*spec.columns(outcome=False), self.by])
-            table = open_data(data).table(list(wanted), spec.label_columns | {self.by})
+            text = {self.by} if has_separated_digits(self._split.factor.levels) else set()
+            table = open_data(data, text).table(list(wanted), spec.label_columns | {self.by})
         codes = table.factor(self.by).recoded(self._split.factor.levels).codes
         frame = table.frame().reset_index(drop=True)
         parts = [

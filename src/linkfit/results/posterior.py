@@ -203,7 +203,8 @@ class PosteriorResult(Margins):
         `p_positive` is the posterior probability that it is above 0. One combination gives a Series, and a list
         of them a DataFrame.
         """
-        labels, weights, constants = hypotheses.read_combinations(expression, names := list(self.draws))
+        names, references = list(self.draws), hypotheses.reference_names(self.model.parameter_table)
+        labels, weights, constants = hypotheses.read_combinations(expression, names, references)
         used = np.flatnonzero(weights.any(axis=1))
         values = weights[used].T @ np.array([self.draws[names[i]].ravel() for i in used]) + constants[:, None]
         table = draws_table(values, level, labels, exponentiate)
