@@ -13,4 +13,4 @@ def test_every_cached_function_is_compiled(shell):
     functions = {name: each for module in modules for name, each in vars(import_module(module)).items()}
     cached = {name: each for name, each in functions.items() if isinstance(getattr(each, "_cache", 0), ForgivingCache)}
     assert cached
-    assert [name for name, each in cached.items() if not each.signatures] == []
+    assert " ".join(name for name, each in cached.items() if not each.signatures) == ""

@@ -28,6 +28,9 @@ JOBS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "the elastic net": lambda rows: [
         lf.fit(f"z ~ x + {terms}", rows, penalty=lf.ElasticNet(0.001)) for terms in ("C(hundreds)", "x * C(many)")
     ],
+    "leagues": lambda rows: lf.paired(_games(rows, 100)),
+    "abilities that drift": lambda rows: _drifting(_games(rows, 600)[:6_000]),
+    "races": lambda rows: lf.rankings(_races(rows)),
 }
 
 
@@ -38,6 +41,24 @@ def run(command: Command) -> None:
         with warnings.catch_warnings(action="ignore", category=lf.LinkfitWarning):
             job(rows)
         print(f"{name}: ready ({time.perf_counter() - start:.1f} s)", flush=True)
+
+
+def _games(rows: pd.DataFrame, players: int) -> pd.DataFrame:
+    first, second = rows["many"] % players, rows["other"] % players
+    games = pd.DataFrame({"first": first, "second": second, "result": 1.0 * rows["y"], "time": rows["few"]})
+    return games[first != second]
+
+
+def _drifting(games: pd.DataFrame) -> pd.DataFrame:
+    return lf.paired(games, time="time", spreads={"ability": 0.5, "drift": 0.1}).predict(
+        games[:9], interval="confidence"
+    )
+
+
+def _races(rows: pd.DataFrame) -> pd.DataFrame:
+    entrants = pd.DataFrame({"contest": rows.index // 6, "player": rows["many"] % 100, "time": rows["x"]})
+    entrants = entrants.drop_duplicates(["contest", "player"])
+    return entrants.assign(rank=entrants.groupby("contest")["time"].rank())
 
 
 def _simulated() -> pd.DataFrame:
