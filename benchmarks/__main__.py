@@ -3,7 +3,8 @@
 The ratio is the peer's time over linkfit's; for samplers, time per effective draw of the worst parameter.
 Python peers come from the `bench` dependency group. One that is not importable (PyMC with nutpie, adelie and arena-rank
 need environments of their own) is tried in the interpreter LINKFIT_BENCH_PYTHON. R is `Rscript` on PATH, or
-LINKFIT_BENCH_RSCRIPT, with the packages data.table, fixest, glmmTMB, glmnet, lme4, ordinal and pscl.
+LINKFIT_BENCH_RSCRIPT, with the packages betareg, data.table, emmeans, fixest, glmmTMB, glmnet, lme4, metafor, mgcv,
+ordinal, pscl, sandwich, survey and survival.
 The exit status is 1 if linkfit fails a job or disagrees with a peer.
 """
 
