@@ -23,9 +23,7 @@ def run(command: Command) -> None:
     if "csv" in output:
         sys.stdout.write(path.read_text(encoding="utf-8"))
         return
-    if "report" in output:
-        check_output(output["report"], kind="HTML page")
-    check_figures(output)
+    check_figures(output, [check_output(output["report"], kind="HTML page")] if "report" in output else [])
     result = _show(name)
     write_figures(result, output)
     if "report" in output:

@@ -1,5 +1,6 @@
 """`--plot KIND=FILE`: write a result's figures."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,15 @@ def _requested(output: Options) -> list[tuple[str | None, str]]:
     return [(None, first) if path is None else (first.replace("-", "_"), path) for first, path in pairs]
 
 
-def check_figures(output: Options) -> None:
-    """Refuse a file that cannot be written, before any time is spent on a fit."""
+def check_figures(output: Options, taken: Collection[Path] = ()) -> None:
+    """Refuse a file that cannot be written, or that another output has `taken`, before any time is spent on a fit."""
     paths = [path for _, path in _requested(output)]
     for path in paths:
         if Path(path).suffix.lower() not in _FORMATS:
             raise UsageError(
                 f"--plot takes a kind and a .png, .svg or .pdf file, such as forest=forest.pdf, not {path!r}."
             )
-    targets = [check_output(path, kind="figure") for path in paths]
-    targets += [check_output(output[flag]) for flag in ("save", "report") if flag in output and paths]
+    targets = [*taken, *(check_output(path, kind="figure") for path in paths)]
     if len(set(targets)) < len(targets):
         raise UsageError("--plot names a file that another output takes too. Give each its own.")
 

@@ -59,7 +59,6 @@ def estimate(command: Command) -> Any:
     if is_pgn(command):
         options |= command.reading
     _check_outputs(command.output)
-    check_figures(command.output)
     verb = "fit_each" if command.name == "fit" and "by" in options else _VERBS[command.name]
     return getattr(lf, verb)(**options)
 
@@ -77,3 +76,4 @@ def _check_outputs(output: Options) -> None:
     targets = [check_output(output[flag], kind=kind) for flag, kind in kinds.items() if flag in output]
     if len(set(targets)) < len(targets):
         raise UsageError(f"--save and --report both name {output['save']!r}. Give each its own file.")
+    check_figures(output, targets)
