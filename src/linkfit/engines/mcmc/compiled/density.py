@@ -12,6 +12,7 @@ from linkfit.design.compiled.sweep import Plan, sweep
 from linkfit.engines.mcmc.compiled.links import pull_back, standardize
 from linkfit.numerics.compiled.interpreter import fill, run
 from linkfit.numerics.compiled.jit import floats_at, inner, summing
+from linkfit.numerics.compiled.vectors import dot
 from linkfit.numerics.types import Array
 
 COPY, SPREAD, ADD, STANDARDIZE, PULL_BACK = range(5)
@@ -69,14 +70,6 @@ class Density(NamedTuple):
     sums: Array
     numbers: Array
     addresses: Array
-
-
-@summing
-def dot(x: Array, y: Array) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * y[i]
-    return total
 
 
 @inner

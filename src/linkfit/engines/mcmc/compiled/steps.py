@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numba
 
-from linkfit.engines.mcmc.compiled.density import Density, add_multiple, clear, dot, log_density, place
+from linkfit.engines.mcmc.compiled.density import Density, add_multiple, clear, log_density, place
 from linkfit.numerics.compiled.jit import entry, inner, summing
+from linkfit.numerics.compiled.vectors import dot
 from linkfit.numerics.types import Array
 
 DEPTH = 10  # at most 2 ** DEPTH - 1 steps to a trajectory

@@ -2,17 +2,10 @@
 
 from linkfit.engines.proximal.quadratic import descend
 from linkfit.numerics.compiled.jit import entry, summing
+from linkfit.numerics.compiled.vectors import dot
 from linkfit.numerics.types import Array
 
 descend_gram = entry(descend)
-
-
-@summing
-def _dot(x: Array, y: Array) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * y[i]
-    return total
 
 
 @summing
@@ -27,7 +20,7 @@ def _squares(x: Array, weights: Array, mean: float) -> float:
 def centre_columns(columns: Array, chosen: Array, weights: Array, scale: float, means: Array, squares: Array) -> None:
     """Each column's weighted total times `scale`, and its weighted sum of squares about that."""
     for k, j in enumerate(chosen):
-        means[k] = scale * _dot(columns[j], weights)
+        means[k] = scale * dot(columns[j], weights)
         squares[k] = _squares(columns[j], weights, means[k])
 
 
@@ -43,7 +36,7 @@ def add_combination(columns: Array, chosen: Array, coefficients: Array, out: Arr
 @entry
 def dot_columns(columns: Array, chosen: Array, vector: Array, out: Array) -> None:
     for k, j in enumerate(chosen):
-        out[k] = _dot(columns[j], vector)
+        out[k] = dot(columns[j], vector)
 
 
 @entry
@@ -66,7 +59,7 @@ def descend_columns(
     change = 0.0
     for k, j in enumerate(chosen):
         column, mean = columns[j], means[k]
-        pull = gradient[k] + _dot(column, residuals) + diagonal[k] * point[k]
+        pull = gradient[k] + dot(column, residuals) + diagonal[k] * point[k]
         target = (pull - min(max(pull, -l1[k]), l1[k])) / (diagonal[k] + l2[k])
         step = target - point[k]
         if step != 0:
