@@ -20,7 +20,7 @@ WIDE = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 41)), columns=["y"
 NUMBERS = np.arange(30_000)
 LONG = pd.DataFrame({"y": np.sin(NUMBERS), "x": np.cos(NUMBERS), "id": NUMBERS, "shop": NUMBERS % 500})
 SUM = " + ".join(WIDE.columns[1:])
-SAVED = Path(__file__).parent / "version_1" / "rebased.lf"
+SAVED = Path(__file__).parent / "storage" / "version_1" / "rebased.lf"
 
 
 def load_claiming(folder, name, size=None, content=None):
