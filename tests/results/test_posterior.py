@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import pytest
 from families_and_links import CASES
@@ -71,3 +73,13 @@ def test_predictors_named_like_parameters_or_dimensions_keep_their_draws():
     tree = posterior.to_arviz()
     assert [round(float(tree.posterior[name].mean())) for name in ("chain_", "draw_")] == [-3, 0]
     assert tree.observed_data["outcome"].values.tolist() == data["y"].tolist()
+
+
+@pytest.mark.parametrize(("rhat", "passes"), [(1.015, True), (1.03, False)])
+def test_a_group_effect_is_allowed_the_r_hat_that_chance_gives_among_many(posterior, rhat, passes):
+    altered = copy(posterior)
+    altered._mixing = posterior._mixing.copy()
+    altered._mixing.iloc[-1, 0] = rhat
+    assert altered.converged == passes
+    altered._mixing.iloc[0, 0] = rhat
+    assert not altered.converged

@@ -12,6 +12,8 @@ from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT = 1.01, 400, 0.001
+# Among hundreds of group effects, chance alone takes the largest R-hat of well-mixed chains past the usual limit.
+LARGEST_RHAT_OF_EFFECTS = 1.02
 _BLOCK = 100_000  # numbers
 
 

@@ -18,7 +18,7 @@ from linkfit.inference.hypotheses import Combination
 from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.margins.quantities import draws_table
-from linkfit.inference.mixing import LARGEST_RHAT, LEAST_ESS, MOST_DIVERGENT, mixing
+from linkfit.inference.mixing import LARGEST_RHAT, LARGEST_RHAT_OF_EFFECTS, LEAST_ESS, MOST_DIVERGENT, mixing
 from linkfit.inference.wald import tail_of
 from linkfit.model.omissions import Omissions
 from linkfit.model.parameter_table import Name, name_index, spelled
@@ -238,10 +238,10 @@ class PosteriorResult(Margins):
     def _failures(self) -> list[str]:
         table, failures = self._mixing.drop(self.aliased) if self.aliased else self._mixing, []
         rhat, ess = table["rhat"].to_numpy(), table.to_numpy()[:, 1:].min(axis=1)
-        if not (rhat <= LARGEST_RHAT).all():
-            failures.append(
-                f"R-hat is {rhat.max():.3f} for {self._unnamed(table.index[rhat.argmax()])}, above {LARGEST_RHAT}"
-            )
+        allowed = np.where([name in self._listed for name in table.index], LARGEST_RHAT, LARGEST_RHAT_OF_EFFECTS)
+        if not (rhat <= allowed).all():
+            at = (rhat - allowed).argmax()
+            failures.append(f"R-hat is {rhat[at]:.3f} for {self._unnamed(table.index[at])}, above {allowed[at]}")
         if not (ess >= LEAST_ESS).all():
             name = self._unnamed(table.index[ess.argmin()])
             failures.append(f"the effective sample size is {ess.min():.0f} for {name}, below {LEAST_ESS}")
@@ -251,7 +251,10 @@ class PosteriorResult(Margins):
 
     @property
     def converged(self) -> bool:
-        """Whether R-hat is at most 1.01, every effective sample size at least 400, and at most 0.1% diverged."""
+        """Whether R-hat is at most 1.01, every effective sample size at least 400, and at most 0.1% diverged.
+
+        The R-hat of a group effect that `tidy` does not list may reach 1.02.
+        """
         return not self._failures()
 
     def convergence(self) -> Remark:
