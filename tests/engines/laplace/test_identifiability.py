@@ -60,3 +60,10 @@ def test_hierarchical_abilities_reach_their_limit_where_the_second_player_never_
     assert "noise" not in str(fit.summary())
     assert np.isinf(fit.coef).all()
     assert 0 < fit.varcomp.item() < 10
+
+
+@pytest.mark.parametrize("term", ["ar1(time | g)", "(1 | g:time)"])
+def test_an_effect_for_each_row_is_refused_where_frequencies_repeat_the_rows(term):
+    data = {"y": np.random.default_rng(0).normal(size=60), "g": np.arange(60) // 10, "time": np.arange(60) % 10}
+    with pytest.raises(lf.DataError, match=r"frequencies= repeats each row.*weights="):
+        lf.fit(f"y ~ {term}", data | {"times": np.full(60, 3)}, frequencies="times")

@@ -93,6 +93,13 @@ def check_factors(problem: Problem, groups: Sequence[Grouped]) -> None:
                 f"{grouping.name!r} has a level for each of the {rows:,.0f} rows, so in the {family.name} family "
                 "its spread cannot be told apart from the residual's. Drop the term, or group more coarsely."
             )
+    if rows > (distinct := problem.data_summary.rows) and _has_scale(family) and not family.discrete:
+        for grouping, group in zip(problem.model.groupings, groups, strict=True):
+            if group.levels >= distinct and len(np.unique(group.codes)) == distinct:
+                raise DataError(
+                    f"{grouping.name!r} has an effect for each row, and frequencies= repeats each row exactly, so "
+                    "nothing is left for the residual. If a row is the mean of several, give their number as weights=."
+                )
     for (first, a), (second, b) in combinations(pairs, 2):
         if a.levels == b.levels and set(first.effects) & set(second.effects) and parents_of(a, b) is not None:
             raise DataError(f"{first.name!r} and {second.name!r} group the rows in the same way. Keep one of them.")
