@@ -166,3 +166,19 @@ def test_series_are_matched_by_their_indexes():
     assert_allclose(lf.fit("y ~ g", shuffled).coef, lf.fit("y ~ g", frame).coef)
     with pytest.raises(lf.DataError, match="different indexes"):
         lf.fit("y ~ g + z", shuffled | {"z": np.arange(6)})
+
+
+@pytest.mark.parametrize(
+    ("codes", "layout"),
+    [
+        (["1001.1001", "1001.10010", "1001.2"] * 4, {}),
+        (["1", "2"] * 200 + ["1.1", "1.10"], {}),
+        (["1E5", "1E05", "2E3"], {}),
+        (["1,1", "1,10", "1,2"], {"sep": ";", "decimal": ","}),
+    ],
+    ids=["long", "late", "exponent", "comma"],
+)
+def test_no_spelling_of_codes_is_merged_in_silence(tmp_path, codes, layout):
+    rows_of(codes).to_csv(path := tmp_path / "rows.csv", index=False, **layout)
+    with pytest.raises(lf.DataError, match=r"for one number.*labels=\['g'\]"):
+        lf.fit("y ~ (1 | g)", lf.read(path))

@@ -26,6 +26,7 @@ from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.recomputed import Recomputed, batches_of
 from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
+from linkfit.model.subtotals import check_no_subtotals
 from linkfit.numerics.types import AnyMatrix, Array
 
 _SAMPLE_ROWS = 51_200  # enough for the compiled pass
@@ -73,6 +74,8 @@ class Problem:
             (rows.reduce(DataSummary.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)
         )
         data_summary.check(spec.outcome.text, rows)
+        if isinstance(rows, Whole):
+            check_no_subtotals(rows.part)
         model = Model.learn(spec, states, data_summary).with_smooths(rows)
         return cls(model, data_summary, rows, batches_of(model, rows), row_sample=row_sample)
 

@@ -178,8 +178,12 @@ def read(
     options = ReadOptions(sheet, encoding, na, delimiter, decimal)  # type: ignore[arg-type]
     file, labels = File(path, options), [labels] if isinstance(labels, str) else list(labels)
     check_columns(labels, file.columns)
-    doubtful = file.reader.may_be_codes() if isinstance(file.reader, TextReader) else []
-    frame, marks, _ = file.load([columns] if isinstance(columns, str) else columns, labels={*labels, *doubtful})
+    columns = [columns] if isinstance(columns, str) else columns
+    may_be_codes = file.reader.may_be_codes if isinstance(file.reader, TextReader) else list
+    doubtful = may_be_codes()
+    frame, marks, _ = file.load(columns, labels={*labels, *doubtful})
+    if set(may_be_codes()) - set(doubtful):  # a column's first fraction came after its first rows
+        frame, marks, _ = file.load(columns, labels={*labels, *(doubtful := may_be_codes())})
     merged: dict[str, list[str]] = {}
     for at, (name, series) in enumerate(list(frame.items())):
         if name in labels:

@@ -29,6 +29,7 @@ from linkfit.errors import DataError, listing
 from linkfit.numerics.threads import in_waves
 
 _CODE = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")  # of countries and regions, among which NA is one
+_SHORT_CODE = 6  # characters
 _TEXT = ("text", "ambiguous", "digits", "empty")
 
 
@@ -65,10 +66,14 @@ class TextReader:
         self.decimals = Decimals(options.decimal, shown, cells.delimiter == ";")
 
     def may_be_codes(self) -> list[str]:
-        """The columns that start with fractions as short as a code such as 1.10."""
-        samples = {column: " ".join(self.cells.sample[at]) for column, at in enumerate(self.positions)}
-        short = (column for column, text in samples.items() if "." in text and not re.search(r"\S{7}", text))
-        return [self.names[column] for column in short if self.decimals.notation(self._possible(column)) == "plain"]
+        """The columns of fractions, as far as they have been read, that start short or repeat as codes like 1.10 do."""
+        samples = {column: self.cells.sample[at] for column, at in enumerate(self.positions)}
+        return [
+            self.names[column]
+            for column, cells in samples.items()
+            if (max(map(len, cells), default=0) <= _SHORT_CODE or 2 * len(set(cells)) <= len(cells))
+            and self.decimals.notation(self._possible(column)) in ("plain", ".", ",")
+        ]
 
     def _possible(self, column: int) -> Notations:
         if column not in self._fitting:
