@@ -6,7 +6,7 @@ import pytest
 import scipy
 
 import linkfit as lf
-from linkfit.engines import maximum
+from linkfit.engines.single_level import maximum
 
 FAMILY = lf.ZeroInflated("negbin", zero="x")
 

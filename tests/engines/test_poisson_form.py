@@ -4,7 +4,7 @@ import pytest
 from families_and_links import CASES
 from numpy.testing import assert_allclose
 
-from linkfit.engines import poisson_form
+from linkfit.engines.single_level import poisson_form
 
 
 @pytest.mark.parametrize("case", [CASES["multinomial-logit"], CASES["multinomial-logit-counts"]], ids=str)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit.cli import main
-from linkfit.inference import spread_intervals
+from linkfit.inference.intervals import spread_intervals
 from linkfit.terms.unstructured import Unstructured
 
 GAUSSIAN, POISSON = CASES["gaussian-identity"], CASES["poisson-log"]

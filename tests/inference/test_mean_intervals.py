@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import linkfit as lf
-from linkfit.inference import linear_predictors, mean_intervals
+from linkfit.inference.predictions import linear_predictors, mean_intervals
 from linkfit.numerics.beta_binomial import BetaBinomialDistribution
 
 

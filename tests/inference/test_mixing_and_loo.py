@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from linkfit.inference.loo import smoothed
-from linkfit.inference.mixing import mixing
+from linkfit.inference.checking.loo import smoothed
+from linkfit.inference.checking.mixing import mixing
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import linkfit as lf
-from linkfit.inference.overdispersion import _multinomial_moments, _poisson_moments
+from linkfit.inference.testing.overdispersion import _multinomial_moments, _poisson_moments
 
 
 def assert_cumulants(moments, chances):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import linkfit as lf
 from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE
 from linkfit.engines.separation import Separation
-from linkfit.inference import prediction
+from linkfit.inference.predictions import prediction
 from linkfit.numerics.threads import thread_count
 
 Z = 1.959963984540054

@@ -7,8 +7,8 @@ import pandas as pd
 
 from linkfit.errors import OptionError
 from linkfit.fitted import Fit
-from linkfit.inference.comparisons import nested_test
-from linkfit.inference.hypotheses import Test
+from linkfit.inference.testing.comparisons import nested_test
+from linkfit.inference.testing.hypotheses import Test
 from linkfit.results.base import Result
 from linkfit.results.criteria import check_comparable, information_criteria
 

@@ -11,8 +11,8 @@ from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
 from linkfit.fitted import Fit
-from linkfit.inference.methods import choose_estimator, find_errors, find_method
-from linkfit.inference.solution import Method
+from linkfit.inference.estimators.methods import choose_estimator, find_errors, find_method
+from linkfit.inference.estimators.solution import Method
 from linkfit.matched.fitted import MatchedFit
 from linkfit.model.matching import tables_of_whole_sets
 from linkfit.model.problem import Problem

@@ -12,7 +12,7 @@ from linkfit.families import find_family
 from linkfit.families.base import Family
 from linkfit.families.links import Link
 from linkfit.fitted import Fit, Fits
-from linkfit.inference.methods import find_errors, find_method
+from linkfit.inference.estimators.methods import find_errors, find_method
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
 from linkfit.results.each import Split, fit_every_level

@@ -8,8 +8,8 @@ from linkfit.data.labels import Label
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.errors import DataError, OptionError, check_choice
-from linkfit.inference.single_level import MaximumLikelihood
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.single_level import MaximumLikelihood
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.numerics.threads import using_threads
 from linkfit.ratings.columns import sampling_settings

@@ -14,7 +14,7 @@ from linkfit.cli.output import strict
 from linkfit.cli.parser import Command
 from linkfit.cli.usage import UsageError
 from linkfit.data.text import is_plain
-from linkfit.inference.hypotheses import Test
+from linkfit.inference.testing.hypotheses import Test
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.present.tables import as_csv

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from linkfit.design.design import Design
-from linkfit.engines.variances import Covariance
+from linkfit.engines.covariances import Covariance
 from linkfit.numerics.types import AnyMatrix, Array
 
 

@@ -318,6 +318,10 @@ class Family(GlmConventions, Wording):
         """The weight that a robust model gives the row, or None."""
         return None
 
+    @property
+    def is_robust(self) -> bool:
+        return self.discount([1.0], [0.0] * len(self.parameters)) is not None
+
     def pearson_residuals(self, y: Values, eta: Values) -> Values:
         parts = zip(self.observed(y), self.mean(eta), self.relative_variance(eta, self.trials(y)), strict=True)
         return [(seen - mean) / sqrt(where(variance > 0, variance, math.inf)) for seen, mean, variance in parts]

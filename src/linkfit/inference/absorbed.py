@@ -11,9 +11,9 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
+from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.laplace.satterthwaite import mean_matching_df
-from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.inference.estimate import Draws, Estimate, JointEffects, covariance_root
 from linkfit.numerics.types import AnyMatrix, Array
 

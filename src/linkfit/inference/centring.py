@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linkfit.design.design import Design
-from linkfit.engines.variances import Covariance
+from linkfit.engines.covariances import Covariance
 from linkfit.numerics.types import Array
 
 

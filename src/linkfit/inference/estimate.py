@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 
 from linkfit import limits
+from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.separation import Separation, cancelled, signs
-from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.inference.spread_doubt import SpreadDoubt
 from linkfit.inference.wald import critical_value, two_sided_pvalues
 from linkfit.linalg.factorizations import Factorization, unit_columns

@@ -15,9 +15,9 @@ from linkfit.design.design import Batch
 from linkfit.design.sets import SetBatch
 from linkfit.errors import DataError, FitError
 from linkfit.inference.arguments import check_count, generator
+from linkfit.inference.checking.loo import Loo, smoothed
 from linkfit.inference.estimate import BaseEstimate, Draws
-from linkfit.inference.loo import Loo, smoothed
-from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.matched import shares
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array

@@ -14,8 +14,8 @@ from linkfit.errors import OptionError, SeparationWarning, warn
 from linkfit.inference.arguments import check_count
 from linkfit.inference.estimability import FELT
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
-from linkfit.inference.prediction import PredictionOptions, framed
-from linkfit.inference.unknowns import covariances
+from linkfit.inference.predictions.prediction import PredictionOptions, framed
+from linkfit.inference.predictions.unknowns import covariances
 from linkfit.inference.wald import critical_value, tail_of
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array

@@ -10,14 +10,14 @@ import scipy
 
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
+from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.newton import Ascent
-from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
-from linkfit.inference.multilevel import MarginalLikelihood
-from linkfit.inference.solution import CovarianceEstimator, Method, Solution
+from linkfit.inference.estimators.multilevel import MarginalLikelihood
+from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution
 from linkfit.linalg.factorizations import Elimination
 from linkfit.meta.normal import NormalModel
 from linkfit.model.problem import Problem

@@ -9,7 +9,7 @@ import pandas as pd
 from linkfit.families.reported import Reported
 from linkfit.formula.terms import read_formula
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta import version_1
 from linkfit.meta.fitting import estimator_of
 from linkfit.meta.plan import AnalysisPlan, find_measure

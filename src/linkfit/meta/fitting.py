@@ -10,8 +10,8 @@ import numpy as np
 from linkfit.errors import DataError
 from linkfit.inference.arguments import generator
 from linkfit.inference.estimate import SampledEstimate
-from linkfit.inference.methods import find_method
-from linkfit.inference.solution import CovarianceEstimator, Estimator
+from linkfit.inference.estimators.methods import find_method
+from linkfit.inference.estimators.solution import CovarianceEstimator, Estimator
 from linkfit.meta.classical import WEIGHTED_MEANS, KnappHartung, MantelHaenszel
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.priors import review_priors

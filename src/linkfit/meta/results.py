@@ -15,8 +15,8 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
 from linkfit.data.table import Table
 from linkfit.errors import FitError, SeparationWarning, check_choice
-from linkfit.inference import prediction
-from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.predictions import prediction
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.inference.wald import critical_value
 from linkfit.meta.clustered import ClusteredModel
 from linkfit.meta.normal import NormalModel

@@ -11,7 +11,7 @@ import pandas as pd
 from linkfit.data.labels import Label
 from linkfit.errors import BoundaryWarning, DataError, FitError, LinkfitWarning, SeparationWarning, listing, warn
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem

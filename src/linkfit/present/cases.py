@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from linkfit.inference import diagnostics, simulation
-from linkfit.inference.linear_predictors import LinearPredictors
-from linkfit.inference.sandwiches import Sandwich
+from linkfit.inference.checking import diagnostics
+from linkfit.inference.estimators.sandwiches import Sandwich
+from linkfit.inference.predictions import simulation
+from linkfit.inference.predictions.linear_predictors import LinearPredictors
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from linkfit.engines.variances import Covariance, DenseCovariance
+from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.errors import FitError
 from linkfit.inference.centring import ShiftedCovariance, shifted
 from linkfit.inference.estimate import Estimate, SampledEstimate, covariance_root

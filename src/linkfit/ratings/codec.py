@@ -10,7 +10,7 @@ from linkfit.data.labels import Label
 from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array

@@ -10,9 +10,9 @@ import scipy
 from linkfit.data.labels import Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
-from linkfit.engines.maximum import maximize
-from linkfit.inference.single_level import MaximumLikelihood, SingleLevel
-from linkfit.inference.solution import CovarianceEstimator, Solution
+from linkfit.engines.single_level.maximum import maximize
+from linkfit.inference.estimators.single_level import MaximumLikelihood, SingleLevel
+from linkfit.inference.estimators.solution import CovarianceEstimator, Solution
 from linkfit.linalg.information import Information, Sparse
 from linkfit.model.identification import Basis, Identified
 from linkfit.model.problem import KnownSeparation, Problem

@@ -13,7 +13,7 @@ from linkfit.errors import (
 )
 from linkfit.families.categories import find_category
 from linkfit.inference.estimate import Estimate, SampledEstimate
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.ratings import abilities
 from linkfit.ratings.comparison_graph import ComparisonGraph

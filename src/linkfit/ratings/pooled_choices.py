@@ -14,11 +14,11 @@ import scipy
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.sets import SetBatch, set_kernel
+from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.newton import Ascent, Point, Search, newton
-from linkfit.engines.variances import Covariance, DenseCovariance
 from linkfit.errors import FitError
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
-from linkfit.inference.solution import CovarianceEstimator, Method, Solution
+from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem

@@ -10,9 +10,9 @@ import scipy
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
 from linkfit.errors import FitError
-from linkfit.inference import spread_intervals
-from linkfit.inference.loo import Loo, smoothed
-from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.checking.loo import Loo, smoothed
+from linkfit.inference.intervals import spread_intervals
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.matched import shares
 from linkfit.matched.results import set_logliks
 from linkfit.numerics.types import Array

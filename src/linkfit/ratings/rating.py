@@ -8,9 +8,9 @@ import numpy as np
 from linkfit.data.labels import Label, in_display_order
 from linkfit.data.sources import Source
 from linkfit.errors import LinkfitError
-from linkfit.inference.methods import choose_estimator, find_method
-from linkfit.inference.multilevel import MarginalLikelihood
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.methods import choose_estimator, find_method
+from linkfit.inference.estimators.multilevel import MarginalLikelihood
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles
 from linkfit.ratings.columns import specification_of

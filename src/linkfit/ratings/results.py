@@ -11,7 +11,7 @@ from linkfit.data.labels import Label, has_separated_digits
 from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import OptionError
-from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.linalg.chains import ChainFactorization
 from linkfit.numerics.types import Array
 from linkfit.ratings import tables

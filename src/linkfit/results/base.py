@@ -16,12 +16,13 @@ from linkfit.data.table import Table, stacked
 from linkfit.design.design import Batch
 from linkfit.errors import DataError, FitError, check_choice
 from linkfit.families.base import Family
-from linkfit.inference import diagnostics, prediction, simulation
 from linkfit.inference.arguments import check_count, generator
+from linkfit.inference.checking import diagnostics
+from linkfit.inference.checking.variance_explained import VarianceShares, has_shares, variance_shares
 from linkfit.inference.estimate import BaseEstimate
-from linkfit.inference.outcome_intervals import check_distribution, check_spread
-from linkfit.inference.prediction import PredictionOptions
-from linkfit.inference.variance_explained import VarianceShares, has_shares, variance_shares
+from linkfit.inference.predictions import prediction, simulation
+from linkfit.inference.predictions.outcome_intervals import check_distribution, check_spread
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.omissions import Omissions

@@ -8,7 +8,7 @@ import pandas as pd
 
 from linkfit.design.design import Batch
 from linkfit.errors import FitError
-from linkfit.inference.same_rows import check_same_rows
+from linkfit.inference.testing.same_rows import check_same_rows
 from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
 

@@ -16,9 +16,9 @@ from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FitError, LinkfitError, LinkfitWarning, listing, suggestion, warn
-from linkfit.inference.each import estimate_together, stable_order, suits_lockstep
-from linkfit.inference.methods import choose_estimator
-from linkfit.inference.solution import Method
+from linkfit.inference.estimators.each import estimate_together, stable_order, suits_lockstep
+from linkfit.inference.estimators.methods import choose_estimator
+from linkfit.inference.estimators.solution import Method
 from linkfit.inference.wald import exponentiated, wald_table
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.model.problem import Problem

@@ -10,19 +10,15 @@ import numpy as np
 import pandas as pd
 
 from linkfit.errors import FitError, check_choice
-from linkfit.inference import (
-    constant_errors,
-    hypotheses,
-    profiles,
-    spread_intervals,
-)
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.hypotheses import Combination
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.smooth_tests import SmoothTest
-from linkfit.inference.smooths import Smoothed
-from linkfit.inference.solution import Estimator, Solution, Statistics
+from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.smooth_tests import SmoothTest
+from linkfit.inference.estimators.smooths import Smoothed
+from linkfit.inference.estimators.solution import Estimator, Solution, Statistics
+from linkfit.inference.intervals import constant_errors, profiles, spread_intervals
+from linkfit.inference.testing import hypotheses
+from linkfit.inference.testing.hypotheses import Combination
 from linkfit.inference.wald import exponentiated, two_sided_pvalues, wald_table
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem

@@ -10,19 +10,13 @@ import pandas as pd
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.errors import FitError, OptionError, check_choice
-from linkfit.inference import (
-    comparisons,
-    diagnostics,
-    group_influence,
-    hypotheses,
-    overdispersion,
-    term_tests,
-)
+from linkfit.inference.checking import diagnostics, group_influence
 from linkfit.inference.estimate import Draws
-from linkfit.inference.hypotheses import Combination, Test
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.overdispersion import Verdict
-from linkfit.inference.single_level import SingleLevel
+from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.testing import comparisons, hypotheses, overdispersion, term_tests
+from linkfit.inference.testing.hypotheses import Combination, Test
+from linkfit.inference.testing.overdispersion import Verdict
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.results.base import threaded
@@ -102,7 +96,7 @@ class FitResult(FitEstimates):
     @property
     def robust_weights(self) -> pd.Series:
         """How much each row counted in a Student t or robit fit. An ordinary row is near 1, an outlier near 0."""
-        if not diagnostics.is_robust(self.family):
+        if not self.family.is_robust:
             raise FitError("Only family='student_t' and link=lf.Robit() discount rows. See influence() for the others.")
         solution = self.solution("robust_weights")
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", self.estimate.parameters)
@@ -140,7 +134,7 @@ class FitResult(FitEstimates):
         else:
             measures = solution.batches.map(self.influence_measures())
         table = self._by_row(solution.problem, measures, ["leverage", "cooks_distance"], "")
-        return table.assign(weight=self.robust_weights.to_numpy()) if diagnostics.is_robust(self.family) else table
+        return table.assign(weight=self.robust_weights.to_numpy()) if self.family.is_robust else table
 
     @threaded
     def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:

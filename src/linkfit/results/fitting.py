@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from linkfit.errors import LinkfitWarning, warn
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.results import notes
 from linkfit.results.fit import FitResult

@@ -13,7 +13,6 @@ from linkfit.data.sources import open_data
 from linkfit.errors import DataError, FitError, OptionError, check_choice
 from linkfit.inference.arguments import check_count
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.hypotheses import Test
 from linkfit.inference.margins import effects, experience, means, ratio_curves
 from linkfit.inference.margins.changes import checked_values, chosen_changes, in_kind, listed_names
 from linkfit.inference.margins.columns import ColumnSummary, counting_columns, summarize_columns, unsummarized
@@ -21,7 +20,8 @@ from linkfit.inference.margins.grids import ReferenceGrid
 from linkfit.inference.margins.multiplicity import ADJUSTMENTS
 from linkfit.inference.margins.relativities import relativities
 from linkfit.inference.margins.terms import numbers_of
-from linkfit.inference.unknowns import GROUPS
+from linkfit.inference.predictions.unknowns import GROUPS
+from linkfit.inference.testing.hypotheses import Test
 from linkfit.inference.wald import tail_of
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Roles

@@ -6,8 +6,8 @@ import scipy
 from linkfit.errors import listing
 from linkfit.families import with_likelihood
 from linkfit.formula.syntax import quoted
-from linkfit.inference.overdispersion import shows_spread
-from linkfit.inference.sandwiches import Clustered, RowSandwich
+from linkfit.inference.estimators.sandwiches import Clustered, RowSandwich
+from linkfit.inference.testing.overdispersion import shows_spread
 from linkfit.results.fit import FitResult
 from linkfit.results.notes import Remark
 

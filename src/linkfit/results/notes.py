@@ -8,14 +8,14 @@ import numpy as np
 
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
 from linkfit.families.parameters import INFINITE
-from linkfit.inference import diagnostics
+from linkfit.inference.checking import diagnostics
+from linkfit.inference.checking.few_groups import few_groups
 from linkfit.inference.constants import reported_constants, simpler_model
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.few_groups import few_groups
-from linkfit.inference.multilevel import Multilevel
-from linkfit.inference.sandwiches import weighs_single_responses
-from linkfit.inference.smooths import Smoothed
-from linkfit.inference.solution import Solution
+from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.sandwiches import weighs_single_responses
+from linkfit.inference.estimators.smooths import Smoothed
+from linkfit.inference.estimators.solution import Solution
 from linkfit.numerics.types import Array
 
 _PERFECT = 1.0  # a deviance below which every row is on the right side of the curve
@@ -101,7 +101,7 @@ def check_curves(solution: Solution) -> None:
 def remarks(solution: Solution) -> list[str]:
     """The summary's last lines: the warnings again, and whatever else only the rows can tell."""
     found = [message for message, _ in cautions(solution)]
-    if diagnostics.is_robust(solution.problem.family):
+    if solution.problem.family.is_robust:
         weights = partial(diagnostics.by_row, solution.problem.likelihood, "discount", solution.estimate.parameters)
         low = solution.batches.map(weights).reduce(_discounted)
         found.append(f"Rows given less than half the usual weight: {low:,}. robust_weights has each row's.")

@@ -11,11 +11,11 @@ import pandas as pd
 
 from linkfit.data.partitions import Partitions
 from linkfit.errors import FitError, OptionError, listing
-from linkfit.inference import hypotheses
-from linkfit.inference.hypotheses import Test
-from linkfit.inference.imputations import BarnardRubin, RubinsRules, pooled_estimate, rubins_covariance
+from linkfit.inference.estimators.imputations import BarnardRubin, RubinsRules, pooled_estimate, rubins_covariance
 from linkfit.inference.margins.columns import ColumnSummary
-from linkfit.inference.prediction import PredictionOptions
+from linkfit.inference.predictions.prediction import PredictionOptions
+from linkfit.inference.testing import hypotheses
+from linkfit.inference.testing.hypotheses import Test
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows

@@ -11,14 +11,15 @@ import pandas as pd
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch
 from linkfit.errors import FitError, LinkfitError
-from linkfit.inference import hypotheses, simulation
 from linkfit.inference.arguments import check_count
+from linkfit.inference.checking.loo import Loo, smoothed
+from linkfit.inference.checking.mixing import LARGEST_RHAT, LARGEST_RHAT_OF_EFFECTS, LEAST_ESS, MOST_DIVERGENT, mixing
 from linkfit.inference.estimate import SampledEstimate
-from linkfit.inference.hypotheses import Combination
-from linkfit.inference.linear_predictors import LinearPredictors
-from linkfit.inference.loo import Loo, smoothed
 from linkfit.inference.margins.quantities import draws_table
-from linkfit.inference.mixing import LARGEST_RHAT, LARGEST_RHAT_OF_EFFECTS, LEAST_ESS, MOST_DIVERGENT, mixing
+from linkfit.inference.predictions import simulation
+from linkfit.inference.predictions.linear_predictors import LinearPredictors
+from linkfit.inference.testing import hypotheses
+from linkfit.inference.testing.hypotheses import Combination
 from linkfit.inference.wald import tail_of
 from linkfit.model.omissions import Omissions
 from linkfit.model.parameter_table import Name, name_index, spelled

@@ -14,9 +14,9 @@ from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
 from linkfit.inference.arguments import check_count, generator
+from linkfit.inference.checking.mixing import LEAST_ESS
 from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Draws, SampledEstimate
-from linkfit.inference.mixing import LEAST_ESS
 from linkfit.model.parameter_table import spelled
 from linkfit.model.problem import Problem
 from linkfit.progress import progress

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.specification import Specification
 from linkfit.shrinkage.penalty import ElasticNet
 from linkfit.shrinkage.solution import NoErrors, PenalizedLikelihood, StrengthPath

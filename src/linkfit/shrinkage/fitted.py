@@ -11,7 +11,7 @@ from linkfit.engines.newton import Search
 from linkfit.errors import FitError
 from linkfit.fitted import Fit
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.solution import Counts, Estimator, Solution
+from linkfit.inference.estimators.solution import Counts, Estimator, Solution
 from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary

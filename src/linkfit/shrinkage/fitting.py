@@ -6,7 +6,7 @@ from typing import Any
 from linkfit.data.partitions import Whole
 from linkfit.data.table import check_columns
 from linkfit.errors import OptionError
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 from linkfit.results.fitting import solve

@@ -13,16 +13,16 @@ import scipy
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Outputs
-from linkfit.engines.maximum import Maximum, at_limits
+from linkfit.engines.covariances import Covariance, PartialCovariance
 from linkfit.engines.newton import Ascent, Search, objective_of
 from linkfit.engines.proximal.folds import NO_FOLD, column_spreads
 from linkfit.engines.proximal.newton import Training, shares_information
 from linkfit.engines.proximal.path import ElasticNetProblem
-from linkfit.engines.variances import Covariance, PartialCovariance
+from linkfit.engines.single_level.maximum import Maximum, at_limits
 from linkfit.errors import FitError
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.single_level import SingleLevel
-from linkfit.inference.solution import Counts, CovarianceEstimator, Method, Solution, residual_degrees
+from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.solution import Counts, CovarianceEstimator, Method, Solution, residual_degrees
 from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import AnyMatrix, Array

@@ -8,9 +8,9 @@ import numpy as np
 import scipy
 
 from linkfit.design.design import Design
-from linkfit.engines.maximum import maximize
 from linkfit.engines.newton import Search
 from linkfit.engines.separation import Separation
+from linkfit.engines.single_level.maximum import maximize
 from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.identification import Basis

@@ -5,7 +5,7 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from linkfit.engines.variances import Covariance, DenseCovariance
+from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedLevels
 from linkfit.inference.estimate import GroupEstimate
 from linkfit.storage.archive import INTEGER, TRUTH, Reader, Writer, require

@@ -8,9 +8,15 @@ import scipy
 
 from linkfit import limits
 from linkfit.engines.covariance_difference import CovarianceDifference
+from linkfit.engines.covariances import (
+    Covariance,
+    DenseCovariance,
+    ImplicitCovariance,
+    OuterProducts,
+    PartialCovariance,
+)
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.laplace.satterthwaite import Satterthwaite
-from linkfit.engines.variances import Covariance, DenseCovariance, ImplicitCovariance, OuterProducts, PartialCovariance
 from linkfit.errors import OptionError
 from linkfit.inference.centring import ShiftedCovariance
 from linkfit.linalg.crossed import Crossed, CrossedSolver

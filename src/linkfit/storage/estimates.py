@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy
 
+from linkfit.engines.covariances import Covariance
 from linkfit.engines.separation import Separation
-from linkfit.engines.variances import Covariance
 from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate, GroupEstimate, SampledEstimate
 from linkfit.inference.spread_doubt import SpreadDoubt

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from linkfit.inference.methods import find_errors, find_method
-from linkfit.inference.multilevel import MarginalLikelihood
-from linkfit.inference.sandwiches import Clustered, RowSandwich
-from linkfit.inference.solution import Estimator
-from linkfit.inference.survey_design import SurveyDesign
+from linkfit.inference.estimators.methods import find_errors, find_method
+from linkfit.inference.estimators.multilevel import MarginalLikelihood
+from linkfit.inference.estimators.sandwiches import Clustered, RowSandwich
+from linkfit.inference.estimators.solution import Estimator
+from linkfit.inference.estimators.survey_design import SurveyDesign
 from linkfit.model.specification import Specification
 from linkfit.storage.schema import FitRecord
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from linkfit.families.base import Family
 from linkfit.inference.absorbed import AbsorbedEstimate
+from linkfit.inference.checking.variance_explained import VarianceShares
 from linkfit.inference.estimate import BaseEstimate, Estimate
+from linkfit.inference.estimators.smooth_tests import SmoothTest
+from linkfit.inference.estimators.solution import Estimator, Statistics
 from linkfit.inference.margins.columns import ColumnSummary, summarized_names
-from linkfit.inference.overdispersion import Verdict
-from linkfit.inference.smooth_tests import SmoothTest
-from linkfit.inference.solution import Estimator, Statistics
-from linkfit.inference.variance_explained import VarianceShares
+from linkfit.inference.testing.overdispersion import Verdict
 from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification

@@ -1,7 +1,7 @@
 """Group effects under a link that lets the mean leave its range, such as the identity for a count.
 
 Laplace's approximation needs each effect's mode inside the range. A search can stray to where one is not, though
-the maximum is; it then starts again behind a barrier, as a single-level fit does (`engines.edges`).
+the maximum is; it then starts again behind a barrier, as a single-level fit does (`engines.single_level.edges`).
 """
 
 from contextlib import suppress

@@ -28,9 +28,9 @@ from linkfit.engines.laplace.search import (
     secant_ascent,
     settle_points,
 )
-from linkfit.engines.maximum import maximize, separate
 from linkfit.engines.newton import Ascent, Search, newton, objective_of
 from linkfit.engines.separation import Separation
+from linkfit.engines.single_level.maximum import maximize, separate
 from linkfit.errors import FitError, OptionError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem

@@ -7,8 +7,15 @@ import numpy as np
 from linkfit.data.partitions import Whole
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.search import NO_LOSS, climb
-from linkfit.engines.mixtures import GAIN_OF_A_STEP, is_absent, is_step, mixing_coefficients, rival_peaks, some_rows
 from linkfit.engines.newton import Ascent, Search
+from linkfit.engines.single_level.mixtures import (
+    GAIN_OF_A_STEP,
+    is_absent,
+    is_step,
+    mixing_coefficients,
+    rival_peaks,
+    some_rows,
+)
 from linkfit.errors import FitError
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array

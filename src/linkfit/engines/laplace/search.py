@@ -12,9 +12,9 @@ from linkfit.engines.laplace.boundaries import Function, on_boundaries, past_idl
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.noise import without_noise
-from linkfit.engines.maximum import at_limits, no_convergence
 from linkfit.engines.newton import Ascent, Point, Search, Secant, newton
 from linkfit.engines.separation import Separation
+from linkfit.engines.single_level.maximum import at_limits, no_convergence
 from linkfit.errors import FitError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem

@@ -7,10 +7,10 @@ import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
-from linkfit.engines.maximum import maximize
 from linkfit.engines.mcmc.approximation import Surface
 from linkfit.engines.mcmc.assignment import Assignment
 from linkfit.engines.separation import signs
+from linkfit.engines.single_level.maximum import maximize
 from linkfit.errors import FitError, listing
 from linkfit.model.parameter_table import spelled
 from linkfit.model.priors import Flat, FlatVariance

@@ -12,9 +12,9 @@ from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.identifiability import check_factors, check_spreads
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.noise import without_noise
-from linkfit.engines.maximum import at_limits, feasible_start, first_search, no_convergence, separate
 from linkfit.engines.newton import Point, Search, Secant, newton, objective_of
 from linkfit.engines.separation import Separation
+from linkfit.engines.single_level.maximum import at_limits, feasible_start, first_search, no_convergence, separate
 from linkfit.engines.smoothing.criterion import Criterion, Evaluation, ProfiledDispersion
 from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile, Profile
 from linkfit.engines.smoothing.working import Coefficients, WorkingModel

@@ -19,11 +19,18 @@ from linkfit.formula.derivatives import slope_in
 from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.inference.estimability import undetermined
 from linkfit.inference.estimate import Draws, Estimate
-from linkfit.inference.linear_maps import Inputs, LinearMap, MapBlock, VarianceBlock, fixed_blocks, group_blocks
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, constant_column, numbers_of
-from linkfit.inference.responses import Evaluated
-from linkfit.inference.unknowns import Unknowns, unknown_starts
+from linkfit.inference.predictions.linear_maps import (
+    Inputs,
+    LinearMap,
+    MapBlock,
+    VarianceBlock,
+    fixed_blocks,
+    group_blocks,
+)
+from linkfit.inference.predictions.responses import Evaluated
+from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 

@@ -18,7 +18,7 @@ from linkfit.formula.evaluation import Evaluator, stated_reference
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import name_node
 from linkfit.inference.margins.terms import bare_column, numbers_of
-from linkfit.inference.outcome_intervals import trials_of
+from linkfit.inference.predictions.outcome_intervals import trials_of
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array

@@ -21,8 +21,8 @@ from linkfit.inference.margins.columns import individuals
 from linkfit.inference.margins.many_levels import level_totals, pays_to_interpolate
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, constant_column
-from linkfit.inference.prediction import infinite_coefficients
-from linkfit.inference.unknowns import Unknowns
+from linkfit.inference.predictions.prediction import infinite_coefficients
+from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.model.parameter_table import name_index
 from linkfit.model.rows import Rows
 from linkfit.numerics.threads import in_parallel

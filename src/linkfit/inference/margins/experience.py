@@ -12,9 +12,9 @@ from linkfit.data.labels import as_label, in_display_order, in_sorted_order, uni
 from linkfit.data.partitions import Partitions
 from linkfit.errors import DataError, FitError, warn
 from linkfit.inference.estimate import BaseEstimate
-from linkfit.inference.linear_predictors import LinearPredictors
 from linkfit.inference.margins.columns import exposures
 from linkfit.inference.margins.terms import factor_of
+from linkfit.inference.predictions.linear_predictors import LinearPredictors
 from linkfit.model.rows import Rows
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array

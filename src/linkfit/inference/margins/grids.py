@@ -24,7 +24,7 @@ from linkfit.inference.margins.changes import find_level
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, PlacedTerm, bare_column, factor_of
-from linkfit.inference.unknowns import Unknowns
+from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.model.model import Model
 from linkfit.numerics.types import AnyMatrix, Array
 

@@ -28,9 +28,9 @@ from linkfit.inference.margins.grids import (
 from linkfit.inference.margins.multiplicity import adjusted
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms
-from linkfit.inference.mean_intervals import through_link, through_logarithm
-from linkfit.inference.prediction import NEGATIVE, column_labels, infinite_coefficients, link_columns
-from linkfit.inference.unknowns import Unknowns
+from linkfit.inference.predictions.mean_intervals import through_link, through_logarithm
+from linkfit.inference.predictions.prediction import NEGATIVE, column_labels, infinite_coefficients, link_columns
+from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.inference.wald import critical_value, exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.numerics.types import Array

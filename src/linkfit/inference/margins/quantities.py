@@ -9,8 +9,8 @@ import pandas as pd
 import scipy
 
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.linear_maps import rows_scaled
-from linkfit.inference.unknowns import Unknowns
+from linkfit.inference.predictions.linear_maps import rows_scaled
+from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.inference.wald import exponentiated, tail_of, wald_table
 from linkfit.numerics.types import AnyMatrix, Array
 

@@ -9,11 +9,11 @@ import scipy
 
 from linkfit.errors import FitError, OptionError, listing
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.hypotheses import Test, refer_wald
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import ReferenceGrid, settled
 from linkfit.inference.margins.means import changing_parts, explain_gaps, grid_for, in_given_order
 from linkfit.inference.margins.quantities import Quantities
+from linkfit.inference.testing.hypotheses import Test, refer_wald
 from linkfit.numerics.types import Array
 
 _POINTS = 400

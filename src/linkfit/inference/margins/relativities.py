@@ -21,8 +21,8 @@ from linkfit.inference.margins.grids import Axis, ReferenceGrid, crossed, factor
 from linkfit.inference.margins.means import explain_gaps, in_given_order
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, numbers_of
-from linkfit.inference.responses import Response
-from linkfit.inference.unknowns import Unknowns, unknown_starts
+from linkfit.inference.predictions.responses import Response
+from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array

@@ -15,7 +15,7 @@ from linkfit.errors import DataError, OptionError, suggestion
 from linkfit.formula.evaluation import Evaluator, Variable
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node, name_node
-from linkfit.inference.linear_maps import FixedBlock
+from linkfit.inference.predictions.linear_maps import FixedBlock
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import CodedTerm

@@ -11,8 +11,8 @@ import pandas as pd
 from linkfit.data.sources import Source
 from linkfit.engines.mcmc.assignment import Assigned
 from linkfit.errors import DataError
-from linkfit.inference.methods import find_method
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.methods import find_method
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.plan import AnalysisPlan

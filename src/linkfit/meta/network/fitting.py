@@ -20,8 +20,8 @@ from linkfit import limits
 from linkfit.data.labels import Label
 from linkfit.engines.mcmc.assignment import Assigned, Priors
 from linkfit.errors import DataError
-from linkfit.inference.methods import find_method
-from linkfit.inference.solution import Estimator
+from linkfit.inference.estimators.methods import find_method
+from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.network.arms import arm_values, check_connected, chosen_arms, incidence, treatment_codes, zero_cells
 from linkfit.meta.plan import AnalysisPlan

@@ -10,7 +10,7 @@ from linkfit.data.columns import Factor
 from linkfit.data.partitions import Whole
 from linkfit.errors import OptionError, check_choice
 from linkfit.inference.arguments import check_count
-from linkfit.inference.group_influence import row_influence
+from linkfit.inference.checking.group_influence import row_influence
 from linkfit.numerics.types import Array
 from linkfit.present import naming
 from linkfit.present.canvas import Panel

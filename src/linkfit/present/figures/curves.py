@@ -11,7 +11,7 @@ from linkfit.data.columns import as_factor
 from linkfit.data.labels import as_label, in_display_order
 from linkfit.errors import LinkfitWarning, OptionError, check_choice
 from linkfit.inference.margins.changes import checked_values
-from linkfit.inference.unknowns import GROUPS
+from linkfit.inference.predictions.unknowns import GROUPS
 from linkfit.present import naming
 from linkfit.present.canvas import Panel
 from linkfit.present.cases import Cases, equal_bins

@@ -8,7 +8,6 @@ import scipy
 
 from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
-from linkfit.inference import diagnostics
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals
 from linkfit.present.cases import Cases, has_sandwich
@@ -152,7 +151,7 @@ def _shape(cases: Cases) -> Check:
     extreme = int((abs(residuals) > -scipy.special.ndtri(0.005 / cases.count)).sum())
     if family.discrete:
         advice = "Mend any failure of dispersion or zeros first. Then look for errors among the extreme rows."
-    elif diagnostics.is_robust(family):
+    elif family.is_robust:
         advice = "If the residuals are skewed, transform the outcome or try family='gamma'."
     else:
         advice = "For outliers try family='student_t'; for skew, family='gamma' or the logarithm of the outcome."

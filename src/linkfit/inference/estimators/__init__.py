@@ -1,0 +1,1 @@
+"""The methods that `method=` names, their solutions, and the estimators of the covariance that `cov=` names."""

@@ -1,0 +1,1 @@
+"""Intervals beyond Wald's: from profile likelihoods, and for the spreads and a family's constants."""

@@ -1,0 +1,100 @@
+"""The uncertainty of a family's own parameters, such as theta or sigma."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.design.kernel import Kernel, Outputs
+from linkfit.inference.constants import reported_constants
+from linkfit.inference.estimate import Estimate
+from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.solution import Solution
+from linkfit.inference.wald import critical_value, tail_of
+from linkfit.linalg.factorizations import unit_columns
+from linkfit.model.likelihood import Likelihood, Row
+from linkfit.model.problem import sum_kernel
+from linkfit.numerics.calculus import jacobian
+from linkfit.numerics.expressions import Value
+from linkfit.numerics.types import Array
+
+_STEP = 1e-5  # of a central difference in a logarithm
+
+
+def constants_covariance(solution: Solution) -> Array:
+    """On the engines' scale. It is NaN if the fit's covariance leaves them out and the likelihood cannot stand in."""
+    problem, positions = solution.problem, solution.problem.parameter_table.constants
+    if not len(positions):
+        return np.empty((0, 0))
+    if not isinstance(solution, SingleLevel):
+        units = 1.0 * (positions[:, None] == np.arange(len(solution.parameters)))
+        return np.array([solution.response(unit)[positions] for unit in units])
+    if not problem.family.classical:
+        units = unit_columns(problem.parameter_table.size, positions)
+        return solution.estimate.covariance.quadratic(units)
+    if not solution.errors.uses_likelihood:
+        return np.full((len(positions),) * 2, np.nan)
+    # In these families the one constant is orthogonal to the coefficients.
+    if problem.family.estimates_dispersion:
+        return np.array([[_dispersion_variance(solution)]])
+    kernel = problem.likelihood.ascent(problem.likelihood.everything[-1:], 2)
+    sums = sum_kernel(solution.batches, kernel, solution.parameters)
+    information = sums.matrix.diagonal()[positions[0]]
+    is_inside = not problem.family.constants[0].limit_at(solution.parameters[positions[0]])
+    return np.array([[1 / information if information > 0 and is_inside else np.nan]])
+
+
+def _dispersion_variance(solution: SingleLevel) -> float:
+    """Of Pearson's estimate φ. In a row with variance function V, its square has relative variance 2 + φ V''."""
+    problem, df = solution.problem, solution.counts.df_resid
+    curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs
+    per_logarithm = problem.family.dispersion_slope
+    return float(per_logarithm**2 * (2 + solution.statistics.dispersion * curvature) / df) if df > 0 else math.nan
+
+
+@lru_cache(maxsize=64)
+def _curvature_kernel(likelihood: Likelihood) -> Kernel:
+    def outputs(row: Row) -> Outputs:
+        def by_mean(value: Value) -> Value:
+            (rise,), (run,) = jacobian([value, *likelihood.family.mean(row.eta)], row.eta[:1])
+            return rise / run
+
+        return Outputs([row.frequency / row.weight * by_mean(by_mean(*likelihood.family.variance(row.eta, 1.0)))])
+
+    return likelihood.trace(outputs)
+
+
+def constants_table(estimate: Estimate, covariance: Array, level: float) -> pd.DataFrame:
+    """`estimate`, `se`, `lower` and `upper`. Limits are found on the engines' scale, which is mostly the logarithm."""
+    family, at = estimate.model.family, estimate.parameters[estimate.model.parameter_table.constants]
+    names = list(reported_constants(estimate))
+
+    def reported(values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.array(list(family.report_constants(list(values)).values()), float)
+
+    values, steps = np.array(list(reported_constants(estimate).values())), _STEP * np.eye(len(at))
+    with np.errstate(invalid="ignore"):  # one at its limit is infinite
+        slopes = np.reshape([reported(at + step) - reported(at - step) for step in steps], (len(at), len(names))).T
+        slopes = np.nan_to_num(slopes / (2 * _STEP), nan=0.0, posinf=0.0, neginf=0.0)
+        variances = np.where(slopes @ np.isnan(covariance.diagonal()), np.nan, 1.0)
+        se = np.sqrt(variances * np.einsum("ij,jk,ik->i", slopes, np.nan_to_num(covariance), slopes))
+    se = np.where((se > 0) & np.isfinite(values), se, np.nan)
+    limits = values[:, None] + np.multiply.outer(critical_value(level, estimate.covariance.df.value) * se, [-1, 1])
+    for i in np.flatnonzero(np.isfinite(se) & (np.count_nonzero(slopes, axis=1) == 1)):
+        j = int(np.flatnonzero(slopes[i])[0])
+        moves = _moves(estimate, j, covariance[j, j], level)
+        limits[i] = sorted(reported(at + move * steps[j] / _STEP)[i] for move in moves)
+    return pd.DataFrame({"estimate": values, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}, names)
+
+
+def _moves(estimate: Estimate, number: int, variance: float, level: float) -> Array:
+    """From a constant's estimate to its limits. A dispersion's are by χ², which is exact in a linear model."""
+    family = estimate.model.family
+    if not family.constants[number].is_dispersion:
+        return critical_value(level, estimate.covariance.df.value) * math.sqrt(variance) * np.array([-1, 1])
+    per_logarithm, tail = family.dispersion_slope, tail_of(level)
+    df = 2 * per_logarithm**2 / variance
+    return per_logarithm * np.log(df / scipy.special.chdtri(df, np.array([tail, 1 - tail])))

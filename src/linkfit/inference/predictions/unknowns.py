@@ -1,0 +1,148 @@
+"""What a prediction depends on, as one vector, and the uncertainty of anything with a gradient in it.
+
+The parameters come first. What follows depends on what stands for the group effects: under "conditional" each
+factor's flattened (effects, levels), under "average" its flattened covariance matrix, and under "zero" nothing.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+import scipy
+
+from linkfit.errors import check_choice
+from linkfit.inference.absorbed import AbsorbedEstimate
+from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
+from linkfit.inference.predictions.responses import Response
+from linkfit.model.model import Model
+from linkfit.numerics.types import AnyMatrix, Array
+
+GROUPS = ("conditional", "zero", "average")
+_DENSE_NUMBERS = 2_000_000
+
+
+def unknown_starts(model: Model, groups: str) -> list[int]:
+    """Where each grouping factor's part begins, and lastly the vector's length."""
+    check_choice("groups", groups, GROUPS)
+    counts = [(len(grouping.effects), len(grouping.levels)) for grouping in model.groupings]
+    widths = [effects * {"conditional": levels, "average": effects, "zero": 0}[groups] for effects, levels in counts]
+    return list(accumulate(widths, initial=model.parameter_table.size))
+
+
+def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatrix) -> Array:
+    """By the delta method, the covariance of the two quantities whose gradients are each row of these matrices."""
+    size = len(estimate.parameters)
+    if left.shape[1] == size:
+        return estimate.covariance.bilinear(left, right)
+    if groups == "average":
+        return _through_spreads(estimate, left.toarray(), right.toarray())
+    doubt = _from_doubt(estimate, left, right)
+    if isinstance(estimate, AbsorbedEstimate):
+        return estimate.covariance.bilinear(left, right) + doubt
+    pairs = zip(_in_parameters(estimate, groups, left), _in_parameters(estimate, groups, right), strict=True)
+    found = np.concatenate([np.einsum("ij,ji->i", a, estimate.covariance.times(b.T)) for a, b in pairs])
+    return found + doubt + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
+
+
+def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Array | float:
+    """Of the quantities with these gradients (rows)."""
+    df = estimate.covariance.df
+    if not df.varies:
+        return df.value if df.unmeasured is None else df.each(gradients[:, : len(estimate.parameters)].T)
+    if isinstance(estimate, AbsorbedEstimate):
+        return df.each((gradients if groups == "conditional" else gradients[:, : len(estimate.parameters)]).T)
+    blocks = (np.nan_to_num(block).T for block in _in_parameters(estimate, groups, gradients))
+    found, fixed = np.hstack([[df.each(b), np.einsum("ij,ij->j", b, estimate.covariance.times(b))] for b in blocks])
+    if groups != "conditional" or not estimate.joint:
+        return found
+    # Welch and Satterthwaite's rule, for the sum of what the parameters and the groups' own effects contribute.
+    by_effects = gradients[:, len(estimate.parameters) :]
+    of_effects = estimate.joint.between(by_effects, by_effects) + _from_doubt(estimate, gradients, gradients)
+    effects_df = min((group.doubt.df for group in estimate.groups if group.doubt), default=df.value)
+    with np.errstate(all="ignore"):
+        combined = (fixed + of_effects) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + of_effects**2 / effects_df)
+    return np.where(of_effects > 0, combined, found)
+
+
+def _from_doubt(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
+    """What the doubt about the spreads adds to `covariances`, for gradients in the parameters and the effects."""
+    found = np.zeros(left.shape[0])
+    for group, span in zip(estimate.groups, pairwise(unknown_starts(estimate.model, "conditional")), strict=True):
+        if group.doubt:
+            found += group.doubt.between(left[:, slice(*span)], right[:, slice(*span)])
+    return found
+
+
+def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Iterator[Array]:
+    """Dense runs of gradients in the parameters alone, with the groups' modes following those."""
+    size = len(estimate.parameters)
+    step = _DENSE_NUMBERS // max(size, 1) + 1
+    for block in (gradients[at : at + step] for at in range(0, max(gradients.shape[0], 1), step)):
+        direct = block[:, :size].toarray()
+        yield (
+            direct - block[:, size:] @ estimate.joint.response if estimate.joint and groups == "conditional" else direct
+        )
+
+
+def _through_spreads(estimate: Estimate, left: Array, right: Array) -> Array:
+    """For gradients in the parameters and in each factor's ΛΛ'. An older model file takes the spreads as known."""
+    size = len(estimate.parameters)
+    found = np.einsum("ij,ji->i", left[:, :size], estimate.covariance.times(right[:, :size].T))
+    if not (left[:, size:].any() or right[:, size:].any()) or (joint := estimate.root_covariance) is None:
+        return found
+    first, second = _in_roots(estimate, left), _in_roots(estimate, right)
+    found += (first @ joint * np.hstack([right[:, :size], second])).sum(axis=1)
+    return found + (second @ joint[:, :size] * left[:, :size]).sum(axis=1)
+
+
+def _in_roots(estimate: Estimate, gradients: Array) -> Array:
+    """From gradients in the entries of each ΛΛ', those in the entries of each Λ."""
+    parts = []
+    for group, start in zip(estimate.groups, unknown_starts(estimate.model, "average"), strict=False):
+        square = gradients[:, start : start + group.root.size].reshape(-1, *group.root.shape)
+        parts.append(((square + square.swapaxes(1, 2)) @ group.root).reshape(len(gradients), -1))
+    return np.hstack(parts)
+
+
+class Unknowns:
+    """A model's unknowns with the parameters in the basis of the formula's own columns, where terms are apart."""
+
+    def __init__(self, estimate: BaseEstimate, groups: str, most_draws: int | None = None):
+        self.estimate, self.model, self.groups = estimate, estimate.model, groups
+        self.size = unknown_starts(self.model, groups)[-1]
+        draws = estimate.draws() if most_draws is None else estimate.draws().thinned(most_draws)
+        self.draws = draws._replace(parameters=estimate.basis.reported(draws.parameters.T).T)
+
+    @cached_property
+    def response(self) -> Response:
+        return Response.of(self.model, self.groups)
+
+    @cached_property
+    def null_direction(self) -> Draws | None:
+        """A move of aliased coefficients that no fitted row feels. Whatever it changes has no estimate."""
+        return self._as_draw(self.estimate.null_direction)
+
+    @cached_property
+    def separating_direction(self) -> Draws | None:
+        separation = self.estimate.separation
+        return self._as_draw(None if separation is None else separation.direction)
+
+    def _as_draw(self, direction: Array | None) -> Draws | None:
+        return None if direction is None else Draws(self.estimate.basis.reported(direction)[None])
+
+    def uncertainty(self, gradients: AnyMatrix) -> tuple[Array, Array | float]:
+        """A fit's variances and degrees of freedom for the quantities with these gradients (rows)."""
+        assert isinstance(self.estimate, Estimate)
+        internal = self.internal(gradients)
+        variances = covariances(self.estimate, self.groups, internal, internal)
+        is_lost = np.isnan(gradients.sum(axis=1))
+        return np.where(is_lost, np.nan, variances), degrees_of_freedom(self.estimate, self.groups, internal)
+
+    def internal(self, gradients: AnyMatrix) -> AnyMatrix:
+        """The same gradients in the engines' basis."""
+        basis = self.estimate.basis
+        if not len(basis.replaced):
+            return gradients
+        others = scipy.sparse.eye_array(self.size - len(basis.changes))
+        return scipy.sparse.csr_array(gradients @ scipy.sparse.block_diag([basis.matrix(), others], "csr"))

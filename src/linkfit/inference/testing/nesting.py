@@ -1,0 +1,156 @@
+"""Whether one model is a special case of another, and which restrictions on the coefficients make it so.
+
+Names cannot tell: `poly(x, 2)` contains `x`, and `(0 + task | person)` contains `(1 | person)`. So the columns of the
+smaller model are regressed on those of the larger.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit import limits
+from linkfit.design.design import Batch
+from linkfit.design.kernel import Kernel, Outputs, Sums
+from linkfit.families.base import Family
+from linkfit.inference.testing.hypotheses import selecting
+from linkfit.model.likelihood import pairs
+from linkfit.model.problem import Problem
+from linkfit.model.two_models import sum_over_pairs
+from linkfit.numerics.expressions import Value
+from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouped
+
+_EXACT = 1e-12  # a mean squared misfit below which one design reproduces another's predictors, which are about 1
+_UNUSED = 1e-7  # a coefficient that moves its predictor by less than this plays no part
+
+
+def is_nested(small: Problem, large: Problem) -> bool:
+    return large.family.contains(small.family) and _has_groups_of(large, small) and Projection(large, small).is_exact()
+
+
+class Projection:
+    """Least squares from the smaller model's predictors, offsets included, to the larger model's parameters."""
+
+    def __init__(self, large: Problem, small: Problem):
+        self.large, self.small = large, small
+        equations = [equation for equation in small.family.equations if min(equation) < len(small.family.modelled)]
+        self._misfit = partial(
+            _misfit, _least_squares(large.family, _counterparts(equations, small.family, large.family)), equations
+        )
+
+    def _sums(self, coefficients: Array, parameters: Array) -> Sums:
+        return sum_over_pairs(partial(self._misfit, coefficients, parameters), self.large, self.small)
+
+    def closest(self, coefficients: Array) -> Array:
+        """The larger model's parameters that come nearest to the smaller one at these."""
+        normal = self._sums(coefficients, np.zeros(self.large.parameter_table.size))
+        return normal.matrix.factorize(self.large.identified.free).solve(normal.vector[:, None])[:, 0]
+
+    def is_exact(self) -> bool:
+        """Whether nothing is lost at random coefficients, and so at any."""
+        coefficients = _random_coefficients(self.small)
+        return bool(
+            self._sums(coefficients, self.closest(coefficients)).totals[0] < _EXACT * self.small.data_summary.rows
+        )
+
+
+def restrictions(small: Problem, large: Problem) -> tuple[Array, Array]:
+    """Weights on the larger model's coefficients (columns) and constants whose sums are 0 just in the smaller model."""
+    positions, identified, projection = large.parameter_table.positions, large.identified, Projection(large, small)
+    free = np.flatnonzero(identified.free[positions])
+    kept = small.parameter_table.positions[small.identified.free[small.parameter_table.positions]]
+    sizes = identified.norms[positions[free]] / math.sqrt(large.data_summary.rows)
+
+    def image(coefficients: Array) -> Array:
+        """In units in which 1 moves a predictor by about 1."""
+        return identified.basis.reported(projection.closest(coefficients))[positions[free]] * sizes
+
+    random = _random_coefficients(small)
+    if len(unused := free[abs(image(random)) < _UNUSED]) == len(free) - len(kept):  # it only lacks some columns
+        return selecting(unused, len(positions)), np.zeros(len(unused))
+    limits.check_dense(len(free))
+    origin = image(0 * random)
+    span = [image(random * (np.arange(len(random)) == position)) - origin for position in kept]
+    normals = scipy.linalg.qr(np.reshape(span, (len(kept), len(free))).T)[0][:, len(kept) :]
+    weights = np.zeros((len(positions), normals.shape[1]))
+    weights[free] = normals * sizes[:, None]
+    return weights, -origin @ normals
+
+
+def _has_groups_of(large: Problem, small: Problem) -> bool:
+    """Whether the larger model's group effects can have any covariance that the smaller one's can."""
+    if not small.model.groupings:
+        return True
+    if not large.model.groupings:
+        return False
+    wider, narrower = (problem.model.grouped(problem.rows.part) for problem in (large, small))
+    rows = small.data_summary.rows
+    return all(any(_contains(other, group, rows) for other in wider) for group in narrower)
+
+
+def _contains(large: Grouped, small: Grouped, rows: int) -> bool:
+    """Whether both divide the rows alike, and each correlated set of the smaller's effects is spanned by one set."""
+    if not large.penalty.contains(small.penalty):
+        return False
+    if not small.levels == large.levels == len(pd.unique(small.codes.astype(np.int64) * large.levels + large.codes)):
+        return False
+    return all(
+        any(_spans(large, theirs, small, effects, rows) for theirs in large.penalty.correlated_sets())
+        for effects in small.penalty.correlated_sets()
+    )
+
+
+def _spans(large: Grouped, theirs: Array, small: Grouped, effects: Array, rows: int) -> bool:
+    for effect in effects:
+        target = np.broadcast_to(small.values[effect], rows)
+        alike = [
+            np.broadcast_to(large.values[a], rows) for a in theirs if large.predictors[a] == small.predictors[effect]
+        ]
+        columns = np.reshape(alike, (len(alike), rows)).T
+        left = target - columns @ np.linalg.lstsq(columns, target)[0]
+        if left @ left > _EXACT * (target @ target):
+            return False
+    return True
+
+
+def _random_coefficients(problem: Problem) -> Array:
+    """Each moves its predictor by about 1 in a typical row."""
+    free, norms = problem.identified.free, problem.identified.norms
+    sizes = np.random.default_rng(0).uniform(1, 2, len(free)) * math.sqrt(problem.data_summary.rows)
+    return np.divide(sizes, norms, out=np.zeros(len(free)), where=free)
+
+
+def _misfit(
+    kernel: Kernel,
+    equations: Sequence[tuple[int, ...]],
+    coefficients: Array,
+    parameters: Array,
+    large: Batch,
+    small: Batch,
+) -> Sums:
+    """Of the larger design at `parameters`, against the smaller's equations at `coefficients`."""
+    eta = small.design.predictors(coefficients)
+    return large.design.sums(kernel, parameters, [sum(eta[j] for j in equation) for equation in equations])
+
+
+def _counterparts(equations: Sequence[tuple[int, ...]], small: Family, large: Family) -> list[tuple[int, ...]]:
+    """The same equations in the larger family, which may have a zero part before its spread."""
+    first, more = len(small.main_parameters), len(large.main_parameters) - len(small.main_parameters)
+    return [tuple(j + more * (j >= first) for j in equation) for equation in equations]
+
+
+def _least_squares(family: Family, equations: Sequence[tuple[int, ...]]) -> Kernel:
+    """The sum of squares and normal equations that fit these equations of the family to a column each."""
+    predictors = range(len(family.parameters))
+    gram = {(j, k): float(sum(j in each and k in each for each in family.equations)) for j, k in pairs(predictors)}
+
+    def outputs(eta: Sequence[Value], targets: Sequence[Value]) -> Outputs:
+        gaps = {each: target - sum(eta[j] for j in each) for each, target in zip(equations, targets, strict=True)}
+        slopes = {j: sum(gap for each, gap in gaps.items() if j in each) for j in predictors}
+        return Outputs([sum(gap * gap for gap in gaps.values())], slopes, gram)
+
+    return Kernel(outputs, len(predictors), len(equations))
