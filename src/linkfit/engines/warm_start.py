@@ -23,10 +23,11 @@ from linkfit.numerics.types import Array
 _WIDE_WORK = 1e9  # rows × columns², from which a fit of few rows is large too
 _WORTH_SKIPPING = 2.4  # gradient passes to one with the information
 _COSTLY = 8.0  # and the number from which the information is worth several passes to avoid
-_SAMPLE_TOLERANCE = 0.1  # a decrement far below the sample's sampling error
+_SAMPLE_TOLERANCE = 0.1  # of the decrement, for each parameter; sampling error alone gives about 1
 _ROUNDING = 1e-11  # of the log-likelihood, against its size
 _CLOSE = 1e-13  # a decrement from which one more step leaves Newton's method nothing to do
 _UNFELT = 2e-8  # a move of a predictor that changes the information by less than its eighth digit
+_SQUARED_AWAY = 2e-6  # a last step that leaves only its square, where the information is summed again after it
 _LAST_STEP = 10  # how much shorter each step is taken to be than the one before
 _THIN_ROWS_PER_COLUMN, _THINNEST = 300, 8  # of a sample that only steers, which is at most this share of the rows
 _MEMORY = 20  # steps
@@ -54,7 +55,8 @@ def with_resolution(problem: Problem, search: Search) -> Search:
         return search
     rows = problem.data_summary.rows if problem.sample is None else problem.sample.reduce(Batch.count_rows)
     sizes = np.maximum(problem.identified.norms / math.sqrt(rows), problem.parameter_table.is_indicator)
-    return replace(search, resolution=_UNFELT / np.maximum(sizes, TINY))
+    move = _UNFELT if problem.likelihood.expects_observed else _SQUARED_AWAY
+    return replace(search, resolution=move / np.maximum(sizes, TINY))
 
 
 def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
@@ -66,7 +68,8 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     start, steering = None, None
     if problem.sample is not None:
         sample = problem.sample.map(problem.identified.basis.batch)
-        ascent = newton(objective_of(sample, exact), guess, replace(search, tolerance=_SAMPLE_TOLERANCE, iterations=12))
+        rough = replace(search, tolerance=_SAMPLE_TOLERANCE * search.free.sum(), iterations=12)
+        ascent = newton(objective_of(sample, exact), guess, rough)
         if ascent.converged and ascent.solver is not None:
             start, steering = ascent.parameters, Steering(ascent.solver, sample.reduce(Batch.count_rows) / rows)
     if not isinstance(batches, Whole):  # then a pass costs its reading, whatever it sums

@@ -1,15 +1,25 @@
 """Describe a pass to the compiled sweep in integer tables, and run it on threads."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 
 from linkfit.design.compiled.products import BLOCK, STRIP
 from linkfit.design.compiled.segments import sweep_segments
-from linkfit.design.compiled.sweep import CELLS, PANELS, SLOT_PANEL, VECTORS, Plan, sweep_chunks, workspace
+from linkfit.design.compiled.sweep import (
+    CELLS,
+    PANELS,
+    SLOT_PANEL,
+    SLOT_VECTOR,
+    TRIANGLES,
+    VECTORS,
+    Plan,
+    sweep_chunks,
+    workspace,
+)
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, ColumnPanel, Matrix, Slot
 from linkfit.design.products import ONES, Product
@@ -18,6 +28,7 @@ from linkfit.numerics.threads import in_parallel, thread_count
 from linkfit.numerics.types import Array
 
 _CACHED_NUMBERS = 100_000  # what a block's registers and columns may take: most of a core's L2 cache
+_TRIANGLE_BLOCK = 256  # rows; a strip of products then stays in L1, however many weights there are
 _CHUNK_ROWS = 4_096
 _MOST_CHUNKS = 64
 _SHARED_FROM = 8, 3  # the columns and the predictors from which a panel is read once for them all
@@ -42,12 +53,14 @@ class CompiledPass:
         self._size = start
         self._shapes = [(p.left.part.size,) if p.right.part is ONES else p.shape for p in products]
         self._shapes[: kernel.totals] = [()] * kernel.totals
+        table = _with_shared_panels([self._describe(product) for product in products], self._register(ONES))
+        self._triangles = [p for p, row in enumerate(table) if row[0] == TRIANGLES]
+        self._symmetric = [p for p, row in enumerate(table) if row[0] == PANELS and row[2] == row[4] and row[5] > 1]
+        for p in self._triangles:
+            self._shapes[p] = (math.comb(table[p][3] + 1, 2),)
         self.edges = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
-        table = [self._describe(product, edge) for product, edge in zip(products, self.edges, strict=False)]
-        self._symmetric = [p for p, row in enumerate(table) if row[0] == PANELS and row[3] == row[5] and row[6] > 1]
         predictors, sharing = _shared_predictions(predictors, kernel.tape.reads, self._uniform)
-        merged = _merged_vectors(table, self._register(ONES))
-        self._tables = (_table(predictors, 5), _table(sharing, 10), _table(slots, 2), _table(merged, 8))
+        self._tables = (_table(predictors, 5), _table(sharing, 10), _table(slots, 2), *_merged(table, self.edges))
         self._buffers = tuple(map(_buffer, self._columns))
         self._fixed = self._addresses(self._columns)
         self._placed = np.array([self._positions.get(c, 0) for c in range(len(self._columns))], np.int64)
@@ -102,6 +115,8 @@ class CompiledPass:
         for p in self._symmetric:
             is_upper = np.tri(len(values[p]), dtype=bool).T.reshape(values[p].shape[:2] + (1,) * (sums.ndim - 1))
             values[p] = np.where(is_upper, values[p], values[p].swapaxes(0, 1))
+        for p in self._triangles:
+            values[p] = values[p][_triangle_places(len(values[p]))]
         return values
 
     def plan(self, given: Sequence[Column], kept: Sequence[Array] = ()) -> Plan:
@@ -114,6 +129,7 @@ class CompiledPass:
         columns = np.concatenate([self._fixed, self._addresses([*given, *kept])])
         # A wide panel cannot stay in cache whatever the block, and its products want long ones.
         block = _CACHED_NUMBERS // (program.registers + min(len(self._columns), STRIP)) // 32 * 32
+        block = _TRIANGLE_BLOCK if self._triangles else block
         block = min(max(block, 32), BLOCK, -(-max(self.rows, 1) // 8) * 8)
         sizes = (self.rows, block, len(self._fixed), len(kept))
         plan = Plan(columns, self._placed, *self._tables, np.array(uniform), program, *sizes)
@@ -139,17 +155,17 @@ class CompiledPass:
                 self._positions.update(enumerate(part.positions.tolist(), first))
         return self._first_column[id(part)]
 
-    def _describe(self, product: Product, start: int) -> tuple[int, ...]:
-        """A product's row in the plan's table."""
+    def _describe(self, product: Product) -> tuple[int, ...]:
+        """A product's row in the plan's table, but for its start in the sums."""
         left, right = product.left.part, product.right.part
         first, second = self._register(left), self._register(right)
         if product.cells is None:
-            kind = PANELS if isinstance(left, ColumnPanel) else SLOT_PANEL
-            return kind, product.output, start, first, left.size, second, right.size
+            kind = PANELS if isinstance(left, ColumnPanel) else SLOT_VECTOR if right is ONES else SLOT_PANEL
+            return kind, product.output, first, left.size, second, right.size
         if product.cells.is_grid:
-            return CELLS, product.output, start, first, first, second, right.size
+            return CELLS, product.output, first, first, second, right.size
         self._columns.append(_codes(product.cells.codes, product.cells.count))
-        return CELLS, product.output, start, first, len(self._columns) - 1, second, 0
+        return CELLS, product.output, first, len(self._columns) - 1, second, 0
 
 
 def _shared_predictions(
@@ -170,23 +186,40 @@ def _shared_predictions(
     return alone, sharing
 
 
-def _merged_vectors(products: Sequence[tuple[int, ...]], ones: int) -> list[tuple[int, ...]]:
-    """The table of products, with one row for evenly spaced outputs that one panel multiplies."""
-    merged, by_panel = [], dict[tuple[int, ...], list[tuple[int, ...]]]()
-    for row in products:
-        if row[0] == PANELS and row[5] == ones and row[4] >= _SHARED_FROM[0]:
-            by_panel.setdefault(row[3:5], []).append(row)
+def _with_shared_panels(table: Sequence[tuple[int, ...]], ones: int) -> list[tuple[int, ...]]:
+    """The same rows, in which a product that several outputs have with one panel is of the kind that serves all."""
+    uses = Counter(row[2:] for row in table if row[0] == PANELS)
+
+    def kind(row: tuple[int, ...]) -> int:
+        _, _, left, size, right, _ = row
+        if row[0] == PANELS and uses[row[2:]] >= _SHARED_FROM[1] and size >= _SHARED_FROM[0]:
+            return VECTORS if right == ones else TRIANGLES if right == left else PANELS
+        return row[0]
+
+    return [(kind(row), *row[1:]) for row in table]
+
+
+def _merged(table: Sequence[tuple[int, ...]], edges: Sequence[int]) -> tuple[Array, Array]:
+    """The plan's products, with one row for all the outputs that share a panel, and the members of those rows."""
+    products, shared = [], dict[tuple[int, ...], list[tuple[int, int]]]()
+    for (kind, output, *sides), start in zip(table, edges, strict=False):
+        if kind in (VECTORS, TRIANGLES):
+            shared.setdefault((kind, *sides[:2]), []).append((output, start))
         else:
-            merged.append((*row, 0))
-    for panel, rows in by_panel.items():
-        for some in (rows[first : first + STRIP] for first in range(0, len(rows), STRIP)):
-            steps = {(after[1] - before[1], after[2] - before[2]) for before, after in pairwise(some)}
-            if len(some) >= _SHARED_FROM[1] and len(steps) == 1:
-                step, gap = steps.pop()
-                merged.append((VECTORS, *some[0][1:3], *panel, step, len(some), gap))
-            else:
-                merged += [(*row, 0) for row in some]
-    return merged
+            products.append((kind, output, start, *sides))
+    members: list[tuple[int, int]] = []
+    for (kind, *panel), some in shared.items():
+        products.append((kind, 0, 0, *panel, len(members), len(some)))
+        members += some
+    return _table(products, 7), np.ascontiguousarray(_table(members, 2).T)
+
+
+@lru_cache(maxsize=16)
+def _triangle_places(length: int) -> Array:
+    """For each entry of a symmetric matrix, its place in an upper triangle of this length that lies row after row."""
+    places = np.zeros((size := math.isqrt(2 * length),) * 2, np.intp)
+    places[np.triu_indices(size)] = np.arange(length)
+    return np.maximum(places, places.T)
 
 
 def _table(rows: Sequence[Sequence[int]], width: int) -> Array:

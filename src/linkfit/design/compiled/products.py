@@ -10,6 +10,7 @@ from linkfit.numerics.compiled.jit import codes_at, floats_at, inlined, inner, s
 from linkfit.numerics.types import Array
 
 STRIP = 64  # columns
+_TRIANGLE_STRIP = 16
 BLOCK = 512  # rows, at most
 PITCH = BLOCK + 8  # of four rows of numbers that are worked on together; the gap keeps them in different cache sets
 
@@ -96,6 +97,13 @@ def add_slot(codes: int, values: int, parameters: int, target: int, rows: int) -
 
 
 @inner
+def add_slot_vector(codes: int, values: int, weights: int, target: int, rows: int) -> None:
+    code, value, w, out = codes_at(codes), floats_at(values), floats_at(weights), floats_at(target)
+    for i in range(rows):
+        out[code[i]] += w[i] * value[i]
+
+
+@inner
 def add_cells(
     codes: int, other_codes: int, width: int, values: int, other_values: int, weights: int, target: int, rows: int
 ) -> None:
@@ -161,50 +169,60 @@ def add_panel_vector(columns: Array, column: int, weights: int, target: int, spa
 
 
 @inner
-def add_panel_product(left: Array, right: Array, same: bool, weights: int, target: int, spare: int, rows: int) -> None:
+def add_panel_product(
+    left: Array, right: Array, same: bool, weights: int, target: int, strip: Array, rows: int
+) -> None:
     """target += X' diag(w) Y; if X is Y, only the upper part. Y is weighted a strip at a time, to stay in cache."""
-    pitch = (rows + 7) // 8 * 64
     for first in range(0, len(right), STRIP):
         width = min(STRIP, len(right) - first)
         for c in range(width):
-            _weigh(right[first + c], weights, spare + c * pitch, rows)
+            _weigh(right[first + c], weights, strip[c], rows)
         for a in range(0, first + width if same else len(left), 3):
             for b in range(max(a - first, 0) if same else 0, width, 4):
-                out = target + 8 * (a * len(right) + first + b)
-                _add_tile(left[a : a + 3], spare + b * pitch, pitch, min(4, width - b), out, len(right), 1, rows)
+                out, pitch = target + 8 * (a * len(right) + first + b), 8 * len(right)
+                _add_tile(left[a : a + 3], strip[b : min(b + 4, width)], (out, out + pitch, out + 2 * pitch), rows)
 
 
 @inner
-def add_panel_vectors(columns: Array, vectors: int, pitch: int, count: int, target: int, gap: int, rows: int) -> None:
-    """Each of some targets, `gap` numbers apart, gains X' times its vector. The vectors are `pitch` bytes apart."""
-    for a in range(0, len(columns), 3):
-        for b in range(0, count, 4):
-            _add_tile(
-                columns[a : a + 3],
-                vectors + b * pitch,
-                pitch,
-                min(4, count - b),
-                target + 8 * (a + b * gap),
-                1,
-                gap,
-                rows,
-            )
+def add_panel_vectors(columns: Array, vectors: Array, starts: Array, target: int, rows: int) -> None:
+    """The target gains X' times each of these vectors, at that vector's start."""
+    for a in range(0, len(vectors), 3):
+        at = starts[a : a + 3]
+        for b in range(0, len(columns), 4):
+            outs = (target + 8 * (at[0] + b), target + 8 * (at[len(at) // 2] + b), target + 8 * (at[-1] + b))
+            _add_tile(vectors[a : a + 3], columns[b : b + 4], outs, rows)
+
+
+@inner
+def add_panel_triangles(columns: Array, weights: Array, starts: Array, target: int, strip: Array, rows: int) -> None:
+    """The same with X' diag(w) X for each of these weights, as its upper triangle row after row.
+
+    Each pair of columns is multiplied once for all the weights, and nothing is summed below the diagonal.
+    """
+    filled = 0
+    for a in range(len(columns)):
+        for b in range(a, len(columns)):
+            _weigh(columns[a], columns[b], strip[filled], rows)
+            filled += 1
+            if filled == _TRIANGLE_STRIP or a == len(columns) - 1:
+                add_panel_vectors(strip[:filled], weights, starts, target, rows)
+                target, filled = target + 8 * filled, 0
 
 
 @summing
-def _add_tile(left: Array, right: int, pitch: int, width: int, target: int, stride: int, gap: int, rows: int) -> None:
-    """3 by 4 sums, which stay in registers. At an edge the last column is repeated, and those sums are dropped."""
-    x0, x1, x2 = floats_at(left[0]), floats_at(left[len(left) // 2]), floats_at(left[len(left) - 1])
-    y0, y1 = floats_at(right), floats_at(right + min(1, width - 1) * pitch)
-    y2, y3 = floats_at(right + min(2, width - 1) * pitch), floats_at(right + (width - 1) * pitch)
+def _add_tile(left: Array, right: Array, targets: tuple[int, int, int], rows: int) -> None:
+    """Up to 3 by 4 sums, which stay in registers. At an edge a column is repeated, and those sums are dropped."""
+    x0, x1, x2 = floats_at(left[0]), floats_at(left[len(left) // 2]), floats_at(left[-1])
+    y0, y1 = floats_at(right[0]), floats_at(right[min(1, len(right) - 1)])
+    y2, y3 = floats_at(right[min(2, len(right) - 1)]), floats_at(right[-1])
     p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = 0.0
     for i in range(rows):
         p, q, r = x0[i], x1[i], x2[i]
         p0, p1, p2, p3 = p0 + p * y0[i], p1 + p * y1[i], p2 + p * y2[i], p3 + p * y3[i]
         q0, q1, q2, q3 = q0 + q * y0[i], q1 + q * y1[i], q2 + q * y2[i], q3 + q * y3[i]
         r0, r1, r2, r3 = r0 + r * y0[i], r1 + r * y1[i], r2 + r * y2[i], r3 + r * y3[i]
-    out, tile = floats_at(target), (p0, p1, p2, p3, q0, q1, q2, q3, r0, r1, r2, r3)
+    tile = (p0, p1, p2, p3, q0, q1, q2, q3, r0, r1, r2, r3)
     for down in range(3):
         for across in range(4):
-            if down < len(left) and across < width:
-                out[down * stride + across * gap] += tile[4 * down + across]
+            if down < len(left) and across < len(right):
+                floats_at(targets[down])[across] += tile[4 * down + across]

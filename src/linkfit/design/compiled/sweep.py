@@ -10,10 +10,12 @@ from linkfit.design.compiled.products import (
     add_cells,
     add_columns,
     add_panel_product,
+    add_panel_triangles,
     add_panel_vector,
     add_panel_vectors,
     add_slot,
     add_slot_panel,
+    add_slot_vector,
     add_to_four,
     copy,
 )
@@ -22,7 +24,7 @@ from linkfit.numerics.compiled.jit import address, entry, inner
 from linkfit.numerics.tape import Program
 from linkfit.numerics.types import Array
 
-PANELS, SLOT_PANEL, CELLS, VECTORS = range(4)
+PANELS, SLOT_PANEL, SLOT_VECTOR, CELLS, VECTORS, TRIANGLES = range(6)
 
 
 class Tables(NamedTuple):
@@ -37,9 +39,9 @@ class Tables(NamedTuple):
     slots: Array  # (its codes' column, which its values follow; its start in the matrix)
     # (kind, output, start in the sums, left column, left size, right column, right size). For two slots the
     # last three are the cells' column, the right column, and the grid's width if cells are two codes.
-    # For several outputs' vectors with one panel, the next two are the step between the outputs and their
-    # number, and a last entry, which only they use, is the gap between their sums.
+    # VECTORS and TRIANGLES serve several outputs with one panel, and end with a span of the members.
     products: Array
+    members: Array  # (2, count): an output, and its start in the sums
     uniform: Array  # which of the tape's inputs are the same in every row
     program: Program
     rows: int
@@ -55,9 +57,9 @@ class Plan(Tables):
 
 
 def workspace(plan: Plan) -> tuple[Array, Array]:
-    """What one thread needs: room for numbers, and for the addresses of the registers and columns."""
-    numbers = (plan.program.registers + STRIP) * plan.block + 4 * PITCH + 8
-    return np.empty(numbers), np.empty(plan.program.registers + len(plan.columns), np.int64)
+    """What one thread needs: room for numbers, and for the addresses of the registers, columns and spare rows."""
+    numbers = plan.program.registers * plan.block + STRIP * (plan.block + 8) + 4 * PITCH + 8
+    return np.empty(numbers), np.empty(plan.program.registers + len(plan.columns) + STRIP + plan.members.shape[1], int)
 
 
 @entry
@@ -74,8 +76,11 @@ def sweep_chunks(
 def sweep(plan: Plan, parameters: Array, start: int, stop: int, sums: Array, numbers: Array, addresses: Array) -> None:
     """Add the products over these rows to `sums`."""
     program = plan.program
-    registers, here = addresses[: program.registers], addresses[program.registers :]
+    registers, here = addresses[: program.registers], addresses[program.registers :][: len(plan.columns)]
+    strip = addresses[program.registers + len(plan.columns) :]
     spare = lay_out(program, registers, (address(numbers) + 63) // 64 * 64, plan.block)
+    for c in range(STRIP):
+        strip[c] = spare + 8 * c * (plan.block + 8)
     for row in range(start, stop, plan.block):
         rows = min(plan.block, stop - row)
         for c in range(len(plan.columns)):
@@ -91,7 +96,7 @@ def sweep(plan: Plan, parameters: Array, start: int, stop: int, sums: Array, num
             run(program.setup, registers, rows)
         run(program.body, registers, rows)
         for p in range(len(plan.products)):
-            _add_product(plan, plan.products[p], here, registers, address(sums), spare, rows)
+            _add_product(plan, plan.products[p], here, registers, address(sums), strip, rows)
         for k in range(1, plan.kept + 1):
             copy(registers[program.outputs[-k]], here[-k], rows)
 
@@ -120,20 +125,25 @@ def _predict_together(
 
 
 @inner
-def _add_product(plan: Plan, product: Array, here: Array, registers: Array, sums: int, spare: int, rows: int) -> None:
+def _add_product(plan: Plan, product: Array, here: Array, registers: Array, sums: int, strip: Array, rows: int) -> None:
     kind, weights, out = product[0], registers[plan.program.outputs[product[1]]], sums + 8 * product[2]
     left, left_size, right, right_size = product[3], product[4], product[5], product[6]
     if kind == CELLS:
         add_cells(here[left_size], here[right], right_size, here[left + 1], here[right + 1], weights, out, rows)
+    elif kind == SLOT_VECTOR:
+        add_slot_vector(here[left], here[left + 1], weights, out, rows)
     elif kind == SLOT_PANEL:
         add_slot_panel(here[left], here[left + 1], here[right : right + right_size], weights, out, rows)
-    elif kind == VECTORS:
-        pitch = (rows + 7) // 8 * 64
-        for k in range(right_size):
-            copy(registers[plan.program.outputs[product[1] + k * right]], spare + k * pitch, rows)
-        add_panel_vectors(here[left : left + left_size], spare, pitch, right_size, out, product[7], rows)
-    elif right_size == 1:
-        add_panel_vector(here[left : left + left_size], here[right], weights, out, spare, rows)
-    else:
+    elif kind == PANELS and right_size == 1:
+        add_panel_vector(here[left : left + left_size], here[right], weights, out, strip[0], rows)
+    elif kind == PANELS:
         first, second = here[left : left + left_size], here[right : right + right_size]
-        add_panel_product(first, second, left == right, weights, out, spare, rows)
+        add_panel_product(first, second, left == right, weights, out, strip, rows)
+    else:
+        outputs, starts = strip[STRIP : STRIP + right_size], plan.members[1, right : right + right_size]
+        for k in range(right_size):
+            outputs[k] = registers[plan.program.outputs[plan.members[0, right + k]]]
+        if kind == VECTORS:
+            add_panel_vectors(here[left : left + left_size], outputs, starts, sums, rows)
+        else:
+            add_panel_triangles(here[left : left + left_size], outputs, starts, sums, strip, rows)
