@@ -5,13 +5,14 @@ Matplotlib and Pydantic take longer to load than a fit takes, so what needs them
 
 import os
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from linkfit.errors import OptionError
 from linkfit.present import pooled_summary, posterior_summary, summaries
 from linkfit.present.each import summarize_each
 from linkfit.present.summary import Summary
-from linkfit.results.base import Result, threaded
+from linkfit.results.base import Result, refusal, threaded
 from linkfit.results.each import EachResult
 from linkfit.results.fit import FitResult
 from linkfit.results.pooled import PooledResult
@@ -26,23 +27,22 @@ if TYPE_CHECKING:
 
 
 class Presentable(Result):
-    """A result that can be shown and saved. Each kind of analysis has its own presenter and codec."""
+    """A result that can be shown and saved. Each kind of analysis names its own presenter and codec."""
+
+    _presenter = "linkfit.present.presenter:RegressionPresenter"
+    _codec = "linkfit.storage.results:Codec"
 
     def summary(self) -> Summary:
         raise NotImplementedError
 
     def presenter(self) -> "Presenter":
         """What gathers this result's plots and its report."""
-        from linkfit.present.presenter import Presenter
+        return resolve_name(self._presenter)(self)
 
-        return Presenter(self, self.summary)
-
-    @staticmethod
-    def codec() -> "Codec":
+    @classmethod
+    def codec(cls) -> "Codec":
         """What writes and reads the model file of this kind of result."""
-        from linkfit.storage.results import Codec
-
-        return Codec()
+        return resolve_name(cls._codec)()
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
         """A Matplotlib figure; without `kind`, the most useful one for this model."""
@@ -81,15 +81,12 @@ class Pooled(PooledResult, Fit):
         """The coefficient table, with the fraction of each coefficient's information that is missing."""
         return pooled_summary.of_pooled(self)
 
-    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
-        """Pooled estimates have no file of their own. Save each of the `fits`, and pool them once they are loaded."""
-        raise OptionError(
-            "Pooled estimates have no file of their own. Save each of .fits, and lf.pool them once loaded."
-        )
-
-    def report(self, path: str | os.PathLike[str], *, labels: bool = False) -> Path:
-        """A report's checks need rows, so ask one of the `fits` for its own."""
-        raise OptionError("A report checks a model against its rows. Ask one of the fits in .fits for its report.")
+    save = refusal(
+        "Pooled estimates have no file of their own. Save each of .fits, and lf.pool them once loaded.", OptionError
+    )
+    report = refusal(
+        "A report checks a model against its rows. Ask one of the fits in .fits for its report.", OptionError
+    )
 
 
 class Fits(EachResult[Fit]):
@@ -103,9 +100,10 @@ class Fits(EachResult[Fit]):
         self, kind: str | None = None, *, term: Any = None, level: float = 0.95, ax: "Axes | None" = None
     ) -> "Figure":
         """One term, by default the first slope, in every level: "coefficients" with intervals, or a "volcano"."""
-        from linkfit.present.figures.each import plot_each
+        from linkfit.present.canvas import figure_of
+        from linkfit.present.figures.each import panel_of_each
 
-        return plot_each(self, kind, term, level, ax)
+        return figure_of([panel_of_each(self, kind, term, level)], ax)
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit.meta.presenter import MetaPresenter
-from linkfit.present.presenter import Presenter
+from linkfit.present.presenter import RegressionPresenter
 from linkfit.ratings.presenter import PairedPresenter
 
-KINDS = Presenter.plots | MetaPresenter.plots | PairedPresenter.plots
+KINDS = RegressionPresenter.plots | MetaPresenter.plots | PairedPresenter.plots
 
 
 def suited(result):

@@ -13,21 +13,9 @@ from linkfit.shrinkage.fitted import PenalizedFit
 from linkfit.storage import files
 
 _CLASSES = (
-    RankingsFit,
-    RankingsPosterior,
-    MatchedFit,
-    MatchedPosterior,
-    Fit,
-    Posterior,
-    PenalizedFit,
-    MetaFit,
-    MetaPosterior,
-    NetworkFit,
-    NetworkPosterior,
-    AccuracyFit,
-    AccuracyPosterior,
-    PairedFit,
-    PairedPosterior,
+    *(Fit, Posterior, PenalizedFit, MatchedFit, MatchedPosterior),
+    *(MetaFit, MetaPosterior, NetworkFit, NetworkPosterior, AccuracyFit, AccuracyPosterior),
+    *(PairedFit, PairedPosterior, RankingsFit, RankingsPosterior),
 )
 
 

@@ -1,45 +1,35 @@
 """What `lf.fit`, `lf.sample` and `lf.pool` return for a formula with `strata(set)`."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from linkfit.fitted import Fit, Pooled, Posterior, Presentable
-from linkfit.matched import summary
-from linkfit.matched.results import MatchedFitResult, MatchedPosteriorResult
+import pandas as pd
+
+from linkfit.data.partitions import Partitions, Whole
+from linkfit.design.design import Batch
+from linkfit.fitted import Fit, Pooled, Posterior
+from linkfit.inference.arguments import check_count
+from linkfit.inference.checking.loo import Loo, smoothed
+from linkfit.matched import shares, summary
+from linkfit.matched.results import Matched, set_batch, set_logliks
+from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
-from linkfit.results.base import threaded
-
-if TYPE_CHECKING:
-    from linkfit.present.presenter import Presenter
-    from linkfit.storage.results import Codec
+from linkfit.results.base import refusal, threaded
 
 
-class PresentableMatched(Presentable):
-    """Names the presenter and the codec of this package."""
-
-    def presenter(self) -> "Presenter":
-        """What gathers this result's plots and its report."""
-        from linkfit.matched.presenter import MatchedPresenter
-
-        return MatchedPresenter(self, self.summary)
-
-    @staticmethod
-    def codec() -> "Codec":
-        """What writes and reads the model file of this kind of result."""
-        from linkfit.matched.codec import MatchedCodec
-
-        return MatchedCodec()
-
-
-class MatchedFit(PresentableMatched, MatchedFitResult, Fit):
+class MatchedFit(Matched, Fit):
     """A conditional logit. `predict` gives each row's share of its set."""
+
+    influence_measures = refusal(
+        "influence() is for independent rows. With strata(), see residuals(), or refit with subset=."
+    )
 
     @threaded
     def summary(self) -> Summary:
         """The coefficient table, and how many sets have information."""
-        return summary.of_fit(self)
+        return summary.of_fit(self, summary.sets_in_words(self))
 
 
-class MatchedPooled(PresentableMatched, MatchedFitResult, Pooled):
+class MatchedPooled(Matched, Pooled):
     """Conditional logits of several imputations, combined. `predict` gives each row's share of its set."""
 
     def summary(self) -> Summary:
@@ -47,10 +37,36 @@ class MatchedPooled(PresentableMatched, MatchedFitResult, Pooled):
         return summary.of_pooled(self)
 
 
-class MatchedPosterior(PresentableMatched, MatchedPosteriorResult, Posterior):
+class MatchedPosterior(Matched, Posterior):
     """The posterior of a conditional logit. `predict` gives each row's share of its set."""
 
     @threaded
     def summary(self) -> Summary:
         """The posterior's table, the priors and the sampler's checks."""
-        return summary.of_posterior(self)
+        return summary.of_posterior(self, summary.sets_in_words(self))
+
+    def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
+        problem, mean = self.require_rows(purpose), self.estimate.values.mean()
+        batch, (eta,) = problem.batches.part, next(shares.predictors(self.estimate, problem.rows.part, mean))
+        design = batch.design.shifted([eta - batch.design.predictors(mean.parameters[0])[0]])
+        return mean.parameters[0], Whole(replace(batch, design=design))
+
+    def pointwise_logliks(self, purpose: str) -> Array:
+        """The log-likelihood of each set, as (draws, sets)."""
+        rows, draws = self.require_rows(purpose).rows.part, self.estimate.values
+        check_count("draws (over all chains)", len(draws.parameters), len(shares.sets_of(rows).sizes))
+        return set_logliks(self.estimate, rows, draws)[0]
+
+    @threaded
+    def loo(self) -> Loo:
+        """PSIS-LOO with one set left out at a time: `elpd`, its `se`, `p_loo`, and by set `pointwise`, `pareto_k`."""
+        self.check_loo()
+        rows = self.require_rows("loo()").rows.part
+        batch = set_batch(self.estimate, rows)
+        kept = batch.sets.informative
+        held_out, k, in_sample = smoothed(self.pointwise_logliks("loo()").T[kept])
+        assert rows.sets is not None
+        index = pd.Index(rows.sets.levels)[batch.sets.of_first_rows(rows.sets.codes)[kept]]
+        weights = batch.set_weights[kept]
+        by_set = pd.Series(held_out, index, name="elpd"), pd.Series(k, index, name="pareto_k")
+        return Loo(*by_set, float(weights @ (in_sample - held_out)), weights)

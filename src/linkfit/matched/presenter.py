@@ -1,7 +1,6 @@
 """Which plots a conditional logit has, and the words of its report."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from linkfit.present import intervals, naming, summaries, wording
 from linkfit.present.figures.catalogue import PLOTS
 from linkfit.present.figures.estimates import slopes
 from linkfit.present.presenter import Presenter
-from linkfit.present.report import checks
 from linkfit.present.report.page import Check, Story
 from linkfit.present.wording import Interval
 
@@ -22,10 +20,7 @@ _SETS_PER_COEFFICIENT = 5  # below this, Wald's intervals cannot be trusted
 class MatchedPresenter(Presenter):
     """Shows a model of matched sets. A row has no mean of its own, so there is no plot of effects."""
 
-    plots = {name: PLOTS[name] for name in ("coefficients", "ratios", "groups", "trace", "rank")}
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return "ratios", {}
+    plots = {name: PLOTS[name] for name in ("ratios", "coefficients", "groups", "trace", "rank")}
 
     def story(self) -> Story:
         result = self.result
@@ -52,7 +47,7 @@ class MatchedPresenter(Presenter):
 
     def checks(self, kinds: list[str]) -> Iterator[Check]:
         result = self.result
-        yield from checks.of_estimation(result)
+        yield from super().checks(kinds)
         if not intervals.is_sampled(result):
             informative, coefficients = result.set_counts[1], len(result.coef) - len(result.aliased)
             is_few = informative < _SETS_PER_COEFFICIENT * coefficients and result.nobs < 50 * coefficients

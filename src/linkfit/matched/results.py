@@ -1,7 +1,5 @@
 """What a result with `strata(set)` does otherwise than one of independent rows."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,25 +12,26 @@ from linkfit.data.sources import open_data
 from linkfit.design.design import Batch
 from linkfit.design.sets import SetBatch
 from linkfit.errors import DataError, FitError
+from linkfit.fitted import Presentable
 from linkfit.inference.arguments import check_count, generator
-from linkfit.inference.checking.loo import Loo, smoothed
 from linkfit.inference.estimate import BaseEstimate, Draws
 from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.matched import shares
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
-from linkfit.results.base import Result, concatenated, threaded
-from linkfit.results.fit import FitResult
-from linkfit.results.posterior import PosteriorResult
+from linkfit.results.base import concatenated, refusal, threaded
 
 
-class Matched(Result):
+class Matched(Presentable):
     """What fits and posteriors of matched sets share. The set, and not the row, is the independent observation."""
+
+    _presenter = "linkfit.matched.presenter:MatchedPresenter"
+    _codec = "linkfit.matched.codec:MatchedCodec"
 
     def __init__(self, *parts: Any, set_counts: tuple[int, int] | None = None):
         """`parts` are those of a fit or of a posterior. `set_counts` are all the sets, and those with both outcomes."""
         super().__init__(*parts)
-        self.set_counts = set_counts or tuple(self.require_rows("This").raw.reduce(_count_sets).tolist())
+        self.set_counts = set_counts or tuple(self.require_rows().raw.reduce(_count_sets).tolist())
         if not self.set_counts[1]:
             columns = ", ".join(self.model.spec.formula.set_columns)
             raise DataError(
@@ -68,16 +67,14 @@ class Matched(Result):
         check_count("n", n, problem.data_summary.rows)
         draws, frames = self.simulation_draws(n, rng), []
         for rows in problem.rows:
-            batch = _set_batch(self.estimate, rows)
+            batch = set_batch(self.estimate, rows)
             outcomes = [
                 _drawn(batch, eta, rng) for block in shares.predictors(self.estimate, rows, draws) for eta in block
             ]
             frames.append(pd.DataFrame(np.array(outcomes, int).T, rows.index))
         return concatenated(frames)
 
-    def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
-        """Not for matched sets, whose totals are given."""
-        raise FitError("Each set's number of events is given, so there is no dispersion to check. See simulate().")
+    check = refusal("Each set's number of events is given, so there is no dispersion to check. See simulate().")
 
     def residuals(self, type: str = "deviance", *, seed: Any = 0) -> pd.Series | pd.DataFrame:
         """Each row's outcome against its chance given its set's total: "deviance", "pearson" or "response"."""
@@ -86,51 +83,14 @@ class Matched(Result):
         return super().residuals(type, seed=seed)
 
 
-class MatchedFitResult(Matched, FitResult):
-    """The numbers of a conditional logit."""
-
-    def influence_measures(self) -> Any:
-        """Not for matched sets."""
-        raise FitError("influence() is for independent rows. With strata(), see residuals(), or refit with subset=.")
-
-
-class MatchedPosteriorResult(Matched, PosteriorResult):
-    """The draws of a conditional logit."""
-
-    def _at_estimates(self, purpose: str) -> tuple[Array, Partitions[Batch]]:
-        problem, mean = self.require_rows(purpose), self.estimate.values.mean()
-        batch, (eta,) = problem.batches.part, next(shares.predictors(self.estimate, problem.rows.part, mean))
-        design = batch.design.shifted([eta - batch.design.predictors(mean.parameters[0])[0]])
-        return mean.parameters[0], Whole(replace(batch, design=design))
-
-    def pointwise_logliks(self, purpose: str) -> Array:
-        """The log-likelihood of each set, as (draws, sets)."""
-        rows, draws = self.require_rows(purpose).rows.part, self.estimate.values
-        check_count("draws (over all chains)", len(draws.parameters), len(shares.sets_of(rows).sizes))
-        return set_logliks(self.estimate, rows, draws)[0]
-
-    @threaded
-    def loo(self) -> Loo:
-        """PSIS-LOO with one set left out at a time: `elpd`, its `se`, `p_loo`, and by set `pointwise`, `pareto_k`."""
-        self.check_loo()
-        rows = self.require_rows("loo()").rows.part
-        batch = _set_batch(self.estimate, rows)
-        kept = batch.sets.informative
-        held_out, k, in_sample = smoothed(self.pointwise_logliks("loo()").T[kept])
-        assert rows.sets is not None
-        index = pd.Index(rows.sets.levels)[batch.sets.of_first_rows(rows.sets.codes)[kept]]
-        weights = batch.set_weights[kept]
-        by_set = pd.Series(held_out, index, name="elpd"), pd.Series(k, index, name="pareto_k")
-        return Loo(*by_set, float(weights @ (in_sample - held_out)), weights)
-
-
 def set_logliks(estimate: BaseEstimate, rows: Rows, draws: Draws) -> tuple[Array, SetBatch]:
     """Each set's conditional log-likelihood as (draws, sets), and the rows in their sets."""
-    batch, blocks = _set_batch(estimate, rows), shares.predictors(estimate, rows, draws)
+    batch, blocks = set_batch(estimate, rows), shares.predictors(estimate, rows, draws)
     return np.array([batch.conditioned(eta).logliks for block in blocks for eta in block]), batch
 
 
-def _set_batch(estimate: BaseEstimate, rows: Rows) -> SetBatch:
+def set_batch(estimate: BaseEstimate, rows: Rows) -> SetBatch:
+    """The rows' design and outcome, arranged in their sets."""
     batch = estimate.model.batch(rows)
     assert isinstance(batch, SetBatch)
     return batch

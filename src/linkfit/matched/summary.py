@@ -2,18 +2,20 @@
 
 import math
 
-from linkfit.matched.results import Matched, MatchedFitResult, MatchedPosteriorResult
+from linkfit.matched.results import Matched
 from linkfit.present import pooled_summary, posterior_summary, summaries
 from linkfit.present.summary import Section, Summary
+from linkfit.results.fit import FitResult
 from linkfit.results.pooled import PooledResult
+from linkfit.results.posterior import PosteriorResult
 
 _METHOD = "exact conditional likelihood"
 
 
-def of_fit(fit: MatchedFitResult) -> Summary:
+def of_fit(fit: FitResult, on_sets: list[str]) -> Summary:
     heading = summaries.heading(fit, _METHOD)
     measures = f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}"
-    lines = [*sets_in_words(fit), *summaries.reading(fit), *fit.remarks]
+    lines = [*on_sets, *summaries.reading(fit), *fit.remarks]
     likelihood = [] if math.isnan(fit.loglik) else [Section(lines=[measures])]  # a survey has none
     return Summary([heading, *summaries.estimates(fit), *likelihood, Section(lines=lines)])
 
@@ -22,9 +24,9 @@ def of_pooled(pooled: PooledResult) -> Summary:
     return Summary([summaries.heading(pooled, _METHOD), *pooled_summary.of_pooled(pooled).sections[1:]])
 
 
-def of_posterior(posterior: MatchedPosteriorResult) -> Summary:
+def of_posterior(posterior: PosteriorResult, on_sets: list[str]) -> Summary:
     *sections, last = posterior_summary.of_posterior(posterior).sections
-    return Summary([*sections, Section(lines=[*sets_in_words(posterior), *last.lines])])
+    return Summary([*sections, Section(lines=[*on_sets, *last.lines])])
 
 
 def sets_in_words(result: Matched) -> list[str]:

@@ -14,6 +14,7 @@ from linkfit.meta import version_1
 from linkfit.meta.fitting import estimator_of
 from linkfit.meta.plan import AnalysisPlan, find_measure
 from linkfit.meta.reading import label_index
+from linkfit.meta.results import MetaResult
 from linkfit.meta.specification import review_specification
 from linkfit.meta.studies import Studies
 from linkfit.meta.synthesis import Review, Synthesis
@@ -23,9 +24,10 @@ from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
 from linkfit.results.sampling import Settings
 from linkfit.storage.archive import Reader, Writer, require
-from linkfit.storage.frames import restore_frame, store_frame
+from linkfit.storage.frames import restore_frame, store_frame, store_table
+from linkfit.storage.models import store_formula
 from linkfit.storage.results import Codec, required
-from linkfit.storage.schema import FormulaRecord, Manifest, ReviewRecord, SettingsRecord, TableRecord
+from linkfit.storage.schema import Manifest, ReviewRecord, RowsRecord, SettingsRecord, TableRecord
 
 _ROWS = "studies/"  # starts the names of the arrays of the studies' data
 _NUMBERS = ("count", "typical_variance", "corrected", "silent", "filled", "most_arms", "level_sd")
@@ -42,27 +44,27 @@ class SynthesisCodec(Codec):
         review, plan, derived = result.review, result.review.plan, getattr(result, "derived", {})
         if derived:
             arrays.put("draws/studies", np.array(list(derived.values())))
-        moderators = plan.moderators
         record = ReviewRecord(
             measure=plan.measure.name,
             exact=plan.is_exact,
             method=plan.method,
             test=plan.test,
-            moderators=moderators and FormulaRecord(text=moderators.source, columns=list(moderators.mentioned)),
+            moderators=plan.moderators and store_formula(plan.moderators),
             subgroup=plan.subgroup,
             cluster=plan.cluster,
             quadrature=plan.quadrature,
             settings=_store_settings(plan.settings) if plan.method == "bayes" else None,
             treatments=list(review.treatments),
             derived=list(derived),
-            tables={name: _store_table(table) for name, table in result.kept.items() if name not in result.unsaved},
+            tables={name: store_table(table) for name, table in result.kept.items() if name not in result.unsaved},
             **{name: getattr(review, name) for name in _NUMBERS},
         )
         return {"review": record}
 
     def store_rows(self, result: Synthesis, arrays: Writer) -> dict[str, Any]:
         rows = result.require_studies("save(data=True)")
-        return {"study_rows": store_frame(rows.frame if isinstance(rows, Studies) else rows, arrays, _ROWS)}
+        frame = rows.frame if isinstance(rows, Studies) else rows
+        return super().store_rows(result, arrays) | {"study_rows": store_frame(frame, arrays, _ROWS)}
 
     def record(self, manifest: Manifest) -> ReviewRecord:
         return required(manifest.review, "review")
@@ -115,16 +117,11 @@ class MetaCodec(SynthesisCodec):
         values = arrays.array("draws/studies", [len(names), manifest.posterior.chains * manifest.posterior.draws])
         return arguments | {"derived": dict(zip(names, values, strict=True))}
 
-    def rejoin(self, result: Any, problem: Problem) -> Problem:
+    def restore_problem(self, record: RowsRecord, arrays: Reader, result: MetaResult) -> Problem:
+        problem = super().restore_problem(record, arrays, result)
         if result.rows is None:
             result.rows = version_1.studies_of(problem, result.review.plan)
         return problem
-
-
-def _store_table(table: pd.DataFrame) -> TableRecord:
-    return TableRecord(
-        index=table.index.tolist(), columns=table.columns.tolist(), values=table.to_numpy(float).tolist()
-    )
 
 
 def _restore_table(record: TableRecord) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from linkfit.inference.estimators.solution import CovarianceEstimator, Estimator
 from linkfit.meta.classical import WEIGHTED_MEANS, KnappHartung, MantelHaenszel
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.priors import review_priors
-from linkfit.meta.results import MetaFitResult, MetaPosteriorResult, normal_model
+from linkfit.meta.results import normal_model
 from linkfit.meta.specification import coefficient_weights, modelled, review_problem, study_table
 from linkfit.meta.studies import Studies
 from linkfit.meta.synthesis import Review, solved
@@ -28,10 +28,10 @@ from linkfit.results.sampling import draw
 
 
 class ResultClasses(NamedTuple):
-    """What wraps the numbers."""
+    """The classes of an analysis's results. The plan decides which of the two is made."""
 
-    fit: Callable[..., Any] = MetaFitResult
-    posterior: Callable[..., Any] = MetaPosteriorResult
+    fit: Callable[..., Any]
+    posterior: Callable[..., Any]
 
 
 def analyse(
@@ -59,11 +59,11 @@ def analyse(
     return draw(posterior, problem, plan.settings._replace(priors=priors, seed=rng), defaults)
 
 
-def reanalyse(studies: Studies, plan: AnalysisPlan) -> Any:
+def reanalyse(studies: Studies, plan: AnalysisPlan, classes: ResultClasses) -> Any:
     """Some of a review's studies, whose clusters may no longer tell the two spreads apart."""
     if plan.cluster and _cluster_fault(modelled(studies, plan), plan):
         plan = replace(plan, cluster=None)
-    return analyse(studies, replace(plan, subgroup=None), Omissions(), ResultClasses(), warns=False)
+    return analyse(studies, replace(plan, subgroup=None), Omissions(), classes, warns=False)
 
 
 def estimator_of(plan: AnalysisPlan, spec: Specification, common: tuple[float, float] | None) -> Estimator:

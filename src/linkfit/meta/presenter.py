@@ -1,18 +1,14 @@
 """Which plots a meta-analysis has, and the words and checks of its report."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from linkfit.meta import figures, forest, report
 from linkfit.meta.summary import has_pooled_effect
-from linkfit.present.figures.catalogue import PLOTS, PlotKind, Scope
+from linkfit.present.figures.catalogue import SAMPLER_PLOTS, PlotKind, Scope
 from linkfit.present.intervals import is_sampled
 from linkfit.present.presenter import Presenter
-from linkfit.present.report import checks
 from linkfit.present.report.page import Check, Story
 
-EVERY = Scope(lambda result: True, "meta-analyses")
-SAMPLER_PLOTS = {name: PLOTS[name] for name in ("trace", "rank")}
 _RANDOM = Scope(lambda result: not result.review.plan.is_common, "random-effects meta-analyses")
 _BIVARIATE = Scope(lambda result: result.review.plan.is_bivariate, "bivariate meta-analyses")
 _MODERATED = Scope(lambda result: result.review.plan.moderators is not None, "meta-analyses with moderators")
@@ -21,15 +17,12 @@ _POOLED = Scope(lambda result: _SEVERAL.holds(result) and has_pooled_effect(resu
 
 
 class SynthesisPresenter(Presenter):
-    """What the reports of all kinds of meta-analysis share. The first kind of plot is the usual one."""
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return next(iter(self.plots)), {}
+    """What the reports of all kinds of meta-analysis share."""
 
     def checks(self, kinds: list[str]) -> Iterator[Check]:
         result = self.result
         if is_sampled(result):
-            yield from checks.of_estimation(result)
+            yield from super().checks(kinds)
             return
         for number, remark in enumerate(result.remarks):
             is_separation = not number and result.separated
@@ -44,39 +37,41 @@ class MetaPresenter(SynthesisPresenter):
     plots = {
         "forest": PlotKind(
             forest.forest,
-            EVERY,
-            True,
             "A square is one study's own result, and its area is that study's weight. A diamond spans the interval "
             "of a pooled effect.",
+            needs_rows=True,
         ),
         "bubble": PlotKind(
-            figures.bubble, _MODERATED, True, "Each study's own result, and the mean effect that the moderators give."
+            figures.bubble,
+            "Each study's own result, and the mean effect that the moderators give.",
+            scope=_MODERATED,
+            needs_rows=True,
         ),
         "shrinkage": PlotKind(
             figures.shrinkage,
-            _RANDOM,
-            True,
             "The model draws each study toward the others, and small studies the most.",
+            scope=_RANDOM,
+            needs_rows=True,
         ),
         "levels": PlotKind(
             figures.levels,
-            _BIVARIATE,
-            True,
             "A slope among the shrunken points means that the effect varies with risk.",
+            scope=_BIVARIATE,
+            needs_rows=True,
         ),
         "funnel": PlotKind(
             figures.funnel,
-            _SEVERAL,
-            True,
             "An empty lower corner may mean that small studies with dull results went unpublished.",
-            is_check=True,
+            scope=_SEVERAL,
+            needs_rows=True,
+            section="checks",
         ),
         "leave_one_out": PlotKind(
             figures.leave_one_out,
-            _POOLED,
-            True,
             "A row far from the last is a study that sways the mean.",
-            is_check=True,
+            scope=_POOLED,
+            needs_rows=True,
+            section="checks",
         ),
         **SAMPLER_PLOTS,
     }

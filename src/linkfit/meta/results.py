@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,17 +16,13 @@ from linkfit.data.table import Table
 from linkfit.errors import FitError, SeparationWarning, check_choice
 from linkfit.inference.predictions import prediction
 from linkfit.inference.predictions.prediction import PredictionOptions
-from linkfit.inference.wald import critical_value
-from linkfit.meta.clustered import ClusteredModel
 from linkfit.meta.normal import NormalModel
 from linkfit.meta.specification import asking, coefficient_weights, modelled, study_table
 from linkfit.meta.studies import Studies
-from linkfit.meta.synthesis import USUAL_LEVEL, Review, Synthesis, SynthesisFit, SynthesisPosterior, medians
+from linkfit.meta.synthesis import USUAL_LEVEL, Review, Synthesis
 from linkfit.meta.tables_2x2 import mantel_haenszel
 from linkfit.model.model import Model
-from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
-from linkfit.present.intervals import COLUMNS, of_draws, of_normals
 from linkfit.results.base import threaded
 
 _DEPENDENT = 1e-10  # a singular value, as a share of the largest, below which moderators explain one another
@@ -50,6 +45,8 @@ class MetaResult(Synthesis):
     review: Review
     rows: Studies | None
     _alternatives = "pooled(), studies() and predict()"
+    _presenter = "linkfit.meta.presenter:MetaPresenter"
+    _codec = "linkfit.meta.codec:MetaCodec"
 
     def __repr__(self) -> str:
         plan, count = self.review.plan, self.review.count
@@ -136,7 +133,7 @@ class MetaResult(Synthesis):
     @cached_property
     def approximation(self) -> NormalModel:
         """The normal model of the studies that have an effect."""
-        return normal_model(self.model, self.require_studies("This"))
+        return normal_model(self.model, self.require_studies())
 
     @property
     def i_squared(self) -> float:
@@ -205,130 +202,3 @@ class MetaResult(Synthesis):
             codes = studies.frame["cluster"].array.codes
             weights /= 1 + between_clusters * np.bincount(codes, np.nan_to_num(weights))[codes]
         return 100 * weights / np.nansum(weights)
-
-
-class MetaFitResult(MetaResult, SynthesisFit):
-    """The numbers of a meta-analysis that was not sampled."""
-
-    def between_variances(self) -> tuple[float, float]:
-        """The variances between clusters and between the studies of one, from `varcomp`."""
-        spreads = self.varcomp
-        return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
-
-    def varcomp_intervals(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
-        """`varcomp` with `se`, `lower` and `upper`. In the normal model of independent studies, the profile is Q's."""
-        if method != "profile" or not self.review.plan.is_classical:
-            return super().varcomp_intervals(level, method)
-        if self.review.plan.is_common:  # the spread was not estimated
-            return super().varcomp_intervals(level, "wald")
-        lower, upper = np.sqrt(self.heterogeneity(level)[["tau2_lower", "tau2_upper"]])
-        return super().varcomp_intervals(level, "wald").assign(lower=lower, upper=upper)
-
-    def spread_method(self, level: float = USUAL_LEVEL) -> str:
-        """The method of the spreads' intervals in summaries, reports and plots."""
-        is_kept = level == USUAL_LEVEL and self.has_table("heterogeneity")
-        if self.review.plan.is_classical and (is_kept or self.rows is not None):
-            return "profile"
-        return super().spread_method(level)
-
-    def _tau2_interval(self, q: float, level: float) -> tuple[float, float, float]:
-        plan, model = self.review.plan, self.approximation
-        if plan.is_classical:
-            return model.moment_estimate(q) if plan.is_common and model.df else self.tau2, *model.q_profile(level)
-        if not plan.cluster:
-            return tuple(self.spread_intervals(level).loc["sd_effect"] ** 2)
-        if plan.is_exact:
-            return self.tau2, math.nan, math.nan
-        studies = modelled(self.require_studies("This"), plan)
-        clustered = ClusteredModel(model, studies.frame["cluster"].array.codes, plan.method == "reml")
-        return self.tau2, *clustered.total_limits(*self.between_variances(), level)
-
-    def _mean_effect(self, level: float) -> pd.DataFrame:
-        return self.tidy(level=level).loc[["mean_effect"], COLUMNS]
-
-    def _new_effects(self, table: Table, level: float) -> pd.DataFrame:
-        plan = self.review.plan
-        if plan.is_common:
-            self._check_unmoderated("a common-effect method's prediction", "Use method='reml'.")
-            limits = self._table("new_effect", level, self._if_effects_varied).to_numpy()
-            return pd.DataFrame(limits.repeat(table.rows, axis=0), table.index, COLUMNS)
-        mean = self.linear_prediction("effect", table, "confidence", level, "zero")
-        spread = critical_value(level, self.estimate.covariance.df.value) * math.sqrt(self.tau2)
-        return of_normals(mean["estimate"], np.hypot(mean["upper"] - mean["estimate"], spread), table.index)
-
-    def _if_effects_varied(self, level: float) -> pd.DataFrame:
-        mean = self.approximation.mean("dl", "knha")
-        reach = (
-            critical_value(level, mean.df) * math.sqrt(mean.se**2 + mean.tau2) if self.approximation.df else math.nan
-        )
-        return of_normals(np.array([mean.estimate]), np.array([reach]), [0])
-
-    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """The mean effect as an odds ratio: `estimate`, `lower`, `upper`."""
-        self._check_odds()
-        return np.exp(self._mean_effect(level))
-
-
-class MetaPosteriorResult(MetaResult, SynthesisPosterior):
-    """The draws of a meta-analysis."""
-
-    def __init__(self, *parts: Any, derived: Mapping[str, Array], **arguments: Any):
-        """`derived` has all the draws of `new_effect`, and of each study's level and effect."""
-        super().__init__(*parts, **arguments)
-        self.derived = derived
-
-    def _tau2_draws(self) -> Array:
-        spreads = self.spread_draws()
-        return spreads["sd_effect"] ** 2 + spreads.get("sd_cluster", 0.0) ** 2
-
-    @property
-    def tau2(self) -> float:
-        """The posterior median of the variance between studies, with that between any clusters."""
-        return float(np.median(self._tau2_draws()))
-
-    def between_variances(self) -> tuple[float, float]:
-        """The variances between clusters and between the studies of one, from the spreads that the summary shows."""
-        spreads = self.spread_intervals()["estimate"]
-        return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
-
-    def _tau2_interval(self, q: float, level: float) -> tuple[float, float, float]:
-        return tuple(medians({"tau2": self._tau2_draws()}, level).iloc[0])
-
-    def _parameters(self) -> dict[Name, Array]:
-        named = super()._parameters()
-        if not self.review.plan.is_exact:
-            named["I2"] = self.review.i_squared(self._tau2_draws())
-        return named | dict(self.derived)
-
-    def _is_logarithm(self, name: Name) -> bool:
-        return name in self.derived or super()._is_logarithm(name)
-
-    def _mean_effect(self, level: float) -> pd.DataFrame:
-        return medians({"mean_effect": self.draws["mean_effect"]}, level)
-
-    def _new_effect(self, level: float) -> pd.DataFrame:
-        return medians({"new_effect": self.draws["new_effect"]}, level)
-
-    def _new_effects(self, table: Table, level: float) -> pd.DataFrame:
-        mean = self.linear_prediction("effect", table, None, USUAL_LEVEL, "zero").to_numpy()
-        coefficients = np.nan_to_num([self.draws[name].ravel() for name in self.model.parameter_table.names])
-        noise = np.sqrt(self._tau2_draws()) * np.random.default_rng(0).standard_normal(coefficients.shape[1])
-        weights = coefficient_weights(self.model, "effect", table).T
-        blocks = np.array_split(weights, len(weights) // 1000 + 1)
-        limits = pd.concat([of_draws(block @ coefficients + noise, None, level) for block in blocks])
-        return (
-            limits.set_axis(table.index).assign(estimate=mean).where(np.broadcast_to(~np.isnan(mean), (3, len(mean))).T)
-        )
-
-    def probability_of_benefit(self, lower_is_better: bool = True) -> pd.Series:
-        """That `mean_effect`, and `new_effect`, favour treatment. By default the events are bad, such as deaths."""
-        self._check_mean()
-        if self.review.plan.measure.null is None:
-            raise FitError(f"A {self.review.plan.measure.noun} compares no treatments. See pooled().")
-        sign = -1 if lower_is_better else 1
-        return pd.Series({name: (sign * self.draws[name] > 0).mean() for name in ("mean_effect", "new_effect")})
-
-    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """The mean effect and a new study's as odds ratios: the median (`estimate`), `lower`, `upper`."""
-        self._check_odds()
-        return medians({name: np.exp(self.draws[name]) for name in ("mean_effect", "new_effect")}, level)

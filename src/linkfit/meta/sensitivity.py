@@ -12,7 +12,6 @@ from linkfit.errors import FitError
 from linkfit.inference.wald import critical_value
 from linkfit.meta.fitting import ResultClasses, analyse, reanalyse
 from linkfit.meta.normal import NormalModel
-from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.results import MetaResult
 from linkfit.meta.small_studies import egger_test, missing_studies
 from linkfit.meta.specification import modelled
@@ -24,23 +23,26 @@ from linkfit.results.base import threaded
 _COLUMNS = ["estimate", "se", "lower", "upper", "tau2"]
 
 
-def _pooled(result: Any, level: float) -> list[float]:
+def _pooled(result: MetaResult, level: float) -> list[float]:
     lower, upper = result.confint(level, names="mean_effect").iloc[0]
     return [result.coef["mean_effect"], result.se["mean_effect"], lower, upper, result.tau2]
-
-
-def _refitted(studies: Studies, plan: AnalysisPlan) -> Any:
-    """None if these studies have no estimate of their own."""
-    try:
-        return reanalyse(studies, plan) if studies.has_effect.any() else None
-    except FitError:
-        return None
 
 
 class Reanalyses(MetaResult):
     """The methods of a meta-analysis that analyse its studies again."""
 
     unsaved = ("leave_one_out",)
+
+    @property
+    def _classes(self) -> ResultClasses:
+        raise NotImplementedError
+
+    def _refitted(self, studies: Studies) -> MetaResult | None:
+        """The same analysis of some of the studies, or None if they have no estimate of their own."""
+        try:
+            return reanalyse(studies, self.review.plan, self._classes) if studies.has_effect.any() else None
+        except FitError:
+            return None
 
     def subgroups(self, level: float = 0.95) -> pd.DataFrame:
         """Each level of `subgroup=` analysed alone: `estimate`, `se`, `lower`, `upper`, `sd_effect` and `studies`.
@@ -64,7 +66,7 @@ class Reanalyses(MetaResult):
         for code in range(len(labels.categories)):
             chosen = studies.take(labels.codes == code)
             row: dict[str, float] = {"studies": len(modelled(chosen, plan))}
-            if (result := _refitted(chosen, plan)) is not None:
+            if (result := self._refitted(chosen)) is not None:
                 model = result.approximation
                 factor = model.knapp_hartung(result.tau2) if result.review.plan.test == "knha" else 1.0
                 row |= dict(zip(_COLUMNS, _pooled(result, level), strict=True))
@@ -108,7 +110,7 @@ class Reanalyses(MetaResult):
             )
         with progress("Leaving out each study", len(studies)) as tick:
             for kept in others:
-                result = _refitted(studies.take(kept), plan)
+                result = self._refitted(studies.take(kept))
                 rows.append([math.nan] * len(_COLUMNS) if result is None else _pooled(result, level))
                 tick(1)
         return pd.DataFrame(rows, studies.names, _COLUMNS)
@@ -138,11 +140,11 @@ class Reanalyses(MetaResult):
             raise FitError("These studies have been trimmed and filled already.")
         plan = self.review.plan
         method = "common" if plan.is_common else plan.method
-        studies = self.require_studies("This").with_filled(
+        studies = self.require_studies().with_filled(
             *missing_studies(self.approximation, "reml" if method == "bayes" else method)
         )
         test = "knha" if plan.is_exact and method == "ml" else plan.test
         plan = replace(plan, is_exact=False, method=method, test=test, subgroup=None, quadrature=None)
-        refit = analyse(studies, plan, self.omitted, ResultClasses(type(self), type(self)), warns=False)
+        refit = analyse(studies, plan, self.omitted, self._classes, warns=False)
         refit.threads, refit.inputs = self.threads, self.inputs
         return refit

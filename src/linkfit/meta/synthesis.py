@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.labels import Label
+from linkfit.data.partitions import Partitions
 from linkfit.errors import BoundaryWarning, DataError, FitError, LinkfitWarning, SeparationWarning, listing, warn
+from linkfit.fitted import Fit, Posterior, Presentable
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators.solution import Estimator
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.present.intervals import of_draws
-from linkfit.results.base import Result
-from linkfit.results.fit import FitResult
-from linkfit.results.posterior import PosteriorResult
+from linkfit.results.base import refusal
 
 USUAL_LEVEL = 0.95
 
@@ -44,7 +45,7 @@ class Review:
             return 1 / (1 + self.typical_variance / np.asarray(tau2))
 
 
-class Synthesis(Result):
+class Synthesis(Presentable):
     """What the results of every kind of meta-analysis share.
 
     `review` says how the studies were analysed. `rows` has their data, unless it was saved without them.
@@ -59,7 +60,7 @@ class Synthesis(Result):
         super().__init__(*parts)
         self.review, self.rows, self.kept = review, rows, dict(kept)
 
-    def require_studies(self, purpose: str) -> Any:
+    def require_studies(self, purpose: str = "This") -> Any:
         """The studies' data, or a refusal that names the purpose."""
         if self.rows is None:
             raise FitError(
@@ -95,16 +96,17 @@ class Synthesis(Result):
         """Never: I² takes the place of R² and ICC."""
         return False
 
-    def log_score(self, data: Any) -> float:
-        """Not for a meta-analysis."""
-        raise FitError(
-            "A meta-analysis has no log score, since a held-out study has an effect of its own that was not estimated. "
-            "To judge a new study, set its effect beside a prediction interval."
-        )
+    def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
+        self._only_for_regressions()
+
+    log_score = refusal(
+        "A meta-analysis has no log score, since a held-out study has an effect of its own that was not estimated. "
+        "To judge a new study, set its effect beside a prediction interval."
+    )
 
 
-class SynthesisFit(Synthesis, FitResult):
-    """The numbers of a meta-analysis that was not sampled."""
+class SynthesisFit(Synthesis, Fit):
+    """A meta-analysis of any kind that was not sampled."""
 
     @cached_property
     def remarks(self) -> list[str]:
@@ -137,8 +139,8 @@ class SynthesisFit(Synthesis, FitResult):
         return self.varcomp_intervals(level, self.spread_method(level)).drop(columns="se")
 
 
-class SynthesisPosterior(Synthesis, PosteriorResult):
-    """The draws of a meta-analysis."""
+class SynthesisPosterior(Synthesis, Posterior):
+    """The posterior of a meta-analysis of any kind."""
 
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
         return {}

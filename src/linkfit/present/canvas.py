@@ -79,7 +79,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], names: Sequence[Hashable], t
         text.set(text=shown(name, 22), **LITERAL)
 
 
-def draw_on(ax: Axes, panel: Panel) -> None:
+def _draw_on(ax: Axes, panel: Panel) -> None:
     panel.draw(ax)
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=9)
@@ -103,15 +103,18 @@ def _lay_out(figure: Figure, panels: Sequence[Panel]) -> Figure:
     figure.set_size_inches(width * columns, height * rows)
     figure.set_layout_engine("constrained", hspace=0.06, wspace=0.05)
     for number, panel in enumerate(panels, 1):
-        draw_on(figure.add_subplot(rows, columns, number), panel)
+        _draw_on(figure.add_subplot(rows, columns, number), panel)
     return figure
 
 
-def new_figure(panels: Sequence[Panel]) -> Figure:
-    """A figure that pyplot knows of, so that `plt.show()` and notebooks show it."""
-    from matplotlib import pyplot
+def figure_of(panels: Sequence[Panel], ax: Axes | None) -> Figure:
+    """The figure of the given axes, with one panel drawn on them; or else a new one, which `plt.show()` will show."""
+    if ax is None:
+        from matplotlib import pyplot
 
-    return _lay_out(pyplot.figure(FigureClass=ShownOnce), panels)
+        return _lay_out(pyplot.figure(FigureClass=ShownOnce), panels)
+    _draw_on(ax, *panels)
+    return ax.figure.figure  # the whole figure, even if the axes are in a subfigure
 
 
 @contextmanager

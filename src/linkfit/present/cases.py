@@ -24,7 +24,7 @@ class Cases:
     def __init__(self, result: Result, most: int):
         self.result, self.family, model = result, result.family, result.model
         self.rng = np.random.default_rng(0)
-        rows = result.some_rows("This")
+        rows = result.some_rows()
         chosen = simulation.some_observations(rows, most, self.rng)
         self.rows = model.subset_of(rows, chosen)
         self.count = self.rows.count

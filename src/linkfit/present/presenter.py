@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,12 +14,11 @@ from linkfit.data.writing import PathLike, replacing
 from linkfit.errors import DataError, FitError, LinkfitWarning, OptionError, check_choice, listing, suggestion
 from linkfit.numerics.threads import using_threads
 from linkfit.present import intervals, naming
-from linkfit.present.canvas import Panel, draw_on, new_figure
+from linkfit.present.canvas import Panel, figure_of
 from linkfit.present.figures import curves, estimates
 from linkfit.present.figures.catalogue import PLOTS, PlotKind
 from linkfit.present.report import checks, rates, regression
 from linkfit.present.report.page import Check, Page, Picture, Story
-from linkfit.present.summary import Summary
 
 # A plot is left out of a report if the one named beside it tells the same.
 _COVERED_BY = {"coefficients": "ratios", "probabilities": "effects", "predictive": "rootogram"}
@@ -30,31 +29,25 @@ _LEFT_OUT = (
 
 
 class Presenter:
-    """Shows a regression. Other kinds of result override `plots`, `usual_plot`, `story` and `checks`."""
+    """Gathers a result's plots and its report. Each kind of analysis gives its `plots` and its `story`."""
 
-    plots: ClassVar[Mapping[str, PlotKind]] = PLOTS  # in the order of the report
+    plots: ClassVar[Mapping[str, PlotKind]]  # in the order of the report
 
-    def __init__(self, result: Any, summarize: Callable[[], Summary]):
-        self.result, self.summarize = result, summarize
+    def __init__(self, result: Any):
+        self.result = result
 
     def suited(self) -> list[str]:
         """The kinds of plot that this result has."""
         return [name for name, kind in self.plots.items() if kind.scope.holds(self.result)]
 
+    def drawable(self) -> list[str]:
+        """Those of them that can be drawn, since a model may have been saved without its rows."""
+        return [kind for kind in self.suited() if self.result.problem is not None or not self.plots[kind].needs_rows]
+
     def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        """The most useful kind, and the options that make it one panel."""
-        result, kinds, model = self.result, self.suited(), self.result.model
-        if "effects" in kinds and result.problem is not None:
-            columns, partners = curves.drawable(result), naming.predictors(model)
-            is_whole_story = len(partners) == 1 or (len(partners) == 2 and all(partners.values()))
-            if is_whole_story or "probabilities" in kinds:
-                numbers = [column for column in columns if naming.factor_levels(model, column) is None]
-                return "effects", {"x": (numbers or columns)[0]}
-        if "smooths" in kinds:
-            return "smooths", {"term": model.parameter_table.curves[0].name}
-        if "groups" in kinds and not len(estimates.slopes(result)):
-            return "groups", {"group": model.groupings[0].name, "effect": model.groupings[0].effects[0]}
-        return "ratios" if "ratios" in kinds and len(estimates.slopes(result)) else "coefficients", {}
+        """The most useful kind, and the options that make it one panel. By default it is the first of the estimates."""
+        of_estimates = [kind for kind in self.drawable() if self.plots[kind].section == "estimates"]
+        return (of_estimates or self.suited() or list(self.plots))[0], {}
 
     def panels(self, kind: str, **options: Any) -> list[Panel]:
         """The contents of a plot, not yet drawn."""
@@ -77,59 +70,58 @@ class Presenter:
             kind, usual = self.usual_plot()
             options = usual | options
         panels = self.panels(kind, **options)
-        if ax is None:
-            return new_figure(panels)
-        if len(panels) > 1:
+        if ax is not None and len(panels) > 1:
             choices = {"groups": "group= and effect=", "trace": "names=", "rank": "names="}
             raise OptionError(
                 f"This {kind!r} plot has {len(panels)} panels, and ax= takes one. "
                 f"Choose one with {choices.get(kind, 'x= (and at= in place of by=)')}."
             )
-        draw_on(ax, panels[0])
-        return ax.figure.figure  # the whole figure, even if the axes are in a subfigure
+        return figure_of(panels, ax)
 
     def story(self) -> Story:
         """The model and its estimates in words."""
-        return regression.story(self.result)
+        raise NotImplementedError
 
     def checks(self, kinds: list[str]) -> Iterator[Check]:
         """`kinds` are the plots that can be drawn, since a check of the rows goes with its plot."""
-        yield from checks.of_estimation(self.result)
-        if self.result.problem is not None:
-            yield from checks.of_rows(self.result, kinds)
+        return checks.of_estimation(self.result)
 
     def page(self, labels: bool = False) -> Page:
         """The contents of the report."""
-        suited, has_rows = self.suited(), self.result.problem is not None
-        kinds = [kind for kind in suited if has_rows or not self.plots[kind].needs_rows]
-        shown = [kind for kind in kinds if self.plots[kind].section == "estimates" and self._is_telling(kind, kinds)]
-        options = {kind: {"labels": labels} if self.plots[kind].names_individuals else {} for kind in shown}
-        pictures = [Picture(kind, self.panels(kind, **options[kind]), self.plots[kind].reading) for kind in shown]
-        rated = [kind for kind in kinds if self.plots[kind].section == "rates" and rates.suits(self.result)]
+        kinds = self.drawable()
+        in_section = {
+            section: [kind for kind in kinds if self.plots[kind].section == section and self._is_telling(kind, kinds)]
+            for section in ("estimates", "checks", "rates")
+        }
+        rated = in_section["rates"] if rates.suits(self.result) else []
         found = list(self.checks(kinds))
-        pictures += [
+        bends = [
             Picture("binned", self.panels("binned", x=check.along), f"The check found a bend along {check.along}.")
             for check in found
             if check.along
         ]
         return Page(
             story=self.story(),
-            estimate_pictures=[picture for picture in pictures if not self.plots[picture.name].is_check],
+            estimate_pictures=[self._picture(kind, labels) for kind in in_section["estimates"]],
             rates=rates.sections(self.result) if rated else [],
             rate_pictures=list(self._rate_pictures(rated)),
             checks=found,
-            check_pictures=[picture for picture in pictures if self.plots[picture.name].is_check],
-            summary=self.summarize().sections,
+            check_pictures=[self._picture(kind, labels) for kind in in_section["checks"]] + bends,
+            summary=self.result.summary().sections,
             is_posterior=intervals.is_sampled(self.result),
-            left_out="" if kinds == suited else _LEFT_OUT,
+            left_out="" if kinds == self.suited() else _LEFT_OUT,
         )
+
+    def _picture(self, kind: str, labels: bool = False) -> Picture:
+        options = {"labels": labels} if self.plots[kind].names_individuals else {}
+        return Picture(kind, self.panels(kind, **options), self.plots[kind].caption)
 
     def _rate_pictures(self, kinds: list[str]) -> Iterator[Picture]:
         """Those that this model's rows and variables allow."""
         for kind in kinds:
             with suppress(DataError, FitError), warnings.catch_warnings(action="ignore", category=LinkfitWarning):
                 if kind != "relativities" or rates.has_rating_table(self.result):
-                    yield Picture(kind, self.panels(kind), self.plots[kind].reading)
+                    yield self._picture(kind)
 
     def write_report(self, path: PathLike, labels: bool = False) -> Path:
         with replacing(path, kind="HTML page") as temporary, using_threads(self.result.threads):
@@ -137,6 +129,7 @@ class Presenter:
         return Path(path)
 
     def _is_telling(self, kind: str, kinds: list[str]) -> bool:
+        """Whether a plot tells a report's reader something, beside the other `kinds` that can be drawn."""
         form = self.result.family.form
         if kind in ("coefficients", "ratios") and not len(estimates.slopes(self.result)):
             return False
@@ -144,3 +137,30 @@ class Presenter:
         if form.categories and not form.counts and kind in ("residuals", "qq", "predictive"):
             return False
         return _COVERED_BY.get(kind) not in kinds
+
+
+class RegressionPresenter(Presenter):
+    """Shows the result of `lf.fit` or `lf.sample`."""
+
+    plots = PLOTS
+
+    def usual_plot(self) -> tuple[str, dict[str, Any]]:
+        result, kinds, model = self.result, self.suited(), self.result.model
+        if "effects" in kinds and result.problem is not None:
+            columns, partners = curves.drawable(result), naming.predictors(model)
+            is_whole_story = len(partners) == 1 or (len(partners) == 2 and all(partners.values()))
+            if is_whole_story or "probabilities" in kinds:
+                numbers = [column for column in columns if naming.factor_levels(model, column) is None]
+                return "effects", {"x": (numbers or columns)[0]}
+        if "smooths" in kinds:
+            return "smooths", {"term": model.parameter_table.curves[0].name}
+        if "groups" in kinds and not len(estimates.slopes(result)):
+            return "groups", {"group": model.groupings[0].name, "effect": model.groupings[0].effects[0]}
+        return "ratios" if "ratios" in kinds and len(estimates.slopes(result)) else "coefficients", {}
+
+    def story(self) -> Story:
+        return regression.story(self.result)
+
+    def checks(self, kinds: list[str]) -> Iterator[Check]:
+        yield from super().checks(kinds)
+        yield from checks.of_rows(self.result, kinds)

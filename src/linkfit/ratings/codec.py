@@ -1,5 +1,6 @@
 """What the file of a paired comparison, or of rankings, holds beyond its model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,12 +24,12 @@ from linkfit.ratings.linking import graph_of, graph_of_choices
 from linkfit.ratings.pairing import Pairing, group_of_players, players_of
 from linkfit.ratings.pooled_choices import PooledChoices
 from linkfit.ratings.rankings import Ranked
-from linkfit.ratings.rated import Rated
+from linkfit.ratings.rated import Rated, Setup
 from linkfit.ratings.results import Paired
 from linkfit.storage.archive import Reader, Writer, require
-from linkfit.storage.frames import restore_frame, store_frame
+from linkfit.storage.frames import restore_frame, store_frame, store_table
 from linkfit.storage.results import Codec, required
-from linkfit.storage.schema import ContestsRecord, LeaderboardRecord, Manifest, PairingRecord, RowsRecord, TableRecord
+from linkfit.storage.schema import ContestsRecord, LeaderboardRecord, Manifest, PairingRecord, RowsRecord
 
 
 class PairedCodec(Codec):
@@ -39,9 +40,11 @@ class PairedCodec(Codec):
 
     def store(self, result: Paired, arrays: Writer) -> dict[str, Any]:
         _store_records(result, arrays)
-        fields = {name: getattr(result.pairing, name) for name in Pairing._fields}
-        boards = [_store_leaderboard(name, board) for name, board in result.categories.items()]
-        return {"pairing": PairingRecord(**fields, leaderboards=boards)}
+        boards = [
+            LeaderboardRecord(category=name, table=store_table(table), elo_unit=unit)
+            for name, (table, unit) in result.categories.items()
+        ]
+        return {"pairing": PairingRecord(**result.setup._asdict(), leaderboards=boards)}
 
     def specification(self, manifest: Manifest) -> Specification:
         return with_abilities(super().specification(manifest), _pairing(manifest))
@@ -56,17 +59,13 @@ class PairedCodec(Codec):
         if pairing.time is not None:
             series = getattr(model.groupings[group_of_players(model)], "series", ())
             require(sorted(map(str, players)) == sorted(set(series)), "its players are not those of its histories")
-        require(pairing.reference is None or pairing.reference in players, "its reference is not a player")
         require(pairing.hierarchical or found.estimated[: len(players)].all(), "an ability is missing")
-        has_variances = (
-            manifest.fit is not None and pairing.hierarchical and pairing.reference is not None and not pairing.time
-        )
-        require(len(pairing.variances) == len(players) * has_variances, "its variances are not those of its players")
+        _check_reference(pairing, players, has_variances=manifest.fit is not None and not pairing.time)
         boards = {each.category: _leaderboard(each) for each in required(manifest.pairing, "pairing").leaderboards}
         return {"setup": pairing, "records": _records(arrays, len(players)), "categories": boards}
 
-    def rejoin(self, result: Paired, problem: Problem) -> Problem:
-        pairing = result.pairing
+    def restore_problem(self, record: RowsRecord, arrays: Reader, result: Paired) -> Problem:
+        pairing, problem = result.setup, super().restore_problem(record, arrays, result)
         return problem if pairing.hierarchical else League.of(problem, graph_of(problem), pairing.reference)
 
 
@@ -85,17 +84,16 @@ class RankingsCodec(Codec):
             setup.specification().formula.source == model.spec.formula.source, "its formula is not that of rankings"
         )
         players = players_of(model)
-        require(setup.reference is None or setup.reference in players, "its reference is not a player")
-        has_variances = manifest.fit is not None and setup.hierarchical and setup.reference is not None
-        require(len(setup.variances) == len(players) * has_variances, "its variances are not those of its players")
+        _check_reference(setup, players, has_variances=manifest.fit is not None)
         return {"setup": setup, "records": _records(arrays, len(players))}
 
     def estimator(self, manifest: Manifest, estimate: Estimate) -> Estimator:
         return Estimator(PooledChoices()) if estimate.groups else super().estimator(manifest, estimate)
 
-    def store_table(self, result: Ranked, arrays: Writer) -> RowsRecord:
+    def store_rows(self, result: Ranked, arrays: Writer) -> dict[str, Any]:
         """The user's own rows, which are far fewer than the choices that they make."""
-        return store_frame(result.require_entrants("save(data=True)").table.frame()[result.setup.columns], arrays)
+        frame = result.require_entrants("save(data=True)").table.frame()
+        return {"rows": store_frame(frame[result.setup.columns], arrays)}
 
     def restore_problem(self, record: RowsRecord, arrays: Reader, result: Ranked) -> Problem:
         setup, model = result.setup, result.model
@@ -105,6 +103,13 @@ class RankingsCodec(Codec):
         require(is_same, "its contests are not those that were fitted")
         problem = replace(problem, model=model)
         return problem if setup.hierarchical else League.of(problem, graph_of_choices(problem), setup.reference)
+
+
+def _check_reference(setup: Setup, players: Sequence[Label], has_variances: bool) -> None:
+    """`has_variances` is whether this kind of result keeps those of hierarchical abilities against a reference."""
+    require(setup.reference is None or setup.reference in players, "its reference is not a player")
+    count = len(players) if has_variances and setup.hierarchical and setup.reference is not None else 0
+    require(len(setup.variances) == count, "its variances are not those of its players")
 
 
 def _store_records(result: Rated, arrays: Writer) -> None:
@@ -117,12 +122,6 @@ def _records(arrays: Reader, players: int) -> Array | None:
 
 def _pairing(manifest: Manifest) -> Pairing:
     return Pairing(**required(manifest.pairing, "pairing").model_dump(exclude={"leaderboards"}))
-
-
-def _store_leaderboard(category: Label, board: Leaderboard) -> LeaderboardRecord:
-    values = board.table.to_numpy(float, na_value=np.nan).tolist()
-    table = TableRecord(index=board.table.index.tolist(), columns=board.table.columns.tolist(), values=values)
-    return LeaderboardRecord(category=category, table=table, elo_unit=board.elo_unit)
 
 
 def _leaderboard(record: LeaderboardRecord) -> Leaderboard:

@@ -55,7 +55,7 @@ def history(result: Any, players: Sequence[Any] | str | None = None, top: int = 
     for player in chosen:
         rows = table[table["player"] == player]
         series[player] = intervals.of_normals(rows["ability"].to_numpy(), reach * rows["se"].to_numpy(), rows.index)
-    labels = {"xlabel": result.pairing.time, "ylabel": "Ability, in log odds", "note": interval_note(level)}
+    labels = {"xlabel": result.setup.time, "ylabel": "Ability, in log odds", "note": interval_note(level)}
     return [Curves(series=series, legend="Player", title="Abilities over time", **labels)]
 
 

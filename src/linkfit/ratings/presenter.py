@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from linkfit.errors import listing
 from linkfit.present.canvas import Panel
-from linkfit.present.figures.catalogue import PLOTS, PlotKind, Scope
+from linkfit.present.figures.catalogue import PLOTS, SAMPLER_PLOTS, PlotKind, Scope
 from linkfit.present.presenter import Presenter
 from linkfit.present.report import checks
 from linkfit.present.report.page import Check, Story
 from linkfit.ratings import figures, report
 
-_ANY = Scope(lambda result: True, "ratings")
-_DRIFTING = Scope(lambda result: result.pairing.time is not None, "abilities that drift, with time=")
+_DRIFTING = Scope(lambda result: result.setup.time is not None, "abilities that drift, with time=")
 _DIVIDED = Scope(lambda result: bool(result.categories), "games in categories, with by=")
 _FEW_GAMES = 5
 # A regression's advice is of splines and links.
@@ -24,7 +24,7 @@ _ADVICE = {
     "Dispersion": "The same pair's games go together more than chance allows. Give cluster=, such as the match.",
     "Leave-one-out": "Those games sway the ratings. Find them in loo().pareto_k, and check their results.",
 }
-_RANKING = PlotKind(figures.ranking, _ANY, False, "Players whose intervals overlap much may be in either order.")
+_RANKING = PlotKind(figures.ranking, "Players whose intervals overlap much may be in either order.")
 
 
 def _experience(result: Any) -> Iterator[Check]:
@@ -44,20 +44,15 @@ class PairedPresenter(Presenter):
 
     plots = {
         "ranking": _RANKING,
-        "history": PlotKind(figures.history, _DRIFTING, False, "A line joins the times at which a player had games."),
-        "leaderboards": PlotKind(figures.leaderboards, _DIVIDED, False, "Each category is rated from its own games."),
-        **{
-            name: PLOTS[name]
-            for name in ("coefficients", "ratios", "binned", "leverage", "calibration", "predictive", "trace", "rank")
-        },
+        "history": PlotKind(figures.history, "A line joins the times at which a player had games.", scope=_DRIFTING),
+        "leaderboards": PlotKind(figures.leaderboards, "Each category is rated from its own games.", scope=_DIVIDED),
+        **{name: PLOTS[name] for name in ("coefficients", "ratios", "binned", "leverage", "calibration", "predictive")},
+        **SAMPLER_PLOTS,
     }
 
     def suited(self) -> list[str]:
-        has_distribution = self.result.pairing.ties != "half"
+        has_distribution = self.result.setup.ties != "half"
         return [kind for kind in super().suited() if has_distribution or kind != "predictive"]
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return "ranking", {}
 
     def panels(self, kind: str, **options: Any) -> list[Panel]:
         panels = super().panels(kind, **options)
@@ -70,21 +65,18 @@ class PairedPresenter(Presenter):
 
     def checks(self, kinds: list[str]) -> Iterator[Check]:
         yield from _experience(self.result)
-        for check in super().checks(kinds):
+        for check in chain(super().checks(kinds), checks.of_rows(self.result, kinds)):
             yield check._replace(advice=_ADVICE.get(check.name, check.advice)) if check.verdict == "failed" else check
 
 
 class RankingsPresenter(Presenter):
     """Shows the ratings from races or ballots."""
 
-    plots = {"ranking": _RANKING, "trace": PLOTS["trace"], "rank": PLOTS["rank"]}
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return "ranking", {}
+    plots = {"ranking": _RANKING, **SAMPLER_PLOTS}
 
     def story(self) -> Story:
         return report.story_of_contests(self.result)
 
     def checks(self, kinds: list[str]) -> Iterator[Check]:
         yield from _experience(self.result)
-        yield from checks.of_estimation(self.result)
+        yield from super().checks(kinds)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,14 @@ import pandas as pd
 from linkfit import limits
 from linkfit.data.labels import Label
 from linkfit.errors import FitError, OptionError, check_choice
+from linkfit.fitted import Fit, Posterior, Presentable
 from linkfit.inference.wald import tail_of
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings.abilities import errors_of_effects, hierarchical_draws, normal_draws, rank_limits
 from linkfit.ratings.leaderboard import ELO_PER_LOGIT, Leaderboard
 from linkfit.ratings.pairing import group_of_players, players_of
-from linkfit.results.base import Result, threaded
-from linkfit.results.fit import FitResult
-from linkfit.results.posterior import PosteriorResult
+from linkfit.results.base import threaded
 
 
 class Setup(Protocol):
@@ -35,18 +34,13 @@ class Setup(Protocol):
         """In a hierarchical fit, those of each ability's difference from the reference's, given the parameters."""
 
 
-class Rated(Result):
+class Rated(Presentable):
     """A result in which each player has an ability."""
 
     def __init__(self, *parts: Any, setup: Setup, records: Array | None = None):
         """`parts` are those of a fit or of a posterior. `records` are given only if the rows are not."""
         super().__init__(*parts)
         self.setup, self._saved_records = setup, records
-
-    if TYPE_CHECKING:
-
-        @property
-        def coef(self) -> pd.Series: ...
 
     def _abilities(self) -> Array:
         raise NotImplementedError
@@ -141,7 +135,7 @@ class Rated(Result):
         return f"<{type(self).__name__} of {len(self.players):,} players, {self.nobs:,} rows>"
 
 
-class RatedFit(Rated, FitResult):
+class RatedFit(Rated, Fit):
     """Abilities by maximum likelihood: the first coefficients, or else the effects of one group-level term."""
 
     def _abilities(self) -> Array:
@@ -191,7 +185,7 @@ class RatedFit(Rated, FitResult):
         return super().confint(level, method, names=names)
 
 
-class RatedPosterior(Rated, PosteriorResult):
+class RatedPosterior(Rated, Posterior):
     """Draws of the abilities, named `ability[PLAYER]`."""
 
     @cached_property

@@ -16,7 +16,7 @@ from linkfit.ratings.pairing import ADVANTAGE
 
 
 def story(result: Any) -> Story:
-    pairing, has_draws = result.pairing, bool(result.family.constants)
+    pairing, has_draws = result.setup, bool(result.family.constants)
     lead = f"lead = ability[{pairing.first}] − ability[{pairing.second}]"
     if pairing.advantage:
         lead += " + advantage" if pairing.advantage is True else f" + advantage · {pairing.advantage}"
@@ -78,7 +78,7 @@ def _of_players(result: Any) -> Iterator[str]:
 
 
 def _of_games(result: Any) -> Iterator[str]:
-    pairing = result.pairing
+    pairing = result.setup
     table = exponentiated(intervals.coefficients(result, slopes(result), 0.95))
     for name, *values in table.itertuples():
         ratio = Interval(*values)

@@ -1,6 +1,6 @@
 """The numbers of `lf.paired`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +12,14 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
 from linkfit.errors import OptionError
 from linkfit.inference.predictions.prediction import PredictionOptions
-from linkfit.linalg.chains import ChainFactorization
 from linkfit.numerics.types import Array
 from linkfit.ratings import tables
-from linkfit.ratings.abilities import errors_of_effects, independent_draws, variances_from
 from linkfit.ratings.drift import Histories, as_dates
 from linkfit.ratings.games import RESULTS
 from linkfit.ratings.leaderboard import ELO_PER_LOGIT, Leaderboard
 from linkfit.ratings.league import League
 from linkfit.ratings.pairing import Pairing, players_of
-from linkfit.ratings.rated import Rated, RatedFit, RatedPosterior
+from linkfit.ratings.rated import Rated
 from linkfit.ratings.reading import Games
 from linkfit.results.base import threaded
 
@@ -36,6 +34,10 @@ def _with_no_draws(chances: pd.DataFrame) -> pd.DataFrame:
 class Paired(Rated):
     """What fits and posteriors of games share."""
 
+    setup: Pairing
+    _presenter = "linkfit.ratings.presenter:PairedPresenter"
+    _codec = "linkfit.ratings.codec:PairedCodec"
+
     def __init__(
         self,
         *parts: Any,
@@ -44,17 +46,17 @@ class Paired(Rated):
         categories: Mapping[Label, Leaderboard] | None = None,
     ):
         super().__init__(*parts, setup=setup, records=records)
-        self.pairing, self.categories = setup, categories or {}
+        self.categories = categories or {}
 
     @cached_property
     def players(self) -> pd.Index:
         """The players, in the order of `abilities`."""
-        return pd.Index(self.pairing.players or players_of(self.model), name="player")
+        return pd.Index(self.setup.players or players_of(self.model), name="player")
 
     @property
     def formula(self) -> str:
         """The model in the user's own columns."""
-        pairing = self.pairing
+        pairing = self.setup
         covariates = f", with {pairing.covariates}" if pairing.covariates else ""
         return f"{', '.join(pairing.outcome)} of {pairing.first} against {pairing.second}{covariates}"
 
@@ -86,7 +88,7 @@ class Paired(Rated):
 
     @property
     def _histories(self) -> Histories:
-        if self.pairing.time is None:
+        if self.setup.time is None:
             raise OptionError("These abilities are constant. For a history, fit with time=.")
         histories = self.model.groupings[self._group]
         assert isinstance(histories, Histories)
@@ -95,7 +97,7 @@ class Paired(Rated):
     @cached_property
     def _owners(self) -> Array:
         """For each level that has an ability, its player's number."""
-        if self.pairing.time is None:
+        if self.setup.time is None:
             return np.arange(len(self.players))
         return self.players.map(str).get_indexer(self._histories.series)
 
@@ -124,7 +126,7 @@ class Paired(Rated):
         """With `time=`: for each `player` and each `time` at which they played, the `ability` and its `se`."""
         order, times = self._in_time_order, self._histories.times
         ability, se = self._level_estimates()
-        time = as_dates(times[order]) if self.pairing.is_dated else times[order]
+        time = as_dates(times[order]) if self.setup.is_dated else times[order]
         columns = {"player": self.players[self._owners[order]], "time": time, "ability": ability[order]}
         return pd.DataFrame(columns | {"se": se[order]})
 
@@ -133,9 +135,9 @@ class Paired(Rated):
     def _games(self, data: Any) -> Games:
         if isinstance(data, Games):
             return data
-        players, sides = self.players.tolist(), {self.pairing.first, self.pairing.second}
+        players, sides = self.players.tolist(), {self.setup.first, self.setup.second}
         text = self.model.text_columns | (sides if has_separated_digits(players) else set())
-        return Games(open_data(data, text), self.pairing, players)
+        return Games(open_data(data, text), self.setup, players)
 
     def _tables(self, data: Any, *arguments: Any, **options: Any) -> Any:
         return super()._tables(self._games(data), *arguments, **options)
@@ -162,56 +164,3 @@ class Paired(Rated):
         rows = self.require_rows("crosstable()")
         chances = self.predict()[list(RESULTS)].to_numpy()
         return tables.crosstable(rows, self.players, self._owners, chances, ordered)
-
-
-class PairedFitResult(Paired, RatedFit):
-    """The numbers of a league fitted by maximum likelihood."""
-
-    def _abilities(self) -> Array:
-        if self.pairing.time is None:
-            return super()._abilities()
-        latest = self.estimate.groups[self._group].modes[0, self._latest]
-        return latest - self._origin_weights @ latest
-
-    def _ability_errors(self) -> Array:
-        if self.pairing.time is None:
-            return super()._ability_errors()
-        return self._latest_errors(self._origin_weights)
-
-    def _latest_errors(self, origin: Array) -> Array:
-        """Of the latest abilities, each less the sum of them all with these weights."""
-        response = self.estimate.groups[self._group].response[0, self._latest]
-        variances = variances_from(self.estimate, self._group, self._latest, origin)
-        return errors_of_effects(self.estimate, variances, response - origin @ response)
-
-    def _ability_draws(self, finite: Array) -> Iterable[Array]:
-        if self.pairing.time is None:
-            return super()._ability_draws(finite)
-        if self.estimate.joint and isinstance(self.estimate.joint.curvature, ChainFactorization):
-            # Each draw of every history would cost a solve.
-            evenly = np.full(len(self.players), 1 / len(self.players))
-            return independent_draws(self._abilities(), self._latest_errors(evenly))
-        return (block[:, self._latest] for block in super()._ability_draws(finite))
-
-    def _level_estimates(self) -> tuple[Array, Array]:
-        found = self.estimate.groups[self._group]
-        return found.modes[0], np.sqrt(found.variances[0, 0])
-
-    def poisson_table(self) -> pd.DataFrame:
-        """Three rows (two without draws) for each ordered pair that met: `pair`, `result`, `count` and `games`."""
-        return tables.poisson_table(self.require_rows("poisson_table()"))
-
-
-class PairedPosteriorResult(Paired, RatedPosterior):
-    """The draws of a league's abilities and other parameters."""
-
-    @cached_property
-    def _strengths(self) -> Array:
-        if self.pairing.time is None:
-            return super()._strengths
-        latest = self.estimate.values.effects[self._group][:, 0, self._latest].T
-        return latest - self._origin_weights @ latest
-
-    def _level_estimates(self) -> tuple[Array, Array]:
-        draws = self.estimate.values.effects[self._group][:, 0]
-        return draws.mean(axis=0), draws.std(axis=0, ddof=1)

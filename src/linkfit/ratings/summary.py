@@ -11,67 +11,79 @@ from linkfit.model.omissions import describe_omissions
 from linkfit.present import posterior_summary, summaries
 from linkfit.present.summary import Section, Summary
 from linkfit.ratings.pairing import ADVANTAGE
-from linkfit.ratings.rankings import Ranked, RankingsFitResult, RankingsPosteriorResult
-from linkfit.ratings.rated import Rated, RatedPosterior
-from linkfit.ratings.results import Paired, PairedFitResult, PairedPosteriorResult
+from linkfit.ratings.rankings import Ranked
+from linkfit.ratings.rated import Rated, RatedFit, RatedPosterior
+from linkfit.ratings.results import Paired
 
 _LISTED = 40  # players
 INTERVALS_UP_TO = 2_000  # players; for more, a summary would wait seconds for a matrix's inverse
 
 
-def of_fit(fit: PairedFitResult, scale: str, anchor: Any) -> Summary:
-    sections = [*summaries.estimates(fit, players=False), Section(lines=summaries.measures(fit))]
-    last = Section(lines=[*_reading(fit), *fit.remarks])
-    return Summary([_heading(fit, summaries.method_of(fit)), *_rankings(fit, scale, anchor), *sections, last])
+def of_games(result: Paired, scale: str, anchor: Any) -> Summary:
+    """The summary of `lf.paired`: the ranking of all the games, and then that of each category."""
+    rankings = [_ranking(result, scale, anchor, "The latest abilities" if result.setup.time else "Abilities")]
+    if result.categories:
+        for category, table in result.leaderboards(scale, anchor=anchor).groupby("category", sort=False):
+            rankings.append(
+                Section(f"Ranking in {category}", _shown(table.droplevel(0), scale), _cut_short(len(table)))
+            )
+    return Summary([_heading(result), *rankings, *_other_sections(result, _reading(result))])
 
 
-def of_posterior(posterior: PairedPosteriorResult, scale: str, anchor: Any) -> Summary:
-    heading = _heading(posterior, posterior_summary.method_of(posterior))
-    last = Section(lines=[*_reading(posterior), posterior.verdict()])
-    return Summary([heading, *_rankings(posterior, scale, anchor), *posterior_sections(posterior), last])
+def of_contests(result: Ranked, scale: str, anchor: Any) -> Summary:
+    """The summary of `lf.rankings`."""
+    heading = [
+        f"Rankings: {result.formula}",
+        f"Model: Plackett-Luce{', hierarchical abilities' if result.setup.hierarchical else ''}",
+        f"Method: {_method(result)}",
+        f"Contests: {result.nobs:,}, players: {len(result.players):,}",
+    ]
+    others = _other_sections(result, describe_omissions(result.omitted))
+    return Summary([Section(lines=heading), _ranking(result, scale, anchor), *others])
 
 
-def posterior_sections(posterior: RatedPosterior) -> list[Section]:
-    """The parameters other than the abilities, and the priors."""
-    others = posterior.tidy().drop([f"ability[{player}]" for player in posterior.players], errors="ignore")
+def _method(result: Any) -> str:
+    return summaries.method_of(result) if isinstance(result, RatedFit) else posterior_summary.method_of(result)
+
+
+def _other_sections(result: Rated, on_data: list[str]) -> list[Section]:
+    """The parameters other than the abilities, a fit's measures or a posterior's priors, and the closing notes."""
+    if isinstance(result, RatedFit):
+        measures = (
+            summaries.measures(result)
+            if isinstance(result, Paired)
+            else [f"Log-likelihood: {result.loglik:.2f}, AIC: {result.aic:.2f}"]
+        )
+        notes = [*on_data, *result.remarks]
+        return [*summaries.estimates(result, players=False), Section(lines=measures), Section(lines=notes)]
+    assert isinstance(result, RatedPosterior)
+    others = result.tidy().drop([f"ability[{player}]" for player in result.players], errors="ignore")
     table = posterior_summary.formatted(others) if len(others) else None
-    return [Section("Posterior", table), posterior_summary.priors(posterior)]
+    return [Section("Posterior", table), posterior_summary.priors(result), Section(lines=[*on_data, result.verdict()])]
 
 
-def _heading(result: Paired, method: str) -> Section:
+def _heading(result: Paired) -> Section:
     roles = result.model.spec.roles
     given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and "cluster" not in role]
-    unit = "Games" if len(result.pairing.outcome) == 1 else "Rows of counts"
+    unit = "Games" if len(result.setup.outcome) == 1 else "Rows of counts"
     model = "Bradley-Terry, with Davidson's draws" if result.family.constants else "Bradley-Terry"
-    if result.pairing.ties == "half":
+    if result.setup.ties == "half":
         model += ", with a draw as half a win and half a loss"
-    if result.pairing.hierarchical:
-        model += (
-            f", abilities that drift with {result.pairing.time!r}"
-            if result.pairing.time
-            else ", hierarchical abilities"
-        )
+    if result.setup.time:
+        model += f", abilities that drift with {result.setup.time!r}"
+    elif result.setup.hierarchical:
+        model += ", hierarchical abilities"
     return Section(
         lines=[
             f"Paired comparison: {result.formula}",
             f"Model: {model}",
-            f"Method: {method}",
+            f"Method: {_method(result)}",
             ", ".join([f"{unit}: {result.nobs:,}", f"players: {len(result.players):,}", *given]),
         ]
     )
 
 
-def _rankings(result: Paired, scale: str, anchor: Any) -> list[Section]:
-    sections = [ranking_section(result, scale, anchor, "The latest abilities" if result.pairing.time else "Abilities")]
-    if result.categories:
-        for category, table in result.leaderboards(scale, anchor=anchor).groupby("category", sort=False):
-            sections.append(
-                Section(f"Ranking in {category}", _shown(table.droplevel(0), scale), _cut_short(len(table)))
-            )
-    return sections
-
-
-def ranking_section(result: Rated, scale: str, anchor: Any, subject: str = "Abilities") -> Section:
+def _ranking(result: Rated, scale: str, anchor: Any, subject: str = "Abilities") -> Section:
     """The best players, and where their scale has its origin."""
     count, reference, zero = len(result.players), result.setup.reference, 1500 if scale == "elo" else 0
     table = result.ranking(scale, anchor=anchor, intervals=count <= INTERVALS_UP_TO and result.has_errors)
@@ -105,7 +117,7 @@ def _rank(rank: object) -> str:
 
 
 def _reading(result: Paired) -> list[str]:
-    pairing, omitted, lines = result.pairing, result.omitted, []
+    pairing, omitted, lines = result.setup, result.omitted, []
     if pairing.advantage:
         ground = f", times {pairing.advantage!r}" if isinstance(pairing.advantage, str) else ""
         lines.append(f"The advantage is added to the ability of {pairing.first!r}{ground}.")
@@ -125,31 +137,4 @@ def _reading(result: Paired) -> list[str]:
     columns -= Counter({pairing.outcome[0]: unfinished, pairing.first: pairing.unlinked_games})
     return lines + summaries.reading(
         result, replace(omitted, missing=omitted.missing - unfinished - pairing.unlinked_games, columns=columns)
-    )
-
-
-def of_rankings_fit(fit: RankingsFitResult, scale: str, anchor: Any) -> Summary:
-    sections = [
-        *summaries.estimates(fit, players=False),
-        Section(lines=[f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}"]),
-    ]
-    last = Section(lines=[*describe_omissions(fit.omitted), *fit.remarks])
-    heading = _contests_heading(fit, summaries.method_of(fit))
-    return Summary([heading, ranking_section(fit, scale, anchor), *sections, last])
-
-
-def of_rankings_posterior(posterior: RankingsPosteriorResult, scale: str, anchor: Any) -> Summary:
-    heading = _contests_heading(posterior, posterior_summary.method_of(posterior))
-    last = Section(lines=[*describe_omissions(posterior.omitted), posterior.verdict()])
-    return Summary([heading, ranking_section(posterior, scale, anchor), *posterior_sections(posterior), last])
-
-
-def _contests_heading(result: Ranked, method: str) -> Section:
-    return Section(
-        lines=[
-            f"Rankings: {result.formula}",
-            f"Model: Plackett-Luce{', hierarchical abilities' * result.setup.hierarchical}",
-            f"Method: {method}",
-            f"Contests: {result.nobs:,}, players: {len(result.players):,}",
-        ]
     )

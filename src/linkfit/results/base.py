@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
 from linkfit.data.table import Table, stacked
 from linkfit.design.design import Batch
-from linkfit.errors import DataError, FitError, check_choice
+from linkfit.errors import DataError, FitError, LinkfitError, check_choice
 from linkfit.families.base import Family
 from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.checking import diagnostics
@@ -46,8 +46,25 @@ def threaded(method: Method) -> Method:
     return cast(Method, run)
 
 
+def refusal(message: str, error: type[LinkfitError] = FitError) -> Callable[..., NoReturn]:
+    """A method that refuses with this message, for a result that lacks something which its base class has."""
+
+    def refuse(*arguments: Any, **options: Any) -> NoReturn:
+        raise error(message)
+
+    refuse.__doc__ = message
+    return refuse
+
+
 class Result:
     """A fitted model's numbers. One that was loaded from a file may lack its rows, and then `problem` is None."""
+
+    # A fit and a posterior each find these in their own way.
+    coef: pd.Series
+    se: pd.Series
+    vcov: pd.DataFrame
+    tidy: Callable[..., pd.DataFrame]
+    confint: Callable[..., pd.DataFrame]
 
     def __init__(self, estimate: BaseEstimate, nobs: float, omitted: Omissions, problem: Problem | None):
         self.estimate, self.omitted, self.problem = estimate, omitted, problem
@@ -121,7 +138,7 @@ class Result:
             for g, table in pairs
         }
 
-    def require_rows(self, purpose: str) -> Problem:
+    def require_rows(self, purpose: str = "This") -> Problem:
         """The model with its rows, or a refusal that names the purpose if it was saved without them."""
         if self.problem is None:
             raise FitError(
@@ -275,7 +292,7 @@ class Result:
         check_count("n", n, 20_000, least=20)
         return simulation.predictive_checks(self.estimate, self.some_rows("check()"), n, generator(seed), statistics)
 
-    def some_rows(self, purpose: str) -> Rows:
+    def some_rows(self, purpose: str = "This") -> Rows:
         """All the rows if they are in memory, and otherwise an even sample."""
         problem = self.require_rows(purpose)
         if isinstance(problem.rows, Whole):

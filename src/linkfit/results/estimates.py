@@ -45,7 +45,7 @@ class FitEstimates(Margins):
         super().__init__(estimate, nobs, omitted, solution.problem if solution else None)
         self.estimator, self._stored_solution = estimator, solution
 
-    def solution(self, purpose: str) -> Solution:
+    def solution(self, purpose: str = "This") -> Solution:
         """The maximum with its rows, from which to test, profile or refit."""
         problem = self.require_rows(purpose)
         if self._stored_solution is None:  # loaded from a file, with its rows
@@ -169,7 +169,7 @@ class FitEstimates(Margins):
     @threaded
     def smooth_tests(self) -> list[SmoothTest]:
         """What `smooths` tabulates, and a model file keeps."""
-        solution = self.solution("This") if self.model.parameter_table.curves else None
+        solution = self.solution() if self.model.parameter_table.curves else None
         return solution.smooth_tests if isinstance(solution, Smoothed) else []
 
     @property
@@ -240,7 +240,7 @@ class FitEstimates(Margins):
     @threaded
     def measures(self) -> Statistics:
         """The log-likelihood, deviance and other measures of fit, as one record."""
-        statistics = self.solution("This").statistics
+        statistics = self.solution().statistics
         # A survey's weighted log-likelihood is that of no sample.
         return replace(statistics, loglik=math.nan) if self.model.spec.roles.is_survey else statistics
 
@@ -248,13 +248,13 @@ class FitEstimates(Margins):
     @threaded
     def remarks(self) -> list[str]:
         """What the summary says that only the rows can tell."""
-        return notes.remarks(self.solution("This"))
+        return notes.remarks(self.solution())
 
     @cached_property
     @threaded
     def null_deviance(self) -> float:
         """The deviance with only the intercepts and offsets. NaN for a multilevel model."""
-        return self.solution("This").null_deviance
+        return self.solution().null_deviance
 
     @property
     def loglik(self) -> float:
@@ -273,7 +273,7 @@ class FitEstimates(Margins):
         )
         if math.isnan(self.loglik) or not (self.estimator.method.is_restricted or is_conventional):
             return self.loglik
-        return math.nan if self.problem is None else self.solution("This").at_maximum_likelihood.maximal_loglik
+        return math.nan if self.problem is None else self.solution().at_maximum_likelihood.maximal_loglik
 
     @property
     def _loglik_of_criteria(self) -> float:

@@ -15,10 +15,10 @@ from linkfit.inference.estimators.imputations import BarnardRubin, RubinsRules, 
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.inference.testing import hypotheses
-from linkfit.inference.testing.hypotheses import Test
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
+from linkfit.results.base import refusal
 from linkfit.results.fit import FitResult
 
 _SAME_STATE = 1e-9  # the relative gap between what a transform learned from two imputations
@@ -41,7 +41,7 @@ class PooledResult(FitResult):
         constants = np.array([fit.estimate.parameters[self.model.parameter_table.constants] for fit in fits])
         self.aux_covariance = rubins_covariance(constants, [fit.aux_covariance for fit in fits])[0]
 
-    def require_rows(self, purpose: str) -> Problem:
+    def require_rows(self, purpose: str = "This") -> Problem:
         raise FitError(
             f"{purpose} needs rows, and pooled estimates have none of their own. Pass data= where the method takes "
             "it, or ask each of the fits in .fits. To test terms, use anova() or wald()."
@@ -57,9 +57,9 @@ class PooledResult(FitResult):
         table = super().tidy(exponentiate, level, names=names)
         return table.assign(fmi=np.where(table["se"].isna(), np.nan, fractions))
 
-    def overdispersion(self, test: str | None = None) -> Test:
-        """Pooled estimates have no residuals. Ask each of the `fits`."""
-        raise FitError("Pooled estimates have no residuals. Ask each of the fits in .fits for its overdispersion().")
+    overdispersion = refusal(
+        "Pooled estimates have no residuals. Ask each of the fits in .fits for its overdispersion()."
+    )
 
     @cached_property
     def column_summaries(self) -> Mapping[str, ColumnSummary] | None:

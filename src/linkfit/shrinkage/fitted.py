@@ -2,20 +2,22 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from linkfit.data.partitions import Partitions
 from linkfit.engines.newton import Search
 from linkfit.errors import FitError
 from linkfit.fitted import Fit
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators.solution import Counts, Estimator, Solution
+from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
-from linkfit.results.base import Result, threaded
+from linkfit.results.base import Result, refusal, threaded
 from linkfit.shrinkage.penalty import ElasticNet
 from linkfit.shrinkage.solution import (
     NO_ERRORS,
@@ -27,13 +29,12 @@ from linkfit.shrinkage.solution import (
 )
 from linkfit.shrinkage.summary import summarize
 
-if TYPE_CHECKING:
-    from linkfit.present.presenter import Presenter
-    from linkfit.storage.results import Codec
-
 
 class PenalizedFit(Fit):
     """A fit under the elastic net. It predicts as any other does, and has no standard errors or tests."""
+
+    _presenter = "linkfit.shrinkage.presenter:PenalizedPresenter"
+    _codec = "linkfit.shrinkage.codec:PenalizedCodec"
 
     def __init__(
         self,
@@ -89,20 +90,15 @@ class PenalizedFit(Fit):
         """The coefficients that are not 0, the strength and how it was chosen, and the measures of fit."""
         return summarize(self)
 
-    def predict(self, data: Any = None, type: str = "response", **options: Any) -> pd.Series | pd.DataFrame:
-        """As for any fit, but without intervals."""
-        if options.get("interval") is not None:
+    def _predictions(self, data: Any, options: PredictionOptions) -> Partitions[Any]:
+        if options.interval is not None:
             raise FitError(NO_ERRORS)
-        return super().predict(data, type, **options)
+        return super()._predictions(data, options)
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        """A penalized fit has no tests."""
-        raise FitError(NO_ERRORS)
-
-    wald = drop1 = anova = proportional_odds = overdispersion = _refuse
+    wald = drop1 = anova = proportional_odds = overdispersion = refusal(NO_ERRORS)
     check = Result.check  # by simulation alone, with no allowance for the estimates' errors
 
-    def solution(self, purpose: str) -> Solution:
+    def solution(self, purpose: str = "This") -> Solution:
         """A loaded fit joins its saved estimates to its rows, and fits nothing again."""
         problem, estimate = self.require_rows(purpose), self.estimate
         if self._stored_solution is None:
@@ -116,14 +112,3 @@ class PenalizedFit(Fit):
             )
             self._stored_solution.counts = Counts(self.measures.parameters, self.measures.df_resid)
         return self._stored_solution
-
-    def presenter(self) -> "Presenter":
-        from linkfit.shrinkage.presenter import PenalizedPresenter
-
-        return PenalizedPresenter(self, self.summary)
-
-    @staticmethod
-    def codec() -> "Codec":
-        from linkfit.shrinkage.codec import PenalizedCodec
-
-        return PenalizedCodec()

@@ -117,19 +117,15 @@ class PenalizedPresenter(Presenter):
     plots = {
         "path": PlotKind(
             path,
-            Scope(lambda fit: len(fit.path) > 1, "fits whose strength was chosen by cross-validation"),
-            False,
             "The penalty weakens to the right. The dashed line is where held-out rows were predicted best.",
+            scope=Scope(lambda fit: len(fit.path) > 1, "fits whose strength was chosen by cross-validation"),
         ),
         **{
-            name: PLOTS[name]._replace(reading="The largest that the penalty kept.")
+            name: replace(PLOTS[name], caption="The largest that the penalty kept.")
             for name in ("coefficients", "ratios")
         },
         **{name: PLOTS[name] for name in (*_WITH_BANDS, *_OF_ROWS, "lift", "actual_expected")},
     }
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return "path" if "path" in self.suited() else "coefficients", {}
 
     def panels(self, kind: str, **options: Any) -> list[Panel]:
         fit = self.result
@@ -142,7 +138,7 @@ class PenalizedPresenter(Presenter):
             panels = plain.presenter().panels(kind, **options)
         else:
             panels = super().panels(kind, **options)
-        if kind == "path" or self.plots[kind].is_check:
+        if kind == "path" or self.plots[kind].section == "checks":
             return panels
         return [replace(panel, note=f"Penalized by the {fit.penalty.title}, so without intervals") for panel in panels]
 

@@ -11,7 +11,7 @@ import pandas as pd
 from linkfit.data.columns import Dates, Factor, from_series
 from linkfit.data.labels import Numeral, as_label, as_written, labels
 from linkfit.storage.archive import INTEGER, Reader, Writer, require
-from linkfit.storage.schema import ColumnRecord, RowsRecord
+from linkfit.storage.schema import ColumnRecord, RowsRecord, TableRecord
 
 _FLOATS = {"float": "<f8", "float32": "<f4"}  # a float32 level is spelled with its own digits
 _TIMES = {"date": "M8", "duration": "m8"}
@@ -39,6 +39,12 @@ def restore_frame(record: RowsRecord, arrays: Reader, prefix: str = "") -> pd.Da
     if levels:
         frame.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
     return frame
+
+
+def store_table(table: pd.DataFrame) -> TableRecord:
+    """A small table of numbers, which goes in the manifest itself."""
+    values = table.to_numpy(float, na_value=np.nan).tolist()
+    return TableRecord(index=table.index.tolist(), columns=table.columns.tolist(), values=values)
 
 
 def _plain(series: pd.Series) -> pd.Series:

@@ -30,8 +30,8 @@ _TRANSFORM_RECORDS: dict[str, type[Scaling | Polynomial | Spline]] = {
 def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRecord:
     spec = model.spec
     return ModelRecord(
-        formula=_store_formula(spec.formula),
-        sides=[_store_formula(side) for side in spec.sides.values()],
+        formula=store_formula(spec.formula),
+        sides=[store_formula(side) for side in spec.sides.values()],
         family=families.store_family(model.family, more_families),
         outcome=families.store_outcome(model.family.form),
         roles={role: name for role, name in spec.roles._asdict().items() if name is not None},  # type: ignore[misc]
@@ -61,7 +61,7 @@ def restore_model(record: ModelRecord, spec: Specification) -> Model:
     return model
 
 
-def _store_formula(formula: Formula) -> FormulaRecord:
+def store_formula(formula: Formula) -> FormulaRecord:
     return FormulaRecord(text=formula.source, columns=list(formula.mentioned))
 
 

@@ -59,13 +59,9 @@ class Codec:
         """Further fields of the manifest."""
         return {}
 
-    def store_table(self, result: Any, arrays: Writer) -> RowsRecord:
-        """The rows that were fitted, if they were asked for."""
-        return rows.store_rows(result.require_rows("save(data=True)"), arrays)
-
     def store_rows(self, result: Any, arrays: Writer) -> dict[str, Any]:
-        """Further fields of the manifest, if the rows were asked for."""
-        return {}
+        """The manifest's `rows`, and any other fields that are written only if the data were asked for."""
+        return {"rows": rows.store_rows(result.require_rows("save(data=True)"), arrays)}
 
     def specification(self, manifest: Manifest) -> Specification:
         """The model's terms and family, which by default are read from its formula's text."""
@@ -80,12 +76,8 @@ class Codec:
         return {}
 
     def restore_problem(self, record: RowsRecord, arrays: Reader, result: Any) -> Problem:
-        """From what `store_table` wrote."""
+        """The model with its rows, from what `store_rows` wrote."""
         return rows.restore_problem(record, arrays, result)
-
-    def rejoin(self, result: Any, problem: Problem) -> Problem:
-        """The problem that the result keeps, from that of its saved rows."""
-        return problem
 
 
 # For each `kind` of manifest, the class of its results and their codec.
@@ -98,7 +90,6 @@ def store_result(result: Result, codec: Codec, arrays: Writer, with_rows: bool) 
     if isinstance(result, Margins) and (columns := result.column_summaries) is not None:
         parts["column_summaries"] = {name: ColumnSummaryRecord(**each._asdict()) for name, each in columns.items()}
     if with_rows:
-        parts["rows"] = codec.store_table(result, arrays)
         parts |= codec.store_rows(result, arrays)
     if isinstance(result, FitResult):
         parts["fit"] = _store_fit(result, arrays, with_rows)
@@ -132,7 +123,7 @@ def restore_result(manifest: Manifest, arrays: Reader, kinds: Kinds) -> Result:
     if arrays.has("variance_shares"):
         result.variance_shares = VarianceShares(*arrays.array("variance_shares", [3]).tolist())
     if manifest.rows is not None:
-        result.problem = codec.rejoin(result, codec.restore_problem(manifest.rows, arrays, result))
+        result.problem = codec.restore_problem(manifest.rows, arrays, result)
     return result
 
 

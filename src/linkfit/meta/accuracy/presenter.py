@@ -13,14 +13,14 @@ from linkfit.meta.accuracy.summary import small_sample
 from linkfit.meta.forest import MOST_STUDIES, interval_text
 from linkfit.meta.forest_panel import Forest, ForestRow
 from linkfit.meta.panels import SummaryRoc
-from linkfit.meta.presenter import SAMPLER_PLOTS, SynthesisPresenter
+from linkfit.meta.presenter import SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
 from linkfit.meta.sections import counted
 from linkfit.model.omissions import describe_omissions
 from linkfit.numerics.types import Array
 from linkfit.present import wording
 from linkfit.present.canvas import Panel, shown
-from linkfit.present.figures.catalogue import PlotKind, Scope
+from linkfit.present.figures.catalogue import SAMPLER_PLOTS, PlotKind, Scope
 from linkfit.present.report.page import Check, Story
 from linkfit.present.wording import Interval
 
@@ -100,12 +100,15 @@ class AccuracyPresenter(SynthesisPresenter):
     plots = {
         "sroc": PlotKind(
             sroc,
-            _FINITE,
-            True,
             "A better test lies nearer the top left corner. A new study's true accuracy may lie in the dashed region.",
+            scope=_FINITE,
+            needs_rows=True,
         ),
         "forest": PlotKind(
-            forest, _FEW, True, "Each study's own sensitivity and specificity, and those at the mean logits."
+            forest,
+            "Each study's own sensitivity and specificity, and those at the mean logits.",
+            scope=_FEW,
+            needs_rows=True,
         ),
         **SAMPLER_PLOTS,
     }

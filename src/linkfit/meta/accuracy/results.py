@@ -1,24 +1,20 @@
 """The numbers of `lf.diagnostic_meta`."""
 
-import math
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import scipy
 
-from linkfit.inference.wald import critical_value, tail_of
-from linkfit.meta.accuracy.fitting import MEANS, PARTS, correct_and_totals
+from linkfit.inference.wald import tail_of
+from linkfit.meta.accuracy.fitting import PARTS, correct_and_totals
 from linkfit.meta.reading import label_index
 from linkfit.meta.sections import counted
-from linkfit.meta.synthesis import Synthesis, SynthesisFit, SynthesisPosterior
+from linkfit.meta.synthesis import Synthesis
 from linkfit.numerics.types import Array
-from linkfit.present.intervals import of_draws, of_normals
 
-_MEASURES = [*PARTS, "lr_positive", "lr_negative", "diagnostic_odds_ratio"]
+MEASURES = [*PARTS, "lr_positive", "lr_negative", "diagnostic_odds_ratio"]
 
 
-def _linked_measures(first: Array, second: Array) -> Array:
+def linked_measures(first: Array, second: Array) -> Array:
     """From the logits of sensitivity and specificity: those two, and the logarithms of the three ratios."""
     log = scipy.special.log_expit
     with np.errstate(invalid="ignore"):  # of infinite logits
@@ -34,12 +30,11 @@ class AccuracyResult(Synthesis):
 
     rows: pd.DataFrame | None
     _alternatives = "accuracy() and studies()"
+    _presenter = "linkfit.meta.accuracy.presenter:AccuracyPresenter"
+    _codec = "linkfit.meta.accuracy.codec:AccuracyCodec"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {counted(self.review.count)}>"
-
-    def _predictions(self, *arguments: Any, **options: Any) -> Any:
-        self._only_for_regressions()
 
     def accuracy(self, level: float = 0.95) -> pd.DataFrame:
         """At the mean logits: `sensitivity`, `specificity`, `lr_positive`, `lr_negative` and `diagnostic_odds_ratio`.
@@ -68,22 +63,3 @@ class AccuracyResult(Synthesis):
         """The covariance of the two logits between studies. A posterior gives its mean."""
         roots = self.estimate.draws().roots
         return (roots[0] @ roots[0].swapaxes(1, 2)).mean(axis=0) if roots else np.zeros((2, 2))
-
-
-class AccuracyFitResult(AccuracyResult, SynthesisFit):
-    """The numbers of a test's accuracy by maximum likelihood."""
-
-    def _linked_accuracy(self, level: float) -> pd.DataFrame:
-        logits = self.coef[MEANS].to_numpy()
-        sensitivity, specificity = scipy.special.expit(logits)
-        slopes = np.array([[1, 0], [0, 1], [1 - sensitivity, specificity], [-sensitivity, specificity - 1], [1, 1]])
-        variances = ((slopes @ np.nan_to_num(self.vcov.to_numpy())) * slopes).sum(axis=1)
-        variances[(np.array([[1, 0], [0, 1], *[[1, 1]] * 3]) @ ~np.isfinite(logits)) > 0] = np.nan
-        return of_normals(_linked_measures(*logits), critical_value(level, math.inf) * np.sqrt(variances), _MEASURES)
-
-
-class AccuracyPosteriorResult(AccuracyResult, SynthesisPosterior):
-    """The draws of a test's accuracy."""
-
-    def _linked_accuracy(self, level: float) -> pd.DataFrame:
-        return of_draws(_linked_measures(*(self.draws[name].ravel() for name in MEANS)), _MEASURES, level)

@@ -1,43 +1,57 @@
-"""What `lf.network_meta` returns: its numbers, joined to its summary, plots, report and file."""
+"""What `lf.network_meta` returns: a fit or a posterior, each with what it finds in its own way."""
 
-from typing import TYPE_CHECKING
+import math
 
-from linkfit.fitted import Fit, Posterior, Presentable
-from linkfit.meta.network.results import NetworkFitResult, NetworkPosteriorResult
+import numpy as np
+import pandas as pd
+import scipy
+
+from linkfit.inference.wald import tail_of, wald_table
+from linkfit.meta.network.results import NetworkResult
 from linkfit.meta.network.summary import of_network
+from linkfit.meta.synthesis import SynthesisFit, SynthesisPosterior
+from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
 
-if TYPE_CHECKING:
-    from linkfit.present.presenter import Presenter
-    from linkfit.storage.results import Codec
 
-
-class PresentableNetwork(Presentable):
-    """Names the summary, the presenter and the codec of a network."""
+class NetworkFit(NetworkResult, SynthesisFit):
+    """A network by the normal approximation. `league()` compares its treatments."""
 
     @threaded
     def summary(self) -> Summary:
         """Each treatment against the reference, the spread between studies, and heterogeneity."""
         return of_network(self)
 
-    def presenter(self) -> "Presenter":
-        """What gathers this result's plots and its report."""
-        from linkfit.meta.network.presenter import NetworkPresenter
+    def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
+        variances = ((weights @ self.vcov.loc[names, names].to_numpy()) * weights).sum(axis=1)
+        return wald_table(weights @ self.coef[names].to_numpy(), np.sqrt(variances), math.inf, level)
 
-        return NetworkPresenter(self, self.summary)
-
-    @staticmethod
-    def codec() -> "Codec":
-        """What writes and reads the model file of this kind of result."""
-        from linkfit.meta.network.codec import NetworkCodec
-
-        return NetworkCodec()
+    def _chance_above(self) -> Array:
+        effects = np.append(0.0, self.coef[self.effect_names])
+        covariance = np.pad(self.vcov.loc[self.effect_names, self.effect_names].to_numpy(), (1, 0))
+        variances = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
+        return scipy.special.ndtr(np.subtract.outer(effects, effects) / np.sqrt(variances + np.eye(len(effects))))
 
 
-class NetworkFit(PresentableNetwork, NetworkFitResult, Fit):
-    """A network by the normal approximation. `league()` compares its treatments."""
-
-
-class NetworkPosterior(PresentableNetwork, NetworkPosteriorResult, Posterior):
+class NetworkPosterior(NetworkResult, SynthesisPosterior):
     """The posterior of a network. Its parameters are listed in `lf.network_meta`."""
+
+    @threaded
+    def summary(self) -> Summary:
+        """Each treatment against the reference, the spread between studies, and heterogeneity."""
+        return of_network(self)
+
+    def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
+        draws, tail, rows = np.array([self.draws[name].ravel() for name in names]), tail_of(level), []
+        for row in weights:
+            values = row[row != 0] @ draws[row != 0]
+            above = (values > 0).mean()
+            rows.append(
+                [values.mean(), values.std(ddof=1), *np.quantile(values, [tail, 1 - tail]), 2 * min(above, 1 - above)]
+            )
+        return pd.DataFrame(rows, columns=["estimate", "se", "lower", "upper", "pvalue"])
+
+    def _chance_above(self) -> Array:
+        draws = np.pad([self.draws[name].ravel() for name in self.effect_names], ((1, 0), (0, 0)))
+        return np.array([(row > draws).mean(axis=1) for row in draws])

@@ -12,13 +12,13 @@ from linkfit.meta.forest_panel import Forest, ForestRow
 from linkfit.meta.network.arms import comparison_counts, treatment_codes
 from linkfit.meta.network.summary import against_reference, reading, small_sample
 from linkfit.meta.panels import NetworkGraph
-from linkfit.meta.presenter import EVERY, SAMPLER_PLOTS, SynthesisPresenter
+from linkfit.meta.presenter import SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
 from linkfit.meta.sections import as_text, counted
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import wording
 from linkfit.present.canvas import Panel, shown
-from linkfit.present.figures.catalogue import PlotKind
+from linkfit.present.figures.catalogue import SAMPLER_PLOTS, PlotKind
 from linkfit.present.intervals import COLUMNS
 from linkfit.present.report.page import Check, Page, Story
 from linkfit.present.summary import Section, p_equals
@@ -52,13 +52,12 @@ class NetworkPresenter(SynthesisPresenter):
     """Shows a network."""
 
     plots = {
-        "network": PlotKind(network, EVERY, True, "Treatments that no line joins are compared only through others."),
-        "forest": PlotKind(forest, EVERY, False, "Each treatment against the reference, from all the evidence."),
+        "network": PlotKind(
+            network, "Treatments that no line joins are compared only through others.", needs_rows=True
+        ),
+        "forest": PlotKind(forest, "Each treatment against the reference, from all the evidence."),
         **SAMPLER_PLOTS,
     }
-
-    def usual_plot(self) -> tuple[str, dict[str, Any]]:
-        return "forest" if self.result.rows is None else "network", {}
 
     def story(self) -> Story:
         result, plan = self.result, self.result.review.plan

@@ -9,12 +9,12 @@ import pandas as pd
 import scipy
 
 from linkfit.errors import FitError, check_choice
-from linkfit.inference.wald import exponentiated, tail_of, wald_table
+from linkfit.inference.wald import exponentiated
 from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.network.arms import arm_values, chosen_arms, comparison_counts, zero_cells
 from linkfit.meta.network.fitting import SPLIT, analyse_network, effect_columns, effect_name
 from linkfit.meta.reading import label_index
-from linkfit.meta.synthesis import USUAL_LEVEL, Synthesis, SynthesisFit, SynthesisPosterior
+from linkfit.meta.synthesis import USUAL_LEVEL, Synthesis
 from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
 from linkfit.progress import progress
@@ -27,8 +27,9 @@ class NetworkResult(Synthesis):
     """What the fit and the posterior of a network share. `nobs` counts the arms."""
 
     rows: pd.DataFrame | None
-    coef: pd.Series
     _alternatives = "league() and ranking()"
+    _presenter = "linkfit.meta.network.presenter:NetworkPresenter"
+    _codec = "linkfit.meta.network.codec:NetworkCodec"
     unsaved = ("inconsistency",)
 
     def __repr__(self) -> str:
@@ -38,9 +39,6 @@ class NetworkResult(Synthesis):
     def treatments(self) -> list[Any]:
         """The reference first."""
         return list(self.review.treatments)
-
-    def _predictions(self, *arguments: Any, **options: Any) -> Any:
-        self._only_for_regressions()
 
     def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
         """`estimate`, `se`, `lower`, `upper` and `pvalue` of weighted sums (rows) of these coefficients."""
@@ -125,7 +123,7 @@ class NetworkResult(Synthesis):
         arms, review = self.require_studies("inconsistency()"), self.review
         counts, units = comparison_counts(arms, review.treatments), np.eye(len(review.treatments))[:, 1:]
         pairs, rows = [(b, c) for c, b in combinations(range(len(counts)), 2) if counts[b, c]], []
-        classes = ResultClasses(NetworkFitResult, NetworkPosteriorResult)
+        classes = ResultClasses(type(self), type(self))
         with progress("Splitting each comparison", len(pairs)) as tick:
             for b, c in pairs:
                 contrast = units[b] - units[c]
@@ -139,35 +137,3 @@ class NetworkResult(Synthesis):
                     rows.append([counts[b, c], *found["estimate"], *found.iloc[2][_SPLIT_COLUMNS[4:]]])
                 tick(1)
         return pd.DataFrame(rows, self._pair_index(pairs), _SPLIT_COLUMNS).sort_index()
-
-
-class NetworkFitResult(NetworkResult, SynthesisFit):
-    """The numbers of a network by the normal approximation."""
-
-    def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
-        variances = ((weights @ self.vcov.loc[names, names].to_numpy()) * weights).sum(axis=1)
-        return wald_table(weights @ self.coef[names].to_numpy(), np.sqrt(variances), math.inf, level)
-
-    def _chance_above(self) -> Array:
-        effects = np.append(0.0, self.coef[self.effect_names])
-        covariance = np.pad(self.vcov.loc[self.effect_names, self.effect_names].to_numpy(), (1, 0))
-        variances = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
-        return scipy.special.ndtr(np.subtract.outer(effects, effects) / np.sqrt(variances + np.eye(len(effects))))
-
-
-class NetworkPosteriorResult(NetworkResult, SynthesisPosterior):
-    """The draws of a network."""
-
-    def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
-        draws, tail, rows = np.array([self.draws[name].ravel() for name in names]), tail_of(level), []
-        for row in weights:
-            values = row[row != 0] @ draws[row != 0]
-            above = (values > 0).mean()
-            rows.append(
-                [values.mean(), values.std(ddof=1), *np.quantile(values, [tail, 1 - tail]), 2 * min(above, 1 - above)]
-            )
-        return pd.DataFrame(rows, columns=["estimate", "se", "lower", "upper", "pvalue"])
-
-    def _chance_above(self) -> Array:
-        draws = np.pad([self.draws[name].ravel() for name in self.effect_names], ((1, 0), (0, 0)))
-        return np.array([(row > draws).mean(axis=1) for row in draws])

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from linkfit.errors import check_choice
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.numerics.floats import TINY
-from linkfit.present.canvas import Panel, draw_on, new_figure
+from linkfit.present.canvas import Panel
 from linkfit.present.each import DISCOVERY_RATE
 from linkfit.present.figures.estimates import interval_note, thinned
 from linkfit.present.panels import NAMED_ROWS, Intervals, Points
@@ -20,15 +18,8 @@ from linkfit.terms.coding import INTERCEPT
 _NAMED_POINTS = 3
 
 
-def plot_each(fits: EachResult[Any], kind: str | None, term: Name | None, level: float, ax: Axes | None) -> Figure:
-    panel = _panel(fits, kind, term, level)
-    if ax is None:
-        return new_figure([panel])
-    draw_on(ax, panel)
-    return ax.figure.figure
-
-
-def _panel(fits: EachResult[Any], kind: str | None, term: Name | None, level: float) -> Panel:
+def panel_of_each(fits: EachResult[Any], kind: str | None, term: Name | None, level: float) -> Panel:
+    """One term's estimates in every level: as intervals or, by default if the levels are many, as a volcano plot."""
     table = fits.tidy(level=level)
     terms = table.index.levels[1].tolist()
     term = next((name for name in terms if INTERCEPT not in spelled(name)), terms[0]) if term is None else term

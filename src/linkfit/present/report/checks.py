@@ -76,6 +76,8 @@ def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = 
 
 def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
     """`kinds` are the plots that suit the model; a check goes with its plot."""
+    if result.problem is None:
+        return
     if is_sandwiched := has_sandwich(result):
         finding = "Not tested, since these standard errors hold whether or not the outcome has the family's spread."
         yield Check("Distribution", "note", finding)
