@@ -39,6 +39,7 @@ _INTERPOLATIONS, _BACKTRACKS = 8, 40
 # On the way to a supremum at infinity, each step gains 1 - 1 / e of what is left, so longer ones are tried.
 _RUNNING_OFF = (0.35, 0.39)  # ratios of decrements
 _LONGEST_STRIDE = 6.0  # in steps
+_REPEATED = 0.5  # the share by which a step may differ from the last
 _STRIDE_GAIN = 0.8  # the share of what is left that a stride must gain
 
 # BFGS updates.
@@ -110,7 +111,7 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
     for _ in range(search.iterations):
         if not math.isfinite(point.value) or (found := _direction(point, search)) is None:
             break
-        step, solver = found
+        last_step, (step, solver) = step, found
         previous, decrement = decrement * math.exp(1 - stride), float(point.gradient @ step) / search.unit
         linear = decrement > LINEAR * previous or stride > 1
         is_unfelt = search.resolution is not None and decrement < _SMALL and (abs(step) < search.resolution).all()
@@ -122,7 +123,7 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
             return Ascent(parameters, point.value, point, solver, step, decrement, converged, linear)
         moved, stride = None, 1.0
         if search.strides and _RUNNING_OFF[0] < decrement / previous < _RUNNING_OFF[1]:
-            moved, stride = _stride(objective, parameters, point, step, search)
+            moved, stride = _stride(objective, parameters, point, step, last_step, search)
         if (moved := moved or _line_search(objective, parameters, point, step, search)) is None:
             break
         parameters, point = moved
@@ -181,13 +182,18 @@ def _damped_iterative_step(point: Point, free: Array) -> tuple[Array, Solver] | 
 
 
 def _stride(
-    objective: Objective, parameters: Array, point: Point, step: Array, search: Search
+    objective: Objective, parameters: Array, point: Point, step: Array, last_step: Array, search: Search
 ) -> tuple[tuple[Array, Point] | None, float]:
-    """Several steps at once and their number, if they gain what they would on the way to infinity."""
+    """Several steps at once and their number, if they gain what they would on the way to infinity.
+
+    Only the parameters that repeat their last step go further. The others are near their maximum, and would overshoot.
+    """
     slope = float(point.gradient @ step)
     length = min(_LONGEST_STRIDE, math.log(slope / search.unit / _NEGLIGIBLE))
     if length > 2 and (search.logarithms is None or (length * abs(step[search.logarithms]) < LONGEST_LOG_STEP).all()):
-        trial = objective(moved := parameters + length * step)
+        trial = objective(
+            moved := parameters + step + (length - 1) * step * (abs(step - last_step) < _REPEATED * abs(step))
+        )
         if _STRIDE_GAIN * slope < trial.value - point.value < math.inf and np.isfinite(trial.gradient).all():
             return (moved, trial), length
     return None, 1.0

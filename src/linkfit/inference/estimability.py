@@ -17,12 +17,15 @@ def find_null_direction(problem: Problem) -> Array | None:
     free, candidates = problem.identified.free, problem.candidates
     if free[candidates].all():
         return None
-    gram = problem.batches.reduce(problem.normal_equations()).matrix
+    gram, solver = problem.identified.gram, problem.identified.solver
+    if gram is None or solver is None:
+        gram = problem.batches.reduce(problem.normal_equations()).matrix
+        solver = gram.factorize(free)
     aliased = candidates[~free[candidates]]
     sizes = np.sqrt(gram.diagonal()[aliased] / problem.data_summary.rows)
     direction = np.zeros((len(free), 1))
     direction[aliased, 0] = np.random.default_rng(0).uniform(1, 2, len(aliased)) / np.where(sizes > 0, sizes, FELT)
-    return (direction - gram.factorize(free).solve(gram @ direction))[:, 0]
+    return (direction - solver.solve(gram @ direction))[:, 0]
 
 
 def undetermined(family: Family, moves: Sequence[Column], rows: int) -> Array:

@@ -16,13 +16,14 @@ from linkfit.linalg import blocks
 from linkfit.linalg.components import Placement, as_columns, coarse_solver, component_vectors
 from linkfit.linalg.conjugate_gradients import TIGHT, Operator, conjugate_gradients
 from linkfit.linalg.factorizations import Cholesky, dense, dependent_columns
-from linkfit.linalg.incidence import Incidence, Runs, pooled
+from linkfit.linalg.incidence import Incidence, pooled
 from linkfit.linalg.information import DEPENDENT, Bordered, forcing_term, pinned, raised, unexplained
 from linkfit.linalg.probing import hold_null_space
 from linkfit.numerics.types import AnyMatrix, Array
 
 _PROBE_RIDGE = 1e-12  # keeps rounding error from making a singular matrix indefinite
-_LINKING_SHARE, _FEW_COLUMNS = 0.7, 30  # up to which it pays to sweep once for each column, and then over fewer rows
+_FEW_COLUMNS = 30  # up to which it pays to sweep once for each, and then use the Schur complement written out
+_LEAST_REMAINING = 1e-10  # of a level's weight, once the largest factor is eliminated; less is rounding error
 _FOR_SQUARES = 1e-7  # a relative residual, where the answer's error is its square
 
 
@@ -245,11 +246,9 @@ class CrossedSolver:
     def _product(self, rows: Array) -> Array:
         count = self._border.shape[0]
         levels, rest = rows[:, :count], rows[:, count:]
-        if self._through_links is not None:
-            (incidence, weights), (runs, inverses, border) = self.information.rows, self._through_links
-            vectors = levels.reshape(len(rows), -1, weights.shape[1])
-            shifts = np.zeros((len(rows), *inverses.shape[:2]))
-            sums = incidence.eliminated_product(weights, vectors, inverses, shifts, runs)[1].reshape(levels.shape)
+        if self._written_out is not None:
+            complement, border = self._written_out
+            sums = np.array([complement @ each for each in levels])
             return np.hstack([sums + rest @ border, levels @ border.T + rest @ self.corner]) * self._mask
         totals, sums, _ = self._sweep(rows)
         sums += rest @ self._border.T
@@ -258,26 +257,30 @@ class CrossedSolver:
         return np.hstack([sums, levels @ self._border + rest @ self.corner - totals @ self.gain]) * self._mask
 
     @cached_property
-    def _through_links(self) -> tuple[Runs, Array, Array] | None:
-        """If many of the largest factor's levels link nothing, the others' rows and inverses, and the reduced border.
-
-        A free level that links nothing absorbs its rows' share of the other factors, so only the border feels it.
-        """
-        information, (incidence, weights), count = self.information, self.information.rows, self._border.shape[0]
-        is_free = information.placement.gathered(self.free)[: self.gain.shape[0]].reshape(-1, weights.shape[1])
-        chosen = np.flatnonzero(incidence.linking | ~is_free.all(axis=1))
-        if self.ridge or len(chosen) > _LINKING_SHARE * len(is_free) or len(self.corner) > _FEW_COLUMNS:
+    def _written_out(self) -> tuple[AnyMatrix, Array] | None:
+        """The Schur complement's block of the levels and its border, if that block is sparse."""
+        (incidence, weights), count = self.information.rows, self._border.shape[0]
+        if self.ridge or weights.shape[1] > 1 or len(self.corner) > _FEW_COLUMNS or not incidence.has_sparse_complement:
             return None
         units = np.eye(len(self.corner), count + len(self.corner), count)
         border = self._sweep(units)[1] + dense(self._border).T if len(units) else np.empty((0, count))
-        return incidence.runs(chosen), self.inverses[chosen], border
+        return incidence.complement(weights.ravel(), self.inverses[: incidence.sizes[0]].ravel()), border
 
     def _precondition(self, rows: Array) -> Array:
         count, width = self._border.shape[0], self.inverses.shape[1]
         levels, (vectors, transposed, solve) = rows[:, :count], self._coarse
-        smoothed = _times_blocks(self.inverses[-count // width :], levels.reshape(len(rows), -1, width))
+        smoothed = _times_blocks(self._smoother, levels.reshape(len(rows), -1, width))
         smoothed = smoothed.reshape(levels.shape) + (vectors @ solve(transposed @ levels.T)).T
         return np.hstack([smoothed, rows[:, count:] @ self.corner_inverse])
+
+    @cached_property
+    def _smoother(self) -> Array:
+        """The inverses of the other levels' blocks; if it is known, of what the elimination leaves of them."""
+        inverses = self.inverses[self.information.rows[0].sizes[0] :]
+        if self._written_out is None:
+            return inverses
+        remaining = self._written_out[0].diagonal()[:, None, None] * inverses
+        return inverses / np.maximum(remaining, _LEAST_REMAINING)
 
     @cached_property
     def _border(self) -> AnyMatrix:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise, permutations
+from typing import Any
 
 import numpy as np
+import scipy
 
 from linkfit.numerics.threads import in_parallel
-from linkfit.numerics.types import Array
+from linkfit.numerics.types import AnyMatrix, Array
 
 _SHARE_ROWS = 100_000
 _MOST_SHARES = 8
+_SPARSE_ENTRIES = 2  # for each row, up to which a Schur complement is quicker written out than swept
 
 
 def _loops() -> Any:
@@ -19,14 +21,6 @@ def _loops() -> Any:
     from linkfit.linalg.compiled import crossed
 
     return crossed
-
-
-class Runs(NamedTuple):
-    """Runs of sorted rows, and their shares for threads. Those depend on the rows alone, and so does every digit."""
-
-    starts: Array
-    stops: Array
-    shares: list[slice]
 
 
 class Incidence:
@@ -72,16 +66,13 @@ class Incidence:
         _loops().link_levels(self.levels[first], self.levels[second], present, parents)
         return parents
 
-    def eliminated_product(
-        self, weights: Array, vectors: Array, inverses: Array, shifts: Array, runs: Runs | None = None
-    ) -> tuple[Array, Array]:
+    def eliminated_product(self, weights: Array, vectors: Array, inverses: Array, shifts: Array) -> tuple[Array, Array]:
         """With Z₁ the first factor's columns and Z the others', t = Z₁'WZv and Z'W (Zv - Z₁ (shift + inverse t)).
 
-        `vectors` and `shifts` have the shape (count, levels, predictors), and the shifts are overwritten. With
-        `runs`, only those levels of the first factor count, and the inverses, shifts and t are theirs.
+        `vectors` and `shifts` have the shape (count, levels, predictors), and the shifts are overwritten.
         """
         vectors, totals = np.ascontiguousarray(vectors), np.empty_like(shifts)
-        starts, stops, shares = runs or self._all_runs
+        starts, stops, shares = self._starts[:-1], self._starts[1:], self._shares
         sums = np.zeros((len(shares), *vectors.shape))
         product, fixed = _loops().eliminated_product, (self._others, weights.ravel(), (0,) * weights.shape[1])
 
@@ -93,25 +84,43 @@ class Incidence:
         in_parallel(sweep, list(np.ndindex(sums.shape[:2])))
         return totals, sums.sum(axis=0)
 
-    def runs(self, chosen: Array | slice) -> Runs:
-        """The rows of these levels of the first factor."""
-        starts, stops = self._starts[:-1][chosen], self._starts[1:][chosen]
-        reached = np.cumsum(stops - starts)
-        rows = int(reached[-1]) if len(reached) else 0
-        count = min(1 << max(rows // _SHARE_ROWS, 1).bit_length() - 1, _MOST_SHARES)
-        cuts = np.searchsorted(reached, np.arange(1, count) * rows // count).tolist()
-        return Runs(starts, stops, [slice(*ends) for ends in pairwise([0, *cuts, len(starts)])])
+    @cached_property
+    def has_sparse_complement(self) -> bool:
+        """Whether the first factor's levels each meet few of the others', as workers meet few firms."""
+        met = (self._moves[self._moves > 0] + 1.0) * (len(self.sizes) - 1)
+        return bool(met @ met <= _SPARSE_ENTRIES * self.rows)
+
+    def complement(self, weights: Array, inverses: Array) -> AnyMatrix:
+        """The matrix that `eliminated_product` multiplies by, for one predictor. An inverse of 0 marks a held level.
+
+        A free level whose rows all have the same other levels absorbs them exactly, so they are left out.
+        """
+        chosen, lengths = (self._moves > 0) | (inverses == 0), np.diff(self._starts).astype(np.intp)
+        rows, count, size = np.flatnonzero(chosen.repeat(lengths)), len(self._others), self.edges[-1] - self.sizes[0]
+        levels, weights = [each.view(np.int32)[rows] for each in self._others], weights[rows]
+        starts = count * np.append(0, lengths[chosen].cumsum())
+        met = scipy.sparse.csr_array(
+            (weights.repeat(count), np.column_stack(levels).ravel(), starts), (len(starts) - 1, size)
+        )
+        met.sum_duplicates()
+        among = scipy.sparse.diags_array(met.sum(axis=0), format="csr")
+        for pair in permutations(levels, 2):
+            among += scipy.sparse.csr_array((weights, pair), among.shape)
+        return among - met.T.tocsr() @ (scipy.sparse.diags_array(inverses[chosen]) @ met)
 
     @cached_property
-    def linking(self) -> Array:
-        """Marks the first factor's levels whose rows differ in some other factor, as a worker's do who changes firm."""
+    def _moves(self) -> Array:
+        """For each of the first factor's levels, how often another factor changes from one of its rows to the next."""
         differs = np.any([levels[1:] != levels[:-1] for levels in self.levels[1:]], axis=0)
         leading = self.levels[0]
-        return np.bincount(leading[1:][differs & (leading[1:] == leading[:-1])], minlength=self.sizes[0]) > 0
+        return np.bincount(leading[1:][differs & (leading[1:] == leading[:-1])], minlength=self.sizes[0])
 
     @cached_property
-    def _all_runs(self) -> Runs:
-        return self.runs(slice(None))
+    def _shares(self) -> list[slice]:
+        """Of the first factor's levels, for threads. They depend on the rows alone, and so does every digit."""
+        count = min(1 << max(self.rows // _SHARE_ROWS, 1).bit_length() - 1, _MOST_SHARES)
+        cuts = np.searchsorted(self._starts[1:], np.arange(1, count, dtype=np.uint64) * self.rows // count).tolist()
+        return [slice(*ends) for ends in pairwise([0, *cuts, self.sizes[0]])]
 
     @cached_property
     def _others(self) -> tuple[Array, ...]:

@@ -100,6 +100,7 @@ class Identified:
     norms: Array  # of the columns
     solution: Array  # of the normal equations
     solver: Solver | None = None  # of their matrix
+    gram: Information | None = None  # that matrix, if it has aliased columns and the basis was never changed
 
 
 def identify(
@@ -113,7 +114,7 @@ def identify(
     size = len(is_indicator)
     basis = Basis.unchanged(size, equations)
     tolerances = np.where(is_indicator, _EXACTLY_DEPENDENT, ILL_CONDITIONED)
-    sums = batches.reduce(normal_equations)
+    sums = first = batches.reduce(normal_equations)
     norms = original = np.sqrt(sums.matrix.diagonal())
     if not original.max(initial=0.0) < 1e140:
         raise DataError("A predictor has values too large to square. Rescale it, as in I(x / 1e100).")
@@ -135,7 +136,8 @@ def identify(
     free = np.zeros(size, bool)
     free[order], free[suspects] = True, False
     solver = sums.matrix.factorize(free)
-    return Identified(free, basis, norms, solver.solve(sums.vector), solver)
+    gram = sums.matrix if sums is first and len(suspects) else None
+    return Identified(free, basis, norms, solver.solve(sums.vector), solver, gram)
 
 
 def _in_basis(normal_equations: Callable[[Batch], Sums], basis: Basis, batch: Batch) -> Sums:

@@ -96,8 +96,9 @@ class ParameterTable:
                 self.names.append(predictor.parameter.name)
                 positions.append(position)
         self.positions = np.array(positions, np.int64)
-        if len(set(self.names)) < len(self.names):
-            twice = next(name for name in self.names if self.names.count(name) > 1)
+        self.numbers = dict(zip(self.names, range(len(self.names)), strict=True))
+        if len(self.numbers) < len(self.names):
+            twice = next(name for number, name in enumerate(self.names) if self.numbers[name] != number)
             raise FormulaError(f"Two coefficients would both be called {twice!r}. Rename the column.")
 
     def entries(self) -> Iterator[ParameterEntry]:
@@ -120,10 +121,6 @@ class ParameterTable:
         if name not in self.numbers:
             raise FormulaError(f"There is no coefficient {name!r}. {suggestion(name, self.names)}")
         return self.numbers[name]
-
-    @cached_property
-    def numbers(self) -> dict[Name, int]:
-        return {name: i for i, name in enumerate(self.names)}
 
     def mask(self, blocks: Sequence[TermBlock]) -> Array:
         """Marks these blocks' coefficients."""

@@ -58,7 +58,7 @@ class CodedTerm:
         """Their names and places, with the first variable changing fastest."""
         if not any(self.shapes):
             return [self.name], [0]
-        names, places = [""], [0]
+        names, places = list[str](), list[int]()
         strides = {True: 1, False: self.cells}
         for name, shape, contrast in zip(self.term, self.shapes, self.contrasts, strict=True):
             if isinstance(shape, int):
@@ -66,9 +66,10 @@ class CodedTerm:
             else:
                 prefix = "ability[" if self.players else f"{name}[T." if contrast else f"{name}["
                 labels = [f"{prefix}{level}]" for level in shape]
-            stride, steps = strides[isinstance(shape, tuple)], range(contrast, len(labels))
-            names = [f"{before}:{labels[j]}" if before else labels[j] for j in steps for before in names]
-            places = [place + j * stride for j in steps for place in places]
+            stride, used = strides[isinstance(shape, tuple)], labels[contrast:]
+            steps = range(contrast * stride, len(labels) * stride, stride)
+            names = [f"{before}:{label}" for label in used for before in names] if names else used
+            places = [place + step for step in steps for place in places] if places else list(steps)
             strides[isinstance(shape, tuple)] *= len(labels)
         return names, places
 

@@ -17,11 +17,11 @@ from linkfit.model.data_summary import Levels
 from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_NUMBERS = 8_000_000  # totals up to this many are held dense, however few of them are not 0
 _DENSE_COLUMNS = 300
-_BLOCK_NUMBERS = 4_000_000  # of the design, copied at a time where the totals are sparse
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,25 @@ def _crossing_kernel(likelihood: Likelihood) -> Kernel:
 
 
 def _sparse_totals(likelihood: Likelihood, batch: Batch, parameters: Array, codes: Array, clusters: int) -> AnyMatrix:
-    totals = scipy.sparse.csr_array((clusters, batch.design.size))
-    for block in batch.design.blocks(_BLOCK_NUMBERS):
-        part = batch.take(block)
-        for j, scores in zip(likelihood.inferred, part.sums(likelihood.scores_by_row(), parameters).rows, strict=True):
-            totals = totals + _membership(scores, codes[block], clusters).tocsr() @ part.design.sparse(j)
-    return totals
+    scores = dict(zip(likelihood.inferred, batch.sums(likelihood.scores_by_row(), parameters).rows, strict=True))
+    blocks = []
+    for j, matrix in enumerate(batch.design.matrices):
+        members = _membership(scores.get(j, np.zeros(len(codes))), codes, clusters).tocsr()
+        blocks += in_parallel(partial(_piece_totals, members), matrix.pieces)
+    return scipy.sparse.hstack(blocks, "csc").tocsr()
+
+
+def _piece_totals(members: AnyMatrix, piece: Piece) -> AnyMatrix:
+    """`members` times a piece's columns. Two counting sorts take half the time of a sparse product."""
+    if piece.codes is None:
+        return scipy.sparse.csc_array(members @ np.broadcast_to(piece.values, members.shape[1])[:, None])
+    values = members.data * (piece.values[members.indices] if isinstance(piece.values, np.ndarray) else piece.values)
+
+    def by_level(codes: Array) -> AnyMatrix:
+        shape = (members.shape[0], piece.size)
+        totals = scipy.sparse.csr_array((values, codes[members.indices], members.indptr), shape).tocsc()
+        totals.sum_duplicates()
+        totals.eliminate_zeros()
+        return totals
+
+    return by_level(piece.codes) if piece.against is None else by_level(piece.codes) - by_level(piece.against)
