@@ -12,7 +12,7 @@ import linkfit as lf
 from linkfit.data.sources import open_data
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.marginal import Marginal
-from linkfit.engines.laplace.restricted import Restricted
+from linkfit.engines.laplace.restricted import RestrictedMarginal
 from linkfit.families.parameters import Location
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
@@ -102,7 +102,7 @@ def assert_gradient_is_exact(case, terms, points=1, restricted=False):
     data = case.simulate(rows=120, group_sd=0.6, groups=8).assign(h=np.arange(120) % 5)
     problem = problem_of(case, f"x + {terms}", data)
     parts = (problem.likelihood, problem.batches.part, groups_of(problem))
-    marginal = Restricted(*parts, np.arange(2)) if restricted else Marginal(*parts)
+    marginal = RestrictedMarginal(*parts, None, np.arange(2)) if restricted else Marginal(*parts)
     marginal.use_points(points)
     marginal.tolerance = 1e-18  # of the modes, whose error the differences would magnify
     entries = np.random.default_rng(0).uniform(0.1, 0.4, sum(group.penalty.size for group in marginal.groups))

@@ -53,7 +53,7 @@ def test_the_marginal_gradient_is_the_slope_of_its_value(formula):
     spec = Specification.read(formula, lf.Poisson(), Roles(), list(panel()))
     problem = Problem.read(spec, open_data(panel()).tables(spec.columns()))
     marginal = Marginal(problem.likelihood, problem.batches.part, groups_of(problem))
-    at = np.random.default_rng(1).uniform(0.2, 0.6, marginal.starts[-1])
+    at = np.random.default_rng(1).uniform(0.2, 0.6, marginal.theta_spans[-1].stop)
     steps = 1e-5 * np.eye(len(at))
     assert_allclose(marginal(at)[1], [(marginal(at + h)[0] - marginal(at - h)[0]) / 2e-5 for h in steps], atol=1e-5)
 

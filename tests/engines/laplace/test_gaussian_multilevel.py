@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import linkfit as lf
 from linkfit.engines.laplace.fitting import groups_of, maximize_laplace
 from linkfit.engines.laplace.gaussian import GaussianMarginal
-from linkfit.engines.laplace.search import approach
+from linkfit.engines.quasi_newton import approach
 
 pytestmark = pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
 

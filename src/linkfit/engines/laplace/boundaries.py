@@ -1,32 +1,43 @@
-"""Maxima at which a spread is 0: putting one exactly there, and leaving one that is not the highest."""
+"""Maxima at which a spread is 0: putting one exactly there, and leaving one that is not the highest.
 
-from collections.abc import Callable, Iterator
+Each function takes the log-likelihood to judge by. Its parameters start as the marginal's do, and may go on.
+"""
+
+import math
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace.mode import Mode
+from linkfit.engines.newton import Ascent, Search
+from linkfit.engines.quasi_newton import Differentiable
+from linkfit.engines.single_level.maximum import at_limits
+from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 from linkfit.terms.penalty import Correlation
 from linkfit.terms.unstructured import Unstructured
-
-# A log-likelihood and its gradient. The parameters start as a marginal's do, and may go on.
-Function = Callable[[Array], tuple[float, Array]]
 
 _SLIGHT = 1e-4  # of log-likelihood
 _CONSTANT = 0.999  # a correlation from which a series may be no more than an intercept
 _FAINT = 0.05  # a share of a moderate sd, below which a series may be on its way to 0
 _TRIAL_CORRELATIONS = (-0.98, -0.8, -0.5, -0.2, 0.2, 0.5, 0.8, 0.95)
 _TRIAL_SHARES = (0.3, 0.1, 0.03)  # of a moderate sd
+# Ratios of a series' signal to the noise.
+_SUSPICIOUS = 1e3  # may be on its way to infinity
+_NOISELESS = 1e6  # stands for infinity; any more would lose the digits of the marginal likelihood
+_RELIABLE = 1e5  # a search that has gone further is judged from here
+_NO_LOSS = 1e-5  # of log-likelihood
+_LEVELLED = 1.0  # a greater gain from the last step of the way shows that replicates measure the noise
 
 
 def on_boundaries(
     marginal: Marginal,
-    function: Function,
+    function: Differentiable,
     parameters: Array,
     free: Array,
     information: Array,
-    *,
     reach: float,
     least: float,
 ) -> tuple[Array, Array]:
@@ -35,19 +46,19 @@ def on_boundaries(
     One is tried if it is within `reach`, a squared distance in standard errors, and taken if it gives over `least`.
     """
     free = free.copy()
-    for start, group in zip(marginal.starts, marginal.groups, strict=False):
+    for span, group in zip(marginal.theta_spans, marginal.groups, strict=True):
         for alternatives in group.penalty.boundaries():
             for zeroed, held in alternatives:
-                at, trial = start + zeroed, parameters.copy()
+                at, trial = span.start + zeroed, parameters.copy()
                 trial[at] = 0
                 if parameters[at] @ information[np.ix_(at, at)] @ parameters[at] < reach and function(trial)[0] > least:
-                    parameters, free[start + held] = trial, False
+                    parameters, free[span.start + held] = trial, False
                     break
     return parameters, free
 
 
 def past_idle_series(
-    marginal: Marginal, function: Function, parameters: Array, free: Array
+    marginal: Marginal, function: Differentiable, parameters: Array, free: Array
 ) -> tuple[Array, Array] | None:
     """Where to climb from next, and what to vary, if a series has an sd of 0 here or repeats a varying intercept.
 
@@ -55,11 +66,11 @@ def past_idle_series(
     Another correlation may still gain. If none does, it is held at 0, and the intercept takes its variance.
     """
     for f in marginal.system.linked:
-        penalty, span = marginal.groups[f].penalty, slice(*marginal.starts[f : f + 2])
+        penalty, span = marginal.groups[f].penalty, marginal.theta_spans[f]
         if [isinstance(each, Correlation) for each in penalty.free] != [False, True]:
             continue
         sd, correlation = penalty.spreads(parameters[span])
-        moderate = marginal.moderate_spreads(parameters[: marginal.starts[0]])[f][0]
+        moderate = marginal.moderate_spreads(parameters[: marginal.fixed_size])[f][0]
         if not (sd < _FAINT * moderate or correlation > _CONSTANT):
             continue
         value, silent = function(parameters)[0], parameters.copy()
@@ -81,12 +92,36 @@ def past_idle_series(
 
 def _with_intercept_widened(marginal: Marginal, parameters: Array, sd: float) -> Iterator[Array]:
     """For each varying intercept in turn, the parameters with the square of this sd added to its variance."""
-    for start, group in zip(marginal.starts, marginal.groups, strict=False):
+    for span, group in zip(marginal.theta_spans, marginal.groups, strict=True):
         if not isinstance(penalty := group.penalty, Unstructured):
             continue
-        span = slice(start, start + penalty.size)
         for a in (a for a, column in enumerate(group.values) if not np.ndim(column)):
             stacked = np.vstack([penalty.root(parameters[span]).T, sd * np.eye(len(group.values))[a]])
             widened = parameters.copy()
             widened[span] = np.linalg.qr(stacked)[1].T[penalty.entries]
             yield widened
+
+
+def constants_at_limits(
+    problem: Problem, function: Differentiable, mode: Mode | None, ascent: Ascent, search: Search
+) -> tuple[Array, Array]:
+    """The parameters with each constant that is running off at its limit, and what is then free.
+
+    Beside the limits that the family states, its spread can fall to 0 if a series takes up all the noise, as pure
+    autoregressive errors do. It is then held at all but 0, if that does no worse.
+    """
+    at, free = at_limits(problem, function, ascent, search)
+    family, constants = problem.family, problem.parameter_table.constants
+    if mode is None or not mode.precisions or family.discrete or not len(constants) or not free[constants[0]]:
+        return at, free
+    is_spread, power = np.arange(len(at)) == constants[0], -0.5 if family.constants[0].kind == "scale" else 1.0
+    # The mode may be from an earlier step of the search.
+    ratio = mode.signal_to_noise * math.exp((at[constants[0]] - mode.fixed[-len(constants)]) / power)
+    if not ratio > _SUSPICIOUS:
+        return at, free
+    judged = min(ratio, _RELIABLE)
+    before, trial = (at + is_spread * power * math.log(target / ratio) for target in (judged, _NOISELESS))
+    # The series has yet to take up the variance that is removed, which costs a little until it does.
+    gain, levels = function(trial)[0] - function(before)[0], len(mode.u)
+    is_level = -_NO_LOSS - levels / judged**2 < gain < _LEVELLED + levels / judged
+    return (trial, free & ~is_spread) if is_level else (at, free)

@@ -37,7 +37,7 @@ _SPARSE_TRIED_FROM = 2_000  # the dense rest's size
 _NOISE = 1e-2  # Newton's decrement that the error of a stochastic gradient amounts to
 
 
-class Meeting(NamedTuple):
+class Coupling(NamedTuple):
     """Two factors (or one, twice) and the cells in which their levels meet."""
 
     first: int
@@ -64,7 +64,7 @@ class Factoring(ABC):
     noise = 0.0
 
     shapes: Sequence[tuple[int, int]]
-    meetings: Sequence[Meeting]
+    couplings: Sequence[Coupling]
     order: Sequence[int]
     links: Mapping[int, Array]  # for each linked factor, its levels' parents
 
@@ -79,16 +79,16 @@ class Factoring(ABC):
         return sum(map(math.prod, self.shapes))
 
     def stack_shape(self, c: int) -> tuple[int, int, int]:
-        first, second, cells = self.meetings[c]
+        first, second, cells = self.couplings[c]
         return self.shapes[first][0], self.shapes[second][0], cells.count
 
     @property
     def entries(self) -> int:
-        return sum(math.prod(self.stack_shape(c)) for c in range(len(self.meetings)))
+        return sum(math.prod(self.stack_shape(c)) for c in range(len(self.couplings)))
 
     def coordinates(self, c: int, starts: Sequence[Array] | None = None) -> tuple[Array, Array]:
         """The row and column of each entry of a stack: in H, or where each factor's effects have these starts."""
-        first, second, cells = self.meetings[c]
+        first, second, cells = self.couplings[c]
         if starts is None:
             starts = [
                 np.arange(span.start, span.stop, shape[1]) for span, shape in zip(self.spans, self.shapes, strict=True)
@@ -100,7 +100,7 @@ class Factoring(ABC):
     @cached_property
     def pattern(self) -> SparsePattern:
         """The entries of the couplings, then those of the links, then the diagonal."""
-        parts = [self.coordinates(c) for c in range(len(self.meetings))]
+        parts = [self.coordinates(c) for c in range(len(self.couplings))]
         for f, parents in self.links.items():
             parts.append((np.arange(self.spans[f].start, self.spans[f].stop), self.spans[f].start + parents))
         rows, columns = np.hstack([*parts, [np.arange(self.size)] * 2])
@@ -118,7 +118,7 @@ class Factoring(ABC):
 
     def level_blocks(self, stacks: Sequence[Array], f: int) -> Array:
         """The diagonal blocks, one for each of a factor's levels, of the matrix that has these couplings."""
-        first, *others = (stacks[c] for c, each in enumerate(self.meetings) if each.is_diagonal and each.first == f)
+        first, *others = (stacks[c] for c, each in enumerate(self.couplings) if each.is_diagonal and each.first == f)
         half = sum(others, first)
         return half + blocks.transpose(half)
 
@@ -161,14 +161,14 @@ class Nested(Factoring):
     @cached_property
     def general(self) -> Factoring:
         return Eliminated(
-            self.shapes, self.meetings, self.order, self.links, _eliminated(self.shapes, self.order, len(self.order))
+            self.shapes, self.couplings, self.order, self.links, _eliminated(self.shapes, self.order, len(self.order))
         )
 
     @cached_property
     def _places(self) -> list[tuple[int, slice, Array | slice, bool]]:
         """For each coupling: the inner tier, the outer's place in its front, each node's cell, and if it is turned."""
         places: list[tuple[int, slice, Array | slice, bool]] = []
-        for first, second, cells in self.meetings:
+        for first, second, cells in self.couplings:
             inner, outer = sorted((self.order.index(first), self.order.index(second)))
             start, turned = sum(self.shapes[f][0] for f in self.order[inner:outer]), self.order[inner] != first
             nodes = ancestors = np.arange(self.shapes[self.order[inner]][1])
@@ -224,7 +224,7 @@ class Eliminated(Factoring):
 
     def _blocks(self, c: int, stack: Array) -> list[Block]:
         """A coupling's entries, counted within the leading part for its factor, and otherwise within the rest."""
-        *factors, cells = self.meetings[c]
+        *factors, cells = self.couplings[c]
         first, second = (0 if f == self._leader else self.spans[f].start - self._edge for f in factors)
         (height, width), shape = cells.shape, cells.shape if cells.is_grid else (-1,)
         rows, columns = (np.arange(height), np.arange(width)) if cells.is_grid else cells.levels
@@ -238,7 +238,7 @@ class Eliminated(Factoring):
         parts = BorderedBlocks(self._edge, size)
         if size:
             parts.add(Block(np.arange(size), np.arange(size), 0.5 * values.diagonal[self._edge :]), False, False)
-        for c, (first, second, _) in enumerate(self.meetings):
+        for c, (first, second, _) in enumerate(self.couplings):
             for block in () if first == second == leader else self._blocks(c, values.stacks[c]):
                 parts.add(block, first == leader, second == leader)
         leading = np.zeros((1, 1, 0)) if leader is None else self.diagonal_blocks(values, leader)
@@ -248,7 +248,7 @@ class Eliminated(Factoring):
 
     def inverse(self, factor: Determinant, c: int) -> Array:
         assert isinstance(factor, Elimination)
-        first, second, _ = self.meetings[c]
+        first, second, _ = self.couplings[c]
         if first == second == self._leader:
             return factor.leading_inverse
         stack = np.empty(self.stack_shape(c))
@@ -286,7 +286,7 @@ class Stochastic(Factoring):
 
     @cached_property
     def _off_diagonal(self) -> tuple[list[int], tuple[Array, Array]]:
-        chosen = [c for c, each in enumerate(self.meetings) if not each.is_diagonal]
+        chosen = [c for c, each in enumerate(self.couplings) if not each.is_diagonal]
         rows, columns = np.hstack([self.coordinates(c) for c in chosen])
         return chosen, (rows, columns)
 
@@ -298,7 +298,7 @@ class Stochastic(Factoring):
 
     def inverse(self, factor: Determinant, c: int) -> Array:
         assert isinstance(factor, BlockFactorization)
-        entries = factor.block_entries if self.meetings[c].is_diagonal else factor.entries
+        entries = factor.block_entries if self.couplings[c].is_diagonal else factor.entries
         return entries(*self.coordinates(c)).reshape(self.stack_shape(c))
 
 
@@ -324,36 +324,36 @@ class Chained(SparselyFactored):
 
 def choose_factoring(
     shapes: Sequence[tuple[int, int]],
-    meetings: Sequence[Meeting],
+    couplings: Sequence[Coupling],
     links: Mapping[int, Array],
     parents_of: Callable[[int, int], Array | None],
 ) -> Factoring:
     """`parents_of(f, g)` gives the level of g in which each level of f lies, if f is nested in g."""
     by_size = sorted(range(len(shapes)), key=lambda f: -shapes[f][1])
-    opposed = {each.first for each in meetings if each.first == each.second and not each.is_diagonal}
+    opposed = {each.first for each in couplings if each.first == each.second and not each.is_diagonal}
     if links:
-        sparse = SparselyFactored(shapes, meetings, by_size, links)
+        sparse = SparselyFactored(shapes, couplings, by_size, links)
         is_filled = links.keys() <= opposed and fills_in(sparse.pattern)
-        return Chained(shapes, meetings, by_size, links) if is_filled else sparse
+        return Chained(shapes, couplings, by_size, links) if is_filled else sparse
     chain, parents = [f for f in by_size if f not in opposed][:1], []
     for f in by_size:
         if chain and f not in chain and (found := parents_of(chain[-1], f)) is not None:
             chain.append(f)
             parents.append(found)
     if len(chain) == len(shapes):
-        return Nested(shapes, meetings, chain, links, parents)
+        return Nested(shapes, couplings, chain, links, parents)
     order = chain + [f for f in by_size if f not in chain]
     stages = _eliminated(shapes, order, len(chain))
     dense = sum(math.prod(shapes[f]) for f in order[stages:])
     if dense >= _SPARSE_TRIED_FROM:
-        sparse = SparselyFactored(shapes, meetings, order, links)
+        sparse = SparselyFactored(shapes, couplings, order, links)
         leading = math.prod(shapes[order[0]]) if stages else 0
-        graph = np.hstack([sparse.coordinates(c) for c in range(len(meetings))])
+        graph = np.hstack([sparse.coordinates(c) for c in range(len(couplings))])
         if is_worth_factorizing(graph[0], graph[1], sparse.size, leading, dense):
             return sparse
     if dense > limits.DENSE_COEFFICIENTS:
-        return Stochastic(shapes, meetings, order, links)
-    return Eliminated(shapes, meetings, order, links, stages)
+        return Stochastic(shapes, couplings, order, links)
+    return Eliminated(shapes, couplings, order, links, stages)
 
 
 def _eliminated(shapes: Sequence[tuple[int, int]], order: Sequence[int], nested: int) -> int:

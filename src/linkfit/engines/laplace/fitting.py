@@ -12,25 +12,25 @@ from linkfit.design.design import Batch
 from linkfit.engines.laplace import identifiability
 from linkfit.engines.laplace.absorption import Absorption, absorb
 from linkfit.engines.laplace.edges import climb_inside, is_clear_of_edges
-from linkfit.engines.laplace.gaussian import GaussianMarginal, ProfiledGaussian, is_served
+from linkfit.engines.laplace.gaussian import GaussianMarginal, ProfiledGaussian, has_closed_form
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mixtures import highest_mixture
 from linkfit.engines.laplace.peaks import other_peaks
-from linkfit.engines.laplace.restricted import Restricted
+from linkfit.engines.laplace.restricted import RestrictedMarginal
 from linkfit.engines.laplace.search import (
     NO_LOSS,
     MarginalMaximum,
-    approach,
     climb,
     finish,
+    follow_peak,
     information_at,
     is_close,
-    secant_ascent,
     settle_points,
 )
-from linkfit.engines.newton import Ascent, Search, newton, objective_of
+from linkfit.engines.newton import Ascent, Search
+from linkfit.engines.quasi_newton import approach, resume
 from linkfit.engines.separation import Separation
-from linkfit.engines.single_level.maximum import maximize, separate
+from linkfit.engines.single_level.maximum import maximize, maximize_constants, separate
 from linkfit.errors import FitError, OptionError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
@@ -48,24 +48,22 @@ _KEEPS_DIGITS = 1e-7  # the least share of the sum of squares that the effects m
 
 
 def maximize_multilevel(problem: Problem, points: int | None, restricted: bool = False) -> MarginalMaximum:
-    """In whitened effects. Without `points`, quadrature takes as many as it needs."""
+    """The maximum of the marginal likelihood, in whitened effects. Without `points`, quadrature chooses how many."""
     groups = [group.whitened()[0] for group in groups_of(problem)]
     identifiability.check_factors(problem, groups)
     if points is not None and points > 1:
         _check_points(points, groups)
-    if is_served(problem.family, groups):
+    if has_closed_form(problem.family, groups):
         origin, free = problem.identified.solution, problem.identified.free
         batch, flat, absorption = _absorb(problem, problem.batches.part, origin, free, 1)
-        kept = absorption.kept
-        gaussian = GaussianMarginal(
-            problem.likelihood, batch, groups + flat, origin[kept], free[kept], restricted, absorption
-        )
+        origin, free = origin[absorption.kept], free[absorption.kept]
+        gaussian = GaussianMarginal(problem.likelihood, batch, groups + flat, origin, free, restricted, absorption)
         if (maximum := maximize_gaussian(problem, gaussian)) is not None:
             return maximum
     try:
         return maximize_laplace(problem, groups, points, restricted)
     except FitError as error:
-        if is_served(problem.family, groups) and problem.family.constants:  # the sums had no digits left either
+        if has_closed_form(problem.family, groups) and problem.family.constants:  # the sums had no digits left either
             raise FitError(
                 "The terms fit the outcome exactly, or all but exactly, so sigma falls to 0. If the outcome is the "
                 "same throughout each group, fit one row for each group instead."
@@ -82,7 +80,10 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
 def _absorb(
     problem: Problem, batch: Batch, origin: Array, free: Array, points: int | None
 ) -> tuple[Batch, list[Grouped], Absorption]:
-    """Quadrature, and the searches for limits that group effects can change, need every coefficient in view."""
+    """`absorb`, where that is possible.
+
+    Quadrature, and the searches for limits that group effects can change, need every coefficient in view.
+    """
     family = problem.family
     is_plain = family.has_fixed_bounds and family.mixing_predictor is None and not problem.likelihood.has_edge
     found = absorb(batch, origin, free) if is_plain and (points or 1) == 1 else (batch, [], Absorption.none(len(free)))
@@ -105,7 +106,10 @@ def groups_of(problem: Problem) -> list[Grouped]:
 
 
 def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalMaximum | None:
-    """None where the sums have lost too many digits, as when the groups differ by thousands of residual sds."""
+    """Search over the relative roots alone, with β and σ profiled out.
+
+    The result is None where the sums have lost too many digits, as when the groups differ by thousands of residual sds.
+    """
     profiled, system, sums = ProfiledGaussian(marginal), marginal.system, marginal.sums
     identifiability.check_spreads(problem, marginal, marginal.origin, sums.stacks)
     start = profiled.start()
@@ -114,10 +118,8 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
     search = Search(np.ones(len(start), bool), tolerance=tolerance, patient=True)
     best = approach(profiled, start, search, _AVERAGED)
     if (noiseless := profiled.without_noise(best.parameters)) is not None:
-        free = np.append(marginal.coefficients, search.free)  # σ is held
-        return finish(
-            problem, marginal, *climb(problem, marginal, marginal.parameters_at(noiseless), search_over(marginal, free))
-        )
+        without_sigma = search_over(marginal, np.append(marginal.coefficients, search.free))
+        return finish(problem, marginal, *climb(problem, marginal, marginal.parameters_at(noiseless), without_sigma))
     if best.point.information is None or (fit := marginal.solve(best.parameters)) is None:
         return None
     if sums.has_scale and fit.squares < _KEEPS_DIGITS * sums.products[-1, -1]:
@@ -139,19 +141,16 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
 
 
 def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None, restricted: bool) -> MarginalMaximum:
-    """For any family and penalties, by Laplace's approximation or quadrature."""
+    """The maximum for any family and penalties, by Laplace's approximation or by quadrature."""
     fixed, free, separation = _single_level(problem)
     batch, coefficients = _at_limit(problem, separation), free.copy()
     coefficients[problem.parameter_table.constants] = False
-    fixed = _with_dispersion(problem, batch, fixed)
+    if problem.likelihood.searched != problem.likelihood.everything:  # the single-level search left a dispersion out
+        fixed = maximize_constants(problem, Whole(batch), fixed, tolerance=1.0, iterations=30).parameters
     batch, flat, absorption = _absorb(problem, batch, fixed, free, points)
     fixed, free, coefficients = (each[absorption.kept] for each in (fixed, free, coefficients))
-    if restricted:
-        marginal: Marginal = Restricted(
-            problem.likelihood, batch, groups + flat, np.flatnonzero(coefficients), absorption
-        )
-    else:
-        marginal = Marginal(problem.likelihood, batch, groups + flat, absorption)
+    given = (problem.likelihood, batch, groups + flat, absorption)
+    marginal = RestrictedMarginal(*given, np.flatnonzero(coefficients)) if restricted else Marginal(*given)
     identifiability.check_spreads(problem, marginal, fixed)
     start = marginal.pack(fixed, marginal.first_thetas(fixed))
     identifiability.check_unabsorbed(problem, marginal, start, coefficients)
@@ -171,9 +170,7 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
         separation, search = _separate_at_maximum(problem, marginal, ascent, search, coefficients)
         if separation is not None:
             marginal = marginal.on(_at_limit(problem, separation))
-            ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
-            if not is_close(ascent, marginal.system.noise):
-                ascent, search = climb(problem, marginal, ascent.parameters, search)
+            ascent, search = follow_peak(problem, marginal, ascent, search)
     return replace(finish(problem, marginal, ascent, search), separation=separation)
 
 
@@ -186,25 +183,17 @@ def _suits_quadrature(marginal: Marginal, parameters: Array) -> bool:
 
 
 def search_over(marginal: Marginal, free: Array) -> Search:
-    """The family's constants are the last fixed parameters, and their steps are kept short."""
-    constants = np.arange(marginal.starts[0] - len(marginal.likelihood.family.constants), marginal.starts[0])
+    """A search that keeps its steps short in the family's constants, which are the last fixed parameters."""
+    constants = np.arange(marginal.fixed_size - len(marginal.likelihood.family.constants), marginal.fixed_size)
     return Search(free, logarithms=constants, tolerance=_TOLERANCE, patient=True)
 
 
 def _settle_levels(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Ascent, Search]:
     """Take absorbed levels from their joint mode to the marginal likelihood's maximum, and follow with the rest."""
-    previous, tolerance = np.inf, max(_TOLERANCE, marginal.system.noise)
-    while tolerance < (decrement := marginal.retilt(marginal.value_and_mode(ascent.parameters)[1])) < previous:
-        previous, roughly = decrement, replace(search, tolerance=max(decrement, tolerance))
-        ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, roughly)
-    ascent = secant_ascent(
-        marginal, ascent.parameters, ascent.point.information.matrix, replace(search, tolerance=tolerance)
-    )
-    return (
-        (ascent, search)
-        if is_close(ascent, marginal.system.noise)
-        else climb(problem, marginal, ascent.parameters, search)
-    )
+    previous = np.inf
+    while search.tolerance < (decrement := marginal.retilt(marginal.value_and_mode(ascent.parameters)[1])) < previous:
+        previous, ascent = decrement, resume(marginal, ascent, replace(search, tolerance=decrement))
+    return follow_peak(problem, marginal, ascent, search)
 
 
 def _highest_peak(
@@ -267,22 +256,12 @@ def _at_limit(problem: Problem, separation: Separation | None) -> Batch:
     return problem.batches.part if separation is None else separation.limit(problem.batches.part)
 
 
-def _with_dispersion(problem: Problem, batch: Batch, fixed: Array) -> Array:
-    """Bring near its maximum a dispersion, which the single-level search left out."""
-    likelihood, constants = problem.likelihood, problem.parameter_table.constants
-    if likelihood.searched == likelihood.everything:
-        return fixed
-    objective = objective_of(Whole(batch), likelihood.ascent(likelihood.everything[-len(constants) :], 2))
-    search = Search(np.isin(np.arange(len(fixed)), constants), logarithms=constants, tolerance=1.0, iterations=30)
-    return newton(objective, fixed, search).parameters
-
-
 def _separate_at_maximum(
     problem: Problem, marginal: Marginal, ascent: Ascent, search: Search, coefficients: Array
 ) -> tuple[Separation | None, Search]:
     """Let whatever is running off go further, then look for separation with the group effects at their modes."""
     closer = replace(search, tolerance=_RUNNING_OFF, iterations=30, finishes=False)
-    parameters = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, closer).parameters
+    parameters = resume(marginal, ascent, closer).parameters
     mode = marginal.mode(*marginal.unpack(parameters))
     assert mode is not None
     free = search.free.copy()

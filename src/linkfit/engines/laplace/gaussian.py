@@ -6,7 +6,6 @@ The search is over the relative roots T = Λ / σ alone, with β and σ profiled
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -37,8 +36,8 @@ _SUSPICIOUS, _RELIABLE, _NOISELESS, _NO_DIGITS = 1e2, 1e4, 1e6, 1e9
 _NO_LOSS, _LEVELLED = 1e-6, 1.0  # gains of log-likelihood
 
 
-def is_served(family: Family, groups: Sequence[Grouped]) -> bool:
-    """Whether the model is linear and normal with constant σ, and each Λ is a free triangular matrix."""
+def has_closed_form(family: Family, groups: Sequence[Grouped]) -> bool:
+    """Whether these sums serve the model: it is linear and normal with one σ, and each Λ is any triangular matrix."""
     return family.is_linear_normal and all(type(group.penalty) is Unstructured for group in groups)
 
 
@@ -56,7 +55,7 @@ class _ScaledMode(Mode):
 
 
 class GaussianMarginal(Marginal):
-    """The same function as `Marginal` or, if restricted, as `Restricted`, with no further pass over the rows.
+    """The same function as `Marginal` or, if restricted, as `RestrictedMarginal`, with no further pass over the rows.
 
     Coefficients that are not `free` stay at `origin`, a first fit about which the sums are taken.
     """
@@ -74,7 +73,7 @@ class GaussianMarginal(Marginal):
         self.is_restricted, self.has_scale = restricted, bool(likelihood.family.constants)
         super().__init__(likelihood, batch, groups, absorption)
         self.coefficients = free & (np.arange(len(free)) < batch.design.starts[1])
-        self.exact = np.pad(self.coefficients, (0, self.starts[-1] - len(free)))
+        self.exact = np.pad(self.coefficients, (0, self.theta_spans[-1].stop - len(free)))
         self.penalties = [group.penalty for group in groups if isinstance(group.penalty, Unstructured)]
         self.root_changes = [group.penalty.root_slopes(np.zeros(group.penalty.size)) for group in groups]
         self.origin = origin.copy()
@@ -83,7 +82,7 @@ class GaussianMarginal(Marginal):
         self._solved: tuple[Array, LeastSquares | None] = np.full(1, np.nan), None
 
     def _cross_products(self) -> CrossProducts:
-        system, at, size = self.system, np.flatnonzero(self.coefficients), self.starts[0]
+        system, at, size = self.system, np.flatnonzero(self.coefficients), self.fixed_size
         zeros, data = np.zeros(system.design.size), self.batch.data
         value, slopes, curvature = self.joint_curvature(self.origin, zeros, (0,), with_slopes=True)
         stacks = system.evaluate(zeros, system.design.offsets, data)[2]
@@ -113,10 +112,11 @@ class GaussianMarginal(Marginal):
         return np.concatenate([fixed, relative * self.scale(fixed)])
 
     def scale(self, fixed: Array) -> float:
-        """σ."""
+        """σ at these fixed parameters."""
         return math.exp(fixed[-1]) if self.has_scale else 1.0
 
     def in_thetas(self, by_root: Sequence[Array]) -> list[Array]:
+        """The entries of each of these matrices that are in its penalty's θ."""
         return [slope[penalty.entries] for slope, penalty in zip(by_root, self.penalties, strict=False)]
 
     @property
@@ -135,7 +135,7 @@ class GaussianMarginal(Marginal):
         return fit.loglik(squares, scale**2), by_fixed, [slope / scale for slope in by_relative]
 
     def value_and_mode(self, parameters: Array) -> tuple[float, Mode]:
-        """Neither needs the inverse of H, as a gradient does."""
+        """This skips the gradient, which needs the inverse of H."""
         fixed, thetas = self.unpack(parameters)
         mode, fit = self.mode(fixed, thetas), self._solved[1]
         assert mode is not None
@@ -163,14 +163,13 @@ class GaussianMarginal(Marginal):
         return FixedCurvature(*squares / scale**2, *tall)
 
     def steering(self, parameters: Array, gradient: Array) -> Array:
-        size, scale = self.starts[0], self.scale(parameters[: self.starts[0]])
-        return self.extended(
-            parameters, ProfiledGaussian(self).steering(parameters[size:] / scale, gradient[size:] * scale)
-        )
+        size, scale = self.fixed_size, self.scale(parameters[: self.fixed_size])
+        profiled = ProfiledGaussian(self).steering(parameters[size:] / scale, gradient[size:] * scale)
+        return self.extended(parameters, profiled)
 
     def extended(self, parameters: Array, profiled: Array) -> Array:
         """An information in T, carried to Λ = σT, beside the coefficients' own and σ's."""
-        size, scale = self.starts[0], self.scale(parameters[: self.starts[0]])
+        size, scale = self.fixed_size, self.scale(parameters[: self.fixed_size])
         fit = self.solve(relative := parameters[size:] / scale)
         assert fit is not None
         moves = np.zeros((len(relative), len(parameters)))
@@ -189,7 +188,6 @@ class ProfiledGaussian:
 
     def __init__(self, marginal: GaussianMarginal):
         self.marginal, self.groups, self.system = marginal, marginal.groups, marginal.system
-        self.starts = [start - marginal.starts[0] for start in marginal.starts]
         first = self.system.level_curvature(marginal.sums.stacks, 0)[0, 0]
         self._precision = float(first.sum()) / marginal.sums.rows  # of a typical row
 
@@ -204,13 +202,11 @@ class ProfiledGaussian:
         fit = self.marginal.solve(relative)
         assert fit is not None
         information = fit.average_information(self.marginal.root_changes)
-        for root, penalty, (start, stop) in zip(
-            fit.roots, self.marginal.penalties, pairwise(self.starts), strict=False
-        ):
+        for root, penalty, span in zip(fit.roots, self.marginal.penalties, self.marginal.theta_spans, strict=False):
+            at = np.arange(span.start, span.stop) - self.marginal.fixed_size
             # The gradient in T is 2ST, where S is that in TT'. Only its diagonal in the columns of T is taken.
-            slopes, pivots = gradient[start:stop][penalty.entries[0] == penalty.entries[1]], root.diagonal()
+            slopes, pivots = gradient[at][penalty.entries[0] == penalty.entries[1]], root.diagonal()
             bends = np.divide(slopes, pivots, out=np.zeros(len(root)), where=pivots != 0)
-            at = np.arange(start, stop)
             information[at, at] += np.where(bends < 0, -bends, 0.3 * bends)[penalty.entries[0]]
         return information
 
@@ -257,11 +253,8 @@ class ProfiledGaussian:
                 effects[place], removed = root @ u, identity - remaining * (f not in system.flat)
                 scores, used[f] = totals - sums.gram @ effects, removed.trace().sum()
                 squares = sums.products[-1, -1] - effects @ (totals + scores)
-                variance = (
-                    squares / max(sums.df + self.marginal.is_restricted * system.absorbed - used.sum(), 0.1 * sums.df)
-                    if sums.has_scale
-                    else 1.0
-                )
+                spare_rows = sums.df + self.marginal.is_restricted * system.absorbed - used.sum()
+                variance = squares / max(spare_rows, 0.1 * sums.df) if sums.has_scale else 1.0
                 if variance > 0 and f not in system.flat:
                     roots[f], change = _scored(root, self.marginal.penalties[f], u @ u.T / variance, removed)
                     moved = max(moved, change)

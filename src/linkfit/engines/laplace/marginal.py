@@ -20,7 +20,7 @@ from linkfit.engines.laplace import kernels
 from linkfit.engines.laplace.absorption import Absorption
 from linkfit.engines.laplace.mode import CANCELLED, FixedCurvature, Mode
 from linkfit.engines.laplace.quadrature import Quadrature
-from linkfit.engines.laplace.system import Conditioned, Curvature, GroupSystem, Precisions, sandwiched
+from linkfit.engines.laplace.system import Curvature, FactorGivenLevels, GroupSystem, Precisions, sandwiched
 from linkfit.engines.newton import Point, Search, newton
 from linkfit.families.parameters import Location
 from linkfit.linalg.factorizations import Determinant
@@ -33,7 +33,7 @@ _MODE_TOLERANCE, _MODE_ITERATIONS = 1e-9, 100  # of Newton's method for the mode
 _NEARLY_SINGULAR = 1e-4  # a root's least singular value, against its largest
 _FINE_MODE = 1e-17  # the tolerance where the last digits of the mode's curvature matter
 _CLOSE = 0.1  # a root's relative change, or a decrement for each effect, within which an old factorization still serves
-_TOO_FAR, _SINGULAR = 30.0, 1e-6  # a factor by which u is not stretched; a root's singular value against its largest
+_TOO_FAR = 30.0  # the most by which u is stretched so that a new root keeps the old effects
 _JAMMED_AFTER = 20  # iterations, where the means have an edge to jam against
 _NO_DIGITS = 1e9  # a ratio of signal to noise beyond which the slopes are all rounding error
 _LINK_DIFFERENCE = 1e-4  # the relative step of a finite difference in the θ of linked levels
@@ -57,7 +57,8 @@ class Marginal:
         self.system = GroupSystem(
             groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2), self.is_restricted
         )
-        self.starts = np.cumsum([batch.design.size, *(group.penalty.size for group in groups)]).tolist()
+        starts = np.cumsum([batch.design.size, *(group.penalty.size for group in groups)]).tolist()
+        self.fixed_size, self.theta_spans = starts[0], [slice(*pair) for pair in pairwise(starts)]
         self.points = 1
         self.quadrature: Quadrature | None = None
         self.tolerance = _MODE_TOLERANCE
@@ -85,11 +86,12 @@ class Marginal:
         return 800 + 0.06 * self.batch.design.rows * (4 + nodes) * len(self.random) + 3 * self.system.factoring.cost
 
     def _beside(self, matrices: Sequence[Matrix]) -> Design:
+        """The design of the fixed parameters, with these matrices as further predictors."""
         fixed = self.batch.design
         return Design([*fixed.working, *matrices], fixed.offsets + (0.0,) * len(matrices), expand=False)
 
     def on(self, batch: Batch) -> "Marginal":
-        """The same integral, for these rows with other offsets."""
+        """The same integral, for the same rows with other offsets or outcomes."""
         marginal = Marginal(self.likelihood, batch, self.groups)
         marginal.use_points(self.points)
         return marginal
@@ -99,6 +101,7 @@ class Marginal:
         return Batch(self.batch.design.shifted(self.system.design.predictors(mode.effects)), self.batch.data)
 
     def use_points(self, points: int) -> None:
+        """Integrate with this many quadrature points from now on; 1 is Laplace's approximation."""
         if points != self.points:
             self.points, self._best = points, -math.inf
             self.quadrature = (
@@ -107,7 +110,7 @@ class Marginal:
 
     def unpack(self, parameters: Array) -> tuple[Array, list[Array]]:
         """The fixed parameters, and each penalty's θ."""
-        return parameters[: self.starts[0]], [parameters[start:stop] for start, stop in pairwise(self.starts)]
+        return parameters[: self.fixed_size], [parameters[span] for span in self.theta_spans]
 
     def pack(self, fixed: Array, thetas: Sequence[Array]) -> Array:
         return np.concatenate([fixed, *thetas])
@@ -128,7 +131,7 @@ class Marginal:
         return value, by_fixed, by_theta
 
     def value_and_mode(self, parameters: Array) -> tuple[float, Mode]:
-        """At parameters that are known to be possible."""
+        """The value and the mode to the last digit, at parameters that are known to be possible."""
         with self.finely():
             if self.quadrature or self.is_restricted:
                 value, mode = self(parameters)[0], self.last
@@ -175,7 +178,7 @@ class Marginal:
         return None
 
     def _predicted(self, roots: Sequence[Array], precisions: Precisions, offsets: Sequence[Column]) -> Array:
-        """Keep the anchor's effects and, if they are still close, step with its factorization."""
+        """A start for u: the anchor's effects and, if they are still close, a step with its factorization."""
         system, anchor = self.system, self.anchor
         if anchor is None:
             return np.zeros(system.size)
@@ -235,7 +238,7 @@ class Marginal:
         The joint mode leaves out how they move the determinant. Once the decrement is 0, they are at the maximum.
         """
         system, size = self.system, len(mode.fixed)
-        assert isinstance(mode.factor, Conditioned)
+        assert isinstance(mode.factor, FactorGivenLevels)
         pull = system.pulled(mode.roots, self._determinant_slopes(mode, mode.inverse, with_score=True)[size:])
         pull -= system.penalized(mode.precisions, mode.u)
         following = system.scaled(mode.roots, mode.factor.random.solve(pull * system.prior))
@@ -281,6 +284,7 @@ class Marginal:
         return float(sum(values[: kernel.totals])), slopes, tall
 
     def fixed_curvature(self, mode: Mode) -> FixedCurvature:
+        """The curvature that involves the fixed parameters. That of the last mode is kept."""
         if self._curvature is None or self._curvature[0] is not mode:
             tall = self.joint_curvature(mode.fixed, mode.effects, self.likelihood.everything)[2]
             conditional, crossed = np.split(tall, [len(mode.fixed)])
@@ -308,29 +312,28 @@ class Marginal:
         return self.approximate_information(self.last, gradient)
 
     def approximate_information(self, mode: Mode, gradient: Array) -> Array:
-        """Near enough to steer by: each level is taken as an independent normal observation of its effects.
+        """An information to steer by, in which each level is an independent normal observation of its effects.
 
         Linked levels are far from that, so their rows are measured.
         """
         information = np.zeros((len(gradient),) * 2)
-        information[: self.starts[0], : self.starts[0]] = self.fixed_curvature(mode).information
-        for f, (start, stop) in enumerate(pairwise(self.starts)):
-            if f not in mode.precisions and start < stop:
-                information[start:stop, start:stop] = self.level_information(mode, f, gradient[start:stop])
+        information[: self.fixed_size, : self.fixed_size] = self.fixed_curvature(mode).information
+        for f, span in enumerate(self.theta_spans):
+            if f not in mode.precisions and span.start < span.stop:
+                information[span, span] = self._level_information(mode, f, gradient[span])
         if mode.precisions:
-            constants = [i for i in self.likelihood.everything if i >= len(self.likelihood.family.modelled)]
-            measured = [self.batch.design.starts[j] for j in constants]
+            measured = self.batch.design.starts[len(self.likelihood.family.modelled) : -1]  # the constants
             # A search beside a series is long enough to bring a root to singular, where the levels' formula gives 0.
             singular = [
                 f for f, root in enumerate(mode.roots) if np.linalg.matrix_rank(root, rtol=_NEARLY_SINGULAR) < len(root)
             ]
-            measured += [i for f in {*mode.precisions, *singular} for i in range(*self.starts[f : f + 2])]
+            measured += [i for f in {*mode.precisions, *singular} for i in range(len(gradient))[self.theta_spans[f]]]
             self._measure(information, measured, self.pack(mode.fixed, mode.thetas), gradient)
             self.last = mode
         return information
 
-    def level_information(self, mode: Mode, f: int, gradient: Array) -> Array:
-        """For one factor's θ, were its levels independent.
+    def _level_information(self, mode: Mode, f: int, gradient: Array) -> Array:
+        """The information of one factor's θ, were its levels independent.
 
         Fisher's information is ½ Σ tr(N Aᵢ N Aⱼ). N is the share of a level's prior variance that its rows remove,
         and Aᵢ is the change in Λ⁻¹ΣΛ⁻ᵀ for a unit change in entry i of θ.
@@ -351,11 +354,11 @@ class Marginal:
     def _measure(self, information: Array, positions: Sequence[int], at: Array, gradient: Array) -> None:
         """Fill these rows and columns with differences of the gradient."""
         sizes = abs(at)
-        for f, (start, stop) in enumerate(pairwise(self.starts)):
+        for f, span in enumerate(self.theta_spans):
             if f not in self.system.linked:  # the entries of a root share one scale
-                sizes[start:stop] = sizes[start:stop].max(initial=0.0)
+                sizes[span] = sizes[span].max(initial=0.0)
         for i in positions:
-            step = _LINK_DIFFERENCE * (1.0 if i < self.starts[0] else sizes[i] or 1.0)
+            step = _LINK_DIFFERENCE * (1.0 if i < self.fixed_size else sizes[i] or 1.0)
             value, ahead = self(at + step * (np.arange(len(at)) == i))
             if math.isfinite(value):
                 information[i] = information[:, i] = (gradient - ahead) / step

@@ -14,7 +14,7 @@ from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped
 
 
-class Restricted(Marginal):
+class RestrictedMarginal(Marginal):
     """The marginal likelihood less ½ log det of the coefficients' information, which is exact for a linear model."""
 
     is_restricted = True
@@ -24,11 +24,11 @@ class Restricted(Marginal):
         likelihood: Likelihood,
         batch: Batch,
         groups: Sequence[Grouped],
+        absorption: Absorption | None,
         coefficients: Array,
-        absorption: Absorption | None = None,
     ):
         super().__init__(likelihood, batch, groups, absorption)
-        self.coefficients = coefficients
+        self.coefficients = coefficients  # the positions of those that are estimated
 
     def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
         value, by_fixed, by_theta = super().at(fixed, thetas)

@@ -1,28 +1,26 @@
-"""Maximise a marginal likelihood: by scoring while far, then by secant steps, then with a measured Hessian."""
+"""Maximise a marginal likelihood: climb near the peak, settle the quadrature, and finish with a measured Hessian."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Protocol
 
 import numpy as np
 
-from linkfit.engines.laplace.boundaries import Function, on_boundaries, past_idle_series
+from linkfit.engines.laplace.boundaries import constants_at_limits, on_boundaries, past_idle_series
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
-from linkfit.engines.laplace.noise import without_noise
-from linkfit.engines.newton import Ascent, Point, Search, Secant, newton
+from linkfit.engines.newton import Ascent, Point, Search
+from linkfit.engines.quasi_newton import DIFFERENCE, approach, measured_information, positive, resume, secant_ascent
 from linkfit.engines.separation import Separation
-from linkfit.engines.single_level.maximum import at_limits, no_convergence
+from linkfit.engines.single_level.maximum import no_convergence
 from linkfit.errors import FitError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
 # Newton's decrements, each twice the gain in log-likelihood that is still to be had.
-_SCORED = 2.0  # scoring hands over to secant steps
-CLOSE = 1e-5  # a climb is over
+_CLOSE = 1e-5  # a climb is over
 _NEAR_ENOUGH = 1e-2  # one that has stalled may still be finished with a measured Hessian
 _FINISHED = 1e-7  # a step with the measured Hessian squares it
 _UNMOVED = 1e-4  # a squared distance, in standard errors, within which the measured information still holds
@@ -30,26 +28,17 @@ _BESIDE_BOUNDARY = 1e-3  # and one within which a boundary is tried
 NO_LOSS = 1e-7  # of log-likelihood
 _ROUNDING = 1e-13  # of the log-likelihood, against its size
 _SINGULAR = 1e6  # a decrement that, after a whole approach, shows a spike of the approximation and not a peak
-_STEPS, _CLIMBS, _FINISHES = 25, 6, 5
+_CLIMBS, _FINISHES = 6, 5
 
 _POINTS = (1, 5, 9, 15, 25, 41, 71, 121)
 _RULES_AGREE, _RULES_AGREE_RELATIVE = 1e-5, 1e-8  # in log-likelihood
 _RULES_DISAGREE, _RULES_DISAGREE_RELATIVE = 0.05, 1e-3
 
-_DIFFERENCE = 1e-3  # the step of a finite difference, in standard errors
-_FINE_DIFFERENCE = 2e-5  # one so short that one side is enough
-_ROUGH_DIFFERENCE = 0.2  # the same, for a gradient that comes from iterative solves
+# Steps of a finite difference, in standard errors.
+_FINE_DIFFERENCE = 2e-5  # so short that one side is enough
+_ROUGH_DIFFERENCE = 0.2  # for a gradient that comes from iterative solves
 # With this many levels or rows, the likelihood is so nearly quadratic that a difference on one side is enough.
 _ONE_SIDED_LEVELS, _ONE_SIDED_ROWS = 500, 20_000
-
-
-class Steered(Protocol):
-    """A log-likelihood with its exact gradient, and an information that is near enough to steer by."""
-
-    def __call__(self, parameters: Array, /) -> tuple[float, Array]: ...
-
-    def steering(self, parameters: Array, gradient: Array, /) -> Array:
-        """At the parameters that were last evaluated."""
 
 
 @dataclass(frozen=True)
@@ -77,28 +66,6 @@ class MarginalMaximum:
         return solver.inverse()
 
 
-def positive(information: Array, free: Array) -> Array:
-    """The matrix itself if it is positive definite, and otherwise with its negative curvature turned round."""
-    whole = Dense(information)
-    return information if whole.factorize(free) else whole.reflected(free).matrix
-
-
-def approach(function: Steered, start: Array, search: Search, handover: float = _SCORED) -> Ascent:
-    """Score until the decrement is below `handover`, and then take secant steps."""
-
-    def scoring(parameters: Array) -> Point:
-        value, gradient = function(parameters)
-        if not math.isfinite(value + gradient.sum()):
-            return Point(math.nan, gradient, None)
-        return Point(value, gradient, Dense(positive(function.steering(parameters, gradient), search.free)))
-
-    search = replace(search, iterations=_STEPS)
-    near = newton(scoring, start, replace(search, tolerance=handover, finishes=False))
-    if near.point.information is None:
-        return near
-    return secant_ascent(function, near.parameters, near.point.information.matrix, search, near.point)
-
-
 def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> tuple[Ascent, Search]:
     """Get close to a maximum. The search that comes back holds any parameter that has gone to infinity."""
     noise = marginal.system.noise
@@ -118,6 +85,16 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
     raise no_convergence(problem, _in_model(marginal, ascent))
 
 
+def follow_peak(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Ascent, Search]:
+    """As `climb`, from the maximum of a likelihood that has since changed a little."""
+    ascent = resume(marginal, ascent, search)
+    return (
+        (ascent, search)
+        if is_close(ascent, marginal.system.noise)
+        else climb(problem, marginal, ascent.parameters, search)
+    )
+
+
 def _in_model(marginal: Marginal, ascent: Ascent) -> Ascent:
     """With its vectors in the model's positions, as single-level code takes them."""
     widened = marginal.absorption.widened
@@ -132,22 +109,13 @@ def _at_limits(problem: Problem, marginal: Marginal, ascent: Ascent, search: Sea
         return marginal(absorption.narrowed(parameters))
 
     wide = replace(search, free=absorption.widened(search.free))
-    found = at_limits(problem, lambda at: Point(*function(at), None), _in_model(marginal, ascent), wide)
-    parameters, free = without_noise(problem, function, marginal.anchor, *found)
+    parameters, free = constants_at_limits(problem, function, marginal.anchor, _in_model(marginal, ascent), wide)
     return absorption.narrowed(parameters), absorption.narrowed(free)
 
 
 def is_close(ascent: Ascent, noise: float) -> bool:
     """A stochastic likelihood and its gradient disagree a little, which can end the line search early."""
-    return ascent.decrement < max(CLOSE, math.sqrt(noise))
-
-
-def secant_ascent(
-    function: Function, start: Array, information: Array, search: Search, point: Point | None = None
-) -> Ascent:
-    """Quasi-Newton steps from a first guess at the information."""
-    secant = Secant(function, information, search.free)
-    return newton(secant, start, search, secant.noted(start, *point[:2]) if point else None)
+    return ascent.decrement < max(_CLOSE, math.sqrt(noise))
 
 
 def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Ascent, Search]:
@@ -168,9 +136,7 @@ def settle_points(problem: Problem, marginal: Marginal, ascent: Ascent, search: 
         marginal.use_points(chosen)
         if chosen == current:
             return ascent, search
-        ascent = secant_ascent(marginal, ascent.parameters, ascent.point.information.matrix, search)
-        if not ascent.decrement < CLOSE:
-            ascent, search = climb(problem, marginal, ascent.parameters, search)
+        ascent, search = follow_peak(problem, marginal, ascent, search)
 
 
 def _check_settled(problem: Problem, marginal: Marginal, parameters: Array, points: int) -> None:
@@ -186,49 +152,19 @@ def _check_settled(problem: Problem, marginal: Marginal, parameters: Array, poin
         )
 
 
-def measured_information(
-    function: Function,
-    at: Array,
-    gradient: Array,
-    guess: Array,
-    free: Array,
-    central: bool,
-    exact: Array | None = None,
-    length: float = _DIFFERENCE,
-) -> Array:
-    """Minus the Hessian, by differences of the exact gradient along directions that the guess makes uncorrelated.
-
-    Among the parameters marked `exact`, the guess is already right, and no difference is taken.
-    """
-    measured = free if exact is None else free & ~exact
-    root = np.linalg.cholesky(positive(guess, measured)[np.ix_(measured, measured)])
-    changes = np.zeros((len(root), len(at)))
-    for change, direction in zip(changes, np.linalg.inv(root), strict=True):
-        step = np.zeros(len(at))
-        step[measured] = length * direction
-        ahead, behind = function(at + step), function(at - step) if central else (0.0, gradient)
-        is_possible = math.isfinite(ahead[0] + behind[0])
-        change[free] = (behind[1] - ahead[1])[free] / (length * (1 + central)) if is_possible else np.nan
-    rows, information = root @ changes, guess * np.outer(free, free)
-    information[measured], information[:, measured] = rows, rows.T
-    information[np.ix_(measured, measured)] = 0.5 * (rows[:, measured] + rows[:, measured].T)
-    return information
-
-
 def _measure(marginal: Marginal, at: Array, guess: Array | None, free: Array) -> Point:
     """The value, gradient and information. Without a guess at the last, the marginal's steering is one."""
     system, rows = marginal.system, marginal.batch.design.rows
     # A normal model's H, or a series', can be so ill conditioned that a tiny step would measure rounding error.
     is_fine = not (system.noise or system.linked or marginal.likelihood.family.is_linear_normal)
     is_quadratic = min(group.levels for group in marginal.groups) >= _ONE_SIDED_LEVELS or rows >= _ONE_SIDED_ROWS
-    length = _FINE_DIFFERENCE if is_fine else _ROUGH_DIFFERENCE if system.noise else _DIFFERENCE
+    length = _FINE_DIFFERENCE if is_fine else _ROUGH_DIFFERENCE if system.noise else DIFFERENCE
     with marginal.finely():
         value, gradient = marginal(at)
         guess = marginal.steering(at, gradient) if guess is None else guess
         central = not (is_fine or is_quadratic)
-        return Point(
-            value, gradient, measured_information(marginal, at, gradient, guess, free, central, marginal.exact, length)
-        )
+        information = measured_information(marginal, at, gradient, guess, free, central, marginal.exact, length)
+    return Point(value, gradient, information)
 
 
 def information_at(marginal: Marginal, parameters: Array, free: Array) -> Array:
@@ -246,17 +182,14 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
         if (uphill := _off_the_saddle(marginal, parameters, value, information, guess, free)) is not None:
             ascent, search = climb(problem, marginal, uphill, search)
             continue
-        if not marginal.system.noise:
+        if not (noise := marginal.system.noise):
             last_steps, point = replace(search, tolerance=_FINISHED), Point(value, gradient, None)
             ascent = secant_ascent(marginal, parameters, positive(information, free), last_steps, point)
             travelled = ascent.parameters - parameters
             if not (ascent.decrement < _FINISHED and travelled @ information @ travelled < _UNMOVED):
                 continue
-        noise = marginal.system.noise
         reach, least = _BESIDE_BOUNDARY + noise, ascent.value - max(NO_LOSS, noise) - _ROUNDING * abs(ascent.value)
-        parameters, free = on_boundaries(
-            marginal, marginal, ascent.parameters, free, information, reach=reach, least=least
-        )
+        parameters, free = on_boundaries(marginal, marginal, ascent.parameters, free, information, reach, least)
         if Dense(information).factorize(free) is None:
             raise _flat(marginal, information, free)
         value, mode = marginal.value_and_mode(parameters)

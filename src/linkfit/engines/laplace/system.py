@@ -5,7 +5,6 @@ Each factor's effects are b = Λu, where u has the precision Q: the identity, un
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import NamedTuple, cast
@@ -16,8 +15,7 @@ import scipy
 from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Piece, Slot
-from linkfit.design.products import Cells
-from linkfit.engines.laplace.factoring import CurvatureEntries, Factoring, Meeting, choose_factoring
+from linkfit.engines.laplace.factoring import Coupling, CurvatureEntries, Factoring, choose_factoring
 from linkfit.linalg.factorizations import Determinant, Factorization
 from linkfit.linalg.information import raised
 from linkfit.linalg.sparse_cholesky import inverse_entries
@@ -34,7 +32,7 @@ Precisions = Mapping[int, Precision]  # by the number of each factor whose level
 _NO_LINKS: Precisions = MappingProxyType({})
 
 
-class Entry(NamedTuple):
+class CouplingEntry(NamedTuple):
     """One product of a pass: the curvature between an effect of one factor and an effect of another."""
 
     product: int
@@ -44,17 +42,7 @@ class Entry(NamedTuple):
     share: float  # a half for an effect with itself, since a matrix is its couplings plus their transposes
 
 
-@dataclass
-class Coupling:
-    """Two factors (or one, twice) and the cells in which their levels meet."""
-
-    first: int
-    second: int
-    cells: Cells
-    entries: list[Entry] = field(default_factory=list)
-
-
-class Conditioned:
+class FactorGivenLevels:
     """H with the levels of huge factors, which are solved for with the group effects but are not integrated out."""
 
     def __init__(self, joint: Determinant, factorize_random: Callable[[], Determinant]):
@@ -80,13 +68,13 @@ class SelectedInverse(Sequence[Array]):
         self._stacks = dict[int, Array]()
 
     def __len__(self) -> int:
-        return len(self.factoring.meetings)
+        return len(self.factoring.couplings)
 
     def __getitem__(self, c: int) -> Array:  # type: ignore[override]
         if not 0 <= c < len(self):
             raise IndexError(c)
         if c not in self._stacks:
-            is_fixed = any(f in self.fixed for f in self.factoring.meetings[c][:2])
+            is_fixed = any(f in self.fixed for f in self.factoring.couplings[c][:2])
             self._stacks[c] = (
                 np.zeros(self.factoring.stack_shape(c)) if is_fixed else self.factoring.inverse(self.factor, c)
             )
@@ -106,10 +94,11 @@ class GroupSystem:
         self.design = Design(matrices, expand=False)
         self.shapes = [place.shape for place in self.places]
         self.linked = {f: group.penalty for f, group in enumerate(groups) if isinstance(group.penalty, Markov)}
-        self._list_couplings()
-        meetings = [Meeting(each.first, each.second, each.cells) for each in self.couplings]
+        self.couplings, self._entries = self._list_couplings()
         links = {f: penalty.links.parents for f, penalty in self.linked.items()}
-        self.factoring = choose_factoring(self.shapes, meetings, links, lambda f, g: parents_of(groups[f], groups[g]))
+        self.factoring = choose_factoring(
+            self.shapes, self.couplings, links, lambda f, g: parents_of(groups[f], groups[g])
+        )
         self.spans, self.size = self.factoring.spans, self.factoring.size
         self.noise = self.factoring.noise  # the decrement below which a stochastic log determinant cannot steer
         self.flat = [f for f, group in enumerate(groups) if isinstance(group.penalty, FlatPenalty)]
@@ -124,20 +113,19 @@ class GroupSystem:
         """The largest factor whose levels share no row."""
         return next((f for f in self.factoring.order if self.groups[f].against is None), None)
 
-    def _list_couplings(self) -> None:
-        products, _, gradient = self.design.prepared(self.kernel)
+    def _list_couplings(self) -> tuple[list[Coupling], list[list[CouplingEntry]]]:
+        """The pairs of factors that meet in the rows, and for each the products of a pass that fill its stack."""
         owner = {int(row[0]): (f, a) for f, place in enumerate(self.places) for a, row in enumerate(place)}
-        self._gradient_places = gradient
-        couplings: dict[int, Coupling] = {}
-        for p, (_, left, right, cells) in enumerate(products):
+        couplings, entries = dict[int, Coupling](), dict[int, list[CouplingEntry]]()
+        for p, (_, left, right, cells) in enumerate(self.design.prepared(self.kernel).products):
             if cells is not None and isinstance(left.part, Slot) and isinstance(right.part, Slot):
                 f, a = owner[self.design.starts[left.predictor] + left.part.start]
                 g, b = owner[self.design.starts[right.predictor] + right.part.start]
-                entry = Entry(
-                    p, (a, b), (left.predictor, right.predictor), (left.part, right.part), 1 - (left is right) / 2
-                )
-                couplings.setdefault(id(cells), Coupling(f, g, cells)).entries.append(entry)
-        self.couplings = list(couplings.values())
+                predictors, share = (left.predictor, right.predictor), 0.5 if left is right else 1.0
+                couplings.setdefault(id(cells), Coupling(f, g, cells))
+                entry = CouplingEntry(p, (a, b), predictors, (left.part, right.part), share)
+                entries.setdefault(id(cells), []).append(entry)
+        return list(couplings.values()), list(entries.values())
 
     # Vectors of effects
 
@@ -187,14 +175,14 @@ class GroupSystem:
         self, effects: Array, offsets: Sequence[Column], data: Sequence[Column]
     ) -> tuple[float, Array, list[Array]]:
         """The log-likelihood, Z'g, and Z'WZ as a stack for each coupling."""
-        values, _ = self.design.prepared(self.kernel).run(effects, offsets, data)
-        gradient = np.zeros(self.design.size)
-        for at, value in zip(self._gradient_places, values[1:], strict=False):
+        _, run, places = self.design.prepared(self.kernel)
+        values, gradient = run(effects, offsets, data)[0], np.zeros(self.design.size)
+        for at, value in zip(places, values[1:], strict=False):
             gradient[at] += value
         stacks = []
-        for coupling in self.couplings:
-            stack = np.zeros((self.shapes[coupling.first][0], self.shapes[coupling.second][0], coupling.cells.count))
-            for entry in coupling.entries:
+        for (first, second, cells), entries in zip(self.couplings, self._entries, strict=True):
+            stack = np.zeros((self.shapes[first][0], self.shapes[second][0], cells.count))
+            for entry in entries:
                 stack[entry.effects] += values[entry.product] if entry.share == 1 else 0.5 * values[entry.product]
             stacks.append(stack)
         return float(values[0]), gradient, stacks
@@ -243,7 +231,7 @@ class GroupSystem:
         factor = self.factoring.factorize(values)
         if factor is None or not self.flat or self.is_restricted:
             return factor
-        return Conditioned(factor, partial(self.random_factor, roots, stacks, precisions))
+        return FactorGivenLevels(factor, partial(self.random_factor, roots, stacks, precisions))
 
     def random_factor(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Determinant:
         """Of an H that is known to be positive definite, with any flat effects held still."""
@@ -258,27 +246,25 @@ class GroupSystem:
         """The factor of this H in a form that serves predictions and draws too."""
         if (general := self.factoring.general) is not self.factoring:
             return cast(Factorization, general.factorize(self._values(roots, stacks, precisions)))
-        return cast(Factorization, factor.joint if isinstance(factor, Conditioned) else factor)
+        return cast(Factorization, factor.joint if isinstance(factor, FactorGivenLevels) else factor)
 
     def matrix(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions = _NO_LINKS) -> AnyMatrix:
         """H itself, as a sparse matrix."""
         return self.factoring.matrix(self._values(roots, stacks, precisions))
 
     def inverse(self, factor: Determinant) -> Sequence[Array]:
-        if isinstance(factor, Conditioned):
+        if isinstance(factor, FactorGivenLevels):
             return SelectedInverse(self.factoring, factor.random, self.flat)
         return SelectedInverse(self.factoring, factor)
 
     def logdet_error(self, factor: Determinant) -> float:
         """The standard error of a stochastic log determinant, and otherwise 0."""
-        counted = factor.random if isinstance(factor, Conditioned) else factor
+        counted = factor.random if isinstance(factor, FactorGivenLevels) else factor
         return counted.probed.error if isinstance(counted, StochasticFactorization) else 0.0
 
     def level_inverse(self, inverse: Sequence[Array], factor: int) -> Array:
         """Each level's own block of H⁻¹."""
-        return next(
-            inverse[c] for c, each in enumerate(self.factoring.meetings) if each.is_diagonal and each.first == factor
-        )
+        return next(inverse[c] for c, each in enumerate(self.couplings) if each.is_diagonal and each.first == factor)
 
     def logdet_root_slopes(
         self, roots: Sequence[Array], stacks: Sequence[Array], inverse: Sequence[Array]
@@ -305,7 +291,7 @@ class GroupSystem:
     def logdet_link_slopes(self, factor: Determinant, f: int, precision: Precision) -> Array:
         """The gradient of ½ (log det H - log det Q) in one linked factor's θ, through Q."""
         levels = np.arange(self.spans[f].start, self.spans[f].stop)
-        factor = factor.random if isinstance(factor, Conditioned) else factor
+        factor = factor.random if isinstance(factor, FactorGivenLevels) else factor
         entries = (inverse_entries(factor, levels, others) for others in (levels, levels[precision.parents]))
         return 0.5 * (precision.trace_slopes(*entries) - precision.logdet_slopes())
 
@@ -314,18 +300,16 @@ class GroupSystem:
 
         A pair of different predictors gets twice its covariance.
         """
-        return [
-            Matrix(self.design.rows, [_pair_piece(coupling, entry) for coupling, entry, _ in self._by_pair(pair)])
-            for pair in pairs
-        ]
+        pieces = ([_pair_piece(self.couplings[c], entry) for c, entry in self._by_pair(pair)] for pair in pairs)
+        return [Matrix(self.design.rows, each) for each in pieces]
 
     def spread_parameters(self, pairs: Sequence[tuple[int, int]], covariance: Sequence[Array]) -> list[Array]:
-        return [2 * entry.share * covariance[c][entry.effects] for pair in pairs for _, entry, c in self._by_pair(pair)]
+        return [2 * entry.share * covariance[c][entry.effects] for pair in pairs for c, entry in self._by_pair(pair)]
 
-    def _by_pair(self, pair: tuple[int, int]) -> list[tuple[Coupling, Entry, int]]:
-        listed = enumerate(self.couplings)
+    def _by_pair(self, pair: tuple[int, int]) -> list[tuple[int, CouplingEntry]]:
+        """The entries between these two predictors, each with its coupling's number."""
         return [
-            (each, entry, c) for c, each in listed for entry in each.entries if tuple(sorted(entry.predictors)) == pair
+            (c, e) for c, entries in enumerate(self._entries) for e in entries if tuple(sorted(e.predictors)) == pair
         ]
 
 
@@ -368,7 +352,7 @@ def parents_of(inner: Grouped, outer: Grouped) -> Array | None:
     return parents
 
 
-def _pair_piece(coupling: Coupling, entry: Entry) -> Piece:
+def _pair_piece(coupling: Coupling, entry: CouplingEntry) -> Piece:
     first, second = entry.slots
     factor = (first.factor, second.factor)
     return Piece(first.values * second.values, coupling.cells.codes, coupling.cells.count, factor=factor)

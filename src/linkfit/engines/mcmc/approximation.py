@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal
-from linkfit.engines.laplace.search import measured_information, positive, secant_ascent
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
 from linkfit.engines.newton import Point, Search, newton, objective_of
+from linkfit.engines.quasi_newton import measured_information, positive, secant_ascent
 from linkfit.engines.single_level.maximum import feasible_start
 from linkfit.errors import FitError
 from linkfit.linalg.factorizations import Cholesky

@@ -34,7 +34,8 @@ class SmoothEvidence(NamedTuple):
         except FitError:
             found = None
         if found is None or found.separation is not None:
-            (criterion, at, _), spreads, fixed = start_smoothing(problem), None, None
+            criterion = start_smoothing(problem)
+            at, spreads, fixed = criterion.first, None, None
         else:
             criterion, at, spreads = found.criterion, found.evaluation.expansion, found.evaluation.spreads
             fixed = at.fixed.copy()
@@ -45,7 +46,7 @@ class SmoothEvidence(NamedTuple):
         solver = Dense(at.information + np.diag(prior)).reflected(coefficients.free).factorize(coefficients.free)
         if solver is None:
             return cls.none(problem)
-        if fixed is not None and criterion.quasi is not None:
+        if fixed is not None and criterion.dispersion is not None:
             fixed[constants] = problem.family.dispersion_predictor(scale)
         elif fixed is not None and found is not None:  # one at its limit is no place to start
             held = constants[~found.search.free[constants]]

@@ -33,7 +33,7 @@ def reduce_bias(problem: Problem) -> Maximum:
         )
     search, guess = first_search(problem)
     objective = objective_of(problem.batches, problem.likelihood.ascent((0,), 0))
-    start = feasible_start(problem, objective, iter([guess]))[0]
+    start = feasible_start(problem, objective, [guess])[0]
     has_edge = problem.likelihood.has_edge
     ascent = adjusted_ascent(problem, start, search, rounds=_ROUNDS_INSIDE if has_edge else _ROUNDS)
     if on_edge := has_edge and not ascent.converged:
@@ -45,7 +45,7 @@ def reduce_bias(problem: Problem) -> Maximum:
 
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
     """The adjustment does not keep a mean inside its range, so lower a barrier there as `edges` does."""
-    start = feasible_start(problem, highest_barrier(problem.likelihood, problem.batches), iter([start]))[0]
+    start = feasible_start(problem, highest_barrier(problem.likelihood, problem.batches), [start])[0]
     for amount in _BARRIER_HEIGHTS:
         at_barrier = adjusted_ascent(problem, start, replace(search, unit=amount * search.unit), barrier=amount)
         start = at_barrier.parameters

@@ -1,9 +1,10 @@
 """The maximum likelihood of a single-level model, wherever it lies: inside, on an edge or at infinity."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _STALLED = 1e-6  # a decrement below which the likelihood is at its supremum, at
 _JAMMED_AFTER = 30  # iterations, where the means have an edge to jam against
 _INSIDE = 1e-9  # a decrement that shows a maximum near the edge to be an ordinary one
 _NO_LOSS, _ROUNDING = 1e-8, 1e-14  # of log-likelihood: in units, and against its size
+_FAR_ALONG = 5.0  # a constant's predictor from which its limit is worth trying
 _STILL = 1e-4  # a predictor's relative change in the last step
 
 
@@ -88,6 +90,13 @@ def maximize(problem: Problem, held: Array | None = None) -> Maximum:
     return _in_the_limit(problem, ascent, search, on_edge)
 
 
+def maximize_constants(problem: Problem, batches: Partitions[Batch], start: Array, **options: Any) -> Ascent:
+    """Vary only the family's constants. The options are those of `Search`."""
+    likelihood, constants = problem.likelihood, problem.parameter_table.constants
+    objective = objective_of(batches, likelihood.ascent(likelihood.everything[-len(constants) :], 2))
+    return newton(objective, start, Search(np.isin(np.arange(len(start)), constants), logarithms=constants, **options))
+
+
 def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: bool) -> Maximum:
     """From where the likelihood has all but stopped rising: send to infinity whatever is running off, and finish."""
     likelihood = problem.likelihood
@@ -141,7 +150,7 @@ def _starts(problem: Problem, search: Search, guess: Array) -> Iterator[Array]:
     yield guess
 
 
-def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Array]) -> tuple[Array, Point]:
+def feasible_start(problem: Problem, objective: Objective, starts: Iterable[Array]) -> tuple[Array, Point]:
     """The first of these starts that is possible, or else a model with one mean for every row."""
     for start in starts:
         if math.isfinite((point := objective(start)).value):
@@ -165,7 +174,7 @@ def feasible_start(problem: Problem, objective: Objective, starts: Iterator[Arra
 def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tuple[Ascent, bool]:
     """The maximum, found by lowering a barrier, and whether it lies on the edge."""
     likelihood, batches = problem.likelihood, problem.batches
-    start, _ = feasible_start(problem, highest_barrier(likelihood, batches), iter([start]))
+    start, _ = feasible_start(problem, highest_barrier(likelihood, batches), [start])
     at_barrier = follow_barrier(likelihood, batches, start, search)
     plain = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
     inside = newton(plain, at_barrier.parameters, replace(search, iterations=3))
@@ -173,7 +182,7 @@ def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tupl
 
 
 def at_limits(
-    problem: Problem, objective: Objective, ascent: Ascent, search: Search, above: float = 5.0
+    problem: Problem, objective: Callable[[Array], tuple], ascent: Ascent, search: Search, above: float = _FAR_ALONG
 ) -> tuple[Array, Array]:
     """Put at its limit, and hold there, each constant that has gone `above` this toward it and does no worse there."""
     parameters, free = ascent.parameters, search.free.copy()
@@ -181,7 +190,7 @@ def at_limits(
     for position, side in _nearing_limits(problem, parameters, search.free, above):
         trial = parameters.copy()
         trial[position] = side * INFINITE
-        if free[position] and objective(trial).value >= least:
+        if free[position] and objective(trial)[0] >= least:
             parameters, free[position] = trial, False
     return parameters, free
 

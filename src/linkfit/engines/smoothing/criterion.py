@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from linkfit.engines.newton import Ascent, Point, Search, newton
-from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile, Profile
+from linkfit.engines.smoothing.profiles import Expansion, Profile
 from linkfit.engines.smoothing.working import Coefficients, Slopes, WorkingModel
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense
@@ -39,7 +39,7 @@ class PenalizedInformation(Dense):
     expansion: Expansion = field(kw_only=True)
 
 
-class Evaluation(NamedTuple):
+class CriterionPoint(NamedTuple):
     """The criterion at one point, and what it was computed from."""
 
     parameters: Array
@@ -58,33 +58,35 @@ class Criterion:
     """
 
     def __init__(
-        self, profile: Profile, coefficients: Coefficients, sizes: Sequence[int], quasi: ProfiledDispersion | None
+        self, profile: Profile, coefficients: Coefficients, first: Expansion, dispersion: ProfiledDispersion | None
     ):
-        self.profile, self.coefficients, self.quasi = profile, coefficients, quasi
-        self.starts = np.cumsum([len(coefficients.free), *sizes]).tolist()
+        self.profile, self.coefficients, self.dispersion = profile, coefficients, dispersion
+        starts = np.cumsum([len(first.fixed), *map(len, first.thetas)]).tolist()
+        self.theta_spans, self.first_spread = [slice(*pair) for pair in pairwise(starts)], starts[-1]
         self.floors = np.zeros(len(coefficients.weights))  # of the spreads
-        self.anchor: Evaluation | None = None  # the best so far, from which each search for the coefficients starts
-        self.last: Evaluation | None = None
-        self.first: Expansion | None = None  # where to start before there is one
+        self.anchor: CriterionPoint | None = None  # the best so far, from which each search for the coefficients starts
+        self.first = first  # where to start before there is one
+        self.last: CriterionPoint | None = None
         self.has_many_rows = False  # then the determinant's slope is dear, and moves the maximum very little
 
     def unpack(self, parameters: Array) -> tuple[Array, list[Array], Array]:
-        thetas = [parameters[start:stop] for start, stop in pairwise(self.starts)]
-        return parameters[: self.starts[0]], thetas, np.maximum(abs(parameters[self.starts[-1] :]), self.floors)
+        """The fixed parameters, each θ, and the spreads."""
+        fixed, spreads = parameters[: len(self.first.fixed)], abs(parameters[self.first_spread :])
+        return fixed, [parameters[span] for span in self.theta_spans], np.maximum(spreads, self.floors)
 
     def scale(self, at: Expansion, spreads: Array | None) -> float:
         """The dispersion that maximises the criterion, if it is not among the constants."""
-        if self.quasi is None:
+        if self.dispersion is None:
             return 1.0
         penalty = 0.0 if spreads is None else self.coefficients.precisions(spreads) @ at.fixed**2
-        return max((2 * (self.quasi.saturated - at.value) + penalty) / self._spare_rows, self.quasi.least)
+        return max((2 * (self.dispersion.saturated - at.value) + penalty) / self._spare_rows, self.dispersion.least)
 
     @property
     def _spare_rows(self) -> float:
-        assert self.quasi is not None
-        return max(self.quasi.rows - np.count_nonzero(self.coefficients.integrated & ~self.coefficients.rough), 1)
+        assert self.dispersion is not None
+        return max(self.dispersion.rows - np.count_nonzero(self.coefficients.integrated & ~self.coefficients.rough), 1)
 
-    def ascend(self, at: Expansion, thetas: Sequence[Array], spreads: Array, search: Search) -> Ascent:
+    def ascend(self, at: Expansion, spreads: Array, search: Search) -> Ascent:
         """Newton's method on the penalized profile, from an expansion that is at hand."""
         precisions = self.coefficients.precisions(spreads)
 
@@ -95,7 +97,7 @@ class Criterion:
             information = PenalizedInformation(expansion.information + np.diag(precisions), expansion=expansion)
             return Point(expansion.value - 0.5 * pull @ expansion.fixed, expansion.gradient - pull, information)
 
-        return newton(lambda fixed: penalized(self.profile.expand(fixed, thetas)), at.fixed, search, penalized(at))
+        return newton(lambda fixed: penalized(self.profile.expand(fixed, at.thetas)), at.fixed, search, penalized(at))
 
     def __call__(self, parameters: Array) -> tuple[float, Array]:
         with np.errstate(all="ignore"):
@@ -107,29 +109,29 @@ class Criterion:
             self.anchor = found
         return found.value, found.gradient
 
-    def steering(self, found: Evaluation) -> Array:
+    def steering(self, parameters: Array, gradient: Array) -> Array:
+        """`approximate_information` at the parameters that were last evaluated."""
+        assert self.last is not None
+        return self.approximate_information(self.last)
+
+    def approximate_information(self, found: CriterionPoint) -> Array:
         """An information near enough to steer by. The spreads' part is exact but for the moving weights."""
-        at, size, first = found.expansion, self.starts[0], self.starts[-1]
+        at, size, first = found.expansion, len(found.expansion.fixed), self.first_spread
         information, coefficients = np.zeros((len(found.parameters),) * 2), self.coefficients
         solver = Dense(at.information + np.diag(coefficients.precisions(found.spreads))).factorize(coefficients.free)
         assert solver is not None
         information[:size, :size] = at.information - at.information @ solver.solve(at.information)
-        if isinstance(self.profile, GroupedProfile) and at.mode is not None:
-            marginal, theta, gradient = self.profile.marginal, slice(size, first), found.gradient[:first]
-            if at.mode.precisions:  # the rows of linked levels are differences of the marginal's own gradient
-                gradient = marginal(marginal.pack(at.fixed, at.mode.thetas))[1]
-            information[theta, theta] = marginal.approximate_information(at.mode, gradient)[theta, theta]
+        information[size:first, size:first] = self.profile.theta_information(at, found.gradient[:first])
         signed = np.copysign(found.spreads, found.parameters[first:])
         in_logs = found.slopes.information + np.diag(found.slopes.gradient)
         information[first:, first:] = in_logs / signed / signed[:, None]
         return information
 
     def _start(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
-        """At the best coefficients so far. If only the spreads have changed, that costs no pass."""
+        """The expansion at the best coefficients so far. If only the spreads have changed, that costs no pass."""
         known = self.first if self.anchor is None else self.anchor.expansion
-        assert known is not None
         fixed = np.where(self.coefficients.free, known.fixed, fixed)
-        same_thetas = known.mode is None or np.array_equal(np.concatenate(known.mode.thetas), np.concatenate(thetas))
+        same_thetas = all(map(np.array_equal, known.thetas, thetas))
         return known if same_thetas and (fixed == known.fixed).all() else self.profile.expand(fixed, thetas)
 
     def _integrated(self, at: Expansion, factor: Cholesky) -> tuple[float, Array, list[Array]]:
@@ -142,13 +144,13 @@ class Criterion:
         root[self.coefficients.integrated] = scipy.linalg.lapack.dtrtri(factor.lower, lower=True)[0].T
         return self.profile.integrated(at, root)
 
-    def _evaluate(self, parameters: Array) -> Evaluation | None:
+    def _evaluate(self, parameters: Array) -> CriterionPoint | None:
         """Maximise over the coefficients, then add the determinants and their gradient. None if there is no maximum."""
         coefficients, (fixed, thetas, spreads) = self.coefficients, self.unpack(parameters)
         if (start := self._start(fixed, thetas)) is None:
             return None
         search = Search(coefficients.free, self.scale(start, spreads), None, _COEFFICIENT_TOLERANCE, 100, patient=True)
-        ascent = self.ascend(start, thetas, spreads, search)
+        ascent = self.ascend(start, spreads, search)
         if not ascent.converged or ascent.solver is None:
             return None
         at, whole = ascent.point.information.expansion, ascent.point.information.matrix
@@ -164,11 +166,11 @@ class Criterion:
         by_theta = [a + b for a, b in zip(by_theta, self.profile.following(at, onward), strict=True)]
         by_logs = slopes.gradient + 2 * slopes.shares @ (precisions * ascent.parameters * adjoint)[rough]
         value += ascent.value - at.value + determinant @ ascent.step
-        if self.quasi is not None:
+        if self.dispersion is not None:
             value += -ascent.value - 0.5 * self._spare_rows * math.log(scale)
         value += 0.5 * (np.log(precisions[rough]).sum() - factor.logdet())
-        signed = np.copysign(spreads, parameters[self.starts[-1] :])
+        signed = np.copysign(spreads, parameters[self.first_spread :])
         gradient = np.concatenate([by_fixed, *by_theta, by_logs / signed])
         slopes = slopes._replace(gradient=by_logs)
         found = np.concatenate([ascent.parameters, parameters[len(fixed) :]])
-        return Evaluation(found, value, gradient, at, spreads, slopes, determinant)
+        return CriterionPoint(found, value, gradient, at, spreads, slopes, determinant)

@@ -5,7 +5,7 @@ with each row's weights in proportion to the variance of the row's predictors, w
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -16,17 +16,22 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.design.matrix import Picker
+from linkfit.engines.laplace import boundaries
 from linkfit.engines.laplace.kernels import row_loglik, through_both
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
+from linkfit.engines.newton import objective_of
+from linkfit.engines.quasi_newton import Differentiable
 from linkfit.engines.separation import Separation
+from linkfit.engines.single_level.maximum import feasible_start
 from linkfit.linalg.information import as_array
 from linkfit.model.likelihood import Likelihood, Row, pairs
-from linkfit.model.problem import sum_kernel
+from linkfit.model.problem import Problem, sum_kernel
 from linkfit.numerics.covariances import dot
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
+_BESIDE_BOUNDARY = 0.1  # a squared distance, in standard errors, within which a boundary is tried
 _BLOCK_NUMBERS = 400_000  # of the rows' loadings at a time, which then stay in cache
 
 
@@ -41,6 +46,11 @@ class Expansion(NamedTuple):
     crossed: Array = np.empty((0, 0))  # Z'WX
     response: Array = np.empty((0, 0))  # -dû/dβ
 
+    @property
+    def thetas(self) -> Sequence[Array]:
+        """Each group-level penalty's θ."""
+        return () if self.mode is None else self.mode.thetas
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -51,11 +61,18 @@ class Profile:
     active: tuple[int, ...]
 
     def expand(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
-        """None where the parameters are impossible."""
+        """The expansion at these parameters, or None where they are impossible."""
         sums = sum_kernel(self.batches, self.likelihood.ascent(self.active, 2), fixed)
         if not math.isfinite(sums.totals[0] + sums.vector.sum()):
             return None
         return Expansion(fixed, float(sums.totals[0]), sums.vector, as_array(sums.matrix))
+
+    def start(self, problem: Problem, guesses: Sequence[Array]) -> Expansion | None:
+        """The expansion from which to search: at the first of these fixed parameters that is possible, if any is."""
+        return self.expand(guesses[0], []) or self.expand(self._possible(problem, guesses), [])
+
+    def _possible(self, problem: Problem, guesses: Sequence[Array]) -> Array:
+        return feasible_start(problem, objective_of(self.batches, self.likelihood.ascent(self.active, 0)), guesses)[0]
 
     def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
         """The likelihood with any group effects integrated out, and the gradients of all the log determinants.
@@ -82,6 +99,20 @@ class Profile:
         sums = sum_kernel(self.batches, self.likelihood.information(), at.fixed)
         return at._replace(information=as_array(sums.matrix))
 
+    def theta_information(self, at: Expansion, gradient: Array) -> Array:
+        """An information in θ to steer by, given the criterion's gradient in the fixed parameters and θ."""
+        return np.empty((0, 0))
+
+    def past_idle_series(self, function: Differentiable, parameters: Array, free: Array) -> tuple[Array, Array] | None:
+        """Where to climb from next and what to vary, if a search has stopped where a series does nothing."""
+        return None
+
+    def on_boundaries(
+        self, function: Differentiable, parameters: Array, free: Array, steering: Callable[[], Array], least: float
+    ) -> tuple[Array, Array]:
+        """The parameters with each θ on those of its boundaries that keep the value above `least`, and what is free."""
+        return parameters, free
+
 
 @dataclass(frozen=True)
 class GroupedProfile(Profile):
@@ -96,6 +127,10 @@ class GroupedProfile(Profile):
         gradient = self.marginal.conditional(mode).sums(self.likelihood.ascent(self.active, 1), fixed).vector
         information, _, crossed, response = self.marginal.fixed_curvature(mode)
         return Expansion(fixed, mode.value, gradient, information, mode, crossed, response)
+
+    def start(self, problem: Problem, guesses: Sequence[Array]) -> Expansion | None:
+        fixed = self._possible(problem, guesses)
+        return self.expand(fixed, self.marginal.first_thetas(fixed))
 
     def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
         marginal, mode, response = self.marginal, _mode(at), at.response @ root
@@ -139,6 +174,20 @@ class GroupedProfile(Profile):
         mode = replace(mode, system=system, stacks=stacks, factor=factor)
         information, _, crossed, response = marginal.fixed_curvature(mode)
         return at._replace(information=information, mode=mode, crossed=crossed, response=response)
+
+    def theta_information(self, at: Expansion, gradient: Array) -> Array:
+        marginal, mode = self.marginal, _mode(at)
+        if mode.precisions:  # the rows of linked levels are differences of the marginal's own gradient
+            gradient = marginal(marginal.pack(at.fixed, mode.thetas))[1]
+        return marginal.approximate_information(mode, gradient)[marginal.fixed_size :, marginal.fixed_size :]
+
+    def past_idle_series(self, function: Differentiable, parameters: Array, free: Array) -> tuple[Array, Array] | None:
+        return boundaries.past_idle_series(self.marginal, function, parameters, free)
+
+    def on_boundaries(
+        self, function: Differentiable, parameters: Array, free: Array, steering: Callable[[], Array], least: float
+    ) -> tuple[Array, Array]:
+        return boundaries.on_boundaries(self.marginal, function, parameters, free, steering(), _BESIDE_BOUNDARY, least)
 
 
 def _mode(at: Expansion) -> Mode:

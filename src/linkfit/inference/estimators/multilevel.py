@@ -15,9 +15,10 @@ from linkfit.engines.laplace.absorption import HUGE
 from linkfit.engines.laplace.fitting import maximize_multilevel, search_over
 from linkfit.engines.laplace.mode import FixedCurvature, Mode
 from linkfit.engines.laplace.satterthwaite import Satterthwaite, covariance_changes
-from linkfit.engines.laplace.search import MarginalMaximum, approach, secant_ascent
+from linkfit.engines.laplace.search import MarginalMaximum
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
+from linkfit.engines.quasi_newton import approach, secant_ascent
 from linkfit.errors import OptionError
 from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedEstimate, AbsorbedLevels
 from linkfit.inference.estimability import find_null_direction
@@ -113,7 +114,7 @@ class Multilevel(Solution):
     @cached_property
     def coefficients(self) -> Array:
         """Marks, among the engine's fixed parameters, the coefficients that are estimated."""
-        marked = self.maximum.free[: self.marginal.starts[0]].copy()
+        marked = self.maximum.free[: self.marginal.fixed_size].copy()
         marked[len(marked) - len(self.problem.family.constants) :] = False
         return marked
 
@@ -144,7 +145,7 @@ class Multilevel(Solution):
 
     @cached_property
     def model_covariance(self) -> Covariance:
-        family, size, absorbed = self.problem.family, self.marginal.starts[0], self.absorption.absorbed
+        family, size, absorbed = self.problem.family, self.marginal.fixed_size, self.absorption.absorbed
         if family.is_linear_normal:  # with known variances, as in a meta-analysis, the tests stay z
             df = self.satterthwaite if family.constants else LARGE_SAMPLE
             covariance = DenseCovariance(self.satterthwaite.covariance, df=df)
@@ -174,7 +175,7 @@ class Multilevel(Solution):
 
     def _root_covariance(self) -> Array:
         """As `Estimate` holds it. Absorbed levels go with the spreads as they go with the other parameters."""
-        count, size = len(self.problem.model.groupings), self.marginal.starts[0]
+        count, size = len(self.problem.model.groupings), self.marginal.fixed_size
         matrix = root_covariance(self.mode, self._spread_covariance)
         kept = np.arange(sum(root.size for root in self.mode.roots[:count]))
         with_kept, among = matrix[kept, :size], matrix[np.ix_(kept, size + kept)]
@@ -200,7 +201,7 @@ class Multilevel(Solution):
     @cached_property
     def loosened(self) -> tuple[Search, Array, Array]:
         """A search in which each θ may leave its boundary, a nudge that takes it off, and the information there."""
-        size, maximum = self.marginal.starts[0], self.maximum
+        size, maximum = self.marginal.fixed_size, self.maximum
         free = np.append(maximum.free[:size], np.ones(len(maximum.free) - size, bool))
         information = Dense(maximum.information).reflected(free).matrix
         nudge = np.where(free & ~maximum.free, _NUDGE / np.sqrt(information.diagonal() + _LEAST_CURVATURE), 0.0)

@@ -21,7 +21,7 @@ from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton, ob
 from linkfit.engines.separation import Separation
 from linkfit.engines.single_level.edges import follow_barrier, highest_barrier, walk_inside
 from linkfit.engines.single_level.firth import adjusted_ascent, reduce_bias
-from linkfit.engines.single_level.maximum import Maximum, feasible_start, first_search, maximize
+from linkfit.engines.single_level.maximum import Maximum, feasible_start, first_search, maximize, maximize_constants
 from linkfit.engines.single_level.poisson_form import maximize_poisson_form
 from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimability import find_null_direction
@@ -172,18 +172,10 @@ class SingleLevel(Solution):
 
     @property
     def maximal_loglik(self) -> float:
-        problem, likelihood = self.problem, self.problem.likelihood
-        if not problem.family.estimates_dispersion or not math.isfinite(self.statistics.loglik):
+        if not self.problem.family.estimates_dispersion or not math.isfinite(self.statistics.loglik):
             return self.statistics.loglik
-        objective = objective_of(self.batches, likelihood.ascent(likelihood.everything[-1:], 2))
-        search = Search(
-            np.isin(np.arange(problem.parameter_table.size), problem.parameter_table.constants),
-            logarithms=problem.parameter_table.constants,
-        )
-        return (
-            newton(objective, self._with_dispersion(self.dispersion), search).value
-            + self.total(likelihood.constant())[0]
-        )
+        ascent = maximize_constants(self.problem, self.batches, self._with_dispersion(self.dispersion))
+        return ascent.value + self.total(self.problem.likelihood.constant())[0]
 
     @cached_property
     def null_deviance(self) -> float:
@@ -215,7 +207,7 @@ class SingleLevel(Solution):
     def _inside(self) -> Ascent:
         """A maximum held well away from the edge of the possible means."""
         objective = highest_barrier(self.problem.likelihood, self.problem.batches)
-        start, point = feasible_start(self.problem, objective, iter([self.problem.identified.solution]))
+        start, point = feasible_start(self.problem, objective, [self.problem.identified.solution])
         return newton(objective, start, replace(first_search(self.problem)[0], tolerance=1e-2, finishes=False), point)
 
     def _constrained_search(self, normal: Array, separated: bool) -> Search:

@@ -9,8 +9,8 @@ import numpy as np
 
 from linkfit.engines.covariances import DenseCovariance
 from linkfit.engines.laplace.mode import Mode
-from linkfit.engines.laplace.search import measured_information, positive
 from linkfit.engines.newton import Ascent
+from linkfit.engines.quasi_newton import measured_information, positive
 from linkfit.engines.single_level.maximum import Maximum, first_search
 from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed
 from linkfit.engines.smoothing.profiles import Expansion
@@ -230,7 +230,11 @@ class SmoothedMultilevel(Smoothed):
     def _outer_covariance(self) -> Array:
         """Of the constants and each θ, from the criterion's measured curvature. It is 0 for the coefficients."""
         criterion, evaluation = self.found.criterion, self.found.evaluation
-        free, guess, last = self.found.search.free.copy(), criterion.steering(evaluation), criterion.starts[-1]
+        free, guess, last = (
+            self.found.search.free.copy(),
+            criterion.approximate_information(evaluation),
+            criterion.first_spread,
+        )
         free[last:] &= evaluation.slopes.freedom > _STRAIGHT
         information = measured_information(criterion, evaluation.parameters, evaluation.gradient, guess, free, False)
         solver = Dense(positive(np.nan_to_num(information), free)).factorize(free)

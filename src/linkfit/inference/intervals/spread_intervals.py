@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linkfit.engines.laplace.search import secant_ascent
+from linkfit.engines.quasi_newton import secant_ascent
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators.multilevel import Multilevel
 from linkfit.inference.wald import critical_value
@@ -32,7 +32,7 @@ _STEPS = 40
 def is_cheap(solution: Multilevel) -> bool:
     """Whether profiling every spread takes about a second or less. The answer rests on sizes alone."""
     marginal, count = solution.marginal, len(solution.maximum.parameters)
-    return count <= _CHEAP_PARAMETERS and _EVALUATIONS * (count - marginal.starts[0]) * marginal.cost <= _CHEAP
+    return count <= _CHEAP_PARAMETERS and _EVALUATIONS * (count - marginal.fixed_size) * marginal.cost <= _CHEAP
 
 
 def standard_errors(estimate: Estimate) -> Array:
@@ -107,7 +107,7 @@ class _Profile:
     def spread(self, parameters: Array) -> tuple[float, Array]:
         """The spread, and its gradient."""
         marginal, slopes = self.solution.marginal, np.zeros(len(parameters))
-        at, penalty = slice(*marginal.starts[self.factor : self.factor + 2]), marginal.groups[self.factor].penalty
+        at, penalty = marginal.theta_spans[self.factor], marginal.groups[self.factor].penalty
         slopes[at] = penalty.spread_slopes(parameters[at])[self.number]
         return float(penalty.spreads(parameters[at])[self.number]), slopes
 
