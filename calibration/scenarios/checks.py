@@ -7,8 +7,8 @@ from scipy.special import expit
 
 import linkfit as lf
 from calibration.scenario import Scenario, Trial, rejects
-from linkfit.present.cases import Cases
 from linkfit.present.figures.checks import BINNED
+from linkfit.present.fitted_sample import FittedSample
 from linkfit.present.report.binned import binned_test
 
 DISPERSION, ZEROS, BINS = "overdispersion()", "zeros in check()", "the report's binned residuals"
@@ -70,7 +70,7 @@ def straight_predictors(family, rows, predictors, intercept, rng, tied_by=None):
     data["y"] = outcomes[family]()
     options = {"cluster": "g"} if tied_by == "cluster" else {}
     fit = lf.fit(formula + " + (1 | g)" * (tied_by == "group"), data, family, **options)
-    return Trial({BINS: rejects(binned_test(Cases(fit, BINNED)).pvalue)})
+    return Trial({BINS: rejects(binned_test(FittedSample(fit, BINNED)).pvalue)})
 
 
 def binned(name, *setting, **options):

@@ -9,8 +9,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from linkfit.errors import OptionError
-from linkfit.present import pooled_summary, posterior_summary, summaries
-from linkfit.present.each import summarize_each
+from linkfit.present import fit_summary, posterior_summary
+from linkfit.present.each_summary import summarize_each
 from linkfit.present.summary import Summary
 from linkfit.results.base import Result, refusal, threaded
 from linkfit.results.each import EachResult
@@ -71,7 +71,7 @@ class Fit(Presentable, FitResult):
     @threaded
     def summary(self) -> Summary:
         """The coefficient table and measures of fit, with the event modelled, references and rows left out."""
-        return summaries.of_fit(self)
+        return fit_summary.of_fit(self)
 
 
 class Pooled(PooledResult, Fit):
@@ -79,7 +79,7 @@ class Pooled(PooledResult, Fit):
 
     def summary(self) -> Summary:
         """The coefficient table, with the fraction of each coefficient's information that is missing."""
-        return pooled_summary.of_pooled(self)
+        return fit_summary.of_pooled(self)
 
     save = refusal(
         "Pooled estimates have no file of their own. Save each of .fits, and lf.pool them once loaded.", OptionError

@@ -11,7 +11,7 @@ from families_and_links import CASES, EVERY_FAMILY
 
 import linkfit as lf
 from linkfit.present.report import regression
-from linkfit.present.wording import Interval, figure, ratio
+from linkfit.present.wording import Interval, ratio, rounded
 
 
 def page_of(result):
@@ -148,7 +148,7 @@ def test_shrinkage_in_small_groups_is_no_failure(family):
 def test_a_posterior_reports_its_convergence(herds):
     page = page_of(herds)
     assert page.checks[0][:2] == ("Convergence", "passed")
-    assert f"deviation of {figure(np.median(herds.draws['sd(herd: Intercept)']))} on" in page.story.sentences[-1]
+    assert f"deviation of {rounded(np.median(herds.draws['sd(herd: Intercept)']))} on" in page.story.sentences[-1]
     with pytest.warns(lf.ConvergenceWarning):
         short = lf.sample("Deaths ~ Sex", lf.datasets.load("vadeaths"), "poisson", draws=30, seed=1)
     assert "more draws" in failures(short)["Convergence"]

@@ -5,14 +5,12 @@ import json
 from linkfit.cli.output import strict
 from linkfit.fitted import Fits
 from linkfit.model.parameter_table import spelled
-from linkfit.present.summary import Section, Summary, number, pvalue
-
-_HEADINGS = {"estimate": "Estimate", "se": "Std. Error", "lower": "2.5%", "upper": "97.5%"}
+from linkfit.present.summary import Section, Summary, number_table, pvalue
 
 
 def each_as_text(fits: Fits, exponentiate: bool) -> str:
     table = fits.tidy(exponentiate)
-    shown = table[list(_HEADINGS)].map(number).rename(columns=_HEADINGS)
+    shown = number_table(table[["estimate", "se", "lower", "upper"]])
     shown[["p", "q"]] = table[["pvalue", "qvalue"]].map(pvalue)
     names = [(level, spelled(term)) for level, term in table.index]
     title = f"{'Exponentiated coefficients' if exponentiate else 'Coefficients'} in each {fits.by}"

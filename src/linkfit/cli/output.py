@@ -10,7 +10,7 @@ import pandas as pd
 
 from linkfit.fitted import Fit
 from linkfit.model.parameter_table import spelled
-from linkfit.present.summary import Section, Summary, number
+from linkfit.present.summary import Section, Summary, number, number_table
 from linkfit.ratings.rated import RatedFit
 from linkfit.shrinkage.fitted import PenalizedFit
 
@@ -25,7 +25,7 @@ def as_text(result: Any, exponentiate: bool, **options: Any) -> str:
     if exponentiate:
         table, coefficients = _estimates(result, exponentiate), set(result.coef.index)
         ratios = table.loc[[name in coefficients for name in table.index], ["estimate", "lower", "upper"]]
-        sections.append(Section("Exponentiated", ratios.map(number).set_axis(["Estimate", "2.5%", "97.5%"], axis=1)))
+        sections.append(Section("Exponentiated", number_table(ratios)))
     return Summary(sections)
 
 

@@ -18,7 +18,7 @@ from linkfit.inference.testing.hypotheses import Test
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number, pvalue
 from linkfit.present.tables import as_csv
-from linkfit.present.wording import figure
+from linkfit.present.wording import rounded
 
 _METHODS = {
     "effects": "marginal_effects",
@@ -28,12 +28,12 @@ _METHODS = {
 }
 _FORMATS = {
     "pvalue": pvalue,
-    "df": figure,
-    "studies": figure,
-    "filled": figure,
+    "df": rounded,
+    "studies": rounded,
+    "filled": rounded,
     "rows": "{:,}".format,
-    "df_resid": figure,
-    "exposure": lambda value: figure(value, 4),
+    "df_resid": rounded,
+    "exposure": lambda value: rounded(value, 4),
 }
 
 

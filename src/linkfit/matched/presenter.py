@@ -6,11 +6,12 @@ import numpy as np
 
 from linkfit.inference.wald import exponentiated
 from linkfit.matched.summary import sets_in_words
-from linkfit.present import intervals, naming, summaries, wording
+from linkfit.present import intervals, naming, wording
 from linkfit.present.figures.catalogue import PLOTS
 from linkfit.present.figures.estimates import slopes
 from linkfit.present.presenter import Presenter
 from linkfit.present.report.page import Check, Story
+from linkfit.present.sections import data_notes
 from linkfit.present.wording import Interval
 
 _MOST_SENTENCES = 20
@@ -27,7 +28,7 @@ class MatchedPresenter(Presenter):
         return Story(
             f"Conditional logistic regression of {naming.outcome_name(result.model)}",
             result.formula,
-            [*sets_in_words(result), *summaries.reading(result)],
+            [*sets_in_words(result), *data_notes(result)],
             [
                 f"logit(P({naming.event_name(result.model)})) = α[set] + xβ",
                 "given each set's number of events, the likelihood is free of α",

@@ -1,9 +1,8 @@
 """The summary of a conditional logit."""
 
-import math
-
 from linkfit.matched.results import Matched
-from linkfit.present import pooled_summary, posterior_summary, summaries
+from linkfit.present import fit_summary, posterior_summary
+from linkfit.present.sections import data_notes, heading
 from linkfit.present.summary import Section, Summary
 from linkfit.results.fit import FitResult
 from linkfit.results.pooled import PooledResult
@@ -13,15 +12,19 @@ _METHOD = "exact conditional likelihood"
 
 
 def of_fit(fit: FitResult, on_sets: list[str]) -> Summary:
-    heading = summaries.heading(fit, _METHOD)
-    measures = f"Log-likelihood: {fit.loglik:.2f}, AIC: {fit.aic:.2f}, BIC: {fit.bic:.2f}"
-    lines = [*on_sets, *summaries.reading(fit), *fit.remarks]
-    likelihood = [] if math.isnan(fit.loglik) else [Section(lines=[measures])]  # a survey has none
-    return Summary([heading, *summaries.estimates(fit), *likelihood, Section(lines=lines)])
+    lines = [*on_sets, *data_notes(fit), *fit.remarks]
+    return Summary(
+        [
+            heading(fit, _METHOD),
+            *fit_summary.estimates(fit),
+            Section(lines=fit_summary.likelihood(fit)),
+            Section(lines=lines),
+        ]
+    )
 
 
 def of_pooled(pooled: PooledResult) -> Summary:
-    return Summary([summaries.heading(pooled, _METHOD), *pooled_summary.of_pooled(pooled).sections[1:]])
+    return Summary([heading(pooled, _METHOD), *fit_summary.of_pooled(pooled).sections[1:]])
 
 
 def of_posterior(posterior: PosteriorResult, on_sets: list[str]) -> Summary:

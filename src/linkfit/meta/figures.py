@@ -96,38 +96,55 @@ def bubble(result: Any, x: str | None = None, level: float = 0.95) -> list[Panel
 def shrinkage(result: Any, level: float = 0.95) -> list[Panel]:
     measure, raw = result.rows.measure, raw_intervals(result.rows, level)
     raw, remark = thinned(raw.dropna().sort_values("estimate"))
-    series: dict[Any, pd.DataFrame] = {
+    series = {
         "raw": raw,
         "shrunken": measure.natural(result.studies(level).loc[raw.index, COLUMNS]),
     }
-    labels: dict[str, Any] = {"title": "Raw and shrunken effects", "xlabel": axis_title(measure), "ylabel": "Study"}
-    return [Intervals(series=series, note=interval_note(level, remark), **labels, **axis_of(measure))]
+    return [
+        Intervals(
+            series=series,
+            note=interval_note(level, remark),
+            title="Raw and shrunken effects",
+            xlabel=axis_title(measure),
+            ylabel="Study",
+            **axis_of(measure),
+        )
+    ]
 
 
 def levels(result: Any) -> list[Panel]:
     studies = result.rows.take(result.rows.has_effect)
     measure, table = studies.measure, study_table(studies)
     x, y = (result.linear_prediction(part, table, None, 0.95, "conditional").to_numpy() for part in ("level", "effect"))
-    series: dict[Any, pd.DataFrame] = {
+    series = {
         "raw": pd.DataFrame({"x": measure.arm_values(studies.arms)[0].mean(axis=0), "y": studies.effects}),
         "shrunken": pd.DataFrame({"x": x, "y": y}),
     }
     scale = "log odds" if measure.parts == BINOMIAL else "log rate"
-    labels: dict[str, Any] = {
-        "xlabel": f"Level: mean {scale} of the two arms",
-        "ylabel": f"Effect: {measure.scaled_noun}",
-    }
-    return [Points(series=series, linked=True, title="Effect against level of risk", **labels)]
+    return [
+        Points(
+            series=series,
+            linked=True,
+            title="Effect against level of risk",
+            xlabel=f"Level: mean {scale} of the two arms",
+            ylabel=f"Effect: {measure.scaled_noun}",
+        )
+    ]
 
 
 def leave_one_out(result: Any, level: float = 0.95) -> list[Panel]:
     measure = result.rows.measure
     table, remark = thinned(measure.natural(result.leave_one_out(level)[COLUMNS]))
     everything = measure.natural(result.confint(level).assign(estimate=result.coef).loc[["mean_effect"], COLUMNS])
-    series: dict[Any, pd.DataFrame] = {"": pd.concat([table, everything.set_axis(["None"])])}
-    labels: dict[str, Any] = {"title": "The mean effect without each study", "xlabel": axis_title(measure)}
+    series = {"": pd.concat([table, everything.set_axis(["None"])])}
     return [
         Intervals(
-            series=series, totals=1, ylabel="Left out", note=interval_note(level, remark), **labels, **axis_of(measure)
+            series=series,
+            totals=1,
+            ylabel="Left out",
+            note=interval_note(level, remark),
+            title="The mean effect without each study",
+            xlabel=axis_title(measure),
+            **axis_of(measure),
         )
     ]

@@ -17,12 +17,12 @@ from linkfit.meta.specification import study_table
 from linkfit.meta.studies import Studies
 from linkfit.meta.summary import between_subgroups, has_pooled_effect
 from linkfit.numerics.types import Array
-from linkfit.present.canvas import Panel, shown
+from linkfit.present.canvas import Panel, shortened
 from linkfit.present.figures.estimates import interval_note, thinned
 from linkfit.present.intervals import COLUMNS, of_normals
 from linkfit.present.panels import Intervals
 from linkfit.present.summary import p_equals
-from linkfit.present.wording import Interval, figure
+from linkfit.present.wording import Interval, rounded
 
 MOST_STUDIES = 300  # a plot of more has no columns of text
 _LONGEST_NAME = 72  # characters
@@ -64,7 +64,7 @@ def forest(result: Any, level: float = 0.95) -> list[Panel]:
     measure = studies.measure
     table, remark = thinned(raw_intervals(studies, level).dropna().sort_values("estimate"))
     totals = [result.pooled(level).iloc[:1].set_axis(["Overall"])] if has_pooled_effect(result) else []
-    series: dict[Any, pd.DataFrame] = {"": pd.concat([table, *totals])}
+    series = {"": pd.concat([table, *totals])}
     note = interval_note(level, "in order of their effects", remark)
     return [Intervals(series=series, totals=len(totals), xlabel=axis_title(measure), note=note, **axis_of(measure))]
 
@@ -120,9 +120,9 @@ class _ForestLayout:
             return []
         sums = arms[::-1][..., chosen].sum(axis=-1)
         if self.studies.measure.parts != CONTINUOUS:
-            return [f"{events:,.0f}/{figure(size, 4)}" for events, size in sums]
+            return [f"{events:,.0f}/{rounded(size, 4)}" for events, size in sums]
         return [
-            f"{n:,.0f}" if is_total else f"{figure(mean)} ({figure(sd)}); {n:,.0f}".replace("-", "−")
+            f"{n:,.0f}" if is_total else f"{rounded(mean)} ({rounded(sd)}); {n:,.0f}".replace("-", "−")
             for mean, sd, n in sums
         ]
 
@@ -135,7 +135,7 @@ class _ForestLayout:
 
     def _study_rows(self, chosen: Array) -> Iterator[ForestRow]:
         for i in np.flatnonzero(chosen).tolist():
-            row = self._row("study", shown(self.studies.names[i], _LONGEST_NAME), [i], self._raw[i])
+            row = self._row("study", shortened(self.studies.names[i], _LONGEST_NAME), [i], self._raw[i])
             is_fitted = self._fitted is not None and not np.isnan(self._fitted[i]).any()
             yield row._replace(fitted=Interval(*self._fitted[i])) if is_fitted else row  # type: ignore[index]
 
@@ -145,19 +145,19 @@ class _ForestLayout:
             return
         codes = self.studies.frame["subgroup"].array.codes
         for code, (label, found) in enumerate(self.result.subgroup_details(self.level).iterrows()):
-            yield ForestRow("heading", shown(f"{name}: {label}"))
+            yield ForestRow("heading", shortened(f"{name}: {label}"))
             yield from self._study_rows(codes == code)
             if found["studies"] > 1:
                 pooled = self.studies.measure.natural(found[COLUMNS].to_numpy())
                 yield self._row("total", "Subtotal", codes == code, pooled)
             if found["q_df"] > 0:
-                spread = "" if self.result.review.plan.is_common else f"τ² = {figure(found['tau2'], 2)}; "
+                spread = "" if self.result.review.plan.is_common else f"τ² = {rounded(found['tau2'], 2)}; "
                 yield ForestRow(
                     "remark", f"{spread}I² = {found['i_squared']:.0%}; {q_test(*found[['q', 'q_df', 'q_pvalue']])}"
                 )
             yield _BLANK
         if (codes < 0).any():
-            yield from (ForestRow("heading", shown(f"{name}: not given")), *self._study_rows(codes < 0), _BLANK)
+            yield from (ForestRow("heading", shortened(f"{name}: not given")), *self._study_rows(codes < 0), _BLANK)
 
     def _overall(self) -> Iterator[ForestRow]:
         review = self.result.review
@@ -177,7 +177,7 @@ class _ForestLayout:
         if found["df"]:
             name = "Heterogeneity" if plan.moderators is None else "Residual heterogeneity"
             test = q_test(*found[["q", "df", "pvalue"]])
-            yield f"{name}: τ² = {figure(found['tau2'], 2)}; I² = {found['i_squared']:.0%}; {test}"
+            yield f"{name}: τ² = {rounded(found['tau2'], 2)}; I² = {found['i_squared']:.0%}; {test}"
         if has_pooled_effect(result) and plan.method != "bayes" and plan.measure.null is not None:
             row = result.tidy().loc["mean_effect"]
             letter = "z" if math.isinf(row["df"]) else f"t({row['df']:.0f})"
@@ -185,6 +185,6 @@ class _ForestLayout:
         if plan.subgroup is not None:
             yield between_subgroups(result).removesuffix(".")
         if plan.moderators is not None:
-            yield shown(f"Grey diamonds: the mean effect at each study's {plan.moderators.text.strip()}", 110)
+            yield shortened(f"Grey diamonds: the mean effect at each study's {plan.moderators.text.strip()}", 110)
         if plan.method == "bayes":
             yield "Pooled effects are posterior medians, with credible intervals"

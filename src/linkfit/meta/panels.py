@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from linkfit.numerics.types import Array
-from linkfit.present.canvas import COLOURS, GREY, LITERAL, Panel, add_legend, shown
-from linkfit.present.panels import name_places, plain_logarithms
+from linkfit.present.canvas import COLOURS, GREY, GUIDE, LITERAL, Panel, add_legend, shortened
+from linkfit.present.panels import make_logarithmic, name_places
 
 _LARGEST_BUBBLE, _SMALLEST_BUBBLE = 380.0, 8.0  # areas, in square points
 
@@ -42,7 +42,7 @@ class Funnel(Panel):
         ax.plot(self.band[["lower", "upper"]].to_numpy(), self.band.index, color=GREY, lw=0.8, ls=":")
         ax.axvline(self.centre, color="black", lw=0.9, ls="--")
         if self.reference is not None:
-            ax.axvline(self.reference, color=GREY, lw=0.8, zorder=0)
+            ax.axvline(self.reference, **GUIDE)
         size = 5 if len(self.effects) < 100 else 3
         handles = ax.plot(self.effects[~self.filled], self.errors[~self.filled], "o", color=COLOURS[0], ms=size)
         if self.filled.any():
@@ -50,8 +50,7 @@ class Funnel(Panel):
             add_legend(ax, handles, ["reported", "filled in"])
         ax.set_ylim(self.band.index.max(), 0)
         if self.log:
-            ax.set_xscale("log")
-            plain_logarithms(ax.xaxis)
+            make_logarithmic(ax, "x")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,9 +65,7 @@ class Bubbles(Panel):
     reference: float | None
     log: bool
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 5.6, 4.2
+    size = 5.6, 4.2
 
     def draw(self, ax: Axes) -> None:
         curve = self.curve
@@ -81,10 +78,9 @@ class Bubbles(Panel):
             name_places(ax, self.levels)
         _bubbles(ax, self.x, self.effects, self.weights)
         if self.reference is not None:
-            ax.axhline(self.reference, color=GREY, lw=0.8, zorder=0)
+            ax.axhline(self.reference, **GUIDE)
         if self.log:
-            ax.set_yscale("log")
-            plain_logarithms(ax.yaxis)
+            make_logarithmic(ax, "y")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +93,7 @@ class NetworkGraph(Panel):
     @property
     def size(self) -> tuple[float, float]:
         side = min(4.2 + 0.1 * len(self.sizes), 9.0)
-        return side + 0.13 * max(len(shown(name, 28)) for name in self.sizes.index), side
+        return side + 0.13 * max(len(shortened(name, 28)) for name in self.sizes.index), side
 
     def draw(self, ax: Axes) -> None:
         angles = np.pi / 2 - 2 * np.pi * np.arange(len(self.sizes)) / len(self.sizes)
@@ -115,7 +111,7 @@ class NetworkGraph(Panel):
             x, y = np.sign(place.round(1)).astype(int)
             alignment: dict[str, Any] = {"ha": ("center", "left", "right")[x], "va": ("center", "bottom", "top")[y]}
             offset = place * (0.5 * np.sqrt(area) + 4)
-            ax.annotate(shown(name, 28), place, offset, textcoords="offset points", size=9, **alignment, **LITERAL)
+            ax.annotate(shortened(name, 28), place, offset, textcoords="offset points", size=9, **alignment, **LITERAL)
         ax.set(xlim=(-1.15, 1.15), ylim=(-1.25, 1.25), aspect="equal")
         ax.set_axis_off()
 
@@ -131,9 +127,7 @@ class SummaryRoc(Panel):
     prediction: Array
     curve: Array
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 6.6, 5.0
+    size = 6.6, 5.0
 
     def draw(self, ax: Axes) -> None:
         _bubbles(ax, self.studies[0], self.studies[1], self.sizes, 220.0)

@@ -188,7 +188,7 @@ def can_leave_out(result: Any) -> bool:
 
 def _influence(result: Any) -> Check:
     measure, table = result.review.plan.measure, result.leave_one_out().dropna(subset="se")
-    low, high = map(wording.figure, measure.natural(table["estimate"].agg(["min", "max"])))
+    low, high = map(wording.rounded, measure.natural(table["estimate"].agg(["min", "max"])))
     finding = f"Without any one study, the {measure.noun} stays between {low} and {high}."
     lower, upper = result.confint(names="mean_effect").iloc[0]
     decisive = table.index[((table["lower"] > 0) | (table["upper"] < 0)) != (lower > 0 or upper < 0)]

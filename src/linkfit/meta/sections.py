@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from linkfit.errors import listing
 from linkfit.meta.synthesis import SynthesisFit
 from linkfit.model.omissions import describe_omissions
-from linkfit.present import posterior_summary, summaries
-from linkfit.present.summary import Section, Summary, number, p_equals
+from linkfit.present import fit_summary, posterior_summary
+from linkfit.present.summary import Section, Summary, number, number_table, p_equals
 from linkfit.results.notes import Remark
 
 # With fewer studies or clusters than this, z intervals of a random-effects fit miss too often: see docs/calibration.md.
@@ -33,10 +32,6 @@ def q_test(q: float, df: float, p: float) -> str:
     return f"Q = {q:.2f} on {df:,.0f} df, {p_equals(p)}"
 
 
-def as_text(table: pd.DataFrame, titles: Sequence[str] = ("Estimate", "2.5%", "97.5%")) -> pd.DataFrame:
-    return table.map(number).set_axis(list(titles), axis=1)
-
-
 def too_few_for_z(result: Any, count: int, units: str, cure: str) -> list[Remark]:
     """A sentence for a fit whose z intervals take an estimated spread as known, if it has too few units for that."""
     plan = result.review.plan
@@ -56,14 +51,13 @@ def summarize(
         lines.append(f"Not estimated, because the moderators before them explain them: {listing(result.aliased)}.")
     if isinstance(result, SynthesisFit):
         plan = result.review.plan
-        method = summaries.method_of(result) if result.model.groupings or plan.is_exact else "common effect"
+        method = fit_summary.method_of(result) if result.model.groupings or plan.is_exact else "common effect"
         shown = ~np.isin(result.coef.index, hidden)
-        estimates = [summaries.coefficient_section(result, shown, [])]
+        estimates = [fit_summary.coefficient_section(result, shown, [])]
         if result.model.groupings and not plan.is_common:
-            note = [summaries.spread_note(result)] * (result.spread_method() != "profile")
-            estimates.append(Section("Spread between studies", as_text(result.spread_intervals()), note))
-        measures = summaries.measures(result)[-1:] if math.isfinite(result.loglik) else []
-        closing = [Section(lines=[*measures, *lines, *result.remarks])]
+            note = [fit_summary.spread_note(result)] * (result.spread_method() != "profile")
+            estimates.append(Section("Spread between studies", number_table(result.spread_intervals()), note))
+        closing = [Section(lines=[*fit_summary.likelihood(result), *lines, *result.remarks])]
     else:
         method, table = posterior_summary.method_of(result), result.tidy().drop(list(hidden))
         note = ["Each study's own values are in tidy()."] * bool(hidden)

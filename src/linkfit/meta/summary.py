@@ -8,9 +8,9 @@ import numpy as np
 
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.plan import AnalysisPlan
-from linkfit.meta.sections import as_text, counted, q_test, summarize, too_few_for_z, with_limits
+from linkfit.meta.sections import counted, q_test, summarize, too_few_for_z, with_limits
 from linkfit.present import wording
-from linkfit.present.summary import Section, Summary, number, p_equals
+from linkfit.present.summary import Section, Summary, number, number_table, p_equals
 from linkfit.results.notes import Remark
 
 # Below these numbers of studies, a fit's prediction interval misses, and the test between subgroups rejects, too often.
@@ -81,8 +81,9 @@ def _heterogeneity(result: Any) -> Iterator[str]:
 
 def _subgroups(result: Any) -> Section:
     plan, table = result.review.plan, result.subgroups()
-    titles = (plan.measure.noun.capitalize(), "2.5%", "97.5%")
-    shown = as_text(plan.measure.natural(table[["estimate", "lower", "upper"]]), titles)
+    shown = number_table(
+        plan.measure.natural(table[["estimate", "lower", "upper"]]), estimate=plan.measure.noun.capitalize()
+    )
     shown.insert(0, "Studies", table["studies"].map(str))
     shown["I²"] = [
         f"{share:.0%}" if count > 1 and share >= 0 else ""

@@ -23,6 +23,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ("-", "--", "-.", ":")
 GREY = "#777777"
+GUIDE: dict[str, Any] = {"color": GREY, "lw": 0.8, "zorder": 0}  # a line behind the data, such as that of no effect
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no mathematics
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "linkfit"}
 _SVG_LOCK = threading.Lock()
@@ -56,7 +57,7 @@ class ShownOnce(Figure):
             pyplot.close(self)
 
 
-def shown(name: Hashable, most: int = 44) -> str:
+def shortened(name: Hashable, most: int = 44) -> str:
     """A label that fits. The middle goes, since names often differ only at their end."""
     text = printable(spelled(name))
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
@@ -70,13 +71,17 @@ def marker(number: int) -> str:
     return MARKERS[number % len(MARKERS)]
 
 
+def dashes(number: int) -> str:
+    return DASHES[number % len(DASHES)]
+
+
 def add_legend(ax: Axes, handles: Sequence[Artist], names: Sequence[Hashable], title: str = "") -> None:
     """Beside the axes, where it hides no data. The texts come last, as Matplotlib skips any that start with _."""
     legend = ax.legend(handles, ["x"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
-    legend.set(alignment="left", title=shown(title, 22))
+    legend.set(alignment="left", title=shortened(title, 22))
     legend.get_title().set(fontsize=9, **LITERAL)
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=shown(name, 22), **LITERAL)
+        text.set(text=shortened(name, 22), **LITERAL)
 
 
 def _draw_on(ax: Axes, panel: Panel) -> None:
@@ -89,7 +94,7 @@ def _draw_on(ax: Axes, panel: Panel) -> None:
     if note:
         place: dict[str, Any] = {"xycoords": "axes fraction", "xytext": (0, 5), "textcoords": "offset points"}
         ax.annotate(note, (0, 1), va="bottom", fontsize=8, color="#555555", **place, **LITERAL)
-    ax.set_title(shown(panel.title, 56), loc="left", fontsize=11, pad=8 + 10 * len(note.splitlines()), **LITERAL)
+    ax.set_title(shortened(panel.title, 56), loc="left", fontsize=11, pad=8 + 10 * len(note.splitlines()), **LITERAL)
 
 
 def _wrapped(text: str, width: int) -> str:

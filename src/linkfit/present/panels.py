@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,29 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from linkfit.numerics.types import Array
-from linkfit.present.canvas import COLOURS, DASHES, GREY, LITERAL, Panel, add_legend, colour, marker, shown
+from linkfit.present.canvas import (
+    COLOURS,
+    GREY,
+    GUIDE,
+    LITERAL,
+    Panel,
+    add_legend,
+    colour,
+    dashes,
+    marker,
+    shortened,
+)
 
 NAMED_ROWS = 60  # with more, an interval plot names only some
 _LABEL_OFFSETS = ((4, 2), (-4, 2), (4, -9))  # in points; they differ so that neighbours' labels do not collide
-Series = Mapping[Hashable, pd.DataFrame]
+NamedTables = Mapping[Any, pd.DataFrame]  # by the name in the legend
 
 
 @dataclass(frozen=True, kw_only=True)
 class Intervals(Panel):
     """A row for each label of the first series. The last `totals` rows sum up the others."""
 
-    series: Series
+    series: NamedTables
     reference: float | None = 0.0
     log: bool = False
     totals: int = 0
@@ -40,7 +51,7 @@ class Intervals(Panel):
     @property
     def size(self) -> tuple[float, float]:
         rows, several = len(self._named), len(self.series) > 1
-        longest = max(len(shown(name)) for name in self._names[self._named])
+        longest = max(len(shortened(name)) for name in self._names[self._named])
         legend, spacing = (1.3, 1.3) if several else (0.0, 1.0)
         return 4.6 + 0.07 * longest + legend, 1.5 + rows * (0.17 if rows > 25 else 0.26) * spacing
 
@@ -64,13 +75,12 @@ class Intervals(Panel):
                 for place in places[np.isnan(scaled)]:
                     self._say(ax, 0.01, place, "not determined", "left")
         if self.reference is not None:
-            ax.axvline(self.reference, color=GREY, lw=0.8, zorder=0)
+            ax.axvline(self.reference, **GUIDE)
         if self.totals:
             ax.axhline(count - self.totals - 0.5, color="#cccccc", lw=0.8)
         if self.log:
-            ax.set_xscale("log")
-            plain_logarithms(ax.xaxis)
-        ax.set_yticks(self._named, [shown(name) for name in self._names[self._named]], **LITERAL)
+            make_logarithmic(ax, "x")
+        ax.set_yticks(self._named, [shortened(name) for name in self._names[self._named]], **LITERAL)
         margin = max(0.6, 0.02 * count)
         ax.set_ylim(count - 1 + margin, -margin)
         if len(self.series) > 1:
@@ -86,13 +96,13 @@ class Intervals(Panel):
 class Curves(Panel):
     """Intervals along an index: a band for numbers, or a bar at each of some `discrete` levels."""
 
-    series: Series
+    series: NamedTables
     legend: str = ""
     discrete: bool = False
     joined: bool = False  # whether lines join the discrete levels
     ratios: bool = False  # on a logarithmic axis, about 1
     rug: Array | None = None
-    points: Series | None = None  # the data's `x` and `y`, by series; `x` is a level's number if they are discrete
+    points: NamedTables | None = None  # the data's `x` and `y`, by series; `x` is a level's number if they are discrete
 
     @property
     def size(self) -> tuple[float, float]:
@@ -105,16 +115,15 @@ class Curves(Panel):
             if self.discrete:
                 places = np.arange(len(table)) + 0.7 * shift
                 ax.vlines(places, *limits, ink)
-                line = DASHES[number % len(DASHES)] if self.joined else ""
+                line = dashes(number) if self.joined else ""
                 handles += ax.plot(places, table["estimate"], marker(number), color=ink, ms=5, ls=line, lw=1)
             else:
                 ax.fill_between(table.index, *limits, color=ink, alpha=0.16, lw=0)
-                handles += ax.plot(table.index, table["estimate"], color=ink, ls=DASHES[number % len(DASHES)], lw=1.8)
+                handles += ax.plot(table.index, table["estimate"], color=ink, ls=dashes(number), lw=1.8)
         self._draw_points(ax)
         if self.ratios:
-            ax.axhline(1, color=GREY, lw=0.8, zorder=0)
-            ax.set_yscale("log")
-            plain_logarithms(ax.yaxis)
+            ax.axhline(1, **GUIDE)
+            make_logarithmic(ax, "y")
         if self.discrete:
             name_places(ax, list(table.index))
         elif table.index.dtype.kind == "M":
@@ -143,7 +152,7 @@ class Curves(Panel):
 class Points(Panel):
     """Frames of `x` and `y`, perhaps with the `lower` and `upper` ends of bars."""
 
-    series: Series
+    series: NamedTables
     guide: Literal["zero", "diagonal", None] = "zero"
     band: pd.DataFrame | None = None  # `x`, `lower` and `upper`
     trend: pd.DataFrame | None = None
@@ -173,17 +182,16 @@ class Points(Panel):
         if self.trend is not None:
             ax.plot(self.trend["x"], self.trend["y"], color=COLOURS[1], lw=1.8)
         if self.guide == "zero":
-            ax.axhline(0, color=GREY, lw=0.8, zorder=0)
+            ax.axhline(0, **GUIDE)
         elif self.guide == "diagonal":
             ends = pd.concat([table["x"] for table in self.series.values()]).agg(["min", "max"]).tolist()
-            ax.plot(ends, ends, color=GREY, lw=0.8, zorder=0)
+            ax.plot(ends, ends, **GUIDE)
         for (name, x, y), offset in zip(self.named, cycle(_LABEL_OFFSETS)):
             side = "left" if offset[0] > 0 else "right"
             ax.plot(x, y, "o", color=COLOURS[1], ms=4.5, mew=0)
-            ax.annotate(shown(name, 18), (x, y), offset, textcoords="offset points", ha=side, fontsize=8, **LITERAL)
+            ax.annotate(shortened(name, 18), (x, y), offset, textcoords="offset points", ha=side, fontsize=8, **LITERAL)
         if self.log:
-            ax.set_xscale("log")
-            plain_logarithms(ax.xaxis)
+            make_logarithmic(ax, "x")
         if len(self.series) > 1:
             add_legend(ax, handles, list(self.series))
 
@@ -196,9 +204,7 @@ class Histogram(Panel):
     width: float | None  # None for named bars
     hanging: bool = False  # as in Tukey's rootogram: square roots, hung from the model's
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 6.0, 3.6
+    size = 6.0, 3.6
 
     def draw(self, ax: Axes) -> None:
         table = self.table**0.5 if self.hanging else self.table
@@ -226,16 +232,14 @@ class Traces(Panel):
     values: Array
     even: float | None = None  # if the rows are histograms, the height that they should all have
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 5.0, 2.1
+    size = 5.0, 2.1
 
     def draw(self, ax: Axes) -> None:
         for number, chain in enumerate(self.values):
             if self.even is None:
                 ax.plot(self.x, chain, color=colour(number), lw=0.5, alpha=0.7, rasterized=True)
             else:
-                ax.stairs(chain, self.x, color=colour(number), baseline=None, ls=DASHES[number % len(DASHES)], lw=1.3)
+                ax.stairs(chain, self.x, color=colour(number), baseline=None, ls=dashes(number), lw=1.3)
         if self.even is not None:
             ax.axhline(self.even, color=GREY, lw=0.8)
             ax.set_ylim(0, max(2 * self.even, 1.05 * self.values.max()))
@@ -248,12 +252,18 @@ def _dodges(count: int) -> Array:
 
 def name_places(ax: Axes, names: Sequence[Hashable], step: int = 1) -> None:
     """Put the names of some levels, or of one in every `step`, at 0, 1, 2 and so on along the x axis."""
-    texts = [shown(name, 22) for name in names[::step]]
+    texts = [shortened(name, 22) for name in names[::step]]
     ax.set_xticks(range(0, len(names), step), texts, **LITERAL)
     if max(map(len, texts)) * len(texts) > 42:
         for text in ax.get_xticklabels():
             text.set(rotation=35, ha="right", rotation_mode="anchor")
     ax.set_xlim(-0.6, len(names) - 0.4)
+
+
+def make_logarithmic(ax: Axes, axis: Literal["x", "y"]) -> None:
+    """Call this once the data are drawn, since the ticks depend on their range."""
+    ax.set(**{f"{axis}scale": "log"})
+    plain_logarithms(ax.xaxis if axis == "x" else ax.yaxis)
 
 
 def plain_logarithms(axis: Axis) -> None:

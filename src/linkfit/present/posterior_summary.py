@@ -1,4 +1,4 @@
-"""The sections of a posterior's summary."""
+"""The summary of a posterior."""
 
 from collections.abc import Sequence
 
@@ -6,25 +6,25 @@ import pandas as pd
 
 from linkfit.engines.mcmc.samplers import SAMPLERS
 from linkfit.model.parameter_table import Name, spelled
-from linkfit.present import summaries
+from linkfit.present.sections import data_notes, heading, in_natural_order, listed_coefficients, unlisted_terms
 from linkfit.present.summary import Section, Summary, number
 from linkfit.results.posterior import PosteriorResult
 
 
 def of_posterior(posterior: PosteriorResult) -> Summary:
-    shown, lines = summaries.folded(posterior)
+    shown, lines = listed_coefficients(posterior), unlisted_terms(posterior)
     hidden = [name for name, keep in zip(posterior.model.parameter_table.names, shown, strict=True) if not keep]
     table = posterior.tidy()
     if list(table.index[: len(shown)]) == list(posterior.model.parameter_table.names):
-        table = table.iloc[[*summaries.in_natural_order(posterior, shown), *range(len(shown), len(table))]]
+        table = table.iloc[[*in_natural_order(posterior, shown), *range(len(shown), len(table))]]
     else:  # an analysis that lists other parameters than its coefficients
         table = table.drop(hidden, errors="ignore")
     return Summary(
         [
-            summaries.heading(posterior, method_of(posterior)),
+            heading(posterior, method_of(posterior)),
             Section("Prior" if posterior.sampling.prior_only else "Posterior", formatted(table), lines),
             priors(posterior, hidden),
-            Section(lines=[*summaries.reading(posterior), posterior.verdict()]),
+            Section(lines=[*data_notes(posterior), posterior.verdict()]),
         ]
     )
 

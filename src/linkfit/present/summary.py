@@ -12,6 +12,7 @@ from linkfit.model.parameter_table import spelled
 from linkfit.present.printable import printable
 
 _WIDTH = 100
+HEADINGS = {"estimate": "Estimate", "se": "Std. Error", "lower": "2.5%", "upper": "97.5%"}
 
 
 class Section(NamedTuple):
@@ -45,12 +46,18 @@ class Summary(str):
 
 
 def number(value: float, digits: int = 4) -> str:
+    """With this many significant digits, and an exponent only if it is very large or small."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else f"{value}"
     size = abs(value)
     if size and not 1e-4 <= size < 1e9:
         return f"{value:.{digits - 1}e}"
     return f"{value:.{max(digits - 1 - math.floor(math.log10(size or 1)), 0)}f}"
+
+
+def number_table(table: pd.DataFrame, **headings: str) -> pd.DataFrame:
+    """A table of numbers as text, with the usual headings for 95% intervals and any others that are given."""
+    return table.map(number).rename(columns=HEADINGS | headings)
 
 
 def pvalue(value: float) -> str:

@@ -17,8 +17,8 @@ class Interval(NamedTuple):
         return Interval(*(value * factor for value in self))
 
 
-def figure(value: float, digits: int = 3) -> str:
-    """Without trailing zeros, and with commas between thousands."""
+def rounded(value: float, digits: int = 3) -> str:
+    """A number for a sentence: without trailing zeros, and with commas between thousands."""
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
     text = number(value, digits)
@@ -33,11 +33,11 @@ def chance(probability: float) -> str:
 def _bounds(interval: Interval) -> str:
     if math.isnan(interval.lower):
         return "no interval"
-    return f"95% interval {figure(interval.lower)} to {figure(interval.upper)}"
+    return f"95% interval {rounded(interval.lower)} to {rounded(interval.upper)}"
 
 
 def with_bounds(interval: Interval, unit: str = "") -> str:
-    estimate = f"{figure(interval.estimate)}{unit}"
+    estimate = f"{rounded(interval.estimate)}{unit}"
     return estimate if math.isnan(interval.lower) else f"{estimate} ({_bounds(interval)})"
 
 
@@ -46,7 +46,7 @@ def difference(interval: Interval, unit: str = "", mark: str = "", digits: int =
     estimate, lower, upper = interval
 
     def size(value: float) -> str:
-        return figure(abs(value), digits) + mark
+        return rounded(abs(value), digits) + mark
 
     if math.isnan(lower):
         limits = "no interval"
@@ -61,7 +61,7 @@ def ratio(interval: Interval) -> tuple[str, str]:
     """A percentage while that reads well, and otherwise a multiple."""
     if 0.1 < interval.estimate < 2 and interval.lower > 0.01 and interval.upper < 4:
         return difference(Interval(*(100 * (value - 1) for value in interval)), mark="%", digits=2)
-    return f"{figure(interval.estimate)} times as high", _bounds(interval)
+    return f"{rounded(interval.estimate)} times as high", _bounds(interval)
 
 
 def than(size: str) -> str:

@@ -73,7 +73,7 @@ def _of_players(result: Any) -> Iterator[str]:
         yield f"{player} has {place}, {wording.with_bounds(Interval(*values))}."
     if len(finite) > 2:
         (first, top), (last, bottom) = finite["estimate"].iloc[[0, -1]].items()
-        odds = wording.figure(np.exp(top - bottom))
+        odds = wording.rounded(np.exp(top - bottom))
         yield f"Other things being equal, {first} is {odds} times as likely to beat {last}, the last, as to lose."
 
 

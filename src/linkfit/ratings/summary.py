@@ -8,8 +8,9 @@ import pandas as pd
 
 from linkfit.errors import listing
 from linkfit.model.omissions import describe_omissions
-from linkfit.present import posterior_summary, summaries
-from linkfit.present.summary import Section, Summary
+from linkfit.present import fit_summary, posterior_summary
+from linkfit.present.sections import data_notes, given_roles
+from linkfit.present.summary import HEADINGS, Section, Summary
 from linkfit.ratings.pairing import ADVANTAGE
 from linkfit.ratings.rankings import Ranked
 from linkfit.ratings.rated import Rated, RatedFit, RatedPosterior
@@ -43,19 +44,19 @@ def of_contests(result: Ranked, scale: str, anchor: Any) -> Summary:
 
 
 def _method(result: Any) -> str:
-    return summaries.method_of(result) if isinstance(result, RatedFit) else posterior_summary.method_of(result)
+    return fit_summary.method_of(result) if isinstance(result, RatedFit) else posterior_summary.method_of(result)
 
 
 def _other_sections(result: Rated, on_data: list[str]) -> list[Section]:
     """The parameters other than the abilities, a fit's measures or a posterior's priors, and the closing notes."""
     if isinstance(result, RatedFit):
         measures = (
-            summaries.measures(result)
+            fit_summary.measures(result)
             if isinstance(result, Paired)
             else [f"Log-likelihood: {result.loglik:.2f}, AIC: {result.aic:.2f}"]
         )
         notes = [*on_data, *result.remarks]
-        return [*summaries.estimates(result, players=False), Section(lines=measures), Section(lines=notes)]
+        return [*fit_summary.estimates(result, players=False), Section(lines=measures), Section(lines=notes)]
     assert isinstance(result, RatedPosterior)
     others = result.tidy().drop([f"ability[{player}]" for player in result.players], errors="ignore")
     table = posterior_summary.formatted(others) if len(others) else None
@@ -63,8 +64,6 @@ def _other_sections(result: Rated, on_data: list[str]) -> list[Section]:
 
 
 def _heading(result: Paired) -> Section:
-    roles = result.model.spec.roles
-    given = [f"{role}: {name}" for role, name in roles._asdict().items() if name and "cluster" not in role]
     unit = "Games" if len(result.setup.outcome) == 1 else "Rows of counts"
     model = "Bradley-Terry, with Davidson's draws" if result.family.constants else "Bradley-Terry"
     if result.setup.ties == "half":
@@ -78,7 +77,7 @@ def _heading(result: Paired) -> Section:
             f"Paired comparison: {result.formula}",
             f"Model: {model}",
             f"Method: {_method(result)}",
-            ", ".join([f"{unit}: {result.nobs:,}", f"players: {len(result.players):,}", *given]),
+            ", ".join([f"{unit}: {result.nobs:,}", f"players: {len(result.players):,}", *given_roles(result)]),
         ]
     )
 
@@ -100,8 +99,8 @@ def _cut_short(count: int) -> list[str]:
 
 def _shown(ranking: pd.DataFrame, scale: str) -> pd.DataFrame:
     table, rounded = ranking.head(_LISTED), ("{:.1f}" if scale == "elo" else "{:.3f}").format
-    shown = pd.DataFrame({"Rank": table["rank"].astype(object).map(_rank)})
-    titles = {"ability": "Elo" if scale == "elo" else "Ability", "se": "Std. Error", "lower": "2.5%", "upper": "97.5%"}
+    shown = pd.DataFrame({"Rank": table["rank"].astype("string").fillna("NaN")})
+    titles = {"ability": "Elo" if scale == "elo" else "Ability", **HEADINGS}
     for name in table.columns.intersection(list(titles)):
         shown[titles[name]] = table[name].map(rounded)
     if "se" in table:
@@ -110,10 +109,6 @@ def _shown(ranking: pd.DataFrame, scale: str) -> pd.DataFrame:
     if table["games"].notna().all():
         shown["Games"], shown["Score"] = table["games"].map("{:,}".format), table["score"].map("{:.1%}".format)
     return shown.replace("nan", "NaN")
-
-
-def _rank(rank: object) -> str:
-    return "NaN" if rank is pd.NA else str(rank)
 
 
 def _reading(result: Paired) -> list[str]:
@@ -135,6 +130,6 @@ def _reading(result: Paired) -> list[str]:
     originals |= {ADVANTAGE: pairing.advantage} if isinstance(pairing.advantage, str) else {}
     columns = Counter({originals.get(name, name): count for name, count in omitted.columns.items()})
     columns -= Counter({pairing.outcome[0]: unfinished, pairing.first: pairing.unlinked_games})
-    return lines + summaries.reading(
+    return lines + data_notes(
         result, replace(omitted, missing=omitted.missing - unfinished - pairing.unlinked_games, columns=columns)
     )

@@ -100,8 +100,17 @@ class Margins(Result):
         rows = self._rows("marginal_effects()", data, groups, by)
         columns = summarize_columns(self.model, rows) if self.column_summaries is None else self.column_summaries
         changes = chosen_changes(self.model, columns, variables, kind == "ratio")
-        options: dict[str, Any] = {"ratios": kind == "ratio", "contrast": contrast, "groups": groups, "level": level}
-        return effects.marginal_effects(self.estimate, rows, changes, in_kind(columns, at), by, **options)
+        return effects.marginal_effects(
+            self.estimate,
+            rows,
+            changes,
+            in_kind(columns, at),
+            by,
+            ratios=kind == "ratio",
+            contrast=contrast,
+            groups=groups,
+            level=level,
+        )
 
     # Marginal means
 

@@ -13,7 +13,7 @@ from linkfit.fitted import Fit
 from linkfit.model.parameter_table import spelled
 from linkfit.numerics.types import Array
 from linkfit.present import wording
-from linkfit.present.canvas import COLOURS, DASHES, GREY, Panel, add_legend, colour
+from linkfit.present.canvas import COLOURS, GREY, Panel, add_legend, colour, dashes
 from linkfit.present.figures import estimates
 from linkfit.present.figures.catalogue import PLOTS, PlotKind, Scope
 from linkfit.present.presenter import Presenter
@@ -37,9 +37,7 @@ class AlongPath(Panel):
     strengths: Array
     chosen: float
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 5.6, 3.6
+    size = 5.6, 3.6
 
     def draw(self, ax: Axes) -> None:
         ax.axvline(self.chosen, color="black", lw=0.8, ls="--")
@@ -60,7 +58,7 @@ class CoefficientPaths(AlongPath):
         if (others := self.values[:, len(self.names) :]).size:
             ax.plot(self.strengths, others, color="#cccccc", lw=0.7)
         lines = [
-            ax.plot(self.strengths, values, color=colour(i), ls=DASHES[i % len(DASHES)], lw=1.6)[0]
+            ax.plot(self.strengths, values, color=colour(i), ls=dashes(i), lw=1.6)[0]
             for i, values in enumerate(self.values.T[: len(self.names)])
         ]
         add_legend(ax, lines, self.names)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.present import summaries
+from linkfit.present import fit_summary
+from linkfit.present.sections import data_notes, heading, listed_coefficients
 from linkfit.present.summary import Section, Summary, number
 from linkfit.shrinkage.solution import NO_ERRORS
 from linkfit.shrinkage.unpenalized import is_penalized
@@ -14,9 +15,9 @@ _MOST_LISTED = 60
 
 
 def summarize(fit: Any) -> Summary:
-    heading = summaries.heading(fit, f"penalized maximum likelihood, {fit.penalty.title}")
-    notes = Section(lines=[*summaries.reading(fit), *fit.remarks])
-    return Summary([heading, _coefficients(fit), Section(lines=[*choice(fit), *_measures(fit)]), notes])
+    method = f"penalized maximum likelihood, {fit.penalty.title}"
+    notes = Section(lines=[*data_notes(fit), *fit.remarks])
+    return Summary([heading(fit, method), _coefficients(fit), Section(lines=[*choice(fit), *_measures(fit)]), notes])
 
 
 def by_size(fit: Any) -> np.ndarray:
@@ -27,7 +28,7 @@ def by_size(fit: Any) -> np.ndarray:
 
 def _coefficients(fit: Any) -> Section:
     penalized, kept, values = is_penalized(fit.model), by_size(fit), fit.estimate.coefficients
-    free = np.flatnonzero(~penalized & summaries.folded(fit)[0])
+    free = np.flatnonzero(~penalized & listed_coefficients(fit))
     chosen, unlisted = np.union1d(free, kept[:_MOST_LISTED]), np.count_nonzero(~penalized) - len(free)
     lines = [f"{unlisted:,} levels that are not penalized are not listed; see coef."] * bool(unlisted)
     columns = {"Estimate": map(number, values[chosen]), "": np.where(penalized[chosen], "", "not penalized")}
@@ -67,7 +68,7 @@ def at_end(fit: Any) -> str:
 
 
 def _measures(fit: Any) -> list[str]:
-    lines = [", ".join(f"{name}: {number(value, 5)}" for name, value in fit.aux.items())] if fit.aux else []
+    lines = fit_summary.constants(fit, with_errors=False)
     if fit.family.classical:
         return [*lines, f"Null deviance: {number(fit.null_deviance, 5)}, residual deviance: {number(fit.deviance, 5)}"]
     return lines if fit.family.is_quasi else [*lines, f"Log-likelihood: {fit.loglik:.2f}"]

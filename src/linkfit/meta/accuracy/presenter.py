@@ -19,7 +19,7 @@ from linkfit.meta.sections import counted
 from linkfit.model.omissions import describe_omissions
 from linkfit.numerics.types import Array
 from linkfit.present import wording
-from linkfit.present.canvas import Panel, shown
+from linkfit.present.canvas import Panel, shortened
 from linkfit.present.figures.catalogue import SAMPLER_PLOTS, PlotKind, Scope
 from linkfit.present.report.page import Check, Story
 from linkfit.present.wording import Interval
@@ -74,7 +74,7 @@ def forest(result: Any, level: float = 0.95) -> list[Panel]:
     ):
         values = by_study[[part, f"{part}_lower", f"{part}_upper"]].to_numpy()
         rows = [
-            _row("study", shown(name, 30), *cells)
+            _row("study", shortened(name, 30), *cells)
             for name, *cells in zip(by_study.index, correct, totals, values, strict=True)
         ]
         rows += [ForestRow("blank"), _row("total", "Summary", correct.sum(), totals.sum(), pooled.loc[part].to_numpy())]

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from linkfit.meta.sections import as_text, counted, summarize, too_few_for_z
-from linkfit.present.summary import Section, Summary
+from linkfit.meta.sections import counted, summarize, too_few_for_z
+from linkfit.present.summary import Section, Summary, number_table
 from linkfit.results.notes import Remark
 
 
 def of_accuracy(result: Any) -> Summary:
     heading = [f"Accuracy of a test in {counted(result.review.count)}: bivariate, with binomial counts"]
-    estimate = [Section("Accuracy at the mean logits", as_text(result.accuracy()))]
+    estimate = [Section("Accuracy at the mean logits", number_table(result.accuracy()))]
     return summarize(result, heading, estimate, small_sample(result))
 
 

@@ -14,14 +14,14 @@ from linkfit.meta.network.summary import against_reference, reading, small_sampl
 from linkfit.meta.panels import NetworkGraph
 from linkfit.meta.presenter import SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
-from linkfit.meta.sections import as_text, counted
+from linkfit.meta.sections import counted
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import wording
-from linkfit.present.canvas import Panel, shown
+from linkfit.present.canvas import Panel, shortened
 from linkfit.present.figures.catalogue import SAMPLER_PLOTS, PlotKind
 from linkfit.present.intervals import COLUMNS
 from linkfit.present.report.page import Check, Page, Story
-from linkfit.present.summary import Section, p_equals
+from linkfit.present.summary import Section, number_table, p_equals
 from linkfit.present.wording import Interval
 
 _MOST_SPLITS = 40  # comparisons that a report refits
@@ -40,12 +40,22 @@ def forest(result: Any, level: float = 0.95) -> list[Panel]:
     measure, table = result.review.plan.measure, against_reference(result, level).sort_values("estimate")
     decimals = decimals_for(table["estimate"].to_numpy(), (table["upper"] - table["lower"]).to_numpy())
     rows = [
-        ForestRow("study", shown(name), right=[interval_text(values, decimals)], interval=Interval(*values), weight=1.0)
+        ForestRow(
+            "study", shortened(name), right=[interval_text(values, decimals)], interval=Interval(*values), weight=1.0
+        )
         for name, *values in table.itertuples()
     ]
     noun = measure.noun.capitalize()
-    titles: dict[str, Any] = {"first": "Treatment", "left": [], "right": [f"{noun}\n[{100 * level:g}% interval]"]}
-    return [Forest(rows=rows, xlabel=f"{noun} against {result.treatments[0]}", **titles, **axis_of(measure))]
+    return [
+        Forest(
+            rows=rows,
+            xlabel=f"{noun} against {result.treatments[0]}",
+            first="Treatment",
+            left=[],
+            right=[f"{noun}\n[{100 * level:g}% interval]"],
+            **axis_of(measure),
+        )
+    ]
 
 
 class NetworkPresenter(SynthesisPresenter):
@@ -123,12 +133,12 @@ class NetworkPresenter(SynthesisPresenter):
             decimals = decimals_for(league["estimate"].to_numpy(), (league["upper"] - league["lower"]).to_numpy())
             cells = league.apply(interval_text, axis=1, args=(decimals,)).unstack().fillna("")
             yield Section("League table", cells, [f"The {measure.noun} of the row's treatment against the column's."])
-        scores = pd.DataFrame({better: result.ranking(better)["score"] for better in ("lower", "higher")})
+        scores = pd.DataFrame(
+            {f"If {better} is better": result.ranking(better)["score"] for better in ("lower", "higher")}
+        )
         lines = ["The chance of beating another treatment taken at random."]
-        yield Section("Ranking", as_text(scores, ["If lower is better", "If higher is better"]), lines)
+        yield Section("Ranking", number_table(scores), lines)
         if (splits := self._splits()) is not None and len(splits):
-            table = as_text(
-                splits[["direct", "indirect", "difference", "se", "pvalue"]],
-                ["Direct", "Indirect", "Difference", "Std. Error", "p"],
-            )
+            columns = splits[["direct", "indirect", "difference", "se", "pvalue"]]
+            table = number_table(columns, direct="Direct", indirect="Indirect", difference="Difference", pvalue="p")
             yield Section("Direct and indirect evidence", table, [f"Each is a {measure.scaled_noun}."])

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from linkfit.meta.sections import as_text, counted, q_test, summarize, too_few_for_z
+from linkfit.meta.sections import counted, q_test, summarize, too_few_for_z
 from linkfit.present.intervals import COLUMNS
-from linkfit.present.summary import Section, Summary
+from linkfit.present.summary import Section, Summary, number_table
 from linkfit.results.notes import Remark
 
 
@@ -24,7 +24,7 @@ def of_network(result: Any) -> Summary:
     ]
     if found["df"]:
         lines.insert(0, f"Heterogeneity and inconsistency: {q_test(*found.iloc[:3])}. I²: {found['i_squared']:.0%}.")
-    table = as_text(against_reference(result)) if measure.is_ratio else None
+    table = number_table(against_reference(result)) if measure.is_ratio else None
     estimate = [
         Section(f"{measure.noun.capitalize()}s against {review.treatments[0]}" * measure.is_ratio, table, lines)
     ]

@@ -14,7 +14,7 @@ from linkfit.inference.checking.group_influence import row_influence
 from linkfit.numerics.types import Array
 from linkfit.present import naming
 from linkfit.present.canvas import Panel
-from linkfit.present.cases import Cases, equal_bins
+from linkfit.present.fitted_sample import FittedSample, equal_bins
 from linkfit.present.panels import Histogram, Points
 from linkfit.results.base import Result
 
@@ -22,15 +22,15 @@ SCATTERED, BINNED, SIMULATED = 5_000, 100_000, 10_000  # observations
 _BARS = 40
 
 
-def _along(cases: Cases, x: str | None) -> tuple[Array, str]:
+def _along(sample: FittedSample, x: str | None) -> tuple[Array, str]:
     """The values on the horizontal axis, and their name."""
-    model = cases.result.model
+    model = sample.result.model
     if x is not None:
-        check_choice("x", x, cases.frame.columns)
-        if cases.frame[x].dtype.kind not in "iuf":
+        check_choice("x", x, sample.frame.columns)
+        if sample.frame[x].dtype.kind not in "iuf":
             raise OptionError(f"x={x!r} is not a column of numbers. Leave x out to plot against the fitted values.")
-        return cases.frame[x].to_numpy(float), x
-    return cases.fitted[0], f"Fitted {naming.mean_name(model, per_exposure=False)}"
+        return sample.frame[x].to_numpy(float), x
+    return sample.fitted[0], f"Fitted {naming.mean_name(model, per_exposure=False)}"
 
 
 def _is_skewed(x: Array) -> bool:
@@ -39,42 +39,51 @@ def _is_skewed(x: Array) -> bool:
 
 
 def residuals(result: Result, x: str | None = None) -> list[Panel]:
-    cases = Cases(result, SCATTERED)
-    along, name = _along(cases, x)
+    sample = FittedSample(result, SCATTERED)
+    along, name = _along(sample, x)
     if x is None:
-        varies = np.ptp(cases.baseline, axis=1).any()
-        means = cases.baseline if varies else cases.fitted
+        varies = np.ptp(sample.baseline, axis=1).any()
+        means = sample.baseline if varies else sample.fitted
         along = means[0] if len(means) == 1 else np.arange(1, len(means) + 1) @ means
         name = name if len(means) == 1 else "Expected category, counted from 1"
         if varies and result.model.groupings:
             name += ", without group effects"
     if result.family.is_quasi:
         with np.errstate(invalid="ignore"):
-            values, kind = cases.gaps[0] / np.sqrt(cases.variances[0]), "Scaled Pearson residual"
+            values, kind = sample.gaps[0] / np.sqrt(sample.variances[0]), "Scaled Pearson residual"
     else:
-        values, kind = cases.quantile_residuals(), "Quantile residual"
+        values, kind = sample.quantile_residuals(), "Quantile residual"
     table = pd.DataFrame({"x": along, "y": values})
-    trend = table.groupby(equal_bins(along, min(cases.count // 20, 12))).mean() if cases.count >= 80 else None
-    labels: dict[str, Any] = {"title": "Residuals", "xlabel": name, "ylabel": kind, "note": cases.note}
-    return [Points(series={"": table}, trend=trend, log=_is_skewed(along), **labels)]
+    trend = table.groupby(equal_bins(along, min(sample.count // 20, 12))).mean() if sample.count >= 80 else None
+    return [
+        Points(
+            series={"": table},
+            trend=trend,
+            log=_is_skewed(along),
+            title="Residuals",
+            xlabel=name,
+            ylabel=kind,
+            note=sample.note,
+        )
+    ]
 
 
 def qq(result: Result) -> list[Panel]:
-    cases = Cases(result, SCATTERED)
-    ranks = np.arange(1, cases.count + 1)
+    sample = FittedSample(result, SCATTERED)
+    ranks = np.arange(1, sample.count + 1)
     # The k-th of n uniform values is beta distributed.
     x, lower, upper = (
         scipy.special.ndtri(scipy.special.betaincinv(ranks, ranks[::-1], share)) for share in (0.5, 0.025, 0.975)
     )
     return [
         Points(
-            series={"": pd.DataFrame({"x": x, "y": np.sort(cases.quantile_residuals())})},
-            band=pd.DataFrame({"x": x, "lower": lower, "upper": upper}).iloc[_band_points(cases.count)],
+            series={"": pd.DataFrame({"x": x, "y": np.sort(sample.quantile_residuals())})},
+            band=pd.DataFrame({"x": x, "lower": lower, "upper": upper}).iloc[_band_points(sample.count)],
             guide="diagonal",
             title="Q-Q plot",
             xlabel="Normal quantile",
             ylabel="Quantile residual",
-            note=cases.note,
+            note=sample.note,
         )
     ]
 
@@ -83,14 +92,14 @@ def _band_points(count: int) -> Array:
     return np.unique(np.rint((count - 1) * scipy.special.ndtr(np.linspace(-4, 4, 200))).astype(int))
 
 
-def _bins(cases: Cases, x: str | None, bins: int | None) -> dict[Any, pd.DataFrame]:
+def _bins(sample: FittedSample, x: str | None, bins: int | None) -> dict[Any, pd.DataFrame]:
     if bins is not None:
         check_count("bins", bins)
-    family = cases.family
+    family = sample.family
     names = family.form.categories if family.is_categorical else [""]
-    bins = bins or int(np.clip(cases.count**0.5, 1, 40 if len(names) == 1 else 15))
-    along = None if x is None else _along(cases, x)[0]
-    return {name: cases.binned(column, along, bins) for column, name in enumerate(names)}
+    bins = bins or int(np.clip(sample.count**0.5, 1, 40 if len(names) == 1 else 15))
+    along = None if x is None else _along(sample, x)[0]
+    return {name: sample.binned(column, along, bins) for column, name in enumerate(names)}
 
 
 def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
@@ -98,21 +107,37 @@ def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
 
 
 def binned(result: Result, x: str | None = None, bins: int | None = None) -> list[Panel]:
-    cases = Cases(result, BINNED)
-    series = {name: _with_bars(t["x"], t["gap"], t["se"]) for name, t in _bins(cases, x, bins).items()}
-    labels: dict[str, Any] = {"xlabel": _along(cases, x)[1], "ylabel": "Observed less fitted", "note": cases.note}
+    sample = FittedSample(result, BINNED)
+    series = {name: _with_bars(t["x"], t["gap"], t["se"]) for name, t in _bins(sample, x, bins).items()}
     skewed = len(series) == 1 and all(_is_skewed(table["x"].to_numpy()) for table in series.values())
-    return [Points(series=series, title="Binned residuals", log=skewed, **labels)]
+    return [
+        Points(
+            series=series,
+            title="Binned residuals",
+            log=skewed,
+            xlabel=_along(sample, x)[1],
+            ylabel="Observed less fitted",
+            note=sample.note,
+        )
+    ]
 
 
 def calibration(result: Result, bins: int = 10) -> list[Panel]:
-    cases = Cases(result, BINNED)
+    sample = FittedSample(result, BINNED)
     series = {
         name: _with_bars(t["fitted"], t["fitted"] + t["gap"], t["se"]).clip(0, 1)
-        for name, t in _bins(cases, None, bins).items()
+        for name, t in _bins(sample, None, bins).items()
     }
-    labels: dict[str, Any] = {"xlabel": _along(cases, None)[1], "ylabel": "Observed share", "note": cases.note}
-    return [Points(series=series, guide="diagonal", title="Calibration", **labels)]
+    return [
+        Points(
+            series=series,
+            guide="diagonal",
+            title="Calibration",
+            xlabel=_along(sample, None)[1],
+            ylabel="Observed share",
+            note=sample.note,
+        )
+    ]
 
 
 def leverage(result: Any, labels: bool = True) -> list[Panel]:
@@ -162,9 +187,9 @@ def _extremes_and_some(measures: list[Array], each: int) -> Array:
     return np.unique(np.concatenate([*largest, np.arange(0, count, count // SCATTERED + 1)]))
 
 
-def _frequencies(cases: Cases) -> tuple[pd.DataFrame, float | None]:
+def _frequencies(sample: FittedSample) -> tuple[pd.DataFrame, float | None]:
     """How often each outcome, or each bin of outcomes, occurs in the data and in replicates; and the bins' width."""
-    family, y, replicates = cases.family, cases.outcome, cases.replicates()
+    family, y, replicates = sample.family, sample.outcome, sample.replicates()
     index: Any = list(family.form.categories)
     width: float | None = None
     if replicates.ndim == 3:
@@ -193,10 +218,10 @@ def _edges(observed: Array, replicates: Array, discrete: bool) -> Array:
 
 
 def _histogram(result: Result, **labels: Any) -> list[Panel]:
-    cases = Cases(result, SIMULATED)
-    table, width = _frequencies(cases)
-    beyond = cases.count - int(table["observed"].sum()) if width else 0
-    notes = [cases.note, f"{beyond:,} beyond the axis" if beyond else ""]
+    sample = FittedSample(result, SIMULATED)
+    table, width = _frequencies(sample)
+    beyond = sample.count - int(table["observed"].sum()) if width else 0
+    notes = [sample.note, f"{beyond:,} beyond the axis" if beyond else ""]
     name = naming.outcome_name(result.model)
     return [Histogram(table=table, width=width, xlabel=name, note="; ".join(filter(None, notes)), **labels)]
 

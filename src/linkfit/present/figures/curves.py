@@ -14,9 +14,9 @@ from linkfit.inference.margins.changes import checked_values
 from linkfit.inference.predictions.unknowns import GROUPS
 from linkfit.present import naming
 from linkfit.present.canvas import Panel
-from linkfit.present.cases import Cases, equal_bins
+from linkfit.present.fitted_sample import FittedSample, equal_bins
 from linkfit.present.panels import Curves
-from linkfit.present.wording import figure
+from linkfit.present.wording import rounded
 from linkfit.results.base import Result
 
 MOST_PANELS, MOST_CURVES = 8, 6
@@ -89,8 +89,8 @@ class _TypicalRows:
 
     def __init__(self, result: Result, at: Mapping[str, Any], groups: str, shows_data: bool):
         self.result, self.model, self.at, self.groups, self.shows_data = result, result.model, at, groups, shows_data
-        self.cases = Cases(result, 20_000)
-        self.frame = self.cases.frame
+        self.sample = FittedSample(result, 20_000)
+        self.frame = self.sample.frame
         self.columns = self.model.spec.columns(outcome=False, groups=False)
         self.typical = {column: self._typical(column) for column in self.columns}
         if (exposure := self.model.spec.roles.exposure) and exposure not in naming.predictors(self.model):
@@ -139,11 +139,11 @@ class _TypicalRows:
 
     def observed(self, column: str, setting: Mapping[str, Any], category: int = 0) -> pd.DataFrame:
         """The data in the setting's levels, for each unit of exposure. Single trials are averaged, in bins of x."""
-        family, chosen = self.model.family, np.ones(self.cases.count, bool)
+        family, chosen = self.model.family, np.ones(self.sample.count, bool)
         for name, value in setting.items():
             chosen &= as_factor(self.frame[name]).recoded([as_label(value)]).codes == 0
         x, levels = self.frame[column].reset_index(drop=True), self.levels(column)
-        y = family.observed(self.cases.outcome)[category]
+        y = family.observed(self.sample.outcome)[category]
         if (exposure := self.model.spec.roles.exposure) and family.curve.name == "log":
             y = y / self.frame[exposure].to_numpy(float) * self.typical[exposure]
         x = x if levels is None else as_factor(x).recoded(list(map(as_label, levels))).codes
@@ -180,7 +180,7 @@ def brief(value: Any) -> str:
         return f"{brief(float(value.left))} to {brief(float(value.right))}"
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
-    return figure(value) if isinstance(value, float) else str(value)
+    return rounded(value) if isinstance(value, float) else str(value)
 
 
 def _named(values: Sequence[Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from linkfit.errors import check_choice
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.numerics.floats import TINY
 from linkfit.present.canvas import Panel
-from linkfit.present.each import DISCOVERY_RATE
+from linkfit.present.each_summary import DISCOVERY_RATE
 from linkfit.present.figures.estimates import interval_note, thinned
 from linkfit.present.panels import NAMED_ROWS, Intervals, Points
 from linkfit.results.each import EachResult
@@ -34,6 +34,6 @@ def panel_of_each(fits: EachResult[Any], kind: str | None, term: Name | None, le
     table = table[table["pvalue"].notna()]
     points = pd.DataFrame({"x": table["estimate"], "y": -np.log10(np.maximum(table["pvalue"], TINY))})
     found = table["qvalue"] < DISCOVERY_RATE
-    series: dict[Any, pd.DataFrame] = {f"q ≥ {DISCOVERY_RATE}": points[~found], f"q < {DISCOVERY_RATE}": points[found]}
+    series = {f"q ≥ {DISCOVERY_RATE}": points[~found], f"q < {DISCOVERY_RATE}": points[found]}
     named = list(points[found].nlargest(_NAMED_POINTS, "y").itertuples())
     return Points(series=series, guide=None, named=named, ylabel="−log₁₀ of the p-value", **titles)

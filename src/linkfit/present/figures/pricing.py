@@ -16,10 +16,21 @@ from linkfit.inference.margins.columns import exposure_column
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
 from linkfit.present import naming
-from linkfit.present.canvas import COLOURS, DASHES, GREY, LITERAL, Panel, add_legend, colour, marker, shown
+from linkfit.present.canvas import (
+    COLOURS,
+    GREY,
+    GUIDE,
+    LITERAL,
+    Panel,
+    add_legend,
+    colour,
+    dashes,
+    marker,
+    shortened,
+)
 from linkfit.present.figures.curves import MOST_PANELS, brief
 from linkfit.present.figures.estimates import interval_note
-from linkfit.present.panels import Series, name_places, plain_logarithms
+from linkfit.present.panels import NamedTables, name_places, plain_logarithms
 from linkfit.results.margins import Margins
 
 MOST_LEVELS = 100
@@ -32,13 +43,11 @@ _BAR_HEIGHT = 0.35  # of the tallest, as a share of the panel
 class OverExposure(Panel):
     """A line for each series' `estimate`, with any `lower` and `upper`, over a bar of exposure at each level."""
 
-    series: Series
+    series: NamedTables
     exposure: pd.Series
     ratios: bool = False
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 6.0, 3.8
+    size = 6.0, 3.8
 
     def draw(self, ax: Axes) -> None:
         places, handles = np.arange(len(self.exposure)), []
@@ -46,10 +55,10 @@ class OverExposure(Panel):
             ink = colour(number)
             if "lower" in table:
                 ax.vlines(places, table["lower"], table["upper"], ink, lw=1.3)
-            style: dict[str, Any] = {"ls": "" if self.ratios else DASHES[number % len(DASHES)], "ms": 4.5, "lw": 1.3}
+            style: dict[str, Any] = {"ls": "" if self.ratios else dashes(number), "ms": 4.5, "lw": 1.3}
             handles += ax.plot(places, table["estimate"], marker=marker(number), color=ink, **style)
         if self.ratios:
-            ax.axhline(1, color=GREY, lw=0.8, zorder=0)
+            ax.axhline(1, **GUIDE)
             ax.set_yscale("log")
         name_places(ax, [brief(level) for level in self.exposure.index], step=len(places) // _NAMED_LEVELS + 1)
         if self.exposure.notna().any():
@@ -66,7 +75,7 @@ class OverExposure(Panel):
         behind.set(ylim=(0, tallest / _BAR_HEIGHT), zorder=ax.get_zorder() - 1)
         behind.set_yticks([tick for tick in ticker.MaxNLocator(3).tick_values(0, tallest) if tick <= 1.2 * tallest])
         behind.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
-        behind.set_ylabel(shown(self.exposure.name, 24), loc="bottom", color=GREY, **LITERAL)
+        behind.set_ylabel(shortened(self.exposure.name, 24), loc="bottom", color=GREY, **LITERAL)
         behind.tick_params(labelsize=8, colors=GREY)
         behind.spines[:].set_visible(False)
         ax.patch.set_visible(False)
@@ -83,9 +92,7 @@ class LorenzCurve(Panel):
     x: Array
     y: Array
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 4.6, 4.2
+    size = 4.6, 4.2
 
     def draw(self, ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
@@ -118,8 +125,16 @@ def relativities(
             raise OptionError(f"{name!r} has more than {MOST_LEVELS} levels, too many to draw. See relativities().")
         part = part.iloc[naming.axis_order(part.index.tolist())]
         exposure = part["exposure"].rename(_exposure_name(result.model))
-        contents: dict[str, Any] = {"xlabel": name, "ylabel": "Relativity", "note": interval_note(level)}
-        panels.append(OverExposure(series={"": part}, exposure=exposure, ratios=True, **contents))
+        panels.append(
+            OverExposure(
+                series={"": part},
+                exposure=exposure,
+                ratios=True,
+                xlabel=name,
+                ylabel="Relativity",
+                note=interval_note(level),
+            )
+        )
     if not panels:
         raise FitError("The model has no variable with few enough levels to draw. See relativities().")
     return panels
@@ -129,7 +144,7 @@ def _rates(model: Model, table: pd.DataFrame, **labels: Any) -> Panel:
     if len(table) > MOST_LEVELS:
         raise OptionError(f"That gives more than {MOST_LEVELS} levels, too many to draw. See actual_expected().")
     table = table.iloc[naming.axis_order(table.index.tolist())]
-    series: Series = {name: (table[name] / table["exposure"]).to_frame("estimate") for name in ("actual", "expected")}
+    series = {name: (table[name] / table["exposure"]).to_frame("estimate") for name in ("actual", "expected")}
     exposure = table["exposure"].rename(_exposure_name(model))
     return OverExposure(
         series=series, exposure=exposure, ylabel=naming.sentence_case(naming.mean_name(model)), **labels

@@ -35,9 +35,7 @@ class Contours(Panel):
     heights: Array  # (x, y); NaN where nothing is drawn
     points: Sequence[Array] | None
 
-    @property
-    def size(self) -> tuple[float, float]:
-        return 5.6, 4.0
+    size = 5.6, 4.0
 
     def draw(self, ax: Axes) -> None:
         reach = np.nanmax(abs(self.heights)) or 1.0
@@ -93,9 +91,15 @@ def _panel(result: Result, curve: Curve, rows: Any, level: float) -> Panel:
         squares = sum(((g[:, None] - x) / np.ptp(g)) ** 2 for g, x in zip(grid[:2], rug, strict=False))
         heights[np.min(squares, axis=1) > _FAR**2] = np.nan
         note += "; blank far from the data"
-    contents: dict[str, Any] = {"x": axes[0], "y": axes[1], "heights": heights.reshape(points, points)}
     return Contours(
-        title=title, xlabel=term.term[0], ylabel=term.term[1], note=note, points=rug and rug[:2], **contents
+        title=title,
+        xlabel=term.term[0],
+        ylabel=term.term[1],
+        note=note,
+        points=rug and rug[:2],
+        x=axes[0],
+        y=axes[1],
+        heights=heights.reshape(points, points),
     )
 
 

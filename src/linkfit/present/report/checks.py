@@ -10,12 +10,12 @@ from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals
-from linkfit.present.cases import Cases, has_sandwich
 from linkfit.present.figures.checks import BINNED, SCATTERED
+from linkfit.present.fitted_sample import FittedSample, has_sandwich
 from linkfit.present.report.binned import binned_test
 from linkfit.present.report.page import Check
 from linkfit.present.summary import p_equals
-from linkfit.present.wording import figure, joined
+from linkfit.present.wording import joined, rounded
 from linkfit.results import misfit, notes
 
 _REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
@@ -84,9 +84,9 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
     elif "rootogram" in kinds or ("predictive" in kinds and result.family.form.counts):
         yield from _simulated(result)
     if "binned" in kinds:
-        yield from _mean(Cases(result, BINNED))
+        yield from _mean(FittedSample(result, BINNED))
     if "qq" in kinds and "calibration" not in kinds and not is_sandwiched:
-        yield _shape(Cases(result, SCATTERED))
+        yield _shape(FittedSample(result, SCATTERED))
     if "leverage" in kinds:
         yield from _influence(result)
     if result.family.ordered and not intervals.is_sampled(result):
@@ -103,7 +103,7 @@ def _simulated(result: Any) -> Iterator[Check]:
         if name == "dispersion" and intervals.is_sampled(result):
             more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."
             advice = more if observed > expected else "The data vary less than assumed, so the intervals are cautious."
-            finding = f"The dispersion is {figure(observed)}, and in simulations {figure(expected)} ({_p(p)})."
+            finding = f"The dispersion is {rounded(observed)}, and in simulations {rounded(expected)} ({_p(p)})."
             yield _check("Dispersion", p < 0.05, finding, advice)
         elif name == "zeros" and (observed or round(upper)):
             is_count = not family.has_trials
@@ -119,11 +119,11 @@ def _simulated(result: Any) -> Iterator[Check]:
             yield _check("Zeros", p < 0.05, finding, advice)
 
 
-def _mean(cases: Cases) -> Iterator[Check]:
-    if (test := binned_test(cases)) is None:
+def _mean(sample: FittedSample) -> Iterator[Check]:
+    if (test := binned_test(sample)) is None:
         return
-    name, along, form = "Binned residuals", test.of_predictors, cases.family.form
-    may_be_overdispersed = cases.family.discrete and (form.counts or not form.categories)
+    name, along, form = "Binned residuals", test.of_predictors, sample.family.form
+    may_be_overdispersed = sample.family.discrete and (form.counts or not form.categories)
     opening = "Mend any failure of dispersion first. " if may_be_overdispersed else ""
     if test.pvalue >= _BINNED_LEVEL:
         places = [] if test.of_fitted is None else ["the fitted value"]
@@ -133,7 +133,7 @@ def _mean(cases: Cases) -> Iterator[Check]:
     elif bent := sorted((x for x in along if along[x] < _BINNED_LEVEL), key=along.__getitem__)[:_MOST_NAMED]:
         finding = f"The average residual bends along {joined([f'{x} ({_p(along[x])})' for x in bent])}."
         x = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
-        logarithm = f"log({x}), " if cases.frame[bent[0]].min() > 0 else ""
+        logarithm = f"log({x}), " if sample.frame[bent[0]].min() > 0 else ""
         advice = (
             f"{opening}Give {bent[0]} another shape, such as {logarithm}"
             f"ns({x}, df=3) or s({x}), and look again with plot('binned', x={bent[0]!r})."
@@ -145,12 +145,12 @@ def _mean(cases: Cases) -> Iterator[Check]:
         yield Check(name, "failed", finding, advice)
 
 
-def _shape(cases: Cases) -> Check:
-    residuals, family = cases.quantile_residuals(), cases.family
+def _shape(sample: FittedSample) -> Check:
+    residuals, family = sample.quantile_residuals(), sample.family
     # Group effects and many coefficients soak up some of the spread, even of a true model.
     p = scipy.stats.kstest(residuals / np.clip(residuals.std(), 1e-9, 1), "norm").pvalue
     # The rarest of n residuals should not be far rarer than 1 in n.
-    extreme = int((abs(residuals) > -scipy.special.ndtri(0.005 / cases.count)).sum())
+    extreme = int((abs(residuals) > -scipy.special.ndtri(0.005 / sample.count)).sum())
     if family.discrete:
         advice = "Mend any failure of dispersion or zeros first. Then look for errors among the extreme rows."
     elif family.is_robust:
@@ -170,7 +170,7 @@ def _influence(fit: Any) -> Iterator[Check]:
         yield _check(
             "Influence",
             distances.max() > 1,
-            f"The largest Cook's distance is {figure(distances.max(), 2)}. One above 1 would sway the estimates.",
+            f"The largest Cook's distance is {rounded(distances.max(), 2)}. One above 1 would sway the estimates.",
             "Check the rows that are labelled in the plot for errors, and fit without them to see what changes.",
         )
 
@@ -179,7 +179,7 @@ def _influence_of_groups(fit: Any) -> Iterator[Check]:
     names = [grouping.name for grouping in fit.model.groupings if not grouping.players]
     for name in names if fit.problem.data_summary.rows <= SCATTERED else ():
         if len(distances := fit.influence(by=name)["cooks_distance"].dropna()):
-            largest = figure(distances.max(), 2)
+            largest = rounded(distances.max(), 2)
             yield _check(
                 f"Influence of {name}",
                 distances.max() > 1,

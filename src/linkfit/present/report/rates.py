@@ -9,7 +9,7 @@ from linkfit.inference.margins.columns import exposure_column
 from linkfit.inference.margins.relativities import is_multiplicative
 from linkfit.present import naming
 from linkfit.present.figures.curves import brief
-from linkfit.present.summary import Section, number
+from linkfit.present.summary import Section, number, number_table
 from linkfit.results.margins import Margins
 
 _MOST_LEVELS = 40  # of one variable
@@ -39,7 +39,7 @@ def _rating_table(result: Margins) -> Section:
     counts = table.groupby(level=0, sort=False).size()
     hidden = [name for name, count in counts.items() if count > _MOST_LEVELS or name in model.group_levels]
     table = table[~table.index.get_level_values(0).isin(hidden)]
-    shown = table[["relativity", "lower", "upper"]].map(number).set_axis(["Relativity", "2.5%", "97.5%"], axis=1)
+    shown = number_table(table[["relativity", "lower", "upper"]], relativity="Relativity")
     if result.problem is not None:
         shown["Exposure"] = table["exposure"].map(lambda x: f"{x:,.0f}" if x >= 100 else number(x, 3))
     names = [f"{variable} = {brief(level)}" if level != "" else variable for variable, level in table.index]

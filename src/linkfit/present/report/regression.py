@@ -9,7 +9,7 @@ from linkfit.model.model import Model
 from linkfit.present import naming, wording
 from linkfit.present.report.page import Story
 from linkfit.present.report.sentences import Narrator
-from linkfit.present.summaries import reading
+from linkfit.present.sections import data_notes
 from linkfit.results.base import Result
 from linkfit.terms.series import Series
 from linkfit.terms.smooth import Smooth
@@ -65,7 +65,7 @@ def _words(result: Result) -> Iterator[str]:
         yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
     if smooths := list(dict.fromkeys(curve.term.name for curve in model.parameter_table.curves)):
         yield f"The data choose the shape of {wording.joined(smooths)}, under a penalty on roughness."
-    yield from reading(result)
+    yield from data_notes(result)
 
 
 def _symbols(model: Model) -> Iterator[str]:

@@ -20,7 +20,7 @@ from linkfit.inference.estimate import Estimate
 from linkfit.inference.margins.changes import Change, usual_changes
 from linkfit.model.parameter_table import TermBlock, spelled
 from linkfit.present import intervals, naming, wording
-from linkfit.present.cases import Cases
+from linkfit.present.fitted_sample import FittedSample
 from linkfit.present.wording import Interval
 from linkfit.results.base import Result
 from linkfit.results.margins import Margins
@@ -48,8 +48,8 @@ class Narrator:
         self.separated = estimate.limits() != 0 if isinstance(estimate, Estimate) else np.zeros_like(self.aliased)
 
     @cached_property
-    def cases(self) -> Cases:
-        return Cases(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000)
+    def sample(self) -> FittedSample:
+        return FittedSample(self.result, 5_000 if intervals.is_sampled(self.result) else 50_000)
 
     def preamble(self) -> str:
         lines = []
@@ -58,8 +58,8 @@ class Narrator:
         if self.model.groupings:
             names = wording.joined([g.name for g in self.model.groupings])
             lines.append(f"A coefficient holds the effects of {names} fixed, and an average is over their population.")
-        if self.has_rows and self.cases.note:
-            lines.append(f"Any averages are over {self.cases.note.lower()}.")
+        if self.has_rows and self.sample.note:
+            lines.append(f"Any averages are over {self.sample.note.lower()}.")
         return " ".join([*lines, "An association need not be a cause."])
 
     def sentences(self) -> Iterator[str]:
@@ -177,9 +177,9 @@ class Narrator:
         """The values of a variable such as `log(x)` or of a column, if they are numbers that vary."""
         if not self.has_rows:
             return None
-        computed = self.cases.rows.variables.get(name)
+        computed = self.sample.rows.variables.get(name)
         is_plain = isinstance(computed, np.ndarray) and computed.ndim == 1
-        values = pd.Series(computed) if is_plain else self.cases.frame.get(name)
+        values = pd.Series(computed) if is_plain else self.sample.frame.get(name)
         return values if values is not None and values.dtype.kind in "iuf" and values.std() > 0 else None
 
     def _is_binary(self, name: str) -> bool:
@@ -211,7 +211,7 @@ class Narrator:
                     by=by,
                     kind="ratio" if as_ratio else "difference",
                     variables=first.factor or column,
-                    data=self.cases.frame,
+                    data=self.sample.frame,
                 )
             parts = {f"{by} = {key}": table.loc[key] for key in table.index.unique(0)} if by else {"": table}
             for where, part in parts.items():
@@ -235,7 +235,7 @@ class Narrator:
             versus, reference = f"for {change.name} = 1", 0
         else:
             versus, reference = _per(step := self._step(change.name), change.name), None
-            if self.cases.frame[change.name].dtype.kind in "Mm":
+            if self.sample.frame[change.name].dtype.kind in "Mm":
                 versus += ", in days"
             if self._is_bent(change.name):
                 caveat += " This is the average slope of a curve, which may be steeper, flatter or reversed in places."
@@ -299,7 +299,7 @@ def _by_variable(changes: list[Change]) -> list[list[Change]]:
 
 
 def _per(step: float, name: str) -> str:
-    return f"for each increase of {wording.figure(step)} in {name}"
+    return f"for each increase of {wording.rounded(step)} in {name}"
 
 
 def _inseparable(subject: str) -> str:

@@ -14,7 +14,7 @@ from linkfit.results.base import Result
 from linkfit.results.fit import FitResult
 
 
-class Cases:
+class FittedSample:
     """A sample of the fitted observations with their predictions, from which the checks are drawn.
 
     It has at most `most`, drawn at random but alike every time. A row counts as often as it occurred. A posterior
@@ -65,7 +65,7 @@ class Cases:
 
     @cached_property
     def fitted(self) -> Array:
-        """(columns, cases): a mean, or a probability for each category."""
+        """(columns, rows): a mean, or a probability for each category."""
         return self._means(self.eta)
 
     @cached_property
@@ -105,7 +105,7 @@ class Cases:
             return diagnostics.quantile_residuals(self.family, self.eta, self.data, self.rng).clip(-8, 8)
 
     def replicates(self) -> Array:
-        """Simulated outcomes: (replicates, cases), and then categories if the outcome is their counts."""
+        """Simulated outcomes: (replicates, rows), and then categories if the outcome is their counts."""
         draws = self.result.simulation_draws(int(np.clip(400_000 // self.count, 40, 1000)), self.rng)
         found = simulation.replicates(self._predictors, draws, self.data, self.rng)
         return np.concatenate([outcomes for _, _, outcomes in found], axis=1)
