@@ -118,3 +118,11 @@ def test_the_command_line_gives_the_same_tables(data, tmp_path, capsys):
         assert_allclose(pd.DataFrame([line.split(",")[1:] for line in lines]).astype(float), table, rtol=1e-6)
         assert not main([command, path, *flags])
         assert len(capsys.readouterr().out.splitlines()) == len(table) + 1
+
+
+def test_a_posterior_weighs_its_r_squared_as_least_squares_does():
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=300), np.exp(1.5 * rng.normal(size=300))
+    data = {"x": x, "w": w, "y": x + rng.normal(size=300) / np.sqrt(w)}
+    posterior = lf.sample("y ~ x", data, weights="w", seed=1)
+    assert posterior.r_squared == pytest.approx(lf.fit("y ~ x", data, weights="w").r_squared, abs=0.01)

@@ -52,3 +52,14 @@ def test_fits_of_different_things_are_refused(terms, rows, message):
     first, second, *_ = copies(case)
     with pytest.raises(lf.FitError, match=message):
         lf.pool([case.fit(first, terms[0]), case.fit(second[:rows], terms[1])])
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_a_correlation_is_pooled_over_the_imputations_that_have_one():
+    rng, time, g = np.random.default_rng(0), np.tile(np.arange(10), 20), np.repeat(np.arange(20), 10)
+    outcomes = [rng.poisson(np.exp(2 + np.sin(time / 2 + g))), rng.binomial(10, 0.7, 200)]
+    fits = [lf.fit("y ~ ar1(time | g)", {"y": y, "time": time, "g": g}, "poisson") for y in outcomes]
+    assert fits[1].varcomp.isna().tolist() == [False, True]
+    pooled = lf.pool(fits)
+    assert_allclose(pooled.varcomp, fits[0].varcomp * [0.5, 1])
+    assert np.isfinite(pooled.predict({"time": [3], "g": [2]})).all()

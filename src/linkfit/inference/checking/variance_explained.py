@@ -56,8 +56,11 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     mean, count = problem.moments[1][0], problem.data_summary.nobs
     centre = mean if family.curve.name == "identity" else 0.0
     batches = problem.raw.map(estimate.basis.batch)
-    first, second, noise = batches.reduce(partial(_row_sums, family, location, draws.parameters, mean, centre))
-    fixed, grouped = (second - first**2 / count) / (count - 1), np.zeros(len(first))
+    is_weighted = family.is_linear_normal and not problem.model.groupings  # as the R² of weighted least squares is
+    weight, first, second, noise = batches.reduce(
+        partial(_row_sums, family, draws.parameters, mean, centre, is_weighted)
+    )
+    fixed, grouped = (second - first**2 / weight) / (count - 1), np.zeros(len(first))
     if isinstance(problem.rows, Whole) and isinstance(batches, Whole):
         groups = zip(estimate.model.grouped(problem.rows.part), draws.roots, draws.spreads, strict=True)
         grouped += sum(_group_variance(*group, location, batches.part) for group in groups) / count
@@ -70,16 +73,17 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     return VarianceShares(*(float(np.mean(share)) for share in shares))
 
 
-def _row_sums(family: Family, location: int, parameters: Array, mean: float, centre: float, batch: Batch) -> Array:
-    """For each draw: the sums of the location less `centre`, of its square, and of an outcome's variance at `mean`."""
-    counts, sums = np.broadcast_to(batch.frequencies, batch.design.rows), np.zeros((3, len(parameters)))
+def _row_sums(family: Family, parameters: Array, mean: float, centre: float, is_weighted: bool, batch: Batch) -> Array:
+    """For each draw, the sums of 1, the location less `centre`, its square, and an outcome's variance at `mean`."""
+    counts = np.broadcast_to(batch.frequencies * (batch.weights if is_weighted else 1), batch.design.rows)
+    location, sums = family.location_predictor, np.zeros((4, len(parameters)))
     for draw, values in enumerate(parameters):
         gaps = np.broadcast_to(batch.design.predictors(values, offsets=False)[location], len(counts)) - centre
-        sums[:2, draw] = counts @ gaps, counts @ gaps**2
+        sums[:3, draw] = counts.sum(), counts @ gaps, counts @ gaps**2
         if not family.has_trials:
             predictors = batch.design.predictors(values)
             predictors[location] = family.curve.guess(mean)
-            sums[2, draw] = np.sum(counts * family.distribution(predictors, 1.0, batch.weights).var())
+            sums[3, draw] = np.sum(counts * family.distribution(predictors, 1.0, batch.weights).var())
     return sums
 
 

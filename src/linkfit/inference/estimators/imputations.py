@@ -97,11 +97,13 @@ def _pooled_group(groups: Sequence[GroupEstimate]) -> GroupEstimate:
     modes, spreads = (np.array([getattr(group, name) for group in groups]) for name in ("modes", "spreads"))
     inflation, gaps = (1 + 1 / len(groups)) / (len(groups) - 1), modes - modes.mean(axis=0)
     values, vectors = np.linalg.eigh(np.mean([group.root @ group.root.T for group in groups], axis=0))
+    # A correlation has no value in an imputation whose standard deviation is 0, so it comes from the others.
+    means = np.ma.masked_invalid(spreads).mean(axis=0).filled(np.nan)
     spread_variances = rubins_covariance(spreads, [np.diag(group.spread_se**2) for group in groups])[0].diagonal()
     return GroupEstimate(
         response=groups[0].response,
         root=vectors * np.sqrt(np.maximum(values, 0)),
-        spreads=spreads.mean(axis=0),
+        spreads=means,
         modes=modes.mean(axis=0),
         variances=np.mean([g.variances for g in groups], axis=0) + inflation * np.einsum("mal,mbl->abl", gaps, gaps),
         spread_se=np.sqrt(spread_variances),
