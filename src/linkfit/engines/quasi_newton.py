@@ -6,7 +6,7 @@ The marginal likelihoods of group effects, of smooths and of a sampler's start a
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from linkfit.numerics.types import Array
 
 Differentiable = Callable[[Array], tuple[float, Array]]  # gives a log-likelihood and its gradient
 
-_SCORED = 2.0  # Newton's decrement, at which scoring hands over to secant steps
-_STEPS = 25  # of each kind
 DIFFERENCE = 1e-3  # the step of a finite difference, in standard errors
 
 
@@ -30,6 +28,17 @@ class Steered(Protocol):
         """At the parameters that were last evaluated."""
 
 
+class Phases(NamedTuple):
+    """When scoring hands over to secant steps, and how many of those may follow."""
+
+    handover: float = 2.0  # Newton's decrement
+    scoring_steps: int = 25
+    secant_steps: int = 25
+
+
+_USUAL = Phases()
+
+
 def positive(information: Array, free: Array) -> Array:
     """The matrix itself if it is positive definite, and otherwise with its negative curvature turned round."""
     whole = Dense(information)
@@ -40,10 +49,10 @@ def approach(
     function: Steered,
     start: Array,
     search: Search,
-    handover: float = _SCORED,
+    phases: Phases = _USUAL,
     at_start: tuple[float, Array] | None = None,
 ) -> Ascent:
-    """Score until the decrement is below `handover`, and then take secant steps.
+    """Score while far from the maximum, and then take secant steps.
 
     `at_start` is the function's answer there, if that was its last evaluation.
     """
@@ -54,9 +63,10 @@ def approach(
             return Point(math.nan, gradient, None)
         return Point(value, gradient, Dense(positive(function.steering(parameters, gradient), search.free)))
 
-    search = replace(search, iterations=_STEPS)
-    near = newton(scoring, start, replace(search, tolerance=handover, finishes=False), scoring(start, at_start))
-    return near if near.point.information is None else resume(function, near, search, near.point)
+    rough = replace(search, tolerance=phases.handover, iterations=phases.scoring_steps, finishes=False)
+    if (near := newton(scoring, start, rough, scoring(start, at_start))).point.information is None:
+        return near
+    return resume(function, near, replace(search, iterations=phases.secant_steps), near.point)
 
 
 def secant_ascent(

@@ -28,7 +28,7 @@ from linkfit.engines.laplace.search import (
     settle_points,
 )
 from linkfit.engines.newton import Ascent, Search
-from linkfit.engines.quasi_newton import approach, resume
+from linkfit.engines.quasi_newton import Phases, approach, resume
 from linkfit.engines.separation import Separation
 from linkfit.engines.single_level.maximum import maximize, maximize_constants, separate
 from linkfit.errors import FitError, OptionError
@@ -39,7 +39,7 @@ from linkfit.terms.grouping import Grouped
 from linkfit.terms.markov import Markov
 
 _TOLERANCE = 1e-6  # of Newton's decrement, before a last step that is not evaluated
-_AVERAGED = 1e-2  # the decrement down to which the average information steers better than secant updates
+_AVERAGED = Phases(handover=1e-2)  # the average information steers better than secant updates until then
 _SMALL_SYSTEM, _SMALL_TOLERANCE = 500, 1e-9  # effects; with few, the steps cost little and converge less sharply
 _FALLBACK_POINTS, _MOST_EFFECTS = 7, 3  # of the quadrature that replaces a Laplace approximation that fails
 _RUNNING_OFF = 1e-10  # the decrement down to which coefficients are followed on their way to infinity

@@ -12,7 +12,7 @@ from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.identifiability import check_factors, check_spreads
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.newton import Search
-from linkfit.engines.quasi_newton import approach
+from linkfit.engines.quasi_newton import Phases, approach
 from linkfit.engines.separation import Separation
 from linkfit.engines.single_level.maximum import first_search, no_convergence, separate
 from linkfit.engines.smoothing.criterion import Criterion, CriterionPoint, ProfiledDispersion
@@ -27,7 +27,8 @@ from linkfit.numerics.types import Array
 _NEAR = 1e-2  # a decrement at which the search on the sums hands over
 _FRESH_STARTS = 2  # of its rounds, which set out from moderate spreads since the first weights can mislead
 _WORKING_ROUNDS, _CLIMBS = 50, 8
-_SCORED = 0.1  # a decrement at which scoring hands over to secant steps
+# Under complete separation the criterion's value is too rough for scoring, which must hand over before it stalls.
+_PHASES = Phases(handover=0.1, scoring_steps=15, secant_steps=40)
 _TOLERANCE = 1e-7
 # With many rows an evaluation is dear, and this still keeps each fitted value within 1% of its error.
 _MANY_ROWS, _TOLERANCE_FOR_MANY = 50_000, 1e-4
@@ -199,7 +200,7 @@ def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Se
         # The data say nothing of a curve whose rows are all at their limit.
         has_freedom = criterion.last.slopes.freedom / criterion.last.spreads**2 > _UNINFORMED
         search = replace(search, free=search.free & np.append(np.ones(first, bool), has_freedom))
-        ascent, found = approach(criterion, parameters, search, _SCORED, at_start), criterion.last
+        ascent, found = approach(criterion, parameters, search, _PHASES, at_start), criterion.last
         if found is None or not np.array_equal(found.parameters[search.free], ascent.parameters[search.free]):
             criterion(ascent.parameters)
             if (found := criterion.last) is None:
