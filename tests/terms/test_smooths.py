@@ -185,3 +185,11 @@ def test_average_effects_allow_for_the_doubt_about_the_spreads(tmp_path):
         found = each.marginal_effects(data=data)["se"]
         assert_allclose(found, expected, rtol=1e-6)
         assert (found > given["se"] * (1 + 1e-5)).any()
+
+
+@pytest.mark.parametrize(("seed", "edf"), [(14, 1.0), (144, 1.53)])
+def test_the_higher_of_two_peaks_is_found(seed, edf):
+    """The values are from a grid over mgcv's criterion. Its own search stops at the lower peak, with 6 edf."""
+    x = np.linspace(0, 1, 100)
+    fit = lf.fit("y ~ s(x)", {"x": x, "y": 0.5 * np.sin(16 * x) + np.random.default_rng(seed).normal(size=100)})
+    assert fit.smooths["edf"].item() == pytest.approx(edf, abs=0.02)

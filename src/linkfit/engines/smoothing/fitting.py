@@ -1,5 +1,6 @@
 """Choose the smooths' penalties: on the sums while far from the maximum, and then by the exact criterion."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -32,6 +33,7 @@ _PHASES = Phases(handover=0.1, scoring_steps=15, secant_steps=40)
 _TOLERANCE = 1e-7
 # With many rows an evaluation is dear, and this still keeps each fitted value within 1% of its error.
 _MANY_ROWS, _TOLERANCE_FOR_MANY = 50_000, 1e-4
+_DISTINCT = 1e-3  # the gain that tells a higher peak from the same one
 _STRAIGHT = 0.05  # degrees of freedom, below which a smooth's slope may be too small to follow
 _RISING = 0.05  # a slope there, for each of those degrees of freedom, that shows a saddle
 _ROUNDING = 1e-13  # of a sum over the rows
@@ -60,7 +62,7 @@ def maximize_smoothed(problem: Problem, restricted: bool = True) -> SmoothedMaxi
     search = replace(search, free=outer, tolerance=_TOLERANCE_FOR_MANY if has_many_rows else _TOLERANCE)
     criterion, separation = _separated(problem, criterion, criterion.first, parameters)
     criterion.has_many_rows = has_many_rows
-    found, search = _climb(problem, criterion, parameters, search)
+    found, search = _highest_peak(problem, criterion, parameters, search)
     if separation is None and not problem.family.has_fixed_bounds:
         criterion, separation = _separated(problem, criterion, found.expansion, found.parameters)
         found, search = _climb(problem, criterion, found.parameters, search)
@@ -188,6 +190,23 @@ def _separated(
     moved = Criterion(profile, coefficients, limited, criterion.dispersion)
     moved.floors = criterion.floors
     return moved, separation
+
+
+def _highest_peak(
+    problem: Problem, criterion: Criterion, parameters: Array, search: Search
+) -> tuple[CriterionPoint, Search]:
+    """Climb from these parameters, and then from each other peak that the quadratic model shows there."""
+    best, held = _climb(problem, criterion, parameters, search)
+    at, known = best.expansion, best.spreads
+    working = WorkingModel(criterion.coefficients, at.fixed, at.gradient + best.determinant, at.information)
+    is_exact = problem.family.is_linear_normal or criterion.has_many_rows
+    for spreads in working.rival_peaks(known, criterion.scale(at, known), is_exact):
+        start = np.append(best.parameters[: criterion.first_spread], np.where(spreads == known, best.spreads, spreads))
+        with suppress(FitError):
+            found, its_held = _climb(problem, criterion, start, search)
+            if found.value > best.value + _DISTINCT:
+                best, held = found, its_held
+    return best, held
 
 
 def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Search) -> tuple[CriterionPoint, Search]:

@@ -6,6 +6,7 @@ s = Σ weight / τ². With the other coefficients eliminated, D = diag(s)^-½ an
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ _SUMS_TOLERANCE = 1e-3  # enough for a start
 _NEARLY_STRAIGHT = 0.05  # the degrees of freedom of a smooth's first curve at the least τ from which a search sets out
 _STRAIGHT = 1e-7  # a share of that τ which stands for 0
 _LEAST_INFORMATION = 1e-14  # of a coefficient, against the largest
+_GRID_POINTS, _BEYOND_MODERATE = 30, 10  # the search for other peaks, and how far it goes
+_NEARLY_AS_HIGH = 1.0  # a shortfall that the exact criterion might make up, once the other spreads follow
+_LEVEL = 0.15  # how far the quadratic model may be off, a few degrees of freedom away
 _RIDGE = 1e-9  # keeps a step finite where the criterion is flat
 
 
@@ -105,6 +109,36 @@ class WorkingModel:
         search = Search(every, logarithms=np.flatnonzero(every), tolerance=_SUMS_TOLERANCE, iterations=50, patient=True)
         logs = np.log(moderate if start is None else np.maximum(start, least))
         return np.maximum(np.exp(newton(objective, logs, search).parameters), _STRAIGHT * least)
+
+    def rival_peaks(self, spreads: Array, scale: float, is_exact: bool) -> Iterator[Array]:
+        """The other peaks along each spread that are nearly as high as this one, as when a weak bend may be noise."""
+        least, moderate = self.ranges()
+        for j, spread in enumerate(spreads):
+            grid = np.geomspace(least[j], _BEYOND_MODERATE * moderate[j], _GRID_POINTS)
+            grid = np.insert(grid, here := int(np.searchsorted(grid, spread)), spread)
+            values, freedom = self._along(j, spreads, grid, scale)
+            rises = np.diff(values, prepend=-np.inf, append=-np.inf) > 0
+            peaks = np.flatnonzero(rises[:-1] & ~rises[1:])
+            peaks = np.delete(peaks, np.argsort(abs(peaks - here))[:1])
+            peaks = peaks[values[peaks] > values[here] - _NEARLY_AS_HIGH]
+            if not (is_exact or here or len(peaks)):  # a shelf that leads away from a straight line may hide one
+                peaks = np.flatnonzero((values > values[0] - _LEVEL) & (freedom > 1))[-1:]
+            yield from (np.where(np.arange(len(spreads)) == j, grid[peak], spreads) for peak in peaks)
+
+    def _along(self, j: int, spreads: Array, grid: Array, scale: float) -> tuple[Array, Array]:
+        """With one spread at each of these values: the criterion but for a constant, and the degrees of freedom."""
+        governed = self.weights[j] > 0
+        others = np.delete(spreads, j) ** -2 @ np.delete(self.weights, j, axis=0)
+        information, target = _eliminated(
+            self.profiled + np.diag(others), self.target, np.flatnonzero(governed), np.flatnonzero(~governed)
+        )
+        sds, variances = self.weights[j, governed] ** -0.5, grid[:, None] ** 2
+        sizes, directions = np.linalg.eigh(information * sds * sds[:, None])
+        growth = variances * sizes.clip(0)
+        fit = variances * (sds * target @ directions) ** 2 / (1 + growth) / scale
+        shared = variances * others[governed] * sds**2  # with the other margins of a tensor product
+        values = 0.5 * (fit - np.log1p(growth) + np.log1p(shared)).sum(axis=1)
+        return values, (1 / (1 + shared) - 1 / (1 + growth)).sum(axis=1)
 
 
 def _shrinkage(information: Array, sds: Array) -> tuple[Cholesky, Array] | None:
