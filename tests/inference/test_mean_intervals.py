@@ -64,7 +64,6 @@ def test_the_beta_binomials_distribution_function_sums_its_chances(trials, log_a
     expected = scipy.stats.betabinom(trials, *shapes).pmf(counts).cumsum()
     ours, some = BetaBinomialDistribution(trials, *shapes), slice(None, None, trials // 30 + 1)
     assert_allclose([ours.cdf(counts[some]), 1 - ours.sf(counts[some])], [expected[some]] * 2, atol=1e-5)
-    assert abs(ours.ppf(0.3) - np.searchsorted(expected, 0.3)) <= 1
 
 
 @pytest.mark.parametrize("family", ["gaussian", "gamma", "inverse_gaussian", "compound_poisson"])

@@ -1,4 +1,4 @@
-"""Distributions that SciPy lacks, with its `cdf`, `ppf` and `rvs`."""
+"""Distributions that SciPy lacks, with its `cdf` and `rvs`, and its `ppf` where they are not counts."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +8,10 @@ import scipy
 
 from linkfit.numerics import jumps
 from linkfit.numerics.expressions import Value
-from linkfit.numerics.floats import TINY
+from linkfit.numerics.quantiles import quantiles
 from linkfit.numerics.special import stirling_error
 from linkfit.numerics.types import Array
 
-_RESOLVED_TAIL = 1e-10  # SciPy's quantiles work from 1 minus the tail, and lose a smaller one
 
 
 @dataclass(frozen=True)
@@ -27,34 +26,18 @@ class AboveZero:
     def cdf(self, values: Array) -> Array:
         return 1 - self.sf(values)
 
-    def isf(self, tail: Value) -> Array:
-        tail = np.maximum(tail * self.counts.sf(0), TINY)
-        is_resolved = tail.min(initial=1.0) > _RESOLVED_TAIL
-        return np.maximum(self.counts.isf(tail) if is_resolved else _count_with_tail(self.counts, tail), 1)
-
-    def ppf(self, level: Value) -> Array:
-        return self.isf(1 - level)
-
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
         """A quantile costs far more than a draw, so only the zeros are replaced by one."""
         drawn = self.counts.rvs(size=size, random_state=random_state)
         zeros = drawn == 0
-        again = AboveZero(self.counts.dist(*(np.broadcast_to(each, size)[zeros] for each in self.counts.args)))
-        drawn[zeros] = again.ppf(random_state.random(np.count_nonzero(zeros)))
+        parameters = [np.broadcast_to(each, size)[zeros] for each in self.counts.args]
+        levels = random_state.random(np.count_nonzero(zeros))
+
+        def cdf(values: Array, which: Array) -> Array:
+            return AboveZero(self.counts.dist(*(each[which] for each in parameters))).cdf(values)
+
+        drawn[zeros] = quantiles(cdf, levels, np.ones(len(levels)), 1.0, least=1, discrete=True)
         return drawn
-
-
-def _count_with_tail(counts: Any, tail: Array) -> Array:
-    """The least count above which lies no more than this tail: doubled until it is passed, and then bisected."""
-    high = np.ones(np.broadcast(tail, counts.sf(0)).shape)
-    while (short := (counts.sf(high) > tail) & (high < 2.0**53)).any():
-        high = np.where(short, 2 * high, high)
-    low = np.full(high.shape, -1.0)
-    while (high - low > 1).any():
-        middle = np.ceil(0.5 * (low + high))
-        short = counts.sf(middle) > tail
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return high
 
 
 @dataclass(frozen=True)
@@ -105,17 +88,16 @@ class GammaJumps:
         return np.where(np.less(values, 0), 0.0, (below / total).reshape(rate.shape))
 
     def ppf(self, level: Value) -> Array:
-        from scipy.optimize.elementwise import find_root  # slow to import, and seldom needed
+        """Sought from the quantile of the gamma distribution with the same mean and variance."""
+        level, rate, shape, scale = np.broadcast_arrays(level, self.rate, self.shape, self.scale)
 
-        def gap(value: Array, level: Array, rate: Array, shape: Array, scale: Array) -> Array:
-            return GammaJumps(rate, shape, scale).cdf(value) - level
+        def cdf(values: Array, which: Array) -> Array:
+            return GammaJumps(*(each.ravel()[which] for each in (rate, shape, scale))).cdf(values)
 
-        # By Cantelli's inequality, no quantile is further above the mean than this.
-        highest = self.rate * self.shape * self.scale + np.sqrt(self.var() * level / (1 - level))
-        found = find_root(
-            gap, (0.0, highest), args=(level, self.rate, self.shape, self.scale), tolerances={"xrtol": 1e-9}
-        )
-        return np.where(level <= np.exp(-self.rate), 0.0, found.x)
+        size, unit = rate * shape / (1 + shape), (1 + shape) * scale
+        start = np.where(level <= np.exp(-rate), 0.0, unit * scipy.special.gammaincinv(size, level))
+        found = quantiles(cdf, level.ravel(), start.ravel(), (unit * np.sqrt(size)).ravel(), least=0.0)
+        return found.reshape(level.shape)
 
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
         return random_state.gamma(random_state.poisson(self.rate, size) * self.shape, self.scale)

@@ -30,19 +30,6 @@ class BetaBinomialDistribution:
     def sf(self, counts: Any) -> Array:
         return _at_most(self.trials - np.floor(counts) - 1, self.trials, self.b, self.a)
 
-    def ppf(self, level: Any) -> Array:
-        """The least count whose `cdf` reaches the level, by bisection."""
-        high = np.broadcast_arrays(1.0 * self.trials, self.a, self.b, level)[0]
-        low = np.full(high.shape, -1.0)
-        while (is_open := high - low > 1).any():
-            middle = np.floor((low + high) / 2)
-            reached = self.cdf(middle) >= level
-            high, low = np.where(is_open & reached, middle, high), np.where(is_open & ~reached, middle, low)
-        return high
-
-    def isf(self, tail: Any) -> Array:
-        return self.ppf(1 - np.asarray(tail))
-
 
 def _at_most(*given: Any) -> Array:
     """P(K ≤ k), for (k, trials, a, b)."""

@@ -19,14 +19,14 @@ from linkfit.inference.predictions.responses import Response
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.floats import TINY
+from linkfit.numerics.quantiles import quantiles
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 _MIXED_DRAWS = 400
 _NODES, _OTHER_NODES = 21, 5
 _SLIGHT = 0.3  # a standard error that three nodes can stand for
-_PRECISION = 1e-7  # of a quantile, against its size or the range in which it was sought
 _NEAR_EDGE = 1e-9  # stands for a predictor that is past the link's edge, as a share of its range
-_LAST_DIGITS = 1e-14  # a relative gap that bisection cannot narrow
 _CANCELLED = 1e-12  # the relative change in a sum of trials from which an unknown has cancelled
 
 
@@ -123,8 +123,7 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
     beyond = past_edge(family, eta[0])
     eta[0] = np.where(beyond, _NEAR_EDGE * abs(eta[0]).max(axis=0), eta[0])
     sizes = np.nan_to_num(trials, nan=1.0), weights
-    with np.errstate(all="ignore"):
-        limits = np.array([_mixture_quantile(family, eta, shares, sizes, level) for level in (tail, 1 - tail)])
+    limits = _mixture_quantiles(family, eta, shares, sizes, tail)
     if predictors.response.has_pole:
         limits[1, shares @ beyond >= tail] = np.inf
     return limits[:, None] / trials
@@ -140,7 +139,8 @@ def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
     """One standard error of the predictors (predictors, rows), along the direction that most changes the mean."""
     mean = Response(predictors.family)
     variance, between = predictors.along(mean(eta, slopes=True).slopes[0] if mean.reads != [0] else {0: 1.0})
-    return np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + TINY)
+    moves = np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + TINY)
+    return np.where(np.isneginf(eta[0]), 0.0, moves)  # with no exposure, the outcome is surely 0
 
 
 @np.errstate(all="ignore")
@@ -152,30 +152,26 @@ def _is_slight(family: Family, eta: Sequence[Array], moves: Array, trials: Colum
     return not np.any(change**2 * weights > _SLIGHT**2 * family.full_variance(eta, trials)[0])
 
 
-def _mixture_quantile(
-    family: Family, eta: Sequence[Array], shares: Array, sizes: Sequence[Column], level: float
+@np.errstate(all="ignore")
+def _mixture_quantiles(
+    family: Family, eta: Sequence[Array], shares: Array, sizes: Sequence[Column], tail: float
 ) -> Array:
-    """By bisection, between the quantiles of the components. Of ordered nodes, the two outermost are enough."""
-    if family.form.counts:  # the trials bound it, and cost less than quantiles
-        low, high = np.full(eta[0].shape[1], -1.0), np.where(np.isnan(eta[0][0]), np.nan, np.rint(sizes[0]))
+    """The lower and upper limits, each sought from that of the distribution at the average predictors."""
+    levels, reach = (tail, 1 - tail), -scipy.special.ndtri(tail)
+    centre, (trials, weights) = [shares @ value for value in eta], sizes
+    if family.discrete:  # a count's exact quantile costs more than the search that it would save
+        mean, spread = trials * family.mean(centre)[0], trials * np.sqrt(family.full_variance(centre, trials)[0])
+        starts = mean + np.array([[-reach], [reach]]) * np.nan_to_num(spread, posinf=0.0)
     else:
-        is_ordered = len(shares) in (3, _NODES) and family.curve.name != "sqrt"
-        outermost = [value[[0, -1]] for value in eta] if is_ordered else eta
-        ends = family.distribution(outermost, *sizes).ppf(level).astype(float)
-        low, high = np.fmin.reduce(ends) - family.discrete, np.fmax.reduce(ends)
-    first_width = high - low
-    while True:
-        size = np.maximum(abs(low), abs(high))
-        tolerance = np.maximum(
-            _PRECISION * np.clip(size, _PRECISION**3 * first_width, first_width), _LAST_DIGITS * size
-        )
-        rows = np.flatnonzero((high - low > (1 if family.discrete else tolerance)) & np.isfinite(high - low))
-        middle = 0.5 * (low[rows] + high[rows])
-        middle = np.floor(middle) if family.discrete else middle
-        is_inside = (low[rows] < middle) & (middle < high[rows])
-        if not len(rows := rows[is_inside]):
-            return high
-        middle = middle[is_inside]
+        starts = family.distribution(centre, trials, weights).ppf(np.array(levels)[:, None])
+        spread = (starts[1] - starts[0]) / (2 * reach)
+
+    def cdf(values: Array, rows: Array) -> Array:
         components = family.distribution([value[:, rows] for value in eta], *map(Picker(rows), sizes))
-        reached = shares @ np.nan_to_num(components.cdf(middle), nan=1.0) >= level
-        high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+        return shares @ np.nan_to_num(components.cdf(values), nan=1.0)
+
+    def limit(side: int) -> Array:
+        least = 0.0 if is_nonnegative(family) else -np.inf
+        return quantiles(cdf, levels[side], starts[side], spread, least=least, discrete=family.discrete)
+
+    return np.array(in_parallel(limit, (0, 1)))
