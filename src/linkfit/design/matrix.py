@@ -12,6 +12,7 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 # One value for each row, or one number for them all.
 Column: TypeAlias = Array | float
+_FEW_TOTALS = 8  # with more, one sparse product is quicker than a scatter for each
 
 
 class Piece(NamedTuple):
@@ -139,10 +140,22 @@ class Matrix:
         """`weights @ self`: each column's total, under each row of weights."""
         totals = np.zeros((len(weights), self.width))
         totals[:, self.panel.positions] = weights @ self.panel.array.T
-        for slot in self.slots:
-            for total, row in zip(totals[:, slot.start : slot.start + slot.size], weights, strict=True):
-                total += np.bincount(slot.codes, row * slot.values, slot.size)
+        for at, slot in enumerate(self.slots):
+            totals[:, slot.start : slot.start + slot.size] += (
+                (self._sparse_slots[at] @ weights.T).T
+                if len(weights) > _FEW_TOTALS
+                else [np.bincount(slot.codes, row * slot.values, slot.size) for row in weights]
+            )
         return totals
+
+    @cached_property
+    def _sparse_slots(self) -> list[AnyMatrix]:
+        """Each slot's columns, transposed."""
+        starts = np.arange(self.rows + 1)
+        return [
+            scipy.sparse.csc_array((slot.values * np.ones(self.rows), slot.codes, starts), (slot.size, self.rows))
+            for slot in self.slots
+        ]
 
     @cached_property
     def expanded(self) -> "Matrix":

@@ -13,7 +13,6 @@ from linkfit.numerics.special import stirling_error
 from linkfit.numerics.types import Array
 
 
-
 @dataclass(frozen=True)
 class AboveZero:
     """One of SciPy's count distributions, given that the count is not 0."""

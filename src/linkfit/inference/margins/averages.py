@@ -25,6 +25,7 @@ from linkfit.inference.predictions.linear_maps import (
     Inputs,
     LinearMap,
     MapBlock,
+    RowWeights,
     VarianceBlock,
     fixed_blocks,
     group_blocks,
@@ -33,8 +34,6 @@ from linkfit.inference.predictions.responses import Evaluated
 from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
-
-BATCH = 32  # totals whose gradients share one matrix product
 
 
 class Setting(NamedTuple):
@@ -143,13 +142,13 @@ class AveragedRows:
         values[[self._is_undetermined(case.null_moves) for case in cases]] = np.nan
         gradients = np.zeros((len(cases), self.response.columns, self.unknowns.size * self._is_fit))
         if self._is_fit:
-            weights = self._weighted([slopes for each in found for slopes in each.slopes])
-            self._whole.add_totals(weights, self.unknowns.draws, gradients.reshape(-1, self.unknowns.size))
+            weights = self._weighted(*found)
+            self._whole.add_totals(weights, self.unknowns.draws, gradients)
             for at, case in enumerate(cases):
                 for span in case.spans:
                     gradients[at, :, span] = 0
-                rows = slice(at * self.response.columns, (at + 1) * self.response.columns)
-                case.changed.add_totals({m: w[rows] for m, w in weights.items()}, self.unknowns.draws, gradients[at])
+                of_case = {m: each._replace(values=each.values[at : at + 1]) for m, each in weights.items()}
+                case.changed.add_totals(of_case, self.unknowns.draws, gradients[at : at + 1])
         return _as_totals(values, gradients, [self._weight_at_limit(case.separating_moves) for case in cases])
 
     # Totals of slopes
@@ -168,7 +167,7 @@ class AveragedRows:
         else:
             values, gradients, means = self._directional(inputs, rates)
         if self._is_fit:
-            derivative.add_totals(self._weighted(means.slopes), self.unknowns.draws, gradients)
+            derivative.add_totals(self._weighted(means), self.unknowns.draws, gradients[None])
         null_moves, separating_moves = (_moves(derivative, direction) for direction in self._directions)
         if null_moves:  # a move for each unit of the column, whose units are arbitrary
             unit = abs(numbers_of(self.table, column)).max() or 1.0
@@ -183,7 +182,7 @@ class AveragedRows:
         gradients = np.zeros((self.response.columns, self.unknowns.size * self._is_fit))
         if not self._is_fit:
             return self._summed(found.values), gradients, found
-        self._whole.add_totals(self._weighted(found.slopes), self.unknowns.draws, gradients)
+        self._whole.add_totals(self._weighted(found), self.unknowns.draws, gradients[None])
         return self._summed(found.values), gradients, self.response(inputs, slopes=True)
 
     def _derivative(self, column: str) -> LinearMap:
@@ -247,12 +246,17 @@ class AveragedRows:
         with np.errstate(invalid="ignore"):
             return np.array([np.broadcast_to(column, shape) @ self.weights for column in values])
 
-    def _weighted(self, slopes: Sequence[Mapping[int, Value]]) -> dict[int, Array]:
-        """By input, each set of derivatives times the rows' weights."""
-        weights = {m: np.zeros((len(slopes), self.count)) for m in set().union(*slopes)}
-        for at, by_input in enumerate(slopes):
-            for m, slope in by_input.items():
-                np.multiply(np.ravel(slope), self.weights, out=weights[m][at])
+    def _weighted(self, *found: Evaluated) -> dict[int, RowWeights]:
+        """By input, the derivatives times the rows' weights. All come from one tape, and so have the same zeros."""
+        columns: dict[int, list[int]] = {}
+        for column, by_input in enumerate(found[0].slopes):
+            for m in by_input:
+                columns.setdefault(m, []).append(column)
+        weights = {m: RowWeights(at, np.empty((len(found), len(at), self.count))) for m, at in columns.items()}
+        for m, (at, values) in weights.items():
+            for each, rows in zip(found, values, strict=True):
+                for column, row in zip(at, rows[:, None], strict=True):
+                    np.multiply(each.slopes[column][m], self.weights, out=row)
         return weights
 
 

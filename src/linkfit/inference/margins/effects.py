@@ -15,7 +15,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.errors import DataError, SeparationWarning, listing, warn
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.margins.averages import BATCH, AveragedRows, Setting, Totals
+from linkfit.inference.margins.averages import AveragedRows, Setting, Totals
 from linkfit.inference.margins.changes import Change
 from linkfit.inference.margins.columns import individuals
 from linkfit.inference.margins.many_levels import level_totals, pays_to_interpolate
@@ -29,6 +29,7 @@ from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 _BLOCK_NUMBERS = 1_500_000
+_BATCH_SLOPES = 64  # arrays of derivatives whose totals share one matrix product
 _WIDE_BLOCK_ROWS = 16_000
 _DRAWN_NUMBERS = 40_000_000  # rows × draws; a posterior of more rows uses fewer of its draws
 _FEWEST_DRAWS = 400
@@ -79,16 +80,22 @@ class Averaging:
 
         return reduce(_merged, in_parallel(subtotal, blocks), {})
 
+    @property
+    def _batch(self) -> int:
+        """How many settings are totalled together."""
+        is_fit = isinstance(self.unknowns.estimate, Estimate)
+        return max(_BATCH_SLOPES // max(self.unknowns.response.slope_count, 1), 1) if is_fit else 1
+
     def _block_rows(self) -> int:
         unknowns, response = self.unknowns, self.unknowns.response
         if isinstance(unknowns.estimate, Estimate):
             dense = sum(placed.term.width // placed.term.cells for placed in self.terms.placed)
             # Each block costs some Python for every change, so a wide model takes blocks no smaller than this.
             dense = min(dense, _BLOCK_NUMBERS // _WIDE_BLOCK_ROWS)
-            width = dense + response.columns * response.size * min(max(len(self.settings), 4), BATCH)
+            width = dense + response.slope_count * min(max(len(self.settings), 4), self._batch)
         else:
             width = len(unknowns.draws.parameters) * (response.columns + response.size) * 2
-        return max(_BLOCK_NUMBERS // width, 16)
+        return max(_BLOCK_NUMBERS // max(width, 1), 16)
 
     def _totals(self, rows: AveragedRows) -> Totals:
         parts, order = [rows.slope(column) for column in self.slopes], list(range(len(self.slopes)))
@@ -102,9 +109,8 @@ class Averaging:
                 order += [len(self.slopes) + number for number in numbers]
             else:
                 others += numbers
-        step = BATCH if isinstance(self.unknowns.estimate, Estimate) else 1
-        for at in range(0, len(others), step):
-            parts.append(rows.totals([rows.counterfactual(self.settings[n]) for n in others[at : at + step]]))
+        for at in range(0, len(others), self._batch):
+            parts.append(rows.totals([rows.counterfactual(self.settings[n]) for n in others[at : at + self._batch]]))
         return Totals.stacked(parts).take(np.argsort(order + [len(self.slopes) + number for number in others]))
 
 

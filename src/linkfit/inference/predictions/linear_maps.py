@@ -19,6 +19,17 @@ from linkfit.terms.grouping import Grouped
 Inputs = dict[int, Value]  # by the input's number; each broadcasts to (draws, rows)
 
 
+class RowWeights(NamedTuple):
+    """One input's weights (totals, columns, rows), for only those columns of the mean that depend on it."""
+
+    columns: list[int]
+    values: Array
+
+    @property
+    def flat(self) -> Array:
+        return self.values.reshape(-1, self.values.shape[-1])
+
+
 class FixedBlock(NamedTuple):
     """Xβ, for some consecutive columns of one predictor."""
 
@@ -109,15 +120,16 @@ class LinearMap:
         """How the predictors change along a direction in the parameters."""
         return _added({}, [block for block in self.blocks if isinstance(block, FixedBlock)], direction)
 
-    def add_totals(self, weights: Mapping[int, Array], draws: Draws, totals: Array) -> None:
-        """The transpose: add the gradient of the inputs' weighted total, for each row of the weights."""
+    def add_totals(self, weights: Mapping[int, RowWeights], draws: Draws, totals: Array) -> None:
+        """The transpose: add the gradients of the inputs' weighted totals to `totals` (totals, columns, unknowns)."""
         for block in self.blocks:
             if not isinstance(block, FixedBlock):
-                parts = [weights[m] @ matrix for m, matrix in block.sparse(draws) if m in weights]
+                parts = [(m, weights[m].flat @ matrix) for m, matrix in block.sparse(draws) if m in weights]
             else:
-                parts = [block.matrix.totals(weights[block.predictor])] if block.predictor in weights else []
-            for part in parts:
-                totals[:, block.start : block.start + part.shape[1]] += part
+                parts = [(m, block.matrix.totals(weights[m].flat)) for m in [block.predictor] if m in weights]
+            for m, part in parts:
+                span = slice(block.start, block.start + part.shape[1])
+                totals[:, weights[m].columns, span] += part.reshape(*weights[m].values.shape[:2], part.shape[1])
 
     def gradients(self, draws: Draws, rows: int, size: int) -> dict[int, AnyMatrix]:
         """For each input, the sparse matrix of its gradient in each row."""

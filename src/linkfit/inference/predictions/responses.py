@@ -67,6 +67,11 @@ class Response:
         return len(_traced(self, None, False)[0].outputs)
 
     @cached_property
+    def slope_count(self) -> int:
+        """How many of the columns' derivatives in the inputs are not 0."""
+        return len(_traced(self, None, True)[1])
+
+    @cached_property
     def reads(self) -> list[int]:
         """The predictors that the mean depends on."""
         return np.flatnonzero(_traced(self, None, False)[0].reads[: len(self.family.parameters)]).tolist()
