@@ -311,7 +311,7 @@ class Family(GlmConventions, Wording):
         return exp(eta[len(self.main_parameters)] / self.dispersion_slope)
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        """The outcome's distribution, for arrays of predictors, with SciPy's `rvs` and `cdf`, and if continuous its `ppf`."""
+        """The outcome's distribution at these predictors, with SciPy's `rvs`, `cdf` and (but for counts) `ppf`."""
         raise NotImplementedError
 
     def discount(self, y: Values, eta: Values) -> Value:
