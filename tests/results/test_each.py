@@ -25,11 +25,13 @@ def together():
 
 def check_against_loop(formula, data, family, **options):
     """Returns the fits, and the levels that were fitted alone."""
-    alone, fit_alone = [], each.Split.fit
+    alone, fit_alone = [], each.DividedRows.fit
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         warnings.simplefilter("ignore", lf.LinkfitWarning)
         patch.setattr(
-            each.Split, "fit", lambda split, code, caution: (alone.append(code), fit_alone(split, code, caution))[1]
+            each.DividedRows,
+            "fit",
+            lambda split, code, caution: (alone.append(code), fit_alone(split, code, caution))[1],
         )
         fits = lf.fit_each(formula, data, family, by="g", **options)
     table = fits.tidy().drop(columns="qvalue")

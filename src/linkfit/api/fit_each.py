@@ -15,7 +15,7 @@ from linkfit.fitted import Fit, Fits
 from linkfit.inference.estimators.methods import find_errors, find_method
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
-from linkfit.results.each import Split, fit_every_level
+from linkfit.results.each import DividedRows, fit_every_level
 
 
 @checks_options
@@ -64,7 +64,7 @@ def fit_each(
     find_errors(spec, cov)  # refuse a bad option before the rows are read
     with using_threads(threads):
         table = source.table(list(dict.fromkeys([*spec.columns(), by])), spec.label_columns | {by})
-        split = Split(Fit, spec, found, cov, table, by)
-        fits = Fits(split, fit_every_level(split), threads)
+        divided = DividedRows(Fit, spec, found, cov, table, by)
+        fits = Fits(divided, fit_every_level(divided), threads)
     fits.inputs = source.paths
     return fits

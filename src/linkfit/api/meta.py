@@ -17,11 +17,11 @@ from linkfit.meta.measures import BINOMIAL, CONTINUOUS, MEASURES
 from linkfit.meta.network.arms import ordered_treatments, read_arms
 from linkfit.meta.network.fitted import NetworkFit, NetworkPosterior
 from linkfit.meta.network.fitting import analyse_network
-from linkfit.meta.plan import AnalysisPlan, check_plan, choose_exact, choose_test, lasting_settings
+from linkfit.meta.plan import AnalysisPlan, check_plan, choose_exact, choose_test, repeatable_settings
 from linkfit.meta.reading import check_arm
 from linkfit.meta.studies import EffectColumns, read_studies
 from linkfit.numerics.threads import using_threads
-from linkfit.results.sampling import Settings
+from linkfit.results.settings import SamplerSettings
 
 
 @checks_options
@@ -100,7 +100,7 @@ def meta_analysis(
     columns = EffectColumns(control, treated, estimate, se, variance)
     chosen = columns.measure(measure)
     is_exact = choose_exact(chosen, estimate is None, model, method, cluster)
-    settings = lasting_settings(method, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    settings = repeatable_settings(method, SamplerSettings(priors, chains, draws, warmup, sampler, seed, target_accept))
     source = open_data(data)
     check_columns(columns.names(), source.columns)
     terms = None if moderators is None else read_formula(moderators, source.columns, columns.names(), sides=1)
@@ -169,7 +169,7 @@ def network_meta(
     check_choice("measure", measure, (None, "OR", "RR", "RD", "IRR", "MD"))
     parts = check_arm("arm", arm, *([MEASURES[measure].parts] if measure else [BINOMIAL, CONTINUOUS]))
     chosen = MEASURES[measure or ("OR" if parts == BINOMIAL else "MD")]
-    settings = lasting_settings(method, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    settings = repeatable_settings(method, SamplerSettings(priors, chains, draws, warmup, sampler, seed, target_accept))
     plan = AnalysisPlan(chosen, method == "bayes" and chosen.has_exact_model, method, settings=settings)
     source = open_data(data)
     with using_threads(threads):
@@ -227,7 +227,7 @@ def diagnostic_meta(
     if len(set(cells.values())) < len(cells):
         raise OptionError(f"tp=, fp=, fn= and tn= take four different columns, not {list(cells.values())!r}.")
     check_choice("method", method, ("bayes", "ml"))
-    settings = lasting_settings(method, Settings(priors, chains, draws, warmup, sampler, seed, target_accept))
+    settings = repeatable_settings(method, SamplerSettings(priors, chains, draws, warmup, sampler, seed, target_accept))
     plan = AnalysisPlan(MEASURES["proportion"], True, method, quadrature=quadrature, settings=settings)
     check_plan(plan)
     source = open_data(data)

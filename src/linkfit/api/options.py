@@ -6,6 +6,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from linkfit.errors import OptionError, suggestion
+from linkfit.results.settings import SamplerSettings
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -49,9 +50,9 @@ _ELSEWHERE = {
 
 def checks_options(verb: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Make an unknown keyword an `OptionError` that offers the right one."""
-    known = inspect.signature(verb).parameters
-    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in known.values()):
-        return verb  # it passes the other options on, and checks them there
+    known = list(inspect.signature(verb).parameters)
+    if known[-1] == "sampling":  # a verb's **sampling takes the settings of the sampler
+        known[-1:] = SamplerSettings._fields
 
     @wraps(verb)
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:

@@ -16,8 +16,9 @@ from linkfit.errors import (
 )
 from linkfit.model.specification import Roles
 from linkfit.numerics.threads import using_threads
-from linkfit.ratings.columns import read_pairing, read_spreads, sampling_settings
-from linkfit.ratings.rating import Estimation, rate, rate_categories
+from linkfit.ratings.columns import read_pairing, read_spreads
+from linkfit.ratings.fitting import Estimation, rate_categories, rate_games
+from linkfit.results.settings import SamplerSettings
 
 
 @checks_options
@@ -103,7 +104,8 @@ def paired(
     check_names(time=time, by=by)
     held = read_spreads(spreads, drifts=time is not None)
     hierarchical = bool(hierarchical or held) or time is not None
-    settings = sampling_settings("lf.paired", method, sampling)
+    settings = SamplerSettings(**sampling)
+    settings.check_method(method)
     if (hierarchical or ties == "half") and method == "poisson":
         raise OptionError("method='poisson' has no hierarchical form, and no half points. Use method='ml' or 'bayes'.")
     if (hierarchical or method == "bayes") and (cluster is not None or cov not in (None, "model")):
@@ -117,12 +119,11 @@ def paired(
     pairing = pairing._replace(
         covariates=covariates, reference=reference, hierarchical=hierarchical, ties=ties, time=time, spreads=held
     )
-    how = Estimation(
-        Roles(None, weights, frequencies).clustered(cluster), method, cov, settings, connected == "largest"
-    )
+    roles = Roles(weights=weights, frequencies=frequencies).clustered(cluster)
+    how = Estimation(roles, method, cov, settings, takes_largest=connected == "largest")
     with using_threads(threads):
         categories = {} if by is None else rate_categories(source, pairing, how, by)
-        found = rate(source, pairing, how)
+        found = rate_games(source, pairing, how)
     found.categories = categories
     found.threads, found.inputs = threads, source.paths
     return found

@@ -1,26 +1,18 @@
 """`lf.rankings`."""
 
-from functools import partial
 from typing import Any
 
-from linkfit import limits
+from linkfit.api.options import checks_options
 from linkfit.data.labels import Label
-from linkfit.data.partitions import Whole
 from linkfit.data.sources import open_data
-from linkfit.errors import DataError, OptionError, check_choice
-from linkfit.inference.estimators.single_level import MaximumLikelihood
-from linkfit.inference.estimators.solution import Estimator
-from linkfit.model.problem import Problem
+from linkfit.errors import OptionError, check_choice
 from linkfit.numerics.threads import using_threads
-from linkfit.ratings.columns import sampling_settings
-from linkfit.ratings.contests import Contests, Entrants
-from linkfit.ratings.fitted import RankingsFit, RankingsPosterior
-from linkfit.ratings.linking import check_linked, graph_of_choices
-from linkfit.ratings.methods import fit_hierarchy, fit_league, sample_league, with_reference
-from linkfit.ratings.pairing import players_of
-from linkfit.ratings.pooled_choices import PooledChoices
+from linkfit.ratings.contests import Contests
+from linkfit.ratings.fitting import rank_contests
+from linkfit.results.settings import SamplerSettings
 
 
+@checks_options
 def rankings(
     data: Any,
     contest: str = "contest",
@@ -58,27 +50,9 @@ def rankings(
     check_choice("hierarchical", hierarchical, (False, True))
     if not all(isinstance(name, str) for name in (contest, player, rank)) or len({contest, player, rank}) < 3:
         raise OptionError("contest=, player= and rank= take the names of three different columns.")
-    settings = sampling_settings("lf.rankings", method, sampling)
-    setup = Contests(contest, player, rank, bool(hierarchical), reference)
+    source, settings = open_data(data), SamplerSettings(**sampling)
+    settings.check_method(method)
     with using_threads(threads):
-        entrants = Entrants.read(open_data(data), setup)
-        if (count := len(entrants.players.used())) > limits.DENSE_COEFFICIENTS:
-            raise DataError(
-                f"These contests have {count:,} players, and the limit is {limits.DENSE_COEFFICIENTS:,}. "
-                "Leave out those with the fewest contests."
-            )
-        problem = Problem.read(setup.specification(), Whole(entrants.choices()))
-        players, graph = players_of(problem.model), None
-        setup, records = with_reference(setup, players), entrants.records(players)
-        if not hierarchical:
-            graph = graph_of_choices(problem)
-            check_linked(graph, players, "Rate each group alone, or pass hierarchical=True to pool them all.")
-        fit = partial(RankingsFit, records=records)
-        if method == "bayes":
-            found = sample_league(partial(RankingsPosterior, records=records), problem, problem, graph, setup, settings)
-        elif graph is None:
-            found = fit_hierarchy(fit, problem, setup, Estimator(PooledChoices()))
-        else:
-            found = fit_league(fit, problem, graph, setup, Estimator(MaximumLikelihood()))
-    found.threads, found.entrants, found.nobs, found.omitted = threads, entrants, entrants.count, entrants.omitted
-    return found
+        result = rank_contests(source, Contests(contest, player, rank, bool(hierarchical), reference), method, settings)
+    result.threads, result.inputs = threads, source.paths
+    return result

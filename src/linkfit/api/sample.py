@@ -15,7 +15,8 @@ from linkfit.matched.group_terms import check_effects_vary
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.threads import using_threads
-from linkfit.results.sampling import Settings, draw
+from linkfit.results.sampling import draw
+from linkfit.results.settings import SamplerSettings
 
 
 @checks_options
@@ -79,6 +80,8 @@ def sample(
         if spec.formula.set_columns:
             check_effects_vary(problem)
         kind = MatchedPosterior if spec.formula.set_columns else Posterior
-        result = draw(kind, problem, Settings(priors, chains, draws, warmup, sampler, seed, target_accept, prior_only))
+        result = draw(
+            kind, problem, SamplerSettings(priors, chains, draws, warmup, sampler, seed, target_accept, prior_only)
+        )
     result.threads, result.inputs = threads, source.paths
     return result

@@ -64,9 +64,6 @@ class MatchedPosterior(Matched, Posterior):
         rows = self.require_rows("loo()").rows.part
         batch = set_batch(self.estimate, rows)
         kept = batch.sets.informative
-        held_out, k, in_sample = smoothed(self.pointwise_logliks("loo()").T[kept])
         assert rows.sets is not None
         index = pd.Index(rows.sets.levels)[batch.sets.of_first_rows(rows.sets.codes)[kept]]
-        weights = batch.set_weights[kept]
-        by_set = pd.Series(held_out, index, name="elpd"), pd.Series(k, index, name="pareto_k")
-        return Loo(*by_set, float(weights @ (in_sample - held_out)), weights)
+        return Loo.of(smoothed(self.pointwise_logliks("loo()").T[kept]), batch.set_weights[kept], index)

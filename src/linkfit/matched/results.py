@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
@@ -19,7 +18,7 @@ from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.matched import shares
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
-from linkfit.results.base import concatenated, refusal, threaded
+from linkfit.results.base import concatenated, log_mean, refusal, threaded
 
 
 class Matched(Presentable):
@@ -43,11 +42,9 @@ class Matched(Presentable):
         predict = partial(shares.predict, self.estimate, options)
         if data is None:
             return self.require_rows("predict() without data").rows.map(lambda rows: predict(rows.table, fitted=True))
-        source, model = open_data(data, self.model.text_columns), self.model
-        wanted = model.spec.columns(outcome=False, groups=options.groups == "conditional")
-        if absent := [name for name in wanted if name not in source.columns]:
-            raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.")
-        return Whole(predict(source.table(wanted, model.label_columns, every_row=True)))
+        source = open_data(data, self.model.text_columns)
+        wanted = self._needed_columns(source, options.groups)
+        return Whole(predict(source.table(wanted, self.model.label_columns, every_row=True)))
 
     @threaded
     def log_score(self, data: Any) -> float:
@@ -58,7 +55,7 @@ class Matched(Presentable):
         logliks, batch = set_logliks(estimate, rows, self.estimate.draws())
         if not (weights := batch.set_weights * batch.sets.informative).any():
             raise DataError("No set is left to score: each has all events or none.")
-        return float(np.average(scipy.special.logsumexp(logliks, axis=0) - np.log(len(logliks)), weights=weights))
+        return float(np.average(log_mean(logliks), weights=weights))
 
     @threaded
     def simulate(self, n: int = 1, seed: Any = None, *, groups: str | None = None) -> pd.DataFrame:

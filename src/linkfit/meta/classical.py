@@ -139,7 +139,7 @@ class WeightedSolution(Solution):
         free, batch = self.problem.identified.free, self.problem.batches.part
         self.fixed = np.zeros(len(free))
         self.fixed[free] = self.coefficients
-        self.parameters = np.append(self.fixed, [math.sqrt(self.tau2)] * self.method.is_random)
+        self.parameters = np.append(self.fixed, math.sqrt(self.tau2)) if self.method.is_random else self.fixed.copy()
         self.shrinkage = self.tau2 / (self.tau2 + self.model.variances)  # the share of a residual that is real
         self.modes = self.shrinkage * (self.model.effects - self.coefficients @ self.model.columns)
         self.batches = Whole(Batch(batch.design.shifted([self.modes]), batch.data))

@@ -14,7 +14,7 @@ from linkfit.meta import version_1
 from linkfit.meta.fitting import estimator_of
 from linkfit.meta.plan import AnalysisPlan, find_measure
 from linkfit.meta.reading import label_index
-from linkfit.meta.results import MetaResult
+from linkfit.meta.results import MetaEstimates
 from linkfit.meta.specification import review_specification
 from linkfit.meta.studies import Studies
 from linkfit.meta.synthesis import Review, Synthesis
@@ -22,7 +22,7 @@ from linkfit.model.parameter_table import spelled
 from linkfit.model.priors import PRIORS
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
-from linkfit.results.sampling import Settings
+from linkfit.results.settings import SamplerSettings
 from linkfit.storage.archive import Reader, Writer, require
 from linkfit.storage.frames import restore_frame, store_frame, store_table
 from linkfit.storage.models import store_formula
@@ -41,7 +41,7 @@ class SynthesisCodec(Codec):
 
     def store(self, result: Any, arrays: Writer) -> dict[str, Any]:
         result.summary()  # which computes the tables that are kept
-        review, plan, derived = result.review, result.review.plan, getattr(result, "derived", {})
+        review, plan, derived = result.review, result.review.plan, result.derived
         if derived:
             arrays.put("draws/studies", np.array(list(derived.values())))
         record = ReviewRecord(
@@ -117,7 +117,7 @@ class MetaCodec(SynthesisCodec):
         values = arrays.array("draws/studies", [len(names), manifest.posterior.chains * manifest.posterior.draws])
         return arguments | {"derived": dict(zip(names, values, strict=True))}
 
-    def restore_problem(self, record: RowsRecord, arrays: Reader, result: MetaResult) -> Problem:
+    def restore_problem(self, record: RowsRecord, arrays: Reader, result: MetaEstimates) -> Problem:
         problem = super().restore_problem(record, arrays, result)
         if result.rows is None:
             result.rows = version_1.studies_of(problem, result.review.plan)
@@ -128,7 +128,7 @@ def _restore_table(record: TableRecord) -> pd.DataFrame:
     return pd.DataFrame(record.values, label_index(record.index), record.columns, dtype=float)
 
 
-def _store_settings(settings: Settings) -> SettingsRecord:
+def _store_settings(settings: SamplerSettings) -> SettingsRecord:
     fields = {name: getattr(settings, name) for name in SettingsRecord.model_fields}
     if settings.priors is not None and not isinstance(settings.priors, str):
         stated = settings.priors.items()
@@ -136,10 +136,10 @@ def _store_settings(settings: Settings) -> SettingsRecord:
     return SettingsRecord(**fields)
 
 
-def _restore_settings(record: SettingsRecord | None) -> Settings:
+def _restore_settings(record: SettingsRecord | None) -> SamplerSettings:
     if record is None:
-        return Settings()
+        return SamplerSettings()
     fields = record.model_dump()
     if isinstance(record.priors, dict):
         fields["priors"] = {name: PRIORS[kind](*values) for name, (kind, values) in record.priors.items()}
-    return Settings(**fields)
+    return SamplerSettings(**fields)

@@ -1,7 +1,6 @@
 """The plots of a meta-analysis, but for its forest plot. Effects are shown on their natural scale."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from linkfit.inference.wald import critical_value
 from linkfit.meta.forest import axis_of, axis_title, raw_intervals
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.panels import Bubbles, Funnel
+from linkfit.meta.sensitivity import MetaResult
 from linkfit.meta.specification import study_table
 from linkfit.meta.summary import has_pooled_effect
 from linkfit.present import naming
@@ -24,9 +24,9 @@ from linkfit.present.panels import Intervals, Points
 _CURVE_POINTS = 100
 
 
-def funnel(result: Any, level: float = 0.95) -> list[Panel]:
+def funnel(result: MetaResult, level: float = 0.95) -> list[Panel]:
     """With moderators, of the residuals. A proportion stays a logit, on which the funnel is straight."""
-    studies = result.rows.take(result.rows.has_effect)
+    studies = result.require_studies().with_effects()
     measure, effects, errors = studies.measure, studies.effects, np.sqrt(studies.variances)
     if has_pooled_effect(result):
         centre, title = result.coef["mean_effect"], measure.scaled_noun if measure.scale == "logit" else measure.noun
@@ -53,21 +53,24 @@ def funnel(result: Any, level: float = 0.95) -> list[Panel]:
     ]
 
 
-def bubble(result: Any, x: str | None = None, level: float = 0.95) -> list[Panel]:
+def bubble(result: MetaResult, x: str | None = None, level: float = 0.95) -> list[Panel]:
     """A panel for each moderator, with the others at their mean or their commonest level."""
-    studies = result.rows.take(result.rows.has_effect)
+    studies = result.require_studies().with_effects()
     if x is not None:
         check_choice("x", x, studies.moderators)
-    table, weights = study_table(studies), result.study_weights()[result.rows.has_effect]
-    is_factor = {name: naming.factor_levels(result.model, name) is not None for name in studies.moderators}
-    is_factor = {name: found or isinstance(table[name], Factor) for name, found in is_factor.items()}
+    table, weights = study_table(studies), result.study_weights()[result.require_studies().has_effect]
+    factors = {
+        name
+        for name in studies.moderators
+        if naming.factor_levels(result.model, name) or isinstance(table[name], Factor)
+    }
     typical = {
-        name: each.mode().iloc[0] if is_factor[name] else each.mean() for name, each in studies.moderators.items()
+        name: each.mode().iloc[0] if name in factors else each.mean() for name, each in studies.moderators.items()
     }
     panels: list[Panel] = []
     for name in [x] if x else studies.moderators:
         column, levels = studies.moderators[name], None
-        if is_factor[name]:
+        if name in factors:
             factor = table.factor(name)
             used, first, places = np.unique(factor.codes, return_index=True, return_inverse=True)
             grid, levels = column.iloc[first].reset_index(drop=True), [factor.levels[code] for code in used]
@@ -76,7 +79,7 @@ def bubble(result: Any, x: str | None = None, level: float = 0.95) -> list[Panel
             grid = column.min() + (column.max() - column.min()) * pd.Series(np.linspace(0, 1, _CURVE_POINTS))
         rows = Table({key: pd.Series(value, grid.index) for key, value in typical.items()} | {name: grid}, grid.index)
         curve = studies.measure.natural(result.linear_prediction("effect", rows, "confidence", level, "zero"))
-        others = "the other moderators at typical values" * (len(typical) > 1)
+        others = "the other moderators at typical values" if len(typical) > 1 else ""
         panels.append(
             Bubbles(
                 x=places,
@@ -93,8 +96,9 @@ def bubble(result: Any, x: str | None = None, level: float = 0.95) -> list[Panel
     return panels
 
 
-def shrinkage(result: Any, level: float = 0.95) -> list[Panel]:
-    measure, raw = result.rows.measure, raw_intervals(result.rows, level)
+def shrinkage(result: MetaResult, level: float = 0.95) -> list[Panel]:
+    """Each study's own effect beside the one that the model gives it."""
+    measure, raw = result.review.plan.measure, raw_intervals(result.require_studies(), level)
     raw, remark = thinned(raw.dropna().sort_values("estimate"))
     series = {
         "raw": raw,
@@ -112,8 +116,9 @@ def shrinkage(result: Any, level: float = 0.95) -> list[Panel]:
     ]
 
 
-def levels(result: Any) -> list[Panel]:
-    studies = result.rows.take(result.rows.has_effect)
+def levels(result: MetaResult) -> list[Panel]:
+    """Each study's effect against its level of risk, raw and shrunken."""
+    studies = result.require_studies().with_effects()
     measure, table = studies.measure, study_table(studies)
     x, y = (result.linear_prediction(part, table, None, 0.95, "conditional").to_numpy() for part in ("level", "effect"))
     series = {
@@ -132,11 +137,11 @@ def levels(result: Any) -> list[Panel]:
     ]
 
 
-def leave_one_out(result: Any, level: float = 0.95) -> list[Panel]:
-    measure = result.rows.measure
+def leave_one_out(result: MetaResult, level: float = 0.95) -> list[Panel]:
+    measure = result.review.plan.measure
     table, remark = thinned(measure.natural(result.leave_one_out(level)[COLUMNS]))
-    everything = measure.natural(result.confint(level).assign(estimate=result.coef).loc[["mean_effect"], COLUMNS])
-    series = {"": pd.concat([table, everything.set_axis(["None"])])}
+    everything = result.confint(level).assign(estimate=result.coef).loc[["mean_effect"], COLUMNS]
+    series = {"": pd.concat([table, measure.natural(everything.set_axis(["None"]))])}
     return [
         Intervals(
             series=series,

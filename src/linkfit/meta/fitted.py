@@ -1,8 +1,6 @@
 """What `lf.meta_analysis` returns: a fit or a posterior, each with what it finds in its own way."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +10,8 @@ from linkfit.errors import FitError
 from linkfit.inference.wald import critical_value
 from linkfit.meta.clustered import ClusteredModel
 from linkfit.meta.fitting import ResultClasses
-from linkfit.meta.sensitivity import Reanalyses
-from linkfit.meta.specification import coefficient_weights, modelled
+from linkfit.meta.sensitivity import MetaResult
+from linkfit.meta.specification import coefficient_weights, modelled_studies
 from linkfit.meta.summary import of_review
 from linkfit.meta.synthesis import USUAL_LEVEL, SynthesisFit, SynthesisPosterior, medians
 from linkfit.model.parameter_table import Name
@@ -23,7 +21,7 @@ from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
 
 
-class MetaAnalysis(Reanalyses):
+class MetaAnalysis(MetaResult):
     """What `MetaFit` and `MetaPosterior` share, with their summary."""
 
     @threaded
@@ -39,10 +37,8 @@ class MetaAnalysis(Reanalyses):
 class MetaFit(MetaAnalysis, SynthesisFit):
     """A meta-analysis by any method but "bayes". `coef` has the means, and `varcomp` the spreads."""
 
-    def between_variances(self) -> tuple[float, float]:
-        """The variances between clusters and between the studies of one, from `varcomp`."""
-        spreads = self.varcomp
-        return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
+    def _spreads(self) -> pd.Series:
+        return self.varcomp
 
     def varcomp_intervals(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
         """`varcomp` with `se`, `lower` and `upper`. In the normal model of independent studies, the profile is Q's."""
@@ -68,7 +64,7 @@ class MetaFit(MetaAnalysis, SynthesisFit):
             return tuple(self.spread_intervals(level).loc["sd_effect"] ** 2)
         if plan.is_exact:
             return self.tau2, math.nan, math.nan
-        studies = modelled(self.require_studies(), plan)
+        studies = modelled_studies(self.require_studies(), plan)
         clustered = ClusteredModel(model, studies.frame["cluster"].array.codes, plan.method == "reml")
         return self.tau2, *clustered.total_limits(*self.between_variances(), level)
 
@@ -86,6 +82,7 @@ class MetaFit(MetaAnalysis, SynthesisFit):
         return of_normals(mean["estimate"], np.hypot(mean["upper"] - mean["estimate"], spread), table.index)
 
     def _if_effects_varied(self, level: float) -> pd.DataFrame:
+        """The prediction interval of DerSimonian and Laird's model, for a method that takes the effect as common."""
         mean = self.approximation.mean("dl", "knha")
         reach = (
             critical_value(level, mean.df) * math.sqrt(mean.se**2 + mean.tau2) if self.approximation.df else math.nan
@@ -101,11 +98,6 @@ class MetaFit(MetaAnalysis, SynthesisFit):
 class MetaPosterior(MetaAnalysis, SynthesisPosterior):
     """The posterior of a meta-analysis. Its parameters are listed in `lf.meta_analysis`."""
 
-    def __init__(self, *parts: Any, derived: Mapping[str, Array], **arguments: Any):
-        """`derived` has all the draws of `new_effect`, and of each study's level and effect."""
-        super().__init__(*parts, **arguments)
-        self.derived = derived
-
     def _tau2_draws(self) -> Array:
         spreads = self.spread_draws()
         return spreads["sd_effect"] ** 2 + spreads.get("sd_cluster", 0.0) ** 2
@@ -115,10 +107,8 @@ class MetaPosterior(MetaAnalysis, SynthesisPosterior):
         """The posterior median of the variance between studies, with that between any clusters."""
         return float(np.median(self._tau2_draws()))
 
-    def between_variances(self) -> tuple[float, float]:
-        """The variances between clusters and between the studies of one, from the spreads that the summary shows."""
-        spreads = self.spread_intervals()["estimate"]
-        return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
+    def _spreads(self) -> pd.Series:
+        return self.spread_intervals()["estimate"]
 
     def _tau2_interval(self, q: float, level: float) -> tuple[float, float, float]:
         return tuple(medians({"tau2": self._tau2_draws()}, level).iloc[0])
@@ -145,9 +135,9 @@ class MetaPosterior(MetaAnalysis, SynthesisPosterior):
         weights = coefficient_weights(self.model, "effect", table).T
         blocks = np.array_split(weights, len(weights) // 1000 + 1)
         limits = pd.concat([of_draws(block @ coefficients + noise, None, level) for block in blocks])
-        return (
-            limits.set_axis(table.index).assign(estimate=mean).where(np.broadcast_to(~np.isnan(mean), (3, len(mean))).T)
-        )
+        limits = limits.set_axis(table.index).assign(estimate=mean)
+        limits.loc[np.isnan(mean)] = np.nan
+        return limits
 
     def probability_of_benefit(self, lower_is_better: bool = True) -> pd.Series:
         """That `mean_effect`, and `new_effect`, favour treatment. By default the events are bad, such as deaths."""

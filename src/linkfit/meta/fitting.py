@@ -16,12 +16,12 @@ from linkfit.meta.classical import WEIGHTED_MEANS, KnappHartung, MantelHaenszel
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.priors import review_priors
 from linkfit.meta.results import normal_model
-from linkfit.meta.specification import coefficient_weights, modelled, review_problem, study_table
+from linkfit.meta.specification import coefficient_weights, modelled_studies, review_problem, study_table
 from linkfit.meta.studies import Studies
-from linkfit.meta.synthesis import Review, solved
+from linkfit.meta.synthesis import Review, fit_review
 from linkfit.meta.tables_2x2 import mantel_haenszel
+from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 from linkfit.results.sampling import draw
@@ -38,21 +38,21 @@ def analyse(
     studies: Studies, plan: AnalysisPlan, omitted: Omissions, classes: ResultClasses, warns: bool = True
 ) -> Any:
     """A single study gets its own effect, whatever the method."""
-    if len(modelled(studies, plan)) == 1 and plan.moderators is None:
+    if len(modelled_studies(studies, plan)) == 1 and plan.moderators is None:
         method = plan.method if plan.is_common else "common"
         plan = AnalysisPlan(plan.measure, False, method, subgroup=plan.subgroup)
     problem = review_problem(studies, plan, omitted)
-    _check_enough(problem, modelled(studies, plan), plan)
+    _check_enough(problem, modelled_studies(studies, plan), plan)
     arguments = {"review": _review(problem, studies, plan), "rows": studies}
     if plan.method != "bayes":
         common = mantel_haenszel(plan.measure, studies.arms)[:2] if plan.method == "mh" else None  # type: ignore[arg-type]
         estimator = estimator_of(plan, problem.model.spec, common)
-        return solved(partial(classes.fit, **arguments), problem, estimator, warns)
+        return fit_review(partial(classes.fit, **arguments), problem, estimator, warns)
     rng = generator(plan.settings.seed)
 
     def posterior(sampled: SampledEstimate, *parts: Any) -> Any:
         return classes.posterior(
-            sampled, *parts, derived=_study_draws(sampled, modelled(studies, plan), rng), **arguments
+            sampled, *parts, derived=_study_draws(sampled, modelled_studies(studies, plan), rng), **arguments
         )
 
     priors, defaults = review_priors(problem, studies, plan)
@@ -61,7 +61,7 @@ def analyse(
 
 def reanalyse(studies: Studies, plan: AnalysisPlan, classes: ResultClasses) -> Any:
     """Some of a review's studies, whose clusters may no longer tell the two spreads apart."""
-    if plan.cluster and _cluster_fault(modelled(studies, plan), plan):
+    if plan.cluster and _cluster_fault(modelled_studies(studies, plan), plan):
         plan = replace(plan, cluster=None)
     return analyse(studies, replace(plan, subgroup=None), Omissions(), classes, warns=False)
 
@@ -99,7 +99,7 @@ def _review(problem: Problem, studies: Studies, plan: AnalysisPlan) -> Review:
         corrected = int((plan.measure.has_empty_cell(arms) & studies.has_effect).sum())
     typical = normal_model(problem.model, studies).typical_variance
     silent, filled = int((~studies.has_effect).sum()), int(studies.filled.sum())
-    return Review(plan, len(modelled(studies, plan)), typical, corrected, silent, filled)
+    return Review(plan, len(modelled_studies(studies, plan)), typical, corrected, silent, filled)
 
 
 def _study_draws(sampled: SampledEstimate, studies: Studies, rng: np.random.Generator) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from linkfit.inference.wald import critical_value
 from linkfit.meta.forest_panel import Forest, ForestRow
 from linkfit.meta.measures import BINOMIAL, CONTINUOUS, Measure
 from linkfit.meta.sections import counted, q_test
+from linkfit.meta.sensitivity import MetaResult
 from linkfit.meta.specification import study_table
 from linkfit.meta.studies import Studies
 from linkfit.meta.summary import between_subgroups, has_pooled_effect
@@ -36,7 +37,7 @@ def axis_of(measure: Measure) -> dict[str, Any]:
 
 
 def axis_title(measure: Measure) -> str:
-    return measure.noun.capitalize() + ", treated against control" * (measure.arms == 2 and measure.name != "SMD")
+    return measure.noun.capitalize() + ("" if measure.name == "SMD" else measure.direction)
 
 
 def raw_intervals(studies: Studies, level: float) -> pd.DataFrame:
@@ -57,7 +58,7 @@ def interval_text(values: Iterable[float], decimals: int) -> str:
     return f"{estimate} [{lower}, {upper}]"
 
 
-def forest(result: Any, level: float = 0.95) -> list[Panel]:
+def forest(result: MetaResult, level: float = 0.95) -> list[Panel]:
     studies = result.require_studies("The 'forest' plot")
     if len(studies) <= MOST_STUDIES:
         return [_ForestLayout(result, studies, level).panel()]
@@ -73,7 +74,7 @@ def forest(result: Any, level: float = 0.95) -> list[Panel]:
 class _ForestLayout:
     """Sets out one review."""
 
-    result: Any
+    result: MetaResult
     studies: Studies
     level: float
 
@@ -107,7 +108,7 @@ class _ForestLayout:
     def _fitted(self) -> Array | None:
         if self.result.review.plan.moderators is None:
             return None
-        table = study_table(self.studies.take(self.studies.has_effect))
+        table = study_table(self.studies.with_effects())
         fitted = np.full_like(self._raw, np.nan)
         fitted[self.studies.has_effect] = self.result.linear_prediction(
             "effect", table, "confidence", self.level, "zero"
@@ -129,9 +130,9 @@ class _ForestLayout:
     def _row(self, kind: Any, label: str, chosen: Array | list[int], values: Array) -> ForestRow:
         weight, left = self._weights[chosen].sum(), self._counts(chosen, kind == "total")
         if np.isnan(values).any():
-            return ForestRow(kind, label, left, ["not estimable", f"{weight:.1f}%" * bool(weight)])
+            return ForestRow(kind, label, left, ["not estimable", f"{weight:.1f}%" if weight else ""])
         right = [interval_text(values, self._decimals), f"{weight:.1f}%"]
-        return ForestRow(kind, label, left, right, Interval(*values), weight * (kind == "study"))
+        return ForestRow(kind, label, left, right, Interval(*values), weight)
 
     def _study_rows(self, chosen: Array) -> Iterator[ForestRow]:
         for i in np.flatnonzero(chosen).tolist():
@@ -152,9 +153,7 @@ class _ForestLayout:
                 yield self._row("total", "Subtotal", codes == code, pooled)
             if found["q_df"] > 0:
                 spread = "" if self.result.review.plan.is_common else f"τ² = {rounded(found['tau2'], 2)}; "
-                yield ForestRow(
-                    "remark", f"{spread}I² = {found['i_squared']:.0%}; {q_test(*found[['q', 'q_df', 'q_pvalue']])}"
-                )
+                yield ForestRow("remark", f"{spread}I² = {found['i_squared']:.0%}; {q_test(found, 'q_')}")
             yield _BLANK
         if (codes < 0).any():
             yield from (ForestRow("heading", shortened(f"{name}: not given")), *self._study_rows(codes < 0), _BLANK)
@@ -176,7 +175,7 @@ class _ForestLayout:
         result, plan, found = self.result, self.result.review.plan, self.result.heterogeneity()
         if found["df"]:
             name = "Heterogeneity" if plan.moderators is None else "Residual heterogeneity"
-            test = q_test(*found[["q", "df", "pvalue"]])
+            test = q_test(found)
             yield f"{name}: τ² = {rounded(found['tau2'], 2)}; I² = {found['i_squared']:.0%}; {test}"
         if has_pooled_effect(result) and plan.method != "bayes" and plan.measure.null is not None:
             row = result.tidy().loc["mean_effect"]

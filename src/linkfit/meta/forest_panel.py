@@ -106,7 +106,7 @@ class Forest(Panel):
         ax.spines["left"].set_visible(False)
         if self.reference is not None:
             ax.vlines(self.reference, 1.6, len(self._table), GREY, lw=0.8, zorder=0)
-        heaviest = max(row.weight for row in self.rows) or 1.0
+        heaviest = max((row.weight for row in self.rows if row.kind == "study"), default=0.0) or 1.0
         for y, row in enumerate(self._table):
             self._write(ax, y, row)
             if row.fitted is not None:

@@ -50,6 +50,11 @@ class Measure:
         """What the coefficients are, such as "log odds ratio"."""
         return {"identity": "", "log": "log ", "logit": "logit of the "}[self.scale] + self.noun
 
+    @property
+    def direction(self) -> str:
+        """What to add to the noun, to say which way the arms are compared."""
+        return ", treated against control" if self.arms == 2 else ""
+
     def natural(self, effects: Array) -> Array:
         """Effects as people report them: ratios, rates and proportions rather than their logarithms and logits."""
         with np.errstate(over="ignore"):

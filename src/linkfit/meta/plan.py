@@ -7,7 +7,7 @@ from linkfit.formula.functions import label_arguments
 from linkfit.formula.terms import Formula
 from linkfit.inference.arguments import generator
 from linkfit.meta.measures import MEASURES, READY_MADE, Measure
-from linkfit.results.sampling import Settings
+from linkfit.results.settings import SamplerSettings
 
 COMMON_METHODS = ("common", "mh", "peto")  # these take the effect to be the same in every study
 METHODS = ("bayes", "ml", "reml", "dl", "pm", *COMMON_METHODS)
@@ -26,7 +26,7 @@ class AnalysisPlan:
     subgroup: str | None = None  # the user's name for the column
     cluster: str | None = None
     quadrature: int | None = None
-    settings: Settings = field(default_factory=Settings)
+    settings: SamplerSettings = field(default_factory=SamplerSettings)
 
     @property
     def is_bivariate(self) -> bool:
@@ -40,6 +40,11 @@ class AnalysisPlan:
     def is_classical(self) -> bool:
         """Whether this is a fit of the normal model to independent studies."""
         return not (self.is_exact or self.cluster or self.method == "bayes")
+
+    @property
+    def needs_only_effects(self) -> bool:
+        """Whether it is classical and reads no counts, so that a refit is a few weighted sums."""
+        return self.is_classical and self.method != "mh"
 
     @property
     def label_columns(self) -> list[str]:
@@ -64,9 +69,8 @@ def choose_exact(measure: Measure, has_arms: bool, model: str | None, method: st
     if not has_arms:
         raise OptionError(f"The {model} model needs each arm's counts. For ready-made effects, use model='normal'.")
     if not measure.has_exact_model or (model == "bivariate" and measure.arms == 1):
-        choices = [
-            name for name, each in MEASURES.items() if each.has_exact_model and each.arms >= 2 - (model == "exact")
-        ]
+        least_arms = 2 if model == "bivariate" else 1
+        choices = [name for name, each in MEASURES.items() if each.has_exact_model and each.arms >= least_arms]
         raise OptionError(f"model={model!r} is for measure={' or '.join(map(repr, choices))}. Leave model= out.")
     if method not in ("bayes", "ml"):
         raise OptionError(f"method={method!r} is for model='normal'. For the {model} model, use method='ml'.")
@@ -110,15 +114,14 @@ def check_plan(plan: AnalysisPlan) -> None:
         raise OptionError("subgroup= analyses each level alone, without moderators. Give one of the two options.")
 
 
-def lasting_settings(method: str, settings: Settings) -> Settings:
+def repeatable_settings(method: str, settings: SamplerSettings) -> SamplerSettings:
     """The settings with a number as their seed, so that a refit makes the same draws before saving and after."""
-    if method == "bayes":
-        settings.check()
-        rng = generator(settings.seed)
-        return settings if isinstance(settings.seed, int) else settings._replace(seed=int(rng.integers(2**62)))
-    if given := [name for name, value in settings._asdict().items() if value != getattr(Settings(), name)]:
-        raise OptionError(f"{given[0]}= is no option with method={method!r}. It is for method='bayes'.")
-    return settings
+    settings.check_method(method)
+    if method != "bayes":
+        return settings
+    settings.check()
+    rng = generator(settings.seed)
+    return settings if isinstance(settings.seed, int) else settings._replace(seed=int(rng.integers(2**62)))
 
 
 def find_measure(name: str) -> Measure:

@@ -9,7 +9,7 @@ from linkfit.engines.mcmc.assignment import Assigned, Priors
 from linkfit.errors import FitError
 from linkfit.meta.measures import BINOMIAL, POISSON
 from linkfit.meta.plan import AnalysisPlan
-from linkfit.meta.specification import coefficient_weights, modelled, study_table
+from linkfit.meta.specification import coefficient_weights, modelled_studies, study_table
 from linkfit.meta.studies import Studies
 from linkfit.model.priors import HalfNormal, Normal, Prior
 from linkfit.model.problem import Problem
@@ -52,7 +52,7 @@ def _scales(studies: Studies, plan: AnalysisPlan) -> dict[str, Scale]:
 
 def review_priors(problem: Problem, studies: Studies, plan: AnalysisPlan) -> tuple[Priors, list[Assigned]]:
     """The stated priors with the spreads' defaults filled in, and the coefficients' defaults."""
-    studies, stated = modelled(studies, plan), plan.settings.priors
+    studies, stated = modelled_studies(studies, plan), plan.settings.priors
     if stated == "flat" and plan.is_bivariate:
         _check_informative(studies)
     scales = _scales(studies, plan)
@@ -62,10 +62,10 @@ def review_priors(problem: Problem, studies: Studies, plan: AnalysisPlan) -> tup
     classes = {"mean_level": ("Intercept", "coef"), "mean_effect": ("coef", "Intercept")}
     means = {name: keys for name, keys in classes.items() if name in problem.parameter_table.names}
     defaults = [each for part, scale in scales.items() for each in _coefficients(problem, studies, part, scale)]
-    return completed(stated, spreads, means), defaults
+    return with_defaults(stated, spreads, means), defaults
 
 
-def completed(stated: Priors, spreads: Mapping[str, Prior], classes: Mapping[str, Sequence[str]] = {}) -> Priors:
+def with_defaults(stated: Priors, spreads: Mapping[str, Prior], classes: Mapping[str, Sequence[str]] = {}) -> Priors:
     """Add the spreads' defaults, and give each name in `classes` the prior of the first of its classes that has one."""
     if not (stated is None or isinstance(stated, Mapping)):
         return stated
@@ -94,7 +94,7 @@ def _coefficients(problem: Problem, studies: Studies, part: str, scale: Scale) -
     level = 0.0 if is_mean.any() else scale.mean.loc  # with no mean, the slopes must carry it
     widths = np.hypot(_SLOPE_WIDTH * scale.unit, 2 * level) * np.sqrt(inflation)
     return [
-        Assigned(table.names[number], scale.mean, position, shift, ", at the moderators' means" * bool(shift))
+        Assigned(table.names[number], scale.mean, position, shift, ", at the moderators' means" if shift else "")
         if is_mean[j]
         else Assigned(table.names[number], Normal(0, widths[j]), position)
         for j, (number, position) in enumerate(zip(numbers, positions, strict=True))

@@ -15,7 +15,7 @@ from linkfit.families.outcome import Outcome, require
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
 from linkfit.meta.measures import BINOMIAL, CONTINUOUS
-from linkfit.model.rows import Omissions
+from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 
 

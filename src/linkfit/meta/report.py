@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 
 from linkfit.errors import FitError, listing
-from linkfit.meta.measures import BINOMIAL, POISSON
+from linkfit.meta.measures import POISSON
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.sections import counted, q_test
-from linkfit.meta.summary import between_subgroups, has_pooled_effect, model_name, reading, small_sample
+from linkfit.meta.sensitivity import MetaResult
+from linkfit.meta.summary import (
+    between_subgroups,
+    chances_of_benefit,
+    has_pooled_effect,
+    model_name,
+    small_sample,
+    study_notes,
+)
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import intervals, wording
+from linkfit.present.naming import sentence_case
 from linkfit.present.report.page import Check, Story
 from linkfit.present.summary import p_equals
 from linkfit.present.wording import Interval
@@ -20,11 +29,11 @@ from linkfit.results.notes import Remark
 
 FAIR_SAMPLE = "The studies are taken as a fair sample: any that were run and not published may change the picture."
 _FEWEST_FOR_EGGER = 10  # studies; with fewer, the test seldom finds what is there
-_MOST_REFITS = {"classical": 2_000, "other": 30}  # studies that a report leaves out in turn
+_MOST_QUICK_REFITS, _MOST_SLOW_REFITS = 2_000, 30  # studies that a report leaves out in turn
 _SUBJECTS = {"OR": "the odds of the event are", "RR": "the risk of the event is", "IRR": "the rate of the event is"}
 
 
-def story(result: Any) -> Story:
+def story(result: MetaResult) -> Story:
     plan = result.review.plan
     if plan.is_common:
         words = ["Every study is taken to measure one and the same effect."]
@@ -36,14 +45,12 @@ def story(result: Any) -> Story:
     if plan.cluster:
         words.append(f"The effects in one level of {plan.cluster!r} are more alike than others.")
     if plan.measure.arms:
-        words.append(
-            f"An effect is a {plan.measure.scaled_noun}{', treated against control' * (plan.measure.arms == 2)}."
-        )
+        words.append(f"An effect is a {plan.measure.scaled_noun}{plan.measure.direction}.")
     name = model_name(plan)
     return Story(
         f"Meta-analysis of {counted(result.review.count)}",
-        "Bivariate model" if plan.is_bivariate else name[0].upper() + name[1:],
-        [*words, *describe_omissions(result.omitted), *reading(result)],
+        "Bivariate model" if plan.is_bivariate else sentence_case(name),
+        [*words, *describe_omissions(result.omitted), *study_notes(result)],
         _symbols(plan),
         FAIR_SAMPLE,
         [*_pooled(result), *_spread(result), *_moderators(result), *_subgroups(result)],
@@ -76,7 +83,7 @@ def _said(plan: AnalysisPlan, values: Any) -> str:
     return f"the {plan.measure.noun} is {wording.with_bounds(Interval(*values))}"
 
 
-def _pooled(result: Any) -> Iterator[str]:
+def _pooled(result: MetaResult) -> Iterator[str]:
     plan = result.review.plan
     if plan.moderators is not None:
         yield "The mean effect depends on the moderators. The plots show it at their values in these studies."
@@ -88,15 +95,13 @@ def _pooled(result: Any) -> Iterator[str]:
     yield f"{'Taken together' if plan.is_common else 'On average'}, {_said(plan, mean)}."
     if not plan.is_common:
         yield f"In a study yet to be run, {_said(plan, new)}."
-    if plan.method == "bayes" and plan.measure.null is not None:
-        on_average, in_new = map(wording.chance, result.probability_of_benefit())
-        claim = (
-            "treatment makes the event rarer" if plan.measure.parts in (BINOMIAL, POISSON) else "the effect is below 0"
-        )
+    if chances := chances_of_benefit(result):
+        on_average, in_new = chances
+        claim = "treatment makes the event rarer" if plan.measure.has_counts else "the effect is below 0"
         yield f"The probability that {claim} is {on_average} on average, and {in_new} in a new study."
 
 
-def _spread(result: Any) -> Iterator[str]:
+def _spread(result: MetaResult) -> Iterator[str]:
     plan = result.review.plan
     if plan.is_common:
         return
@@ -106,11 +111,11 @@ def _spread(result: Any) -> Iterator[str]:
     yield f"The standard deviation of the studies' true {effects}{within} is {spread}."
     if plan.cluster:
         yield f"That between clusters is {wording.with_bounds(Interval(*spreads.loc['sd_cluster']))}."
-    left = "that the moderators leave " * (plan.moderators is not None)
+    left = "" if plan.moderators is None else "that the moderators leave "
     yield f"Of the variance {left}in a typical study's estimate, {result.i_squared:.0%} lies between studies (I²)."
 
 
-def _moderators(result: Any) -> Iterator[str]:
+def _moderators(result: MetaResult) -> Iterator[str]:
     table = result.model.parameter_table
     moderating = [block for block in table.blocks if block.term.term[0] == "mean_effect" and block.term.term[1:]]
     found = intervals.coefficients(result, np.flatnonzero(table.mask(moderating)), 0.95).dropna(subset="estimate")
@@ -119,7 +124,7 @@ def _moderators(result: Any) -> Iterator[str]:
         yield f"In the {scale}, {moderator} has a coefficient of {wording.with_bounds(Interval(*values))}."
 
 
-def _subgroups(result: Any) -> Iterator[str]:
+def _subgroups(result: MetaResult) -> Iterator[str]:
     if (plan := result.review.plan).subgroup is None:
         return
     for label, row in result.subgroups().dropna(subset="se").iterrows():
@@ -128,7 +133,7 @@ def _subgroups(result: Any) -> Iterator[str]:
     yield between_subgroups(result)
 
 
-def checks(result: Any) -> Iterator[Check]:
+def checks(result: MetaResult) -> Iterator[Check]:
     """Of the studies, as opposed to the estimation."""
     yield from number_of_studies(small_sample(result))
     if result.has_table("heterogeneity") and result.heterogeneity()["df"]:
@@ -144,9 +149,9 @@ def number_of_studies(remarks: list[Remark]) -> Iterator[Check]:
     return (Check("Number of studies", "failed", *remark) for remark in remarks)
 
 
-def _heterogeneity(result: Any) -> Check:
+def _heterogeneity(result: MetaResult) -> Check:
     plan, found = result.review.plan, result.heterogeneity()
-    finding = f"{q_test(*found[['q', 'df', 'pvalue']])}, and I² is {found['i_squared']:.0%}."
+    finding = f"{q_test(found)}, and I² is {found['i_squared']:.0%}."
     if found["pvalue"] >= 0.05:
         return Check("Heterogeneity", "passed", f"{finding} The studies differ no more than chance could explain.")
     if plan.is_common:
@@ -156,7 +161,7 @@ def _heterogeneity(result: Any) -> Check:
     return Check("Heterogeneity", "note", f"{finding} The studies' true effects differ.", advice)
 
 
-def _small_studies(result: Any) -> Iterator[Check]:
+def _small_studies(result: MetaResult) -> Iterator[Check]:
     name = "Small studies"
     if result.approximation.df + 1 < _FEWEST_FOR_EGGER:
         finding = f"With fewer than {_FEWEST_FOR_EGGER} studies, a lopsided funnel can hardly be told from chance."
@@ -179,14 +184,14 @@ def _small_studies(result: Any) -> Iterator[Check]:
     yield Check(name, "failed" if p < 0.05 else "passed", finding, advice)
 
 
-def can_leave_out(result: Any) -> bool:
+def can_leave_out(result: MetaResult) -> bool:
     """Whether a report leaves out each study in turn, which for an exact model or a posterior takes a fit for each."""
     review = result.review
-    most = _MOST_REFITS["classical" if review.plan.is_classical and review.plan.method != "mh" else "other"]
+    most = _MOST_QUICK_REFITS if review.plan.needs_only_effects else _MOST_SLOW_REFITS
     return has_pooled_effect(result) and 2 < review.count <= most
 
 
-def _influence(result: Any) -> Check:
+def _influence(result: MetaResult) -> Check:
     measure, table = result.review.plan.measure, result.leave_one_out().dropna(subset="se")
     low, high = map(wording.rounded, measure.natural(table["estimate"].agg(["min", "max"])))
     finding = f"Without any one study, the {measure.noun} stays between {low} and {high}."

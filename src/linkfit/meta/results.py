@@ -17,7 +17,8 @@ from linkfit.errors import FitError, SeparationWarning, check_choice
 from linkfit.inference.predictions import prediction
 from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.meta.normal import NormalModel
-from linkfit.meta.specification import asking, coefficient_weights, modelled, study_table
+from linkfit.meta.sections import counted
+from linkfit.meta.specification import coded_for, coefficient_weights, modelled_studies, study_table
 from linkfit.meta.studies import Studies
 from linkfit.meta.synthesis import USUAL_LEVEL, Review, Synthesis
 from linkfit.meta.tables_2x2 import mantel_haenszel
@@ -30,7 +31,7 @@ _DEPENDENT = 1e-10  # a singular value, as a share of the largest, below which m
 
 def normal_model(model: Model, studies: Studies) -> NormalModel:
     """The studies that have an effect, regressed on the model's moderators, whatever its own likelihood is."""
-    studies = studies.take(studies.has_effect)
+    studies = studies.with_effects()
     if not studies.moderators:
         return NormalModel.plain(studies.effects, studies.variances)
     columns = coefficient_weights(model, "effect", study_table(studies))
@@ -39,8 +40,8 @@ def normal_model(model: Model, studies: Studies) -> NormalModel:
     return NormalModel(studies.effects, studies.variances, basis[sizes > _DEPENDENT * sizes.max(initial=0.0)])
 
 
-class MetaResult(Synthesis):
-    """What the fit and the posterior of a meta-analysis share. `nobs` counts the model's rows: arms, or studies."""
+class MetaEstimates(Synthesis):
+    """What a meta-analysis found, by a fit or a posterior. `nobs` counts the model's rows: arms, or studies."""
 
     review: Review
     rows: Studies | None
@@ -49,14 +50,13 @@ class MetaResult(Synthesis):
     _codec = "linkfit.meta.codec:MetaCodec"
 
     def __repr__(self) -> str:
-        plan, count = self.review.plan, self.review.count
+        plan = self.review.plan
         model = "bivariate" if plan.is_bivariate else "exact" if plan.is_exact else "normal"
-        return f"<{type(self).__name__} of {count:,} {'study' if count == 1 else 'studies'}, {model} model>"
+        return f"<{type(self).__name__} of {counted(self.review.count)}, {model} model>"
 
     # What a fit and a posterior each find in their own way
 
-    def between_variances(self) -> tuple[float, float]:
-        """The variance between clusters, which is 0 without them, and that between the studies of one."""
+    def _spreads(self) -> pd.Series:
         raise NotImplementedError
 
     def _tau2_interval(self, q: float, level: float) -> tuple[float, float, float]:
@@ -75,7 +75,7 @@ class MetaResult(Synthesis):
         check_choice("type", options.kind, ("response", "link"))
         plan = self.review.plan
         if data is None:
-            table = study_table(modelled(self.require_studies("predict() without data"), plan))
+            table = study_table(modelled_studies(self.require_studies("predict() without data"), plan))
         else:
             columns = plan.moderators.predictor_columns if plan.moderators else ()
             source = open_data(data, self.model.text_columns)
@@ -83,7 +83,7 @@ class MetaResult(Synthesis):
         if options.interval == "prediction":
             return Whole(self._new_effects(table, options.level))
         return Whole(
-            prediction.predict(self.estimate, replace(options, kind="link"), asking(self.model, "effect", table))
+            prediction.predict(self.estimate, replace(options, kind="link"), coded_for(self.model, "effect", table))
         )
 
     def linear_prediction(self, part: str, table: Table, interval: str | None, level: float, groups: str) -> Any:
@@ -91,7 +91,7 @@ class MetaResult(Synthesis):
         options = PredictionOptions("link", interval, level, groups)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SeparationWarning)  # which the fit has given
-            return prediction.predict(self.estimate, options, asking(self.model, part, table))
+            return prediction.predict(self.estimate, options, coded_for(self.model, part, table))
 
     def _check_unmoderated(self, purpose: str, advice: str) -> None:
         """Refuse to treat the effect at moderators of 0 as the pooled effect."""
@@ -142,6 +142,11 @@ class MetaResult(Synthesis):
             return float(self.heterogeneity()["i_squared"])
         return float(self.review.i_squared(self.tau2))
 
+    def between_variances(self) -> tuple[float, float]:
+        """The variance between clusters, which is 0 without them, and that between the studies of one."""
+        spreads = self._spreads()
+        return float(spreads.get("sd_cluster", 0.0)) ** 2, float(spreads["sd_effect"]) ** 2
+
     @property
     def tau2(self) -> float:
         """The variance between studies that the model takes, with that between any clusters. A posterior's median."""
@@ -185,7 +190,7 @@ class MetaResult(Synthesis):
         The weight is in percent. For an exact model or a posterior it is that of the normal approximation.
         """
         studies = self.require_studies("studies()")
-        pooled = modelled(studies, self.review.plan)
+        pooled = modelled_studies(studies, self.review.plan)
         shrunken = self.linear_prediction("effect", study_table(pooled), "confidence", level, "conditional")
         shrunken = shrunken.set_axis(pooled.names).reindex(studies.names)
         raw = pd.DataFrame({"raw": studies.effects, "raw_se": np.sqrt(studies.variances)}, studies.names)

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linkfit.errors import listing
-from linkfit.meta.synthesis import SynthesisFit
+from linkfit.meta.synthesis import Synthesis, SynthesisFit, SynthesisPosterior
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import fit_summary, posterior_summary
 from linkfit.present.summary import Section, Summary, number, number_table, p_equals
@@ -19,6 +19,7 @@ _ENOUGH_FOR_Z, _ENOUGH_FOR_Z_BY_ML = 25, 40
 
 
 def counted(count: int) -> str:
+    """Such as "13 studies"."""
     return f"{count:,} {'study' if count == 1 else 'studies'}"
 
 
@@ -28,11 +29,12 @@ def with_limits(values: Sequence[float], digits: int = 3) -> str:
     return estimate if math.isnan(values[1]) else f"{estimate} (95% interval {lower} to {upper})"
 
 
-def q_test(q: float, df: float, p: float) -> str:
-    return f"Q = {q:.2f} on {df:,.0f} df, {p_equals(p)}"
+def q_test(found: pd.Series, prefix: str = "") -> str:
+    """Cochran's test in words, from a row with `q`, and with `df` and `pvalue` under this prefix."""
+    return f"Q = {found['q']:.2f} on {found[f'{prefix}df']:,.0f} df, {p_equals(found[f'{prefix}pvalue'])}"
 
 
-def too_few_for_z(result: Any, count: int, units: str, cure: str) -> list[Remark]:
+def too_few_for_z(result: Synthesis, count: int, units: str, cure: str) -> list[Remark]:
     """A sentence for a fit whose z intervals take an estimated spread as known, if it has too few units for that."""
     plan = result.review.plan
     enough = _ENOUGH_FOR_Z_BY_ML if plan.method == "ml" else _ENOUGH_FOR_Z
@@ -43,10 +45,14 @@ def too_few_for_z(result: Any, count: int, units: str, cure: str) -> list[Remark
 
 
 def summarize(
-    result: Any, heading: Sequence[str], estimate: Sequence[Section], reading: Sequence[Any], hidden: Sequence[str] = ()
+    result: Synthesis,
+    heading: Sequence[str],
+    findings: Sequence[Section],
+    notes: Sequence[str | Remark],
+    hidden: Sequence[str] = (),
 ) -> Summary:
     """The heading, the parameters that are not `hidden`, what the analysis finds, and how it read the data."""
-    lines = [*describe_omissions(result.omitted), *map(str, reading)]
+    lines = [*describe_omissions(result.omitted), *map(str, notes)]
     if result.aliased:
         lines.append(f"Not estimated, because the moderators before them explain them: {listing(result.aliased)}.")
     if isinstance(result, SynthesisFit):
@@ -55,12 +61,13 @@ def summarize(
         shown = ~np.isin(result.coef.index, hidden)
         estimates = [fit_summary.coefficient_section(result, shown, [])]
         if result.model.groupings and not plan.is_common:
-            note = [fit_summary.spread_note(result)] * (result.spread_method() != "profile")
+            note = [] if result.spread_method() == "profile" else [fit_summary.spread_note(result)]
             estimates.append(Section("Spread between studies", number_table(result.spread_intervals()), note))
         closing = [Section(lines=[*fit_summary.likelihood(result), *lines, *result.remarks])]
     else:
+        assert isinstance(result, SynthesisPosterior)
         method, table = posterior_summary.method_of(result), result.tidy().drop(list(hidden))
-        note = ["Each study's own values are in tidy()."] * bool(hidden)
+        note = ["Each study's own values are in tidy()."] if hidden else []
         estimates = [Section("Posterior", posterior_summary.formatted(table), note)]
         closing = [posterior_summary.priors(result), Section(lines=[*lines, result.verdict()])]
-    return Summary([Section(lines=[*heading, f"Method: {method}"]), *estimates, *estimate, *closing])
+    return Summary([Section(lines=[*heading, f"Method: {method}"]), *estimates, *findings, *closing])

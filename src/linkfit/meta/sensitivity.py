@@ -12,9 +12,9 @@ from linkfit.errors import FitError
 from linkfit.inference.wald import critical_value
 from linkfit.meta.fitting import ResultClasses, analyse, reanalyse
 from linkfit.meta.normal import NormalModel
-from linkfit.meta.results import MetaResult
+from linkfit.meta.results import MetaEstimates
 from linkfit.meta.small_studies import egger_test, missing_studies
-from linkfit.meta.specification import modelled
+from linkfit.meta.specification import modelled_studies
 from linkfit.meta.studies import Studies
 from linkfit.meta.synthesis import USUAL_LEVEL
 from linkfit.progress import progress
@@ -23,13 +23,13 @@ from linkfit.results.base import threaded
 _COLUMNS = ["estimate", "se", "lower", "upper", "tau2"]
 
 
-def _pooled(result: MetaResult, level: float) -> list[float]:
+def _pooled(result: MetaEstimates, level: float) -> list[float]:
     lower, upper = result.confint(level, names="mean_effect").iloc[0]
     return [result.coef["mean_effect"], result.se["mean_effect"], lower, upper, result.tau2]
 
 
-class Reanalyses(MetaResult):
-    """The methods of a meta-analysis that analyse its studies again."""
+class MetaResult(MetaEstimates):
+    """The estimates of a meta-analysis, with the methods that analyse its studies again."""
 
     unsaved = ("leave_one_out",)
 
@@ -37,7 +37,7 @@ class Reanalyses(MetaResult):
     def _classes(self) -> ResultClasses:
         raise NotImplementedError
 
-    def _refitted(self, studies: Studies) -> MetaResult | None:
+    def _refitted(self, studies: Studies) -> MetaEstimates | None:
         """The same analysis of some of the studies, or None if they have no estimate of their own."""
         try:
             return reanalyse(studies, self.review.plan, self._classes) if studies.has_effect.any() else None
@@ -65,7 +65,7 @@ class Reanalyses(MetaResult):
         labels, rows = studies.frame["subgroup"].array, []
         for code in range(len(labels.categories)):
             chosen = studies.take(labels.codes == code)
-            row: dict[str, float] = {"studies": len(modelled(chosen, plan))}
+            row: dict[str, float] = {"studies": len(modelled_studies(chosen, plan))}
             if (result := self._refitted(chosen)) is not None:
                 model = result.approximation
                 factor = model.knapp_hartung(result.tau2) if result.review.plan.test == "knha" else 1.0
@@ -100,7 +100,7 @@ class Reanalyses(MetaResult):
         if self.review.count < 2:
             raise FitError("leave_one_out() needs at least two studies.")
         others, rows = (np.arange(len(studies)) != left for left in range(len(studies))), []
-        if plan.is_classical and plan.method != "mh":
+        if plan.needs_only_effects:
             effects, variances, has_effect = studies.effects, studies.variances, studies.has_effect
             models = (NormalModel.plain(effects[kept & has_effect], variances[kept & has_effect]) for kept in others)
             estimate, se, df, tau2 = np.array([model.mean(plan.method, plan.test) for model in models]).T

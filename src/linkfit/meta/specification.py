@@ -24,8 +24,8 @@ from linkfit.meta.measures import BINOMIAL, POISSON
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.studies import Studies
 from linkfit.model.model import Model
+from linkfit.model.omissions import Omissions
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.types import Array
 
@@ -45,12 +45,12 @@ _LIKELIHOODS: dict[Any, tuple[tuple[str, ...], Node, type, Roles]] = {
 }
 
 
-def varying(effects: Sequence[str], group: str, *spread_names: str) -> Bar:
+def varying_effects(effects: Sequence[str], group: str, *spread_names: str) -> Bar:
     """A term in which the coefficients of these columns vary, together, between the levels of a factor."""
     return Bar(Terms(False, tuple((effect,) for effect in effects)), (group,), True, spread_names=spread_names)
 
 
-def assemble(
+def specification_of(
     counts: tuple[str, ...] | None, fixed: Sequence[Term], bars: Sequence[Bar], computed: Mapping[str, Node] = {}
 ) -> Specification:
     """A model of arms with these parts, or of estimates. A variable is a column, unless `computed` has its name."""
@@ -66,11 +66,11 @@ def assemble(
 
 
 def outcome_columns(counts: tuple[str, ...] | None, first: Array, second: Array) -> dict[str, Array]:
-    """The columns that `assemble` expects: of events and sizes, or of estimates and variances."""
+    """The columns that `specification_of` expects: of events and sizes, or of estimates and variances."""
     return dict(zip(_LIKELIHOODS[counts][0], (first, second if counts else 1 / second), strict=True))
 
 
-def floored(variances: Array) -> Array:
+def floored_variances(variances: Array) -> Array:
     """For the multilevel engine, which would lose its digits to an error that was made tiny to stand for 0."""
     return np.maximum(variances, _SMALLEST_VARIANCE * np.median(variances))
 
@@ -80,7 +80,7 @@ def as_table(columns: Mapping[str, Any], index: pd.Index) -> Table:
 
 
 def as_problem(spec: Specification, table: Table, omitted: Omissions) -> Problem:
-    """Its omissions are those of the user's rows."""
+    """The model with the rows that were made for it, and with what was left out of the user's own."""
     problem = Problem.read(spec, Whole(table))
     return replace(problem, data_summary=replace(problem.data_summary, omitted=omitted))
 
@@ -94,27 +94,29 @@ def review_specification(plan: AnalysisPlan, shapes: Mapping[str, Any]) -> Speci
         moderating.sort(key=lambda term: len(term) > 1 or isinstance(shapes.get(term[0], 0), int))
     fixed: list[Term] = [(f"mean_{part}",) for part in parts if has_mean or part == "level"]
     fixed += [(f"mean_{part}", *term) for part in parts for term in moderating]
-    bars = [varying(["effect"], "cluster", "sd_cluster")] if plan.cluster else []
-    bars.append(varying(parts, "study", *(f"sd_{part}" for part in parts), *["correlation"] * plan.is_bivariate))
+    bars = [varying_effects(["effect"], "cluster", "sd_cluster")] if plan.cluster else []
+    spreads = ["sd_level", "sd_effect", "correlation"] if plan.is_bivariate else ["sd_effect"]
+    bars.append(varying_effects(parts, "study", *spreads))
     computed = plan.moderators.variables if plan.moderators else {}
-    return assemble(plan.measure.parts if plan.is_exact else None, sorted(fixed, key=len), bars, computed)
+    return specification_of(plan.measure.parts if plan.is_exact else None, sorted(fixed, key=len), bars, computed)
 
 
 def review_problem(studies: Studies, plan: AnalysisPlan, omitted: Omissions) -> Problem:
     """The model with its rows."""
-    studies = modelled(studies, plan)
-    copies, arms = 1 + plan.is_bivariate, studies.arms
+    studies = modelled_studies(studies, plan)
+    copies, arms = 2 if plan.is_bivariate else 1, studies.arms
     if plan.is_exact and arms is not None:
         columns = outcome_columns(plan.measure.parts, arms[:, 0].ravel(), arms[:, 1].ravel())
     else:
-        variances = studies.variances if plan.is_classical else floored(studies.variances)
+        variances = studies.variances if plan.is_classical else floored_variances(studies.variances)
         columns = outcome_columns(None, studies.effects, variances)
     sides = np.repeat([-0.5, 0.5], len(studies)) if plan.is_bivariate else np.ones(len(studies))
     columns |= {"mean_effect": sides, "effect": sides}
     if plan.is_bivariate:
         columns |= dict.fromkeys(["mean_level", "level"], np.ones(len(sides)))
     rows = study_table(studies).take(np.tile(np.arange(len(studies)), copies))
-    if taken := [name for name in studies.moderators if name in (*columns, "study", *["cluster"] * bool(plan.cluster))]:
+    reserved = {*columns, "study", "cluster"} if plan.cluster else {*columns, "study"}
+    if taken := [name for name in studies.moderators if name in reserved]:
         raise DataError(f"A moderator cannot be called {taken[0]!r}, which the model uses itself. Rename the column.")
     table = Table({**rows.series, **as_table(columns, rows.index).series}, rows.index, locate=rows.locate)
     problem = as_problem(review_specification(plan, {}), table, omitted)
@@ -123,9 +125,9 @@ def review_problem(studies: Studies, plan: AnalysisPlan, omitted: Omissions) -> 
     return as_problem(review_specification(plan, problem.model.shapes), table, omitted)
 
 
-def modelled(studies: Studies, plan: AnalysisPlan) -> Studies:
+def modelled_studies(studies: Studies, plan: AnalysisPlan) -> Studies:
     """The studies that the model has rows for. Only the exact one has any use for a study with no effect."""
-    return studies if plan.is_exact else studies.take(studies.has_effect)
+    return studies if plan.is_exact else studies.with_effects()
 
 
 def study_table(studies: Studies) -> Table:
@@ -142,7 +144,7 @@ def _study_at(names: pd.Index, position: int) -> str:
     return f"study {names.tolist()[position]!r}"
 
 
-def asking(model: Model, part: str, table: Table) -> Table:
+def coded_for(model: Model, part: str, table: Table) -> Table:
     """Studies, coded so that the model's linear predictor is their "level" or their "effect"."""
     parts = model.groupings[-1].effects
     columns = {name: float(each == part) for each in parts for name in (each, f"mean_{each}")}
@@ -153,7 +155,7 @@ def asking(model: Model, part: str, table: Table) -> Table:
 
 def coefficient_weights(model: Model, part: str, table: Table) -> Array:
     """(coefficients, rows): what each coefficient adds to a study's level or effect. NaN for an incomplete row."""
-    rows = model.rows(asking(model, part, table), outcome=False, groups=False)
+    rows = model.rows(coded_for(model, part, table), outcome=False, groups=False)
     design, positions = model.design(rows), model.parameter_table.positions
     weights = np.full((len(positions), table.rows), np.nan)
     for number, position in enumerate(positions):

@@ -17,7 +17,7 @@ from linkfit.meta.measures import MEASURES, READY_MADE, Measure
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.reading import StudyRows, categories, check_arm, label_index
 from linkfit.meta.tables_2x2 import peto_effects
-from linkfit.model.rows import Omissions
+from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 
 _MODERATOR = "moderator "  # starts the name of such a column, so that none can clash with the others
@@ -110,6 +110,10 @@ class Studies:
         """Some of the studies, by a mask."""
         return self if chosen.all() else Studies(self.measure, self.frame[chosen])
 
+    def with_effects(self) -> "Studies":
+        """All but those that say nothing of a ratio."""
+        return self.take(self.has_effect)
+
     def with_filled(self, effects: Array, mirrored: Array) -> "Studies":
         """The studies that have an effect, and new ones with the variances of those at these positions among them."""
         real = self.frame.loc[self.has_effect, ["study", "effect", "variance"]]
@@ -175,7 +179,7 @@ def distinct_names(names: Sequence[Label]) -> list[Label]:
     totals, seen, distinct = Counter(names), Counter[Label](), []
     for name in names:
         label = name
-        while totals[label] > (label is name):
+        while totals[name] > 1 and label in totals:
             seen[name] += 1
             label = f"{name} ({seen[name]})"
         distinct.append(label)

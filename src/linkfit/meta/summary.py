@@ -9,6 +9,7 @@ import numpy as np
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.sections import counted, q_test, summarize, too_few_for_z, with_limits
+from linkfit.meta.sensitivity import MetaResult
 from linkfit.present import wording
 from linkfit.present.summary import Section, Summary, number, number_table, p_equals
 from linkfit.results.notes import Remark
@@ -17,19 +18,19 @@ from linkfit.results.notes import Remark
 _ENOUGH_TO_PREDICT, _ENOUGH_IN_SUBGROUP = 60, 20
 
 
-def of_review(result: Any) -> Summary:
+def of_review(result: MetaResult) -> Summary:
     review, plan = result.review, result.review.plan
-    effect = plan.measure.scaled_noun + ", treated against control" * (plan.measure.arms == 2)
+    effect = plan.measure.scaled_noun + plan.measure.direction
     clusters = f" in {cluster_count(result):,} levels of {plan.cluster!r}" if plan.cluster else ""
     heading = [
         f"Meta-analysis of {counted(review.count)}{clusters}: {model_name(plan)}",
         f"Effect: {effect if plan.measure.arms else 'as given'}",
     ]
-    estimate = [Section(lines=[*_pooled(result), *_heterogeneity(result)])]
+    findings = [Section(lines=[*_pooled(result), *_heterogeneity(result)])]
     if plan.subgroup is not None:
-        estimate.append(_subgroups(result))
-    hidden = [name for name in getattr(result, "derived", ()) if name != "new_effect"]
-    return summarize(result, heading, estimate, [*reading(result), *small_sample(result)], hidden)
+        findings.append(_subgroups(result))
+    hidden = [name for name in result.derived if name != "new_effect"]
+    return summarize(result, heading, findings, [*study_notes(result), *small_sample(result)], hidden)
 
 
 def model_name(plan: AnalysisPlan) -> str:
@@ -39,15 +40,23 @@ def model_name(plan: AnalysisPlan) -> str:
     return f"bivariate, with {counts} arms" if plan.is_bivariate else f"exact, with {counts} counts"
 
 
-def cluster_count(result: Any) -> int:
+def cluster_count(result: MetaResult) -> int:
     return len(result.model.groupings[0].levels)
 
 
-def has_pooled_effect(result: Any) -> bool:
+def has_pooled_effect(result: MetaResult) -> bool:
+    """Whether one finite mean effect stands for all the studies."""
     return result.review.plan.moderators is None and bool(np.isfinite(result.coef["mean_effect"]))
 
 
-def _pooled(result: Any) -> Iterator[str]:
+def chances_of_benefit(result: Any) -> list[str]:
+    """In words, those of an effect below 0 on average and in a new study. Only a posterior of a comparison has them."""
+    plan = result.review.plan
+    has_chances = plan.method == "bayes" and plan.measure.null is not None
+    return list(map(wording.chance, result.probability_of_benefit())) if has_chances else []
+
+
+def _pooled(result: MetaResult) -> Iterator[str]:
     if not has_pooled_effect(result):
         return
     plan, (mean, new) = result.review.plan, result.pooled().to_numpy()
@@ -59,12 +68,12 @@ def _pooled(result: Any) -> Iterator[str]:
         units = cluster_count(result) if plan.cluster else result.review.count
         if plan.method != "bayes" and units < _ENOUGH_TO_PREDICT:
             yield "With so few studies that range tends to be too narrow. method='bayes' allows for the doubt about τ²."
-    if plan.method == "bayes" and plan.measure.null is not None:
-        on_average, in_new = map(wording.chance, result.probability_of_benefit())
+    if chances := chances_of_benefit(result):
+        on_average, in_new = chances
         yield f"Probability of an effect below 0: {on_average} on average, {in_new} in a new study."
 
 
-def _heterogeneity(result: Any) -> Iterator[str]:
+def _heterogeneity(result: MetaResult) -> Iterator[str]:
     if not result.has_table("heterogeneity"):
         yield f"I²: {result.i_squared:.0%}"
         return
@@ -73,13 +82,13 @@ def _heterogeneity(result: Any) -> Iterator[str]:
         yield "There are too few studies with an effect to show any heterogeneity."
         return
     kind = "Heterogeneity" if result.review.plan.moderators is None else "Residual heterogeneity"
-    yield f"{kind}: {q_test(*found[['q', 'df', 'pvalue']])}."
+    yield f"{kind}: {q_test(found)}."
     share, low, high = found[["i_squared", "i_squared_lower", "i_squared_upper"]]
     limits = "" if math.isnan(low) else f" ({low:.0%} to {high:.0%})"
     yield f"τ²: {with_limits(found[['tau2', 'tau2_lower', 'tau2_upper']].tolist())}. I²: {share:.0%}{limits}."
 
 
-def _subgroups(result: Any) -> Section:
+def _subgroups(result: MetaResult) -> Section:
     plan, table = result.review.plan, result.subgroups()
     shown = number_table(
         plan.measure.natural(table[["estimate", "lower", "upper"]]), estimate=plan.measure.noun.capitalize()
@@ -95,21 +104,19 @@ def _subgroups(result: Any) -> Section:
     return Section(f"Subgroups by {plan.subgroup}", shown, lines)
 
 
-def between_subgroups(result: Any) -> str:
+def between_subgroups(result: MetaResult) -> str:
     statistic, df, p = result.subgroup_test()
     if not df:
         return "Fewer than two subgroups have an estimate, so there is no test between them."
     return f"Test between subgroups: χ² = {statistic:.2f} on {df:.0f} df, {p_equals(p)}."
 
 
-def reading(result: Any) -> Iterator[str]:
+def study_notes(result: MetaResult) -> Iterator[str]:
     """What was done to the studies."""
     review, plan = result.review, result.review.plan
     if review.corrected:
-        cells = {(2, True): "four cells", (1, True): "two cells"}.get(
-            (plan.measure.arms, plan.measure.parts == BINOMIAL)
-        )
-        yield f"0.5 was added to the {cells or 'events'} of {counted(review.corrected)} with a zero."
+        cells = "events" if plan.measure.parts != BINOMIAL else "four cells" if plan.measure.arms == 2 else "two cells"
+        yield f"0.5 was added to the {cells} of {counted(review.corrected)} with a zero."
     if review.silent:
         fate = "No raw effect is shown for" if plan.is_exact else f"The {plan.measure.noun} leaves out"
         kinds = "no events, or only events," if plan.measure.parts == BINOMIAL else "no events"
@@ -121,7 +128,7 @@ def reading(result: Any) -> Iterator[str]:
         yield f"The means and any new effect are for moderators of 0{references}. See predict() for other values."
 
 
-def small_sample(result: Any) -> list[Remark]:
+def small_sample(result: MetaResult) -> list[Remark]:
     """A sentence if the studies are too few for the fit's intervals."""
     plan = result.review.plan
     if plan.cluster:

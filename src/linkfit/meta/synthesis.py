@@ -50,15 +50,23 @@ class Synthesis(Presentable):
 
     `review` says how the studies were analysed. `rows` has their data, unless it was saved without them.
     `kept` has the tables of the summary, at the usual level, so that such a file can still give them.
+    `derived` has any draws that are no parameters of the model: of each study's effect, and of a new study's.
     """
 
     _alternatives: ClassVar[str]  # the methods to use in place of a regression's effects
     unsaved: ClassVar[tuple[str, ...]] = ()  # the tables that are kept only in memory
 
-    def __init__(self, *parts: Any, review: Review, rows: Any, kept: Mapping[str, pd.DataFrame] = {}):
+    def __init__(
+        self,
+        *parts: Any,
+        review: Review,
+        rows: Any,
+        kept: Mapping[str, pd.DataFrame] = {},
+        derived: Mapping[str, Array] = {},
+    ):
         """`parts` are those of a fit or of a posterior."""
         super().__init__(*parts)
-        self.review, self.rows, self.kept = review, rows, dict(kept)
+        self.review, self.rows, self.kept, self.derived = review, rows, dict(kept), derived
 
     def require_studies(self, purpose: str = "This") -> Any:
         """The studies' data, or a refusal that names the purpose."""
@@ -69,11 +77,15 @@ class Synthesis(Presentable):
             )
         return self.rows
 
+    def spread_intervals(self, level: float = USUAL_LEVEL) -> pd.DataFrame:
+        raise NotImplementedError
+
     def has_table(self, name: str) -> bool:
         """Whether a table of the summary can be had. A file of version 1 kept none."""
         return self.rows is not None or name in self.kept
 
     def _table(self, name: str, level: float, compute: Callable[[float], pd.DataFrame]) -> pd.DataFrame:
+        """A table that `compute` gives for a level. That of the usual level is kept."""
         if level != USUAL_LEVEL:
             return compute(level)
         if name not in self.kept:
@@ -156,6 +168,7 @@ def medians(draws: Mapping[Any, Array], level: float) -> pd.DataFrame:
 
 
 def _boundaries(estimate: Estimate) -> list[str]:
+    """In words, the spreads that are 0, or else a correlation that is ±1."""
     found = []
     for grouping, group in zip(estimate.model.groupings, estimate.groups, strict=True):
         if grouping.penalty.describe_boundary(group.root, group.spreads):
@@ -165,7 +178,7 @@ def _boundaries(estimate: Estimate) -> list[str]:
     return found
 
 
-def solved(kind: Callable[..., Any], problem: Problem, estimator: Estimator, warns: bool = True) -> Any:
+def fit_review(kind: Callable[..., Any], problem: Problem, estimator: Estimator, warns: bool = True) -> Any:
     """Maximise, wrap the result, and give its warnings unless it is only one of many refits."""
     try:
         solution = estimator.solve(problem)

@@ -35,9 +35,11 @@ def summarize_each(fits: EachResult[Any]) -> Summary:
         f"Levels counts the finite estimates. Negative and Positive count those with a q-value below {DISCOVERY_RATE}. "
         "tidy() has each level's."
     ]
-    legend += [f"{len(by_term) - _MOST_TERMS:,} more terms are not listed."] * (len(by_term) > _MOST_TERMS)
+    if len(by_term) > _MOST_TERMS:
+        legend.append(f"{len(by_term) - _MOST_TERMS:,} more terms are not listed.")
     troubles = {"No fit": (fits.failed, "failed"), "Warnings": (fits.warnings, "warnings")}
     notes = [f"{kind} in {len(some):,}: {listing(some)}. See .{at}." for kind, (some, at) in troubles.items() if some]
-    notes += [f"Rows left out for having no {fits.by!r}: {fits.n_dropped:,}."] * bool(fits.n_dropped)
+    if fits.n_dropped:
+        notes.append(f"Rows left out for having no {fits.by!r}: {fits.n_dropped:,}.")
     estimates = Section("Estimates across the levels", by_term[:_MOST_TERMS], legend)
     return Summary([Section(lines=heading), estimates, Section(lines=notes)])

@@ -32,7 +32,7 @@ def of_posterior(posterior: PosteriorResult) -> Summary:
 def method_of(posterior: PosteriorResult) -> str:
     """The sampler and the length of its run, in words."""
     sampling, chains = posterior.sampling, posterior.estimate.chains
-    name = SAMPLERS[sampling.sampler].title + " on the prior alone" * sampling.prior_only
+    name = SAMPLERS[sampling.sampler].title + (" on the prior alone" if sampling.prior_only else "")
     thinned = f", keeping one in {sampling.thin}" if sampling.thin > 1 else ""
     count = len(posterior.estimate.values.parameters) // chains
     return f"{name}, {chains} chains of {count:,} draws after {sampling.warmup:,} of warm-up{thinned}"
@@ -53,7 +53,7 @@ def priors(posterior: PosteriorResult, hidden: Sequence[Name] = ()) -> Section:
     for name, prior in posterior.sampling.priors:
         by_prior.setdefault(prior, []).append(name)
     lines = [
-        f"{', '.join(names[:4])}{f' and {len(names) - 4:,} more' * (len(names) > 4)}: {prior}"
+        f"{', '.join(names[:4])}{f' and {len(names) - 4:,} more' if len(names) > 4 else ''}: {prior}"
         for prior, names in by_prior.items()
         if len(names) > 4 or not left_out.issuperset(names)
     ]

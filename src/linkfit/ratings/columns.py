@@ -15,7 +15,6 @@ from linkfit.errors import (
     OptionError,
     check_choice,
     listing,
-    suggestion,
 )
 from linkfit.families.links import check_positive
 from linkfit.formula.terms import read_formula
@@ -24,7 +23,6 @@ from linkfit.ratings.drift import pooled_abilities
 from linkfit.ratings.games import Game, HalfPoints
 from linkfit.ratings.pairing import ADVANTAGE, Pairing
 from linkfit.ratings.reading import Games
-from linkfit.results.sampling import Settings
 
 # The columns of the first player, the second and the result, as arenas, chess and leagues publish them.
 _USUAL_COLUMNS = (
@@ -82,16 +80,6 @@ def read_spreads(spreads: Any, drifts: bool) -> tuple[tuple[str, float], ...]:
         if not (name == "drift" and isinstance(value, Real) and value == 0):
             check_positive(f"The spread of {name}", value)
     return tuple((name, float(value)) for name, value in (spreads or {}).items())
-
-
-def sampling_settings(verb: str, method: str, options: Mapping[str, Any]) -> Settings:
-    """The options of `lf.sample` that a verb was given, which only its Bayesian method takes."""
-    for name in options:
-        if name not in Settings._fields:
-            raise OptionError(f"{name}= is no option of {verb}. {suggestion(name, Settings._fields)}")
-        if method != "bayes":
-            raise OptionError(f"{name}= is no option of {verb} with method={method!r}.")
-    return Settings(**options)
 
 
 def with_abilities(spec: Specification, pairing: Pairing) -> Specification:

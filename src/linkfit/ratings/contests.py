@@ -34,7 +34,7 @@ class Contests(NamedTuple):
     rank: str
     hierarchical: bool = False
     reference: Label = None
-    variances: tuple[float, ...] = ()
+    variances: tuple[float, ...] = ()  # as in `Pairing`
 
     @property
     def columns(self) -> list[str]:

@@ -14,12 +14,14 @@ from linkfit.present.canvas import Panel
 from linkfit.present.figures.curves import MOST_PANELS
 from linkfit.present.figures.estimates import interval_note, thinned
 from linkfit.present.panels import Curves, Intervals
+from linkfit.ratings.rated import Rated
+from linkfit.ratings.results import Paired
 from linkfit.ratings.summary import INTERVALS_UP_TO
 
 _SCALES = {"logit": "Ability, in log odds", "elo": "Elo rating"}
 
 
-def ranking(result: Any, top: int = 30, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> list[Panel]:
+def ranking(result: Rated, top: int = 30, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> list[Panel]:
     check_count("top", top)
     players = len(result.players)
     table = ranked(result, scale, anchor, level)
@@ -36,13 +38,15 @@ def ranking(result: Any, top: int = 30, scale: str = "logit", anchor: Any = None
     ]
 
 
-def ranked(result: Any, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> pd.DataFrame:
+def ranked(result: Rated, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> pd.DataFrame:
     """The players, best first. Thousands of them have no intervals, which would take seconds."""
     table = result.ranking(scale, anchor=anchor, level=level, intervals=len(result.players) <= INTERVALS_UP_TO)
     return _as_intervals(table)
 
 
-def history(result: Any, players: Sequence[Any] | str | None = None, top: int = 5, level: float = 0.95) -> list[Panel]:
+def history(
+    result: Paired, players: Sequence[Any] | str | None = None, top: int = 5, level: float = 0.95
+) -> list[Panel]:
     """The abilities over time of these players, or else of the best few."""
     check_count("top", top)
     if players is None:
@@ -55,11 +59,19 @@ def history(result: Any, players: Sequence[Any] | str | None = None, top: int = 
     for player in chosen:
         rows = table[table["player"] == player]
         series[player] = intervals.of_normals(rows["ability"].to_numpy(), reach * rows["se"].to_numpy(), rows.index)
-    labels = {"xlabel": result.setup.time, "ylabel": "Ability, in log odds", "note": interval_note(level)}
-    return [Curves(series=series, legend="Player", title="Abilities over time", **labels)]
+    return [
+        Curves(
+            series=series,
+            legend="Player",
+            title="Abilities over time",
+            xlabel=str(result.setup.time),
+            ylabel=_SCALES["logit"],
+            note=interval_note(level),
+        )
+    ]
 
 
-def leaderboards(result: Any, top: int = 15, scale: str = "logit") -> list[Panel]:
+def leaderboards(result: Paired, top: int = 15, scale: str = "logit") -> list[Panel]:
     """A panel for each category of games."""
     check_count("top", top)
     boards = list(result.leaderboards(scale).groupby("category", sort=False))

@@ -79,9 +79,9 @@ class PairedPosterior(Paired, RatedPosterior):
         return of_games(self, scale, anchor)
 
     @cached_property
-    def _strengths(self) -> Array:
+    def _drawn_abilities(self) -> Array:
         if self.setup.time is None:
-            return super()._strengths
+            return super()._drawn_abilities
         latest = self.estimate.values.effects[self._group][:, 0, self._latest].T
         return latest - self._origin_weights @ latest
 
@@ -134,6 +134,5 @@ class RankingsPosterior(Ranked, RatedPosterior):
     def loo(self) -> Loo:
         """PSIS-LOO with one contest left out at a time."""
         self.check_loo()
-        held_out, k, in_sample = smoothed(self.pointwise_logliks("loo()").T)
-        by_contest = pd.Series(held_out, name="elpd"), pd.Series(k, name="pareto_k")
-        return Loo(*by_contest, float((in_sample - held_out).sum()), np.ones(len(k)))
+        logliks = self.pointwise_logliks("loo()").T
+        return Loo.of(smoothed(logliks), np.ones(len(logliks)))

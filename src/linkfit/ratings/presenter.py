@@ -12,6 +12,7 @@ from linkfit.present.presenter import Presenter
 from linkfit.present.report import checks
 from linkfit.present.report.page import Check, Story
 from linkfit.ratings import figures, report
+from linkfit.ratings.rated import Rated
 
 _DRIFTING = Scope(lambda result: result.setup.time is not None, "abilities that drift, with time=")
 _DIVIDED = Scope(lambda result: bool(result.categories), "games in categories, with by=")
@@ -27,7 +28,7 @@ _ADVICE = {
 _RANKING = PlotKind(figures.ranking, "Players whose intervals overlap much may be in either order.")
 
 
-def _experience(result: Any) -> Iterator[Check]:
+def _experience(result: Rated) -> Iterator[Check]:
     """Whether every player has enough games for a rating that is not pooled."""
     games = result.records["games"].dropna()
     if len(games) and not result.setup.hierarchical:

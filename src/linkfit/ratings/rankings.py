@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import open_data
@@ -14,7 +13,7 @@ from linkfit.matched.results import set_logliks
 from linkfit.numerics.types import Array
 from linkfit.ratings.contests import Contests, Entrants, table_of_choices
 from linkfit.ratings.rated import Rated
-from linkfit.results.base import refusal, threaded
+from linkfit.results.base import log_mean, refusal, threaded
 
 
 class Ranked(Rated):
@@ -60,7 +59,7 @@ class Ranked(Rated):
     def log_score(self, data: Any) -> float:
         """The mean log probability of the orders of held-out contests; higher is better."""
         logliks = self._contest_logliks(Entrants.read(open_data(data), self.setup))
-        return float(np.mean(scipy.special.logsumexp(logliks, axis=0) - np.log(len(logliks))))
+        return float(np.mean(log_mean(logliks)))
 
     residuals = simulate = check = influence = marginal_effects = refusal(
         "An entrant's rank depends on the others', so that is not for rankings. See predict()."

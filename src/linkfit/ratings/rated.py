@@ -2,36 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit import limits
-from linkfit.data.labels import Label
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.fitted import Fit, Posterior, Presentable
 from linkfit.inference.wald import tail_of
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings.abilities import errors_of_effects, hierarchical_draws, normal_draws, rank_limits
+from linkfit.ratings.contests import Contests
 from linkfit.ratings.leaderboard import ELO_PER_LOGIT, Leaderboard
-from linkfit.ratings.pairing import group_of_players, players_of
+from linkfit.ratings.pairing import Pairing, group_of_players, players_of
 from linkfit.results.base import threaded
 
-
-class Setup(Protocol):
-    """How abilities were estimated, and from whom they are measured."""
-
-    @property
-    def hierarchical(self) -> bool: ...
-
-    @property
-    def reference(self) -> Label: ...
-
-    @property
-    def variances(self) -> tuple[float, ...]:
-        """In a hierarchical fit, those of each ability's difference from the reference's, given the parameters."""
+Setup = Pairing | Contests  # the columns and options of `lf.paired`, or of `lf.rankings`
 
 
 class Rated(Presentable):
@@ -158,8 +146,8 @@ class RatedFit(Rated, Fit):
             )
         if not self.setup.hierarchical:
             return self.estimate.standard_errors[: len(self.players)]
-        own = self.estimate.groups[self._group]
-        variances, response = own.variances[0, 0], own.response[0]
+        group = self.estimate.groups[self._group]
+        variances, response = group.variances[0, 0], group.response[0]
         if self._origin is not None:
             variances, response = np.array(self.setup.variances), response - response[self._origin]
         return errors_of_effects(self.estimate, variances, response)
@@ -189,27 +177,29 @@ class RatedPosterior(Rated, Posterior):
     """Draws of the abilities, named `ability[PLAYER]`."""
 
     @cached_property
-    def _strengths(self) -> Array:
+    def _drawn_abilities(self) -> Array:
         """(players, all draws)."""
         if self.setup.hierarchical:
             return self.estimate.values.effects[self._group][:, 0].T
         return self._coefficients[: len(self.players)]
 
     def _abilities(self) -> Array:
-        return self._strengths.mean(axis=1)
+        return self._drawn_abilities.mean(axis=1)
 
     def _ability_errors(self) -> Array:
-        return self._strengths.std(axis=1, ddof=1)
+        return self._drawn_abilities.std(axis=1, ddof=1)
 
     def _ability_limits(self, level: float) -> Array:
-        return np.quantile(self._strengths, [tail_of(level), 1 - tail_of(level)], axis=1)
+        return np.quantile(self._drawn_abilities, [tail_of(level), 1 - tail_of(level)], axis=1)
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
-        return np.array_split(self._strengths.T, 16)
+        return np.array_split(self._drawn_abilities.T, 16)
 
     @cached_property
     def _by_name(self) -> dict[Name, Array]:
-        return {f"ability[{player}]": values for player, values in zip(self.players, self._strengths, strict=True)}
+        return {
+            f"ability[{player}]": values for player, values in zip(self.players, self._drawn_abilities, strict=True)
+        }
 
     def _varying(self, named: dict[Name, Array]) -> dict[Name, Array]:
         """The reference's ability is 0 in every draw, so it has no place in tables and checks."""
@@ -228,7 +218,4 @@ class RatedPosterior(Rated, Posterior):
     @cached_property
     def draws(self) -> Mapping[Name, Array]:
         """By name, a read-only array of chains × draws."""
-        abilities = {name: self._by_chain(values) for name, values in self._by_name.items()}
-        for values in abilities.values():
-            values.flags.writeable = False
-        return abilities | dict(super().draws)
+        return self._read_only(self._by_name) | dict(super().draws)

@@ -1,7 +1,6 @@
 """A paired comparison in words, symbols and sentences."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,11 @@ from linkfit.present.report.page import Story
 from linkfit.present.wording import Interval
 from linkfit.ratings.figures import ranked
 from linkfit.ratings.pairing import ADVANTAGE
+from linkfit.ratings.rated import Rated
+from linkfit.ratings.results import Paired
 
 
-def story(result: Any) -> Story:
+def story(result: Paired) -> Story:
     pairing, has_draws = result.setup, bool(result.family.constants)
     lead = f"lead = ability[{pairing.first}] − ability[{pairing.second}]"
     if pairing.advantage:
@@ -49,7 +50,7 @@ def story(result: Any) -> Story:
     )
 
 
-def story_of_contests(result: Any) -> Story:
+def story_of_contests(result: Rated) -> Story:
     symbols = ["P(a player finishes first among those who are left) = exp(ability) / Σ exp(ability)"]
     words = [f"From {result.nobs:,} contests, each of the {len(result.players):,} players has one ability."]
     if result.setup.hierarchical:
@@ -60,7 +61,7 @@ def story_of_contests(result: Any) -> Story:
     return Story(title, result.formula, words, symbols, preamble, list(_of_players(result)))
 
 
-def _of_players(result: Any) -> Iterator[str]:
+def _of_players(result: Rated) -> Iterator[str]:
     table = ranked(result)
     abilities = table["estimate"]
     for limit, record in ((np.inf, "above"), (-np.inf, "below")):
@@ -77,7 +78,7 @@ def _of_players(result: Any) -> Iterator[str]:
         yield f"Other things being equal, {first} is {odds} times as likely to beat {last}, the last, as to lose."
 
 
-def _of_games(result: Any) -> Iterator[str]:
+def _of_games(result: Paired) -> Iterator[str]:
     pairing = result.setup
     table = exponentiated(intervals.coefficients(result, slopes(result), 0.95))
     for name, *values in table.itertuples():

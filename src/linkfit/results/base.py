@@ -11,7 +11,7 @@ import pandas as pd
 import scipy
 
 from linkfit.data.partitions import Partitions, Whole
-from linkfit.data.sources import open_data
+from linkfit.data.sources import Source, open_data
 from linkfit.data.table import Table, stacked
 from linkfit.design.design import Batch
 from linkfit.errors import DataError, FitError, LinkfitError, check_choice
@@ -132,6 +132,7 @@ class Result:
         return f"<{type(self).__name__} {self.formula!r}, {self.family.name}, {self.nobs:,} rows>"
 
     def _by_level(self, tables: Sequence[Array]) -> dict[str, pd.DataFrame]:
+        """An array of levels by effects for each grouping factor, under their names."""
         pairs = zip(self.model.groupings, tables, strict=True)
         return {
             g.name: pd.DataFrame(table, pd.Index(g.levels, name=g.name), list(g.effects), copy=True)
@@ -149,16 +150,22 @@ class Result:
             self.problem.rows.part.table.check_unchanged()
         return self.problem
 
+    def _needed_columns(self, source: Source, groups: str, extra: Sequence[str] = ()) -> list[str]:
+        """Those that predictions need, which the new data must have."""
+        wanted = [*self.model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
+        if absent := [name for name in wanted if name not in source.columns]:
+            message = f"The new data have no column {absent[0]!r}, which the model needs."
+            if any(absent[0] in formula.group_columns for formula in self.model.spec.formulas):
+                message += " To predict without group effects, pass groups='zero' or 'average'."
+            raise DataError(message)
+        return wanted
+
     def _tables(
         self, data: Any, groups: str, extra: Sequence[str] = (), optional: Sequence[str | None] = ()
     ) -> Partitions[Table]:
         """The columns of new data that predictions need, and any of the optional ones that it has."""
         source = open_data(data, self.model.text_columns)
-        wanted = [*self.model.spec.columns(outcome=False, groups=groups == "conditional"), *extra]
-        if absent := [name for name in wanted if name not in source.columns]:
-            advice = " To predict without group effects, pass groups='zero' or 'average'."
-            is_group = any(absent[0] in formula.group_columns for formula in self.model.spec.formulas)
-            raise DataError(f"The new data have no column {absent[0]!r}, which the model needs.{advice * is_group}")
+        wanted = self._needed_columns(source, groups, extra)
         wanted += [name for name in optional if name is not None and name in source.columns]
         return source.tables(wanted, self.model.label_columns.union(extra), every_row=True)
 
@@ -236,6 +243,7 @@ class Result:
         raise NotImplementedError
 
     def _by_row(self, problem: Problem, parts: Any, columns: Sequence[Any] | None, name: str) -> Any:
+        """Arrays of (columns, rows) for each part of the rows, as a frame or else as a Series of this name."""
         frames = zip(problem.rows.map(_index_of), parts, strict=True)
         table = concatenated(
             [pd.DataFrame(values.T, index, columns if len(values) > 1 else [name]) for index, values in frames]
@@ -327,6 +335,11 @@ def concatenated(parts: Any) -> Any:
     return pd.concat([first, *others]) if others else first
 
 
+def log_mean(logliks: Array) -> Array:
+    """From log-likelihoods as (draws, units), the logarithm of each unit's mean likelihood."""
+    return scipy.special.logsumexp(logliks, axis=0) - np.log(len(logliks))
+
+
 def _index_of(rows: Rows) -> pd.Index:
     return rows.index
 
@@ -341,7 +354,7 @@ def _sampled_frame(step: int, rows: Rows) -> pd.DataFrame:
 
 def _log_score(estimate: BaseEstimate, table: Table) -> Array:
     model, draws = estimate.model, estimate.draws()
-    likelihood, totals = likelihood_of(model.family, model.outcome_columns, True, True), np.zeros(2)
+    likelihood, totals = likelihood_of(model.family, model.outcome_columns, weighted=True, repeated=True), np.zeros(2)
     for logliks, counts in simulation.pointwise_logliks(estimate, draws, model.rows(table), likelihood):
-        totals += counts @ (scipy.special.logsumexp(logliks, axis=1) - np.log(logliks.shape[1])), counts.sum()
+        totals += counts @ log_mean(logliks.T), counts.sum()
     return totals

@@ -32,7 +32,7 @@ _TOGETHER_FROM = 200  # levels; fewer take less time one by one than loading the
 
 
 @dataclass(frozen=True)
-class Split(Generic[SomeFit]):
+class DividedRows(Generic[SomeFit]):
     """A model, and a table whose rows are divided by the levels of one column."""
 
     kind: Callable[..., SomeFit]
@@ -59,7 +59,7 @@ class Split(Generic[SomeFit]):
         return solve(self.kind, problem, choose_estimator(problem, self.method, self.cov), caution)
 
 
-class Entries(NamedTuple):
+class CoefficientRows(NamedTuple):
     """Rows of the table of all the coefficients."""
 
     level: Array
@@ -70,11 +70,11 @@ class Entries(NamedTuple):
 
 
 @dataclass
-class Gathered:
+class LevelEstimates:
     """What the fits gave, gathered as they finish."""
 
     numbers: dict[Name, int] = field(default_factory=dict)
-    entries: list[Entries] = field(default_factory=list)
+    entries: list[CoefficientRows] = field(default_factory=list)
     measures: list[pd.DataFrame] = field(default_factory=list)  # `nobs` and `aux`, by the levels' codes
     failed: dict[int, LinkfitError] = field(default_factory=dict)
     cautions: dict[int, list[tuple[str, type[LinkfitWarning]]]] = field(default_factory=dict)
@@ -83,23 +83,23 @@ class Gathered:
         """Some levels that have the same coefficients, whose estimates, errors and df are (levels, coefficients)."""
         terms = np.array([self.numbers.setdefault(name, len(self.numbers)) for name in names], int)
         grid = np.broadcast_arrays(codes[:, None], terms, *columns)
-        self.entries.append(Entries(*(each.ravel() for each in grid)))
+        self.entries.append(CoefficientRows(*(each.ravel() for each in grid)))
 
 
-def fit_every_level(split: Split[Any]) -> Gathered:
+def fit_every_level(divided: DividedRows[Any]) -> LevelEstimates:
     """Most levels are fitted together. The rest, and all if the model does not allow that, are fitted one by one."""
-    found, left = Gathered(), np.ones(len(split.factor.levels), bool)
-    with progress(f"Fitting each {split.by}", len(left)) as advance:
+    found, left = LevelEstimates(), np.ones(len(divided.factor.levels), bool)
+    with progress(f"Fitting each {divided.by}", len(left)) as advance:
         if len(left) >= _TOGETHER_FROM:
             with suppress(LinkfitError):  # a fault in some rows fails only their own level
-                for codes in _fit_together(split, found):
+                for codes in _fit_together(divided, found):
                     left[codes] = False
                     advance(len(codes))
         measures = {}
         for code in np.flatnonzero(left).tolist():
             cautions: list[tuple[str, type[LinkfitWarning]]] = []
             try:
-                fit = split.fit(code, lambda *caution, kept=cautions: kept.append(caution))
+                fit = divided.fit(code, lambda *caution, kept=cautions: kept.append(caution))
                 estimate, names = fit.estimate, fit.model.parameter_table.names
                 columns = (estimate.coefficients, estimate.standard_errors, estimate.coefficient_df)
                 found.add(np.array([code]), names, *columns)
@@ -109,25 +109,25 @@ def fit_every_level(split: Split[Any]) -> Gathered:
                 found.failed[code] = error.with_traceback(None)
             advance(1)
     found.measures += [pd.DataFrame.from_dict(measures, "index")] if measures else []
-    _report(split, found)
+    _report_troubles(divided, found)
     return found
 
 
-def _fit_together(split: Split[Any], found: Gathered) -> Iterator[Array]:
-    codes, table = split.factor.codes, split.table
+def _fit_together(divided: DividedRows[Any], found: LevelEstimates) -> Iterator[Array]:
+    codes, table = divided.factor.codes, divided.table
     if codes.min(initial=0) < 0:
         codes, table = codes[codes >= 0], table.take(np.flatnonzero(codes >= 0))
-    problem = Problem.read(split.spec, Whole(table))
-    if suits_lockstep(problem, choose_estimator(problem, split.method, split.cov)):
-        for some in estimate_together(problem, problem.rows.part.keep(codes), len(split.factor.levels)):
+    problem = Problem.read(divided.spec, Whole(table))
+    if suits_lockstep(problem, choose_estimator(problem, divided.method, divided.cov)):
+        for some in estimate_together(problem, problem.rows.part.keep(codes), len(divided.factor.levels)):
             found.add(some.sets, problem.parameter_table.names, some.coefficients, some.errors, some.df[:, None])
             found.measures.append(pd.DataFrame({"nobs": some.nobs.astype(int), **some.aux}, some.sets))
             yield some.sets
 
 
-def _report(split: Split[Any], found: Gathered) -> None:
+def _report_troubles(divided: DividedRows[Any], found: LevelEstimates) -> None:
     """Refuse if no level has a fit, and otherwise give one warning for each kind of trouble."""
-    levels, by = split.factor.levels, split.by
+    levels, by = divided.factor.levels, divided.by
     if not levels:
         raise DataError(f"{by!r} has no levels: it is missing in every row, or there are no rows.")
     if len(found.failed) == len(levels):
@@ -147,15 +147,15 @@ def _report(split: Split[Any], found: Gathered) -> None:
 class EachResult(Mapping[Label, SomeFit]):
     """Maps each level that has a fit to that fit, which is made when it is asked for."""
 
-    def __init__(self, split: Split[SomeFit], gathered: Gathered, threads: int | None):
-        self._split, self._gathered, self.threads = split, gathered, threads
+    def __init__(self, divided: DividedRows[SomeFit], gathered: LevelEstimates, threads: int | None):
+        self._divided, self._gathered, self.threads = divided, gathered, threads
         self.inputs: Sequence[Path] = ()  # the files read, which no output may overwrite
-        self.by, self.formula, self.family = split.by, split.spec.formula.text, split.spec.family
-        self._levels = pd.Index(split.factor.levels, name=self.by, tupleize_cols=False)
+        self.by, self.formula, self.family = divided.by, divided.spec.formula.text, divided.spec.family
+        self._levels = pd.Index(divided.factor.levels, name=self.by, tupleize_cols=False)
         self._terms = name_index(list(gathered.numbers)).to_flat_index().rename("term")
-        entries = Entries(*map(np.concatenate, zip(*gathered.entries, strict=True)))
+        entries = CoefficientRows(*map(np.concatenate, zip(*gathered.entries, strict=True)))
         order = stable_order(entries.level, len(self._levels))
-        self._entries = Entries(*(column[order] for column in entries))
+        self._entries = CoefficientRows(*(column[order] for column in entries))
 
     @cached_property
     def _measures(self) -> pd.DataFrame:
@@ -166,7 +166,7 @@ class EachResult(Mapping[Label, SomeFit]):
         return len(self._levels) - len(self._gathered.failed)
 
     def __iter__(self) -> Iterator[Label]:
-        return (level for code, level in enumerate(self._split.factor.levels) if code not in self._gathered.failed)
+        return (level for code, level in enumerate(self._divided.factor.levels) if code not in self._gathered.failed)
 
     def __contains__(self, level: object) -> bool:
         return (code := self._code(level)) >= 0 and code not in self._gathered.failed
@@ -177,7 +177,7 @@ class EachResult(Mapping[Label, SomeFit]):
         if code in self._gathered.failed:
             raise UnknownLevelError(f"The level {level!r} of {self.by!r} has no fit. {self._gathered.failed[code]}")
         with using_threads(self.threads):
-            fit = self._split.fit(code, lambda *_: None)  # its warnings were given with the others'
+            fit = self._divided.fit(code, lambda *_: None)  # its warnings were given with the others'
         fit.threads = self.threads
         return fit
 
@@ -192,18 +192,18 @@ class EachResult(Mapping[Label, SomeFit]):
     @property
     def failed(self) -> dict[Label, str]:
         """The message for each level that has no fit."""
-        return {self._split.factor.levels[code]: str(error) for code, error in self._gathered.failed.items()}
+        return {self._divided.factor.levels[code]: str(error) for code, error in self._gathered.failed.items()}
 
     @property
     def warnings(self) -> dict[Label, str]:
         """What the fit of each level warned of, such as separation."""
-        levels, cautions = self._split.factor.levels, self._gathered.cautions
+        levels, cautions = self._divided.factor.levels, self._gathered.cautions
         return {levels[code]: " ".join(message for message, _ in each) for code, each in cautions.items()}
 
     @property
     def n_dropped(self) -> int:
         """The rows that have no level."""
-        return int(np.count_nonzero(self._split.factor.codes < 0))
+        return int(np.count_nonzero(self._divided.factor.codes < 0))
 
     @property
     def nobs(self) -> pd.Series:
@@ -243,12 +243,12 @@ class EachResult(Mapping[Label, SomeFit]):
 
     def predict(self, data: Any = None, type: str = "response", **options: Any) -> Any:
         """Each row's prediction from the fit of its level, or NaN if that has none. The options are `Fit.predict`'s."""
-        spec, table = self._split.spec, self._split.table
+        spec, table = self._divided.spec, self._divided.table
         if data is not None:
             wanted = dict.fromkeys([*spec.columns(outcome=False), self.by])
-            text = {self.by} if has_separated_digits(self._split.factor.levels) else set()
+            text = {self.by} if has_separated_digits(self._divided.factor.levels) else set()
             table = open_data(data, text).table(list(wanted), spec.label_columns | {self.by})
-        codes = table.factor(self.by).recoded(self._split.factor.levels).codes
+        codes = table.factor(self.by).recoded(self._divided.factor.levels).codes
         frame = table.frame().reset_index(drop=True)
         parts = [
             self[self._levels[code]].predict(rows, type, **options)

@@ -20,9 +20,9 @@ from linkfit.inference.intervals import constant_errors, profiles, spread_interv
 from linkfit.inference.testing import hypotheses
 from linkfit.inference.testing.hypotheses import Combination
 from linkfit.inference.wald import exponentiated, two_sided_pvalues, wald_table
+from linkfit.model.omissions import Omissions
 from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.numerics.types import Array
 from linkfit.results import notes
 from linkfit.results.base import threaded

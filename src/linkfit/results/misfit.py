@@ -107,13 +107,14 @@ def incidental_parameters(fit: FitResult) -> Remark | None:
     nodes = [fit.model.spec.variables[variable] for variable in widest.term.term]
     columns = list(dict.fromkeys(quoted(column) for node in nodes for column in node.names()))
     name = ":".join(columns)
-    cure = (
-        f"write strata({', '.join(columns)}) in its place, with the binomial logit; otherwise "
-        if family.is_binomial
-        else ""
-    )
+    advice = f"Use (1 | {name})."
+    if family.is_binomial:
+        advice = (
+            f"For matched sets or fixed effects, write strata({', '.join(columns)}) in its place, with the binomial "
+            f"logit; otherwise use (1 | {name})."
+        )
     return Remark(
         f"{name} has {levels:,} levels of about {fit.nobs / levels:.2g} rows each. A coefficient for each of them "
         "inflates the other coefficients, to twice their size with two rows a level, however many levels there are.",
-        f"{'For matched sets or fixed effects, ' * bool(cure)}{cure}{'use' if cure else 'Use'} (1 | {name}).",
+        advice,
     )

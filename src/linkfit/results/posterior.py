@@ -115,6 +115,9 @@ class PosteriorResult(Margins):
     def draws(self) -> Mapping[Name, Array]:
         """By name, a read-only array of chains × draws: every parameter of `tidy`, and the group effects."""
         named = self._listed | {name: values for name, values in self._effects().items() if name not in self._listed}
+        return self._read_only(named)
+
+    def _read_only(self, named: Mapping[Name, Array]) -> dict[Name, Array]:
         shaped = {name: self._by_chain(values) for name, values in named.items()}
         for values in shaped.values():
             values.flags.writeable = False
@@ -134,6 +137,7 @@ class PosteriorResult(Margins):
         return {name: values for name, values in self._effects(_CHECKED_EFFECTS).items() if name not in self._listed}
 
     def _is_logarithm(self, name: Name) -> bool:
+        """Whether `exponentiate` applies to a parameter."""
         return name in self.model.parameter_table.numbers
 
     def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
@@ -294,10 +298,8 @@ class PosteriorResult(Margins):
         def block(span: slice) -> Array:
             return smoothed(simulation.logliks(predictors, span, draws, data, problem.likelihood))
 
-        held_out, k, in_sample = np.concatenate(in_parallel(block, predictors.spans(len(draws.parameters))), axis=1)
-        counts = np.ones(rows.count) * data[-1]
-        by_row = (pd.Series(held_out, rows.index, name="elpd"), pd.Series(k, rows.index, name="pareto_k"))
-        return Loo(*by_row, float(counts @ (in_sample - held_out)), counts)
+        by_row = np.concatenate(in_parallel(block, predictors.spans(len(draws.parameters))), axis=1)
+        return Loo.of(by_row, np.ones(rows.count) * data[-1], rows.index)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws, sampler statistics and outcome as an ArviZ DataTree; if asked, with every row's log-likelihood."""

@@ -1,18 +1,18 @@
-"""From a problem to a posterior: the sampler's settings, its runs, and their checks."""
+"""From a problem to a posterior: the sampler's runs, and their checks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 from linkfit import limits
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.mcmc.approximation import Surface, approximate
-from linkfit.engines.mcmc.assignment import Assigned, Priors, assign_priors
+from linkfit.engines.mcmc.assignment import Assigned, assign_priors
 from linkfit.engines.mcmc.prior_only import UnobservedProblem
 from linkfit.engines.mcmc.propriety import check_proper
-from linkfit.engines.mcmc.samplers import DRAWS, SAMPLERS
+from linkfit.engines.mcmc.samplers import SAMPLERS
 from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.engines.mcmc.unconstrained import Unconstrained
-from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, check_choice, warn
+from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, warn
 from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.checking.mixing import LEAST_ESS
 from linkfit.inference.estimability import find_null_direction
@@ -21,45 +21,15 @@ from linkfit.model.parameter_table import spelled
 from linkfit.model.problem import Problem
 from linkfit.progress import progress
 from linkfit.results.posterior import PosteriorResult, Sampling
+from linkfit.results.settings import SamplerSettings
+
+_STATISTICS = 6  # that the sampler records with each draw
 
 SomePosterior = TypeVar("SomePosterior", bound=PosteriorResult)
 
 
-class Settings(NamedTuple):
-    """The options of `lf.sample` that say how to draw."""
-
-    priors: Priors = None
-    chains: int = 4
-    draws: int | None = None
-    warmup: int | None = None
-    sampler: str = "nuts"
-    seed: Any = None
-    target_accept: float | None = None
-    prior_only: bool = False
-
-    @property
-    def kept(self) -> int:
-        """The draws that each chain keeps."""
-        return DRAWS if self.draws is None else self.draws
-
-    def check(self) -> None:
-        check_choice("sampler", self.sampler, SAMPLERS)
-        check_choice("prior_only", self.prior_only, (False, True))
-        check_count("chains", self.chains)
-        if self.chains > limits.CHAINS:
-            raise OptionError(
-                f"chains={self.chains:,} is more than the limit of {limits.CHAINS}. Take more draws instead."
-            )
-        check_count("draws", self.kept, self.chains, least=4)
-        check_count("warmup", self.warmup or 0, self.chains, least=0)
-        if self.target_accept is not None and not (
-            isinstance(self.target_accept, float) and 0 < self.target_accept < 1
-        ):
-            raise OptionError(f"target_accept must be between 0 and 1, such as 0.95, not {self.target_accept!r}.")
-
-
 def draw(
-    kind: Callable[..., SomePosterior], problem: Problem, settings: Settings, defaults: Sequence[Assigned] = ()
+    kind: Callable[..., SomePosterior], problem: Problem, settings: SamplerSettings, defaults: Sequence[Assigned] = ()
 ) -> SomePosterior:
     """Sample, check, run again if the checks fail, and warn if that does not help either.
 
@@ -72,8 +42,9 @@ def draw(
     effects = sum(
         len(grouping.effects) * (len(grouping.levels) + len(grouping.effects)) for grouping in model.groupings
     )
-    check_count("draws", settings.kept, settings.chains * (model.parameter_table.size + effects + 6))
-    check_count("warmup", settings.warmup or 0, settings.chains * (model.parameter_table.size + effects + 6), least=0)
+    numbers_per_step = settings.chains * (model.parameter_table.size + effects + _STATISTICS)
+    check_count("draws", settings.kept, numbers_per_step)
+    check_count("warmup", settings.warmup or 0, numbers_per_step, least=0)
     limits.check_dense(model.parameter_table.size)
     groups = groups_of(problem) if model.groupings else []
     assignment = assign_priors(problem, groups, settings.priors, defaults)

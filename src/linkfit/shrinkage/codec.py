@@ -10,7 +10,7 @@ from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.specification import Specification
 from linkfit.shrinkage.penalty import ElasticNet
 from linkfit.shrinkage.solution import NoErrors, PenalizedLikelihood, StrengthPath
-from linkfit.storage.archive import INTEGER, Reader, Writer, require
+from linkfit.storage.archive import FLOAT, INTEGER, Reader, Writer, require
 from linkfit.storage.results import Codec, required
 from linkfit.storage.schema import ElasticNetRecord, Manifest
 
@@ -23,7 +23,7 @@ class PenalizedCodec(Codec):
     def store(self, result: Any, arrays: Writer) -> dict[str, Any]:
         path = result.strength_path
         for name, column in path.table.items():
-            arrays.put(f"path/{name}", column, *[INTEGER] * (name == "nonzero"))
+            arrays.put(f"path/{name}", column, INTEGER if name == "nonzero" else FLOAT)
         arrays.put("path/coefficients", path.coefficients)
         arrays.put("path/scales", path.scales)
         return {"penalty": ElasticNetRecord(**asdict(result.penalty), chosen=path.strength, folds_used=path.folds)}

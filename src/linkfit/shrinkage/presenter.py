@@ -145,7 +145,7 @@ class PenalizedPresenter(Presenter):
         names = [spelled(fit.model.parameter_table.names[i]) for i in kept[:_NAMED_LINES]]
         penalized = np.count_nonzero(is_penalized(fit.model))
         counted = f"The {fit.penalty.title} kept {len(kept):,} of {penalized:,} penalized coefficients."
-        largest = [f"For their columns' spread, the largest are {wording.joined(names)}."] * (len(names) > 1)
+        largest = [f"For their columns' spread, the largest are {wording.joined(names)}."] if len(names) > 1 else []
         return regression.story_with(fit, NO_ERRORS, [counted, *largest, *summary.choice(fit)])
 
     def checks(self, kinds: list[str]) -> Iterator[Check]:

@@ -30,7 +30,7 @@ def _coefficients(fit: Any) -> Section:
     penalized, kept, values = is_penalized(fit.model), by_size(fit), fit.estimate.coefficients
     free = np.flatnonzero(~penalized & listed_coefficients(fit))
     chosen, unlisted = np.union1d(free, kept[:_MOST_LISTED]), np.count_nonzero(~penalized) - len(free)
-    lines = [f"{unlisted:,} levels that are not penalized are not listed; see coef."] * bool(unlisted)
+    lines = [f"{unlisted:,} levels that are not penalized are not listed; see coef."] if unlisted else []
     columns = {"Estimate": map(number, values[chosen]), "": np.where(penalized[chosen], "", "not penalized")}
     table = pd.DataFrame({name: list(cells) for name, cells in columns.items()}, fit.coef.index[chosen], dtype=object)
     counted = f"{len(kept):,} of the {np.count_nonzero(penalized):,} penalized coefficients are not 0"

@@ -18,6 +18,13 @@ class Loo:
     p_loo: float  # the effective number of parameters
     frequencies: Array
 
+    @classmethod
+    def of(cls, densities: Array, frequencies: Array, index: pd.Index | None = None) -> "Loo":
+        """From what `smoothed` gives for each unit that was left out, and how often each unit occurred."""
+        held_out, k, in_sample = densities
+        pointwise, pareto_k = pd.Series(held_out, index, name="elpd"), pd.Series(k, index, name="pareto_k")
+        return cls(pointwise, pareto_k, float(frequencies @ (in_sample - held_out)), frequencies)
+
     @property
     def elpd(self) -> float:
         """The sum of `pointwise` over the observations."""

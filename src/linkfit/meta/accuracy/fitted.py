@@ -29,7 +29,9 @@ class AccuracyFit(AccuracyResult, SynthesisFit):
         sensitivity, specificity = scipy.special.expit(logits)
         slopes = np.array([[1, 0], [0, 1], [1 - sensitivity, specificity], [-sensitivity, specificity - 1], [1, 1]])
         variances = ((slopes @ np.nan_to_num(self.vcov.to_numpy())) * slopes).sum(axis=1)
-        variances[(np.array([[1, 0], [0, 1], *[[1, 1]] * 3]) @ ~np.isfinite(logits)) > 0] = np.nan
+        is_known = np.isfinite(logits)
+        variances[:2][~is_known] = np.nan
+        variances[2:] = variances[2:] if is_known.all() else np.nan  # each ratio rests on both logits
         return of_normals(linked_measures(*logits), critical_value(level, math.inf) * np.sqrt(variances), MEASURES)
 
 

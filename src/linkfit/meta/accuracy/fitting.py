@@ -16,11 +16,11 @@ from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.plan import AnalysisPlan
-from linkfit.meta.priors import LOG_ODDS, completed
+from linkfit.meta.priors import LOG_ODDS, with_defaults
 from linkfit.meta.reading import StudyRows, label_index
-from linkfit.meta.specification import as_problem, as_table, assemble, outcome_columns, varying
-from linkfit.meta.synthesis import Review, solved
-from linkfit.model.rows import Omissions
+from linkfit.meta.specification import as_problem, as_table, outcome_columns, specification_of, varying_effects
+from linkfit.meta.synthesis import Review, fit_review
+from linkfit.model.omissions import Omissions
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 from linkfit.results.sampling import draw
@@ -51,8 +51,8 @@ def correct_and_totals(tables: pd.DataFrame) -> tuple[Array, Array]:
 
 def accuracy_specification(count: int) -> Specification:
     """A single study has no spreads."""
-    bars = [varying(PARTS, "study", *_SPREADS, "correlation")] * (count > 1)
-    return assemble(BINOMIAL, [(name,) for name in MEANS], bars)
+    bars = [varying_effects(PARTS, "study", *_SPREADS, "correlation")] if count > 1 else []
+    return specification_of(BINOMIAL, [(name,) for name in MEANS], bars)
 
 
 def analyse_accuracy(tables: pd.DataFrame, plan: AnalysisPlan, omitted: Omissions, classes: ResultClasses) -> Any:
@@ -65,8 +65,8 @@ def analyse_accuracy(tables: pd.DataFrame, plan: AnalysisPlan, omitted: Omission
     arguments = {"review": Review(plan, count, math.nan), "rows": tables}
     if plan.method != "bayes":
         method = find_method(problem.model.spec, "ml", plan.quadrature if count > 1 else None)
-        return solved(partial(classes.fit, **arguments), problem, Estimator(method))
-    spreads = dict.fromkeys(_SPREADS * (count > 1), LOG_ODDS.spread)
-    priors = completed(plan.settings.priors, spreads, dict.fromkeys(MEANS, ("Intercept", "coef")))
+        return fit_review(partial(classes.fit, **arguments), problem, Estimator(method))
+    spreads = dict.fromkeys(_SPREADS, LOG_ODDS.spread) if count > 1 else {}
+    priors = with_defaults(plan.settings.priors, spreads, dict.fromkeys(MEANS, ("Intercept", "coef")))
     defaults = [Assigned(name, LOG_ODDS.mean, position) for position, name in enumerate(MEANS)]
     return draw(partial(classes.posterior, **arguments), problem, plan.settings._replace(priors=priors), defaults)

@@ -9,6 +9,7 @@ import scipy
 
 from linkfit.inference.wald import tail_of
 from linkfit.meta.accuracy.fitting import PARTS, correct_and_totals
+from linkfit.meta.accuracy.results import AccuracyResult
 from linkfit.meta.accuracy.summary import small_sample
 from linkfit.meta.forest import MOST_STUDIES, interval_text
 from linkfit.meta.forest_panel import Forest, ForestRow
@@ -41,7 +42,7 @@ def _ellipse(centre: Array, covariance: Array, level: float) -> Array:
     return _in_roc_space(centre[:, None] + vectors * np.sqrt(np.maximum(values, 0)) @ circle)
 
 
-def sroc(result: Any, level: float = 0.95) -> list[Panel]:
+def sroc(result: AccuracyResult, level: float = 0.95) -> list[Panel]:
     """The curve is Rutter and Gatsonis's, drawn only over the specificities that the studies had."""
     by_study, centre, between = result.studies(), result.coef.to_numpy(), result.between_studies()
     known = by_study[list(PARTS)].notna().all(axis=1).to_numpy()
@@ -55,7 +56,7 @@ def sroc(result: Any, level: float = 0.95) -> list[Panel]:
     return [
         SummaryRoc(
             studies=studies,
-            sizes=correct_and_totals(result.rows)[1].sum(axis=0)[known],
+            sizes=correct_and_totals(result.require_studies())[1].sum(axis=0)[known],
             point=_in_roc_space(centre),
             confidence=_ellipse(centre, result.vcov.to_numpy(), level),
             prediction=_ellipse(centre, result.vcov.to_numpy() + between, level),
@@ -67,10 +68,10 @@ def sroc(result: Any, level: float = 0.95) -> list[Panel]:
     ]
 
 
-def forest(result: Any, level: float = 0.95) -> list[Panel]:
+def forest(result: AccuracyResult, level: float = 0.95) -> list[Panel]:
     by_study, pooled, panels = result.studies(level), result.accuracy(level), []
     for part, title, correct, totals in zip(
-        PARTS, ("TP/diseased", "TN/healthy"), *correct_and_totals(result.rows), strict=True
+        PARTS, ("TP/diseased", "TN/healthy"), *correct_and_totals(result.require_studies()), strict=True
     ):
         values = by_study[[part, f"{part}_lower", f"{part}_upper"]].to_numpy()
         rows = [
@@ -89,9 +90,7 @@ def _row(kind: Any, label: str, correct: float, total: float, values: Array) -> 
     counts = [f"{correct:,.0f}/{total:,.0f}"]
     if np.isnan(values).any():
         return ForestRow(kind, label, counts, ["not estimable"])
-    return ForestRow(
-        kind, label, counts, [interval_text(values.tolist(), 2)], Interval(*values), total * (kind == "study")
-    )
+    return ForestRow(kind, label, counts, [interval_text(values.tolist(), 2)], Interval(*values), total)
 
 
 class AccuracyPresenter(SynthesisPresenter):

@@ -14,7 +14,7 @@ from linkfit.errors import DataError, listing
 from linkfit.families.categories import find_category
 from linkfit.meta.measures import BINOMIAL, Measure
 from linkfit.meta.reading import StudyRows, categories
-from linkfit.model.rows import Omissions
+from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 
 

@@ -25,13 +25,20 @@ from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.network.arms import arm_values, check_connected, chosen_arms, incidence, treatment_codes, zero_cells
 from linkfit.meta.plan import AnalysisPlan
-from linkfit.meta.priors import LOG_RATIO, Scale, completed, scale_of_effects
-from linkfit.meta.specification import as_problem, as_table, assemble, floored, outcome_columns, varying
+from linkfit.meta.priors import LOG_RATIO, Scale, scale_of_effects, with_defaults
+from linkfit.meta.specification import (
+    as_problem,
+    as_table,
+    floored_variances,
+    outcome_columns,
+    specification_of,
+    varying_effects,
+)
 from linkfit.meta.studies import distinct_names
-from linkfit.meta.synthesis import Review, solved
+from linkfit.meta.synthesis import Review, fit_review
+from linkfit.model.omissions import Omissions
 from linkfit.model.priors import Normal
 from linkfit.model.problem import Problem
-from linkfit.model.rows import Omissions
 from linkfit.model.specification import Specification
 from linkfit.numerics.covariances import TracedMatrix
 from linkfit.numerics.expressions import Value
@@ -80,14 +87,19 @@ def _contrast_columns(arms: pd.DataFrame, count: int) -> Array:
 
 def network_specification(review: Review, is_split: bool = False) -> Specification:
     plan, is_sampled = review.plan, review.plan.method == "bayes"
-    fixed = [*map(effect_name, review.treatments[1:]), *["level"] * (not is_sampled), *[SPLIT] * is_split]
+    fixed = list(map(effect_name, review.treatments[1:]))
     if is_sampled:
         bars = [
-            varying(["level", *_contrast_names(review)], "study")._replace(builder=partial(_with_level_prior, review))
+            varying_effects(["level", *_contrast_names(review)], "study")._replace(
+                builder=partial(_with_level_prior, review)
+            )
         ]
     else:
-        bars = [] if plan.is_common else [varying(["deviation"], "arm", "sd_effect")]
-    return assemble(plan.measure.parts if plan.is_exact else None, [(name,) for name in fixed], bars)
+        fixed.append("level")
+        bars = [] if plan.is_common else [varying_effects(["deviation"], "arm", "sd_effect")]
+    if is_split:
+        fixed.append(SPLIT)
+    return specification_of(plan.measure.parts if plan.is_exact else None, [(name,) for name in fixed], bars)
 
 
 def informative_arms(arms: pd.DataFrame, plan: AnalysisPlan) -> pd.DataFrame:
@@ -108,7 +120,7 @@ def _problem(arms: pd.DataFrame, review: Review, omitted: Omissions, split: tupl
         columns: dict[str, Any] = outcome_columns(plan.measure.parts, *arms[list(plan.measure.parts)].to_numpy().T)
     else:
         values, variances = arm_values(arms, plan.measure)
-        columns = outcome_columns(None, values, floored(variances))
+        columns = outcome_columns(None, values, floored_variances(variances))
     effects = effect_columns(arms, treatments)
     columns |= dict(zip(map(effect_name, treatments[1:]), effects[1:], strict=True))
     if plan.method == "bayes":
@@ -152,7 +164,7 @@ def analyse_network(
         return None
     if plan.method != "bayes":
         estimator = Estimator(find_method(problem.model.spec, "ml" if plan.is_common else plan.method))
-        return solved(partial(classes.fit, review=review, rows=arms), problem, estimator, warns=split is None)
+        return fit_review(partial(classes.fit, review=review, rows=arms), problem, estimator, warns=split is None)
     priors, defaults = _priors(problem, used, review)
     kind = partial(classes.posterior, review=review, rows=arms)
     return draw(kind, problem, plan.settings._replace(priors=priors), defaults)
@@ -185,7 +197,7 @@ def _scale(arms: pd.DataFrame, plan: AnalysisPlan) -> Scale:
 def _priors(problem: Problem, arms: pd.DataFrame, review: Review) -> tuple[Priors, list[Assigned]]:
     """By default each effect less the mean of all has one prior, so that the choice of reference changes nothing."""
     plan, table, scale = review.plan, problem.parameter_table, _scale(arms, review.plan)
-    stated = completed(plan.settings.priors, {"sd_effect": scale.spread})
+    stated = with_defaults(plan.settings.priors, {"sd_effect": scale.spread})
     names = list(map(effect_name, review.treatments[1:]))
     positions = [int(table.positions[table.find(name)]) for name in names]
     defaults = [Assigned(name, scale.mean, position) for name, position in zip(names, positions, strict=True)]

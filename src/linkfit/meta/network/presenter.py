@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,8 @@ import pandas as pd
 from linkfit.meta.forest import axis_of, decimals_for, interval_text
 from linkfit.meta.forest_panel import Forest, ForestRow
 from linkfit.meta.network.arms import comparison_counts, treatment_codes
-from linkfit.meta.network.summary import against_reference, reading, small_sample
+from linkfit.meta.network.results import NetworkResult
+from linkfit.meta.network.summary import against_reference, small_sample, study_notes
 from linkfit.meta.panels import NetworkGraph
 from linkfit.meta.presenter import SynthesisPresenter
 from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
@@ -28,15 +28,15 @@ _MOST_SPLITS = 40  # comparisons that a report refits
 _WIDEST_LEAGUE = 12  # treatments in a report's league table
 
 
-def network(result: Any) -> list[Panel]:
-    arms, treatments = result.rows, result.treatments
+def network(result: NetworkResult) -> list[Panel]:
+    arms, treatments = result.require_studies(), result.treatments
     part = result.review.plan.measure.parts[-1]
     sizes = pd.Series(np.bincount(treatment_codes(arms, treatments), arms[part]), treatments)
     note = f"Areas show {'time at risk' if part == 'time' else 'participants'}, and numbers count studies"
     return [NetworkGraph(sizes=sizes, comparisons=comparison_counts(arms, treatments), note=note)]
 
 
-def forest(result: Any, level: float = 0.95) -> list[Panel]:
+def forest(result: NetworkResult, level: float = 0.95) -> list[Panel]:
     measure, table = result.review.plan.measure, against_reference(result, level).sort_values("estimate")
     decimals = decimals_for(table["estimate"].to_numpy(), (table["upper"] - table["lower"]).to_numpy())
     rows = [
@@ -76,12 +76,13 @@ class NetworkPresenter(SynthesisPresenter):
             "Their effects are taken as consistent: B against C is B against A, less C against A.",
             f"An effect is a {plan.measure.scaled_noun}.",
         ]
-        symbols = ["arm = level[study] + effect[treatment]" + " + deviation" * (not plan.is_common)]
-        symbols += ["deviation ~ Normal(0, sd_effect / √2), for each arm"] * (not plan.is_common)
+        symbols = ["arm = level[study] + effect[treatment]"]
+        if not plan.is_common:
+            symbols = [f"{symbols[0]} + deviation", "deviation ~ Normal(0, sd_effect / √2), for each arm"]
         return Story(
             f"Network of {len(result.treatments):,} treatments in {counted(result.review.count)}",
             "Exact model" if plan.is_exact else "Normal approximation",
-            [*words, *describe_omissions(result.omitted), *reading(result)],
+            [*words, *describe_omissions(result.omitted), *study_notes(result)],
             symbols,
             FAIR_SAMPLE,
             list(self._sentences()),

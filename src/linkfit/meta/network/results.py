@@ -15,7 +15,7 @@ from linkfit.meta.network.arms import arm_values, chosen_arms, comparison_counts
 from linkfit.meta.network.fitting import SPLIT, analyse_network, effect_columns, effect_name
 from linkfit.meta.reading import label_index
 from linkfit.meta.synthesis import USUAL_LEVEL, Synthesis
-from linkfit.model.rows import Omissions
+from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 from linkfit.progress import progress
 from linkfit.results.base import threaded

@@ -1,17 +1,17 @@
 """The summary of a network."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
+from linkfit.meta.network.results import NetworkResult
 from linkfit.meta.sections import counted, q_test, summarize, too_few_for_z
 from linkfit.present.intervals import COLUMNS
 from linkfit.present.summary import Section, Summary, number_table
 from linkfit.results.notes import Remark
 
 
-def of_network(result: Any) -> Summary:
+def of_network(result: NetworkResult) -> Summary:
     review, measure = result.review, result.review.plan.measure
     model = "exact" if review.plan.is_exact else "normal approximation"
     heading = [
@@ -23,22 +23,22 @@ def of_network(result: Any) -> Summary:
         "league() compares every pair, ranking() orders them, and inconsistency() tests whether the evidence agrees."
     ]
     if found["df"]:
-        lines.insert(0, f"Heterogeneity and inconsistency: {q_test(*found.iloc[:3])}. I²: {found['i_squared']:.0%}.")
-    table = number_table(against_reference(result)) if measure.is_ratio else None
-    estimate = [
-        Section(f"{measure.noun.capitalize()}s against {review.treatments[0]}" * measure.is_ratio, table, lines)
-    ]
+        lines.insert(0, f"Heterogeneity and inconsistency: {q_test(found)}. I²: {found['i_squared']:.0%}.")
+    findings = Section(lines=lines)
+    if measure.is_ratio:
+        title = f"{measure.noun.capitalize()}s against {review.treatments[0]}"
+        findings = Section(title, number_table(against_reference(result)), lines)
     hidden = [name for name in result.coef.index if name not in result.effect_names]
-    return summarize(result, heading, estimate, [*reading(result), *small_sample(result)], hidden)
+    return summarize(result, heading, [findings], [*study_notes(result), *small_sample(result)], hidden)
 
 
-def against_reference(result: Any, level: float = 0.95) -> pd.DataFrame:
+def against_reference(result: NetworkResult, level: float = 0.95) -> pd.DataFrame:
     """By treatment, on the natural scale."""
     table = result.confint(level, names=result.effect_names).assign(estimate=result.coef)[COLUMNS]
     return result.review.plan.measure.natural(table.set_axis(result.treatments[1:]))
 
 
-def reading(result: Any) -> Iterator[str]:
+def study_notes(result: NetworkResult) -> Iterator[str]:
     """What was done to the studies."""
     review = result.review
     if review.plan.method == "bayes":
@@ -51,7 +51,7 @@ def reading(result: Any) -> Iterator[str]:
         yield "Each comparison rests on one study or one chain of them, so the data cannot show how studies differ."
 
 
-def small_sample(result: Any) -> list[Remark]:
+def small_sample(result: NetworkResult) -> list[Remark]:
     """A sentence if too few contrasts are left over to estimate the spread."""
     spare = result.nobs - result.review.count - len(result.treatments) + 1
     return too_few_for_z(result, spare, "degrees of freedom between studies", "method='bayes'")
