@@ -42,3 +42,22 @@ def test_saved_fits_are_pooled(shell):
         fit.save(f"{number}.lf")
     assert_allclose([row["fmi"] for row in shell.json("pool 0.lf 1.lf")], lf.pool(fits).tidy()["fmi"])
     assert_allclose(shell.json("aux 0.lf")[0]["upper"], fits[0].aux_intervals()["upper"])
+
+
+def test_an_analysis_can_be_finished_from_saved_models(shell, folder):
+    order = lf.Ordinal(order=["low", "middle", "high"])
+    small, large = (lf.fit(f"ses ~ {terms}", "hsb.csv", order) for terms in ("math", "math + prog"))
+    counts = lf.fit("write ~ math", "hsb.csv", "poisson")
+    for name, fit in {"small": small, "large": large, "counts": counts}.items():
+        fit.save(f"{name}.lf", data=True)
+    for line, expected in {
+        "compare small.lf large.lf": lf.compare(small, large)["aic"],
+        "proportional-odds large.lf": large.proportional_odds()["pvalue"],
+        "confint small.lf --method profile --level 0.9": small.confint(0.9, "profile")["lower"],
+        "check counts.lf": counts.check()["pvalue"],
+    }.items():
+        assert_allclose([row[expected.name] for row in shell.json(line)], expected, rtol=1e-5)
+        assert shell.output(line)
+    assert shell.output("summary small.lf --plot coefficients=small.png").strip() == small.summary()
+    assert (folder / "small.png").exists()
+    assert shell.output("means counts.lf math --at math=40,60").startswith("By math:")

@@ -225,3 +225,9 @@ def test_a_family_of_the_user_s_own_is_refused_rather_than_saved_as_its_parent(t
     with pytest.raises(lf.OptionError, match="your own Mine"):
         lf.fit("count ~ x", people(), Mine()).save(tmp_path / "model.lf")
     assert not list(tmp_path.iterdir())
+
+
+def test_sparse_columns_are_saved_with_the_rows(tmp_path):
+    data = pd.DataFrame({"x": [0.0, 0, 1, 2, 0, 3], "y": [0, 1, 0, 4, 2, 5]})
+    fit = lf.fit("y ~ x", data.apply(pd.arrays.SparseArray, fill_value=0), "poisson")
+    assert_same(lf.load(fit.save(tmp_path / "m.lf", data=True)).residuals(), fit.residuals())

@@ -23,6 +23,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _MODULES = {
     "fit": "fitting",
     "sample": "fitting",
+    "summary": "fitting",
     "meta": "reviews",
     "network": "reviews",
     "accuracy": "reviews",

@@ -1,4 +1,4 @@
-"""`linkfit fit` and `sample`, and the call of any command's verb."""
+"""`linkfit fit`, `sample` and `summary`, and the call of any command's verb."""
 
 from typing import Any
 
@@ -45,6 +45,9 @@ def write_files(result: Any, output: Options) -> None:
 def estimate(command: Command) -> Any:
     """Call the command's verb, once its flags and the paths of its outputs are known to be good."""
     options = dict(command.verb)
+    if command.name == "summary":
+        _check_outputs(command.output)
+        return lf.load(options["model"])
     if command.name in ("fit", "sample"):
         options["family"] = family = build_family(**command.family)
         if "exponentiate" in command.output and family.curve.name not in family.ratios:

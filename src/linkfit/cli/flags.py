@@ -166,6 +166,12 @@ def _predict(parser: FlagParser) -> None:
     flag("--output", "FILE", ".csv or .parquet; by default CSV is printed")
 
 
+def _summary(parser: FlagParser) -> None:
+    """Print a saved model's summary, and write its report or plots."""
+    _positionals(parser, "MODEL", model="written by --save")
+    _plot(_results(parser), "any of the model's plots")
+
+
 def describe_table(parser: FlagParser, command: TableCommand) -> None:
     """Add the flags of a command that prints a saved model's table."""
     _positionals(parser, "MODEL", model="written by --save")
@@ -199,7 +205,7 @@ def _compile(parser: FlagParser) -> None:
 
 COMMANDS = {
     each.__name__[1:]: each
-    for each in (_fit, _sample, _meta, _network, _accuracy, _paired, _rankings, _predict, _example, _compile)
+    for each in (_fit, _sample, _meta, _network, _accuracy, _paired, _rankings, _predict, _summary, _example, _compile)
 }
 
 
@@ -306,13 +312,18 @@ def _reading(parser: FlagParser) -> None:
     flag("--decimal", "CHARACTER", "a point or a comma")
 
 
-def _reading_and_results(parser: FlagParser) -> None:
-    _reading(parser)
+def _results(parser: FlagParser) -> Callable[..., None]:
     flag = parser.flags("output", "output")
     flag("--exponentiate", None, "give odds or rate ratios")
     flag("--json", None, "print one JSON object in place of the summary")
     flag("--report", "FILE", "write an HTML report")
     flag("--labels", None, "name the rows and the groups in that report")
+    return flag
+
+
+def _reading_and_results(parser: FlagParser) -> None:
+    _reading(parser)
+    flag = _results(parser)
     flag("--save", "FILE", "write the model, for linkfit predict and lf.load")
     flag("--save-data", None, "put the rows in that file too")
 

@@ -37,6 +37,11 @@ TABLE_COMMANDS = {
         [Flag("--type", "N", "for the terms of one model: 2 (default) or 3", {"type": int})],
         ("second", "MODEL", "?", "a second one, in which the first is nested, or the other way round"),
     ),
+    "compare": TableCommand(
+        "Compare saved fits by AIC and BIC, or posteriors that were saved with --save-data by LOO.",
+        [],
+        ("others", "MODEL", "*", "more of them; each is labelled by its file's name"),
+    ),
     "drop1": TableCommand("Test dropping each term of a model that was saved with --save-data.", []),
     "wald": TableCommand(
         "Test terms or coefficients of a saved model together.",
@@ -48,6 +53,12 @@ TABLE_COMMANDS = {
         [_RATIOS, _LEVEL],
         ("expression", "SUM", "+", "such as 'race[black] - race[white]'"),
     ),
+    "confint": TableCommand(
+        "Give the intervals of a saved model's coefficients.",
+        [Flag("--method", "NAME", "for a fit: wald (default), or profile if it was saved with --save-data"), _LEVEL],
+    ),
+    "proportional-odds": TableCommand("Test the slopes of an ordinal model that was saved with --save-data.", []),
+    "check": TableCommand("Set the data beside simulations from a model that was saved with --save-data.", []),
     "overdispersion": TableCommand(
         "Test whether a saved model's counts vary more than it allows.",
         [Flag("--test", "NAME", "pearson, for the textbook's p-value")],

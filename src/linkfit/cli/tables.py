@@ -22,7 +22,6 @@ from linkfit.present.wording import rounded
 
 _METHODS = {
     "effects": "marginal_effects",
-    "actual-expected": "actual_expected",
     "aux": "aux_intervals",
     "varcomp": "varcomp_intervals",
 }
@@ -33,6 +32,8 @@ _FORMATS = {
     "filled": rounded,
     "rows": "{:,}".format,
     "df_resid": rounded,
+    "parameters": rounded,
+    **dict.fromkeys(("loglik", "aic", "bic", "delta_aic", "delta_bic", "elpd", "delta_elpd"), "{:.2f}".format),
     "exposure": lambda value: rounded(value, 4),
 }
 
@@ -45,6 +46,9 @@ def run(command: Command) -> None:
         raise UsageError(f"--{next(iter(command.reading))} says how to read --data, which is not given.")
     if command.name == "table":
         print(_side_by_side(options, output), end="")
+        return
+    if command.name == "compare":
+        print(_rendered(lf.compare(**_models(options)).rename_axis("model"), output), end="")
         return
     result = lf.load(options.pop("model"))
     if "data" in options:
@@ -70,7 +74,9 @@ def _found(result: Any, name: str, options: dict[str, Any]) -> Any:
         return pd.DataFrame({"estimate": {**result.r_squared, "icc": result.icc}})
     if name == "r-squared":
         return result.r_squared
-    if not hasattr(result, method := _METHODS.get(name, name)):
+    if name == "confint" and "method" in options and not isinstance(result, lf.Fit):
+        raise UsageError("--method is for a fit. A posterior's intervals come from its draws.")
+    if not hasattr(result, method := _METHODS.get(name, name.replace("-", "_"))):
         raise UsageError(f"linkfit {name} is for a fit, and this file holds a posterior. See linkfit contrast.")
     return getattr(result, method)(**options)
 
@@ -108,12 +114,16 @@ def _with_values(result: Any, name: str, options: dict[str, Any]) -> dict[str, A
     return options
 
 
-def _side_by_side(options: dict[str, Any], output: dict[str, Any]) -> str:
+def _models(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the files out of the options, and load each under the shortest name that tells them apart."""
     paths = [options.pop("model"), *options.pop("others", ())]
     stems = [Path(path).stem for path in paths]
-    models = {
-        name: lf.load(path) for name, path in zip(stems if len(set(stems)) == len(paths) else paths, paths, strict=True)
-    }
+    names = stems if len(set(stems)) == len(paths) else paths
+    return {name: lf.load(path) for name, path in zip(names, paths, strict=True)}
+
+
+def _side_by_side(options: dict[str, Any], output: dict[str, Any]) -> str:
+    models = _models(options)
     labels: dict[str, Any] = dict(map(split_assignment, options.pop("label", ())))
     if None in labels.values():
         raise UsageError("--label takes a name and its text, such as 'lwt=Weight'.")
@@ -127,7 +137,8 @@ def _side_by_side(options: dict[str, Any], output: dict[str, Any]) -> str:
 
 def _rendered(table: pd.DataFrame, output: dict[str, Any]) -> str:
     if not output:
-        return f"{Summary([Section(table=table_as_text(table))])}\n"
+        title = f"By {' / '.join(names)}" if all(names := table.index.names) else ""
+        return f"{Summary([Section(title, table_as_text(table))])}\n"
     flat = flattened(table)
     if "csv" in output:
         return as_csv(flat.set_index(flat.columns[0]), str(flat.columns[0]))

@@ -66,7 +66,10 @@ class Binomial(Family):
             return [outcome.counts(name, not self.is_quasi, advice) for name in outcome.columns], outcome.weights
         y = outcome.columns[outcome.name]
         if not self.form.counts:
-            advice = "For a proportion, give the trials as weights=; for counts, write cbind(successes, failures)."
+            advice = (
+                f"To model one of its values, write such as I({outcome.name} == 2). For a proportion, give the trials "
+                "as weights=; for counts, write cbind(successes, failures)."
+            )
             outcome.require((y == 0) | (y == 1), y, f"{outcome.name!r} must be 0 or 1", advice)
             return [y], outcome.weights
         rule = f"{outcome.name!r} must be a proportion from 0 to 1"

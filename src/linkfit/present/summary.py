@@ -49,7 +49,7 @@ def number(value: float, digits: int = 4) -> str:
     """With this many significant digits, and an exponent only if it is very large or small."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else f"{value}"
-    size = abs(value)
+    size = abs(float(f"{value:.{digits - 1}e}"))  # once rounded, since 0.99999 gains a digit
     if size and not 1e-4 <= size < 1e9:
         return f"{value:.{digits - 1}e}"
     return f"{value:.{max(digits - 1 - math.floor(math.log10(size or 1)), 0)}f}"

@@ -49,6 +49,8 @@ def store_table(table: pd.DataFrame) -> TableRecord:
 
 def _plain(series: pd.Series) -> pd.Series:
     """A column of Python objects or of an extension type, in a plain type that a formula reads alike."""
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
     if series.dtype.kind in "iuf" or isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
         return series
     column = from_series(series)
