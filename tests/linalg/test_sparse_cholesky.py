@@ -35,4 +35,5 @@ def test_the_factorization_agrees_with_dense_algebra(size):
     assert_allclose(root @ root.T, inverse, atol=1e-12)
     weights = scipy.sparse.random_array((60, size), density=2 / size, rng=rng, format="csr")
     assert_allclose(factor.between(weights, weights), (weights @ inverse @ weights.T).diagonal(), atol=1e-12)
-    assert_allclose(SparsePattern.factorize_matrix(scipy.sparse.csr_array(matrix)).logdet(), factor.logdet())
+    whole, listed = SparsePattern.of(scipy.sparse.csr_array(matrix))
+    assert_allclose(whole.factorize(listed).logdet(), factor.logdet())

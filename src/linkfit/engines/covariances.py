@@ -14,9 +14,10 @@ from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE, DegreesOfFreedom
 from linkfit.errors import FitError, warn
 from linkfit.linalg import blocks
 from linkfit.linalg.crossed import Crossed, CrossedSolver
-from linkfit.linalg.factorizations import bilinear_rows, dense
+from linkfit.linalg.factorizations import bilinear_rows, dense, unit_columns
 from linkfit.linalg.information import BorderedSolver, DenseSolver, IterativeSolver
 from linkfit.model.likelihood import Likelihood, pairs
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_NUMBERS = 4_000_000
@@ -58,8 +59,12 @@ class Covariance(ABC):
 
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """The covariance of the two weighted sums of parameters that each row of these sparse matrices gives."""
-        spans = [slice(start, start + _COLUMNS) for start in range(0, max(left.shape[0], 1), _COLUMNS)]
+        spans = slices(left.shape[0], _COLUMNS)
         return np.concatenate([(left[at] * self.times(right[at].T.toarray()).T).sum(axis=1) for at in spans])
+
+    def paired(self, left: Array, right: Array) -> Array:
+        """As `bilinear`, for dense rows."""
+        return np.einsum("ij,ji->i", left, self.times(right.T))
 
 
 @dataclass(frozen=True)
@@ -136,9 +141,42 @@ class ImplicitCovariance(Covariance):
         solved = solver.solve(columns, _FOR_VARIANCES) if isinstance(solver, CrossedSolver) else solver.solve(columns)
         return self.scale * (solved.T @ (columns if self.meat is None else self.meat @ solved))
 
-    @property
-    def has_diagonal(self) -> bool:
-        return isinstance(self.solver, BorderedSolver)
+
+class BorderedCovariance(ImplicitCovariance):
+    """The covariance beside one huge factor, whose elimination gives every variance at little cost."""
+
+    solver: BorderedSolver
+
+    def diagonal(self) -> Array:
+        return self.scale * (self.solver.inverse_diagonal() if self.meat is None else self._sandwich_diagonal())
+
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        return self.scale * self.solver.bilinear(left, right) if self.meat is None else super().bilinear(left, right)
+
+    def _sandwich_diagonal(self) -> Array:
+        """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
+        solver, first, second, factor = self.solver, self.solver.first, self.solver.second, self.solver.factor
+        level_inverse = factor.block_inverse * solver.free[first].reshape(len(factor.root), -1)
+        if isinstance(self.meat, OuterProducts):
+            reached = self.meat.scores[:, first] @ blocks.as_sparse(level_inverse).T
+            leading = (reached * reached).sum(axis=0)
+        else:
+            leading = np.einsum("abl,bcl,acl->al", level_inverse, self.meat.leading, level_inverse).ravel()
+        rest = np.zeros((len(second),) * 2)
+        for at in slices(len(second), _COLUMNS) if len(second) else ():
+            filled = self.meat @ solver.solve(unit_columns(len(solver.free), second[at]))
+            rest[:, at] = solver.solve(filled)[second]
+            leading -= 2 * (blocks.times_matrix(level_inverse, filled[first]) * dense(factor.gain[:, at])).sum(axis=1)
+        diagonal = np.empty(len(solver.free))
+        diagonal[first], diagonal[second] = leading + bilinear_rows(factor.gain, rest, factor.gain), rest.diagonal()
+        return diagonal * solver.free
+
+
+class IterativeCovariance(ImplicitCovariance):
+    """The covariance by conjugate gradients. Where many entries are wanted, it factorizes the information after all."""
+
+    solver: IterativeSolver | CrossedSolver
+    has_diagonal = False
 
     def diagonal(self) -> Array:
         if isinstance(self.solver, CrossedSolver) and not self.solver.information.can_be_whole:
@@ -147,15 +185,9 @@ class ImplicitCovariance(Covariance):
                 "each an error, so the levels' errors are NaN. confint(names=...) and contrast() give any of them."
             )
             return self.among(self.solver.information.placement.rest).diagonal()
-        if not isinstance(self.solver, BorderedSolver):
-            return self.whole.diagonal()
-        return self.scale * (
-            self.solver.inverse_diagonal() if self.meat is None else self._sandwich_diagonal(self.solver)
-        )
+        return self.whole.diagonal()
 
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
-        if isinstance(self.solver, BorderedSolver) and self.meat is None:
-            return self.scale * self.solver.bilinear(left, right)
         if self._is_quicker_whole(left.shape[0]):
             return self.whole.bilinear(left, right)
         return super().bilinear(left, right)
@@ -166,49 +198,54 @@ class ImplicitCovariance(Covariance):
         return super()._between(design, first, second)
 
     def _is_quicker_whole(self, solves: int) -> bool:
-        solver = self.solver
-        return not isinstance(solver, BorderedSolver) and solver.information.can_be_whole and solves > _COLUMNS
+        return self.solver.information.can_be_whole and solves > _COLUMNS
 
-    def among(self, positions: Array) -> "PartialCovariance":
+    def among(self, positions: Array) -> PartialCovariance:
         """The covariance of just these parameters, at a solve or two for each."""
-        coordinates = np.arange(len(self.solver.free))[:, None]
-        parts = np.split(positions, range(_COLUMNS, len(positions), _COLUMNS))
-        matrix = np.hstack([self.times(1.0 * (coordinates == part))[positions] for part in parts])
+        units = (unit_columns(len(self.solver.free), positions[run]) for run in slices(len(positions), _COLUMNS))
+        matrix = np.hstack([self.times(each)[positions] for each in units])
         return PartialCovariance(matrix, positions, self.solver.free, df=self.df)
 
     @cached_property
     def whole(self) -> Covariance:
-        """The same covariance by a factorization, in place of conjugate gradients."""
-        assert not isinstance(self.solver, BorderedSolver)
+        """The same covariance by a factorization."""
         if (solver := self.solver.information.whole.factorize(self.solver.free)) is None:
             raise FitError("The information is singular, so there are no standard errors. Fit the model again.")
         meat = self.meat.whole if isinstance(self.meat, Crossed) else self.meat
         return replace(inverse_of(solver, self.scale, meat), df=self.df)
 
-    def _sandwich_diagonal(self, solver: BorderedSolver) -> Array:
-        """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
-        first, second, factor = solver.first, solver.second, solver.factor
-        level_inverse = factor.block_inverse * solver.free[first].reshape(len(factor.root), -1)
-        if isinstance(self.meat, OuterProducts):
-            reached = self.meat.scores[:, first] @ blocks.as_sparse(level_inverse).T
-            leading = (reached * reached).sum(axis=0)
-        else:
-            leading = np.einsum("abl,bcl,acl->al", level_inverse, self.meat.leading, level_inverse).ravel()
-        rest = np.zeros((len(second),) * 2)
-        for at in (slice(start, start + _COLUMNS) for start in range(0, len(second), _COLUMNS)):
-            units = np.zeros((len(solver.free), len(second[at])))
-            units[second[at], np.arange(units.shape[1])] = 1
-            filled = self.meat @ solver.solve(units)
-            rest[:, at] = solver.solve(filled)[second]
-            leading -= 2 * (blocks.times_matrix(level_inverse, filled[first]) * dense(factor.gain[:, at])).sum(axis=1)
-        diagonal = np.empty(len(solver.free))
-        diagonal[first], diagonal[second] = leading + bilinear_rows(factor.gain, rest, factor.gain), rest.diagonal()
-        return diagonal * solver.free
+
+@dataclass(frozen=True)
+class CovarianceDifference(Covariance):
+    """`added` less `subtracted`, as clustering in two ways and centring within strata need."""
+
+    added: Covariance
+    subtracted: Covariance
+
+    def times(self, columns: Array) -> Array:
+        return self.added.times(columns) - self.subtracted.times(columns)
+
+    def diagonal(self) -> Array:
+        return self.added.diagonal() - self.subtracted.diagonal()
+
+    def quadratic(self, columns: Array) -> Array:
+        return self.added.quadratic(columns) - self.subtracted.quadratic(columns)
+
+    @property
+    def has_diagonal(self) -> bool:
+        return self.added.has_diagonal
+
+    def between(self, design: Design, first: int, second: int) -> Array:
+        return self.added.between(design, first, second) - self.subtracted.between(design, first, second)
+
+    def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
+        return self.added.bilinear(left, right) - self.subtracted.bilinear(left, right)
 
 
 def inverse_of(solver: Any, scale: float = 1.0, meat: Any = None) -> Covariance:
+    """scale · H⁻¹, or scale · H⁻¹ M H⁻¹, in the form that suits the solver of H."""
     if not isinstance(solver, DenseSolver):
-        return ImplicitCovariance(solver, scale, meat)
+        return (BorderedCovariance if isinstance(solver, BorderedSolver) else IterativeCovariance)(solver, scale, meat)
     bread = solver.inverse()
     matrix = bread if meat is None else bread @ (meat @ bread)
     matrix *= scale

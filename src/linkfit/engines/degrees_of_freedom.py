@@ -8,6 +8,8 @@ import numpy as np
 
 from linkfit.numerics.types import Array
 
+_FEWEST_JOINT = 2.0  # at or below this, a squared t has no mean to match
+
 
 @dataclass(frozen=True)
 class DegreesOfFreedom:
@@ -41,3 +43,21 @@ class DegreesOfFreedom:
 
 
 LARGE_SAMPLE = DegreesOfFreedom()
+
+
+def welch_df(*parts: tuple[Array, Array | float]) -> Array:
+    """Welch and Satterthwaite's degrees of freedom of a sum of variances, each given with its own."""
+    total = sum(variance for variance, _ in parts)
+    with np.errstate(all="ignore"):
+        noise = sum(np.where(variance > 0, variance**2 / df, 0.0) for variance, df in parts)
+        return np.where(noise > 0, total**2 / noise, math.inf)
+
+
+def mean_matching_df(each: Array) -> float:
+    """The denominator's df for the F whose mean is that of the average of squared t's with these df."""
+    if len(each) <= 1:
+        return float(each.min(initial=math.inf))
+    if each.min() <= _FEWEST_JOINT:
+        return min(_FEWEST_JOINT, float(each.max()))
+    excess = float(np.mean(2 / (each - 2)))  # of the mean of F over 1
+    return 2 + 2 / excess if excess else math.inf

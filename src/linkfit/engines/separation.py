@@ -62,6 +62,11 @@ class Separation:
         return [self.direction + 1e3 * (edges @ each) for each in weights]
 
 
+def at_limit(batches: Partitions[Batch], separation: Separation | None) -> Partitions[Batch]:
+    """The rows, with any that are separated at their limit."""
+    return batches if separation is None else batches.map(separation.limit)
+
+
 def limit_shifts(moves: Sequence[Column], rows: int, noise: float = NO_MOVE) -> list[Column]:
     """What takes each predictor to its limit, in rows that a separating direction moves by this much."""
     moving = [j for j, move in enumerate(moves) if np.any(np.abs(move) > noise)]

@@ -4,6 +4,7 @@ Given the other parameters, the levels and the group effects have one sparse pre
 of `JointEffects`, plus what they inherit from the other parameters through their response.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -12,9 +13,9 @@ import numpy as np
 import scipy
 
 from linkfit.engines.covariances import Covariance, DenseCovariance
-from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
-from linkfit.engines.laplace.satterthwaite import mean_matching_df
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom, mean_matching_df, welch_df
 from linkfit.inference.estimate import Draws, Estimate, JointEffects, covariance_root
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 
 _DENSE_NUMBERS = 2_000_000
@@ -41,24 +42,22 @@ class AbsorbedLevels:
         values = np.append(np.ones(grouped), self.estimated)
         return scipy.sparse.csr_array((values, (rows, np.arange(len(rows)))), shape=(self.size + grouped, len(rows)))
 
-    def split(self, weights: AnyMatrix) -> tuple[Array, AnyMatrix]:
-        """For rows of weights, with or without any on the group effects: those on the kept parameters, with the
-        joint effects following them, and those on the joint effects.
-        """
-        weights = scipy.sparse.csr_array(weights)
-        on_effects = weights @ self.to_effects[: weights.shape[1]]
-        return weights[:, self.kept].toarray() - on_effects @ self.joint.response, on_effects
+    def split(self, weights: AnyMatrix) -> Iterator[tuple[Array, AnyMatrix]]:
+        """Each run of rows of weights, as those on the kept parameters and those on the joint effects.
 
-    def runs(self, rows: int) -> list[slice]:
-        """Of rows that are few enough to split at once."""
-        step = _DENSE_NUMBERS // (len(self.kept) + 1) + 1
-        return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+        The weights are on the parameters, and may go on to the group effects. The effects follow the kept parameters.
+        """
+        for run in slices(weights.shape[0], _DENSE_NUMBERS // (len(self.kept) + 1) + 1):
+            rows = scipy.sparse.csr_array(weights[run])
+            on_effects = rows @ self.to_effects[: rows.shape[1]]
+            yield rows[:, self.kept].toarray() - on_effects @ self.joint.response, on_effects
 
 
 @dataclass(frozen=True)
 class AbsorbedDegreesOfFreedom(DegreesOfFreedom):
-    """Welch's combination of two parts of a variance: that through the kept parameters, which has Satterthwaite's
-    degrees of freedom, and that of the levels themselves, which has at least one for each level.
+    """Welch's combination of a variance's two parts.
+
+    That through the kept parameters has Satterthwaite's degrees of freedom, and the levels' own has one for each level.
     """
 
     varies: ClassVar[bool] = True
@@ -67,15 +66,11 @@ class AbsorbedDegreesOfFreedom(DegreesOfFreedom):
     kept: DenseCovariance = field(kw_only=True)
 
     def each(self, gradients: AnyMatrix) -> Array:
-        rows, found = scipy.sparse.csr_array(gradients.T), []
-        for run in self.levels.runs(rows.shape[0]):
-            on_kept, on_effects = self.levels.split(rows[run])
-            inherited = np.einsum("ij,ji->i", on_kept, self.kept.times(on_kept.T))
-            of_levels = self.levels.joint.between(on_effects, on_effects)
-            doubt = inherited**2 / self.kept.df.each(on_kept.T) + of_levels**2 / len(self.levels.positions)
-            found.append(
-                np.divide((inherited + of_levels) ** 2, doubt, out=np.full(len(of_levels), np.inf), where=doubt > 0)
-            )
+        found = []
+        for on_kept, on_effects in self.levels.split(scipy.sparse.csr_array(gradients.T)):
+            inherited = self.kept.paired(on_kept, on_kept), self.kept.df.each(on_kept.T)
+            of_levels = self.levels.joint.between(on_effects, on_effects), len(self.levels.positions)
+            found.append(welch_df(inherited, of_levels))
         return np.concatenate(found)
 
     def joint(self, gradients: Array) -> float:
@@ -116,15 +111,8 @@ class AbsorbedCovariance(Covariance):
 
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """The rows may go on to weights on the group effects."""
-        products = []
-        for run in self.levels.runs(left.shape[0]):
-            (first, first_effects), (second, second_effects) = (
-                self.levels.split(left[run]),
-                self.levels.split(right[run]),
-            )
-            inherited = np.einsum("ij,ji->i", first, self.kept.times(second.T))
-            products.append(inherited + self.levels.joint.between(first_effects, second_effects))
-        return np.concatenate(products)
+        pairs, joint = zip(self.levels.split(left), self.levels.split(right), strict=True), self.levels.joint
+        return np.concatenate([self.kept.paired(a[0], b[0]) + joint.between(a[1], b[1]) for a, b in pairs])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import scipy
@@ -11,11 +11,13 @@ import scipy
 from linkfit import limits
 from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.separation import Separation, cancelled, signs
+from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.spread_doubt import SpreadDoubt
 from linkfit.inference.wald import critical_value, two_sided_pvalues
 from linkfit.linalg.factorizations import Factorization, unit_columns
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
+from linkfit.model.problem import Problem
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import AnyMatrix, Array
 
@@ -163,6 +165,12 @@ class Estimate(BaseEstimate):
     joint: JointEffects | None = None
     # Of the flattened entries of every group's root (rows), with the parameters and then with those entries.
     root_covariance: Deferred[Array | None] = Deferred()
+
+    @classmethod
+    def of(cls, problem: Problem, separation: Separation | None, *found: Any) -> Self:
+        """The estimate of a problem's model. `found` are this class's own fields, from `parameters` on."""
+        basis, free = problem.identified.basis, problem.identified.free
+        return cls(problem.model, basis, free, separation, *found, null_direction=find_null_direction(problem))
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
         centre = Draws(

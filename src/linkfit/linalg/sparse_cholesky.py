@@ -32,12 +32,6 @@ class SparsePattern:
         return SparsePattern, (self.rows, self.columns, self.size)
 
     @classmethod
-    def factorize_matrix(cls, matrix: AnyMatrix) -> "Cholesky | SparseCholesky | None":
-        """For a symmetric matrix that is factorized only once."""
-        pattern, values = cls.of(matrix)
-        return pattern.factorize(values)
-
-    @classmethod
     def of(cls, matrix: AnyMatrix) -> tuple["SparsePattern", Array]:
         """A symmetric matrix's pattern, and its values."""
         upper = scipy.sparse.triu(matrix, format="coo")

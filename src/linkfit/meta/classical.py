@@ -14,7 +14,6 @@ from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.newton import Ascent
 from linkfit.errors import OptionError
-from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.estimators.multilevel import MarginalLikelihood
 from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution
@@ -168,12 +167,8 @@ class WeightedSolution(Solution):
 
     @cached_property
     def estimate(self) -> Estimate:
-        problem, joint = self.problem, self._study_effects()
-        found = (problem.model, problem.identified.basis, problem.identified.free, None)
-        covariance = self.errors.covariance(self)
-        return Estimate(
-            *found, self.fixed, covariance, joint.groups, joint=joint, null_direction=find_null_direction(problem)
-        )
+        joint = self._study_effects()
+        return Estimate.of(self.problem, None, self.fixed, self.errors.covariance(self), joint.groups, joint)
 
     def _study_effects(self) -> JointEffects:
         model, sd, count = self.model, math.sqrt(self.tau2), len(self.modes)
@@ -201,8 +196,8 @@ class WeightedSolution(Solution):
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         return self._multilevel.constrained(start, normal, separated)
 
-    def response(self, normal: Array) -> Array:
-        return self._multilevel.response(normal)
+    def covariance_with(self, normal: Array) -> Array:
+        return self._multilevel.covariance_with(normal)
 
 
 def _diagonal(values: Array) -> "scipy.sparse.csr_array":

@@ -142,5 +142,5 @@ class PooledSolution(Solution):
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         raise FitError("Hierarchical abilities are not coefficients, so they have no profile.")
 
-    def response(self, normal: Array) -> Array:
+    def covariance_with(self, normal: Array) -> Array:
         return normal

@@ -7,13 +7,15 @@ import numpy as np
 import scipy
 
 from linkfit import limits
-from linkfit.engines.covariance_difference import CovarianceDifference
 from linkfit.engines.covariances import (
     Covariance,
+    CovarianceDifference,
     DenseCovariance,
     ImplicitCovariance,
+    IterativeCovariance,
     OuterProducts,
     PartialCovariance,
+    inverse_of,
 )
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.engines.laplace.satterthwaite import Satterthwaite
@@ -61,7 +63,7 @@ def store_covariance(covariance: Covariance, arrays: Writer, with_rows: bool) ->
         return CovarianceRecord(form="partial")
     assert isinstance(covariance, ImplicitCovariance)
     solver, meat = covariance.solver, covariance.meat
-    if not isinstance(solver, BorderedSolver) and meat is not None and not with_rows:
+    if isinstance(covariance, IterativeCovariance) and meat is not None and not with_rows:
         return store_covariance(_without_outcomes(covariance), arrays, with_rows)
     arrays.put("covariance/free", solver.free, TRUTH)
     if isinstance(solver, CrossedSolver):
@@ -103,7 +105,7 @@ def restore_satterthwaite(covariance: Covariance, arrays: Reader) -> Satterthwai
     return Satterthwaite(covariance=covariance.matrix, find_changes=changes.view)
 
 
-def _without_outcomes(covariance: ImplicitCovariance) -> Covariance:
+def _without_outcomes(covariance: IterativeCovariance) -> Covariance:
     """Another form of a sandwich whose meat has an entry for each game or row, which would give away its outcome."""
     solver = covariance.solver
     if isinstance(solver, CrossedSolver) and solver.information.beside_largest > _FACTORIZED_UP_TO:
@@ -165,7 +167,7 @@ def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> C
     else:
         free, players = arrays.mask("covariance/free", size), slice(*record.players or (0,))
         solver = _bordered_solver(arrays, free) if record.form == "bordered" else _sparse_solver(arrays, free, players)
-        covariance = ImplicitCovariance(solver, record.scale, _restore_meat(record, arrays, solver))
+        covariance = inverse_of(solver, record.scale, _restore_meat(record, arrays, solver))
     if record.less:
         covariance = CovarianceDifference(covariance, restore_covariance(record.less, arrays.within("less"), size))
     if not record.centred:
@@ -181,7 +183,7 @@ def _crossed_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> 
     meat: Any = restore_crossed("meat", arrays, size) if record.meat == "crossed" else None
     if record.meat == "root":
         meat = OuterProducts(arrays.matrix("meat/root", record.root_rows, size))
-    return ImplicitCovariance(solver, record.scale, meat)
+    return inverse_of(solver, record.scale, meat)
 
 
 def _bordered_solver(arrays: Reader, free: Array) -> BorderedSolver:

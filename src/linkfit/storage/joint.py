@@ -1,27 +1,21 @@
 """The precision H of all the standardized group effects, which gives the errors of predictions that use them."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import scipy
 
-from linkfit import limits
+from linkfit.engines.laplace.factoring_choice import factorize_matrix
 from linkfit.errors import ModelFileError
 from linkfit.inference.estimate import GroupEstimate, JointEffects
 from linkfit.linalg import blocks
-from linkfit.linalg.chains import ChainPattern, fills_in
-from linkfit.linalg.factorizations import Cholesky, Elimination, Factorization, dense
-from linkfit.linalg.sparse_cholesky import SparsePattern, is_worth_factorizing
-from linkfit.linalg.stochastic import BlockFactorization
+from linkfit.linalg.factorizations import Factorization
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.storage.archive import Reader, Writer, require
 from linkfit.terms.grouping import Grouping
 from linkfit.terms.markov import Markov
-
-_DENSE_BORDER = 128  # columns
 
 
 def store_joint(joint: JointEffects, arrays: Writer) -> None:
@@ -43,18 +37,14 @@ def restore_joint(groupings: Sequence[Grouping], groups: Sequence[GroupEstimate]
         require((stored.diagonal() > 0).all(), "joint/precision is singular")
         upper = partial(scipy.sparse.csr_array, stored)
     # The largest factor is eliminated first, where that leaves a rest that can be dense.
-    opposed = [f for f, grouping in enumerate(groupings) if grouping.players]
+    opposed = {f for f, grouping in enumerate(groupings) if grouping.players}
     first = int(np.argmax([0 if f in opposed else group.modes.shape[1] for f, group in enumerate(groups)]))
     links = {f: each.penalty.links.parents for f, each in enumerate(groupings) if isinstance(each.penalty, Markov)}
     order = np.argsort(np.repeat(np.arange(len(sizes)) != first, sizes), kind="stable")
-    shapes = [groups[f].modes.shape for f in sorted(range(len(groups)), key=lambda f: f != first)]
+    factors, shapes = sorted(range(len(groups)), key=lambda f: f != first), [group.modes.shape for group in groups]
     precision = partial(_symmetric, upper, order)
-    factorize = partial(_factorize, precision, shapes, first not in opposed, bool(links))
-    places = np.argsort(order)
-    if links and links.keys() <= set(opposed):
-        parents = np.concatenate([sum(sizes[:f]) + links.get(f, np.arange(count)) for f, count in enumerate(sizes)])
-        factorize = partial(_factorize_histories, precision, places[parents[order]])
-    return JointEffects(factorize, precision, places, groups)
+    factorize = partial(_factorize, precision, shapes, factors, links, opposed)
+    return JointEffects(factorize, precision, np.argsort(order), groups)
 
 
 def _symmetric(upper: "partial[AnyMatrix]", order: Array) -> AnyMatrix:
@@ -62,44 +52,10 @@ def _symmetric(upper: "partial[AnyMatrix]", order: Array) -> AnyMatrix:
     return scipy.sparse.csr_array(half + scipy.sparse.triu(half, 1).T)[order][:, order]
 
 
-def _factorize(
-    precision: "partial[AnyMatrix]", shapes: Sequence[tuple[int, ...]], has_leader: bool, is_linked: bool
-) -> Factorization:
-    """`shapes` are the factors' (effects, levels). A leader comes first, and its levels share no row."""
-    matrix, edge = precision(), math.prod(shapes[0]) * has_leader
-    size, (rows, columns) = matrix.shape[0], scipy.sparse.triu(matrix, format="coo").coords
-    factor: Factorization | None
-    if is_linked or (size - edge > _DENSE_BORDER and is_worth_factorizing(rows, columns, size, edge, size - edge)):
-        factor = SparsePattern.factorize_matrix(matrix)
-    elif size - edge > limits.DENSE_COEFFICIENTS:
-        diagonal = _diagonal_blocks(matrix, shapes)
-        within = scipy.sparse.block_diag([blocks.as_sparse(stack) for stack in diagonal], "csr")
-        factor = BlockFactorization.of(diagonal, matrix - within)
-    elif has_leader:
-        border = matrix[:edge, edge:] if size - edge > _DENSE_BORDER else dense(matrix[:edge, edge:])
-        factor = Elimination.of(_diagonal_blocks(matrix, shapes[:1])[0], border, matrix[edge:, edge:])
-    else:
-        factor = Cholesky.of(dense(matrix))
-    return _checked(factor)
-
-
-def _factorize_histories(precision: "partial[AnyMatrix]", parents: Array) -> Factorization:
-    """For players' abilities over time, in the way that the fit chose."""
-    pattern, values = SparsePattern.of(precision())
-    return _checked((ChainPattern(pattern, parents) if fills_in(pattern) else pattern).factorize(values))
-
-
-def _checked(factor: Factorization | None) -> Factorization:
-    if factor is None:
+def _factorize(precision: "partial[AnyMatrix]", *structure: Any) -> Factorization:
+    if (factor := factorize_matrix(precision(), *structure)) is None:
         raise ModelFileError("The model's file is damaged (joint/precision is singular). Save the model again.")
     return factor
-
-
-def _diagonal_blocks(matrix: AnyMatrix, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    """Each level's own block, as a stack for each of the first factors."""
-    starts = accumulate(map(math.prod, shapes), initial=0)
-    places = [start + np.arange(math.prod(shape)).reshape(shape) for start, shape in zip(starts, shapes, strict=False)]
-    return [np.array([[matrix[a, b] for b in at] for a in at]) for at in places]
 
 
 def _version_1_factors(arrays: Reader, size: int, factors: int) -> tuple[list[tuple[Array, AnyMatrix]], Array]:

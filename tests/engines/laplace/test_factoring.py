@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit import limits
-from linkfit.engines.laplace import absorption, factoring
+from linkfit.engines.laplace import absorption, factoring, factoring_choice
 from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.linalg.tree import TreeCholesky
 
@@ -94,7 +94,7 @@ def test_levels_that_meet_only_their_neighbours_get_an_exact_sparse_factor(monke
     data["b"] = data["a"] * 5 // 7 + np.arange(6000) % 3
     data["y"] += np.cos(data["b"])
     dense = lf.fit("y ~ x + (1 | a) + (1 | b)", data)
-    monkeypatch.setattr(factoring, "_SPARSE_TRIED_FROM", 100)
+    monkeypatch.setattr(factoring_choice, "_SPARSE_TRIED_FROM", 100)
     sparse = lf.fit("y ~ x + (1 | a) + (1 | b)", data)
     assert (way_of(dense), way_of(sparse)) == (factoring.Eliminated, factoring.SparselyFactored)
     assert_allclose(sparse.tidy(), dense.tidy(), rtol=1e-5)

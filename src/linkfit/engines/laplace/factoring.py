@@ -1,18 +1,11 @@
-"""Five ways to factorize the curvature H of the group effects, and the choice among them.
-
-| factors | way |
-| one, or nested | a tree, which does not fill in |
-| crossed | the largest is eliminated, then any that it is nested in, and the rest is dense |
-| linked levels, or many crossed ones that fill in little | a sparse Cholesky factor |
-| many crossed ones that would fill in | conjugate gradients, and a stochastic log determinant |
-| players' histories that would fill in | the same, with each player's own chain factorized exactly |
+"""Five ways to factorize the curvature H of the group effects. `factoring_choice` picks among them.
 
 H comes as its couplings' stacks, each of which counts with its transpose too, then the links, then a diagonal.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -21,19 +14,17 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit import limits
 from linkfit.design.assembly import Block, BorderedBlocks, grid
 from linkfit.design.products import Cells
 from linkfit.linalg import blocks
-from linkfit.linalg.chains import ChainPattern, fills_in
+from linkfit.linalg.chains import ChainPattern
 from linkfit.linalg.factorizations import Determinant, Elimination
-from linkfit.linalg.sparse_cholesky import SparsePattern, inverse_entries, is_worth_factorizing
+from linkfit.linalg.sparse_cholesky import SparsePattern, inverse_entries
 from linkfit.linalg.stochastic import BlockFactorization
 from linkfit.linalg.tree import TreeCholesky
 from linkfit.numerics.types import AnyMatrix, Array
 
 _SPARSE_FROM = 200  # effects beyond the first factor's, from which those that it is nested in are eliminated too
-_SPARSE_TRIED_FROM = 2_000  # the dense rest's size
 _NOISE = 1e-2  # Newton's decrement that the error of a stochastic gradient amounts to
 
 
@@ -160,9 +151,8 @@ class Nested(Factoring):
 
     @cached_property
     def general(self) -> Factoring:
-        return Eliminated(
-            self.shapes, self.couplings, self.order, self.links, _eliminated(self.shapes, self.order, len(self.order))
-        )
+        stages = count_stages(self.shapes, self.order, len(self.order))
+        return Eliminated(self.shapes, self.couplings, self.order, self.links, stages)
 
     @cached_property
     def _places(self) -> list[tuple[int, slice, Array | slice, bool]]:
@@ -313,49 +303,20 @@ class Chained(SparselyFactored):
 
     @cached_property
     def _chains(self) -> ChainPattern:
-        parents = np.arange(self.size)
-        for f, linked in self.links.items():
-            parents[self.spans[f]] = self.spans[f].start + linked
-        return ChainPattern(self.pattern, parents)
+        return ChainPattern(self.pattern, parents_in_order(self.shapes, self.order, self.links))
 
     def factorize(self, values: CurvatureEntries) -> Determinant | None:
         return self._chains.factorize(self.listed(values))
 
 
-def choose_factoring(
-    shapes: Sequence[tuple[int, int]],
-    couplings: Sequence[Coupling],
-    links: Mapping[int, Array],
-    parents_of: Callable[[int, int], Array | None],
-) -> Factoring:
-    """`parents_of(f, g)` gives the level of g in which each level of f lies, if f is nested in g."""
-    by_size = sorted(range(len(shapes)), key=lambda f: -shapes[f][1])
-    opposed = {each.first for each in couplings if each.first == each.second and not each.is_diagonal}
-    if links:
-        sparse = SparselyFactored(shapes, couplings, by_size, links)
-        is_filled = links.keys() <= opposed and fills_in(sparse.pattern)
-        return Chained(shapes, couplings, by_size, links) if is_filled else sparse
-    chain, parents = [f for f in by_size if f not in opposed][:1], []
-    for f in by_size:
-        if chain and f not in chain and (found := parents_of(chain[-1], f)) is not None:
-            chain.append(f)
-            parents.append(found)
-    if len(chain) == len(shapes):
-        return Nested(shapes, couplings, chain, links, parents)
-    order = chain + [f for f in by_size if f not in chain]
-    stages = _eliminated(shapes, order, len(chain))
-    dense = sum(math.prod(shapes[f]) for f in order[stages:])
-    if dense >= _SPARSE_TRIED_FROM:
-        sparse = SparselyFactored(shapes, couplings, order, links)
-        leading = math.prod(shapes[order[0]]) if stages else 0
-        graph = np.hstack([sparse.coordinates(c) for c in range(len(couplings))])
-        if is_worth_factorizing(graph[0], graph[1], sparse.size, leading, dense):
-            return sparse
-    if dense > limits.DENSE_COEFFICIENTS:
-        return Stochastic(shapes, couplings, order, links)
-    return Eliminated(shapes, couplings, order, links, stages)
-
-
-def _eliminated(shapes: Sequence[tuple[int, int]], order: Sequence[int], nested: int) -> int:
+def count_stages(shapes: Sequence[tuple[int, int]], order: Sequence[int], nested: int) -> int:
     """How many of the nested factors that lead the order are worth eliminating one by one."""
     return nested if sum(math.prod(shapes[f]) for f in order[1:]) > _SPARSE_FROM else min(nested, 1)
+
+
+def parents_in_order(shapes: Sequence[tuple[int, int]], order: Sequence[int], links: Mapping[int, Array]) -> Array:
+    """For each effect in H, the place of the one that it follows, or else its own."""
+    starts = accumulate((math.prod(shapes[f]) for f in order), initial=0)
+    return np.concatenate(
+        [start + links.get(f, np.arange(math.prod(shapes[f]))) for f, start in zip(order, starts, strict=False)]
+    )

@@ -29,7 +29,7 @@ from linkfit.engines.laplace.search import (
 )
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.quasi_newton import Phases, approach, resume
-from linkfit.engines.separation import Separation
+from linkfit.engines.separation import Separation, at_limit
 from linkfit.engines.single_level.maximum import maximize, maximize_constants, separate
 from linkfit.errors import FitError, OptionError
 from linkfit.linalg.information import Dense
@@ -143,7 +143,7 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
 def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None, restricted: bool) -> MarginalMaximum:
     """The maximum for any family and penalties, by Laplace's approximation or by quadrature."""
     fixed, free, separation = _single_level(problem)
-    batch, coefficients = _at_limit(problem, separation), free.copy()
+    batch, coefficients = at_limit(problem.batches, separation).part, free.copy()
     coefficients[problem.parameter_table.constants] = False
     if problem.likelihood.searched != problem.likelihood.everything:  # the single-level search left a dispersion out
         fixed = maximize_constants(problem, Whole(batch), fixed, tolerance=1.0, iterations=30).parameters
@@ -169,7 +169,7 @@ def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None
     if not problem.family.has_fixed_bounds:
         separation, search = _separate_at_maximum(problem, marginal, ascent, search, coefficients)
         if separation is not None:
-            marginal = marginal.on(_at_limit(problem, separation))
+            marginal = marginal.on(at_limit(problem.batches, separation).part)
             ascent, search = follow_peak(problem, marginal, ascent, search)
     return replace(finish(problem, marginal, ascent, search), separation=separation)
 
@@ -250,10 +250,6 @@ def _single_level(problem: Problem) -> tuple[Array, Array, Separation | None]:
         fixed[constants] = np.where(is_moderate, fixed[constants], identified.solution[constants])
         free[constants] = True
     return fixed, free, separation
-
-
-def _at_limit(problem: Problem, separation: Separation | None) -> Batch:
-    return problem.batches.part if separation is None else separation.limit(problem.batches.part)
 
 
 def _separate_at_maximum(

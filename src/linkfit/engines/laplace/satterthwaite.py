@@ -8,13 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
+from linkfit.engines.degrees_of_freedom import DegreesOfFreedom, mean_matching_df
 from linkfit.engines.laplace.mode import FixedCurvature, Mode
 from linkfit.engines.laplace.search import MarginalMaximum
 from linkfit.numerics.types import Array
 
 _RANK_TOLERANCE = 1.5e-8  # of an eigenvalue, against the largest
-_FEWEST_JOINT = 2.0  # at or below this, a squared t has no mean to match
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,6 @@ class Satterthwaite(DegreesOfFreedom):
         values, vectors = np.linalg.eigh(gradients.T @ self.covariance @ gradients)
         kept = vectors[:, values > _RANK_TOLERANCE * values.max(initial=0.0)]
         return mean_matching_df(self.each(gradients @ kept))
-
-
-def mean_matching_df(each: Array) -> float:
-    """The denominator's df for the F whose mean is that of the average of squared t's with these df."""
-    if len(each) <= 1:
-        return float(each.min(initial=math.inf))
-    if each.min() <= _FEWEST_JOINT:
-        return min(_FEWEST_JOINT, float(each.max()))
-    excess = float(np.mean(2 / (each - 2)))  # of the mean of F over 1
-    return 2 + 2 / excess if excess else math.inf
 
 
 def covariance_changes(maximum: MarginalMaximum, curvature: FixedCurvature, covariance: Array) -> Array:

@@ -15,7 +15,8 @@ import scipy
 from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column, Matrix, Piece, Slot
-from linkfit.engines.laplace.factoring import Coupling, CurvatureEntries, Factoring, choose_factoring
+from linkfit.engines.laplace.factoring import Coupling, CurvatureEntries, Factoring
+from linkfit.engines.laplace.factoring_choice import choose_factoring
 from linkfit.linalg.factorizations import Determinant, Factorization
 from linkfit.linalg.information import raised
 from linkfit.linalg.sparse_cholesky import inverse_entries

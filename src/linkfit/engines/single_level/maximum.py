@@ -12,7 +12,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
-from linkfit.engines.separation import Separation, find_separation
+from linkfit.engines.separation import Separation, at_limit, find_separation
 from linkfit.engines.single_level.edges import BARRIER_HEIGHTS, follow_barrier, highest_barrier
 from linkfit.engines.single_level.mixtures import highest_peak
 from linkfit.engines.warm_start import warm_start, with_resolution
@@ -101,7 +101,7 @@ def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: boo
     """From where the likelihood has all but stopped rising: send to infinity whatever is running off, and finish."""
     likelihood = problem.likelihood
     separation, free = separate(problem, problem.batches, ascent.parameters, search.free)
-    batches = problem.batches if separation is None else problem.batches.map(separation.limit)
+    batches = at_limit(problem.batches, separation)
     if on_edge:
         objective = objective_of(batches, likelihood.with_barrier(likelihood.searched), BARRIER_HEIGHTS[-1])
     else:

@@ -16,7 +16,7 @@ from linkfit.data.partitions import Streamed
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Matrix, Picker, Piece
 from linkfit.engines.newton import Search, objective_of
-from linkfit.engines.separation import Separation
+from linkfit.engines.separation import Separation, at_limit
 from linkfit.engines.single_level.maximum import Maximum, maximize
 from linkfit.errors import OptionError
 from linkfit.families.base import Family
@@ -41,11 +41,11 @@ class LongProblem(Problem):
 
     @cached_property
     def parameter_table(self) -> ParameterTable:
-        parameter_table, rows = copy(self.model.parameter_table), self.data_summary.rows
-        parameter_table.positions = np.append(parameter_table.positions, parameter_table.size + np.arange(rows))
-        parameter_table.names = [*parameter_table.names, *["a row's intercept"] * rows]
-        parameter_table.size, parameter_table.constants = parameter_table.size + rows, parameter_table.constants[:0]
-        return parameter_table
+        table, rows = copy(self.model.parameter_table), self.data_summary.rows
+        table.positions = np.append(table.positions, table.size + np.arange(rows))
+        table.names = [*table.names, *["a row's intercept"] * rows]
+        table.size, table.constants = table.size + rows, table.constants[:0]
+        return table
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -62,10 +62,8 @@ class LongProblem(Problem):
 
     @cached_property
     def identified(self) -> Identified:
-        sums, free = (
-            self.raw.reduce(self.normal_equations()),
-            np.isin(np.arange(self.parameter_table.size), self.candidates),
-        )
+        sums = self.raw.reduce(self.normal_equations())
+        free = np.isin(np.arange(self.parameter_table.size), self.candidates)
         basis = Basis.unchanged(len(free), self.family.equations)
         return Identified(free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector))
 
@@ -90,25 +88,18 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
         Batch(_long_design(design, of_category, rows).shifted([log_games]), (count, weights, frequencies))
         for of_category, count in zip(multiples, counts, strict=True)
     ]
-    data_summary = replace(problem.data_summary, rows=design.rows)
-    long = LongProblem(
-        problem.model, data_summary, problem.rows, Streamed(batches.__iter__), free=problem.identified.free
-    )
+    summary = replace(problem.data_summary, rows=design.rows)
+    long = LongProblem(problem.model, summary, problem.rows, Streamed(batches.__iter__), free=problem.identified.free)
     found = maximize(long)
     assert found.ascent.solver is not None
-    covariance = np.vstack(
-        [found.ascent.solver.solve(np.eye(long.parameter_table.size, 1, -j))[:size, 0] for j in range(size)]
-    )
-    separation, limits = found.separation, problem.batches
-    if separation is not None:
-        separation = Separation(separation.direction[:size], separation.edges[:size])
-        limits = limits.map(separation.limit)
-    parameters = found.parameters[:size]
+    units = (np.eye(long.parameter_table.size, 1, -j) for j in range(size))  # one at a time, since each is so long
+    covariance = np.vstack([found.ascent.solver.solve(unit)[:size, 0] for unit in units])
+    separation = found.separation and Separation(found.separation.direction[:size], found.separation.edges[:size])
+    parameters, limits = found.parameters[:size], at_limit(problem.batches, separation)
     point = objective_of(limits, problem.likelihood.ascent(problem.likelihood.searched, 2))(parameters)
     search = Search(found.search.free[:size], found.search.unit)
-    ascent = found.ascent._replace(
-        parameters=parameters, value=point.value, point=point, solver=point.information.factorize(search.free)
-    )
+    solver = point.information.factorize(search.free)
+    ascent = found.ascent._replace(parameters=parameters, value=point.value, point=point, solver=solver)
     return Maximum(ascent, search, limits, separation), covariance
 
 
@@ -121,6 +112,7 @@ def _by_pair(games: Design, counts: Sequence[Array]) -> tuple[Design, list[Array
 
 
 def _long_design(wide: Design, multiples: Sequence[float], rows: Array) -> Design:
+    """One category's rows of the long table: these multiples of the wide predictors, and each row's intercept."""
     pieces: list[Piece] = []
     for matrix, multiple in zip(wide.matrices, multiples, strict=True):
         if multiple:

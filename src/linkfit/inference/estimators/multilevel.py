@@ -19,9 +19,9 @@ from linkfit.engines.laplace.search import MarginalMaximum
 from linkfit.engines.laplace.system import sandwiched
 from linkfit.engines.newton import Ascent, Search
 from linkfit.engines.quasi_newton import approach, secant_ascent
+from linkfit.engines.separation import at_limit
 from linkfit.errors import OptionError
 from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedEstimate, AbsorbedLevels
-from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution, check_identified
 from linkfit.inference.spread_doubt import SpreadDoubt, spread_doubt
@@ -73,19 +73,17 @@ class Multilevel(Solution):
         self.marginal, self.mode = self.maximum.marginal, self.maximum.mode
         self.absorption, self.value = self.marginal.absorption, self.maximum.value
         self.parameters = self.absorption.widened(self.maximum.parameters)
-        for f, positions in zip(self.marginal.system.flat, self.absorption.absorbed, strict=True):
-            self.parameters[positions] = (
-                self.absorption.origin[positions] + self.mode.effects[self.marginal.system.places[f]]
-            )
+        for f, at in zip(self.mode.system.flat, self.absorption.absorbed, strict=True):
+            self.parameters[at] = self.absorption.origin[at] + self.mode.effects[self.mode.system.places[f]]
 
     @cached_property
     def batches(self) -> Whole[Batch]:  # type: ignore[override]
         if not self.absorption.absorbed:
             return Whole(self.marginal.conditional(self.mode))
-        system, batch, effects = self.marginal.system, self.problem.batches.part, self.mode.effects.copy()
+        system, effects = self.marginal.system, self.mode.effects.copy()
         for f in system.flat:  # these are among the parameters
             effects[system.places[f]] = 0
-        batch = batch if self.maximum.separation is None else self.maximum.separation.limit(batch)
+        batch = at_limit(self.problem.batches, self.maximum.separation).part
         return Whole(Batch(batch.design.shifted(system.design.predictors(effects)), batch.data))
 
     @property
@@ -160,21 +158,15 @@ class Multilevel(Solution):
 
     @cached_property
     def estimate(self) -> Estimate:
-        problem, maximum, identified = self.problem, self.maximum, self.problem.identified
+        problem, maximum = self.problem, self.maximum
         check_identified(problem, lambda: self.absorption.widened(maximum.covariance.diagonal()))
-        found = (problem.model, identified.basis, identified.free, maximum.separation)
         parameters, covariance = self.parameters[: problem.parameter_table.size], self.errors.covariance(self)
-        groups, null_direction = self.joint.groups[: len(problem.model.groupings)], find_null_direction(problem)
-        if isinstance(covariance, AbsorbedCovariance):
-            return AbsorbedEstimate(
-                *found, parameters, covariance, groups, None, self._root_covariance, null_direction=null_direction
-            )
-        return Estimate(
-            *found, parameters, covariance, groups, self.joint, self._root_covariance, null_direction=null_direction
-        )
+        kind, joint = (AbsorbedEstimate, None) if self.absorption.absorbed else (Estimate, self.joint)
+        groups = self.joint.groups[: len(problem.model.groupings)]
+        return kind.of(problem, maximum.separation, parameters, covariance, groups, joint, self._root_covariance)
 
     def _root_covariance(self) -> Array:
-        """As `Estimate` holds it. Absorbed levels go with the spreads as they go with the other parameters."""
+        """`Estimate.root_covariance`. Absorbed levels go with the spreads as they go with the other parameters."""
         count, size = len(self.problem.model.groupings), self.marginal.fixed_size
         matrix = root_covariance(self.mode, self._spread_covariance)
         kept = np.arange(sum(root.size for root in self.mode.roots[:count]))
@@ -190,7 +182,7 @@ class Multilevel(Solution):
 
     # Profiles
 
-    def response(self, normal: Array) -> Array:
+    def covariance_with(self, normal: Array) -> Array:
         if np.count_nonzero(narrow := self.absorption.narrowed(normal)) < np.count_nonzero(normal):
             raise OptionError(
                 f"Beside group-level terms, the levels of a factor that has {HUGE} or more have no profile. "
@@ -262,7 +254,7 @@ def _spread_errors(mode: Mode, f: int, covariance: Callable[[], Array]) -> Array
 
 
 def root_covariance(mode: Mode, covariance: Callable[[], Array]) -> Array:
-    """As `Estimate` holds it, from that of the fixed parameters and each θ."""
+    """`Estimate.root_covariance`, from the covariance of the fixed parameters and each θ."""
     penalties = zip((group.penalty for group in mode.system.groups), mode.thetas, mode.roots, strict=True)
     slopes = scipy.linalg.block_diag(
         *(each.reported(each.root_slopes(theta)).reshape(len(theta), root.size).T for each, theta, root in penalties)

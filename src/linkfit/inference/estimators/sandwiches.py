@@ -9,9 +9,9 @@ import numpy as np
 import scipy
 
 from linkfit.design.design import Batch
-from linkfit.engines.covariance_difference import CovarianceDifference
 from linkfit.engines.covariances import (
     Covariance,
+    CovarianceDifference,
     DenseCovariance,
     OuterProducts,
     inverse_of,
@@ -62,10 +62,8 @@ class Sandwich(CovarianceEstimator):
             covariance = inverse_of(solver, meat.scale, _sparse(meat.added))
             if meat.subtracted is not None:
                 covariance = CovarianceDifference(covariance, inverse_of(solver, 1.0, _sparse(meat.subtracted)))
-        held = ~solution.maximum.search.free
-        return replace(
-            covariance, df=DegreesOfFreedom(meat.df, unmeasured=unmeasured | held if unmeasured.any() else None)
-        )
+        marks = unmeasured | ~solution.maximum.search.free if unmeasured.any() else None
+        return replace(covariance, df=DegreesOfFreedom(meat.df, unmeasured=marks))
 
 
 def _diagonal(meat: Any) -> Array:

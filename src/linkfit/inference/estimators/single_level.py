@@ -11,22 +11,18 @@ import numpy as np
 from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
-from linkfit.engines.covariances import (
-    Covariance,
-    DenseCovariance,
-    inverse_of,
-)
+from linkfit.engines.covariances import Covariance, DenseCovariance, inverse_of
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
-from linkfit.engines.newton import Ascent, Objective, Search, Secant, newton, objective_of
+from linkfit.engines.newton import Ascent, Objective, Search, newton, objective_of
+from linkfit.engines.quasi_newton import secant_ascent
 from linkfit.engines.separation import Separation
 from linkfit.engines.single_level.edges import follow_barrier, highest_barrier, walk_inside
 from linkfit.engines.single_level.firth import adjusted_ascent, reduce_bias
 from linkfit.engines.single_level.maximum import Maximum, feasible_start, first_search, maximize, maximize_constants
 from linkfit.engines.single_level.poisson_form import maximize_poisson_form
 from linkfit.errors import FitError, OptionError
-from linkfit.inference.estimability import find_null_direction
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution, check_identified, null_problem
+from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution, check_identified
 from linkfit.linalg.information import Dense, Information
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
@@ -95,9 +91,7 @@ class SingleLevel(Solution):
         covariance = self.errors.covariance(self)
         if family.estimates_dispersion and not family.is_quasi:
             parameters = self._with_dispersion(self.dispersion)
-        identified = problem.identified
-        found = (problem.model, identified.basis, identified.free, self.maximum.separation)
-        return Estimate(*found, parameters, covariance, null_direction=find_null_direction(problem))
+        return Estimate.of(problem, self.maximum.separation, parameters, covariance)
 
     @cached_property
     def model_covariance(self) -> Covariance:
@@ -105,7 +99,7 @@ class SingleLevel(Solution):
 
     @property
     def residual_df(self) -> DegreesOfFreedom:
-        """Those of tests on independent rows: finite only if a dispersion is estimated."""
+        """The degrees of freedom of tests on independent rows: finite only if a dispersion is estimated."""
         return DegreesOfFreedom(self.counts.df_resid if self.problem.family.estimates_dispersion else math.inf)
 
     @property
@@ -121,7 +115,7 @@ class SingleLevel(Solution):
 
     @cached_property
     def information(self) -> Information:
-        """At the maximum, with any dispersion at 1."""
+        """The information at the maximum, with any dispersion at 1."""
         if self._reuses_last_step:
             return self.maximum.ascent.point.information
         kernel = self.problem.likelihood.information()
@@ -130,18 +124,25 @@ class SingleLevel(Solution):
     @cached_property
     def solver(self) -> Any:
         """The factorized `information`."""
-        if self._reuses_last_step:
-            return self.maximum.ascent.solver
-        free = self.maximum.search.free.copy()
-        if self.problem.family.classical:
-            free[self.problem.parameter_table.constants] = False
-        if (solver := self.information.factorize(free) or self.information.factorize(free, _RIDGE)) is None:
+        if (solver := self._factorize()) is None:
             raise FitError("The information is singular at the maximum, so there are no standard errors. Drop a term.")
         return solver
 
+    def _factorize(self) -> Any:
+        if self._reuses_last_step:
+            return self.maximum.ascent.solver
+        return self.information.factorize(self._inferred) or self.information.factorize(self._inferred, _RIDGE)
+
+    @property
+    def _inferred(self) -> Array:
+        """Marks the parameters that the covariance covers. As in R, a negative binomial takes its theta as known."""
+        free = self.maximum.search.free.copy()
+        free[self.problem.parameter_table.constants] &= not self.problem.family.classical
+        return free
+
     @cached_property
     def inverse(self) -> Covariance:
-        """Of the information, with any dispersion at 1."""
+        """The inverse of `information`."""
         return inverse_of(self.solver)
 
     def _with_dispersion(self, dispersion: float) -> Array:
@@ -179,7 +180,7 @@ class SingleLevel(Solution):
 
     @cached_property
     def null_deviance(self) -> float:
-        null = null_problem(self.problem)
+        null = self.problem.remodelled(replace(self.problem.model, null=True))
         try:
             maximum = self._null_maximum(null)
         except FitError:
@@ -194,11 +195,15 @@ class SingleLevel(Solution):
 
     def reduce_with_rows(self, function: Callable[[Rows, Batch], Any]) -> Any:
         """The sum of a function of each partition's rows and their batch."""
-        return reduce_with_rows(self, self.maximum.separation, function)
+        problem = self.problem
+        if isinstance(problem.rows, Whole):
+            return function(problem.rows.part, self.batches.part)
+        parts = (problem.model, problem.identified.basis, self.maximum.separation)  # no rows go to the workers
+        return problem.rows.reduce(partial(_with_batch, function, *parts))
 
     # Profiles
 
-    def response(self, normal: Array) -> Array:
+    def covariance_with(self, normal: Array) -> Array:
         if self.on_edge and self._inside.solver is not None:  # the edge's own curvature is infinite
             return self._inside.solver.solve(normal)
         return self.inverse.times(normal)
@@ -211,16 +216,11 @@ class SingleLevel(Solution):
         return newton(objective, start, replace(first_search(self.problem)[0], tolerance=1e-2, finishes=False), point)
 
     def _constrained_search(self, normal: Array, separated: bool) -> Search:
-        problem = self.problem
-        unit = self.dispersion if problem.family.estimates_dispersion else 1.0
-        free = self.maximum.search.free.copy()
+        free, positions = self._inferred, self.problem.parameter_table.positions
         if separated:
-            free[problem.parameter_table.positions] = problem.identified.free[problem.parameter_table.positions]
-        if problem.family.classical:  # as in R, a negative binomial keeps its theta
-            free[problem.parameter_table.constants] = False
-        return replace(
-            self.maximum.search, free=free, normal=normal, unit=unit, tolerance=_PROFILE_TOLERANCE, patient=True
-        )
+            free[positions] = self.problem.identified.free[positions]
+        search = replace(self.maximum.search, free=free, normal=normal, unit=self.dispersion)
+        return replace(search, tolerance=_PROFILE_TOLERANCE, patient=True)
 
     def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
         problem, likelihood = self.problem, self.problem.likelihood
@@ -228,15 +228,11 @@ class SingleLevel(Solution):
         batches = problem.batches if separated else self.batches
         objective: Objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
         information = self.maximum.ascent.point.information
-        if (
-            problem.data_summary.rows >= _SECANT_FROM
-            and isinstance(information, Dense)
-            and not (separated or self.on_edge)
-        ):
+        is_large = problem.data_summary.rows >= _SECANT_FROM
+        if is_large and isinstance(information, Dense) and not (separated or self.on_edge):
             slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
-            secant = Secant(lambda at: slopes(at)[:2], information.matrix, search.free)
-            ascent = newton(secant, start, replace(search, tolerance=_SECANT_TOLERANCE, iterations=10))
-            if ascent.converged:
+            rough = replace(search, tolerance=_SECANT_TOLERANCE, iterations=10)
+            if (ascent := secant_ascent(lambda at: slopes(at)[:2], start, information.matrix, rough)).converged:
                 return ascent
         if not likelihood.has_edge:
             return newton(objective, start, search)
@@ -244,9 +240,8 @@ class SingleLevel(Solution):
         if ascent.converged and not ascent.linear:
             return ascent
         if not separated:
-            inside = walk_inside(
-                highest_barrier(likelihood, batches), self._inside.parameters, search, float(normal @ start)
-            )
+            barrier = highest_barrier(likelihood, batches)
+            inside = walk_inside(barrier, self._inside.parameters, search, float(normal @ start))
             start = start if inside is None else inside
         return follow_barrier(likelihood, batches, start, search)
 
@@ -277,14 +272,6 @@ class PoissonFormSolution(SingleLevel):
 
     def refit(self, problem: Problem) -> Solution:
         return MaximumLikelihood().solve(problem, self.errors)
-
-
-def reduce_with_rows(solution: Solution, separation: Separation | None, function: Callable[[Rows, Batch], Any]) -> Any:
-    problem = solution.problem
-    if isinstance(problem.rows, Whole):
-        return function(problem.rows.part, solution.batches.part)
-    parts = (problem.model, problem.identified.basis, separation)  # no rows go to the workers
-    return problem.rows.reduce(partial(_with_batch, function, *parts))
 
 
 def _with_batch(

@@ -14,11 +14,11 @@ from linkfit.engines.quasi_newton import measured_information, positive
 from linkfit.engines.single_level.maximum import Maximum, first_search
 from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed
 from linkfit.engines.smoothing.profiles import Expansion
-from linkfit.errors import FitError, OptionError
+from linkfit.errors import OptionError
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators import smooth_tests
 from linkfit.inference.estimators.multilevel import estimate_effects, root_covariance
-from linkfit.inference.estimators.single_level import SingleLevel, reduce_with_rows
+from linkfit.inference.estimators.single_level import SingleLevel
 from linkfit.inference.estimators.smooth_tests import SmoothTest
 from linkfit.inference.estimators.solution import (
     Counts,
@@ -77,15 +77,16 @@ class Smoothed(SingleLevel):
         if problem.family.estimates_dispersion and len(table.constants) and not problem.model.groupings:
             self._unit = math.exp(fixed[table.constants[0]] / problem.family.dispersion_slope)
             fixed[table.constants] = 0
+        self._coefficients = criterion.coefficients.free  # marks those that are estimated
         self._precisions = self._unit * criterion.coefficients.precisions(evaluation.spreads)
-        search = replace(found.search, free=found.search.free[: table.size] | criterion.coefficients.free)
+        search = replace(found.search, free=found.search.free[: table.size] | self._coefficients)
         ascent = Ascent.at(fixed, evaluation.value)
         batches = criterion.profile.conditional(evaluation.expansion)
         super().__init__(problem, method, errors, Maximum(ascent, search, batches, found.separation))
 
     @cached_property
     def expansion(self) -> Expansion:
-        """With the expected information for the families of R's glm, and otherwise the observed."""
+        """The profile at the maximum. Its information is the expected one for the families of R's glm."""
         at, family = self.found.evaluation.expansion, self.problem.family
         return (
             self.found.criterion.profile.expected(at)
@@ -97,14 +98,10 @@ class Smoothed(SingleLevel):
     def information(self) -> Information:
         return Dense(self._unit * self.expansion.information + np.diag(self._precisions))
 
-    @cached_property
-    def solver(self) -> Any:
+    def _factorize(self) -> Any:
         """Away from their own maximum, constants can leave the observed information indefinite, and are then held."""
-        coefficients = self.found.criterion.coefficients.free
         solver = None if self.problem.family.classical else self.information.factorize(self.maximum.search.free)
-        if (solver := solver or self.information.factorize(coefficients)) is None:
-            raise FitError("The information is singular at the maximum, so there are no standard errors. Drop a term.")
-        return solver
+        return solver or self.information.factorize(self._coefficients)
 
     @cached_property
     def _influence(self) -> Array:
@@ -113,26 +110,26 @@ class Smoothed(SingleLevel):
 
     @cached_property
     def edf(self) -> float:
-        """Of all the coefficients and group effects."""
-        return float(self._influence.diagonal()[self.found.criterion.coefficients.free].sum())
+        """The effective degrees of freedom of all the coefficients and group effects."""
+        return float(self._influence.diagonal()[self._coefficients].sum())
 
     @cached_property
     def counts(self) -> Counts:
         table, family, free = self.problem.parameter_table, self.problem.family, self.problem.identified.free
-        held = np.count_nonzero(free & ~self.found.criterion.coefficients.free) - len(table.constants)  # as separated
+        held = np.count_nonzero(free & ~self._coefficients) - len(table.constants)  # as separated
         count = self.edf + held + len(table.constants)
         return Counts(count, residual_degrees(family, self.problem.data_summary.nobs, count, self.edf + held))
 
     @cached_property
     def estimate(self) -> Estimate:
-        estimate, covariance = super().estimate, super().estimate.covariance
+        estimate = super().estimate
+        covariance = estimate.covariance
         if not self.errors.uses_likelihood:  # a sandwich gives the variance alone, to which the bias is added
             inverse = self.solver.inverse()
             whole = covariance.times(np.eye(len(inverse))) + self.dispersion * (inverse * self._precisions) @ inverse
             covariance = DenseCovariance(whole, df=covariance.df)
-        return replace(
-            estimate, estimated=estimate.estimated | self.problem.parameter_table.rough, covariance=covariance
-        )
+        estimated = estimate.estimated | self.problem.parameter_table.rough
+        return replace(estimate, estimated=estimated, covariance=covariance)
 
     @property
     def maximal_loglik(self) -> float:
@@ -144,7 +141,7 @@ class Smoothed(SingleLevel):
         # Undoing the bias of a smooth gives 2E - E², whose trace is the rank to test it at.
         ranks = 2 * influence.diagonal() - np.einsum("ij,ji->i", influence, influence)
         for curve in self.problem.parameter_table.curves:
-            at = curve.positions[self.found.criterion.coefficients.free[curve.positions]]
+            at = curve.positions[self._coefficients[curve.positions]]
             covariance = estimate.covariance.times(unit_columns(len(ranks), at))[at]
             given = (self.parameters[at], covariance, self.expansion.information[np.ix_(at, at)], ranks[at].sum())
             edf = max(float(influence.diagonal()[at].sum()), 0.0)
@@ -158,14 +155,11 @@ class Smoothed(SingleLevel):
         """For each curve, the p-value that it has knots enough."""
         problem = self.problem
         binned = partial(smooth_tests.binned_scores, problem.model, problem.likelihood, self.parameters)
-        sums = reduce_with_rows(self, self.found.separation, binned)
+        sums = self.reduce_with_rows(binned)
         if self.totals[1] <= _EXACT * problem.data_summary.rows * first_search(problem)[0].unit:
             return [math.nan] * len(self.smooth_tests)
-        edf, dispersion = [test.edf for test in self.smooth_tests], 1.0 if self.points else self.dispersion
+        edf, dispersion = [test.edf for test in self.smooth_tests], self.dispersion
         return smooth_tests.basis_tests(problem.parameter_table.curves, edf, sums, dispersion)
-
-    def constrained(self, start: Array, normal: Array, separated: bool = False) -> Ascent:
-        raise OptionError("A model with smooths has no profile likelihood. Use wald(), or lf.sample.")
 
 
 class SmoothedMultilevel(Smoothed):
@@ -196,10 +190,9 @@ class SmoothedMultilevel(Smoothed):
                 shrunk += variances.sum()
                 continue
             levels, (diagonal, links) = np.arange(span.start, span.stop), precision.entries()
-            shrunk += diagonal @ variances[:, 0] + 2 * links @ inverse_entries(
-                mode.factor, levels, levels[precision.parents]
-            )
-        penalized = np.column_stack([system.penalized(mode.precisions, column) for column in response.T])
+            with_parents = inverse_entries(mode.factor, levels, levels[precision.parents])
+            shrunk += diagonal @ variances[:, 0] + 2 * links @ with_parents
+        penalized = system.penalized(mode.precisions, response)
         return super().edf + system.size - shrunk - float(np.trace(self.solver.solve(response.T @ penalized)))
 
     def _with_dispersion(self, dispersion: float) -> Array:
@@ -230,11 +223,8 @@ class SmoothedMultilevel(Smoothed):
     def _outer_covariance(self) -> Array:
         """Of the constants and each θ, from the criterion's measured curvature. It is 0 for the coefficients."""
         criterion, evaluation = self.found.criterion, self.found.evaluation
-        free, guess, last = (
-            self.found.search.free.copy(),
-            criterion.approximate_information(evaluation),
-            criterion.first_spread,
-        )
+        free, last = self.found.search.free.copy(), criterion.first_spread
+        guess = criterion.approximate_information(evaluation)
         free[last:] &= evaluation.slopes.freedom > _STRAIGHT
         information = measured_information(criterion, evaluation.parameters, evaluation.gradient, guess, free, False)
         solver = Dense(positive(np.nan_to_num(information), free)).factorize(free)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -125,11 +125,12 @@ class Solution(ABC):
         """The maximum among the points that differ from `start` only at right angles to `normal`."""
 
     @abstractmethod
-    def response(self, normal: Array) -> Array:
+    def covariance_with(self, normal: Array) -> Array:
         """The model-based covariance of the engine's parameters with `normal @ parameters`."""
 
     @abstractmethod
-    def loglik(self, deviance: float) -> float: ...
+    def loglik(self, deviance: float) -> float:
+        """The log-likelihood as it is reported. R's glm takes its dispersion from the deviance."""
 
     def refit(self, problem: Problem) -> "Solution":
         """The same estimator on another model of these rows."""
@@ -147,28 +148,35 @@ class Solution(ABC):
 
     @property
     def points(self) -> int:
-        """Of quadrature: 1 for Laplace's approximation, and 0 without group-level terms."""
+        """The number of quadrature points: 1 for Laplace's approximation, and 0 without group-level terms."""
         return 0
 
     @property
+    def has_pearson_dispersion(self) -> bool:
+        """Whether a dispersion is estimated as R's glm does it. Beside group effects it is fitted with the rest."""
+        return self.problem.family.estimates_dispersion and not self.points
+
+    @property
+    def has_likelihood_ratio(self) -> bool:
+        """Whether terms can be tested by refitting. If not, their tests are Wald's."""
+        return self.errors.uses_likelihood and not self.problem.model.spec.smooths
+
+    @property
     def maximal_loglik(self) -> float:
-        """With any dispersion at its maximum-likelihood value, which is not where R reports the gamma's."""
+        """The log-likelihood with any dispersion at its maximum, which is not where R reports the gamma's."""
         return self.statistics.loglik
 
     def total(self, kernel: Kernel, parameters: Array | None = None) -> Array:
+        """A kernel's totals over the rows, by default at the maximum."""
         at = self.parameters[: self.problem.parameter_table.size] if parameters is None else parameters
         return sum_kernel(self.batches, kernel, at).totals
 
     @cached_property
     def counts(self) -> Counts:
-        problem, family = self.problem, self.problem.family
-        free = problem.identified.free
-        constants = sum(each.kind != "coefficient" for each in family.constants)
-        coefficients = int(np.count_nonzero(free)) - constants
-        count = coefficients + constants + len(self.parameters) - len(free)
-        return Counts(
-            count, residual_degrees(family, problem.data_summary.nobs, count, count if self.points else coefficients)
-        )
+        problem, free = self.problem, self.problem.identified.free
+        count = int(np.count_nonzero(free)) + len(self.parameters) - len(free)
+        constants = 0 if self.points else sum(each.kind != "coefficient" for each in problem.family.constants)
+        return Counts(count, residual_degrees(problem.family, problem.data_summary.nobs, count, count - constants))
 
     @cached_property
     def totals(self) -> Array:
@@ -177,33 +185,23 @@ class Solution(ABC):
 
     @property
     def dispersion(self) -> float:
-        if not self.problem.family.estimates_dispersion or self.points:
+        if not self.has_pearson_dispersion:
             return 1.0
         return float(self.totals[1] / self.counts.df_resid) if self.counts.df_resid > 0 else math.nan
 
     @cached_property
     def statistics(self) -> Statistics:
-        family, (deviance, pearson, several) = self.problem.family, self.totals.tolist()
+        problem, family, (deviance, pearson, several) = self.problem, self.problem.family, self.totals.tolist()
         loglik = math.nan if family.is_quasi else self.loglik(deviance)
         dispersion = self.dispersion if family.dispersion is None else math.nan
         if self.points:
             deviance = -2 * loglik
             if family.estimates_dispersion:
-                dispersion = math.exp(
-                    self.parameters[self.problem.parameter_table.constants[0]] / family.dispersion_slope
-                )
+                dispersion = math.exp(self.parameters[problem.parameter_table.constants[0]] / family.dispersion_slope)
         elif family.classical:
             deviance = max(deviance, 0.0)
-        return Statistics(
-            self.problem.data_summary.nobs,
-            *self.counts,
-            loglik,
-            deviance,
-            pearson,
-            dispersion,
-            several > 0,
-            self.points,
-        )
+        nobs = problem.data_summary.nobs
+        return Statistics(nobs, *self.counts, loglik, deviance, pearson, dispersion, several > 0, self.points)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -214,10 +212,6 @@ def residual_degrees(family: Family, nobs: Any, parameters: float, coefficients:
     """The residual degrees of freedom. As in R, a family of `glm` spends none on its constants."""
     columns = len(family.form.categories) - 1 if family.is_categorical and family.form.counts else 1
     return nobs * columns - (coefficients if family.classical else parameters)
-
-
-def null_problem(problem: Problem) -> Problem:
-    return problem.remodelled(replace(problem.model, null=True))
 
 
 def check_identified(problem: Problem, variances: Callable[[], Array]) -> None:

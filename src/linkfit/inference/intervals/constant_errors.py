@@ -30,7 +30,7 @@ def constants_covariance(solution: Solution) -> Array:
         return np.empty((0, 0))
     if not isinstance(solution, SingleLevel):
         units = 1.0 * (positions[:, None] == np.arange(len(solution.parameters)))
-        return np.array([solution.response(unit)[positions] for unit in units])
+        return np.array([solution.covariance_with(unit)[positions] for unit in units])
     if not problem.family.classical:
         units = unit_columns(problem.parameter_table.size, positions)
         return solution.estimate.covariance.quadratic(units)

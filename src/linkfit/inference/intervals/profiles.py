@@ -87,7 +87,7 @@ class _Path:
             self.stride = float(math.sqrt(problem.data_summary.rows) / problem.identified.norms[positions[number]])
             self._head(normal)
         else:
-            response = solution.response(normal)
+            response = solution.covariance_with(normal)
             self.stride = math.sqrt(solution.dispersion * (normal @ response))
             self._head(response)
         self.start = float(normal @ self.base)

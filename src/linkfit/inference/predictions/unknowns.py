@@ -11,11 +11,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 import scipy
 
+from linkfit.engines.degrees_of_freedom import welch_df
 from linkfit.errors import check_choice
 from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.predictions.responses import Response
 from linkfit.model.model import Model
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 
 GROUPS = ("conditional", "zero", "average")
@@ -41,28 +43,25 @@ def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatr
     if isinstance(estimate, AbsorbedEstimate):
         return estimate.covariance.bilinear(left, right) + doubt
     pairs = zip(_in_parameters(estimate, groups, left), _in_parameters(estimate, groups, right), strict=True)
-    found = np.concatenate([np.einsum("ij,ji->i", a, estimate.covariance.times(b.T)) for a, b in pairs])
+    found = np.concatenate([estimate.covariance.paired(a, b) for a, b in pairs])
     return found + doubt + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
 
 
 def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Array | float:
-    """Of the quantities with these gradients (rows)."""
+    """The degrees of freedom of the quantities with these gradients (rows)."""
     df = estimate.covariance.df
     if not df.varies:
         return df.value if df.unmeasured is None else df.each(gradients[:, : len(estimate.parameters)].T)
     if isinstance(estimate, AbsorbedEstimate):
         return df.each((gradients if groups == "conditional" else gradients[:, : len(estimate.parameters)]).T)
-    blocks = (np.nan_to_num(block).T for block in _in_parameters(estimate, groups, gradients))
-    found, fixed = np.hstack([[df.each(b), np.einsum("ij,ij->j", b, estimate.covariance.times(b))] for b in blocks])
+    blocks = (np.nan_to_num(block) for block in _in_parameters(estimate, groups, gradients))
+    found, fixed = np.hstack([[df.each(b.T), estimate.covariance.paired(b, b)] for b in blocks])
     if groups != "conditional" or not estimate.joint:
         return found
-    # Welch and Satterthwaite's rule, for the sum of what the parameters and the groups' own effects contribute.
     by_effects = gradients[:, len(estimate.parameters) :]
     of_effects = estimate.joint.between(by_effects, by_effects) + _from_doubt(estimate, gradients, gradients)
     effects_df = min((group.doubt.df for group in estimate.groups if group.doubt), default=df.value)
-    with np.errstate(all="ignore"):
-        combined = (fixed + of_effects) ** 2 / (np.where(fixed > 0, fixed**2 / found, 0.0) + of_effects**2 / effects_df)
-    return np.where(of_effects > 0, combined, found)
+    return np.where(of_effects > 0, welch_df((fixed, found), (of_effects, effects_df)), found)
 
 
 def _from_doubt(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
@@ -76,19 +75,15 @@ def _from_doubt(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
 
 def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Iterator[Array]:
     """Dense runs of gradients in the parameters alone, with the groups' modes following those."""
-    size = len(estimate.parameters)
-    step = _DENSE_NUMBERS // max(size, 1) + 1
-    for block in (gradients[at : at + step] for at in range(0, max(gradients.shape[0], 1), step)):
-        direct = block[:, :size].toarray()
-        yield (
-            direct - block[:, size:] @ estimate.joint.response if estimate.joint and groups == "conditional" else direct
-        )
+    size, joint = len(estimate.parameters), estimate.joint if groups == "conditional" else None
+    for block in (gradients[run] for run in slices(gradients.shape[0], _DENSE_NUMBERS // max(size, 1) + 1)):
+        yield block[:, :size].toarray() - block[:, size:] @ joint.response if joint else block[:, :size].toarray()
 
 
 def _through_spreads(estimate: Estimate, left: Array, right: Array) -> Array:
     """For gradients in the parameters and in each factor's ΛΛ'. An older model file takes the spreads as known."""
     size = len(estimate.parameters)
-    found = np.einsum("ij,ji->i", left[:, :size], estimate.covariance.times(right[:, :size].T))
+    found = estimate.covariance.paired(left[:, :size], right[:, :size])
     if not (left[:, size:].any() or right[:, size:].any()) or (joint := estimate.root_covariance) is None:
         return found
     first, second = _in_roots(estimate, left), _in_roots(estimate, right)

@@ -7,7 +7,6 @@ import numpy as np
 
 from linkfit.errors import FitError, OptionError, listing, warn
 from linkfit.families.ordinal import Ordinal
-from linkfit.families.parameters import Location
 from linkfit.inference.checking.diagnostics import crossed_rows
 from linkfit.inference.estimators.multilevel import MarginalLikelihood
 from linkfit.inference.estimators.solution import Solution
@@ -31,18 +30,17 @@ def single_deletions(solution: Solution) -> dict[Name, Test]:
 
 def _deletion(solution: Solution, term: Name, coefficients: Array) -> Test:
     problem = solution.problem
-    if not solution.errors.uses_likelihood or problem.model.spec.smooths:
+    if not solution.has_likelihood_ratio:
         return _wald_deletion(solution, term, coefficients)
     if solution.method.is_penalized:
-        return _penalised_deletion(solution, coefficients)
+        return _penalized_deletion(solution, coefficients)
     smaller = solution.refit(problem.without(coefficients))
     df = solution.counts.parameters - smaller.counts.parameters
-    if problem.family.estimates_dispersion and not solution.points:
+    if solution.has_pearson_dispersion:
         # R's drop1 takes the dispersion from the deviance, where its anova takes Pearson's.
         deviance, df_resid = solution.totals[0], solution.counts.df_resid
-        return f_test(
-            "F test", smaller.totals[0] - deviance, df, deviance / df_resid if df_resid else math.nan, df_resid
-        )
+        dispersion = deviance / df_resid if df_resid else math.nan
+        return f_test("F test", smaller.totals[0] - deviance, df, dispersion, df_resid)
     return chi_squared("Likelihood-ratio test", 2 * (solution.value - smaller.value), df)
 
 
@@ -58,18 +56,15 @@ def _wald_deletion(solution: Solution, term: Name, coefficients: Array) -> Test:
     return wald_test_or_nan(term, test)
 
 
-def _penalised_deletion(solution: Solution, coefficients: Array) -> Test:
+def _penalized_deletion(solution: Solution, coefficients: Array) -> Test:
     """Both models take the penalty of the larger, so its coefficients are held at 0 rather than removed."""
     problem, estimate = solution.problem, solution.estimate
     solution.method.check_profile(problem)
     chosen = np.flatnonzero(coefficients & estimate.estimated[problem.parameter_table.positions])
     normals = estimate.gradient(selecting(chosen, len(coefficients)))
     ascent = solution.constrained(np.zeros(len(normals)), normals)
-    return chi_squared(
-        "Penalised likelihood-ratio test",
-        2 * (solution.value - ascent.value) if ascent.converged else math.nan,
-        len(chosen),
-    )
+    statistic = 2 * (solution.value - ascent.value) if ascent.converged else math.nan
+    return chi_squared("Penalised likelihood-ratio test", statistic, len(chosen))
 
 
 def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
@@ -77,7 +72,7 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
     problem, family = solution.problem, solution.problem.family
     if not isinstance(family, Ordinal):
         raise FitError(f"The test of proportional odds is for the ordinal family, not {family.name}.")
-    location = next(each for each in problem.model.predictors if isinstance(each.parameter, Location))
+    location = problem.model.predictors[family.location_predictor]
     parallel = [term.name for term in location.terms if not isinstance(term, Smooth)]
     freed = [term.name for term in problem.parameter_table.terms[0][1:]]
     if not parallel or len(family.form.categories) < 3:
@@ -91,13 +86,10 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
             return None
         if larger.estimate.separation is not None and crossed_rows(larger):
             return None  # the likelihood rose only by making a category's probability negative
-        if not solution.errors.uses_likelihood or problem.model.spec.smooths:
+        if not solution.has_likelihood_ratio:
             return wald_test_or_nan(name, lambda: wald_test(larger.estimate, *restrictions(problem, larger.problem)))
-        return chi_squared(
-            "Proportional odds",
-            2 * (larger.value - solution.value),
-            larger.counts.parameters - solution.counts.parameters,
-        )
+        df = larger.counts.parameters - solution.counts.parameters
+        return chi_squared("Proportional odds", 2 * (larger.value - solution.value), df)
 
     tests = {term: test(term, [term]) for term in parallel} | {"overall": test("overall", parallel)}
     if failed := [term for term, found in tests.items() if found is None]:
@@ -128,14 +120,13 @@ def nested_test(first: Solution, second: Solution) -> Test:
         raise FitError(
             f"Two fits by {penalized[0].title} have different penalties. Use drop1() or wald() on the larger."
         )
-    if large.problem.family.estimates_dispersion and not large.points and small.problem.family.estimates_dispersion:
+    if large.has_pearson_dispersion and small.problem.family.estimates_dispersion:
         return f_test("F test", small.totals[0] - large.totals[0], df, large.dispersion, large.counts.df_resid)
     name = "Likelihood-ratio test"
     if small.method.is_restricted or large.method.is_restricted:
         name += " of the maximum-likelihood fits"
-    small, large = _like_with_like(small.at_maximum_likelihood, large.at_maximum_likelihood)
-    effects = [sum(len(grouping.effects) for grouping in each.problem.model.groupings) for each in (small, large)]
-    on_boundary = effects[0] < effects[1] or large.problem.family.borders(small.problem.family)
+    small, large = _by_one_rule(small.at_maximum_likelihood, large.at_maximum_likelihood)
+    on_boundary = _count_effects(small) < _count_effects(large) or large.problem.family.borders(small.problem.family)
     return chi_squared(name, 2 * (large.maximal_loglik - small.maximal_loglik), df, on_boundary)
 
 
@@ -159,7 +150,7 @@ def _nested_wald_test(small: Solution, large: Solution) -> Test:
     return wald_test(large.estimate, weights, constants)
 
 
-def _like_with_like(small: Solution, large: Solution) -> tuple[Solution, Solution]:
+def _by_one_rule(small: Solution, large: Solution) -> tuple[Solution, Solution]:
     """Refit as needed, so that both likelihoods are by one approximation."""
     stated = [each.points for each in (small, large) if each.points and not _is_settled(each)]
 
@@ -174,5 +165,8 @@ def _like_with_like(small: Solution, large: Solution) -> tuple[Solution, Solutio
 
 def _is_settled(solution: Solution) -> bool:
     """Whether its quadrature was left to settle, which makes it exact like a single-level likelihood."""
-    effects = sum(len(grouping.effects) for grouping in solution.problem.model.groupings)
-    return solution.method == MarginalLikelihood() and effects == 1
+    return solution.method == MarginalLikelihood() and _count_effects(solution) == 1
+
+
+def _count_effects(solution: Solution) -> int:
+    return sum(len(grouping.effects) for grouping in solution.problem.model.groupings)
