@@ -13,7 +13,7 @@ import pandas as pd
 
 from linkfit.data.fingerprints import Fingerprint
 from linkfit.data.partitions import Partitions, Steps, applied
-from linkfit.data.table import Table, from_frame
+from linkfit.data.table import Table, from_frame, stacked
 from linkfit.errors import DataError
 from linkfit.numerics.threads import using_threads
 from linkfit.progress import progress
@@ -85,9 +85,9 @@ class Distributed(Partitions[Part]):
                 advance(len(fetched))
 
     def held(self: "Distributed[pd.DataFrame]") -> "Distributed[Table]":
-        """Compute these frames once, and leave them where they are."""
-        frames = [dask.delayed(operator.getitem)(task, 0) for task in self._tasks()]
-        return Distributed(DelayedFrame(dask.persist(*frames, optimize_graph=False), self.frame.wanted))
+        """Compute these frames once, and keep them on the cluster as one partition, so that a pass is one task."""
+        joined = dask.delayed(stacked)([dask.delayed(operator.getitem)(task, 0) for task in self._tasks()])
+        return Distributed(DelayedFrame(dask.persist(joined, optimize_graph=False), self.frame.wanted))
 
     def _pass(self, total: int | None) -> Any:
         self.frame.passes += 1

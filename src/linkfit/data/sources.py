@@ -118,7 +118,8 @@ class DaskSource(Source):
     def _partitions(self, wanted: Sequence[str], insist: bool, **how: Any) -> Partitions[Table]:
         from linkfit.data.cluster import Distributed
 
-        return Distributed.of(self.data[[self.data.columns[self.columns.index(name)] for name in wanted]], wanted)
+        # In another order than the frame's, each pass would copy them.
+        return Distributed.of(self.data[list(self.data.columns[sorted(map(self.columns.index, wanted))])], wanted)
 
 
 def _free_bytes() -> int:

@@ -204,7 +204,9 @@ def from_frame(frame: Any, wanted: Sequence[str], locate: Callable[[int], str] |
         }
         return table
     frame = _narwhals(frame)
-    return Table({name: _to_pandas(frame[name]) for name in wanted}, pd.RangeIndex(len(frame)), locate=locate)
+    columns = [frame[name] for name in wanted]
+    converted = in_parallel(_to_pandas, columns) if len(frame) >= THREADED_ROWS else map(_to_pandas, columns)
+    return Table(dict(zip(wanted, converted, strict=True)), pd.RangeIndex(len(frame)), locate=locate)
 
 
 def _from_mapping(columns: Mapping[str, Any], wanted: Sequence[str]) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from linkfit.data.files.cells import ANY, Cells, Decimals, narrowed
 from linkfit.data.files.reader import Column, Loaded, ReadOptions, Request, reading, without
 from linkfit.data.labels import as_label, united
 from linkfit.errors import DataError
+from linkfit.numerics.threads import in_parallel
 
 
 class Part:
@@ -67,12 +68,19 @@ class Part:
             # Without a buffer's size, a column's whole row group is fetched at once.
             settings = {"buffer_size": 1 << 18 if rows else 0, "pre_buffer": False, "page_checksum_verification": True}
             with parquet.ParquetFile(self.path, **settings) as file:
-                yield from map(pa.table, file.iter_batches(rows, columns=stored)) if rows else [file.read(stored)]
+                if not rows:
+                    yield file.read(stored)
+                    return
+                for group in range(file.num_row_groups):  # a run across two would be copied or cut in pieces
+                    yield from map(pa.table, file.iter_batches(rows, [group], stored))
 
     def cells(self, table: pa.Table, name: str) -> Cells:
         if name in self.keys:
             return pa.chunked_array([pa.repeat(self.keys[name], table.num_rows)])
         return table[self.stored[name]]
+
+
+PartRows = tuple[Part, pa.Table]
 
 
 class Columnar:
@@ -102,14 +110,18 @@ class Columnar:
         types = self._types(request.columns, request.strict)
         pieces = ((part, table) for part in self.parts for table in part.tables(list(types), request.rows))
         starts = dict.fromkeys(self.parts, 0)
-        for together in ([piece] for piece in pieces) if request.rows else [list(pieces)]:
-            columns = []
-            for name, common in types.items():
-                chunks = [chunk for piece in together for chunk in self._cast(*piece, name, common).chunks]
-                columns.append(self._column(name, pa.chunked_array(chunks, common), request))
-            places = [(part.name, starts[part], len(table)) for part, table in together]
-            starts |= {part: starts[part] + len(table) for part, table in together}
+        for together in _gathered(pieces, request.rows // 4) if request.rows else [list(pieces)]:
+            read = partial(self._joined_column, together, request)
+            columns = [*map(read, types.items())] if request.rows else in_parallel(read, list(types.items()))
+            places = []
+            for part, table in together:
+                places.append((part.name, starts[part], len(table)))
+                starts[part] += len(table)
             yield Loaded.of(list(types), columns, sum(len(table) for _, table in together), partial(_locate, places))
+
+    def _joined_column(self, pieces: Sequence[PartRows], request: Request, typed: tuple[str, pa.DataType]) -> Column:
+        chunks = [chunk for piece in pieces for chunk in self._cast(*piece, *typed).chunks]
+        return self._column(typed[0], pa.chunked_array(chunks, typed[1]), request)
 
     def _types(self, wanted: Sequence[int], strict: bool) -> dict[str, pa.DataType]:
         names = [self.names[column] for column in wanted]
@@ -163,6 +175,19 @@ class Columnar:
         marked = [level for level in levels if str(as_label(level)) in self.na]
         marks = {str(as_label(mark)): count for mark in marked if (count := int((values == mark).sum()))}
         return values.cat.remove_categories(marked) if marked else values, marks
+
+
+def _gathered(pieces: Iterator[PartRows], rows: int) -> Iterator[list[PartRows]]:
+    """Small files and row groups, gathered until they have this many rows, since each block has a fixed cost."""
+    held: list[PartRows] = []
+    count = 0
+    for piece in pieces:
+        held.append(piece)
+        if (count := count + len(piece[1])) >= rows:
+            yield held
+            held, count = [], 0
+    if held:
+        yield held
 
 
 def _locate(places: Sequence[tuple[str, int, int]], row: int) -> str:

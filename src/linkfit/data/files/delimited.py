@@ -72,7 +72,7 @@ class Delimited:
                 strings_can_be_null=has_marks,
                 quoted_strings_can_be_null=False,
             ),
-        )
+        ).combine_chunks()  # now, while they are in cache
         may_hold_nan = b"n" in run or b"N" in run
         for at in floats:
             cells = table[str(at)]

@@ -26,7 +26,7 @@ from linkfit.data.files.delimited import Delimited
 from linkfit.data.files.reader import Column, Loaded, Marks, ReadOptions, Request, reading, without
 from linkfit.data.files.totals import RunningTotals
 from linkfit.errors import DataError, listing
-from linkfit.numerics.threads import in_waves
+from linkfit.numerics.threads import in_parallel, in_waves
 
 _CODE = re.compile("[A-Z]{2}|EMEA|APAC|LATAM")  # of countries and regions, among which NA is one
 _SHORT_CODE = 6  # characters
@@ -172,15 +172,17 @@ class TextReader:
         return words, {"NA": count, **marks}
 
     def _loaded(self, request: Request, blocks: list[_Block], start: int) -> Loaded:
-        columns: list[Column] = []
-        for at, notation in self._notations(request).items():
+        notations = self._notations(request)
+
+        def column(at: int) -> Column:
+            notation = notations[at]
             parts = [block.columns[at] for block in blocks]
             cells = pa.chunked_array([chunk for part in parts for chunk in part.values.chunks], parts[0].values.type)
             is_label = notation in NUMERIC and self.names[at] in request.labels
             values = written_numbers(cells, are_codes=notation == "digits") if is_label else to_pandas(cells)
-            columns.append(
-                (values, sum((Counter(part.marks) for part in parts if any(part.marks.values())), Counter()))
-            )
+            return values, sum((Counter(part.marks) for part in parts if any(part.marks.values())), Counter())
+
+        columns = in_parallel(column, list(notations)) if len(blocks) > 1 else list(map(column, notations))
         names, rows = [self.names[at] for at in request.columns], sum(block.totals.rows for block in blocks)
         return Loaded.of(names, columns, rows, partial(self.cells.locate, request.every_row, start))
 

@@ -22,11 +22,22 @@ from linkfit.data.files.reader import reading
 from linkfit.errors import DataError, listing
 
 _RUN_BYTES = 1 << 23
+_LINE_BYTES = 1 << 14  # the room for the rest of the last line, which grows if need be
 
 
 def occurrences(run: bytes, character: str) -> int:
     """Unlike `bytes.count`, this lets other threads run."""
     return int(np.count_nonzero(np.frombuffer(run, np.uint8) == ord(character)))
+
+
+def _whole_lines(source: Any) -> Any:
+    """The next run in UTF-8, up to the end of a line. Bytes are read in place, since a copy takes fresh pages."""
+    if isinstance(source, io.TextIOBase):
+        return (source.read(_RUN_BYTES) + source.readline()).encode()
+    run = bytearray(_RUN_BYTES + _LINE_BYTES)
+    length = source.readinto(memoryview(run)[:_RUN_BYTES])
+    run[length:] = source.readline()
+    return run
 
 
 def _unzip(path: Path) -> Any:
@@ -79,7 +90,7 @@ class TextFile:
         with self._text() as text:
             source: Any = text.buffer if self.encoding == "utf-8" else text
             encoded = bytes if source is text.buffer else str.encode
-            while run := encoded(source.read(_RUN_BYTES) + source.readline()):
+            while run := _whole_lines(source):
                 rest, is_quoted = bytearray(), b'"' in run and occurrences(run, '"') % 2
                 while is_quoted and len(rest) < LONGEST_LINE and (line := encoded(source.readline())):
                     rest += line

@@ -62,15 +62,10 @@ class RunningTotals:
 
 
 def _sums(cells: Cells) -> Array:
-    """Chunk by chunk, since joining them would copy the column."""
-    total, squares, ends = 0.0, 0.0, []
-    for chunk in filter(len, cells.chunks):
-        x = chunk.to_numpy(zero_copy_only=False).astype(float, copy=False)
-        if not math.isfinite(part := np.einsum("i->", x)):
-            part = np.einsum("i->", x := np.where(np.isfinite(x), x, 0))
-        total, squares = total + float(part), squares + float(np.einsum("i,i->", x, x))
-        ends += [x[0], x[-1]]
-    return np.array([total, squares, ends[0], ends[-1]])
+    x = cells.to_numpy().astype(float, copy=False)
+    if not math.isfinite(total := np.einsum("i->", x)):
+        total = np.einsum("i->", x := np.where(np.isfinite(x), x, 0))
+    return np.array([total, np.einsum("i,i->", x, x), x[0], x[-1]])
 
 
 def _terms(total: float, squares: float, value: float) -> float:
