@@ -28,6 +28,8 @@ _DURATION = re.compile(r"-?\d+ days(?: \+?\d\d:\d\d:[\d.]+)?")
 _PART = re.compile(f"(?:{_INSTANT.pattern}|{_DURATION.pattern})(?![^:])|[^:]+")  # of the level of a:b
 _QUANTITY = re.compile(r"\d[.,]\d|(?<!\w)-\d")  # a fraction or a negative number, which its digits do not order
 _SEPARATED = re.compile(r"(?:^|:)[-+−]?[\d.]*(?:[, '’\u00a0\u2009\u202f][\d.]+)+(?:$|:)")  # a level, or a part of one
+_BAND = re.compile(r"^([<≤>≥]?)=? ?(-?\d+(?:\.\d+)?)(?![\d.,])")  # the side and the number that a band starts with
+_SIDES = {"<": -1, "≤": -1, "": 0, "≥": 1, ">": 1}
 _MIDNIGHT = " 00:00:00"
 
 
@@ -107,11 +109,31 @@ def natural_key(text: object) -> list[str]:
     return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", str(text))]
 
 
+def in_natural_order(levels: Sequence[Label]) -> list[Label]:
+    """Sorted text as people order it: B2 before B10, and the bands <25, 25-34, 100+. Any other order was declared."""
+    if not all(type(level) is str for level in levels) or list(levels) != sorted(levels):
+        return list(levels)
+    if all(map(_BAND.match, levels)):
+        return sorted(levels, key=_band_key)
+    return list(levels) if any(map(_QUANTITY.search, levels)) else sorted(levels, key=natural_key)
+
+
 def in_display_order(levels: Sequence[Label]) -> list[Label]:
-    """A model's levels as a table shows them: B1, B2, B10. The reference, and any order that was declared, stay."""
-    others = list(levels[1:])
-    is_plain_text = all(type(level) is str and not _QUANTITY.search(level) for level in others)
-    return [*levels[:1], *(sorted(others, key=natural_key) if is_plain_text and others == sorted(others) else others)]
+    """A model's levels as a table of contrasts shows them: the reference, and the others in their natural order."""
+    return [*levels[:1], *in_natural_order(levels[1:])]
+
+
+def in_axis_order(levels: Sequence[Label]) -> list[Label]:
+    """A model's levels along a scale. That is their display order, but a reference band is in its place."""
+    if not all(type(level) is str and _BAND.match(level) for level in levels):
+        return in_display_order(levels)
+    telling = list(levels[1:] if len(levels) > 2 else levels)  # the first may be a reference that was chosen
+    return sorted(levels, key=_band_key) if telling == sorted(telling) else list(levels)
+
+
+def _band_key(band: str) -> tuple[float, int, list[str]]:
+    side, number = _BAND.findall(band)[0]
+    return float(number), _SIDES[side], natural_key(band)
 
 
 def positions_of(given: Sequence[Label], known: Sequence[Label]) -> list[int | None]:

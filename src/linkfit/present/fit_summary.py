@@ -10,7 +10,7 @@ from linkfit.present.sections import (
     FOLDED_FROM,
     data_notes,
     heading,
-    in_natural_order,
+    in_table_order,
     listed_coefficients,
     unlisted_terms,
 )
@@ -70,7 +70,7 @@ def estimates(fit: FitResult, players: bool = True) -> list[Section]:
 
 def coefficient_section(fit: FitResult, shown: np.ndarray, lines: list[str]) -> Section:
     """The table of the marked coefficients, with these lines and its own notes below it."""
-    estimate, chosen = fit.estimate, in_natural_order(fit, shown)
+    estimate, chosen = fit.estimate, in_table_order(fit, shown)
     values, errors = estimate.coefficients[chosen], estimate.errors_of(chosen)
     with np.errstate(all="ignore"):
         statistics = values / errors

@@ -1,18 +1,12 @@
 """What to call a model's outcome and predictors, in the user's own names."""
 
-import re
-from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 from linkfit.formula.syntax import Node
 from linkfit.inference.margins.terms import bare_column
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.terms.coding import INTERCEPT, CodedTerm
-
-_BAND = re.compile(r"([<≤>≥]?)=? ?(-?\d+(?:\.\d+)?)(?![\d.,])")
-_SIDES = {"<": -1, "≤": -1, "": 0, "≥": 1, ">": 1}
 
 
 def outcome_name(model: Model) -> str:
@@ -81,15 +75,6 @@ def factor_levels(model: Model, column: str) -> tuple[object, ...] | None:
     """A column's levels, if the model takes it as a factor."""
     shapes = (model.shapes[name] for name, node in model.spec.variables.items() if bare_column(node) == column)
     return next((shape for shape in shapes if isinstance(shape, tuple)), None)
-
-
-def axis_order(levels: Sequence[Any]) -> list[int]:
-    """The positions of levels along an axis. Bands such as <25, 25-29 and >35 ascend, unless an order was declared."""
-    order = list(range(len(levels)))
-    bands = [band for level in levels if isinstance(level, str) and (band := _BAND.match(level))]
-    if len(bands) < len(levels) or list(levels[1:]) != sorted(levels[1:]):  # the first may be a chosen reference
-        return order
-    return sorted(order, key=lambda at: (float(bands[at][2]), _SIDES[bands[at][1]]))
 
 
 def sentence_case(text: str) -> str:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from linkfit.engines.mcmc.samplers import SAMPLERS
 from linkfit.model.parameter_table import Name, spelled
-from linkfit.present.sections import data_notes, heading, in_natural_order, listed_coefficients, unlisted_terms
+from linkfit.present.sections import data_notes, heading, in_table_order, listed_coefficients, unlisted_terms
 from linkfit.present.summary import Section, Summary, number
 from linkfit.results.posterior import PosteriorResult
 
@@ -16,7 +16,7 @@ def of_posterior(posterior: PosteriorResult) -> Summary:
     hidden = [name for name, keep in zip(posterior.model.parameter_table.names, shown, strict=True) if not keep]
     table = posterior.tidy()
     if list(table.index[: len(shown)]) == list(posterior.model.parameter_table.names):
-        table = table.iloc[[*in_natural_order(posterior, shown), *range(len(shown), len(table))]]
+        table = table.iloc[[*in_table_order(posterior, shown), *range(len(shown), len(table))]]
     else:  # an analysis that lists other parameters than its coefficients
         table = table.drop(hidden, errors="ignore")
     return Summary(

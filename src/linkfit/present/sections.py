@@ -44,7 +44,7 @@ def data_notes(result: Result, omitted: Omissions | None = None) -> list[str]:
     return lines + describe_omissions(omitted or result.omitted)
 
 
-def in_natural_order(result: Result, shown: np.ndarray) -> np.ndarray:
+def in_table_order(result: Result, shown: np.ndarray) -> np.ndarray:
     """The numbers of the marked coefficients, with a factor's levels as people order them: B2 before B10."""
     order = np.arange(len(shown))
     for block in result.model.parameter_table.blocks:

@@ -14,7 +14,7 @@ from linkfit.inference.wald import exponentiated
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
 from linkfit.present.row_labels import LabelledRow, Labels, RowKey, coefficient_rows
-from linkfit.present.sections import in_natural_order, listed_coefficients
+from linkfit.present.sections import in_table_order, listed_coefficients
 from linkfit.present.summary import Section, Summary, number
 from linkfit.present.wording import pvalue_text
 from linkfit.results.base import Result
@@ -122,7 +122,7 @@ class ModelTable:
 
 def _parameters(result: Result, exponentiate: bool, pvalues: bool, level: float) -> list[pd.DataFrame]:
     """The coefficients, and the other parameters."""
-    numbers = in_natural_order(result, listed_coefficients(result))
+    numbers = in_table_order(result, listed_coefficients(result))
     coefficients = intervals.coefficients(result, numbers, level)
     if pvalues and isinstance(result, FitResult):
         estimate = result.estimate

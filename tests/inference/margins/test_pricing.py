@@ -120,3 +120,14 @@ def test_a_stated_reference_keeps_its_place_among_the_levels(tmp_path):
     table = fit.relativities()["relativity"]
     assert list(table.index.get_level_values("level")) == ["", "(9, 30]", "(30, 50]", "(50, inf]", "B1", "B2", "B10"]
     assert table["age", "(50, inf]"] == table["brand", "B10"] == 1
+
+
+@pytest.mark.parametrize("term", ["band", "C(band, reference='25-34')"])
+def test_bands_ascend_in_every_table_unless_an_order_is_declared(term):
+    bands = ["<25", "25-34", "35-99", "100+"]
+    data = pd.DataFrame({"band": bands * 5, "claims": np.arange(20) % 7})
+    for order, frame in ((bands, data), (bands[::-1], data.astype({"band": pd.CategoricalDtype(bands[::-1])}))):
+        fit = lf.fit(f"claims ~ {term}", frame, "poisson")
+        assert fit.relativities().index.get_level_values(1)[1:].tolist() == order
+        if order == bands or term == "band":
+            assert fit.means("band").index.tolist() == fit.actual_expected(by="band").index.tolist() == order

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.columns import Factor
-from linkfit.data.labels import as_label, in_display_order, in_sorted_order, united
+from linkfit.data.labels import as_label, in_axis_order, in_sorted_order, united
 from linkfit.data.partitions import Partitions
 from linkfit.errors import DataError, FitError, warn
 from linkfit.inference.estimate import BaseEstimate
@@ -155,11 +155,11 @@ def level_table(estimate: BaseEstimate, parts: Partitions[Rows], by: str, bins: 
     if name := factor_of(estimate.model, by):
         known = estimate.model.shapes[name]
         assert isinstance(known, tuple)
-        levels = in_display_order(known)
+        levels = in_axis_order(known)
     elif all(factor.declared for factor, _ in found):
         levels = united(listed)
     else:
-        levels = in_display_order(listed[0] if len(listed) == 1 else in_sorted_order(set().union(*listed)))
+        levels = in_axis_order(listed[0] if len(listed) == 1 else in_sorted_order(set().union(*listed)))
     places = [np.append(Factor(np.arange(len(each)), each).recoded(levels).codes, len(levels)) for each in listed]
     totals = _joined([each for _, each in found]).by_code(np.concatenate(places), len(levels) + 1)
     _checked(totals)

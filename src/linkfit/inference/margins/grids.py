@@ -14,7 +14,7 @@ import scipy
 
 from linkfit import limits
 from linkfit.data.columns import Dates, Factor, from_series
-from linkfit.data.labels import Label, as_label, in_display_order
+from linkfit.data.labels import Label, as_label, in_axis_order
 from linkfit.data.table import Table
 from linkfit.engines.separation import NO_MOVE
 from linkfit.errors import FitError, OptionError
@@ -47,7 +47,7 @@ def factor_axis(model: Model, factor: str, values: Sequence[Any] | None = None) 
     """Some of a factor's levels; by default all."""
     levels = model.shapes[factor]
     assert isinstance(levels, tuple)
-    chosen = in_display_order(levels) if values is None else [find_level(model, factor, value) for value in values]
+    chosen = in_axis_order(levels) if values is None else [find_level(model, factor, value) for value in values]
     return Axis(chosen, bare_column(model.spec.variables[factor]), factor)
 
 
@@ -64,7 +64,7 @@ def typical_axes(model: Model, columns: Mapping[str, ColumnSummary], at: Mapping
             axes[name] = Axis(given, name)
         else:
             axes[name] = Axis(
-                in_display_order(columns[name].levels) or columns[name].as_values([columns[name].mean]), name
+                in_axis_order(columns[name].levels) or columns[name].as_values([columns[name].mean]), name
             )
     return axes
 

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy
 
 from linkfit.data.columns import Factor
-from linkfit.data.labels import in_display_order, positions_of
+from linkfit.data.labels import in_natural_order, positions_of
 from linkfit.data.partitions import Partitions
 from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import BaseEstimate
@@ -109,7 +109,7 @@ def _in_own_order(axis: Axis, columns: Mapping[str, ColumnSummary]) -> Axis:
     """With a stated reference in its place among the other levels, as the bands of a tariff are read."""
     if axis.factor is None or axis.factor not in columns:
         return axis
-    order = in_display_order([None, *columns[axis.factor].levels])[1:]  # which keeps its first level first
+    order = in_natural_order(columns[axis.factor].levels)
     places = dict(zip(axis.values, positions_of(axis.values, order), strict=True))
     return axis._replace(values=sorted(axis.values, key=lambda level: places[level] or 0))
 

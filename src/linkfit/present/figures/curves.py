@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.columns import as_factor
-from linkfit.data.labels import as_label, in_display_order
+from linkfit.data.labels import as_label, in_axis_order
 from linkfit.errors import LinkfitWarning, OptionError, check_choice
 from linkfit.inference.margins.changes import checked_values
 from linkfit.inference.predictions.unknowns import GROUPS
@@ -100,8 +100,7 @@ class _TypicalRows:
     def levels(self, column: str) -> list[Any] | None:
         values = self.frame[column]
         if known := naming.factor_levels(self.model, column):
-            ordered = in_display_order(known)
-            return [ordered[at] for at in naming.axis_order(ordered)]
+            return in_axis_order(known)
         is_measured = values.dtype.kind in "iufM" and values.nunique() > 2 and column in self.columns
         return None if is_measured else values.drop_duplicates().sort_values().tolist()
 

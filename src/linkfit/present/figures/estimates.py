@@ -15,7 +15,7 @@ from linkfit.present import intervals, naming
 from linkfit.present.canvas import Panel
 from linkfit.present.figures.curves import MOST_PANELS
 from linkfit.present.panels import NAMED_ROWS, Intervals, Traces
-from linkfit.present.sections import in_natural_order, listed_coefficients
+from linkfit.present.sections import in_table_order, listed_coefficients
 from linkfit.results.base import Result
 
 _MOST_ROWS = 400
@@ -36,7 +36,7 @@ def thinned(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def slopes(result: Result) -> Array:
     """The numbers of the coefficients worth plotting: no intercepts, players, or terms with hundreds of levels."""
-    return in_natural_order(result, result.model.parameter_table.slopes & listed_coefficients(result, players=False))
+    return in_table_order(result, result.model.parameter_table.slopes & listed_coefficients(result, players=False))
 
 
 def _chosen(result: Result, names: Sequence[Name] | str | None, level: float, usual: Array) -> tuple[pd.DataFrame, str]:

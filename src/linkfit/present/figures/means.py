@@ -81,13 +81,9 @@ def _of_means(result: Margins, x: str, by: str | None, at: Any, kind: str, level
     tables = {f"{by} = {key}": part for key, part in _split(table, 0).items()} if by and has_parts else {"": table}
     contents: dict[str, Any] = {"xlabel": x, "ylabel": naming.sentence_case(label), "note": note, "legend": legend}
     return [
-        Curves(series=_series(part, -1 if has_parts else 0), title=title, discrete=True, joined=bool(by), **contents)
+        Curves(series=_split(part, -1 if has_parts else 0), title=title, discrete=True, joined=bool(by), **contents)
         for title, part in tables.items()
     ]
-
-
-def _series(table: pd.DataFrame, level: int) -> dict[Any, pd.DataFrame]:
-    return {key: part.iloc[naming.axis_order(part.index.tolist())] for key, part in _split(table, level).items()}
 
 
 def _split(table: pd.DataFrame, level: int) -> dict[Any, pd.DataFrame]:

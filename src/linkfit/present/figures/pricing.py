@@ -123,7 +123,6 @@ def relativities(
         check_choice("variables", name, parts)
         if len(part := parts[name]) > MOST_LEVELS:
             raise OptionError(f"{name!r} has more than {MOST_LEVELS} levels, too many to draw. See relativities().")
-        part = part.iloc[naming.axis_order(part.index.tolist())]
         exposure = part["exposure"].rename(_exposure_name(result.model))
         panels.append(
             OverExposure(
@@ -143,7 +142,6 @@ def relativities(
 def _rates(model: Model, table: pd.DataFrame, **labels: Any) -> Panel:
     if len(table) > MOST_LEVELS:
         raise OptionError(f"That gives more than {MOST_LEVELS} levels, too many to draw. See actual_expected().")
-    table = table.iloc[naming.axis_order(table.index.tolist())]
     series = {name: (table[name] / table["exposure"]).to_frame("estimate") for name in ("actual", "expected")}
     exposure = table["exposure"].rename(_exposure_name(model))
     return OverExposure(
