@@ -8,6 +8,7 @@ the effects' derivative in the coefficients, and Σ their covariance given the c
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -21,12 +22,15 @@ from linkfit.errors import FitError, OptionError, suggestion
 from linkfit.inference.checking import diagnostics
 from linkfit.inference.estimate import JointEffects
 from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.predictions.linear_maps import rows_scaled
 from linkfit.linalg.information import Dense
 from linkfit.model.likelihood import pairs
 from linkfit.numerics.types import AnyMatrix, Array
 
 _BLOCK_NUMBERS = 2_000_000
 _WHOLE_UP_TO = 6_000  # effects, whose covariance is then held whole
+_PAIR_COST = 20  # of one entry of that covariance found alone, in entries of the whole
+_DENSE_COLUMNS = 200
 _MOST_PAIRS = 30_000_000  # of effects that share a group, when it is not
 _DETERMINED = 1e-9  # the least share of a direction's information that the other groups must hold
 
@@ -104,44 +108,50 @@ def group_influence(solution: Multilevel, name: str) -> pd.DataFrame:
     groupings = {grouping.name: f for f, grouping in enumerate(problem.model.groupings) if not grouping.players}
     if name not in groupings:
         raise OptionError(f"by={name!r} is no grouping factor of this model. {suggestion(name, list(groupings))}")
-    group, batch, likelihood = solution.marginal.groups[groupings[name]], inverse.batch, problem.likelihood
-    order, counts = np.argsort(group.codes, kind="stable"), np.bincount(group.codes, minlength=group.levels)
-    ends, size, parameters = np.cumsum(counts), batch.design.size, solution.mode.fixed
-    matrices = [
-        scipy.sparse.hstack([batch.design.sparse(j), z], format="csr")[order] for j, z in inverse.loadings.items()
-    ]
-    scores = np.array(batch.sums(likelihood.scores_by_row(), parameters).rows)[:, order]
-    weights = np.zeros((len(matrices), len(matrices), len(order)))
-    by_pair = batch.sums(likelihood.weights_by_row(), parameters).rows
-    for (j, k), values in zip(pairs(range(len(matrices))), by_pair, strict=True):
-        weights[j, k] = weights[k, j] = (values * batch.frequencies)[order]
-    runs = [slice(start, stop) for start, stop in zip((ends - counts).tolist(), ends.tolist(), strict=True)]
-    touched = [
-        np.unique(np.concatenate([m.indices[m.indptr[run.start] : m.indptr[run.stop]] for m in matrices]))
-        for run in runs
-    ]
+    group, batch = solution.marginal.groups[groupings[name]], inverse.batch
+    size, (design, weighted, scores, ends) = batch.design.size, _rows_by_group(inverse, group.codes, group.levels)
+    runs = [slice(*bounds) for bounds in pairwise([0, *ends.tolist()])]
+    touched = [np.unique(design.indices[design.indptr[run.start] : design.indptr[run.stop]]) for run in runs]
     effects_covariance = _effects_covariance(inverse.joint, [each[each >= size] - size for each in touched], name)
     through, found = np.vstack([np.eye(size), -inverse.joint.response]), np.empty((group.levels, 2))
     for level, (run, columns) in enumerate(zip(runs, touched, strict=True)):
-        rows = np.array([_dense_rows(matrix, run, columns) for matrix in matrices])
-        curvature = np.tensordot(rows, np.einsum("jki,kit->jit", weights[:, :, run], rows), ([0, 1], [0, 1]))
+        rows = _cut_out(design, run, columns)
+        curvature = rows.T @ _cut_out(weighted, run, columns)
         reach, effects = through[columns], slice(np.searchsorted(columns, size), None)
         covariance = reach @ inverse.covariance @ reach.T
         covariance[effects, effects] += effects_covariance(level)
         share = curvature @ covariance
-        pull = reach.T @ _step_without(share, np.tensordot(scores[:, run], rows, 2))
+        pull = reach.T @ _step_without(share, scores[run] @ rows)
         found[level] = share.trace(), pull @ inverse.covariance @ pull / max(np.count_nonzero(inverse.covered), 1)
-    totals = np.bincount(group.codes, np.broadcast_to(batch.frequencies, len(order)), group.levels).astype(int)
+    totals = np.bincount(group.codes, np.broadcast_to(batch.frequencies, len(group.codes)), group.levels).astype(int)
     index = pd.Index(problem.model.groupings[groupings[name]].levels, name=name)
     return pd.DataFrame({"rows": totals, "leverage": found[:, 0], "cooks_distance": found[:, 1]}, index)
 
 
-def _dense_rows(matrix: AnyMatrix, run: slice, columns: Array) -> Array:
-    """Some consecutive rows, in these columns, which hold all their entries."""
+def _rows_by_group(inverse: JointInverse, codes: Array, levels: int) -> tuple[AnyMatrix, AnyMatrix, Array, Array]:
+    """[X Z], W [X Z] and the scores, with a row for each predictor of each row, sorted by group; and where each ends."""
+    batch, likelihood, parameters = inverse.batch, inverse.solution.problem.likelihood, inverse.solution.mode.fixed
+    matrices = [scipy.sparse.hstack([batch.design.sparse(j), z], format="csr") for j, z in inverse.loadings.items()]
+    weighted = [scipy.sparse.csr_array(matrices[0].shape) for _ in matrices]
+    by_pair = batch.sums(likelihood.weights_by_row(), parameters).rows
+    for (j, k), weights in zip(pairs(range(len(matrices))), by_pair, strict=True):
+        for a, b in {(j, k), (k, j)}:
+            weighted[a] += rows_scaled(matrices[b], weights * batch.frequencies)
+    scores, codes = np.ravel(batch.sums(likelihood.scores_by_row(), parameters).rows), np.tile(codes, len(matrices))
+    order = np.argsort(codes, kind="stable")
+    design, product = (scipy.sparse.vstack(each, format="csr")[order] for each in (matrices, weighted))
+    return design, product, scores[order], np.bincount(codes, minlength=levels).cumsum()
+
+
+def _cut_out(matrix: AnyMatrix, run: slice, columns: Array) -> AnyMatrix:
+    """Some consecutive rows, in these columns, which hold all their entries. A small part is made dense."""
     starts = matrix.indptr[run.start : run.stop + 1]
-    rows, entries = np.zeros((len(starts) - 1, len(columns))), slice(starts[0], starts[-1])
-    places = np.repeat(np.arange(len(rows)), np.diff(starts)), np.searchsorted(columns, matrix.indices[entries])
-    np.add.at(rows, places, matrix.data[entries])
+    shape, entries = (len(starts) - 1, len(columns)), slice(starts[0], starts[-1])
+    values, places = matrix.data[entries], np.searchsorted(columns, matrix.indices[entries])
+    if len(columns) > _DENSE_COLUMNS:
+        return scipy.sparse.csr_array((values, places, starts - starts[0]), shape)
+    rows = np.zeros(shape)
+    np.add.at(rows, (np.repeat(np.arange(len(rows)), np.diff(starts)), places), values)
     return rows
 
 
@@ -156,7 +166,7 @@ def _step_without(share: Array, scores: Array) -> Array:
 def _effects_covariance(joint: JointEffects, touched: Sequence[Array], name: str) -> Callable[[int], Array]:
     """A function from a group's number to Σ among the effects that its rows touch."""
     size, counts = len(joint.places), np.array([len(each) ** 2 for each in touched])
-    if size <= _WHOLE_UP_TO and counts.sum() > 10 * size:
+    if size <= _WHOLE_UP_TO and counts.sum() > size * max(10, size // _PAIR_COST):
         whole = joint.loadings @ joint.curvature.solve(joint.loadings.T.toarray())
         return lambda level: whole[np.ix_(touched[level], touched[level])]
     if counts.sum() > _MOST_PAIRS:

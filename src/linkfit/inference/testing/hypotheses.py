@@ -14,7 +14,7 @@ import scipy
 
 from linkfit.errors import FitError, FormulaError, OptionError, suggestion, warn
 from linkfit.inference.estimate import Estimate
-from linkfit.linalg.factorizations import unit_columns
+from linkfit.linalg.factorizations import Cholesky, unit_columns
 from linkfit.model.parameter_table import Name, ParameterTable, name_index, spelled
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
@@ -22,6 +22,7 @@ from linkfit.numerics.types import Array
 Combination = str | Mapping[Name, float] | Sequence[float] | Array
 
 _TESTED_TOGETHER = 2_000  # coefficients; the test takes the cube of their number
+_CLEARLY_REGULAR = 1e-8  # if all of a correlation matrix's eigenvalues are above this, none need be found
 _SINGULAR = 1e-13  # an eigenvalue of a correlation matrix below which it has no inverse
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NO_GAIN = 1e-6  # a likelihood-ratio statistic that stands for 0
@@ -269,7 +270,11 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None
             "Merge such levels, or leave them out of the test."
         )
     scale = np.sqrt(abs(covariance.diagonal())) + TINY
-    spectrum, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    correlation = covariance / scale / scale[:, None]
+    if Cholesky.of(correlation - _CLEARLY_REGULAR * np.eye(len(scale))) and (factor := Cholesky.of(correlation)):
+        statistic = float(values / scale @ factor.solve(values / scale))
+        return refer_wald(statistic, len(scale), freedom.joint(estimate.gradient(weights)))
+    spectrum, vectors = np.linalg.eigh(correlation)
     df = int(np.linalg.matrix_rank(weights / scale))
     if spectrum[-df] < _SINGULAR:
         raise FitError(

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from linkfit.inference.testing.hypotheses import linear_estimates
 from linkfit.inference.wald import tail_of, wald_table
+from linkfit.linalg.factorizations import unit_columns
 from linkfit.meta.network.results import NetworkResult
 from linkfit.meta.network.summary import of_network
 from linkfit.meta.synthesis import SynthesisFit, SynthesisPosterior
@@ -23,13 +25,19 @@ class NetworkFit(NetworkResult, SynthesisFit):
         """Each treatment against the reference, the spread between studies, and heterogeneity."""
         return of_network(self)
 
+    def _covariance_of(self, names: list[str]) -> Array:
+        """Part of `vcov`, which also has a row for each study."""
+        table = self.model.parameter_table
+        weights = unit_columns(len(table.names), np.array([table.find(name) for name in names]))
+        return linear_estimates(self.estimate, weights, np.zeros(len(names)))[1]
+
     def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
-        variances = ((weights @ self.vcov.loc[names, names].to_numpy()) * weights).sum(axis=1)
+        variances = ((weights @ self._covariance_of(names)) * weights).sum(axis=1)
         return wald_table(weights @ self.coef[names].to_numpy(), np.sqrt(variances), math.inf, level)
 
     def _chance_above(self) -> Array:
         effects = np.append(0.0, self.coef[self.effect_names])
-        covariance = np.pad(self.vcov.loc[self.effect_names, self.effect_names].to_numpy(), (1, 0))
+        covariance = np.pad(self._covariance_of(self.effect_names), (1, 0))
         variances = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
         return scipy.special.ndtr(np.subtract.outer(effects, effects) / np.sqrt(variances + np.eye(len(effects))))
 
