@@ -129,7 +129,7 @@ def group_influence(solution: Multilevel, name: str) -> pd.DataFrame:
 
 
 def _rows_by_group(inverse: JointInverse, codes: Array, levels: int) -> tuple[AnyMatrix, AnyMatrix, Array, Array]:
-    """[X Z], W [X Z] and the scores, with a row for each predictor of each row, sorted by group; and where each ends."""
+    """[X Z], W [X Z] and the scores of every predictor, with their rows sorted by group; and where each group ends."""
     batch, likelihood, parameters = inverse.batch, inverse.solution.problem.likelihood, inverse.solution.mode.fixed
     matrices = [scipy.sparse.hstack([batch.design.sparse(j), z], format="csr") for j, z in inverse.loadings.items()]
     weighted = [scipy.sparse.csr_array(matrices[0].shape) for _ in matrices]
