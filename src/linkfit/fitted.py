@@ -4,15 +4,18 @@ Matplotlib and Pydantic take longer to load than a fit takes, so what needs them
 """
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from linkfit.errors import OptionError
+from linkfit.data.writing import replacing
+from linkfit.numerics.threads import using_threads
 from linkfit.present import fit_summary, posterior_summary
 from linkfit.present.each_summary import summarize_each
 from linkfit.present.summary import Summary
-from linkfit.results.base import Result, refusal, threaded
+from linkfit.results.base import Result, threaded
 from linkfit.results.each import EachResult
 from linkfit.results.fit import FitResult
 from linkfit.results.pooled import PooledResult
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from linkfit.present.presenter import Presenter
+    from linkfit.present.report.page import Page
     from linkfit.storage.results import Codec
 
 
@@ -53,13 +57,13 @@ class Presentable(Result):
 
         A report is made to be passed on, so it gives rows by position and groups by rank, unless `labels` is True.
         """
-        return self.presenter().write_report(path, labels)
+        return _write_report(lambda: self.presenter().page(labels), path, self.threads)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
         """Write a file for `lf.load`. It holds no rows of the data unless `data` is True."""
-        from linkfit.storage.files import save
+        from linkfit.storage import files, results
 
-        return save(self, self.codec(), path, data)
+        return files.save(partial(results.store_result, self, self.codec()), path, data, self.threads)
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
@@ -81,12 +85,17 @@ class Pooled(PooledResult, Fit):
         """The coefficient table, with the fraction of each coefficient's information that is missing."""
         return fit_summary.of_pooled(self)
 
-    save = refusal(
-        "Pooled estimates have no file of their own. Save each of .fits, and lf.pool them once loaded.", OptionError
-    )
-    report = refusal(
-        "A report checks a model against its rows. Ask one of the fits in .fits for its report.", OptionError
-    )
+    def report(self, path: str | os.PathLike[str], *, labels: bool = False) -> Path:
+        """Write one HTML page, with the pooled estimates and the checks of the first imputation."""
+        from linkfit.present.report.bundles import pooled_page
+
+        return _write_report(partial(pooled_page, self, labels), path, self.threads)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
+        """Write all the `fits` to one file, which `lf.load` pools again. `data=True` keeps their rows."""
+        from linkfit.storage import bundles, files
+
+        return files.save(partial(bundles.store_bundle, self.fits, self.codec(), None), path, data, self.threads)
 
 
 class Fits(EachResult[Fit]):
@@ -105,6 +114,19 @@ class Fits(EachResult[Fit]):
 
         return figure_of([panel_of_each(self, kind, term, level)], ax)
 
+    def report(self, path: str | os.PathLike[str], *, labels: bool = False) -> Path:
+        """Write one HTML page on each term across the levels, which it names only if `labels` is True."""
+        from linkfit.present.report.bundles import each_page
+
+        return _write_report(partial(each_page, self, labels), path, self.threads)
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = False) -> Path:
+        """Write every level's fit to one file for `lf.load`. It holds no rows of the data unless `data` is True."""
+        from linkfit.storage import bundles, files
+
+        store = partial(bundles.store_bundle, self.values(), Fit.codec(), bundles.store_levels(self))
+        return files.save(store, path, data, self.threads)
+
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
@@ -116,3 +138,10 @@ class Posterior(Presentable, PosteriorResult):
     def summary(self) -> Summary:
         """The posterior's table and checks, with the priors, the event modelled, references and rows left out."""
         return posterior_summary.of_posterior(self)
+
+
+def _write_report(page: Callable[[], "Page"], path: str | os.PathLike[str], threads: int | None) -> Path:
+    """The path is checked before the page is made, which can take a while."""
+    with replacing(path, kind="HTML page") as temporary, using_threads(threads):
+        temporary.write_text(page().html(), encoding="utf-8")
+    return Path(path)

@@ -144,3 +144,19 @@ def test_the_summary_and_plots_count_the_discoveries(shops):
 def test_a_fault_that_every_level_has_is_an_error():
     with pytest.raises(lf.DataError, match="No level of 'g' has a fit"):
         lf.fit_each("y ~ 1", {"y": [-1, -2], "g": ["a", "b"]}, "poisson", by="g")
+
+
+def test_the_fits_are_saved_together_and_reported_without_their_names(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"who": np.repeat(["ann@x.org", "bob@x.org", "cy@x.org"], 20), "x": rng.normal(size=60)})
+    data["y"] = np.where(data["who"] == "bob@x.org", np.nan, data["x"] + rng.normal(size=60))
+    with pytest.warns(lf.LinkfitWarning, match="no fit"):
+        fits = lf.fit_each("y ~ x", data, by="who")
+    loaded = lf.load(fits.save(tmp_path / "fits.lf"))
+    assert (loaded.summary(), loaded.failed, list(loaded)) == (fits.summary(), fits.failed, list(fits))
+    assert_allclose(loaded.tidy(), fits.tidy(), rtol=1e-6)
+    assert_allclose(loaded.predict(data), fits.predict())
+    with pytest.raises(lf.FitError, match="data="):
+        loaded.predict()
+    assert "@x.org" not in loaded.report(tmp_path / "a.html").read_text("utf-8")
+    assert "bob@x.org" in loaded.report(tmp_path / "b.html", labels=True).read_text("utf-8")

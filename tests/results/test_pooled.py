@@ -63,3 +63,11 @@ def test_a_correlation_is_pooled_over_the_imputations_that_have_one():
     pooled = lf.pool(fits)
     assert_allclose(pooled.varcomp, fits[0].varcomp * [0.5, 1])
     assert np.isfinite(pooled.predict({"time": [3], "g": [2]})).all()
+
+
+def test_pooled_estimates_are_saved_and_reported(tmp_path):
+    case = CASES["negbin-log"]
+    pooled = lf.pool([case.fit(data) for data in copies(case)])
+    loaded = lf.load(pooled.save(tmp_path / "pooled.lf"))
+    assert_allclose(loaded.tidy(), pooled.tidy())
+    assert "pooled over 4 imputations" in loaded.report(tmp_path / "page.html").read_text("utf-8")

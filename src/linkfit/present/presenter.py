@@ -4,13 +4,11 @@ import inspect
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, ClassVar
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from linkfit.data.writing import PathLike, replacing
 from linkfit.errors import DataError, FitError, LinkfitWarning, OptionError, check_choice, listing, suggestion
 from linkfit.numerics.threads import using_threads
 from linkfit.present import intervals, naming
@@ -122,11 +120,6 @@ class Presenter:
             with suppress(DataError, FitError), warnings.catch_warnings(action="ignore", category=LinkfitWarning):
                 if kind != "relativities" or rates.has_rating_table(self.result):
                     yield self._picture(kind)
-
-    def write_report(self, path: PathLike, labels: bool = False) -> Path:
-        with replacing(path, kind="HTML page") as temporary, using_threads(self.result.threads):
-            temporary.write_text(self.page(labels).html(), encoding="utf-8")
-        return Path(path)
 
     def _is_telling(self, kind: str, kinds: list[str]) -> bool:
         """Whether a plot tells a report's reader something, beside the other `kinds` that can be drawn."""

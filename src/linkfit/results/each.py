@@ -26,6 +26,7 @@ from linkfit.model.specification import Specification
 from linkfit.numerics.threads import using_threads
 from linkfit.numerics.types import Array
 from linkfit.progress import progress
+from linkfit.results.fit import FitResult
 from linkfit.results.fitting import SomeFit, solve
 
 _TOGETHER_FROM = 200  # levels; fewer take less time one by one than loading the compiled pass does
@@ -46,6 +47,14 @@ class DividedRows(Generic[SomeFit]):
     def factor(self) -> Factor:
         return self.table.factor(self.by)
 
+    @property
+    def levels(self) -> Sequence[Label]:
+        return self.factor.levels
+
+    @property
+    def dropped(self) -> int:
+        return int(np.count_nonzero(self.factor.codes < 0))
+
     @cached_property
     def _sorted_rows(self) -> tuple[Array, Array]:
         """The rows by level, and where each level's end. Those with no level come first."""
@@ -57,6 +66,27 @@ class DividedRows(Generic[SomeFit]):
         order, ends = self._sorted_rows
         problem = Problem.read(self.spec, Whole(self.table.take(order[ends[code] : ends[code + 1]])))
         return solve(self.kind, problem, choose_estimator(problem, self.method, self.cov), caution)
+
+
+@dataclass(frozen=True)
+class SavedFits(Generic[SomeFit]):
+    """The fits of a model file, by their levels' codes, in place of the rows from which to make them."""
+
+    by: str
+    levels: Sequence[Label]
+    dropped: int
+    fits: Mapping[int, SomeFit]
+
+    @property
+    def spec(self) -> Specification:
+        return next(iter(self.fits.values())).model.spec
+
+    @property
+    def table(self) -> Table:
+        raise FitError("Loaded fits do not have the table that was divided among them. Pass data=.")
+
+    def fit(self, code: int, caution: object) -> SomeFit:
+        return self.fits[code]
 
 
 class CoefficientRows(NamedTuple):
@@ -85,6 +115,15 @@ class LevelEstimates:
         grid = np.broadcast_arrays(codes[:, None], terms, *columns)
         self.entries.append(CoefficientRows(*(each.ravel() for each in grid)))
 
+    def add_fit(self, code: int, fit: FitResult) -> dict[str, float]:
+        """Add the coefficients of one level's own fit, and give its row of the measures."""
+        estimate, names = fit.estimate, fit.model.parameter_table.names
+        self.add(np.array([code]), names, estimate.coefficients, estimate.standard_errors, estimate.coefficient_df)
+        return {"nobs": fit.nobs, **fit.aux}
+
+    def add_measures(self, rows: Mapping[int, Mapping[str, float]]) -> None:
+        self.measures += [pd.DataFrame.from_dict(rows, "index")] if rows else []
+
 
 def fit_every_level(divided: DividedRows[Any]) -> LevelEstimates:
     """Most levels are fitted together. The rest, and all if the model does not allow that, are fitted one by one."""
@@ -100,15 +139,12 @@ def fit_every_level(divided: DividedRows[Any]) -> LevelEstimates:
             cautions: list[tuple[str, type[LinkfitWarning]]] = []
             try:
                 fit = divided.fit(code, lambda *caution, kept=cautions: kept.append(caution))
-                estimate, names = fit.estimate, fit.model.parameter_table.names
-                columns = (estimate.coefficients, estimate.standard_errors, estimate.coefficient_df)
-                found.add(np.array([code]), names, *columns)
-                measures[code] = {"nobs": fit.nobs, **fit.aux}
+                measures[code] = found.add_fit(code, fit)
                 found.cautions |= {code: cautions} if cautions else {}
             except LinkfitError as error:
                 found.failed[code] = error.with_traceback(None)
             advance(1)
-    found.measures += [pd.DataFrame.from_dict(measures, "index")] if measures else []
+    found.add_measures(measures)
     _report_troubles(divided, found)
     return found
 
@@ -147,11 +183,14 @@ def _report_troubles(divided: DividedRows[Any], found: LevelEstimates) -> None:
 class EachResult(Mapping[Label, SomeFit]):
     """Maps each level that has a fit to that fit, which is made when it is asked for."""
 
-    def __init__(self, divided: DividedRows[SomeFit], gathered: LevelEstimates, threads: int | None):
+    def __init__(
+        self, divided: DividedRows[SomeFit] | SavedFits[SomeFit], gathered: LevelEstimates, threads: int | None
+    ):
         self._divided, self._gathered, self.threads = divided, gathered, threads
         self.inputs: Sequence[Path] = ()  # the files read, which no output may overwrite
         self.by, self.formula, self.family = divided.by, divided.spec.formula.text, divided.spec.family
-        self._levels = pd.Index(divided.factor.levels, name=self.by, tupleize_cols=False)
+        self.levels = divided.levels  # those that have no fit too
+        self._levels = pd.Index(divided.levels, name=self.by, tupleize_cols=False)
         self._terms = name_index(list(gathered.numbers)).to_flat_index().rename("term")
         entries = CoefficientRows(*map(np.concatenate, zip(*gathered.entries, strict=True)))
         order = stable_order(entries.level, len(self._levels))
@@ -166,7 +205,7 @@ class EachResult(Mapping[Label, SomeFit]):
         return len(self._levels) - len(self._gathered.failed)
 
     def __iter__(self) -> Iterator[Label]:
-        return (level for code, level in enumerate(self._divided.factor.levels) if code not in self._gathered.failed)
+        return (level for code, level in enumerate(self.levels) if code not in self._gathered.failed)
 
     def __contains__(self, level: object) -> bool:
         return (code := self._code(level)) >= 0 and code not in self._gathered.failed
@@ -192,18 +231,18 @@ class EachResult(Mapping[Label, SomeFit]):
     @property
     def failed(self) -> dict[Label, str]:
         """The message for each level that has no fit."""
-        return {self._divided.factor.levels[code]: str(error) for code, error in self._gathered.failed.items()}
+        return {self.levels[code]: str(error) for code, error in self._gathered.failed.items()}
 
     @property
     def warnings(self) -> dict[Label, str]:
         """What the fit of each level warned of, such as separation."""
-        levels, cautions = self._divided.factor.levels, self._gathered.cautions
+        levels, cautions = self.levels, self._gathered.cautions
         return {levels[code]: " ".join(message for message, _ in each) for code, each in cautions.items()}
 
     @property
     def n_dropped(self) -> int:
         """The rows that have no level."""
-        return int(np.count_nonzero(self._divided.factor.codes < 0))
+        return self._divided.dropped
 
     @property
     def nobs(self) -> pd.Series:
@@ -243,12 +282,14 @@ class EachResult(Mapping[Label, SomeFit]):
 
     def predict(self, data: Any = None, type: str = "response", **options: Any) -> Any:
         """Each row's prediction from the fit of its level, or NaN if that has none. The options are `Fit.predict`'s."""
-        spec, table = self._divided.spec, self._divided.table
-        if data is not None:
+        if data is None:
+            table = self._divided.table
+        else:
+            spec = self._divided.spec
             wanted = dict.fromkeys([*spec.columns(outcome=False), self.by])
-            text = {self.by} if has_separated_digits(self._divided.factor.levels) else set()
-            table = open_data(data, text).table(list(wanted), spec.label_columns | {self.by})
-        codes = table.factor(self.by).recoded(self._divided.factor.levels).codes
+            text = {self.by} if has_separated_digits(self.levels) else set()
+            table = open_data(data, text).table(list(wanted), spec.label_columns | {self.by}, every_row=True)
+        codes = table.factor(self.by).recoded(self.levels).codes
         frame = table.frame().reset_index(drop=True)
         parts = [
             self[self._levels[code]].predict(rows, type, **options)
@@ -258,6 +299,10 @@ class EachResult(Mapping[Label, SomeFit]):
         if not parts:
             raise FitError(f"No row of the new data is in a level of {self.by!r} that has a fit.")
         return pd.concat(parts).reindex(frame.index).set_axis(table.index)
+
+    def predict_blocks(self, data: Any = None, type: str = "response", **options: Any) -> Iterator[Any]:
+        """What `predict` gives, as one block, since a level's rows may lie anywhere."""
+        return iter([self.predict(data, type, **options)])
 
 
 class UnknownLevelError(DataError, KeyError):

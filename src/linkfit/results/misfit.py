@@ -10,6 +10,7 @@ from linkfit.inference.estimators.sandwiches import Clustered, RowSandwich
 from linkfit.inference.testing.overdispersion import shows_spread
 from linkfit.results.fit import FitResult
 from linkfit.results.notes import Remark
+from linkfit.results.pooled import PooledResult
 
 _MARKED_UNDERDISPERSION = 0.7  # a ratio below this, and unlikely by chance
 # The least number of levels, and the most rows in each, at which their coefficients bias the others materially.
@@ -27,6 +28,8 @@ def dispersion_remarks(fit: FitResult) -> list[Remark]:
     """The ratio of Pearson's statistic to its degrees of freedom, and what to do if it is far from 1."""
     family, statistics = fit.family, fit.measures
     if family.estimates_dispersion or not shows_spread(family, statistics) or statistics.df_resid <= 0:
+        return []
+    if isinstance(fit, PooledResult):  # it has no residuals
         return []
     test = fit.overdispersion()
     assert test.ratio is not None

@@ -88,6 +88,17 @@ class Reader:
         inner.members = {name[len(prefix) :]: each for name, each in self.members.items() if name.startswith(prefix)}
         return inner
 
+    def folders(self) -> "dict[str, Reader]":
+        """`within` each of the top folders, in one pass over the names."""
+        found: dict[str, dict[str, zipfile.ZipInfo]] = {}
+        for name, member in self.members.items():
+            folder, _, rest = name.partition("/")
+            found.setdefault(folder, {})[rest] = member
+        readers = {folder: copy(self) for folder in found}
+        for folder, reader in readers.items():
+            reader.members = found[folder]
+        return readers
+
     def has(self, name: str) -> bool:
         return f"{name}.npy" in self.members
 

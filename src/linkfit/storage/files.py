@@ -4,18 +4,19 @@ import os
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pydantic
 
 from linkfit.data.writing import PathLike, check_output, replacing
 from linkfit.errors import LinkfitError, ModelFileError, OptionError
 from linkfit.numerics.threads import using_threads
-from linkfit.results.base import Result
 from linkfit.storage.archive import MANIFEST, Reader, Writer
-from linkfit.storage.results import Codec, Kinds, restore_result, store_result
-from linkfit.storage.schema import FORMAT, VERSION, Header, Manifest
+from linkfit.storage.bundles import Bundle, restore_bundle
+from linkfit.storage.results import Kinds, restore_result
+from linkfit.storage.schema import FORMAT, VERSION, BundleManifest, Header, Manifest
 
 # What zipfile, NumPy's header parser and our own checks raise for bytes that are not what they should be.
 _DAMAGE = (
@@ -24,34 +25,36 @@ _DAMAGE = (
 )
 
 
-def save(result: Result, codec: Codec, path: PathLike, data: bool = False) -> Path:
+def save(store: Callable[[Writer, bool], pydantic.BaseModel], path: PathLike, data: bool, threads: int | None) -> Path:
+    """`store` puts the arrays in the file, with the rows if `data` is True, and gives the manifest."""
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"save takes the path of the file to write, not {path!r}.")
     if not isinstance(data, bool):
         raise OptionError(f"data= is True, to keep the fitted rows in the file, or False; not {type(data).__name__}.")
     check_output(path, kind="model file")
     arrays = Writer()
-    with using_threads(result.threads):
-        manifest = store_result(result, codec, arrays, data)
+    with using_threads(threads):
+        manifest = store(arrays, data)
     with replacing(path, kind="model file") as temporary:
         arrays.write(temporary, manifest.model_dump_json(exclude_none=True).encode())
     return Path(path)
 
 
-def load(path: PathLike, kinds: Kinds) -> Result:
+def load(path: PathLike, kinds: Kinds, assemble: Callable[[Bundle], Any]) -> Any:
+    """`assemble` makes one result of a bundle's fits."""
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"lf.load takes the path of a model file, not {type(path).__name__}.")
     name = os.fspath(path)
     try:
         with Path(path).expanduser().open("rb") as file:
-            result = _read(file, name, kinds)
+            result = _read(file, name, kinds, assemble)
     except OSError as error:
         raise ModelFileError(f"Cannot read {name!r}: {error.strerror}.") from error
     result.inputs = [Path(path).expanduser().absolute()]
     return result
 
 
-def _read(file: BinaryIO, name: str, kinds: Kinds) -> Result:
+def _read(file: BinaryIO, name: str, kinds: Kinds, assemble: Callable[[Bundle], Any]) -> Any:
     """The result in an open file. Any fault in it becomes a ModelFileError that names the file."""
     foreign = ModelFileError(f"{name!r} is not a linkfit model file. Such a file comes from save() or --save.")
     if file.read(2) != b"PK":
@@ -69,6 +72,8 @@ def _read(file: BinaryIO, name: str, kinds: Kinds) -> Result:
                     f"{name!r} is in version {header.version} of the model format, from linkfit "
                     f"{header.linkfit[:20]!r}, and this release reads up to version {VERSION}. Upgrade linkfit."
                 )
+            if header.kind == "bundle":
+                return assemble(restore_bundle(BundleManifest.model_validate_json(text, strict=True), arrays, kinds))
             return restore_result(Manifest.model_validate_json(text, strict=True), arrays, kinds)
     except ModelFileError:
         raise

@@ -30,6 +30,7 @@ class Header(BaseModel):
     format: Literal["linkfit-model"]
     version: int
     linkfit: str  # the release that wrote it
+    kind: object = None
 
 
 # The model
@@ -380,3 +381,24 @@ class Manifest(Record):
     sets: tuple[Count, Count] | None = None  # all, and those with both outcomes
     contests: ContestsRecord | None = None
     rows: RowsRecord | None = None
+
+
+class LevelsRecord(Record):
+    """The levels of `lf.fit_each`. Messages are listed by a level's position."""
+
+    by: str
+    labels: list[Label]
+    dropped: Count
+    failed: dict[Count, str]
+    warnings: dict[Count, str]
+
+
+class BundleManifest(Record):
+    """The manifest of several fits of one model: one for each level that has a fit or, without `levels`, imputation."""
+
+    format: Literal["linkfit-model"]
+    version: Literal[2]
+    linkfit: str
+    kind: Literal["bundle"]
+    members: list[Manifest]
+    levels: LevelsRecord | None = None
