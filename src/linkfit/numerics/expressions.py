@@ -62,15 +62,23 @@ class Expr:
         self.partials = partials
 
     def __add__(self, other: Value) -> Value:
+        if _is_negative(other):
+            return self - -other
+        if _is_negative(self):
+            return other - -self
         return self if is_number(other, 0) else Expr("add", self, other)
 
     def __sub__(self, other: Value) -> Value:
+        if _is_negative(other):
+            return self + -other
         return self if is_number(other, 0) else Expr("subtract", self, other)
 
     def __rsub__(self, other: Value) -> Value:
         return -self if is_number(other, 0) else Expr("subtract", other, self)
 
     def __mul__(self, other: Value) -> Value:
+        if _is_negative(self) or _is_negative(other):  # signs move outward, where they cancel or join a sum
+            return -(-self * other) if _is_negative(self) else -(self * -other)
         if isinstance(other, Expr) or other not in (-1, 0, 1):
             return Expr("multiply", self, other)
         return 0.0 if other == 0 else self if other == 1 else -self
@@ -98,6 +106,10 @@ class Expr:
 
     def __bool__(self) -> bool:
         raise TypeError("A traced function cannot branch on a row's value. Use where(...).")
+
+
+def _is_negative(value: Value) -> bool:
+    return isinstance(value, Expr) and value.operation == "negative"
 
 
 def is_number(value: Value, number: float) -> bool:
