@@ -100,3 +100,9 @@ def test_bad_input_names_the_study_or_the_treatments(link, smoking, change, word
 def test_a_standardized_difference_is_refused_and_not_taken_for_a_misspelling():
     with pytest.raises(lf.OptionError, match="on one scale"):
         lf.network_meta(lf.datasets.load("smoking"), "study", "treatment", ("quit", "n"), measure="SMD")
+
+
+@pytest.mark.parametrize(("method", "verdict"), [("common", "failed"), ("reml", "note")])
+def test_the_report_checks_heterogeneity(link, method, verdict):
+    checks = {check.name: check.verdict for check in link(method=method).presenter().checks([])}
+    assert checks["Heterogeneity"] == verdict

@@ -219,3 +219,19 @@ def test_options_that_do_not_go_together_are_refused(pool, options, words):
 def test_a_prediction_keeps_the_labels_of_the_rows(pool, bcg):
     data = bcg.set_axis(pd.RangeIndex(100, 113))
     assert pool(data, method="dl").predict().index.equals(data.index)
+
+
+def test_the_test_of_the_moderators_leaves_out_the_mean(pool):
+    fit = pool(measure="RR", method="reml", test="z", moderators="latitude + year")
+    assert (fit.wald().statistic, fit.wald().df) == (pytest.approx(12.2043, abs=1e-3), 2)  # metafor's QM
+    assert "Test of the moderators: chi-squared = 12.20" in fit.summary()
+    assert fit.anova().index.tolist() == ["mean_effect:latitude", "mean_effect:year"]
+
+
+def test_correlations_are_pooled_as_fisher_z(tmp_path):
+    data = pd.DataFrame({"r": [0.19, 0.16, 0.34, 0.32, -0.05], "n": [109, 749, 55, 107, 72]})
+    fit = lf.meta_analysis(data, treated=("r", "n"), measure="correlation", method="common")
+    expected = np.tanh(np.average(np.arctanh(data["r"]), weights=data["n"] - 3))
+    assert lf.load(fit.save(tmp_path / "m.lf")).pooled().iloc[0, 0] == pytest.approx(expected)
+    with pytest.raises(lf.DataError, match=r"inside \(-1, 1\)"):
+        lf.meta_analysis(data.assign(r=100 * data["r"]), treated=("r", "n"), measure="correlation")

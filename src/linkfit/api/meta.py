@@ -7,7 +7,7 @@ from linkfit.api.options import checks_options
 from linkfit.data.sources import open_data
 from linkfit.data.table import check_columns
 from linkfit.engines.mcmc.assignment import Priors
-from linkfit.errors import OptionError, check_choice, check_names
+from linkfit.errors import OptionError, check_choice, check_names, listing
 from linkfit.formula.terms import read_formula
 from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.accuracy.fitting import analyse_accuracy, read_tables
@@ -69,7 +69,8 @@ def meta_analysis(
         "normal" takes each effect as normal with a known variance, and adds 0.5 to the cells of a study with a zero.
     measure
         "OR" (the default), "RR" or "RD" from (events, total); "IRR" from (events, time); "MD" or "SMD" (Hedges' g)
-        from (mean, sd, n); "proportion" or "rate" from `treated` alone. With `estimate`, it names the effects' scale.
+        from (mean, sd, n); "proportion" or "rate" from `treated` alone; "correlation" from `treated=(r, n)`, as
+        Fisher's z. With `estimate`, it names the effects' scale.
     estimate, se, variance
         In place of the arms, columns of ready-made effects, and of their standard errors or their variances.
     moderators
@@ -96,7 +97,11 @@ def meta_analysis(
     >>> lf.meta_analysis(trials, **arms, measure="RR", method="reml").plot("forest")
     """
     check_names(study=study, estimate=estimate, se=se, variance=variance, subgroup=subgroup, cluster=cluster)
-    check_choice("measure", measure, (None, *MEASURES))
+    if measure not in (None, *MEASURES):  # the nearest spelling would be another quantity
+        raise OptionError(
+            f"measure={measure!r} is not known. The choices are {listing(MEASURES, len(MEASURES))}. "
+            "For any other effect, such as a log hazard ratio, give estimate= and se=."
+        )
     columns = EffectColumns(control, treated, estimate, se, variance)
     chosen = columns.measure(measure)
     is_exact = choose_exact(chosen, estimate is None, model, method, cluster)

@@ -29,7 +29,7 @@ def funnel(result: MetaResult, level: float = 0.95) -> list[Panel]:
     studies = result.require_studies().with_effects()
     measure, effects, errors = studies.measure, studies.effects, np.sqrt(studies.variances)
     if has_pooled_effect(result):
-        centre, title = result.coef["mean_effect"], measure.scaled_noun if measure.scale == "logit" else measure.noun
+        centre, title = result.coef["mean_effect"], measure.noun if measure.scale == "log" else measure.scaled_noun
         axis = axis_of(measure)
     else:
         model = result.approximation

@@ -1,12 +1,14 @@
 """What `lf.meta_analysis` returns: a fit or a posterior, each with what it finds in its own way."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from linkfit.data.table import Table
 from linkfit.errors import FitError
+from linkfit.inference.testing.hypotheses import Combination, Test
 from linkfit.inference.wald import critical_value
 from linkfit.meta.clustered import ClusteredModel
 from linkfit.meta.fitting import ResultClasses
@@ -48,6 +50,18 @@ class MetaFit(MetaAnalysis, SynthesisFit):
             return super().varcomp_intervals(level, "wald")
         lower, upper = np.sqrt(self.heterogeneity(level)[["tau2_lower", "tau2_upper"]])
         return super().varcomp_intervals(level, "wald").assign(lower=lower, upper=upper)
+
+    def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
+        """As a regression's. With no hypothesis it tests all the moderators of the effect, as metafor's QM does."""
+        if hypothesis is None:
+            names = [name for name in self.model.parameter_table.names if name not in self.aliased]
+            if not (hypothesis := [{name: 1.0} for name in names if str(name).startswith("mean_effect:")]):
+                raise FitError("The model has no moderator to test. For the mean effect, see tidy().")
+        return super().wald(hypothesis)
+
+    def anova(self, type: int = 2) -> pd.DataFrame:
+        """A Wald test of each moderator's term. The means are intercepts, and have none."""
+        return super().anova(type).drop(["mean_level", "mean_effect"], errors="ignore")
 
     def spread_method(self, level: float = USUAL_LEVEL) -> str:
         """The method of the spreads' intervals in summaries, reports and plots."""

@@ -11,7 +11,7 @@ import pandas as pd
 
 from linkfit.inference.wald import critical_value
 from linkfit.meta.forest_panel import Forest, ForestRow
-from linkfit.meta.measures import BINOMIAL, CONTINUOUS, Measure
+from linkfit.meta.measures import CONTINUOUS, CORRELATION, Measure
 from linkfit.meta.sections import counted, q_test
 from linkfit.meta.sensitivity import MetaResult
 from linkfit.meta.specification import study_table
@@ -81,7 +81,7 @@ class _ForestLayout:
     def panel(self) -> Forest:
         measure = self.studies.measure
         arms = () if self.studies.arms is None else ("Treated", "Control") if measure.arms == 2 else ("",)
-        parts = {BINOMIAL: "events/total", CONTINUOUS: "mean (SD); n"}.get(measure.parts, "events/time")
+        parts = {CONTINUOUS: "mean (SD); n", CORRELATION: "n"}.get(measure.parts, "/".join(measure.parts))
         name = "SMD" if measure.name == "SMD" else measure.noun.capitalize()
         return Forest(
             rows=[*self._body(), *self._overall()],
@@ -120,6 +120,8 @@ class _ForestLayout:
         if (arms := self.studies.arms) is None:
             return []
         sums = arms[::-1][..., chosen].sum(axis=-1)
+        if self.studies.measure.parts == CORRELATION:
+            return [f"{n:,.0f}" for _, n in sums]
         if self.studies.measure.parts != CONTINUOUS:
             return [f"{events:,.0f}/{rounded(size, 4)}" for events, size in sums]
         return [

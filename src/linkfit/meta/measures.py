@@ -15,6 +15,7 @@ from linkfit.numerics.types import Array
 BINOMIAL = ("events", "total")
 POISSON = ("events", "time")
 CONTINUOUS = ("mean", "sd", "n")
+CORRELATION = ("r", "n")
 
 # From arms, a value and its variance for each of them, as (arms, studies).
 ArmScale = Callable[[Array], tuple[Array, Array]]
@@ -28,7 +29,7 @@ class Measure:
     noun: str
     parts: tuple[str, ...]  # the columns of one arm
     arms: int
-    scale: Literal["identity", "log", "logit"]
+    scale: Literal["identity", "log", "logit", "z"]
     by_arm: ArmScale | None = None  # the effect is its value in the one arm, or treated less control
     has_exact_model: bool = False
 
@@ -43,12 +44,14 @@ class Measure:
     @property
     def null(self) -> float | None:
         """The effect that stands for no difference, if this measure compares anything."""
-        return None if self.arms == 1 else 0.0
+        return None if self.arms == 1 and self.has_counts else 0.0
 
     @property
     def scaled_noun(self) -> str:
         """What the coefficients are, such as "log odds ratio"."""
-        return {"identity": "", "log": "log ", "logit": "logit of the "}[self.scale] + self.noun
+        return {"identity": "", "log": "log ", "logit": "logit of the ", "z": "Fisher z of the "}[
+            self.scale
+        ] + self.noun
 
     @property
     def direction(self) -> str:
@@ -58,7 +61,8 @@ class Measure:
     def natural(self, effects: Array) -> Array:
         """Effects as people report them: ratios, rates and proportions rather than their logarithms and logits."""
         with np.errstate(over="ignore"):
-            return {"identity": np.positive, "log": np.exp, "logit": scipy.special.expit}[self.scale](effects)
+            inverses = {"identity": np.positive, "log": np.exp, "logit": scipy.special.expit, "z": np.tanh}
+            return inverses[self.scale](effects)
 
     def has_empty_cell(self, arms: Array) -> Array:
         """Marks the studies that need a correction for continuity."""
@@ -121,6 +125,10 @@ def _means(arms: Array) -> tuple[Array, Array]:
     return arms[:, 0], arms[:, 1] ** 2 / arms[:, 2]
 
 
+def _fisher_z(arms: Array) -> tuple[Array, Array]:
+    return np.arctanh(arms[:, 0]), 1 / (arms[:, 1] - 3)
+
+
 def _hedges_g(arms: Array) -> tuple[Array, Array]:
     """The difference of the means over the pooled standard deviation, with the exact correction for bias."""
     means, sds, sizes = arms.swapaxes(0, 1)
@@ -143,5 +151,6 @@ MEASURES = {
         Measure("SMD", "standardized mean difference", CONTINUOUS, 2, "identity"),
         Measure("proportion", "proportion", BINOMIAL, 1, "logit", _log_odds, has_exact_model=True),
         Measure("rate", "rate", POISSON, 1, "log", _log_rates, has_exact_model=True),
+        Measure("correlation", "correlation", CORRELATION, 1, "z", _fisher_z),
     )
 }

@@ -28,6 +28,7 @@ class Scale(NamedTuple):
 
 LOG_RATIO = Scale(Normal(0, 2.5), HalfNormal(1))  # also of a standardized difference
 LOG_ODDS = Scale(Normal(0, 5), HalfNormal(2))
+FISHER_Z = Scale(Normal(0, 1), HalfNormal(0.5), 0.5)
 
 
 def scale_of_effects(effects: Array, variances: Array) -> Scale:
@@ -44,7 +45,7 @@ def _scales(studies: Studies, plan: AnalysisPlan) -> dict[str, Scale]:
         centre = studies.effects.mean() if arms is None else np.log(arms[:, 0].sum() / arms[:, 1].sum() or 1.0)
         level = LOG_ODDS._replace(mean=Normal(round(float(centre), 2), LOG_ODDS.mean.scale))
     if measure.arms == 1:
-        return {"effect": level}
+        return {"effect": level if measure.has_counts else FISHER_Z}
     if measure.is_ratio or measure.name == "SMD":
         return {"level": level, "effect": LOG_RATIO} if plan.is_bivariate else {"effect": LOG_RATIO}
     return {"effect": scale_of_effects(studies.effects, studies.variances)}

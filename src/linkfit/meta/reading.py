@@ -14,7 +14,7 @@ from linkfit.errors import DataError, OptionError
 from linkfit.families.outcome import Outcome, require
 from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
-from linkfit.meta.measures import BINOMIAL, CONTINUOUS
+from linkfit.meta.measures import BINOMIAL, CONTINUOUS, CORRELATION
 from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
 
@@ -67,7 +67,12 @@ class StudyRows(NamedTuple):
         return Outcome(name, {name: self.numbers(name)}, None, None, self.table.locate).counts(name, advice=advice)
 
     def arm(self, columns: Sequence[str], parts: tuple[str, ...]) -> Array:
-        """(parts, rows), where the parts are (events, total), (events, time) or (mean, sd, n)."""
+        """(parts, rows), where the parts are (events, total), (events, time), (mean, sd, n) or (r, n)."""
+        if parts == CORRELATION:
+            correlations, sizes = self.numbers(columns[0]), self.counts(columns[1], "The columns are (r, n).")
+            self.require(abs(correlations) < 1, correlations, f"The correlation {columns[0]!r} must be inside (-1, 1)")
+            self.require(sizes > 3, sizes, f"{columns[1]!r} must be at least 4 for a correlation's variance")
+            return np.array([correlations, sizes])
         if parts == CONTINUOUS:
             mean, sd, size = columns
             sds, sizes = self.positive(sd, "The standard deviation"), self.counts(size, "An arm is (mean, sd, n).")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linkfit.errors import FitError, listing
 from linkfit.meta.measures import POISSON
@@ -137,7 +138,8 @@ def checks(result: MetaResult) -> Iterator[Check]:
     """Of the studies, as opposed to the estimation."""
     yield from number_of_studies(small_sample(result))
     if result.has_table("heterogeneity") and result.heterogeneity()["df"]:
-        yield _heterogeneity(result)
+        advice = "Report the prediction interval beside the mean, and look for the cause with subgroup= or moderators=."
+        yield heterogeneity_check(result.heterogeneity(), result.review.plan, advice)
     if result.rows is not None and not result.review.filled:
         yield from _small_studies(result)
         if can_leave_out(result):
@@ -149,16 +151,15 @@ def number_of_studies(remarks: list[Remark]) -> Iterator[Check]:
     return (Check("Number of studies", "failed", *remark) for remark in remarks)
 
 
-def _heterogeneity(result: MetaResult) -> Check:
-    plan, found = result.review.plan, result.heterogeneity()
+def heterogeneity_check(found: pd.Series, plan: AnalysisPlan, if_they_differ: str) -> Check:
+    """Cochran's test, which only a common-effect method can fail."""
     finding = f"{q_test(found)}, and I² is {found['i_squared']:.0%}."
     if found["pvalue"] >= 0.05:
         return Check("Heterogeneity", "passed", f"{finding} The studies differ no more than chance could explain.")
     if plan.is_common:
         advice = "The studies do not share one effect, so this interval is too narrow. Use method='reml' or 'bayes'."
         return Check("Heterogeneity", "failed", finding, advice)
-    advice = "Report the prediction interval beside the mean, and look for the cause with subgroup= or moderators=."
-    return Check("Heterogeneity", "note", f"{finding} The studies' true effects differ.", advice)
+    return Check("Heterogeneity", "note", f"{finding} The studies' true effects differ.", if_they_differ)
 
 
 def _small_studies(result: MetaResult) -> Iterator[Check]:

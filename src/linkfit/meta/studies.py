@@ -41,7 +41,7 @@ class EffectColumns(NamedTuple):
         measure = MEASURES[name or "OR"]
         advice = (
             f"That is for measure={measure.name!r}. For (mean, sd, n) use measure='MD' or 'SMD', and for treated= "
-            "alone measure='proportion' or 'rate'."
+            "alone measure='proportion', 'rate' or 'correlation'."
         )
         if measure.arms == 1 and self.control is not None:
             raise OptionError(f"measure={measure.name!r} is of one arm, which goes in treated=. Leave out control=.")

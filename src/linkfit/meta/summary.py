@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from linkfit.errors import FitError
 from linkfit.meta.measures import BINOMIAL
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.sections import counted, q_test, summarize, too_few_for_z, with_limits
@@ -26,7 +28,7 @@ def of_review(result: MetaResult) -> Summary:
         f"Meta-analysis of {counted(review.count)}{clusters}: {model_name(plan)}",
         f"Effect: {effect if plan.measure.arms else 'as given'}",
     ]
-    findings = [Section(lines=[*_pooled(result), *_heterogeneity(result)])]
+    findings = [Section(lines=[*_pooled(result), *_moderators(result), *_heterogeneity(result)])]
     if plan.subgroup is not None:
         findings.append(_subgroups(result))
     hidden = [name for name in result.derived if name != "new_effect"]
@@ -71,6 +73,12 @@ def _pooled(result: MetaResult) -> Iterator[str]:
     if chances := chances_of_benefit(result):
         on_average, in_new = chances
         yield f"Probability of an effect below 0: {on_average} on average, {in_new} in a new study."
+
+
+def _moderators(result: Any) -> Iterator[str]:
+    if result.review.plan.moderators is not None and result.review.plan.method != "bayes":
+        with suppress(FitError):  # as when a moderator has no finite estimate
+            yield f"Test of the moderators: {str(result.wald()).partition(': ')[2]}."
 
 
 def _heterogeneity(result: MetaResult) -> Iterator[str]:

@@ -247,7 +247,7 @@ class SettingsRecord(Record):
 class ReviewRecord(Record):
     """How the studies of a meta-analysis, a network or a test's accuracy were analysed."""
 
-    measure: Literal["OR", "RR", "RD", "IRR", "MD", "SMD", "proportion", "rate", "given"]
+    measure: Literal["OR", "RR", "RD", "IRR", "MD", "SMD", "proportion", "rate", "correlation", "given"]
     exact: bool
     method: Literal["bayes", "ml", "reml", "elastic_net", "dl", "pm", "common", "mh", "peto"]
     test: Literal["z", "knha"] = "z"

@@ -13,7 +13,7 @@ from linkfit.meta.network.results import NetworkResult
 from linkfit.meta.network.summary import against_reference, small_sample, study_notes
 from linkfit.meta.panels import NetworkGraph
 from linkfit.meta.presenter import SynthesisPresenter
-from linkfit.meta.report import FAIR_SAMPLE, number_of_studies
+from linkfit.meta.report import FAIR_SAMPLE, heterogeneity_check, number_of_studies
 from linkfit.meta.sections import counted
 from linkfit.model.omissions import describe_omissions
 from linkfit.present import wording
@@ -106,6 +106,9 @@ class NetworkPresenter(SynthesisPresenter):
     def checks(self, kinds: list[str]) -> Iterator[Check]:
         yield from super().checks(kinds)
         yield from number_of_studies(small_sample(self.result))
+        if (found := self.result.heterogeneity())["df"]:
+            advice = "Report sd_effect beside the effects, and see whether the studies' patients or doses differ."
+            yield heterogeneity_check(found, self.result.review.plan, advice)
         if (splits := self._splits()) is None:
             yield Check("Consistency", "note", "Not tested, as that refits each comparison.", "Run inconsistency().")
         elif splits.empty:
