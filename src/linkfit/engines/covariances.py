@@ -44,6 +44,10 @@ class Covariance(ABC):
         """The covariance matrix of the weighted sums of parameters that these columns give."""
         return columns.T @ self.times(columns)
 
+    def as_array(self, size: int) -> Array:
+        """The matrix written out, for this many parameters."""
+        return self.times(np.eye(size))
+
     @property
     def has_diagonal(self) -> bool:
         """Whether all the variances cost less than a few solves."""
@@ -78,6 +82,9 @@ class DenseCovariance(Covariance):
 
     def diagonal(self) -> Array:
         return self.matrix.diagonal()
+
+    def as_array(self, size: int) -> Array:
+        return self.matrix
 
     def _between(self, design: Design, first: int, second: int) -> Array:
         rows, columns = (slice(design.starts[j], design.starts[j + 1]) for j in (first, second))
@@ -135,6 +142,9 @@ class ImplicitCovariance(Covariance):
         solved = self.solver.solve(columns.reshape(len(columns), -1))
         solved = solved if self.meat is None else self.solver.solve(self.meat @ solved)
         return self.scale * solved.reshape(columns.shape)
+
+    def as_array(self, size: int) -> Array:
+        return self.whole.as_array(size) if self._is_quicker_whole(size) else super().as_array(size)
 
     def quadratic(self, columns: Array) -> Array:
         solver = self.solver

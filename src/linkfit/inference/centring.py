@@ -28,6 +28,9 @@ class ShiftedCovariance(Covariance):
         pulled = columns - np.multiply.outer(self.origin, columns[: self.count].sum(axis=0))
         return shifted(self.inner.times(pulled), self.count, self.origin)
 
+    def as_array(self, size: int) -> Array:
+        return shifted(shifted(self.inner.as_array(size), self.count, self.origin).T, self.count, self.origin)
+
     def diagonal(self) -> Array:
         variances, shared = self.inner.diagonal().copy(), self.inner.times(self.origin)
         variances[: self.count] += self.origin @ shared - 2 * shared[: self.count]

@@ -229,9 +229,9 @@ class Estimate(BaseEstimate):
 
     def coefficient_covariance(self) -> Array:
         limits.check_dense(len(self.finite))
-        gradients = self.gradient(np.eye(len(self.finite)))
-        known = np.isfinite(self.coefficients)
-        return np.where(known[:, None] & known, gradients.T @ self.covariance.times(gradients), np.nan)
+        known, positions = np.isfinite(self.coefficients), self.model.parameter_table.positions
+        matrix = self.basis.reported(self.basis.reported(self.covariance.as_array(len(self.parameters))).T)
+        return np.where(known[:, None] & known, matrix.take(positions, 0).take(positions, 1), np.nan)
 
     @cached_property
     def coefficient_df(self) -> Array:

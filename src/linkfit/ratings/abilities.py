@@ -28,9 +28,7 @@ def anchored(estimate: Estimate, players: int, centred: bool) -> Estimate:
     origin /= origin.sum()
     covariance: Covariance = ShiftedCovariance(estimate.covariance, players, origin)
     if isinstance(estimate.covariance, DenseCovariance):
-        matrix = shifted(estimate.covariance.matrix, players, origin)
-        matrix[:, :players] -= (matrix @ origin)[:, None]
-        covariance = DenseCovariance(matrix)
+        covariance = DenseCovariance(covariance.as_array(len(origin)))
     covariance = replace(covariance, df=estimate.covariance.df)
     basis = replace(estimate.basis, changes=shifted(estimate.basis.changes, players, origin))
     return replace(
@@ -106,5 +104,9 @@ def hierarchical_draws(estimate: Estimate, group: int) -> Iterator[Array]:
 
 def rank_limits(blocks: Iterable[Array], tail: float) -> Array:
     """The central interval of each player's rank, from blocks of (draws, players)."""
-    ranks = np.concatenate([(-block).argsort(axis=1).argsort(axis=1).astype(np.int32) for block in blocks])
+    parts = []
+    for block in blocks:
+        parts.append(np.empty(block.shape, np.int32))
+        np.put_along_axis(parts[-1], (-block).argsort(axis=1), np.arange(block.shape[1]), axis=1)
+    ranks = np.concatenate(parts)
     return 1 + np.quantile(ranks, [tail, 1 - tail], axis=0, method="inverted_cdf")

@@ -168,10 +168,11 @@ class LinearPredictors:
     def reach(self, level: float, slopes: Mapping[int, Value]) -> Array:
         """How far the interval of a function with these slopes extends on either side."""
         df: Array | float = self.point_estimate.covariance.df.value
+        variances = self.along(slopes)[0]
         if self.point_estimate.covariance.df.varies:
             gradient = self._gradient({m: self._by_row(slope) for m, slope in slopes.items()})
-            df = degrees_of_freedom(self.point_estimate, self.groups, gradient)
-        return critical_value(level, df) * np.sqrt(self.along(slopes)[0])
+            df = degrees_of_freedom(self.point_estimate, self.groups, gradient, variances)
+        return critical_value(level, df) * np.sqrt(variances)
 
     def _by_row(self, slope: Value) -> Array:
         """NaN where it is not finite, since an infinite mean has no interval."""

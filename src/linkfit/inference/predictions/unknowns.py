@@ -38,7 +38,7 @@ def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatr
     if left.shape[1] == size:
         return estimate.covariance.bilinear(left, right)
     if groups == "average":
-        return _through_spreads(estimate, left.toarray(), right.toarray())
+        return _through_spreads(estimate, left, right)
     doubt = _from_doubt(estimate, left, right)
     if isinstance(estimate, AbsorbedEstimate):
         return estimate.covariance.bilinear(left, right) + doubt
@@ -47,8 +47,8 @@ def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatr
     return found + doubt + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
 
 
-def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Array | float:
-    """The degrees of freedom of the quantities with these gradients (rows)."""
+def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix, variances: Array) -> Array | float:
+    """The degrees of freedom of the quantities with these gradients (rows) and variances."""
     df = estimate.covariance.df
     if not df.varies:
         return df.value if df.unmeasured is None else df.each(gradients[:, : len(estimate.parameters)].T)
@@ -58,8 +58,7 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix) ->
     found, fixed = np.hstack([[df.each(b.T), estimate.covariance.paired(b, b)] for b in blocks])
     if groups != "conditional" or not estimate.joint:
         return found
-    by_effects = gradients[:, len(estimate.parameters) :]
-    of_effects = estimate.joint.between(by_effects, by_effects) + _from_doubt(estimate, gradients, gradients)
+    of_effects = variances - fixed
     effects_df = min((group.doubt.df for group in estimate.groups if group.doubt), default=df.value)
     return np.where(of_effects > 0, welch_df((fixed, found), (of_effects, effects_df)), found)
 
@@ -80,23 +79,25 @@ def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Ite
         yield block[:, :size].toarray() - block[:, size:] @ joint.response if joint else block[:, :size].toarray()
 
 
-def _through_spreads(estimate: Estimate, left: Array, right: Array) -> Array:
+def _through_spreads(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
     """For gradients in the parameters and in each factor's ΛΛ'. An older model file takes the spreads as known."""
     size = len(estimate.parameters)
-    found = estimate.covariance.paired(left[:, :size], right[:, :size])
-    if not (left[:, size:].any() or right[:, size:].any()) or (joint := estimate.root_covariance) is None:
+    found = estimate.covariance.bilinear(left[:, :size], right[:, :size])
+    if not (left[:, size:].count_nonzero() or right[:, size:].count_nonzero()):
         return found
-    first, second = _in_roots(estimate, left), _in_roots(estimate, right)
-    found += (first @ joint * np.hstack([right[:, :size], second])).sum(axis=1)
-    return found + (second @ joint[:, :size] * left[:, :size]).sum(axis=1)
+    if (joint := estimate.root_covariance) is None:
+        return found
+    first, second, across = _in_roots(estimate, left), _in_roots(estimate, right), joint[:, :size].T
+    found += (first * (right[:, :size] @ across + second @ joint[:, size:].T)).sum(axis=1)
+    return found + (second * (left[:, :size] @ across)).sum(axis=1)
 
 
-def _in_roots(estimate: Estimate, gradients: Array) -> Array:
+def _in_roots(estimate: Estimate, gradients: AnyMatrix) -> Array:
     """From gradients in the entries of each ΛΛ', those in the entries of each Λ."""
     parts = []
     for group, start in zip(estimate.groups, unknown_starts(estimate.model, "average"), strict=False):
-        square = gradients[:, start : start + group.root.size].reshape(-1, *group.root.shape)
-        parts.append(((square + square.swapaxes(1, 2)) @ group.root).reshape(len(gradients), -1))
+        square = gradients[:, start : start + group.root.size].toarray().reshape(-1, *group.root.shape)
+        parts.append(((square + square.swapaxes(1, 2)) @ group.root).reshape(-1, group.root.size))
     return np.hstack(parts)
 
 
@@ -131,8 +132,8 @@ class Unknowns:
         assert isinstance(self.estimate, Estimate)
         internal = self.internal(gradients)
         variances = covariances(self.estimate, self.groups, internal, internal)
-        is_lost = np.isnan(gradients.sum(axis=1))
-        return np.where(is_lost, np.nan, variances), degrees_of_freedom(self.estimate, self.groups, internal)
+        df = degrees_of_freedom(self.estimate, self.groups, internal, variances)
+        return np.where(np.isnan(gradients.sum(axis=1)), np.nan, variances), df
 
     def internal(self, gradients: AnyMatrix) -> AnyMatrix:
         """The same gradients in the engines' basis."""
