@@ -11,25 +11,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
+from linkfit.cli.commands import COMMANDS
 from linkfit.cli.parser import parse
-from linkfit.cli.table_flags import TABLE_COMMANDS
 from linkfit.cli.usage import UsageError
 from linkfit.errors import LinkfitError
 from linkfit.present.printable import printable
 
 # As a shell reports an end by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-# Any other command has a module of its own name.
-_MODULES = {
-    "fit": "fitting",
-    "sample": "fitting",
-    "summary": "fitting",
-    "meta": "reviews",
-    "network": "reviews",
-    "accuracy": "reviews",
-    "paired": "ratings",
-    "rankings": "ratings",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -80,9 +69,8 @@ def _keeping_new_objects() -> Iterator[None]:
 def _run(arguments: Sequence[str] | None) -> None:
     """Without `arguments` the command is the whole process, and they are the process's own."""
     command = parse(sys.argv[1:] if arguments is None else arguments)
-    module = "tables" if command.name in TABLE_COMMANDS else _MODULES.get(command.name, command.name)
     with _keeping_new_objects() if arguments is None else nullcontext():
-        run = import_module(f"linkfit.cli.{module}").run
+        run = import_module(f"linkfit.cli.{COMMANDS[command.name].module}").run
     run(command)
     try:
         sys.stdout.flush()

@@ -1,8 +1,6 @@
 """`linkfit fit --by`: the table of every level's coefficients, as text or JSON."""
 
-import json
-
-from linkfit.cli.output import strict
+from linkfit.cli.output import json_text
 from linkfit.fitted import Fits
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number_table, pvalue
@@ -32,4 +30,4 @@ def each_as_json(fits: Fits, exponentiate: bool) -> str:
         "failed": [{"level": level, "message": message} for level, message in fits.failed.items()],
         "warnings": [{"level": level, "message": message} for level, message in fits.warnings.items()],
     }
-    return json.dumps(strict(fields), indent=2, allow_nan=False)
+    return json_text(fields)

@@ -18,7 +18,7 @@ _MAIN = "vadeaths"
 
 
 def run(command: Command) -> None:
-    name, output = command.verb["name"] or _MAIN, command.output
+    name, output = command.verb.get("name", _MAIN), command.output
     path = datasets.path(name)
     if "csv" in output:
         sys.stdout.write(path.read_text(encoding="utf-8"))
@@ -28,7 +28,7 @@ def run(command: Command) -> None:
     write_figures(result, output)
     if "report" in output:
         result.report(output["report"])
-    if command.verb["name"] is None:
+    if "name" not in command.verb:
         others = [f"  linkfit example {other:<13} {each.topic}" for other, each in EXAMPLES.items() if other != _MAIN]
         print("More examples:", *others, sep="\n")
 

@@ -6,7 +6,7 @@ import linkfit as lf
 from linkfit.cli.each import each_as_json, each_as_text
 from linkfit.cli.families import build_family
 from linkfit.cli.figures import check_figures, write_figures
-from linkfit.cli.inputs import is_pgn, open_input
+from linkfit.cli.inputs import open_input
 from linkfit.cli.output import as_json, as_text, path_as_text
 from linkfit.cli.parser import Command
 from linkfit.cli.usage import Options, UsageError
@@ -59,8 +59,6 @@ def estimate(command: Command) -> Any:
     if command.penalty:
         options["penalty"] = _penalty(**command.penalty)
     options["data"] = open_input(command)
-    if is_pgn(command):
-        options |= command.reading
     _check_outputs(command.output)
     verb = "fit_each" if command.name == "fit" and "by" in options else _VERBS[command.name]
     return getattr(lf, verb)(**options)

@@ -10,12 +10,24 @@ import pandas as pd
 
 from linkfit.fitted import Fit
 from linkfit.model.parameter_table import spelled
-from linkfit.present.summary import Section, Summary, number, number_table
+from linkfit.present.summary import Section, Summary, number, number_table, pvalue
+from linkfit.present.wording import rounded
 from linkfit.ratings.rated import RatedFit
 from linkfit.shrinkage.fitted import PenalizedFit
 
 _MEASURES = ("loglik", "aic", "bic", "deviance", "df_resid", "dispersion")
 _UNCERTAINTY = ("se", "statistic", "pvalue", "lower", "upper")
+_FORMATS = {
+    "pvalue": pvalue,
+    "df": rounded,
+    "studies": rounded,
+    "filled": rounded,
+    "rows": "{:,}".format,
+    "df_resid": rounded,
+    "parameters": rounded,
+    **dict.fromkeys(("loglik", "aic", "bic", "delta_aic", "delta_bic", "elpd", "delta_elpd"), "{:.2f}".format),
+    "exposure": lambda value: rounded(value, 4),
+}
 _POSTERIOR_NAMES = {"mean": "estimate", "sd": "se", "q2.5": "lower", "q97.5": "upper"}
 
 
@@ -56,7 +68,7 @@ def as_json(result: Any, exponentiate: bool, tables: Mapping[str, Any] = {}) -> 
         fields["divergences"] = result.divergences
     if isinstance(result, PenalizedFit):
         fields |= {"strength": result.strength, "path": result.path.to_dict("records")}
-    return json.dumps(strict(fields | dict(tables)), indent=2, allow_nan=False)
+    return json_text(fields | dict(tables))
 
 
 def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
@@ -71,14 +83,32 @@ def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     return [{key: spelled(name), **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
 
 
-def strict(value: Any) -> Any:
+def json_text(value: Any) -> str:
+    return json.dumps(_strict(value), indent=2, allow_nan=False)
+
+
+def _strict(value: Any) -> Any:
     """JSON has no NaN or infinity. These strings are what JavaScript's Number and Python's float read."""
     if isinstance(value, dict):
-        return {key: strict(each) for key, each in value.items()}
+        return {key: _strict(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(strict, value))
+        return list(map(_strict, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     if isinstance(value, pd.Timestamp):
         return value.isoformat()
     return value.item() if isinstance(value, np.generic) else value
+
+
+def table_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Each column in the format that suits its name."""
+    text = pd.DataFrame({name: table[name].map(_FORMATS.get(name, number)).to_numpy() for name in table})
+    return text.set_axis(list(map(spelled, table.index)))
+
+
+def flattened(table: pd.DataFrame) -> pd.DataFrame:
+    """For JSON and CSV, each level of the index becomes a column. One that has no name is the `term`."""
+    unnamed = iter(["category", "term"][-sum(name is None for name in table.index.names) :])
+    names = [next(unnamed) if name is None else name for name in table.index.names]
+    flat = table.rename_axis([f"{name}_" if name in table else name for name in names]).reset_index()
+    return flat.map(lambda cell: str(cell) if isinstance(cell, pd.Interval) else cell)

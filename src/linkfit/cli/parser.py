@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from linkfit.cli.flags import COMMANDS, describe_table
-from linkfit.cli.table_flags import TABLE_COMMANDS
+from linkfit.cli.commands import COMMANDS
 from linkfit.cli.usage import FlagParser, Options, UsageError
 from linkfit.errors import suggestion
 
@@ -48,7 +47,7 @@ def _check_combinations(command: Command) -> None:
     if "name" not in command.penalty and (stray := [*command.penalty, *output.keys() & {"path"}]):
         raise UsageError(f"--{stray[0].replace('_', '-')} is for a penalized fit. Add --penalty lasso, or another.")
     if command.name == "fit" and "by" in verb:
-        given = [*verb, *output, *["penalty"] * bool(command.penalty)]
+        given = [*verb, *output, "penalty"] if command.penalty else [*verb, *output]
         if stray := [flag for flag in given if flag in _NOT_BY_LEVEL]:
             raise UsageError(f"--{stray[0].replace('_', '-')} is for one fit, so it cannot go with --by. Use --subset.")
     if "save_data" in output and "save" not in output:
@@ -78,10 +77,7 @@ def _parsers() -> tuple[FlagParser, dict[str, FlagParser]]:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     choices = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     commands = {}
-    for name, describe in COMMANDS.items():
-        commands[name] = choices.add_parser(name, help=describe.__doc__, description=describe.__doc__)
-        describe(commands[name])
-    for name, table in TABLE_COMMANDS.items():
-        commands[name] = choices.add_parser(name, help=table.description, description=table.description)
-        describe_table(commands[name], table)
+    for name, syntax in COMMANDS.items():
+        commands[name] = choices.add_parser(name, help=syntax.description, description=syntax.description)
+        commands[name].describe(syntax)
     return parser, commands

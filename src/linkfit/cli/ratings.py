@@ -3,9 +3,8 @@
 from typing import Any
 
 from linkfit.cli.fitting import estimate, write_files
-from linkfit.cli.output import as_json, as_text
+from linkfit.cli.output import as_json, as_text, flattened
 from linkfit.cli.parser import Command
-from linkfit.cli.tables import flattened
 from linkfit.model.parameter_table import spelled
 
 

@@ -1,56 +1,38 @@
 """`linkfit meta`, `network` and `accuracy`: a review's summary, with the tables and figures that were asked for."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from linkfit.cli.fitting import estimate, write_files
-from linkfit.cli.output import as_json, as_text
+from linkfit.cli.output import as_json, as_text, flattened, table_as_text
 from linkfit.cli.parser import Command
-from linkfit.cli.tables import flattened, table_as_text
 from linkfit.cli.usage import Options, UsageError
 from linkfit.errors import check_choice
 from linkfit.meta.summary import has_pooled_effect
 from linkfit.present.summary import Section, Summary
 
-TableMaker = Callable[[Any, Options], pd.DataFrame | pd.Series]
-
-
-def _trim_and_fill(result: Any, output: Options) -> pd.DataFrame:
-    refit = result.trim_and_fill()
-    return refit.pooled().assign(filled=refit.filled)
-
-
-def _league(result: Any, output: Options) -> pd.DataFrame:
-    return result.league(exponentiate="exponentiate" in output)
-
-
-def _ranking(result: Any, output: Options) -> pd.DataFrame:
-    return result.ranking(output.get("better", "lower"))
-
-
-def _method(name: str) -> TableMaker:
-    return lambda result, output: getattr(result, name)()
-
-
-def _methods(*names: str) -> dict[str, TableMaker]:
-    return {name: _method(name) for name in names}
-
-
-TABLES: dict[str, dict[str, TableMaker]] = {
-    "meta": _methods("pooled", "heterogeneity", "studies", "subgroups", "subgroup_test", "leave_one_out", "egger")
-    | {"trim_and_fill": _trim_and_fill},
-    "network": {"league": _league, "ranking": _ranking} | _methods("heterogeneity", "inconsistency"),
-    "accuracy": _methods("accuracy", "studies"),
+_TABLES = {
+    "meta": (
+        "pooled",
+        "heterogeneity",
+        "studies",
+        "subgroups",
+        "subgroup_test",
+        "leave_one_out",
+        "egger",
+        "trim_and_fill",
+    ),
+    "network": ("league", "ranking", "heterogeneity", "inconsistency"),
+    "accuracy": ("accuracy", "studies"),
 }
 
 
 def run(command: Command) -> None:
-    output, known = command.output, TABLES[command.name]
+    output = command.output
     names = [name.replace("-", "_") for name in output.get("tables", ())]
     for name in names:
-        check_choice("--tables", name, known)
+        check_choice("--tables", name, _TABLES[command.name])
     if "better" in output and "ranking" not in names:
         raise UsageError("--better says which way to rank, so it needs --tables ranking.")
     result = estimate(command)
@@ -58,7 +40,7 @@ def run(command: Command) -> None:
         raise UsageError(f"--exponentiate is for logarithms, which a {measure.noun} is not.")
     if "json" in output:
         names += _in_summary(command.name, result)
-    tables = {name: known[name](result, output) for name in dict.fromkeys(names)}
+    tables = {name: _table(result, name, output) for name in dict.fromkeys(names)}
     write_files(result, output)
     if "json" in output:
         print(as_json(result, "exponentiate" in output, {name: _as_fields(table) for name, table in tables.items()}))
@@ -69,12 +51,24 @@ def run(command: Command) -> None:
             print(f"\n{Summary([Section(name.replace('_', ' ').capitalize(), shown)])}")
 
 
+def _table(result: Any, name: str, output: Options) -> pd.DataFrame | pd.Series:
+    """What the result's method of this name gives."""
+    if name == "trim_and_fill":
+        refit = result.trim_and_fill()
+        return refit.pooled().assign(filled=refit.filled)
+    if name == "league":
+        return result.league(exponentiate="exponentiate" in output)
+    if name == "ranking":
+        return result.ranking(output.get("better", "lower"))
+    return getattr(result, name)()
+
+
 def _in_summary(command: str, result: Any) -> list[str]:
     """The tables that the summary shows, which JSON has in its place."""
     if command != "meta":
         return ["heterogeneity" if command == "network" else "accuracy"]
-    subgroups = ["subgroups", "subgroup_test"] * (result.review.plan.subgroup is not None)
-    return [*["pooled"] * has_pooled_effect(result), "heterogeneity", *subgroups]
+    names = ["pooled", "heterogeneity"] if has_pooled_effect(result) else ["heterogeneity"]
+    return names if result.review.plan.subgroup is None else [*names, "subgroups", "subgroup_test"]
 
 
 def _as_fields(table: pd.DataFrame | pd.Series) -> Any:

@@ -1,6 +1,5 @@
 """`linkfit effects`, `means`, `pairs` and the other commands that give a table from saved models."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,31 +9,18 @@ import pandas as pd
 import linkfit as lf
 from linkfit.cli.inputs import open_input
 from linkfit.cli.lists import split_assignment, split_list
-from linkfit.cli.output import strict
+from linkfit.cli.output import flattened, json_text, table_as_text
 from linkfit.cli.parser import Command
 from linkfit.cli.usage import UsageError
 from linkfit.data.text import is_plain
 from linkfit.inference.testing.hypotheses import Test
-from linkfit.model.parameter_table import spelled
-from linkfit.present.summary import Section, Summary, number, pvalue
+from linkfit.present.summary import Section, Summary
 from linkfit.present.tables import as_csv
-from linkfit.present.wording import rounded
 
 _METHODS = {
     "effects": "marginal_effects",
     "aux": "aux_intervals",
     "varcomp": "varcomp_intervals",
-}
-_FORMATS = {
-    "pvalue": pvalue,
-    "df": rounded,
-    "studies": rounded,
-    "filled": rounded,
-    "rows": "{:,}".format,
-    "df_resid": rounded,
-    "parameters": rounded,
-    **dict.fromkeys(("loglik", "aic", "bic", "delta_aic", "delta_bic", "elpd", "delta_elpd"), "{:.2f}".format),
-    "exposure": lambda value: rounded(value, 4),
 }
 
 
@@ -95,12 +81,11 @@ def _with_values(result: Any, name: str, options: dict[str, Any]) -> dict[str, A
             column, text = split_assignment(word)
             if text is None and needs_value:
                 raise UsageError(f"--at takes a column and its value, such as age=60, not {word!r}.")
-            values = [value(column, each) for each in split_list([text or ""])]
-            found |= (
-                dict.fromkeys(split_list([word]))
-                if text is None
-                else {column: values[0] if len(values) == 1 else values}
-            )
+            if text is None:
+                found |= dict.fromkeys(split_list([word]))
+            else:
+                values = [value(column, each) for each in split_list([text])]
+                found[column] = values[0] if len(values) == 1 else values
         return found
 
     if "at" in options:
@@ -142,17 +127,4 @@ def _rendered(table: pd.DataFrame, output: dict[str, Any]) -> str:
     flat = flattened(table)
     if "csv" in output:
         return as_csv(flat.set_index(flat.columns[0]), str(flat.columns[0]))
-    return json.dumps(strict(flat.to_dict("records")), indent=2, allow_nan=False) + "\n"
-
-
-def table_as_text(table: pd.DataFrame) -> pd.DataFrame:
-    text = pd.DataFrame({name: table[name].map(_FORMATS.get(name, number)).to_numpy() for name in table})
-    return text.set_axis(list(map(spelled, table.index)))
-
-
-def flattened(table: pd.DataFrame) -> pd.DataFrame:
-    """For JSON and CSV, each level of the index becomes a column. One that has no name is the `term`."""
-    unnamed = iter(["category", "term"][-sum(name is None for name in table.index.names) :])
-    names = [next(unnamed) if name is None else name for name in table.index.names]
-    flat = table.rename_axis([f"{name}_" if name in table else name for name in names]).reset_index()
-    return flat.map(lambda cell: str(cell) if isinstance(cell, pd.Interval) else cell)
+    return json_text(flat.to_dict("records")) + "\n"

@@ -1,8 +1,7 @@
-"""A parser whose complaints are sentences."""
+"""The parts of a command's syntax, and a parser whose complaints are sentences."""
 
 import argparse
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from linkfit.cli.lists import Words
 from linkfit.errors import OptionError, suggestion
@@ -12,6 +11,46 @@ Options = dict[str, Any]
 
 class UsageError(OptionError):
     """The arguments do not make a command."""
+
+
+class Positional(NamedTuple):
+    """A word that is no flag, such as a file's name."""
+
+    option: str
+    metavar: str
+    text: str
+    nargs: str | None = None
+
+    @property
+    def usage(self) -> str:
+        return {None: "{}", "?": "[{}]", "*": "[{}...]", "+": "{}..."}[self.nargs].format(self.metavar)
+
+
+class Flag:
+    """A flag, which without a `metavar` is a switch. By default it sets the `option` of its own name."""
+
+    def __init__(self, name: str, metavar: str | None, text: str, option: str = "", **settings: Any):
+        self.name, self.option = name, option or name[2:].replace("-", "_")
+        self.settings: Options = ({"metavar": metavar} if metavar else {"action": "store_true"}) | {
+            "help": text,
+            **settings,
+        }
+
+
+class FlagGroup:
+    """Some flags under one heading of the help. Their values go to the field `destination` of `Command`."""
+
+    def __init__(self, title: str, destination: str, *flags: Flag):
+        self.title, self.destination, self.flags = title, destination, flags
+
+
+class Syntax(NamedTuple):
+    """What a command takes, and the module of this package that runs it."""
+
+    description: str
+    module: str
+    positionals: list[Positional]
+    groups: list[FlagGroup]
 
 
 class FlagParser(argparse.ArgumentParser):
@@ -33,14 +72,14 @@ class FlagParser(argparse.ArgumentParser):
             raise UsageError(f"{self.prog} has no flag {flag}. {suggestion(flag, self.known_flags)}")
         raise UsageError(f"{word!r} is one argument too many. Put quotes around a formula, or a name with spaces.")
 
-    def flags(self, title: str, destination: str) -> Callable[..., None]:
-        """A function that adds a flag under this heading, bound for this field of `Command`."""
-        group = self.add_argument_group(title)
-
-        def add(flag: str, metavar: str | None, text: str, option: str = "", **settings: Any) -> None:
-            option = option or flag[2:].replace("-", "_")
-            defaults: Options = {"metavar": metavar} if metavar else {"action": "store_true"}
-            group.add_argument(flag, dest=f"{destination}.{option}", help=text, **(defaults | settings))
-            self.known_flags.append(flag)
-
-        return add
+    def describe(self, syntax: Syntax) -> None:
+        """Add a command's arguments. Each value is named after the field of `Command` that it is bound for."""
+        if syntax.positionals:
+            self.usage = f"%(prog)s {' '.join(word.usage for word in syntax.positionals)} [flags]"
+        for option, metavar, text, nargs in syntax.positionals:
+            self.add_argument(f"verb.{option}", metavar=metavar, nargs=nargs, help=text)
+        for group in syntax.groups:
+            section = self.add_argument_group(group.title)
+            for flag in group.flags:
+                section.add_argument(flag.name, dest=f"{group.destination}.{flag.option}", **flag.settings)
+                self.known_flags.append(flag.name)
