@@ -55,7 +55,7 @@ def with_resolution(problem: Problem, search: Search) -> Search:
         return search
     rows = problem.data_summary.rows if problem.sample is None else problem.sample.reduce(Batch.count_rows)
     sizes = np.maximum(problem.identified.norms / math.sqrt(rows), problem.parameter_table.is_indicator)
-    move = _UNFELT if problem.likelihood.expects_observed else _SQUARED_AWAY
+    move = _UNFELT if problem.likelihood.reuses_last_step else _SQUARED_AWAY
     return replace(search, resolution=move / np.maximum(sizes, TINY))
 
 

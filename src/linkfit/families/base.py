@@ -86,14 +86,8 @@ class Family(GlmConventions, Wording):
         if self.is_quasi:
             raise OptionError(f"The {self.name} family has no likelihood, which dispersion= needs. {self.way_out}")
         if not self.auxiliary or (self.is_categorical and not self.ordered):
-            wider = next(iter(self.wider or ()), "")
-            cure = (
-                "Use it with no fixed value"
-                if self.fixed_parameters
-                else f"Use family={wider!r}"
-                if wider
-                else "Fit it without that option"
-            )
+            other = f"Use family={self.wider[0]!r}" if self.wider else "Fit it without that option"
+            cure = "Use it with no fixed value" if self.fixed_parameters else other
             raise OptionError(f"The {self.name} family here has no spread for dispersion= to model. {cure}.")
 
     def with_link(self, link: str | Link | None) -> Self:
@@ -107,7 +101,7 @@ class Family(GlmConventions, Wording):
 
     @cached_property
     def curve(self) -> Link:
-        """The link itself."""
+        """The link as a `Link`, whether the field `link` holds one, its name, or None for the default."""
         return self.link if isinstance(self.link, Link) else LINKS[self.link or self.links[0]]
 
     # Reading the outcome
@@ -122,10 +116,10 @@ class Family(GlmConventions, Wording):
         """Whether each row's outcome is one label, rather than counts or a number."""
         return self.has_trials and not self.form.counts
 
-    @property
-    def location_predictor(self) -> int:
-        """The number of the first predictor that follows the main formula."""
-        return next(j for j, parameter in enumerate(self.parameters) if isinstance(parameter, Location))
+    @cached_property
+    def locations(self) -> list[int]:
+        """The numbers of the predictors that follow the main formula."""
+        return [j for j, parameter in enumerate(self.parameters) if isinstance(parameter, Location)]
 
     def settled(self, summary: OutcomeSummary) -> Self:
         """This family, knowing the form of its outcome."""
@@ -144,17 +138,17 @@ class Family(GlmConventions, Wording):
 
     @property
     def main_parameters(self) -> tuple[Parameter, ...]:
-        """Those that always have coefficients."""
+        """The parameters that always have coefficients."""
         return (Location(),)
 
     @property
     def auxiliary(self) -> tuple[Parameter, ...]:
-        """The others, such as a spread, which `aux` reports. `dispersion=` gives the first of them a formula."""
+        """The other parameters, such as a spread, which `aux` reports. `dispersion=` gives the first a formula."""
         return ()
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        """All of them, in the order of `eta`."""
+        """The main and auxiliary parameters, in the order of `eta`."""
         if self.dispersion is None or not self.auxiliary:
             return self.main_parameters + self.auxiliary
         first, *others = self.auxiliary
@@ -167,6 +161,7 @@ class Family(GlmConventions, Wording):
 
     @cached_property
     def constants(self) -> tuple[Parameter, ...]:
+        """The parameters that are the same in every row."""
         return self.parameters[len(self.modelled) :]
 
     @property
@@ -230,11 +225,11 @@ class Family(GlmConventions, Wording):
         return [1.0] * len(self.equations)
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
-        """Those on the main parameters."""
+        """The bounds on the main parameters, which say what separation means for this family."""
         return [Bound({0: 1}), Bound({0: -1})]
 
     def spread_bounds(self, y: Values, eta: Values, uncertain: Value) -> list[Bound]:
-        """Those on the first auxiliary predictor, which a row lifts once it has all but reached a limit.
+        """The bounds on the first auxiliary predictor, which a row lifts once it has all but reached a limit.
 
         The rows not marked `uncertain` have a probability of 1, and bound the spread only if they owe that to it.
         """
@@ -247,7 +242,7 @@ class Family(GlmConventions, Wording):
         return [*bounds, Bound({j: away}, (1 - uncertain) * indicator(away * eta[j] > 2))]
 
     def all_bounds(self, y: Values, eta: Values) -> list[Bound]:
-        """Those on every predictor that can run off to infinity."""
+        """The bounds on every predictor that can run off to infinity."""
         if self.dispersion is None:
             return self.bounds(y, eta)
         log_chance = self.loglik(y, eta) + self.constant(y, 1.0)
@@ -302,7 +297,7 @@ class Family(GlmConventions, Wording):
         return [variance * self._dispersion_at(eta) for variance in self.variance(eta, trials)]
 
     def relative_variance(self, eta: Values, trials: Value) -> Values:
-        """As in R's Pearson residuals, this leaves out a dispersion that is the same in every row."""
+        """The variance for Pearson's residuals. As in R, it leaves out a dispersion that is the same in every row."""
         return self.variance(eta, trials) if self.dispersion is None else self.full_variance(eta, trials)
 
     def _dispersion_at(self, eta: Values) -> Value:
@@ -356,12 +351,8 @@ class Family(GlmConventions, Wording):
         """Whether the other family is this one, perhaps with some parameters fixed."""
         fixed, theirs = self.fixed_parameters, other.fixed_parameters
         is_limit = any(limit.family.lower() == other.name for each in self.auxiliary for limit in each.limits)
-        alike = (
-            type(self) is type(other)
-            and fixed.items() <= theirs.items()
-            and len(self.auxiliary) >= len(other.auxiliary)
-        )
-        return self.curve == other.curve and ((is_limit and not fixed) or alike)
+        fixes_less = fixed.items() <= theirs.items() and len(self.auxiliary) >= len(other.auxiliary)
+        return self.curve == other.curve and ((is_limit and not fixed) or (type(self) is type(other) and fixes_less))
 
     def borders(self, other: "Family") -> bool:
         """Whether a family that this one contains lies on the boundary of its parameters."""
@@ -380,5 +371,11 @@ class Family(GlmConventions, Wording):
         return False
 
     @property
+    def estimates_sigma(self) -> bool:
+        """Whether it is linear and normal, and the error's spread is not known as it is in a meta-analysis."""
+        return self.is_linear_normal and bool(self.constants)
+
+    @property
     def ratio(self) -> str | None:
+        """What exp(coefficient) is called, if under this link it is a ratio."""
         return self.ratios.get(self.curve.name)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from linkfit.families.base import Family, Values
-from linkfit.families.links import Link
+from linkfit.families.links import PROBABILITY_LINKS, Link
 from linkfit.families.outcome import Outcome
 from linkfit.families.parameters import Parameter
 from linkfit.numerics.expressions import Value, exp, log, log1p, maximum
@@ -29,7 +29,7 @@ class Beta(Family):
     name = "beta"
     title = "Beta"
     notation = "~ Beta(μ phi, (1 − μ) phi)"
-    links = ("logit", "probit", "cloglog", "loglog", "cauchit")
+    links = PROBABILITY_LINKS
     ratios = {"logit": "ratio of μ / (1 − μ)"}
 
     link: str | Link | None = None

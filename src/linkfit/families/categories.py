@@ -15,6 +15,8 @@ from linkfit.numerics.expressions import Value, equal, exp, indicator, log, tota
 from linkfit.numerics.special import log_multinomial, times
 from linkfit.numerics.types import Array
 
+LEAST_SHARE = 1e-9  # gives an empty category a finite start
+
 
 @dataclass(frozen=True)
 class Categorical(Family):
@@ -22,7 +24,6 @@ class Categorical(Family):
 
     is_categorical = True
     discrete = True
-    wider = ()
 
     max_categories: int = field(default=limits.CATEGORIES, kw_only=True, repr=False)
 

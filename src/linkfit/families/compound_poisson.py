@@ -96,7 +96,7 @@ class CompoundPoisson(Family):
         return where(y[0] > 0, -log(y[0]), 0.0)
 
     def deviance(self, y: Values, eta: Values) -> Value:
-        """In a form that keeps its digits as the power nears 1 or 2."""
+        """The unit deviance, in a form that keeps its digits as the power nears 1 or 2."""
         (above_one, below_two), gap = self._margins(eta), eta[0] - log(y[0])
         positive = expm1(below_two * gap) / below_two + expm1(-above_one * gap) / above_one
         return 2 * where(y[0] > 0, positive, 1 / below_two) * exp(below_two * where(y[0] > 0, log(y[0]), eta[0]))
@@ -113,9 +113,8 @@ class CompoundPoisson(Family):
 
     def guess(self, y: Values, averages: Values) -> Values:
         mean = averages[0] + indicator(averages[0] < TINY)
-        log_phi = log(maximum(averages[1] - mean * mean, _LEAST_VARIANCE * mean * mean)) - (self.power or 1.5) * log(
-            mean
-        )
+        variance = maximum(averages[1] - mean * mean, _LEAST_VARIANCE * mean * mean)
+        log_phi = log(variance) - (self.power or 1.5) * log(mean)
         return [log(0.3 * y[0] + 0.7 * mean), log_phi, 0.0][: len(self.parameters)]
 
     def dispersion_predictor(self, dispersion: float) -> float:

@@ -9,6 +9,8 @@ from linkfit.numerics.calculus import derivative
 from linkfit.numerics.expressions import Value, arctan, exp, expm1, log, log1p, ndtri, sqrt, where, with_slope
 from linkfit.numerics.special import expit, log1mexp, log_ndtr, minimum, ndtr, softplus, student_t_cdf
 
+PROBABILITY_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")  # the usual ones that keep a mean in (0, 1)
+
 
 @dataclass(frozen=True)
 class Link:
@@ -17,6 +19,8 @@ class Link:
     name: ClassVar[str]
     reaches_zero: ClassVar[bool] = False  # the mean falls to 0 as the predictor falls without limit
     reaches_one: ClassVar[bool] = False
+    has_pole: ClassVar[bool] = False  # the mean is infinite where the predictor is 0
+    turns_back: ClassVar[bool] = False  # the mean rises again as the predictor falls below 0
     symmetric: ClassVar[bool] = False  # 1 - mean(η) is mean(-η)
 
     @property
@@ -76,6 +80,7 @@ class Inverse(Link):
     """The mean is 1 / η."""
 
     name = "inverse"
+    has_pole = True
 
     def mean(self, eta: Value) -> Value:
         return 1 / eta
@@ -88,6 +93,7 @@ class InverseSquared(Link):
     """The mean is 1 / √η."""
 
     name = "inverse_squared"
+    has_pole = True
 
     def mean(self, eta: Value) -> Value:
         return 1 / sqrt(eta)
@@ -100,6 +106,7 @@ class SquareRoot(Link):
     """The mean is η²."""
 
     name = "sqrt"
+    turns_back = True
 
     def mean(self, eta: Value) -> Value:
         return eta * eta

@@ -12,7 +12,7 @@ from linkfit import limits
 from linkfit.data.labels import Label
 from linkfit.errors import DataError, OptionError, check_choice
 from linkfit.families.base import Bound, Values
-from linkfit.families.categories import Categorical, find_category, value_at
+from linkfit.families.categories import LEAST_SHARE, Categorical, find_category, value_at
 from linkfit.families.links import LINKS
 from linkfit.families.outcome import OutcomeSummary
 from linkfit.families.parameters import Location, Parameter
@@ -25,7 +25,6 @@ _FLAT = (
     "A free probit covariance is identified only by the curvature of strong, continuous predictors in large samples. "
     "Use covariance='independent', or the logit link."
 )
-_LEAST_SHARE = 1e-9  # gives an empty category a finite start
 
 
 @dataclass(frozen=True)
@@ -152,7 +151,7 @@ class Multinomial(Categorical):
         shares = dict(zip(self.form.categories, averages, strict=True))
         scale = 1.0 if self.curve.name == "logit" else 0.75
         odds = [
-            scale * log((shares[part.name] + _LEAST_SHARE) / (shares[self.reference] + _LEAST_SHARE))
+            scale * log((shares[part.name] + LEAST_SHARE) / (shares[self.reference] + LEAST_SHARE))
             for part in self.main_parameters
         ]
         independent = [0.5 * math.log(2)] * (len(odds) - 1)

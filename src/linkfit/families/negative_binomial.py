@@ -21,7 +21,6 @@ _POISSON = "The counts vary no more than the Poisson family allows"
 class NegativeBinomial(Counted):
     """Variance mu + mu² / size. The two families differ in how the size depends on the mean."""
 
-    wider = ()
     narrower = "quasipoisson"
 
     def log_mean_and_size(self, eta: Values) -> tuple[Value, Value]:

@@ -8,7 +8,7 @@ from typing import Literal
 from linkfit.data.labels import Label, as_label
 from linkfit.errors import DataError, OptionError, check_choice, listing
 from linkfit.families.base import Bound, Family, Values
-from linkfit.families.categories import Categorical, find_category
+from linkfit.families.categories import LEAST_SHARE, Categorical, find_category
 from linkfit.families.ordinal_kinds import KINDS, OrdinalKind
 from linkfit.families.outcome import OutcomeSummary
 from linkfit.families.parameters import Cutpoint, Limit, Location, Parameter
@@ -23,7 +23,6 @@ _SCALE = Parameter(
     ),
     has_intercept=False,
 )
-_LEAST_SHARE = 1e-9  # gives an empty category a finite start
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class Ordinal(Categorical):
         return self.comparison.chances(self.curve, self._cuts(eta))
 
     def guess(self, y: Values, averages: Values) -> Values:
-        events = self.comparison.events([average + _LEAST_SHARE for average in averages])
+        events = self.comparison.events([average + LEAST_SHARE for average in averages])
         return [*(-self.curve.guess(event) for event in events), *[0.0] * len(self.auxiliary)]
 
     def informs(self, y: Values) -> Values:

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise, permutations
 from typing import ClassVar
 
 from linkfit.families.base import Values
-from linkfit.families.links import Link
+from linkfit.families.links import PROBABILITY_LINKS, Link
 from linkfit.numerics.expressions import Value, exp, indicator, total, where
 from linkfit.numerics.special import logsumexp
 
@@ -22,7 +22,7 @@ class OrdinalKind:
     name: ClassVar[str]
     event: ClassVar[str]  # that probability, for an outcome {y}
     odds: ClassVar[str]  # what exp(coefficient) multiplies under the logit link, and {of} the outcome
-    links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "loglog", "cauchit")
+    links: ClassVar[tuple[str, ...]] = PROBABILITY_LINKS
 
     def log_chances(self, link: Link, cuts: Values) -> Values:
         raise NotImplementedError

@@ -8,7 +8,7 @@ import scipy
 
 from linkfit.errors import DataError, listing
 from linkfit.families.base import Bound, Family, Values
-from linkfit.families.links import Link, Robit
+from linkfit.families.links import PROBABILITY_LINKS, Link, Robit
 from linkfit.families.outcome import Outcome, OutcomeForm, OutcomeSummary
 from linkfit.families.parameters import Limit, Parameter
 from linkfit.numerics.beta_binomial import BetaBinomialDistribution
@@ -32,7 +32,7 @@ class Binomial(Family):
     name = "binomial"
     title = "Binomial"
     notation = "~ Binomial(n, p)"
-    links: ClassVar[tuple[str, ...]] = ("logit", "probit", "cloglog", "loglog", "cauchit", "log", "identity", "robit")
+    links: ClassVar[tuple[str, ...]] = (*PROBABILITY_LINKS, "log", "identity", "robit")
     canonical = "logit"
     classical = discrete = True
     is_binomial = True
@@ -49,9 +49,8 @@ class Binomial(Family):
             return replace(self, form=OutcomeForm(summary.counts[::-1], counts=True))
         if not summary.labels:
             shares = not summary.binary and (summary.weighted or self.is_quasi)
-            return replace(
-                self, form=OutcomeForm((f"1 - {summary.name}", summary.name) if shares else (0, 1), counts=shares)
-            )
+            categories = (f"1 - {summary.name}", summary.name) if shares else (0, 1)
+            return replace(self, form=OutcomeForm(categories, counts=shares))
         labels = summary.declared if len(summary.declared) == 2 else summary.labels
         if len(labels) != 2:
             advice = " For more, use family='multinomial' or 'ordinal'." if len(labels) > 2 else ""
@@ -112,9 +111,9 @@ class Binomial(Family):
 
     def off_edge(self, y: Values, amount: Value) -> Values | None:
         successes, failures = self._counts(y)
-        return (
-            None if self.curve.reaches_one else [successes + amount * (not self.curve.reaches_zero), failures + amount]
-        )
+        if self.curve.reaches_one:
+            return None
+        return [successes + amount * (not self.curve.reaches_zero), failures + amount]
 
     def trials(self, y: Values) -> Value:
         return y[0] + y[1] if len(y) == 2 else 1.0

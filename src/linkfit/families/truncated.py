@@ -67,7 +67,7 @@ class Truncated(Wrapper):
     def wider_form(self) -> str:
         return "'truncated_negbin'" if isinstance(self.inner, Poisson) else ""
 
-    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+    def explain_limit(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
         is_series = constants.get("theta") == 0 or (
             "alpha" in constants and all((each < 0).all() for each in infinite.values())
         )

@@ -14,14 +14,14 @@ class Wording:
     notation: ClassVar[str] = "has mean μ"  # follows the outcome's name in a report; {0} is the family
     ratios: ClassVar[Mapping[str, str]] = {"log": "ratio of means"}  # what exp(coefficient) is, by link
     # For counts: the families to try if they vary more than this one allows, and the one if less.
-    wider: ClassVar[tuple[str, ...] | None] = None
+    wider: ClassVar[tuple[str, ...]] = ()
     narrower: ClassVar[str] = ""
     separation_cure: ClassVar[str] = ""  # in place of the usual advice
     full_likelihood: ClassVar[str] = ""  # for a quasi-likelihood, the family to use where a likelihood is needed
 
     @property
     def way_out(self) -> str:
-        """Of a quasi-likelihood: what to do where a likelihood is needed."""
+        """What to do with a quasi-likelihood where a likelihood is needed."""
         return f"Use family={self.full_likelihood!r}."
 
     @property
@@ -34,7 +34,7 @@ class Wording:
         """The category that each linear predictor sets its own against, if there is one."""
         return None
 
-    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+    def explain_limit(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
         """If infinite coefficients mean a simpler model rather than separation, why.
 
         `infinite` holds their limits, by the name of each parameter that has any.

@@ -31,9 +31,7 @@ class Wrapper(Family):
                 f"{type(self).__name__} cannot take the {inner.curve} link, whose mean can leave its range. "
                 f"Use the {inner.links[0]} link."
             )
-        self._override(
-            links=inner.links, discrete=inner.discrete, is_binomial=inner.is_binomial, wider=inner.wider and ()
-        )
+        self._override(links=inner.links, discrete=inner.discrete, is_binomial=inner.is_binomial)
         super().__post_init__()
 
     def _cannot_wrap(self) -> OptionError:

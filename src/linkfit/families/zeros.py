@@ -14,7 +14,7 @@ from linkfit.families.beta import Beta
 from linkfit.families.continuous import Gamma
 from linkfit.families.counts import Poisson
 from linkfit.families.distributions import WithZeros
-from linkfit.families.links import LINKS, Link
+from linkfit.families.links import LINKS, PROBABILITY_LINKS, Link
 from linkfit.families.negative_binomial import NegBin, NegBin1
 from linkfit.families.outcome import Outcome, OutcomeSummary
 from linkfit.families.parameters import Location, Parameter
@@ -25,8 +25,6 @@ from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, wh
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.special import logsumexp
 from linkfit.numerics.types import Array
-
-ZERO_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class ZeroModel(Wrapper):
     zero_link: str = field(default="logit", kw_only=True)
 
     def __post_init__(self) -> None:
-        check_choice("zero_link", self.zero_link, ZERO_LINKS)
+        check_choice("zero_link", self.zero_link, PROBABILITY_LINKS)
         super().__post_init__()
         if self.zero_link != "logit":  # then the zero part's coefficients are no logarithms of ratios
             self._override(ratios={})
@@ -60,6 +58,9 @@ class ZeroModel(Wrapper):
     def main_parameters(self) -> tuple[Parameter, ...]:
         return Location("count"), Parameter("zero", link=self.zero_curve, formula=self.zero)
 
+    def moments(self, y: Values) -> Values:
+        return [*self.inner.moments(y), indicator(y[0] > 0)]
+
     def mean(self, eta: Values) -> Values:
         (mean,) = self.remainder.mean(self.inner_predictors(eta))
         return [exp(self.zero_curve.log_complement(eta[1]) + log(mean))]
@@ -72,11 +73,6 @@ class ZeroModel(Wrapper):
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
         remainder = self.remainder.distribution(self.inner_predictors(eta), trials, 1.0)
         return WithZeros(remainder, self.zero_curve.complement(eta[1]))
-
-    def _remainder_bounds(self, y: Values, eta: Values, rows: Value) -> list[Bound]:
-        """The remainder's own bounds in these rows, with its predictors numbered as they are here."""
-        bounds = self.remainder.all_bounds(y, self.inner_predictors(eta))
-        return [b._replace(signs={j + (j > 0): sign for j, sign in b.signs.items()}).only_in(rows) for b in bounds]
 
     def contains(self, other: Family) -> bool:
         return super().contains(other) and self.zero_link == getattr(other, "zero_link", None)
@@ -120,9 +116,6 @@ class ZeroInflated(ZeroModel):
         counted = self.inner.loglik(y, self.inner_predictors(eta)) + self.zero_curve.log_complement(eta[1])
         return where(y[0] > 0, counted, logsumexp([self.zero_curve.log_mean(eta[1]), counted]))
 
-    def moments(self, y: Values) -> Values:
-        return [*self.inner.moments(y), indicator(y[0] > 0)]
-
     def guess(self, y: Values, averages: Values) -> Values:
         location, *others = self.inner.guess(y, averages[:-1])
         return [location, self.zero_curve.guess(0.05 + 0.4 * (1 - averages[-1])), *others]
@@ -142,16 +135,16 @@ class ZeroInflated(ZeroModel):
             Bound({0: 1}, 1 - certain),
             Bound({1: 1}, zero * indicator(log_odds > -SATURATED), certain * certainty),
             Bound({1: -1}, 1 - certain, -log_odds),
-            *(bound._replace(signs={2: bound.signs[1]}) for bound in spread),
+            *map(_past_zero_part, spread),
         ]
 
     def contains(self, other: Family) -> bool:
         return super().contains(other) or self.inner.contains(other)
 
-    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+    def explain_limit(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
         if infinite.keys() == {"zero"} and not (infinite["zero"] > 0).any():
             return f"these rows have no more zeros than the {self.inner.name} family gives"
-        return super().boundary(infinite, constants)
+        return ""
 
     def describe(self) -> list[str]:
         parts = f"The counts are {self.inner.name}; the zero part is {self._zero_scale} of a structural zero."
@@ -194,9 +187,6 @@ class Hurdle(ZeroModel):
     def constant(self, y: Values, weight: Value) -> Value:
         return where(y[0] > 0, super().constant(y, weight), 0.0)
 
-    def moments(self, y: Values) -> Values:
-        return [*self.inner.moments(y), indicator(y[0] > 0)]
-
     def guess(self, y: Values, averages: Values) -> Values:
         *moments, share = averages
         # Without any outcome above 0, any finite guess will do.
@@ -210,16 +200,22 @@ class Hurdle(ZeroModel):
 
     def all_bounds(self, y: Values, eta: Values) -> list[Bound]:
         positive = indicator(y[0] > 0)
-        return [*self._remainder_bounds(y, eta, positive), Bound({1: 1}, 1 - positive), Bound({1: -1}, positive)]
+        bounds = [bound.only_in(positive) for bound in self.remainder.all_bounds(y, self.inner_predictors(eta))]
+        return [*map(_past_zero_part, bounds), Bound({1: 1}, 1 - positive), Bound({1: -1}, positive)]
 
     def misfit(self, y: Values, eta: Values) -> Value:
         inner = self.inner_predictors(eta)
         positive = self.remainder.full_misfit(y, inner) - 2 * self.zero_curve.log_complement(eta[1])
         return where(y[0] > 0, positive, -2 * self.zero_curve.log_mean(eta[1]))
 
-    def boundary(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
-        return "" if "zero" in infinite else self.remainder.boundary(infinite, constants)
+    def explain_limit(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
+        return "" if "zero" in infinite else self.remainder.explain_limit(infinite, constants)
 
     def describe(self) -> list[str]:
         positive = f"counts are truncated {self.inner.name}" if self.discrete else f"amounts are {self.inner.name}"
         return [f"The positive {positive}; the zero part is {self._zero_scale} of a zero."]
+
+
+def _past_zero_part(bound: Bound) -> Bound:
+    """A bound of the family inside, with its predictors numbered as they are beside the zero part's."""
+    return bound._replace(signs={j + (j > 0): sign for j, sign in bound.signs.items()})

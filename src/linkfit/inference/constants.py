@@ -29,4 +29,4 @@ def simpler_model(estimate: Estimate) -> str:
         infinite |= {parameter.name: limits[marked]} if marked.any() else {}
     if family.dispersion is not None and infinite.keys() == {spread := family.auxiliary[0].name}:
         return f"in some rows {spread} is at an end of its range"
-    return family.boundary(infinite, reported_constants(estimate))
+    return family.explain_limit(infinite, reported_constants(estimate))

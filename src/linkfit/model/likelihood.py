@@ -101,8 +101,9 @@ class Likelihood:
         y = self.family.off_edge(row.y, row.extra[0])
         return self.derivatives(row, self.value(row._replace(y=y or row.y)), active, 2)
 
-    @property
+    @cached_property
     def has_edge(self) -> bool:
+        """Whether a maximum can lie where a mean is at the end of its range."""
         return self.family.off_edge([1.0] * self.columns, 0.0) is not None
 
     @kernel(extra=lambda _, has_barrier: 1 + has_barrier)
@@ -118,14 +119,18 @@ class Likelihood:
         return self.coefficients if self.family.classical else self.everything
 
     @property
-    def expects_observed(self) -> bool:
+    def uses_expected(self) -> bool:
+        """Whether the covariance is from an expected information that differs from the observed, as R's glm has it."""
+        return self.family.classical and self.family.curve.name != self.family.canonical
+
+    @property
+    def reuses_last_step(self) -> bool:
         """Whether the information that Newton's method last used is the one that the covariance needs."""
-        family = self.family
-        return self.inferred == self.searched and (not family.classical or family.curve.name == family.canonical)
+        return self.inferred == self.searched and not self.uses_expected
 
     def information_weights(self, row: Row) -> Pairs:
-        """Expected for the families of R's glm, and otherwise observed."""
-        if self.family.classical and self.family.curve.name != self.family.canonical:
+        """A row's weights in the information: expected for the families of R's glm, and otherwise observed."""
+        if self.uses_expected:
             row = row._replace(y=[frozen(value) for value in self.family.expected(row.y, row.eta)])
         return self.curvatures(row, self.slopes(row, self.value(row), self.inferred))
 
@@ -135,7 +140,7 @@ class Likelihood:
 
     @kernel()
     def weights_by_row(self, row: Row) -> Outputs:
-        """For one occurrence of the row, in the order of `pairs(inferred)`."""
+        """`information_weights` for one occurrence of each row, in the order of `pairs(inferred)`."""
         return Outputs(rows=list(self.information_weights(row._replace(frequency=1.0)).values()))
 
     @kernel()

@@ -52,18 +52,17 @@ class Model:
         for name, seen in data_summary.variables.items():
             shapes[name] = _reference_first(spec, name, seen) if isinstance(seen, Levels) else seen
         groups = {name: tuple(seen.used) for name, seen in data_summary.groups.items() if isinstance(seen, Levels)}
-        return cls(
-            spec,
-            spec.family.settled(outcome),
-            states,
-            shapes,
-            groups,
-            mean_sampling_weight=data_summary.population / data_summary.nobs,
-        )
+        weight = data_summary.population / data_summary.nobs
+        return cls(spec, spec.family.settled(outcome), states, shapes, groups, mean_sampling_weight=weight)
 
     def with_smooths(self, rows: Partitions[Rows]) -> "Model":
-        """Unlike a transform, a smooth learns only from the rows that are fitted."""
+        """The model with its smooths' knots. Unlike a transform, a smooth learns only from the rows that are fitted."""
         return replace(self, states={**self.states, **learn_smooths(self.spec.smooths, self.shapes, rows)})
+
+    @cached_property
+    def levels(self) -> dict[str, tuple[Label, ...]]:
+        """The levels of each variable that is a factor, with its reference first."""
+        return {name: shape for name, shape in self.shapes.items() if isinstance(shape, tuple)}
 
     @cached_property
     def predictors(self) -> list[Predictor]:
@@ -90,7 +89,7 @@ class Model:
     @cached_property
     def label_columns(self) -> frozenset[str]:
         """The columns that new data must give as labels, though they may hold only numbers there."""
-        factors = (node for name, node in self.spec.variables.items() if isinstance(self.shapes[name], tuple))
+        factors = (node for name, node in self.spec.variables.items() if name in self.levels)
         return self.spec.label_columns.union(node.value for node in factors if node.kind == "name")
 
     @cached_property
@@ -136,7 +135,9 @@ class Model:
         return len(self.family.form.categories) if self.family.form.counts else 1
 
     def grouped(self, rows: Rows) -> list[Grouped]:
-        """Rows that were read without their groups are all in new ones."""
+        """The group-level terms in some rows. Rows that were read without their groups are all in new ones."""
+        if not self.groupings:
+            return []
         values = self.variables(rows)
         groups = [grouping.grouped(rows.groups.get(grouping.factor), values, rows.count) for grouping in self.groupings]
         for grouping, group in zip(self.groupings, groups, strict=True):
@@ -168,10 +169,8 @@ class Model:
     def references(self) -> dict[str, Label]:
         """The reference level of each factor that has one."""
         terms = [term for predictor in self.predictors for term in predictor.terms]
-        contrasted = (
-            name for term in terms for name, contrast in zip(term.term, term.contrasts, strict=True) if contrast
-        )
-        return {name: levels[0] for name in contrasted if isinstance(levels := self.shapes[name], tuple)}
+        pairs = (pair for term in terms for pair in zip(term.term, term.contrasts, strict=True))
+        return {name: self.levels[name][0] for name, has_reference in pairs if has_reference}
 
 
 def _reference_first(spec: Specification, name: str, seen: Levels) -> tuple[Label, ...]:

@@ -13,7 +13,7 @@ from linkfit.design.assembly import is_huge
 from linkfit.design.crossed import FactorUse, crossed_factors
 from linkfit.errors import FormulaError, suggestion
 from linkfit.families.parameters import Cutpoint, Parameter
-from linkfit.model.predictors import Predictor, name_prefixes
+from linkfit.model.predictors import PlacedTerm, Predictor, name_prefixes, placed_terms
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import INTERCEPT, CodedTerm
 from linkfit.terms.smooth import Roughness, Smooth
@@ -76,7 +76,7 @@ class ParameterTable:
         self.names: list[Name] = []
         positions: list[int] = []
         has_several_formulas = any(predictor.parameter.formula is not None for predictor in modelled)
-        for j, term, start in _in_reported_order(modelled):
+        for term, j, start in _in_reported_order(modelled):
             if isinstance(term, Smooth):
                 self.curves += _curves(term, j, name_prefixes(predictors)[j], start)
                 continue
@@ -91,9 +91,12 @@ class ParameterTable:
         columns_end = sum([term.width for terms in self.terms for term in terms])
         self.size = columns_end + len(predictors) - len(modelled)
         self.constants = np.arange(columns_end, self.size)  # their positions, in the order of `Family.constants`
-        for position, predictor in enumerate(predictors[len(modelled) :], columns_end):
-            if predictor.parameter.kind == "coefficient":
-                self.names.append(predictor.parameter.name)
+        self.constant_parameters = {
+            at: each.parameter for at, each in enumerate(predictors[len(modelled) :], columns_end)
+        }
+        for position, parameter in self.constant_parameters.items():
+            if parameter.kind == "coefficient":
+                self.names.append(parameter.name)
                 positions.append(position)
         self.positions = np.array(positions, np.int64)
         self.numbers = dict(zip(self.names, range(len(self.names)), strict=True))
@@ -188,15 +191,11 @@ def _qualified(parameter: Parameter, columns: Sequence[str]) -> Sequence[Name]:
     return columns if parameter.name is None else [(parameter.name, column) for column in columns]
 
 
-def _in_reported_order(predictors: Sequence[Predictor]) -> list[tuple[int, CodedTerm, int]]:
-    """Each term, with its predictor and first position. Cutpoints lead, then each non-parallel term's slopes."""
-    placed, start = [], 0
-    for j, predictor in enumerate(predictors):
-        for term in predictor.terms:
-            placed.append((j, term, start))
-            start += term.width
-    by_cutpoint = [each for each in placed if isinstance(predictors[each[0]].parameter, Cutpoint)]
-    by_cutpoint.sort(key=lambda each: predictors[0].terms.index(each[1]))
+def _in_reported_order(predictors: Sequence[Predictor]) -> list[PlacedTerm]:
+    """The terms, with the cutpoints first and then each non-parallel term's slopes."""
+    placed = placed_terms(predictors)
+    by_cutpoint = [each for each in placed if isinstance(predictors[each.predictor].parameter, Cutpoint)]
+    by_cutpoint.sort(key=lambda each: predictors[0].terms.index(each.term))
     return by_cutpoint + placed[len(by_cutpoint) :]
 
 

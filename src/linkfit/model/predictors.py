@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from linkfit.design.matrix import Matrix, Piece
 from linkfit.families.base import Family
@@ -31,6 +31,28 @@ class Predictor:
         """The terms' columns in some rows. `cells` lets terms with the same factors share their codes."""
         pieces = [piece for term in self.terms for piece in term.pieces(values, cells)]
         return Matrix(rows, [Piece(-1.0), *pieces[1:]] if isinstance(self.parameter, Cutpoint) else pieces)
+
+
+class PlacedTerm(NamedTuple):
+    """A term, its predictor's number, and the position of its first column among the parameters."""
+
+    term: CodedTerm
+    predictor: int
+    start: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + self.term.width)
+
+
+def placed_terms(predictors: Sequence[Predictor]) -> list[PlacedTerm]:
+    """Every term, in the order of the engines' vector."""
+    placed, start = [], 0
+    for j, predictor in enumerate(predictors):
+        for term in predictor.terms:
+            placed.append(PlacedTerm(term, j, start))
+            start += term.width
+    return placed
 
 
 def list_predictors(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -34,13 +35,9 @@ _ROWS_PER_PARAMETER = 100
 _SAMPLE_RUN = 32  # consecutive rows, which cost little more to fetch than one
 
 
-def run_kernel(kernel: Kernel, parameters: Array, extra: tuple[Column, ...], batch: Batch) -> Sums:
-    return batch.sums(kernel, parameters, extra)
-
-
 def sum_kernel(batches: Partitions[Batch], kernel: Kernel, parameters: Array, *extra: Column) -> Sums:
     """One pass of a kernel over all the rows, wherever they are."""
-    return batches.reduce(partial(run_kernel, kernel, parameters, extra))
+    return batches.reduce(methodcaller("sums", kernel, parameters, extra))
 
 
 class KnownSeparation(NamedTuple):
@@ -97,7 +94,7 @@ class Problem:
         return Problem(model, self.data_summary, self.rows, batches_of(model, self.rows), row_sample=self.row_sample)
 
     def known_separation(self) -> KnownSeparation | None:
-        """Without one, the engines search for any separation."""
+        """A separation that is known before any fit. Without one, the engines search for any."""
         return None
 
     @property
@@ -117,13 +114,8 @@ class Problem:
     def likelihood(self) -> Likelihood:
         model, roles = self.model, self.model.spec.roles
         kind = SetLikelihood if model.spec.formula.set_columns else Likelihood
-        return likelihood_of(
-            self.family,
-            model.outcome_columns,
-            roles.weights is not None,
-            bool(roles.frequencies or roles.sampling_weights),
-            kind,
-        )
+        is_repeated = bool(roles.frequencies or roles.sampling_weights)
+        return likelihood_of(self.family, model.outcome_columns, roles.weights is not None, is_repeated, kind)
 
     @cached_property
     def batches(self) -> Partitions[Batch]:
@@ -180,14 +172,13 @@ class Problem:
         positions = table.positions if self.excluded is None else table.positions[~self.excluded]
         if table.curves:
             positions = np.append(positions, table.straight)
-        pairs = zip(table.constants, self.family.constants, strict=True)
-        constants = [position for position, parameter in pairs if parameter.kind != "coefficient"]
+        constants = [at for at, parameter in table.constant_parameters.items() if parameter.kind != "coefficient"]
         return np.concatenate([positions, constants]) if constants else positions
 
     def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
-        """A function of a batch. It holds no rows, so it can be sent to a worker."""
+        """A function from a batch to its `Likelihood.least_squares`. It holds no rows, so it can go to a worker."""
         kernel = self.likelihood.least_squares(flat, repeated)
-        return partial(run_kernel, kernel, np.zeros(self.parameter_table.size), self.moments[1])
+        return methodcaller("sums", kernel, np.zeros(self.parameter_table.size), self.moments[1])
 
     @cached_property
     def identified(self) -> Identified:

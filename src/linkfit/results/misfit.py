@@ -38,7 +38,7 @@ def dispersion_remarks(fit: FitResult) -> list[Remark]:
         return [Remark(f"{stated}. The standard errors do not rest on it.")]
     ratio = Remark(f"{stated}, p = {test.pvalue:.3g} for overdispersion.")
     if test.pvalue < 0.05:
-        wider = with_likelihood(family.wider or ()) if statistics.points else family.wider or ()
+        wider = with_likelihood(family.wider) if statistics.points else family.wider
         families = [*map(repr, wider), *filter(None, [family.wider_form])]
         others = ["more terms"] if statistics.points else ["cov='HC0'", "more terms"]
         finding = (

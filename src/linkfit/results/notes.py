@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linkfit.engines.single_level.firth import takes_firth
 from linkfit.errors import BoundaryWarning, FitError, LinkfitWarning, SeparationWarning, listing
 from linkfit.families.parameters import INFINITE
 from linkfit.inference.checking import diagnostics
@@ -38,7 +39,7 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
     if estimate.separation is not None:
         remark, category = separation(estimate)
         yield str(remark), category
-    for position, parameter in zip(solution.problem.parameter_table.constants, family.constants, strict=True):
+    for position, parameter in solution.problem.parameter_table.constant_parameters.items():
         if limit := parameter.limit_at(estimate.parameters[position]):
             value = reported_constants(estimate)[str(parameter.name)]
             size = "infinite" if value == np.inf else f"{value:g}"
@@ -81,9 +82,8 @@ def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
     if reason := simpler_model(estimate):
         return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning
-    takes_firth = family.classical and not (family.estimates_dispersion or family.constants or estimate.groups)
-    takes_firth = takes_firth and not estimate.model.spec.formula.set_columns
-    cure = "method='firth' or lf.sample" if takes_firth else "lf.sample, or merge rare levels"
+    suits_firth = takes_firth(family) and not (estimate.groups or estimate.model.spec.formula.set_columns)
+    cure = "method='firth' or lf.sample" if suits_firth else "lf.sample, or merge rare levels"
     finding = f"The outcome is perfectly predicted in some rows (separation), so {subject}."
     advice = f"For finite ones, use {family.separation_cure or cure}."
     return Remark(f"{finding} The other estimates are their limits.", advice), SeparationWarning

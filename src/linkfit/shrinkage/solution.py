@@ -183,7 +183,7 @@ def _has_deviance(likelihood: Likelihood) -> bool:
 def _row_measures(likelihood: Likelihood) -> Kernel:
     """Each row's weight, its information on the first location, and its deviance plus twice its `value`."""
     family = likelihood.family
-    location = family.location_predictor
+    location = family.locations[0]
 
     def outputs(row: Row) -> Outputs:
         value, weight = likelihood.value(row), row.frequency * row.weight

@@ -63,7 +63,9 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     try:
         return maximize_laplace(problem, groups, points, restricted)
     except FitError as error:
-        if has_closed_form(problem.family, groups) and problem.family.constants:  # the sums had no digits left either
+        if (
+            has_closed_form(problem.family, groups) and problem.family.estimates_sigma
+        ):  # the sums had no digits left either
             raise FitError(
                 "The terms fit the outcome exactly, or all but exactly, so sigma falls to 0. If the outcome is the "
                 "same throughout each group, fit one row for each group instead."

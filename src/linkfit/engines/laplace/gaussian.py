@@ -70,7 +70,7 @@ class GaussianMarginal(Marginal):
         restricted: bool,
         absorption: Absorption | None = None,
     ):
-        self.is_restricted, self.has_scale = restricted, bool(likelihood.family.constants)
+        self.is_restricted, self.has_scale = restricted, likelihood.family.estimates_sigma
         super().__init__(likelihood, batch, groups, absorption)
         self.coefficients = free & (np.arange(len(free)) < batch.design.starts[1])
         self.exact = np.pad(self.coefficients, (0, self.theta_spans[-1].stop - len(free)))

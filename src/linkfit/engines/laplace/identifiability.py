@@ -14,7 +14,6 @@ from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.system import parents_of
 from linkfit.errors import DataError, listing
 from linkfit.families.base import Family
-from linkfit.families.parameters import Location
 from linkfit.linalg.factorizations import Cholesky, dependent_columns
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
@@ -112,7 +111,7 @@ def _has_scale(family: Family) -> bool:
 
 def check_spreads(problem: Problem, marginal: Marginal, fixed: Array, stacks: Sequence[Array] | None = None) -> None:
     """Refuse variances and covariances that the rows confound. `stacks` are a linear normal model's Z'WZ."""
-    family, in_location = problem.family, [isinstance(each, Location) for each in problem.family.parameters]
+    family = problem.family
     checked = {
         f: group.penalty
         for f, group in enumerate(marginal.groups)
@@ -121,7 +120,7 @@ def check_spreads(problem: Problem, marginal: Marginal, fixed: Array, stacks: Se
     directions = {}  # for each factor, a symmetric matrix for each variance and covariance
     for f, penalty in checked.items():
         halves = penalty.root_slopes(np.zeros(penalty.size))
-        halves = halves[[in_location[penalty.predictors[a]] for a in penalty.entries[0]]]
+        halves = halves[[penalty.predictors[a] in family.locations for a in penalty.entries[0]]]
         directions[f] = halves + halves.swapaxes(1, 2)
     if sum(map(len, directions.values())) + _has_scale(family) < 2:
         return

@@ -22,7 +22,6 @@ from linkfit.engines.laplace.mode import CANCELLED, FixedCurvature, Mode
 from linkfit.engines.laplace.quadrature import Quadrature
 from linkfit.engines.laplace.system import Curvature, FactorGivenLevels, GroupSystem, Precisions, sandwiched
 from linkfit.engines.newton import Point, Search, newton
-from linkfit.families.parameters import Location
 from linkfit.linalg.factorizations import Determinant
 from linkfit.linalg.tree import TreeCholesky
 from linkfit.model.likelihood import Likelihood, pairs
@@ -371,11 +370,10 @@ class Marginal:
             scale /= float(np.sqrt(np.mean(scores * scores))) or 1.0
         elif likelihood.has_edge:
             scale = 0.1  # the means must stay inside their range
-        in_location = [isinstance(parameter, Location) for parameter in likelihood.family.parameters]
-        scales = []
+        scales, locations = [], likelihood.family.locations
         for group in self.groups:
             pairs = zip(group.predictors, group.values, strict=True)
-            scales.append(np.array([(scale if in_location[j] else 0.4) / (1 + np.ndim(x)) for j, x in pairs]))
+            scales.append(np.array([(scale if j in locations else 0.4) / (1 + np.ndim(x)) for j, x in pairs]))
         return scales
 
     def first_thetas(self, fixed: Array, spreads: Sequence[Array] | None = None) -> list[Array]:

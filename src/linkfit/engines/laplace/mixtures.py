@@ -8,14 +8,7 @@ from linkfit.data.partitions import Whole
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.search import NO_LOSS, climb
 from linkfit.engines.newton import Ascent, Search
-from linkfit.engines.single_level.mixtures import (
-    GAIN_OF_A_STEP,
-    is_absent,
-    is_step,
-    mixing_coefficients,
-    rival_peaks,
-    some_rows,
-)
+from linkfit.engines.single_level.mixtures import GAIN_OF_A_STEP, Mixture
 from linkfit.errors import FitError
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
@@ -31,14 +24,13 @@ def highest_mixture(
 ) -> tuple[Ascent, Search]:
     """`best`, or a higher climb. If that has no structural zeros, its search holds their coefficients."""
     size, mode = problem.parameter_table.size, marginal.value_and_mode(best[0].parameters)[1]
-    some = some_rows(problem, Whole(marginal.conditional(mode)))
-    share = sum(batch.design.rows for batch in some) / problem.data_summary.rows
-    conditional = replace(search, free=search.free[:size])
+    mixture = Mixture(problem, Whole(marginal.conditional(mode)))
+    share, conditional = mixture.rows / problem.data_summary.rows, replace(search, free=search.free[:size])
 
     def merit(ascent: Ascent) -> float:
-        return ascent.value - GAIN_OF_A_STEP * is_step(problem, some, ascent.parameters[:size])
+        return ascent.value - GAIN_OF_A_STEP * mixture.is_step(ascent.parameters[:size])
 
-    for rival in rival_peaks(problem, some, mode.fixed, problem.identified.solution, conditional):
+    for rival in mixture.rivals(mode.fixed, problem.identified.solution, conditional):
         if rival.lead < -_HANDICAP - _HANDICAP_PER_EFFECT * share * marginal.system.size:
             continue
         constants, parameters = problem.parameter_table.constants, np.append(rival.parameters, start[size:])
@@ -53,7 +45,7 @@ def highest_mixture(
             continue
         best = found if merit(found[0]) > merit(best[0]) + NO_LOSS else best
     ascent, search = best
-    if is_absent(problem, some, ascent.parameters[:size]):
-        held = np.pad(mixing_coefficients(problem), (0, len(search.free) - size))
+    if mixture.is_absent(ascent.parameters[:size]):
+        held = np.pad(mixture.coefficients, (0, len(search.free) - size))
         search = replace(search, free=search.free & ~held)
     return ascent, search

@@ -95,19 +95,16 @@ def _scan(
     logdets = np.log(inflations).sum(axis=1)
     if 0 < np.count_nonzero(coefficients) <= _FOLLOWING_UP_TO:
         curvature = marginal.fixed_curvature(mode)
-        crossed, given = (
-            curvature.crossed[places][:, coefficients],
-            curvature.conditional[coefficients][:, coefficients],
-        )
+        crossed = curvature.crossed[places][:, coefficients]
+        given = curvature.conditional[coefficients][:, coefficients]
         taken = np.stack([crossed.T @ (row[:, None] * crossed) for row in remaining])
         values, vectors = np.linalg.eigh(given - taken)
         values = np.maximum(values, _SINGULAR * abs(values).max())
         pulls = np.einsum("gij,gi->gj", vectors, (effects - remaining * scores) @ crossed)
         explained += (pulls**2 / values).sum(axis=1)
         logdets += marginal.is_restricted * np.log(values).sum(axis=1)
-    family, batch = marginal.likelihood.family, marginal.batch
-    if family.is_linear_normal and family.constants:  # sigma follows too
-        df = batch.count_observations()
+    if marginal.likelihood.family.estimates_sigma:  # sigma follows too
+        df = marginal.batch.count_observations()
         df -= marginal.is_restricted * (np.count_nonzero(coefficients) + marginal.system.absorbed)
         squares = df + effects @ (slopes + scores) - (effects @ effects / sd**2 if sd else 0.0)
         explained = -df * np.log(np.maximum(squares - explained, _SINGULAR * squares))

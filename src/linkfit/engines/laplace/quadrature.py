@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.design.design import COMPILED_ROWS, Batch, Design
+from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Matrix, Picker, Piece
 from linkfit.engines.laplace import kernels
 from linkfit.linalg import blocks
 from linkfit.model.likelihood import Likelihood
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import Grouped, group_matrices
 
@@ -56,20 +58,22 @@ class Quadrature:
         fixed = batch.design
         matrices, (self.place,) = group_matrices([group], fixed.rows, random)
         marker = Matrix(fixed.rows, [Piece(1.0, group.codes, group.levels, factor=("group", 0))])
-        self.design = Design(
-            [*fixed.matrices, *matrices, marker], fixed.offsets + (0.0,) * (len(random) + 1), expand=False
-        )
+        offsets = fixed.offsets + (0.0,) * (len(random) + 1)
+        self.design = Design([*fixed.matrices, *matrices, marker], offsets, expand=False)
         self.data, self.size = batch.data, fixed.size
-        self.kernels = kernels.group_totals(likelihood, random), kernels.weighted_slopes(likelihood, random)
+        self._totals, self._slopes = (
+            kernels.group_totals(likelihood, random),
+            kernels.weighted_slopes(likelihood, random),
+        )
 
     def integrate(self, fixed: Array, root: Array, mode: Array, inverse_root: Array) -> Integral:
         """`inverse_root` is the stack R with R H R' = I. Arrays over nodes are (effects, nodes, levels)."""
         at = mode[:, None] + np.einsum("bal,kb->akl", inverse_root, self.nodes)
         effects = np.tensordot(root, at, 1)
-        spans = [slice(start, start + self.copies) for start in range(0, len(self.nodes), self.copies)]
+        spans = slices(len(self.nodes), self.copies)
         logs, slopes = np.empty(at.shape[1:]), np.empty(at.shape)
         for span in spans:
-            sums = self._pass(0, fixed, effects[:, span], 0.0)[self.size :]
+            sums = self._pass(self._totals, fixed, effects[:, span], 0.0)[self.size :]
             logs[span] = sums[self.place.size :].reshape(self.copies, -1)
             slopes[:, span] = sums[self.place].reshape(len(root), self.copies, -1)
         logs += self.log_weights[:, None] - 0.5 * (at * at).sum(axis=0)
@@ -84,17 +88,18 @@ class Quadrature:
         moment = blocks.multiply(inverse_root, np.einsum("akl,kb->abl", pulled, self.nodes))
         half = blocks.transpose(moment) * (np.tri(len(root)) - 0.5 * np.eye(len(root)))[:, :, None]
         middle = np.eye(len(root))[:, :, None] + half + blocks.transpose(half)
+        by_fixed = [self._pass(self._slopes, fixed, effects[:, span], shares[span])[: self.size] for span in spans]
         return Integral(
             float((top + np.log(totals)).sum()),
-            np.sum([self._pass(1, fixed, effects[:, span], shares[span])[: self.size] for span in spans], axis=0),
+            np.sum(by_fixed, axis=0),
             np.einsum("akl,bkl->ab", slopes, at),
             pulled.sum(axis=1),
             blocks.multiply(blocks.transpose(inverse_root), blocks.multiply(middle, inverse_root)),
         )
 
-    def _pass(self, kernel: int, fixed: Array, effects: Array, marks: Array | float) -> Array:
+    def _pass(self, kernel: Kernel, fixed: Array, effects: Array, marks: Array | float) -> Array:
         parameters = np.empty(self.design.size)
         parameters[: self.size] = fixed
         parameters[self.size + self.place] = effects.reshape(self.place.shape)
         parameters[self.size + self.place.size :] = np.ravel(marks)
-        return self.design.sums(self.kernels[kernel], parameters, self.data).vector
+        return self.design.sums(kernel, parameters, self.data).vector

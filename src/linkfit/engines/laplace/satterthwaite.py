@@ -50,7 +50,7 @@ def covariance_changes(maximum: MarginalMaximum, curvature: FixedCurvature, cova
     """The `changes` of `covariance`, which is (X'V⁻¹X)⁻¹. The variance parameters are each θ, and any σ."""
     mode, size, family = maximum.mode, len(covariance), maximum.marginal.likelihood.family
     slopes, positions = _information_slopes(mode, curvature), np.arange(size, len(maximum.parameters))
-    if family.is_linear_normal and family.constants:  # W is in proportion to 1 / σ²
+    if family.estimates_sigma:  # W is in proportion to 1 / σ²
         penalized = curvature.response.T @ mode.system.penalized(mode.precisions, curvature.response)
         slopes, positions = [2 * (penalized - curvature.information), *slopes], np.append(size - 1, positions)
     values, vectors = np.linalg.eigh(maximum.covariance[np.ix_(positions, positions)])
@@ -69,9 +69,8 @@ def _information_slopes(mode: Mode, curvature: FixedCurvature) -> list[Array]:
         if (precision := mode.precisions.get(f)) is not None:  # Q is W'W, for the whitener W
             earlier, noise = moved[0][precision.parents], precision.noise[:, None]
             white = (moved[0] - precision.carried[:, None] * earlier) / noise
-            for half, by_carried, by_noise in zip(
-                halves, precision.carried_slopes, precision.noise_slopes, strict=True
-            ):
+            steps = zip(halves, precision.carried_slopes, precision.noise_slopes, strict=True)
+            for half, by_carried, by_noise in steps:
                 half -= white.T @ ((by_carried[:, None] * earlier + by_noise[:, None] * white) / noise)
         slopes += [half + half.T for half in halves]
     return slopes

@@ -84,7 +84,7 @@ def assign_priors(
         coefficients += _centred_abilities(problem, found, stated) if block.term.players else found
     coefficients += [each for each in preferred if each.name is None]
     constants: list[Assigned] = []
-    for position, parameter in zip(table.constants.tolist(), problem.family.constants, strict=True):
+    for position, parameter in table.constant_parameters.items():
         name, kind = parameter.name, parameter.kind
         prior = stated.find(name, *["coef"] * (kind == "coefficient"), positive=kind not in ("coefficient", "real"))
         remark = " on Fisher's z of the partial correlation" * (kind == "real")

@@ -12,7 +12,8 @@ from linkfit.engines.newton import Ascent, Point, Search, newton, objective_of
 from linkfit.engines.single_level.edges import highest_barrier
 from linkfit.engines.single_level.maximum import Maximum, feasible_start, first_search, no_convergence
 from linkfit.errors import OptionError
-from linkfit.model.problem import Problem, run_kernel, sum_kernel
+from linkfit.families.base import Family
+from linkfit.model.problem import Problem, sum_kernel
 from linkfit.numerics.types import Array
 
 _ROUNDS = 500
@@ -23,10 +24,15 @@ _SOLVED_BY_BARRIER = 1e-4  # a decrement, against the barrier's height
 _MEMORY = 6  # of Anderson's acceleration
 
 
+def takes_firth(family: Family) -> bool:
+    """Whether the family is one of R's glm with no parameter beside its mean."""
+    return family.classical and not (family.estimates_dispersion or family.constants)
+
+
 def reduce_bias(problem: Problem) -> Maximum:
     """The root of Firth's adjusted score equations."""
     family = problem.family
-    if not family.classical or family.estimates_dispersion or family.constants:
+    if not takes_firth(family):
         raise OptionError(
             f"method='firth' is for the binomial and Poisson families, and NegBin with a fixed theta, not "
             f"{family.name}. For finite estimates in any family, use lf.sample with its default priors."
@@ -91,7 +97,7 @@ def _adjusted(problem: Problem, covariance: Covariance, held: Array, barrier: fl
 
     def sums(batch: Batch) -> Sums:
         hats = leverages(likelihood, batch, held, covariance) * batch.frequencies
-        return run_kernel(likelihood.firth(barrier > 0), parameters, (hats, barrier) if barrier else (hats,), batch)
+        return batch.sums(likelihood.firth(barrier > 0), parameters, (hats, barrier) if barrier else (hats,))
 
     totals, gradient, information, _ = problem.batches.reduce(sums)
     return Point(float(totals[0]), gradient, information)

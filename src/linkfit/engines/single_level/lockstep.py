@@ -111,9 +111,7 @@ class Lockstep:
     def _is_inside(self, parameters: Array) -> Array:
         """Whether no constant is on its way to a limit, as theta is to infinity."""
         inside = np.ones(parameters.shape[1], bool)
-        for position, constant in zip(
-            self.problem.parameter_table.constants, self.problem.family.constants, strict=True
-        ):
+        for position, constant in self.problem.parameter_table.constant_parameters.items():
             for limit in constant.limits:
                 inside &= limit.side * parameters[position] <= SATURATED
         return inside

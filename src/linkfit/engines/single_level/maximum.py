@@ -27,6 +27,7 @@ _JAMMED_AFTER = 30  # iterations, where the means have an edge to jam against
 _INSIDE = 1e-9  # a decrement that shows a maximum near the edge to be an ordinary one
 _NO_LOSS, _ROUNDING = 1e-8, 1e-14  # of log-likelihood: in units, and against its size
 _FAR_ALONG = 5.0  # a constant's predictor from which its limit is worth trying
+_VANISHING = 8.0  # a fall of a logarithm from its guess that shows it on its way to 0
 _STILL = 1e-4  # a predictor's relative change in the last step
 
 
@@ -49,7 +50,7 @@ def first_search(problem: Problem) -> tuple[Search, Array]:
     """What to vary and from where. A dispersion is held at 1, since the coefficients do not depend on it."""
     family, constants, identified = problem.family, problem.parameter_table.constants, problem.identified
     free, start = identified.free.copy(), identified.solution.copy()
-    for position, parameter in zip(constants, family.constants, strict=True):
+    for position, parameter in problem.parameter_table.constant_parameters.items():
         if parameter.is_dispersion:
             free[position], start[position] = False, 0.0
     weight, averages = problem.moments
@@ -197,10 +198,9 @@ def at_limits(
 
 def _nearing_limits(problem: Problem, parameters: Array, free: Array, above: float) -> list[tuple[int, int]]:
     """The position and side of each free constant whose predictor has gone further than this toward a limit."""
-    constants = zip(problem.parameter_table.constants.tolist(), problem.family.constants, strict=True)
     return [
         (position, limit.side)
-        for position, parameter in constants
+        for position, parameter in problem.parameter_table.constant_parameters.items()
         for limit in parameter.limits
         if free[position] and limit.side * parameters[position] > above
     ]
@@ -217,12 +217,12 @@ def no_convergence(problem: Problem, ascent: Ascent) -> FitError:
     """The error for a search that failed, which names what was still moving and the likeliest way out."""
     table, family = problem.parameter_table, problem.family
     names = dict(zip(table.positions.tolist(), table.names, strict=True))
-    names |= {position: each.name for position, each in zip(table.constants.tolist(), family.constants, strict=True)}
+    names |= {position: each.name for position, each in table.constant_parameters.items()}
     moves = np.nan_to_num(abs(ascent.step[: table.size]) * problem.identified.norms)
     moving = [names[p] for p in np.argsort(-moves)[:4].tolist() if p in names and moves[p] > 0.1 * moves.max()]
     changes = (ascent.parameters[: table.size] - problem.identified.solution)[table.constants]
     drifts = zip(family.constants, changes, strict=True)
-    particular = (each.vanishing if change < -8 and each.vanishing else each.weak for each, change in drifts)
+    particular = (each.vanishing if change < -_VANISHING and each.vanishing else each.weak for each, change in drifts)
     general = "The likelihood may have no finite maximum: try fewer terms, another family or link, or lf.sample."
     if family.dispersion is not None:
         general = (

@@ -46,59 +46,78 @@ def highest_peak(problem: Problem, first: Ascent, guess: Array, search: Search) 
     """`first`, or the end of an ascent that gets higher."""
     objective = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.searched, 2))
     source = problem.batches if problem.sample is None else problem.sample.map(problem.identified.basis.batch)
-    some, best = some_rows(problem, source), first
-    least_lead = 0.0 if some.reduce(Batch.count_rows) == problem.data_summary.rows else -_REVERSIBLE
-    for rival in rival_peaks(problem, some, first.parameters, guess, search):
+    mixture, best = Mixture(problem, source), first
+    least_lead = 0.0 if mixture.rows == problem.data_summary.rows else -_REVERSIBLE
+    for rival in mixture.rivals(first.parameters, guess, search):
         if rival.lead > least_lead:
             found = newton(objective, rival.parameters, search)
-            needed = GAIN_OF_A_STEP if _runs_to_step(problem, some, found) else _DISTINCT
+            needed = GAIN_OF_A_STEP if mixture.runs_to_step(found) else _DISTINCT
             best = found if found.value > best.value + needed * search.unit else best
     return best
 
 
-def rival_peaks(
-    problem: Problem, some: Partitions[Batch], known: Array, guess: Array, search: Search
-) -> Iterator[Rival]:
-    """The peaks on these rows, other than the one near the `known` parameters."""
-    objective = objective_of(some, problem.likelihood.ascent(problem.likelihood.searched, 2))
-    rough = replace(search, tolerance=_ROUGH, iterations=25, patient=True, finishes=False)
-    heights = [newton(objective, known, rough).value]
-    for start, free in _other_starts(problem, guess, search.free, some):
-        found = newton(objective, start, replace(rough, free=free))
-        if min(abs(found.value - height) for height in heights) > _DISTINCT * search.unit:
-            heights.append(found.value)
-            lead = (found.value - heights[0]) / search.unit
-            if lead > GAIN_OF_A_STEP or not _runs_to_step(problem, some, found):
-                yield Rival(found.parameters, free, lead)
+class Mixture:
+    """A mixture's likelihood on enough of these rows, in memory, to stand for them all."""
 
+    def __init__(self, problem: Problem, batches: Partitions[Batch]):
+        table, predictor = problem.parameter_table, problem.family.mixing_predictor
+        assert predictor is not None
+        self.problem, self._predictor, self._link = problem, predictor, problem.family.parameters[predictor].link
+        self.coefficients = np.zeros(table.size, bool)  # marks those of the share of structural zeros
+        self.coefficients[table.positions[table.mask([b for b in table.blocks if b.predictor == predictor])]] = True
+        self._batches = _some_rows(batches, max(_ROWS, _ROWS_PER_PARAMETER * table.size))
+        self.rows = self._batches.reduce(Batch.count_rows)
 
-def _other_starts(
-    problem: Problem, guess: Array, free: Array, some: Partitions[Batch]
-) -> Iterator[tuple[Array, Array]]:
-    """The guess with other shares of structural zeros, and with each constant near a limit; and what to vary."""
-    table, j = problem.parameter_table, problem.family.mixing_predictor
-    assert j is not None
-    link, mixing = problem.family.parameters[j].link, free & mixing_coefficients(problem)
-    slopes = np.isin(np.arange(table.size), table.positions[table.slopes])
-    _, totals, gram, _ = some.reduce(problem.normal_equations(flat=True))
-    if not mixing.any() or (solver := gram.factorize(mixing) or gram.factorize(mixing, _RIDGE)) is None:
-        return
-    constant, rows = (
-        solver.solve(totals),
-        some.reduce(Batch.count_rows),
-    )  # the coefficients that come nearest to 1 in every row
-    others = np.where(mixing, 0.0, guess)
-    rare = others + link.guess(_RARE) * constant
-    yield others + link.guess(_ABSENT) * constant, free & ~mixing
-    yield rare, free
-    for direction in _directions(mixing & slopes, gram.diagonal()):
-        centred = direction - constant * (direction @ totals) / rows
-        if (variance := centred @ (gram @ centred[:, None])[:, 0] / rows) > 0:
-            tilt = centred * (link.guess(_TILT) - link.guess(0.5)) / math.sqrt(variance)
-            yield from ((rare + tilt, free), (rare - tilt, free))
-    for position, parameter in zip(table.constants, problem.family.constants, strict=True):
-        for limit in parameter.limits[:1] if free[position] else ():
-            yield np.where(np.arange(table.size) == position, limit.side * _NEAR_LIMIT, guess), free
+    def rivals(self, known: Array, guess: Array, search: Search) -> Iterator[Rival]:
+        """The peaks other than the one near the `known` parameters."""
+        objective = objective_of(self._batches, self.problem.likelihood.ascent(self.problem.likelihood.searched, 2))
+        rough = replace(search, tolerance=_ROUGH, iterations=25, patient=True, finishes=False)
+        heights = [newton(objective, known, rough).value]
+        for start, free in self._other_starts(guess, search.free):
+            found = newton(objective, start, replace(rough, free=free))
+            if min(abs(found.value - height) for height in heights) > _DISTINCT * search.unit:
+                heights.append(found.value)
+                lead = (found.value - heights[0]) / search.unit
+                if lead > GAIN_OF_A_STEP or not self.runs_to_step(found):
+                    yield Rival(found.parameters, free, lead)
+
+    def _other_starts(self, guess: Array, free: Array) -> Iterator[tuple[Array, Array]]:
+        """The guess with other shares of structural zeros, and with each constant near a limit; and what to vary."""
+        table, link, mixing = self.problem.parameter_table, self._link, free & self.coefficients
+        slopes = np.isin(np.arange(table.size), table.positions[table.slopes])
+        _, totals, gram, _ = self._batches.reduce(self.problem.normal_equations(flat=True))
+        if not mixing.any() or (solver := gram.factorize(mixing) or gram.factorize(mixing, _RIDGE)) is None:
+            return
+        constant = solver.solve(totals)  # the coefficients that come nearest to 1 in every row
+        others = np.where(mixing, 0.0, guess)
+        rare = others + link.guess(_RARE) * constant
+        yield others + link.guess(_ABSENT) * constant, free & ~mixing
+        yield rare, free
+        for direction in _directions(mixing & slopes, gram.diagonal()):
+            centred = direction - constant * (direction @ totals) / self.rows
+            if (variance := centred @ (gram @ centred[:, None])[:, 0] / self.rows) > 0:
+                tilt = centred * (link.guess(_TILT) - link.guess(0.5)) / math.sqrt(variance)
+                yield from ((rare + tilt, free), (rare - tilt, free))
+        for position, parameter in table.constant_parameters.items():
+            for limit in parameter.limits[:1] if free[position] else ():
+                yield np.where(np.arange(table.size) == position, limit.side * _NEAR_LIMIT, guess), free
+
+    def runs_to_step(self, ascent: Ascent) -> bool:
+        return (ascent.linear or not ascent.converged) and self.is_step(ascent.parameters)
+
+    def is_step(self, parameters: Array) -> bool:
+        """Whether some rows are all but certain to be structural zeros."""
+        return self._highest_log_odds(parameters) > SATURATED
+
+    def is_absent(self, parameters: Array) -> bool:
+        """Whether no row is left with any real chance of a structural zero."""
+        return self._highest_log_odds(parameters) < -SATURATED
+
+    @np.errstate(all="ignore")
+    def _highest_log_odds(self, parameters: Array) -> float:
+        predictors = (batch.design.predictors(parameters)[self._predictor] for batch in self._batches)
+        highest = max(np.max(each, initial=-np.inf) for each in predictors)
+        return float(self._link.log_mean(highest) - self._link.log_complement(highest))
 
 
 def _directions(slopes: Array, squares: Array) -> Array:
@@ -111,40 +130,8 @@ def _directions(slopes: Array, squares: Array) -> Array:
     return directions
 
 
-def _runs_to_step(problem: Problem, some: Partitions[Batch], ascent: Ascent) -> bool:
-    return (ascent.linear or not ascent.converged) and is_step(problem, some, ascent.parameters)
-
-
-def is_step(problem: Problem, some: Partitions[Batch], parameters: Array) -> bool:
-    """Whether some rows are all but certain to be structural zeros."""
-    return _highest_log_odds(problem, some, parameters) > SATURATED
-
-
-def is_absent(problem: Problem, some: Partitions[Batch], parameters: Array) -> bool:
-    """Whether no row is left with any real chance of a structural zero."""
-    return _highest_log_odds(problem, some, parameters) < -SATURATED
-
-
-def _highest_log_odds(problem: Problem, some: Partitions[Batch], parameters: Array) -> float:
-    j = problem.family.mixing_predictor
-    assert j is not None
-    link = problem.family.parameters[j].link
-    highest = some.reduce(lambda batch: np.max(batch.design.predictors(parameters)[j], initial=-np.inf), max)
-    with np.errstate(all="ignore"):
-        return float(link.log_mean(highest) - link.log_complement(highest))
-
-
-def mixing_coefficients(problem: Problem) -> Array:
-    """Marks the positions of the coefficients of the mixture's share."""
-    table, marked = problem.parameter_table, np.zeros(problem.parameter_table.size, bool)
-    blocks = [block for block in table.blocks if block.predictor == problem.family.mixing_predictor]
-    marked[table.positions[table.mask(blocks)]] = True
-    return marked
-
-
-def some_rows(problem: Problem, batches: Partitions[Batch]) -> Partitions[Batch]:
-    """Enough of these rows, in memory, to stand for them all."""
-    wanted, rows = max(_ROWS, _ROWS_PER_PARAMETER * problem.parameter_table.size), batches.reduce(Batch.count_rows)
+def _some_rows(batches: Partitions[Batch], wanted: int) -> Partitions[Batch]:
+    rows = batches.reduce(Batch.count_rows)
     if rows < 2 * wanted and isinstance(batches, Whole):
         return batches
     parts = batches.reduce(partial(_thinned, 1.0 if rows < 2 * wanted else wanted / rows))

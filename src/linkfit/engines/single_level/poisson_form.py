@@ -44,7 +44,7 @@ class LongProblem(Problem):
         table, rows = copy(self.model.parameter_table), self.data_summary.rows
         table.positions = np.append(table.positions, table.size + np.arange(rows))
         table.names = [*table.names, *["a row's intercept"] * rows]
-        table.size, table.constants = table.size + rows, table.constants[:0]
+        table.size, table.constants, table.constant_parameters = table.size + rows, table.constants[:0], {}
         return table
 
     @cached_property

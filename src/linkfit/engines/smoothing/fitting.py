@@ -20,7 +20,6 @@ from linkfit.engines.smoothing.criterion import Criterion, CriterionPoint, Profi
 from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile, Profile
 from linkfit.engines.smoothing.working import Coefficients, WorkingModel
 from linkfit.errors import FitError, listing
-from linkfit.families.parameters import Location
 from linkfit.model.problem import Problem, sum_kernel
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
@@ -101,7 +100,7 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> Criterion:
 def _has_profiled_dispersion(problem: Problem) -> bool:
     """Whether the log-likelihood is minus a deviance over twice the dispersion, and so gives that in closed form."""
     family = problem.family
-    return family.is_quasi or (family.is_linear_normal and family.estimates_dispersion and not problem.model.groupings)
+    return family.is_quasi or (family.estimates_sigma and not problem.model.groupings)
 
 
 def _first_search(problem: Problem) -> tuple[Search, Array]:
@@ -122,7 +121,7 @@ def _coefficients(problem: Problem, free: Array, restricted: bool) -> Coefficien
     free = free & ~np.isin(np.arange(table.size), table.constants)
     integrated = free & (table.rough | restricted)
     for j, parameter in enumerate(family.modelled):
-        if not isinstance(parameter, Location) and (parameter.limits or not family.has_fixed_bounds):
+        if j not in family.locations and (parameter.limits or not family.has_fixed_bounds):
             integrated[table.span(j)] &= table.rough[table.span(j)]
     weights = [np.bincount(c.rough, row, table.size) for c in table.curves for row in c.penalty.weights]
     return Coefficients(np.array(weights), free, integrated)
@@ -180,7 +179,7 @@ def _separated(
         raise no_convergence(problem, ascent)
     informed = limited.information.diagonal() > _UNINFORMED * problem.moments[0]
     curves = problem.parameter_table.curves
-    for term in {curve.term for curve in curves if isinstance(problem.family.parameters[curve.predictor], Location)}:
+    for term in {curve.term for curve in curves if curve.predictor in problem.family.locations}:
         if not any(informed[curve.positions].any() for curve in curves if curve.term is term):
             raise FitError(
                 f"The outcome is perfectly predicted in every row (separation), which leaves nothing from which to "

@@ -13,7 +13,6 @@ from linkfit.data.partitions import Whole
 from linkfit.design.design import Batch
 from linkfit.errors import FitError
 from linkfit.families.base import Family
-from linkfit.families.parameters import Location
 from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
@@ -33,7 +32,7 @@ class VarianceShares(NamedTuple):
 
 def has_shares(family: Family) -> bool:
     """Whether the outcome has one location, and a residual variance on that location's scale."""
-    if family.is_quasi or sum(isinstance(each, Location) for each in family.parameters) != 1:
+    if family.is_quasi or len(family.locations) != 1:
         return False
     if family.ordered and family.dispersion is not None:  # each row has its own latent scale
         return False
@@ -52,7 +51,7 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     if estimate.separation is not None:
         return VarianceShares(math.nan, math.nan, math.nan)
     draws = estimate.draws().thinned(min(max(_DRAWN_ROWS // problem.data_summary.rows, _FEWEST_DRAWS), _MOST_DRAWS))
-    location = family.location_predictor
+    location = family.locations[0]
     mean, count = problem.moments[1][0], problem.data_summary.nobs
     centre = mean if family.curve.name == "identity" else 0.0
     batches = problem.raw.map(estimate.basis.batch)
@@ -76,7 +75,7 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
 def _row_sums(family: Family, parameters: Array, mean: float, centre: float, is_weighted: bool, batch: Batch) -> Array:
     """For each draw, the sums of 1, the location less `centre`, its square, and an outcome's variance at `mean`."""
     counts = np.broadcast_to(batch.frequencies * (batch.weights if is_weighted else 1), batch.design.rows)
-    location, sums = family.location_predictor, np.zeros((4, len(parameters)))
+    location, sums = family.locations[0], np.zeros((4, len(parameters)))
     for draw, values in enumerate(parameters):
         gaps = np.broadcast_to(batch.design.predictors(values, offsets=False)[location], len(counts)) - centre
         sums[:3, draw] = counts.sum(), counts @ gaps, counts @ gaps**2

@@ -67,7 +67,7 @@ def _with_errors(lockstep: Lockstep, maxima: Maxima, nobs: Array) -> SetEstimate
     problem, (sets, parameters, roots) = lockstep.problem, maxima
     family, likelihood, table = problem.family, problem.likelihood, problem.parameter_table
     covered = np.setdiff1d(lockstep.searched, table.constants) if family.classical else lockstep.searched
-    if not likelihood.expects_observed:
+    if not likelihood.reuses_last_step:
         roots = lockstep.inverse_roots(likelihood.information(), maxima, covered)
     variances, df = np.zeros_like(parameters), np.full(len(sets), np.inf)
     variances[covered] = np.einsum("abl,abl->bl", roots, roots)

@@ -138,14 +138,14 @@ class Multilevel(Solution):
         if f in system.linked or system.groups[f].against is not None or not system.groups[f].penalty.size:
             return None
         rows = self.problem.data_summary.nobs - np.count_nonzero(self.coefficients) - system.absorbed
-        has_sigma, curvature = family.is_linear_normal and family.constants, system.level_curvature(self.mode.stacks, f)
-        return spread_doubt(system.groups[f].penalty, self.mode.roots[f], curvature, rows if has_sigma else None)
+        given = system.groups[f].penalty, self.mode.roots[f], system.level_curvature(self.mode.stacks, f)
+        return spread_doubt(*given, rows if family.estimates_sigma else None)
 
     @cached_property
     def model_covariance(self) -> Covariance:
         family, size, absorbed = self.problem.family, self.marginal.fixed_size, self.absorption.absorbed
         if family.is_linear_normal:  # with known variances, as in a meta-analysis, the tests stay z
-            df = self.satterthwaite if family.constants else LARGE_SAMPLE
+            df = self.satterthwaite if family.estimates_sigma else LARGE_SAMPLE
             covariance = DenseCovariance(self.satterthwaite.covariance, df=df)
         else:
             covariance = DenseCovariance(self.maximum.covariance[:size, :size])

@@ -25,7 +25,7 @@ from linkfit.inference.estimators.solution import CovarianceEstimator, Solution
 from linkfit.linalg.information import DenseSolver, Information
 from linkfit.model.likelihood import Likelihood
 from linkfit.model.parameter_table import ParameterTable
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
@@ -151,7 +151,7 @@ def _row_products(likelihood: Likelihood, parameters: Array, inverse: Covariance
     if inverse is not None:
         left = 1 - leverages(likelihood, batch, parameters, inverse)
         scale = 1 / np.where(abs(left) > _FULL_LEVERAGE, left, np.nan) ** 2
-    return run_kernel(likelihood.score_products(), parameters, (scale,), batch).matrix
+    return batch.sums(likelihood.score_products(), parameters, (scale,)).matrix
 
 
 @dataclass(frozen=True)

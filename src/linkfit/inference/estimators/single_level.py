@@ -111,7 +111,7 @@ class SingleLevel(Solution):
     @property
     def _reuses_last_step(self) -> bool:
         """Whether the information that the search last factorized is the one that the covariance needs."""
-        return self.problem.likelihood.expects_observed and not self.on_edge
+        return self.problem.likelihood.reuses_last_step and not self.on_edge
 
     @cached_property
     def information(self) -> Information:

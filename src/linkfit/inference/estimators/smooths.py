@@ -87,12 +87,8 @@ class Smoothed(SingleLevel):
     @cached_property
     def expansion(self) -> Expansion:
         """The profile at the maximum. Its information is the expected one for the families of R's glm."""
-        at, family = self.found.evaluation.expansion, self.problem.family
-        return (
-            self.found.criterion.profile.expected(at)
-            if family.classical and family.curve.name != family.canonical
-            else at
-        )
+        at = self.found.evaluation.expansion
+        return self.found.criterion.profile.expected(at) if self.problem.likelihood.uses_expected else at
 
     @cached_property
     def information(self) -> Information:

@@ -216,6 +216,6 @@ def residual_degrees(family: Family, nobs: Any, parameters: float, coefficients:
 
 def check_identified(problem: Problem, variances: Callable[[], Array]) -> None:
     """Refuse a fit whose likelihood is all but flat in a parameter that the family marks as weak."""
-    for position, parameter in zip(problem.parameter_table.constants, problem.family.constants, strict=True):
+    for position, parameter in problem.parameter_table.constant_parameters.items():
         if parameter.weak and not variances()[position] < 1:
             raise FitError(f"The likelihood is too flat to estimate {parameter.name}. {parameter.weak}")

@@ -23,7 +23,7 @@ from linkfit.inference.estimators.sandwiches import Meat, Sandwich
 from linkfit.inference.estimators.single_level import SingleLevel
 from linkfit.linalg.information import Information
 from linkfit.model.likelihood import Likelihood
-from linkfit.model.problem import Problem, run_kernel
+from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
@@ -124,4 +124,4 @@ def _row_products(
     scale = factors[0] if strata is None else factors[rows.identifiers["strata"].recoded(strata).codes]
     if rows.sampling_weights is not None:
         scale = scale * (rows.sampling_weights / mean_weight)
-    return run_kernel(likelihood.score_products(), parameters, (scale,), batch).matrix
+    return batch.sums(likelihood.score_products(), parameters, (scale,)).matrix

@@ -100,8 +100,7 @@ class AveragedRows:
         names = self.terms.variables.get(setting.column or "", [])
         values = {name: self.terms.variable(name, evaluator) for name in names if name != setting.factor}
         if setting.factor:
-            levels = self.model.shapes[setting.factor]
-            assert isinstance(levels, tuple)
+            levels = self.model.levels[setting.factor]
             values[setting.factor] = Factor(np.full(self.count, levels.index(setting.value), np.int32), levels)
         before = LinearMap(self._blocks(values, self._values), self.terms.offsets(setting.column, self._evaluator))
         after = LinearMap(

@@ -42,7 +42,7 @@ def usual_changes(model: Model, columns: Mapping[str, ColumnSummary], ratios: bo
     changes: dict[str, Change] = {}
     terms = ModelTerms(model)
     for name, node in model.spec.variables.items():
-        if not isinstance(levels := model.shapes[name], tuple):
+        if (levels := model.levels.get(name)) is None:
             numbers = [column for column in node.names() if column in columns and column not in changes]
             changes |= {column: change for column in numbers if (change := _of_number(terms, column, columns, ratios))}
         elif not node.calls("ability") and (terms.with_variables([name]) or terms.groupings_with([name])):
@@ -76,7 +76,7 @@ def chosen_changes(model: Model, columns: Mapping[str, ColumnSummary], variables
     if not wanted:
         raise OptionError("variables= is empty. Leave it out for the effects of all the predictors.")
     nodes, changes = model.spec.variables, list[Change]()
-    known = [*ModelTerms(model).variables, *(name for name, shape in model.shapes.items() if isinstance(shape, tuple))]
+    known = [*ModelTerms(model).variables, *model.levels]
     for name, values in wanted.items():
         check_choice("variables", name, dict.fromkeys(known))
         if values is not None:
@@ -102,9 +102,7 @@ def _between(model: Model, columns: Mapping[str, ColumnSummary], name: str, valu
 
 
 def find_level(model: Model, factor: str, value: Any) -> Label:
-    levels = model.shapes[factor]
-    assert isinstance(levels, tuple)
-    return find_category(as_label(value), levels, f"{factor!r} has no level {value!r}.")
+    return find_category(as_label(value), model.levels[factor], f"{factor!r} has no level {value!r}.")
 
 
 def listed_names(option: str, given: Any) -> list[str]:

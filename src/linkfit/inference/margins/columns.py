@@ -70,9 +70,7 @@ class _Tally(NamedTuple):
 
 def unsummarized(model: Model) -> list[str]:
     """The columns in the formulas that are not factors of the model, which has the levels of those."""
-    factors = {
-        bare_column(node) for name, node in model.spec.variables.items() if isinstance(model.shapes[name], tuple)
-    }
+    factors = {bare_column(model.spec.variables[name]) for name in model.levels}
     factors |= {name for node in model.spec.nodes if node.calls("ability") for name in node.names()}
     columns = (name for formula in model.spec.formulas for name in formula.predictor_columns)
     return [name for name in dict.fromkeys(columns) if name not in factors]
@@ -108,7 +106,7 @@ def _tallies(model: Model, names: Sequence[str], rows: Rows) -> list[Any]:
     crossed = {bare_column(child) for node in nodes for child in node.children}
 
     def tally(name: str) -> _Tally:
-        if isinstance(model.shapes.get(name), tuple):
+        if name in model.levels:
             factor = rows.variables[name]
             assert isinstance(factor, Factor)
             return _Tally(levels=tuple(factor.levels))

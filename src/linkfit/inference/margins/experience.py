@@ -56,8 +56,7 @@ def _experience(estimate: BaseEstimate, rows: Rows) -> Experience:
     if not rows.count:
         return Experience(np.empty(0), *np.empty((2, len(family.form.categories) if family.is_categorical else 1, 0)))
     batch, (weights, time) = model.batch(rows), exposures(model, rows)
-    grouped = model.grouped(rows) if model.groupings else []
-    predictors = LinearPredictors(estimate, estimate.basis.applied(batch.design), grouped, "conditional")
+    predictors = LinearPredictors(estimate, estimate.basis.applied(batch.design), model.grouped(rows), "conditional")
     if len(draws.parameters) == 1:
         means = predictors.means(draws)[:, 0]
     else:
@@ -153,9 +152,7 @@ def level_table(estimate: BaseEstimate, parts: Partitions[Rows], by: str, bins: 
     found = list(parts.map(partial(_by_level, estimate, by)))
     listed = [list(factor.levels) for factor, _ in found]
     if name := factor_of(estimate.model, by):
-        known = estimate.model.shapes[name]
-        assert isinstance(known, tuple)
-        levels = in_axis_order(known)
+        levels = in_axis_order(estimate.model.levels[name])
     elif all(factor.declared for factor, _ in found):
         levels = united(listed)
     else:

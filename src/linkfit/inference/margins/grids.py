@@ -23,9 +23,10 @@ from linkfit.inference.estimability import FELT
 from linkfit.inference.margins.changes import find_level
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.quantities import Quantities
-from linkfit.inference.margins.terms import ModelTerms, PlacedTerm, bare_column, factor_of
+from linkfit.inference.margins.terms import ModelTerms, bare_column, factor_of
 from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.model.model import Model
+from linkfit.model.predictors import PlacedTerm
 from linkfit.numerics.types import AnyMatrix, Array
 
 GridCells = Mapping[str, Array]  # by axis, the number of each cell's value
@@ -45,8 +46,7 @@ class Axis(NamedTuple):
 
 def factor_axis(model: Model, factor: str, values: Sequence[Any] | None = None) -> Axis:
     """Some of a factor's levels; by default all."""
-    levels = model.shapes[factor]
-    assert isinstance(levels, tuple)
+    levels = model.levels[factor]
     chosen = in_axis_order(levels) if values is None else [find_level(model, factor, value) for value in values]
     return Axis(chosen, bare_column(model.spec.variables[factor]), factor)
 
@@ -73,7 +73,7 @@ def banded_factor(terms: ModelTerms, column: str) -> str | None:
     """The factor, such as `cut(age, ...)`, that is all that the model makes of a column, and of no other."""
     names, model = terms.variables.get(column, []), terms.model
     is_alone = len(names) == 1 and set(model.spec.variables[names[0]].names()) == {column}
-    return names[0] if is_alone and isinstance(model.shapes[names[0]], tuple) else None
+    return names[0] if is_alone and names[0] in model.levels else None
 
 
 def crossed(axes: Mapping[str, Axis], names: Sequence[str]) -> dict[str, Array]:
@@ -139,7 +139,7 @@ class ReferenceGrid:
         evaluator, values = self._evaluator(codes), dict[str, Variable]()
         is_unseen = np.zeros(evaluator.table.rows, bool)
         for variable in placed.term.term:
-            if not isinstance(levels := self.model.shapes[variable], tuple):
+            if (levels := self.model.levels.get(variable)) is None:
                 values[variable] = self.terms.variable(variable, evaluator)
                 continue
             name = self._by_factor.get(variable)

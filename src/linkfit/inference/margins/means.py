@@ -44,12 +44,11 @@ def grid_for(
     """The grid in which the named columns or factors take all their values."""
     model, terms = estimate.model, ModelTerms(estimate.model)
     axes = typical_axes(model, columns, at)
-    factors = [name for name, shape in model.shapes.items() if isinstance(shape, tuple)]
     for name in names:
-        check_choice("variables", name, dict.fromkeys([*terms.variables, *factors]))
+        check_choice("variables", name, dict.fromkeys([*terms.variables, *model.levels]))
         if name in at or (name in axes and (axes[name].factor or columns[name].levels)):
             continue
-        if name in factors:
+        if name in model.levels:
             axes[name] = factor_axis(model, name)
         elif columns[name].is_binary:
             axes[name] = Axis([0.0, 1.0], name)

@@ -99,7 +99,7 @@ def _rating_axes(model: Model, columns: Mapping[str, ColumnSummary], at: Mapping
     for variable, node in model.spec.variables.items():
         sources = set(node.names())
         is_alone = all(terms.variables[name] == [variable] and name in columns and name not in at for name in sources)
-        if isinstance(model.shapes[variable], tuple) and is_alone:
+        if variable in model.levels and is_alone:
             is_banded = len(sources) == 1 and any(part.calls("cut") for part in node.walk())
             axes[min(sources) if is_banded else variable] = factor_axis(model, variable)
     return {name: _in_own_order(axis, columns) for name, axis in axes.items()}
@@ -116,7 +116,7 @@ def _in_own_order(axis: Axis, columns: Mapping[str, ColumnSummary]) -> Axis:
 
 def _base(model: Model, columns: Mapping[str, ColumnSummary], axis: Axis) -> int:
     """A factor's reference, the 0 of 0 and 1, or the value that is nearest to a number's mean."""
-    if isinstance(levels := model.shapes.get(axis.factor or ""), tuple):
+    if levels := model.levels.get(axis.factor or ""):
         return list(axis.values).index(levels[0])
     summary = columns[str(axis.column)]
     if summary.levels or summary.is_binary:
@@ -175,7 +175,7 @@ def _exposure(model: Model, axes: Mapping[str, Axis], sets: Sequence[Sequence[st
         )
 
     found = [weights.sum(keepdims=True), *rows.table.each(totals, sets)]
-    for f, group in enumerate(model.grouped(rows) if model.groupings else []):
+    for f, group in enumerate(model.grouped(rows)):
         if f in _rated_groups(model):
             found.append(np.bincount(np.maximum(group.codes, -1) + 1, weights, group.levels + 1)[1:])
     return np.concatenate(found)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,34 +17,20 @@ from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import Node, name_node
 from linkfit.inference.predictions.linear_maps import FixedBlock
 from linkfit.model.model import Model
+from linkfit.model.predictors import PlacedTerm, placed_terms
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import CodedTerm
-
-
-class PlacedTerm(NamedTuple):
-    """A term, its predictor's number, and the position of its first column among the parameters."""
-
-    term: CodedTerm
-    predictor: int
-    start: int
-
-    @property
-    def span(self) -> slice:
-        return slice(self.start, self.start + self.term.width)
 
 
 class ModelTerms:
     """Finds the variables that a column is in, and the terms that a variable is in."""
 
     def __init__(self, model: Model):
-        self.model, self.placed, start = model, list[PlacedTerm](), 0
+        self.model, self.placed = model, placed_terms(model.predictors)
         self._terms: dict[str, list[PlacedTerm]] = {name: [] for name in model.spec.variables}
-        for j, predictor in enumerate(model.predictors):
-            for term in predictor.terms:
-                self.placed.append(PlacedTerm(term, j, start))
-                start += term.width
-                for name in term.term:
-                    self._terms[name].append(self.placed[-1])
+        for placed in self.placed:
+            for name in placed.term.term:
+                self._terms[name].append(placed)
         self.variables: dict[str, list[str]] = {}  # by column
         for name, node in model.spec.variables.items():
             for column in dict.fromkeys(node.names()):
@@ -96,8 +82,8 @@ class ModelTerms:
 
     def variable(self, name: str, evaluator: Evaluator) -> Variable:
         """A variable in the model's own levels, in rows that were made up from values that the user chose."""
-        node, levels = self.model.spec.variables[name], self.model.shapes[name]
-        if not isinstance(levels, tuple):
+        node = self.model.spec.variables[name]
+        if (levels := self.model.levels.get(name)) is None:
             values = evaluator.variable(node)
             values = evaluator.numbers(node) if isinstance(values, Factor) else values
             if not np.isfinite(values).all():
@@ -129,10 +115,9 @@ def constant_column(value: Any, rows: int) -> Any:
 
 def factor_of(model: Model, name: str) -> str | None:
     """The factor of the model that a name means: itself, or `C()` of that column."""
-    if isinstance(model.shapes.get(name), tuple):
+    if name in model.levels:
         return name
-    factors = (variable for variable, shape in model.shapes.items() if isinstance(shape, tuple))
-    return next((variable for variable in factors if bare_column(model.spec.variables[variable]) == name), None)
+    return next((factor for factor in model.levels if bare_column(model.spec.variables[factor]) == name), None)
 
 
 def numbers_of(table: Table, name: str) -> Array:

@@ -24,9 +24,9 @@ def through_link(response: Response, inputs: Sequence[Value], reach: Array) -> A
     """The means at the ends of the first predictor's interval, which stops where the link has no valid mean."""
     family, eta = response.family, inputs[0]
     ends = [eta - reach, eta + reach]
-    if response.has_pole or family.curve.name == "sqrt":
+    if family.curve.has_pole or family.curve.turns_back:
         ends = [np.where(end * eta < 0, np.copysign(0.0, eta), end) for end in ends]
-    plain = Response(family) if response.has_pole else response  # an average has no value next to the pole
+    plain = Response(family) if family.curve.has_pole else response  # an average has no value next to the pole
     low, high = (plain([end, *inputs[1 : plain.size]]).values[0] for end in ends)
     limits = np.array([np.minimum(low, high), np.maximum(low, high)])
     if not is_nonnegative(family) or family.curve.reaches_one:

@@ -124,7 +124,7 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
     eta[0] = np.where(beyond, _NEAR_EDGE * abs(eta[0]).max(axis=0), eta[0])
     sizes = np.nan_to_num(trials, nan=1.0), weights
     limits = _mixture_quantiles(family, eta, shares, sizes, tail)
-    if predictors.response.has_pole:
+    if family.curve.has_pole:
         limits[1, shares @ beyond >= tail] = np.inf
     return limits[:, None] / trials
 
@@ -132,7 +132,7 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
 def past_edge(family: Family, eta: Array) -> Array:
     """Marks the predictors at which a link such as the identity or the inverse gives no positive mean."""
     has_edge = is_nonnegative(family) and not (family.has_trials or family.curve.reaches_zero)
-    return (eta <= 0) & (has_edge and family.curve.name != "sqrt")
+    return (eta <= 0) & (has_edge and not family.curve.turns_back)
 
 
 def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:

@@ -28,7 +28,6 @@ from linkfit.numerics.types import Array
 _MOST_POINTS = {1: 61, 2: 21, 3: 11}  # of Gauss-Hermite quadrature along each dimension; beyond 3 it is Sobol's points
 _SOBOL_POINTS = 2048
 _CLEAR_OF_POLE = 5.0  # standard deviations of the group effects
-_LINKS_WITH_POLE = ("inverse", "inverse_squared")
 _RELATIVE_JITTER, _ABSOLUTE_JITTER = 1e-10, 1e-30  # added to a variance
 
 
@@ -82,11 +81,6 @@ class Response:
         steps = _traced(self, None, False)[0].steps
         return [(step.operation, step.arguments) for step in steps] == [("exp", (0,))]
 
-    @property
-    def has_pole(self) -> bool:
-        """Whether the mean is infinite where the predictor is 0."""
-        return self.family.curve.name in _LINKS_WITH_POLE
-
     def __call__(
         self, values: Sequence[Value], along: Mapping[int, Value] | None = None, slopes: bool = False
     ) -> Evaluated:
@@ -113,14 +107,15 @@ class Response:
         for j in noisy:  # a little more variance lets Cholesky's method through a singular matrix
             covariance[j, j] = np.maximum(covariance[j, j], 0.0) * (1 + _RELATIVE_JITTER) + _ABSOLUTE_JITTER
         root = cholesky([[covariance[min(j, k), max(j, k)] for k in noisy] for j in noisy])
-        if self.has_pole and np.any(abs(eta[0]) < _CLEAR_OF_POLE * root[0][0]):
+        has_pole = self.family.curve.has_pole
+        if has_pole and np.any(abs(eta[0]) < _CLEAR_OF_POLE * root[0][0]):
             raise FitError(
                 f"Under the {self.family.curve.name} link some groups' effects take the mean to infinity, so it has "
                 "no average over groups. Pass groups='zero' or 'conditional', or fit with link='log'."
             )
         widest = max(float(np.max(covariance[j, j], initial=0.0)) for j in noisy)
         for node, weight in zip(*_averaging_rule(len(noisy), math.ceil(min(9 + 16 * widest, 99))), strict=True):
-            if not (self.has_pole and abs(node[0]) >= _CLEAR_OF_POLE):
+            if not (has_pole and abs(node[0]) >= _CLEAR_OF_POLE):
                 shifts = dict(zip(noisy, (dot(row, node) for row in root), strict=True))
                 yield weight, [value + shifts[j] if j in shifts else value for j, value in enumerate(eta)]
 

@@ -72,7 +72,7 @@ def proportional_odds_tests(solution: Solution) -> dict[Name, Test]:
     problem, family = solution.problem, solution.problem.family
     if not isinstance(family, Ordinal):
         raise FitError(f"The test of proportional odds is for the ordinal family, not {family.name}.")
-    location = problem.model.predictors[family.location_predictor]
+    location = problem.model.predictors[family.locations[0]]
     parallel = [term.name for term in location.terms if not isinstance(term, Smooth)]
     freed = [term.name for term in problem.parameter_table.terms[0][1:]]
     if not parallel or len(family.form.categories) < 3:

@@ -29,7 +29,6 @@ from linkfit.inference.estimators.single_level import SingleLevel
 from linkfit.inference.estimators.solution import Solution, Statistics
 from linkfit.inference.testing.hypotheses import Test, chi_squared
 from linkfit.model.likelihood import Likelihood, Row
-from linkfit.model.problem import run_kernel
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, total
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
@@ -52,13 +51,13 @@ class Verdict(NamedTuple):
 
 def shows_spread(family: Family, statistics: Statistics) -> bool:
     """Whether the family fixes a variance that these rows could contradict."""
-    if family.wider is None or not family.has_trials:
-        return family.wider is not None
+    if not (family.discrete and family.has_trials):
+        return family.discrete
     return family.form.counts and (statistics.grouped_trials or family.estimates_dispersion)
 
 
 def check_testable(family: Family, statistics: Statistics) -> None:
-    if family.wider is None:
+    if not family.discrete:
         raise FitError(
             f"The {family.name} family estimates its own spread, so it cannot be overdispersed. "
             "To see whether the spread follows the model, use plot('residuals')."
@@ -118,7 +117,7 @@ def _with_leverages(
 ) -> Array:
     """The totals of a kernel whose extra column is the leverage."""
     hats = average if inverse is None else np.clip(leverages(likelihood, batch, parameters, inverse), 0, None)
-    return run_kernel(kernel, parameters, (hats,), batch).totals
+    return batch.sums(kernel, parameters, (hats,)).totals
 
 
 def _weight_and_repeats(row: Row, is_surveyed: bool) -> tuple[Value, Value]:

@@ -98,7 +98,7 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
 def _simulated(result: Any) -> Iterator[Check]:
     family, table = result.family, result.check(400 if result.nobs <= SCATTERED else 100)
     for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
-        wider = [f"family={each!r}" for each in with_likelihood(family.wider or ())]
+        wider = [f"family={each!r}" for each in with_likelihood(family.wider)]
         wider += [family.wider_form] if family.wider_form else []
         if name == "dispersion" and intervals.is_sampled(result):
             more = f"Try {' or '.join([*wider, 'a group-level term such as (1 | group)'])}."

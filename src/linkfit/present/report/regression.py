@@ -104,7 +104,7 @@ def _symbols(model: Model) -> Iterator[str]:
             for group, column in effects
         ]
 
-    location = family.location_predictor
+    location = family.locations[0]
     extras = added(location)
     link = _LINKS.get(family.curve.name, f"{family.curve.name}({{}})")
     if isinstance(family, Ordinal):
