@@ -95,3 +95,10 @@ def test_groups_that_divide_the_rows_otherwise_are_not_nested(data):
     assert lf.anova(lf.fit("y ~ (1 | name)", rows), large).df == 1
     with pytest.raises(lf.FitError, match="not nested"):
         lf.anova(lf.fit("y ~ (1 | h)", rows), large)
+
+
+def test_abilities_are_tested_alike_from_any_origin():
+    games = lf.datasets.load("football")
+    centred, referred = (lf.paired(games, "home", "away", reference=name) for name in (None, "Hul"))
+    assert centred.anova()["df"].iloc[0] == len(centred.players) - 1
+    assert_allclose(centred.anova(), referred.anova(), rtol=1e-6)

@@ -106,3 +106,10 @@ def test_a_standardized_difference_is_refused_and_not_taken_for_a_misspelling():
 def test_the_report_checks_heterogeneity(link, method, verdict):
     checks = {check.name: check.verdict for check in link(method=method).presenter().checks([])}
     assert checks["Heterogeneity"] == verdict
+
+
+def test_the_overall_test_is_of_the_treatments_and_not_of_the_studies_levels(link):
+    first, second = (link(method="reml", reference=name) for name in ("no_contact", "self_help"))
+    assert first.wald().df == 3
+    assert first.wald().statistic == pytest.approx(second.wald().statistic, rel=1e-4)
+    assert_allclose(first.drop1()["pvalue"], first.pvalue[first.effect_names])

@@ -59,7 +59,7 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     weight, first, second, noise = batches.reduce(
         partial(_row_sums, family, draws.parameters, mean, centre, is_weighted)
     )
-    fixed, grouped = (second - first**2 / weight) / (count - 1), np.zeros(len(first))
+    fixed, grouped = (second - first**2 / weight).clip(0) / (count - 1), np.zeros(len(first))
     if isinstance(problem.rows, Whole) and isinstance(batches, Whole):
         groups = zip(estimate.model.grouped(problem.rows.part), draws.roots, draws.spreads, strict=True)
         grouped += sum(_group_variance(*group, location, batches.part) for group in groups) / count

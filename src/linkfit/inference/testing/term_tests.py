@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from linkfit.errors import FitError
+from linkfit.inference.centring import ShiftedCovariance
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.testing.hypotheses import (
     Test,
@@ -87,8 +88,10 @@ def overall_test(estimate: Estimate) -> Test:
 
 def coefficients_of(estimate: Estimate, blocks: Sequence[TermBlock]) -> Array:
     """Weights that pick out each coefficient of these blocks that is not aliased."""
-    table = estimate.model.parameter_table
-    return selecting(np.flatnonzero(table.mask(blocks) & estimate.estimated[table.positions]), len(table.names))
+    table, is_free = estimate.model.parameter_table, estimate.estimated.copy()
+    if isinstance(estimate.covariance, ShiftedCovariance):  # the other abilities determine one
+        is_free[estimate.covariance.origin.argmax()] = False
+    return selecting(np.flatnonzero(table.mask(blocks) & is_free[table.positions]), len(table.names))
 
 
 def _type_2_weights(estimate: Estimate, term: Name) -> Array:

@@ -1,17 +1,20 @@
 """What `lf.network_meta` returns: a fit or a posterior, each with what it finds in its own way."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from linkfit.inference.testing.hypotheses import linear_estimates
+from linkfit.errors import OptionError
+from linkfit.inference.testing.hypotheses import Combination, Test, linear_estimates
 from linkfit.inference.wald import tail_of, wald_table
 from linkfit.linalg.factorizations import unit_columns
 from linkfit.meta.network.results import NetworkResult
 from linkfit.meta.network.summary import of_network
 from linkfit.meta.synthesis import SynthesisFit, SynthesisPosterior
+from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
@@ -24,6 +27,22 @@ class NetworkFit(NetworkResult, SynthesisFit):
     def summary(self) -> Summary:
         """Each treatment against the reference, the spread between studies, and heterogeneity."""
         return of_network(self)
+
+    def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
+        """As a regression's. With no hypothesis it tests that all the treatments are alike."""
+        return super().wald([{name: 1.0} for name in self.effect_names] if hypothesis is None else hypothesis)
+
+    def drop1(self) -> pd.DataFrame:
+        """Wald's test of each treatment. With a free level for each study, likelihood ratios are too large."""
+        return self.anova().loc[self.effect_names]
+
+    def confint(
+        self, level: float = 0.95, method: str = "wald", *, names: Sequence[Name] | str | None = None
+    ) -> pd.DataFrame:
+        """Wald's intervals (`lower`, `upper`) for the coefficients, or for those in `names`."""
+        if method == "profile":
+            raise OptionError("With a free level for each study, a profile interval is too narrow. Use method='wald'.")
+        return super().confint(level, method, names=names)
 
     def _covariance_of(self, names: list[str]) -> Array:
         """Part of `vcov`, which also has a row for each study."""
