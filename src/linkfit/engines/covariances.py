@@ -143,9 +143,6 @@ class ImplicitCovariance(Covariance):
         solved = solved if self.meat is None else self.solver.solve(self.meat @ solved)
         return self.scale * solved.reshape(columns.shape)
 
-    def as_array(self, size: int) -> Array:
-        return self.whole.as_array(size) if self._is_quicker_whole(size) else super().as_array(size)
-
     def quadratic(self, columns: Array) -> Array:
         solver = self.solver
         solved = solver.solve(columns, _FOR_VARIANCES) if isinstance(solver, CrossedSolver) else solver.solve(columns)
@@ -206,6 +203,9 @@ class IterativeCovariance(ImplicitCovariance):
         if self._is_quicker_whole(design.rows):
             return self.whole.between(design, first, second)
         return super()._between(design, first, second)
+
+    def as_array(self, size: int) -> Array:
+        return self.whole.as_array(size) if self._is_quicker_whole(size) else super().as_array(size)
 
     def _is_quicker_whole(self, solves: int) -> bool:
         return self.solver.information.can_be_whole and solves > _COLUMNS
