@@ -83,3 +83,10 @@ def test_a_group_effect_is_allowed_the_r_hat_that_chance_gives_among_many(poster
     assert altered.converged == passes
     altered._mixing.iloc[0, 0] = rhat
     assert not altered.converged
+
+
+def test_many_small_levels_do_not_fail_the_checks_of_a_right_family():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(100), 3)
+    data = {"g": g, "y": rng.poisson(np.exp(rng.normal(0.3, 0.5, 100))[g])}
+    posterior = lf.sample("y ~ C(g)", data, "poisson", seed=1)
+    assert (posterior.check(largest=np.max)["pvalue"][["dispersion", "zeros"]] > 0.05).all()

@@ -1,6 +1,7 @@
 """The numbers of `lf.sample`: draws, their summaries and their checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from linkfit.inference.arguments import check_count
 from linkfit.inference.checking.loo import Loo, smoothed
 from linkfit.inference.checking.mixing import LARGEST_RHAT, LARGEST_RHAT_OF_EFFECTS, LEAST_ESS, MOST_DIVERGENT, mixing
 from linkfit.inference.estimate import SampledEstimate
+from linkfit.inference.estimators.methods import choose_estimator, find_method
 from linkfit.inference.margins.quantities import draws_table
 from linkfit.inference.predictions import simulation
 from linkfit.inference.predictions.linear_predictors import LinearPredictors
@@ -27,10 +29,13 @@ from linkfit.model.problem import Problem
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 from linkfit.results.base import threaded
+from linkfit.results.fit import FitResult
+from linkfit.results.fitting import solve
 from linkfit.results.margins import Margins
 from linkfit.results.notes import Remark
 
 _QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
+_MANY_COEFFICIENTS = 0.1  # for each observation
 _CHECKED_EFFECTS = 1_000  # of each grouping factor, evenly spread
 
 
@@ -273,6 +278,20 @@ class PosteriorResult(Margins):
     def verdict(self) -> str:
         """The checks of the draws in a sentence or two."""
         return f"The checks pass: {self.convergence()}" if self.converged else str(self.convergence())
+
+    @threaded
+    def check(self, n: int = 400, seed: Any = 0, **statistics: Callable[[Array], float]) -> pd.DataFrame:
+        table, problem = super().check(n, seed, **statistics), self.require_rows("check()")
+        has_many = len(self.coef) > _MANY_COEFFICIENTS * self.nobs and not self.model.groupings
+        # Wide priors on many small levels spread the replicates more than the data, however right the family is.
+        if has_many and "zeros" in table.index and not self.sampling.prior_only:
+            with suppress(FitError):
+                estimator = choose_estimator(problem, find_method(self.model.spec, None), None)
+                fitted = solve(FitResult, problem, estimator, lambda *_: None).check(n, seed)
+                table.update(fitted.drop(list(statistics), errors="ignore"))
+        return table
+
+    check.__doc__ = Margins.check.__doc__
 
     def check_loo(self) -> None:
         """Refuse draws from which nothing can be cross-validated."""

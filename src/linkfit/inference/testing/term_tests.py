@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from linkfit.errors import FitError
-from linkfit.inference.centring import ShiftedCovariance
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.testing.hypotheses import (
     Test,
@@ -88,10 +87,12 @@ def overall_test(estimate: Estimate) -> Test:
 
 def coefficients_of(estimate: Estimate, blocks: Sequence[TermBlock]) -> Array:
     """Weights that pick out each coefficient of these blocks that is not aliased."""
-    table, is_free = estimate.model.parameter_table, estimate.estimated.copy()
-    if isinstance(estimate.covariance, ShiftedCovariance):  # the other abilities determine one
-        is_free[estimate.covariance.origin.argmax()] = False
-    return selecting(np.flatnonzero(table.mask(blocks) & is_free[table.positions]), len(table.names))
+    table = estimate.model.parameter_table
+    chosen = table.mask(blocks) & estimate.estimated[table.positions]
+    for block in blocks:
+        if block.term.players and not any(block.term.contrasts):  # one is the reference, or follows from their sum
+            chosen[block.coefficients.start + estimate.standard_errors[block.coefficients].argmin()] = False
+    return selecting(np.flatnonzero(chosen), len(table.names))
 
 
 def _type_2_weights(estimate: Estimate, term: Name) -> Array:

@@ -30,7 +30,7 @@ class NetworkFit(NetworkResult, SynthesisFit):
 
     def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
         """As a regression's. With no hypothesis it tests that all the treatments are alike."""
-        return super().wald([{name: 1.0} for name in self.effect_names] if hypothesis is None else hypothesis)
+        return super().wald(self.effect_names if hypothesis is None else hypothesis)
 
     def drop1(self) -> pd.DataFrame:
         """Wald's test of each treatment. With a free level for each study, likelihood ratios are too large."""
