@@ -51,6 +51,7 @@ def edges(matrix: AnyMatrix, inside: Array, functionals: AnyMatrix) -> AnyMatrix
 
 
 def _component_edges(matrix: AnyMatrix, inside: Array, functionals: AnyMatrix) -> Array:
+    """`edges` for one set of columns that share rows."""
     rows, size = matrix.shape
     if not rows:
         return np.array([[1.0, -1.0]])

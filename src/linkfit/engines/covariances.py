@@ -109,7 +109,7 @@ class PartialCovariance(Covariance):
         return self.free & ~np.isin(np.arange(len(self.free)), self.positions)
 
     def times(self, columns: Array) -> Array:
-        """Right at the positions, and 0 elsewhere, which is enough for any quadratic form that is known."""
+        """The product at the positions, and 0 elsewhere, which is enough for any quadratic form that is known."""
         product = np.zeros(columns.shape)
         product[self.positions] = self.matrix @ columns[self.positions]
         return np.where(columns[self._unknown].any(axis=0), np.nan, product)
@@ -161,7 +161,7 @@ class BorderedCovariance(ImplicitCovariance):
         return self.scale * self.solver.bilinear(left, right) if self.meat is None else super().bilinear(left, right)
 
     def _sandwich_diagonal(self) -> Array:
-        """With H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
+        """The variances, from H⁻¹ = E + F S⁻¹ F', where E is the huge factor's own inverse and F = [-gain; I]."""
         solver, first, second, factor = self.solver, self.solver.first, self.solver.second, self.solver.factor
         level_inverse = factor.block_inverse * solver.free[first].reshape(len(factor.root), -1)
         if isinstance(self.meat, OuterProducts):

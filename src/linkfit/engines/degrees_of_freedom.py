@@ -26,19 +26,19 @@ class DegreesOfFreedom:
     unmeasured: Array | None = field(default=None, kw_only=True)
 
     def at(self, positions: Array) -> Array:
-        """For the parameters at these positions, if it does not vary."""
+        """The degrees of freedom of the parameters at these positions, where `varies` is False."""
         values = np.full(len(positions), self.value, float)
         return values if self.unmeasured is None else np.where(self.unmeasured[positions], np.nan, values)
 
     def each(self, gradients: Array) -> Array:
-        """For each combination of the parameters, given as a column of weights. NaN means that it has no test."""
+        """The degrees of freedom of each combination (a column of weights), or NaN if it has no test."""
         if self.unmeasured is None:
             return np.full(gradients.shape[1], self.value, float)
         unseen, seen = (1.0 * marks @ abs(gradients) for marks in (self.unmeasured, ~self.unmeasured))
         return np.where((unseen > 0) & (seen == 0), np.nan, self.value)
 
     def joint(self, gradients: Array) -> float:
-        """The denominator's, for the F test that all these combinations (independent columns) are 0."""
+        """The denominator's df of the F test that all these combinations (independent columns) are 0."""
         return float(self.each(gradients).min(initial=self.value))
 
 

@@ -25,7 +25,7 @@ class Steered(Protocol):
     def __call__(self, parameters: Array, /) -> tuple[float, Array]: ...
 
     def steering(self, parameters: Array, gradient: Array, /) -> Array:
-        """At the parameters that were last evaluated."""
+        """That information, at the parameters that were last evaluated."""
 
 
 class Phases(NamedTuple):

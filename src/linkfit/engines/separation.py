@@ -91,7 +91,7 @@ def _pushed(moves: Array, noise: float) -> Array:
 
 
 def signs(rises: AnyMatrix) -> Array:
-    """From how each of some quantities (rows) changes along the edges: 0, its infinite limit, or NaN if either."""
+    """Each quantity's limit, from its changes along the edges (a row): 0, ±inf, or NaN if it can go either way."""
     rises = scipy.sparse.csr_array(rises)
     up, down = ((side * rises > 0).sum(axis=1) > 0 for side in (1, -1))
     return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], 0.0)

@@ -27,7 +27,7 @@ class GlmConventions:
 
     @property
     def dispersion_slope(self) -> float:
-        """That predictor is this multiple of the dispersion's logarithm."""
+        """The multiple of the dispersion's logarithm that its predictor is."""
         return self.dispersion_predictor(math.e)
 
     def dispersion_from_deviance(self, deviance: float, rows: float, weight: float) -> float:

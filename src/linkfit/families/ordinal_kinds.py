@@ -53,7 +53,7 @@ class Cumulative(OrdinalKind):
         return [link.log_mean(cuts[0]), *middle, link.log_complement(cuts[-1])]
 
     def chances(self, link: Link, cuts: Values) -> Values:
-        """Plain differences, so that curves that cross show as a negative number."""
+        """The chances as plain differences, so that curves that cross show as a negative number."""
         return [high - low for low, high in pairwise([0.0, *map(link.mean, cuts), 1.0])]
 
     def events(self, shares: Values) -> Values:

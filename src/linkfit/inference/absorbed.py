@@ -36,7 +36,7 @@ class AbsorbedLevels:
 
     @cached_property
     def to_effects(self) -> AnyMatrix:
-        """From weights on the parameters and then on the group effects (rows), those on the joint effects."""
+        """The matrix that takes weights on the parameters and group effects to weights on the joint effects."""
         grouped = len(self.joint.places) - len(self.positions)
         rows = np.append(self.size + np.arange(grouped), self.positions)
         values = np.append(np.ones(grouped), self.estimated)

@@ -9,7 +9,7 @@ from linkfit.numerics.types import Array
 
 
 def reported_constants(estimate: Estimate) -> dict[str, float]:
-    """Each on its own scale. One that is at a limit, alone or along with coefficients, is the end of its range."""
+    """Each constant on its own scale. One at a limit, alone or with coefficients, is the end of its range."""
     family, positions = estimate.model.family, estimate.model.parameter_table.constants
     predictors = estimate.parameters[positions]
     for k, parameter in enumerate(family.constants):

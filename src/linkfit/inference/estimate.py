@@ -80,11 +80,11 @@ class BaseEstimate:
     null_direction: Array | None = field(default=None, kw_only=True)
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
-        """Without a generator, the values to predict from. With one, this many that reflect the uncertainty."""
+        """The values to predict from or, given a generator, this many draws that reflect the uncertainty."""
         raise NotImplementedError
 
     def gradient(self, weights: Array) -> Array:
-        """From weights on the coefficients (a column for each sum), those on the parameters."""
+        """Turn weights on the coefficients (a column for each sum) into weights on the parameters."""
         spread = np.zeros((self.model.parameter_table.size, *weights.shape[1:]))
         spread[self.model.parameter_table.positions] = weights
         return self.basis.internal(spread)
@@ -149,7 +149,7 @@ class JointEffects:
         return self.curvature.between(left @ self.loadings, right @ self.loadings)
 
     def draws(self, moves: Array, rng: np.random.Generator) -> list[Array]:
-        """(draws, effects, levels) for each factor, where the parameters have made these moves."""
+        """Draws of each factor's effects, as (draws, effects, levels), where the parameters have made these moves."""
         noise = self.loadings @ self.curvature.scatter(rng.standard_normal((len(self.places), len(moves))))
         parts = np.split(noise - self.response @ moves.T, np.cumsum([g.modes.size for g in self.groups]))
         return [g.modes + part.T.reshape(-1, *g.modes.shape) for g, part in zip(self.groups, parts, strict=False)]

@@ -39,7 +39,7 @@ class SpreadDoubt(NamedTuple):
 
 
 def spread_doubt(penalty: Penalty, root: Array, curvature: Array, rows: float | None) -> SpreadDoubt:
-    """From the engine's Λ and each level's block of Z'WZ. With a sigma, `rows` is n - p."""
+    """Kackar and Harville's term, from the engine's Λ and each level's Z'WZ. With a sigma, `rows` is n - p."""
     values, vectors = np.linalg.eigh(curvature.transpose(2, 0, 1))
     halves = vectors * np.sqrt(np.maximum(values, 0))[:, None]  # of M, which a likelihood's tails can make indefinite
     loaded = root.T @ halves

@@ -157,6 +157,7 @@ def _merged(name: str, first: VariableSummary, second: VariableSummary) -> Varia
 
 
 def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> None:
+    """Refuse text that holds dates, numbers, or one level spelled in two ways."""
     way_out = f"If these really are categories, write C({quoted(name)})."
     if text.are_dates(levels):
         raise DataError(

@@ -46,7 +46,7 @@ def _grouping(
     bars: Sequence[tuple[Bar, Formula, Mapping[int, str]]],
     shapes: Mapping[str, Shape],
 ) -> Grouping:
-    """Each bar comes with its formula, and the prefix of each predictor that follows that formula."""
+    """One factor's grouping. Each bar comes with its formula, and the prefix of each predictor that follows it."""
     terms: list[CodedTerm] = []
     effects: list[tuple[str, int, int, int]] = []
     used = 0

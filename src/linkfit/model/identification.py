@@ -110,7 +110,7 @@ def identify(
     is_indicator: Array,
     equations: Sequence[tuple[int, ...]],
 ) -> Identified:
-    """Of the parameters in `order`, a later one gives way to earlier ones. Indicators hold only 0 and ±1."""
+    """Find which parameters in `order` the rows determine. A later one gives way; indicators hold only 0 and ±1."""
     size = len(is_indicator)
     basis = Basis.unchanged(size, equations)
     tolerances = np.where(is_indicator, _EXACTLY_DEPENDENT, ILL_CONDITIONED)

@@ -94,7 +94,7 @@ class Model:
 
     @cached_property
     def text_columns(self) -> frozenset[str]:
-        """Those of them with a fitted level such as "1,10" or "1 000", which as a number would be spelled otherwise."""
+        """The label columns with a level such as "1,10" or "1 000", which as a number would be spelled otherwise."""
         factors = [(node, self.shapes[name]) for name, node in self.spec.variables.items()]
         for bar in self.spec.bars:
             levels = self.group_levels.get(term_name(bar.group), ())

@@ -160,7 +160,7 @@ class LogNormal(Prior):
 
 @dataclass(frozen=True, repr=False)
 class LKJ(Prior):
-    """For a correlation matrix: its determinant to the power eta - 1. 1 is uniform, and more favours 0."""
+    """A prior for a correlation matrix: its determinant to the power eta - 1. 1 is uniform, and more favours 0."""
 
     eta: float = 1.0
 

@@ -77,7 +77,7 @@ class Rows:
 
     @property
     def locate(self) -> Callable[[int], str]:
-        """Not a method: the outcome keeps it, and a cycle would hold each streamed block until a collection."""
+        """Names a kept row. A bound method would make a cycle with the outcome, and keep streamed blocks alive."""
         return self.table.locator(self.kept)
 
     @property
@@ -180,7 +180,7 @@ class Rows:
         return self._amounts(self.spec.roles.sampling_weights, "Sampling weights")
 
     def _frequencies(self) -> Array | None:
-        """Rounding error is forgiven, and removed."""
+        """The checked frequencies. Rounding error is forgiven, and removed."""
         name = self.spec.roles.frequencies
         if (values := self._amounts(name, "Frequencies")) is None:
             return None
@@ -204,7 +204,7 @@ class Rows:
         return replace(factor, text=True) if is_text else factor
 
     def _checked(self, values: Any, node: Node) -> Any:
-        """Missing rows are gone by now, so whatever is not a finite value came from the data or a transform."""
+        """The values, if they are finite. Missing rows are gone, so any other came from the data or a transform."""
         if isinstance(values, Factor):
             if node.kind == "name" or values.codes.min(initial=0) >= 0:
                 return values

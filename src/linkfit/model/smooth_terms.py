@@ -75,7 +75,7 @@ def _limited(values: Array) -> Array:
 
 
 def _basis(call: SmoothCall, margin: Margin, distinct: Array) -> SplineBasis:
-    """With fewer distinct values than knots, each value is a knot, which loses nothing."""
+    """One variable's basis, with knots at even quantiles. If the distinct values are fewer, each is a knot."""
     is_cyclic = margin.period is not None
     if len(distinct) < 3 + is_cyclic:
         found = "is the same in every row" if len(distinct) == 1 else "has too few distinct values"
@@ -97,7 +97,7 @@ def _width(bases: Sequence[SplineBasis]) -> int:
 
 
 def _totals(calls: Sequence[SmoothCall], bases: Sequence[Sequence[SplineBasis]], rows: Rows) -> Array:
-    """Of every smooth's columns, with each row as often as it occurred."""
+    """The totals of every smooth's columns, with each row as often as it occurred."""
 
     def block(start: int) -> Array:
         span, parts = slice(start, start + _BLOCK_ROWS), []

@@ -26,7 +26,7 @@ class Roles(NamedTuple):
     sampling_weights: str | None = None
 
     def clustered(self, cluster: str | Sequence[str] | None) -> "Roles":
-        """With the column, or the list of two, that `cluster=` names."""
+        """These roles with the column, or the list of two, that `cluster=` names."""
         names = list(cluster) if isinstance(cluster, list | tuple) else [cluster]
         if not (len(names) == 1 or (len(names) == 2 and all(isinstance(name, str) for name in names))):
             raise OptionError(f"cluster= takes the name of a column, or a list of two, not {listing(names) or '[]'}.")
@@ -131,7 +131,7 @@ class Specification:
         return list(dict.fromkeys([*self.required_columns(outcome, groups), *choosing]))
 
     def required_columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
-        """Those of the columns in which a row must have a value."""
+        """The columns in which a row must have a value."""
         names = [name for formula in self.formulas for name in formula.predictor_columns]
         if groups:
             names += [name for formula in self.formulas for name in formula.group_columns]

@@ -25,7 +25,7 @@ class Autoregressive(SeriesPenalty):
         return carried, sqrt(1 - carried * carried)
 
     def contains(self, other: Penalty) -> bool:
-        """With ρ at 0 its effects are independent."""
+        """Independent effects are the case of ρ = 0, and another series must have the same gaps."""
         if not isinstance(other, Autoregressive):
             return isinstance(other, Unstructured)
         return np.array_equal(

@@ -51,7 +51,7 @@ class CodedTerm:
         return self.cells * math.prod([shape or 1 for shape in self.shapes if isinstance(shape, int)])
 
     def shrunk(self) -> "CodedTerm":
-        """Under the elastic net no level is a reference, so that the penalty treats them all alike."""
+        """This term under the elastic net, where no level is a reference, so that all are treated alike."""
         return CodedTerm(self.term, self.shapes, (False,) * len(self.term), is_shrunk=True)
 
     def coefficients(self) -> tuple[list[str], list[int]]:
@@ -74,7 +74,7 @@ class CodedTerm:
         return names, places
 
     def pieces(self, values: Mapping[str, Variable], cells: dict[Term, Any]) -> list[Piece]:
-        """`cells` keeps the codes of each set of factors, so that terms with the same factors share them."""
+        """The term's columns in some rows. `cells` lets terms with the same factors share their codes."""
         variables = [values[name] for name in self.term]
         numeric = [value if value.ndim == 2 else [value] for value in variables if not isinstance(value, Factor)]
         columns = [reduce(np.multiply, chosen) if chosen else 1.0 for chosen in product(*reversed(numeric))]

@@ -10,7 +10,7 @@ from linkfit.terms.penalty import Penalty
 
 @dataclass(frozen=True, eq=False)
 class FlatPenalty(Penalty):
-    """It has no θ, and Λ is the identity. An effect that is not `estimated` has a column of zeros and stays at 0."""
+    """A penalty with no θ, whose Λ is I. An effect that is not `estimated` has a column of zeros and stays at 0."""
 
     estimated: Array  # (effects, levels)
 

@@ -152,7 +152,7 @@ class Grouping:
 
     @property
     def column_names(self) -> list[str]:
-        """Of the column that each effect multiplies, whatever its predictor."""
+        """The name of the column that each effect multiplies, whatever its predictor."""
         names = [name for term in self.terms for name in term.coefficients()[0]]
         return [names[column] for column in self.columns] if self.terms else list(self.effects)
 

@@ -46,7 +46,7 @@ class Links:
 
     @classmethod
     def along(cls, series: Array, times: Array) -> "Links":
-        """For levels that each have the code of a series and a distinct time in it."""
+        """Link each level to the one before it in its series. Times are distinct within a series."""
         order = np.lexsort((times, series))
         follows = series[order[1:]] == series[order[:-1]]
         parents, gaps = np.arange(len(order)), np.ones(len(order))
@@ -158,6 +158,6 @@ class Markov(Penalty):
         return self.links.accumulated(carried[:, None], sds[:, None] * noise)
 
     def variances(self, spreads: Array) -> Array:
-        """Of u before any rows are seen, as (draws, levels)."""
+        """The prior variance of each u, as (draws, levels)."""
         carried, sds = self.transitions(spreads, self.links.follows, self.links.gaps)
         return self.links.accumulated(carried**2, sds**2)

@@ -40,7 +40,7 @@ class Spread:
         return exp(theta) if self.logarithm else theta
 
     def theta_at(self, z: Value) -> Value:
-        """From the sampler's coordinate, the value's logarithm."""
+        """θ at the sampler's coordinate, which is the value's logarithm."""
         return z if self.logarithm else exp(z)
 
     def z_at(self, theta: float) -> float:
@@ -61,7 +61,7 @@ class Correlation:
         return 2 * _MOST_CORRELATION * theta / (1 + theta * theta)
 
     def theta_at(self, z: Value) -> Value:
-        """From the sampler's coordinate, Fisher's z."""
+        """θ at the sampler's coordinate, which is Fisher's z."""
         return 2 * expit(z) - 1
 
     def z_at(self, theta: float) -> float:
@@ -190,7 +190,7 @@ class Penalty:
         return ""
 
     def constrained(self, z: Sequence[Value]) -> Constrained:
-        """A spread's z is its logarithm, and a correlation's is Fisher's."""
+        """What a sampler's coordinates stand for. A spread's z is its logarithm, and a correlation's is Fisher's."""
         theta = [each.theta_at(x) for each, x in zip(self.free, z, strict=True)]
         logs = [
             log_sech_squared(x) if isinstance(each, Correlation) else x for each, x in zip(self.free, z, strict=True)

@@ -70,7 +70,7 @@ class Smooth(CodedTerm):
 
     @property
     def levels(self) -> tuple[Label, ...]:
-        """Those of a factor as `by`, each of which has its own curve."""
+        """The levels of a factor given as `by`, each of which has its own curve."""
         return self.shapes[-1] if isinstance(self.shapes[-1], tuple) else ()
 
     @cached_property
@@ -86,7 +86,7 @@ class Smooth(CodedTerm):
         return [], []
 
     def penalty(self, name: str) -> Roughness:
-        """That of one curve, on its rough columns."""
+        """The penalty of one curve, on its rough columns."""
         directions = [f": {margin.variable}" for margin in self.call.margins] if len(self.bases) > 1 else [""]
         spreads = tuple([Spread(f"sd({name}{direction})") for direction in directions])
         return Roughness(spreads, self.weights[:, self.weights.any(axis=0)])

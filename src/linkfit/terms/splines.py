@@ -24,7 +24,7 @@ class SplineBasis:
 
     @classmethod
     def at(cls, knots: Array, cyclic: bool) -> "SplineBasis":
-        """Each function has a mean square of 1 over the knots."""
+        """The basis on these knots, in which each function has a mean square of 1 over them."""
         differences, band = _second_differences(knots, cyclic)
         _, singular, vectors = np.linalg.svd(np.linalg.solve(np.linalg.cholesky(band), differences))
         size, smooth = len(vectors), [np.ones(len(vectors))]
@@ -38,7 +38,7 @@ class SplineBasis:
         return cls(knots, values, np.append(np.zeros(len(smooth)), roughness))
 
     def state(self) -> State:
-        """Eigenvectors can differ from one machine to the next, so the functions themselves are kept."""
+        """What a model file keeps. Eigenvectors can differ between machines, so it is the functions themselves."""
         return {field.name: getattr(self, field.name).tolist() for field in fields(self)}
 
     @property
@@ -47,7 +47,7 @@ class SplineBasis:
 
     @cached_property
     def cubics(self) -> Array:
-        """(functions, pieces, powers of the distance from a piece's first knot). The outer pieces are straight."""
+        """The coefficients (functions, pieces, powers of the distance from a piece's start). The ends are straight."""
         differences, band = _second_differences(self.knots, self.is_cyclic)
         values, widths = self.values, np.diff(self.knots)
         bends = np.linalg.solve(band, differences @ values.T).T
@@ -82,7 +82,7 @@ class SplineBasis:
         return columns
 
     def totals(self, x: Array, counts: Array) -> Array:
-        """Of each function over these values, each taken so many times."""
+        """The total of each function over these values, each taken so many times."""
         if len(x) < COMPILED_ROWS:
             return self(x) @ counts
         from linkfit.terms.compiled.splines import moments

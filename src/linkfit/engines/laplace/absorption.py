@@ -31,7 +31,7 @@ class Absorption:
         return cls(np.zeros(size), np.arange(size))
 
     def places(self, length: int) -> Array:
-        """For an engine's vector of this length, which goes on to each θ: its entries' places in the model's."""
+        """The places in the model's vector of an engine's vector of this length, which may go on to each θ."""
         return np.append(self.kept, len(self.origin) + np.arange(length - len(self.kept)))
 
     def widened(self, vector: Array) -> Array:

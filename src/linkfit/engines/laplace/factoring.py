@@ -98,7 +98,7 @@ class Factoring(ABC):
         return SparsePattern(rows, columns, self.size)
 
     def listed(self, values: CurvatureEntries) -> Array:
-        """In the order of `pattern`."""
+        """H's entries, in the order of `pattern`."""
         return np.concatenate([*(stack.ravel() for stack in values.stacks), *values.links, 0.5 * values.diagonal])
 
     def matrix(self, values: CurvatureEntries) -> AnyMatrix:
@@ -127,7 +127,7 @@ class Factoring(ABC):
 
     @abstractmethod
     def factorize(self, values: CurvatureEntries) -> Determinant | None:
-        """None if H is not positive definite."""
+        """The factorization of H, or None if it is not positive definite."""
 
     @abstractmethod
     def inverse(self, factor: Determinant, c: int) -> Array:
@@ -141,7 +141,7 @@ class Factoring(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Nested(Factoring):
-    """Each factor in the order is nested in the next."""
+    """A tree's Cholesky factor, for factors of which each is nested in the next in the order."""
 
     parents: Sequence[Array]
 
@@ -266,7 +266,7 @@ class SparselyFactored(Factoring):
 
 
 class Stochastic(Factoring):
-    """No factorization at all: see `linalg.stochastic`."""
+    """Conjugate gradients and a stochastic log determinant, in place of a factorization (`linalg.stochastic`)."""
 
     noise = _NOISE
 
@@ -293,7 +293,7 @@ class Stochastic(Factoring):
 
 
 class Chained(SparselyFactored):
-    """Only the links are factorized: see `linalg.chains`."""
+    """The same as `Stochastic`, but preconditioned by an exact factor of the links (`linalg.chains`)."""
 
     noise = _NOISE
 

@@ -135,7 +135,7 @@ class GaussianMarginal(Marginal):
         return fit.loglik(squares, scale**2), by_fixed, [slope / scale for slope in by_relative]
 
     def value_and_mode(self, parameters: Array) -> tuple[float, Mode]:
-        """This skips the gradient, which needs the inverse of H."""
+        """The value and the mode alone, which unlike the gradient need no inverse of H."""
         fixed, thetas = self.unpack(parameters)
         mode, fit = self.mode(fixed, thetas), self._solved[1]
         assert mode is not None

@@ -85,7 +85,7 @@ class LeastSquares:
         return self.squares + float(gap @ self.products[:-1, :-1] @ gap)
 
     def loglik(self, squares: float, variance: float) -> float:
-        """Less the rows' own constants."""
+        """The log-likelihood at this c'Mc and σ², less the rows' own constants."""
         deviance = self.factor.logdet() + self.sums.df * math.log(variance) + squares / variance
         if self.sums.restricted:
             deviance += self.information.logdet() - (self.sums.rows - self.sums.df) * math.log(2 * math.pi)

@@ -377,7 +377,7 @@ class Marginal:
         return scales
 
     def first_thetas(self, fixed: Array, spreads: Sequence[Array] | None = None) -> list[Array]:
-        """Where to start: of each penalty's candidates for these (by default moderate) sds, the most likely."""
+        """Each θ to start from: the likeliest of its penalty's candidates for these (or moderate) sds."""
         pairs = zip(self.groups, spreads or self.moderate_spreads(fixed), strict=True)
         candidates = [group.penalty.starts(scales) for group, scales in pairs]
         thetas = [starts[0] for starts in candidates]

@@ -31,7 +31,7 @@ _WORTH_CLIMBING = 5.0  # how far below the peak at hand, in log-likelihood, anot
 
 
 def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator[list[Array]]:
-    """Each penalty's θ, near any peak but that of this mode. `coefficients` marks those that are estimated."""
+    """Starts for θ near each peak but that of this mode. `coefficients` marks those that are estimated."""
     system, is_lopsided = marginal.system, False
     for f, group in enumerate(marginal.groups):
         if f in system.linked or f in system.flat or group.against is not None:
@@ -112,7 +112,7 @@ def _scan(
 
 
 def _grid(scores: Array, precisions: Array) -> Array:
-    """From a variance that no level could tell from 0, to one beyond the square of every level's own estimate."""
+    """Variances from one that no level could tell from 0, to one beyond the square of every level's estimate."""
     lowest = _NEGLIGIBLE / precisions.max()
     estimates = scores / np.maximum(precisions, _NEGLIGIBLE**4 * precisions.max())
     span = max(np.abs(estimates).max() ** 2 / lowest, 1 / _NEGLIGIBLE) * _GRID_RATIO**2

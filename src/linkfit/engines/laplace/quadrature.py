@@ -67,7 +67,10 @@ class Quadrature:
         )
 
     def integrate(self, fixed: Array, root: Array, mode: Array, inverse_root: Array) -> Integral:
-        """`inverse_root` is the stack R with R H R' = I. Arrays over nodes are (effects, nodes, levels)."""
+        """The integral around this mode. `inverse_root` is the stack R with R H R' = I.
+
+        Arrays over nodes are (effects, nodes, levels).
+        """
         at = mode[:, None] + np.einsum("bal,kb->akl", inverse_root, self.nodes)
         effects = np.tensordot(root, at, 1)
         spans = slices(len(self.nodes), self.copies)

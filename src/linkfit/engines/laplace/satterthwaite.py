@@ -31,7 +31,7 @@ class Satterthwaite(DegreesOfFreedom):
 
     @cached_property
     def changes(self) -> Array:
-        """(moves, parameters, parameters)"""
+        """What `find_changes` gives, as (moves, parameters, parameters)."""
         return self.find_changes()
 
     def each(self, gradients: Array) -> Array:
@@ -40,7 +40,7 @@ class Satterthwaite(DegreesOfFreedom):
         return np.divide(2 * variances**2, doubts, out=np.full(len(variances), math.inf), where=doubts > 0)
 
     def joint(self, gradients: Array) -> float:
-        """Fai and Cornelius's: F is the mean of independent squared t's, and gets the df that match its mean."""
+        """Fai and Cornelius's rule: F is the mean of independent squared t's, and gets the df that match its mean."""
         values, vectors = np.linalg.eigh(gradients.T @ self.covariance @ gradients)
         kept = vectors[:, values > _RANK_TOLERANCE * values.max(initial=0.0)]
         return mean_matching_df(self.each(gradients @ kept))

@@ -96,7 +96,7 @@ def follow_peak(problem: Problem, marginal: Marginal, ascent: Ascent, search: Se
 
 
 def _in_model(marginal: Marginal, ascent: Ascent) -> Ascent:
-    """With its vectors in the model's positions, as single-level code takes them."""
+    """The ascent with its vectors in the model's positions, as single-level code takes them."""
     widened = marginal.absorption.widened
     return ascent._replace(parameters=widened(ascent.parameters), step=widened(ascent.step))
 

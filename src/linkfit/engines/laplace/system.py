@@ -224,7 +224,7 @@ class GroupSystem:
     def factorize(
         self, roots: Sequence[Array], stacks: Sequence[Array], ridge: float = 0.0, precisions: Precisions = _NO_LINKS
     ) -> Determinant | None:
-        """Of H, or None if it is not positive definite once its diagonal is raised by `ridge` times its size."""
+        """Factorize H with its diagonal raised by `ridge` times its size, or give None if that is indefinite."""
         values = self._values(roots, stacks, precisions)
         if ridge:
             extra = raised(Curvature(self, roots, stacks, precisions).diagonal(), ridge)
@@ -235,7 +235,7 @@ class GroupSystem:
         return FactorGivenLevels(factor, partial(self.random_factor, roots, stacks, precisions))
 
     def random_factor(self, roots: Sequence[Array], stacks: Sequence[Array], precisions: Precisions) -> Determinant:
-        """Of an H that is known to be positive definite, with any flat effects held still."""
+        """Factorize an H that is known to be positive definite, with any flat effects held still."""
         values = self._values([root * (f not in self.flat) for f, root in enumerate(roots)], stacks, precisions)
         factor = self.factoring.factorize(values._replace(diagonal=np.where(self.prior, values.diagonal, 1.0)))
         assert factor is not None

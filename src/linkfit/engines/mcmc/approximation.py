@@ -88,7 +88,7 @@ class Surface:
 
 
 def approximate(surface: Surface, exactly: bool) -> Approximation:
-    """Unless asked to do it `exactly`, stop when close: a sampler that adapts mends the rest more cheaply."""
+    """Find the mode and its curvature: only roughly unless `exactly`, since a sampler that adapts mends the rest."""
     space, table, marginal = surface.space, surface.problem.parameter_table, surface.marginal
     everything = np.ones(space.size, bool)
     logarithms = np.flatnonzero(surface.free >= table.size - len(table.constants))

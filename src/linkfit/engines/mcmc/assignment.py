@@ -65,7 +65,10 @@ class Assignment(NamedTuple):
 def assign_priors(
     problem: Problem, groups: Sequence[Grouped], priors: Priors, preferred: Sequence[Assigned] = ()
 ) -> Assignment:
-    """`preferred` are a caller's own defaults for coefficients. One with no name is a prior on a sum of them."""
+    """Give every parameter its prior.
+
+    `preferred` are a caller's own defaults for coefficients. One with no name is a prior on a sum of them.
+    """
     by_name = {each.name: each for each in preferred}
     stated = _Stated(priors)
     defaults, table = _Defaults(problem), problem.parameter_table
@@ -108,7 +111,7 @@ def assign_priors(
 def _smooth_priors(
     problem: Problem, curve: Curve, stated: "_Stated", scale: float
 ) -> tuple[list[Assigned], list[Assigned]]:
-    """For a curve's straight part, whose columns have a mean square of 1 over its knots, and for its spreads."""
+    """The priors of a curve's straight part, whose columns have a mean square of 1, and of its spreads."""
     line = stated.find(curve.name) or Normal(0, _WIDTH * scale)
     positions = curve.positions[problem.identified.free[curve.positions]].tolist()
     remark = ", on its straight part"
@@ -187,7 +190,7 @@ class _Defaults:
 
     @cached_property
     def _normal_equations(self) -> Sums:
-        """Of the rows as often as they occurred, which identifying the columns had no need of."""
+        """The normal equations with each row as often as it occurred, which aliasing had no need of."""
         return self.problem.batches.reduce(self.problem.normal_equations(repeated=True))
 
     def spreads(self, group: Grouped) -> Iterator[tuple[Spread | Correlation, Prior]]:

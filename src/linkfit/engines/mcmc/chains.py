@@ -81,7 +81,7 @@ class Chains:
         return value if math.isfinite(value) and np.isfinite(self.chains[c].state[GRADIENT]).all() else -math.inf
 
     def _scatter_start(self, c: int) -> None:
-        """A little wider than the approximation, and drawn in wherever that is far worse than it promised."""
+        """Start a chain a little wider than the approximation, drawn in wherever that is far too hopeful."""
         x, peak = self.rngs[c].uniform(-2, 2, self.size), self.start_at(c, np.zeros(self.size))
         if peak == -math.inf:
             raise FitError("The posterior cannot be computed at its own mode. Use the family's default link.")
@@ -89,7 +89,7 @@ class Chains:
             x *= 0.5
 
     def _resample_start(self, c: int) -> None:
-        """By importance resampling from the approximation, overdispersed as a t with 4 degrees of freedom."""
+        """Start a chain by importance resampling from the approximation, widened to a t on 4 df."""
         rng, size = self.rngs[c], self.size
         best, start = -math.inf, np.zeros(size)
         for _ in range(_PROPOSALS):
@@ -186,7 +186,7 @@ class Chains:
 
 
 def statistics_of(reports: Array) -> dict[str, Array]:
-    """By the names that ArviZ gives them."""
+    """The sampler's reports, under the names that ArviZ gives them."""
     columns = {"acceptance_rate": ACCEPTANCE, "n_steps": LEAPFROGS, "lp": LOG_DENSITY, "energy": ENERGY}
     found = {name: reports[..., column] for name, column in columns.items()}
     return found | {"diverging": reports[..., DIVERGED] > 0, "step_size": np.exp(reports[..., LOG_STEP])}

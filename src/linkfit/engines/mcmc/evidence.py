@@ -36,7 +36,7 @@ NO_CROSSING = Crossing(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
 
 
 class FactorEvidence(NamedTuple):
-    """Each level's likelihood is exp(h'b - b'Gb / 2).
+    """What the rows say of one factor: each level's likelihood is exp(h'b - b'Gb / 2).
 
     Here h = shift - coupling @ (fixed parameters - their mode) - crossing @ (earlier factors' effects).
     """
@@ -101,7 +101,7 @@ def _from_the_inside_out(mode: Mode, crossed: Array) -> Iterator[FactorEvidence]
 
 
 def _concave(precision: Array) -> Array:
-    """A likelihood that is not concave can curve the wrong way; such a level is taken to say nothing."""
+    """The precisions, with 0 for a level whose likelihood curves the wrong way."""
     return precision * (np.linalg.eigvalsh(precision.T)[:, 0] >= -_NEGATIVE * abs(precision).max())
 
 

@@ -47,7 +47,7 @@ class RowPass:
 
 
 class SetPass(RowPass):
-    """For rows in sets, a first sweep gives the predictors, and the second sums the residuals given the totals."""
+    """Two sweeps over rows in sets: the first gives the predictors, and the second sums the sets' residuals."""
 
     batch: SetBatch
 

@@ -26,7 +26,7 @@ class SmoothEvidence(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> "SmoothEvidence":
-        """From the fit by REML or, if there is none, from where that fit starts."""
+        """The evidence at the fit by REML or, if there is none, where that fit starts."""
         if not problem.parameter_table.curves:
             return cls.none(problem)
         try:

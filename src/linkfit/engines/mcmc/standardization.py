@@ -54,6 +54,7 @@ def _independent(penalty: Penalty, ports: Ports) -> tuple[Stage, Stage]:
 
 @lru_cache(maxsize=32)
 def _level_tapes(penalty: Penalty, size: int) -> tuple[Tape, Tape]:
+    """One level's tapes: from ε to its effects and log density, and from the slopes in its effects back."""
     epsilon, shift, precision, theta, slopes = map(inputs, (size, size, size * size, penalty.size, size))
     root = penalty.loadings(*penalty.values(theta))
     columns = transposed(root)

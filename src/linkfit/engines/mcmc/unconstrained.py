@@ -94,6 +94,7 @@ class Unconstrained:
 
 
 def _fixed_terms(problem: Problem, assignment: Assignment, internal: Mapping[int, Value]) -> list[Value]:
+    """The log prior of each coefficient and constant, from the fixed parameters in the engines' basis."""
     basis, reported = problem.identified.basis, dict(internal)
     for position, changes in zip(basis.replaced.tolist(), basis.changes.T, strict=True):
         for p in np.flatnonzero(changes).tolist():

@@ -91,7 +91,7 @@ class Wiring:
         )
 
     def split(self, draws: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
-        """From rows of recorded numbers: the fixed parameters, and each term's effects, roots and spreads."""
+        """Split rows of recorded numbers into the fixed parameters, and each term's effects, roots and spreads."""
         effects, roots, spreads, start = [], [], [], self.parameters
         for place, group in zip(self.places, self.groups, strict=True):
             is_one_run = place[-1, -1] - place[0, 0] == place.size - 1

@@ -52,12 +52,13 @@ def information_without(likelihood: Likelihood, batch: Batch, folds: Column, fol
 
 
 def _kept(fold: Value, left_out: Value, value: Value) -> Value:
-    """A choice rather than a product, since a row that is left out may have an impossible mean."""
+    """The value in the rows outside a fold, and 0 in it. A product would keep the NaN of an impossible mean."""
     return where(indicator(abs(fold - left_out) > 0.5), value, 0.0)
 
 
 @lru_cache(maxsize=32)
 def _gradients(likelihood: Likelihood, count: int, by_row: bool) -> Kernel:
+    """The kernel of `FoldPasses`, for so many fits. With `by_row` it also gives each row's information."""
     width = len(likelihood.everything)
 
     def outputs(row: Row) -> Outputs:
@@ -97,7 +98,7 @@ class ColumnSpreads(NamedTuple):
 
 
 def column_spreads(design: Design, weights: Array, folds: Array, count: int) -> ColumnSpreads:
-    """`folds` has each row's, from 0 to below `count`. A constant column's deviation is exactly 0."""
+    """The columns' means and spreads, where `folds` numbers each row's fold. A constant column's is exactly 0."""
     folds = folds.astype(np.intp, copy=False)
     totals = _without_each(np.bincount(folds, weights, count))
     found = {matrix: _matrix_spreads(matrix, weights, folds, totals) for matrix in set(design.matrices)}

@@ -81,7 +81,7 @@ class _GramQuadratic(Quadratic):
 
 
 def _damped_factor(matrix: Array, ridge: Array, damping: Array) -> Cholesky:
-    """Of the matrix with both added to its diagonal. The damping is raised for as long as rounding defeats it."""
+    """Factorize the matrix with both added to its diagonal, raising the damping until that succeeds."""
     while (factor := Cholesky.of(matrix + np.diag(ridge + damping))) is None:
         if not np.isfinite(damping := 100 * damping).all():
             raise FloatingPointError

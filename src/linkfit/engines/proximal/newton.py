@@ -117,7 +117,7 @@ class ProximalNewton:
         return False
 
     def curvature_of(self, fit: FoldFit) -> Metric:
-        """At the fit's own parameters."""
+        """The metric at the fit's own parameters."""
         training = self.training
         if not (fit.is_fresh and fit.curvature) and training.is_dense:
             self._adopt(
@@ -130,7 +130,7 @@ class ProximalNewton:
         return fit.curvature
 
     def _refresh(self, fits: Sequence[FoldFit]) -> None:
-        """The folds' fits are so alike that one pass serves them all, until it has failed one of them."""
+        """Sum these fits' metrics again. The folds are so alike that one pass serves all, until it fails one."""
         if not self._parts or all(fit.has_borrowed for fit in fits):
             for fit in fits:
                 self.curvature_of(fit)

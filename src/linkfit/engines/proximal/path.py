@@ -47,7 +47,7 @@ class ElasticNetProblem:
     row_curvature: float  # the average information of a row, for each unit of weight
 
     def shrinkage(self, strength: float, fold: int = NO_FOLD) -> Shrinkage:
-        """Each fit has the total weight and the columns' spreads of its own rows."""
+        """The penalty of the fit without this fold, which has the total weight and spreads of its own rows."""
         at, size = self.training.penalized, len(self.start)
         scales, weight = self._scales(fold), strength * self.spreads.weight[fold]
         l1, l2 = np.full(size, HELD), np.zeros(size)
@@ -64,7 +64,7 @@ class ElasticNetProblem:
 
     @cached_property
     def _curvature(self) -> float:
-        """Of the average penalized coefficient, on the scale on which it is penalized."""
+        """The information of the average penalized coefficient, on the scale on which it is penalized."""
         sd = self.spreads.sd[NO_FOLD, self.training.penalized]
         return self.row_curvature * (1.0 if self.standardize else float(np.mean(sd**2)) or 1.0)
 
@@ -77,7 +77,7 @@ class ElasticNetProblem:
         return FoldPasses(self.training.likelihood, self.training.batch, 0.0, [NO_FOLD], False)([self.start])[0]
 
     def strengths(self) -> Array:
-        """From where the first coefficient enters down to where the penalty is slight, evenly in the logarithm."""
+        """The path, even in the logarithm: from where the first coefficient enters to where the penalty is slight."""
         scales, ratio, gradient = self._scales(), self.l1_ratio, self.at_start.gradient
         steepest = abs(gradient[self.training.penalized][scales > 0] / scales[scales > 0]).max(initial=0.0)
         entry = (1 + _MARGIN) * steepest / self.spreads.weight[NO_FOLD] / ratio if ratio and steepest else np.inf

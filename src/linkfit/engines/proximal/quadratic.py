@@ -51,7 +51,7 @@ class Quadratic(ABC):
 
     @abstractmethod
     def solve(self, face: Array, right: Array, exact: bool) -> Array:
-        """With H + diag(l2), damped, in these coordinates."""
+        """Solve with H + diag(l2), damped, in these coordinates."""
 
     @abstractmethod
     def curvature(self, face: Array, step: Array) -> float:

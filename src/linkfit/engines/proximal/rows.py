@@ -263,7 +263,7 @@ def _positions(columns: PredictorColumns, wanted: Array) -> Array:
 
 
 def _root(function: Any) -> float:
-    """Of a function whose slope is between 0 and 1. If it is flat and never reaches 0, rounding is the cause."""
+    """The root of a function whose slope is between 0 and 1, or 0 if rounding has left it flat."""
     near, far = 0.0, -(value := function(0.0))
     for _ in range(_DOUBLINGS if value else 0):
         if function(far) * value <= 0:

@@ -121,7 +121,7 @@ class Mixture:
 
 
 def _directions(slopes: Array, squares: Array) -> Array:
-    """Each of a few slopes alone, or else random mixtures of many."""
+    """The directions in which to tilt the share: each of a few slopes alone, or random sums of many."""
     chosen = np.flatnonzero(slopes & (squares > 0))
     few = len(chosen) <= _DIRECTIONS
     weights = np.eye(len(chosen)) if few else np.random.default_rng(0).normal(size=(_DIRECTIONS, len(chosen)))

@@ -95,7 +95,7 @@ class Profile:
         return replace(self, batches=self.batches.map(separation.limit))
 
     def expected(self, at: Expansion) -> Expansion:
-        """With the expected information in place of the observed."""
+        """The expansion with the expected information in place of the observed."""
         sums = sum_kernel(self.batches, self.likelihood.information(), at.fixed)
         return at._replace(information=as_array(sums.matrix))
 
@@ -162,7 +162,7 @@ class GroupedProfile(Profile):
         return replace(self, batches=batches, marginal=self.marginal.on(batches.part))
 
     def expected(self, at: Expansion) -> Expansion:
-        """The weights are linear in the outcome, so its expectation is put in its place."""
+        """The weights are linear in the outcome, so they are summed with its expectation in its place."""
         family, mode, batch = self.likelihood.family, _mode(at), self.batches.part
         kernel = self.likelihood.trace(lambda row: Outputs(rows=family.expected(row.y, row.eta)))
         outcome = self.conditional(at).part.sums(kernel, at.fixed).rows
@@ -197,7 +197,7 @@ def _mode(at: Expansion) -> Mode:
 
 @lru_cache(maxsize=64)
 def _variance_slopes(likelihood: Likelihood, random: tuple[int, ...], active: tuple[int, ...]) -> Kernel:
-    """Its design is X and then Z for each of the `random` predictors, and its last data are the rows' covariances."""
+    """The kernel of `_batch_slopes`. Its design is X and then each Z, and its last data are the rows' covariances."""
     modelled = range(len(likelihood.family.modelled))
 
     def outputs(row: Row) -> Outputs:

@@ -29,7 +29,7 @@ class FewGroups(NamedTuple):
 
 
 def few_groups(solution: Multilevel) -> Iterator[FewGroups]:
-    """It rests on the design alone: a spread that is estimated as 0 is no comfort."""
+    """The factors that have too few levels. Only the design counts: a spread estimated as 0 is no comfort."""
     system, estimate = solution.marginal.system, solution.estimate
     suspects = [f for f, group in enumerate(system.groups) if group.levels < _MANY and group.against is None]
     suspects = [f for f in suspects if f not in system.linked and f not in system.flat]

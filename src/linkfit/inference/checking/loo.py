@@ -55,7 +55,7 @@ class Loo:
 
 
 def smoothed(logliks: Array) -> Array:
-    """From (rows, draws): each row's leave-one-out density, Pareto k and in-sample density, all but k as logs."""
+    """Each row's log leave-one-out density, Pareto k and log in-sample density, from (rows, draws)."""
     count = logliks.shape[1]
     tail = math.ceil(min(count / 5, 3 * math.sqrt(count)))
     ordered = np.partition(logliks, tail, axis=1)

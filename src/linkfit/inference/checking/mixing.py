@@ -45,7 +45,7 @@ def _mixing(draws: Array) -> Array:
 
 @lru_cache(maxsize=4)
 def _scores(count: int) -> Array:
-    """For twice the rank, so that ties can share theirs."""
+    """The normal score of each rank and half rank, so that ties can share theirs."""
     return scipy.special.ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
 
 
@@ -69,7 +69,7 @@ def _rhat(draws: Array) -> Array:
 
 
 def _ess(draws: Array) -> Array:
-    """By Geyer's initial monotone sequence of pairs of autocorrelations."""
+    """The effective sample size, by Geyer's initial monotone sequence of pairs of autocorrelations."""
     _, chains, length = draws.shape
     means, padded = draws.mean(axis=2), scipy.fft.next_fast_len(2 * length, real=True)
     spectrum = np.fft.rfft(draws - means[..., None], padded)

@@ -42,6 +42,7 @@ def has_shares(family: Family) -> bool:
 
 
 def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
+    """Split the variance on the link's scale among the coefficients, the group effects and the residual."""
     family = problem.family
     if not has_shares(family):
         raise FitError(

@@ -54,14 +54,14 @@ def stacked(matrices: Sequence[AnyMatrix]) -> AnyMatrix:
 
 
 def levels_of(problem: Problem, role: str) -> list[Label]:
-    """Those that the fitted rows have in the column with this role, such as "cluster"."""
+    """The levels that the fitted rows have in the column with this role, such as "cluster"."""
     levels = problem.data_summary.by_role[role]
     assert isinstance(levels, Levels)
     return levels.used
 
 
 def cluster_totals(solution: SingleLevel, roles: Sequence[str]) -> ClusterTotals:
-    """For each combination of levels in the columns with these roles. Its key has their codes as digits."""
+    """The totals of each combination of levels in the columns with these roles. Its key has their codes as digits."""
     problem = solution.problem
     levels = {role: levels_of(problem, role) for role in roles}
     totals = partial(_totals_of_rows, problem.likelihood, solution.parameters, levels)

@@ -64,6 +64,7 @@ def stable_order(codes: Array, count: int) -> Array:
 
 @np.errstate(all="ignore")
 def _with_errors(lockstep: Lockstep, maxima: Maxima, nobs: Array) -> SetEstimates:
+    """The sets' estimates and errors, without any set that is fitted perfectly."""
     problem, (sets, parameters, roots) = lockstep.problem, maxima
     family, likelihood, table = problem.family, problem.likelihood, problem.parameter_table
     covered = np.setdiff1d(lockstep.searched, table.constants) if family.classical else lockstep.searched

@@ -53,7 +53,7 @@ class BarnardRubin(DegreesOfFreedom):
             return 1 / (share**2 / (len(self.estimates) - 1) + 1 / observed)
 
     def joint(self, gradients: Array) -> float:
-        """That of the combination among them that lost most to the missing values, which errs toward caution."""
+        """The df of the combination among them that lost most to the missing values, which errs toward caution."""
         root = np.linalg.cholesky(gradients.T @ self.total @ gradients)
         whitened = np.linalg.solve(root, gradients.T).T
         return float(self.each(whitened @ np.linalg.eigh(whitened.T @ self.between @ whitened)[1]).min())
@@ -94,6 +94,7 @@ def pooled_estimate(estimates: Sequence[Estimate], df_resid: float) -> Estimate:
 
 
 def _pooled_group(groups: Sequence[GroupEstimate]) -> GroupEstimate:
+    """One term's mean spreads and effects, with variances by Rubin's rules."""
     modes, spreads = (np.array([getattr(group, name) for group in groups]) for name in ("modes", "spreads"))
     inflation, gaps = (1 + 1 / len(groups)) / (len(groups) - 1), modes - modes.mean(axis=0)
     values, vectors = np.linalg.eigh(np.mean([group.root @ group.root.T for group in groups], axis=0))

@@ -118,7 +118,7 @@ class Multilevel(Solution):
 
     @cached_property
     def satterthwaite(self) -> Satterthwaite:
-        """For the weighted normal model that the rows are around the mode, with (X'V⁻¹X)⁻¹ as its covariance."""
+        """The df, and the covariance (X'V⁻¹X)⁻¹, of the weighted normal model that the rows are around the mode."""
         coefficients = self.coefficients
         information = Dense(self.curvature.information)
         solver = information.factorize(coefficients) or information.reflected(coefficients).factorize(coefficients)
@@ -133,7 +133,7 @@ class Multilevel(Solution):
         return estimate_effects(self.mode, self.curvature.response, self._spread_covariance, self._doubt)
 
     def _doubt(self, f: int) -> SpreadDoubt | None:
-        """Of one grouping factor, if its levels are independent and a row has only one of them."""
+        """What the estimated spreads add to a factor's errors, if its levels are independent and a row has one."""
         system, family = self.marginal.system, self.problem.family
         if f in system.linked or system.groups[f].against is not None or not system.groups[f].penalty.size:
             return None

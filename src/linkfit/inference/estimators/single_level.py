@@ -153,7 +153,7 @@ class SingleLevel(Solution):
 
     @cached_property
     def _measures(self) -> Array:
-        """From one pass: the fit's statistics, then the log-likelihood unless it has to wait for a dispersion."""
+        """The fit's statistics and, unless it has to wait for a dispersion, its log-likelihood, from one pass."""
         likelihood, family = self.problem.likelihood, self.problem.family
         also = [] if family.estimates_dispersion or family.is_quasi else [likelihood.loglik()]
         return self.batches.reduce(partial(_totals, [likelihood.fit_statistics(), *also], self.parameters))
@@ -189,7 +189,7 @@ class SingleLevel(Solution):
         return float(sum_kernel(maximum.batches, kernel, maximum.parameters).totals[0])
 
     def _null_maximum(self, null: Problem) -> Maximum:
-        """As in R, a negative binomial keeps its theta."""
+        """The null model's maximum. As in R, a negative binomial keeps its theta."""
         constants = self.parameters[self.problem.parameter_table.constants]
         return maximize(null, constants if self.problem.family.classical else None)
 

@@ -87,7 +87,7 @@ def basis_tests(curves: Sequence[Curve], edf: Sequence[float], sums: Array, disp
 
 
 def _edges(curve: Curve) -> list[Array]:
-    """Those between the bins of each variable, which split every interval between knots."""
+    """The borders between each variable's bins, which split every interval between knots."""
     splits, bases = 4 if len(curve.term.bases) == 1 else 2, curve.term.bases
     places = [np.arange(1, splits * (len(basis.knots) - 1)) / splits for basis in bases]
     return [np.interp(at, np.arange(len(basis.knots)), basis.knots) for at, basis in zip(places, bases, strict=True)]

@@ -177,7 +177,7 @@ class SmoothedMultilevel(Smoothed):
 
     @cached_property
     def edf(self) -> float:
-        """The group effects have q - tr(QC), where C = H⁻¹ + R(F + S)⁻¹R' is their covariance."""
+        """The total, to which the group effects add q - tr(QC) for their covariance C = H⁻¹ + R(F + S)⁻¹R'."""
         mode, response = self._mode, self.expansion.response
         system, shrunk = mode.system, 0.0
         for f, span in enumerate(system.spans):
@@ -195,7 +195,7 @@ class SmoothedMultilevel(Smoothed):
         return self.parameters
 
     def loglik(self, deviance: float) -> float:
-        """Given the group effects, whose degrees of freedom `aic` counts."""
+        """The log-likelihood given the group effects, whose degrees of freedom `aic` counts."""
         return float(self.total(self.problem.likelihood.loglik())[0])
 
     @cached_property
@@ -217,7 +217,7 @@ class SmoothedMultilevel(Smoothed):
 
     @cached_property
     def _outer_covariance(self) -> Array:
-        """Of the constants and each θ, from the criterion's measured curvature. It is 0 for the coefficients."""
+        """The covariance of the constants and each θ, from the criterion's curvature; 0 for the coefficients."""
         criterion, evaluation = self.found.criterion, self.found.evaluation
         free, last = self.found.search.free.copy(), criterion.first_spread
         guess = criterion.approximate_information(evaluation)

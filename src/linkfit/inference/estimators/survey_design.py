@@ -93,7 +93,7 @@ class _SamplingUnits(NamedTuple):
 
 
 def _sampling_units(strata: Sequence[Label], rows: Rows) -> _SamplingUnits:
-    """From all the rows of the table. One that lacks its weight, stratum or cluster was not in the sample."""
+    """The units among all the table's rows. A row that lacks its weight, stratum or cluster was not sampled."""
     roles, table, evaluator = rows.spec.roles, rows.table, Evaluator(rows.table, {})
     stratum = np.zeros(table.rows, np.int64)
     if roles.strata:
@@ -120,7 +120,7 @@ def _row_products(
     rows: Rows,
     batch: Batch,
 ) -> Information:
-    """The batch's frequencies hold each sampling weight once, and a score's square needs it twice."""
+    """The meat where each row is a cluster. The batch has each sampling weight once, and a square needs it twice."""
     scale = factors[0] if strata is None else factors[rows.identifiers["strata"].recoded(strata).codes]
     if rows.sampling_weights is not None:
         scale = scale * (rows.sampling_weights / mean_weight)

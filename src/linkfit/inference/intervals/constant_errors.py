@@ -24,7 +24,7 @@ _STEP = 1e-5  # of a central difference in a logarithm
 
 
 def constants_covariance(solution: Solution) -> Array:
-    """On the engines' scale. It is NaN if the fit's covariance leaves them out and the likelihood cannot stand in."""
+    """The constants' covariance on the engines' scale, or NaN if a sandwich leaves them out."""
     problem, positions = solution.problem, solution.problem.parameter_table.constants
     if not len(positions):
         return np.empty((0, 0))
@@ -47,7 +47,7 @@ def constants_covariance(solution: Solution) -> Array:
 
 
 def _dispersion_variance(solution: SingleLevel) -> float:
-    """Of Pearson's estimate φ. In a row with variance function V, its square has relative variance 2 + φ V''."""
+    """The variance of the predictor of Pearson's φ. A row's square has the relative variance 2 + φ V''(μ)."""
     problem, df = solution.problem, solution.counts.df_resid
     curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs
     per_logarithm = problem.family.dispersion_slope
@@ -91,7 +91,7 @@ def constants_table(estimate: Estimate, covariance: Array, level: float) -> pd.D
 
 
 def _moves(estimate: Estimate, number: int, variance: float, level: float) -> Array:
-    """From a constant's estimate to its limits. A dispersion's are by χ², which is exact in a linear model."""
+    """The steps from a constant's predictor to its limits. A dispersion's are by χ², exact in a linear model."""
     family = estimate.model.family
     if not family.constants[number].is_dispersion:
         return critical_value(level, estimate.covariance.df.value) * math.sqrt(variance) * np.array([-1, 1])

@@ -36,7 +36,7 @@ def is_cheap(solution: Multilevel) -> bool:
 
 
 def standard_errors(estimate: Estimate) -> Array:
-    """NaN for a spread that is on a boundary or was fixed."""
+    """The spreads' standard errors: NaN for one that is on a boundary or was fixed."""
     values, errors = (
         np.concatenate([[], *(getattr(g, name) for g in estimate.groups)]) for name in ("spreads", "spread_se")
     )
@@ -44,7 +44,7 @@ def standard_errors(estimate: Estimate) -> Array:
 
 
 def wald_limits(estimate: Estimate, level: float) -> Array:
-    """Symmetric in log sd and in Fisher's z. Near the boundary those scales mislead, and the limits are NaN."""
+    """Limits that are symmetric in log sd and in Fisher's z, or NaN near the boundary, where those mislead."""
     values, reach = np.concatenate([[], *(g.spreads for g in estimate.groups)]), critical_value(level, math.inf)
     is_sd = np.array(
         [isinstance(each, Spread) for g in estimate.model.groupings for each in g.penalty.parameters], bool

@@ -125,7 +125,7 @@ class AveragedRows:
         return self.table.replaced({setting.column: Dates(raised) if is_dates else raised})
 
     def _blocks(self, names: Mapping[str, Variable], values: Mapping[str, Variable]) -> list[MapBlock]:
-        """Of all the terms, group-level ones too, that hold any of the named variables."""
+        """The blocks of all the terms, group-level ones too, that hold any of the named variables."""
         fixed = self.terms.blocks(self.terms.with_variables(names), values, self.count)
         grouped = {f: self._grouped(f, values) for f in self.terms.groupings_with(names)}
         return [*fixed, *group_blocks(grouped, self.unknowns.groups, self._starts, self.response)]
@@ -228,7 +228,7 @@ class AveragedRows:
         return [np.ravel(moves.get(j, 0.0)) for j in range(len(self.model.predictors))]
 
     def _weight_at_limit(self, separating_moves: Inputs) -> float:
-        """Signed, and marked by predictor, so that two totals agree only if the same rows are at the same limits."""
+        """A checksum of the rows at infinity, which is equal only if the same rows are at the same limits."""
         shifts = self._shifts(separating_moves)
         return sum(np.sum(self.weights * np.sign(shifts[j])) * np.exp(j / 7) for j in self.response.reads if shifts)
 
@@ -240,7 +240,7 @@ class AveragedRows:
         )
 
     def _summed(self, values: Sequence[Value]) -> Array:
-        """(columns, draws)."""
+        """The weighted totals over the rows, as (columns, draws)."""
         shape = (len(self.unknowns.draws.parameters), self.count)
         with np.errstate(invalid="ignore"):
             return np.array([np.broadcast_to(column, shape) @ self.weights for column in values])
@@ -269,7 +269,7 @@ def _exchanged(whole: Inputs, removed: Inputs, added: Inputs) -> Inputs:
 
 
 def _as_totals(values: Array, gradients: Array, at_limit: Sequence[float]) -> Totals:
-    """From values and gradients by (total, column)."""
+    """Flatten values and gradients that are by (total, column)."""
     count = values.shape[0] * values.shape[1]
     sparse = scipy.sparse.csr_array(gradients.reshape(count, gradients.shape[-1]))
     return Totals(Quantities(values.reshape(count, -1), sparse), np.array(at_limit))

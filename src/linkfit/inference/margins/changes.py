@@ -66,7 +66,7 @@ def _of_number(terms: ModelTerms, column: str, columns: Mapping[str, ColumnSumma
 
 
 def chosen_changes(model: Model, columns: Mapping[str, ColumnSummary], variables: Any, ratios: bool) -> list[Change]:
-    """`variables` is None for all, a name, a list of names, or a dict of names and their two values."""
+    """The changes for `variables`: None for all, a name, a list of names, or a dict of names and two values."""
     usual = usual_changes(model, columns, ratios)
     if variables is None:
         if not (of_mean := [change for change in usual if (change.factor or change.column) not in model.spread_only]):

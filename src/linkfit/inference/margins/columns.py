@@ -77,7 +77,7 @@ def unsummarized(model: Model) -> list[str]:
 
 
 def summarized_names(model: Model) -> list[str]:
-    """Those columns, and each factor with a stated reference, whose levels the model has in another order."""
+    """`unsummarized`, and each factor with a stated reference, whose levels the model has in another order."""
     moved = (
         name
         for name, node in model.spec.variables.items()
@@ -127,7 +127,7 @@ def _tallies(model: Model, names: Sequence[str], rows: Rows) -> list[Any]:
 
 
 def _round_values(low: float, high: float, mean: float) -> tuple[float, ...]:
-    """About ten within a range: evenly spaced or, if the column is positive and very skewed, growing."""
+    """About ten round values in a range: evenly spaced or, if the column is positive and very skewed, growing."""
     if not 0 < high - low < np.inf:
         return (mean,)
     if low > 0 and high > _SKEWED * low and high > 8 * mean:
@@ -168,7 +168,7 @@ def individuals(model: Model, rows: Rows) -> Column:
 
 
 def exposure_column(model: Model) -> str | None:
-    """That of `exposure=`, or else of an `offset(log(x))` that stands for it."""
+    """The column of `exposure=`, or else of an `offset(log(x))` that stands for it."""
     offsets = model.spec.formula.offsets
     is_logarithm = len(offsets) == 1 and offsets[0].calls("log") and len(offsets[0].children) == 1
     written = bare_column(offsets[0].children[0]) if is_logarithm and model.family.curve.name == "log" else None
@@ -184,7 +184,7 @@ def exposures(model: Model, rows: Rows) -> tuple[Column, Column]:
 
 
 def _product(rows: Rows, names: Sequence[str | None]) -> Array | None:
-    """Of those of the columns that the table has. A row with a missing one counts for nothing."""
+    """The product of those of these columns that the table has. A missing value counts as 0."""
     table: Table = rows.table
     product = None
     for name in (name for name in names if name is not None and name in table.series):

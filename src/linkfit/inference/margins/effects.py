@@ -178,7 +178,7 @@ def marginal_effects(
 
 
 def _in_order(keys: list[Key], by: Sequence[str], parts: Partitions[Rows]) -> list[Key]:
-    """In the order of each column's categories if it declares one, and otherwise sorted."""
+    """The keys in the order of each column's categories if it declares one, and otherwise sorted."""
     ranks = []
     table = next(iter(parts)).table if by else None
     for at, name in enumerate(by):
@@ -192,7 +192,7 @@ def _in_order(keys: list[Key], by: Sequence[str], parts: Partitions[Rows]) -> li
 def _effects(
     averaging: Averaging, changes: Sequence[Change], found: Subtotal, ratios: bool
 ) -> tuple[Quantities, Array]:
-    """By column of the mean and then by change: differences, or log ratios. And which changes reach infinity."""
+    """The differences or log ratios, by column of the mean and then by change; and which changes reach infinity."""
     numbers: dict[Any, int] = {each: i for i, each in enumerate([*averaging.slopes, *averaging.settings])}
     after = found.totals.take(np.array([numbers[change.after or change.column] for change in changes]))
     before = found.totals.take(np.array([numbers[change.before or change.column] for change in changes]))

@@ -26,7 +26,7 @@ _TOTALS = ["exposure", "actual", "expected"]
 
 
 class Experience(NamedTuple):
-    """By row, or by pool of rows. A categorical outcome has a row of `actual` and `expected` for each category."""
+    """The exposure and outcomes of some rows or pools. Each category has its row of `actual` and `expected`."""
 
     exposure: Array
     actual: Array
@@ -51,7 +51,7 @@ def _joined(parts: Sequence[Experience]) -> Experience:
 
 
 def _experience(estimate: BaseEstimate, rows: Rows) -> Experience:
-    """Of each row. One that has no prediction counts for nothing."""
+    """Each row's experience. One that has no prediction counts for nothing."""
     model, family, draws = estimate.model, estimate.model.family, estimate.draws()
     if not rows.count:
         return Experience(np.empty(0), *np.empty((2, len(family.form.categories) if family.is_categorical else 1, 0)))
@@ -90,7 +90,7 @@ def _ranks(rates: Array) -> tuple[Array, Array]:
 
 
 def _in_rising_order(experience: Experience) -> Experience:
-    """By predicted rate, with ties pooled."""
+    """Sort by predicted rate, and pool ties."""
     if not experience.exposure.all():
         experience = experience.take(np.flatnonzero(experience.exposure))
     order, is_higher = _ranks(experience.expected[0] / experience.exposure)
@@ -148,7 +148,7 @@ def lift_table(estimate: BaseEstimate, parts: Partitions[Rows], bins: int) -> pd
 
 
 def level_table(estimate: BaseEstimate, parts: Partitions[Rows], by: str, bins: int) -> pd.DataFrame:
-    """By a column's values, or a factor's levels. Rows with no value there are the last row, so that totals hold."""
+    """The totals by a column's values or a factor's levels. Rows with no value come last, so that totals hold."""
     found = list(parts.map(partial(_by_level, estimate, by)))
     listed = [list(factor.levels) for factor, _ in found]
     if name := factor_of(estimate.model, by):

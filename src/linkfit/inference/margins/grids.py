@@ -52,7 +52,7 @@ def factor_axis(model: Model, factor: str, values: Sequence[Any] | None = None) 
 
 
 def typical_axes(model: Model, columns: Mapping[str, ColumnSummary], at: Mapping[str, Any]) -> dict[str, Axis]:
-    """For every predictor's column: the values in `at`, or else all its levels, or else its mean."""
+    """An axis for every predictor's column: the values in `at`, or else all its levels, or else its mean."""
     if any(node.calls("ability") for node in model.spec.variables.values()):
         raise FitError("That is for regressions. For players, see ranking(), crosstable() and predict().")
     axes = {}
@@ -168,7 +168,7 @@ class ReferenceGrid:
         return Dates(values.days[codes]) if isinstance(values, Dates) else values[codes]
 
     def _averaged(self, matrix: AnyMatrix, names: Sequence[str], cells: GridCells, count: int) -> AnyMatrix:
-        """From a row for each combination of the named axes, one for each cell."""
+        """Average a matrix's rows, one for each combination of the named axes, into one for each cell."""
         kept = [name for name in names if name in cells]
         sizes, codes = [len(self.axes[name].values) for name in kept], crossed(self.axes, names)
         rows, distinct = matrix.shape[0], math.prod(sizes)

@@ -57,7 +57,7 @@ def pays_to_interpolate(rows: AveragedRows, settings: Sequence[Setting]) -> bool
 
 
 def _kinds(rows: AveragedRows, direction: Draws | None, moves: Array | float, positions: Array) -> Array:
-    """Equal for levels under which a direction moves the same rows the same way. `moves` is under the first."""
+    """A key that levels share if a direction moves the same rows the same way. `moves` is under the first."""
     if direction is None:
         return np.zeros(len(positions))
     steps = direction.parameters[0, positions] - direction.parameters[0, positions[0]]
@@ -73,7 +73,7 @@ def _shifted(rows: AveragedRows, case: Counterfactual, predictor: int, shifts: A
 
 
 def _interpolated(function: Callable[[Array], Totals], points: Array) -> Totals:
-    """At rising points. A range over which the series does not converge is halved."""
+    """The function at these rising points. A range over which the series does not converge is halved."""
     if len(points) <= len(_NODES):
         return function(points)
     centre, radius = (points[0] + points[-1]) / 2, (points[-1] - points[0]) / 2 or 1.0

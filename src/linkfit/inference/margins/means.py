@@ -82,7 +82,7 @@ def changing_parts(
 
 
 def marginal_means(grid: ReferenceGrid, names: Sequence[str], kind: str, level: float) -> pd.DataFrame:
-    """By the named axes, and then by any column of the prediction."""
+    """The table of means, by the named axes and then by any column of the prediction."""
     cells, family = crossed(grid.axes, names), grid.unknowns.response.family
     labels = column_labels(family, kind)
     index = _index(grid, cells, labels, "category" if kind == "response" else "part")
@@ -179,7 +179,7 @@ def _compared(levels: Sequence[str], versus: Any, families: int) -> tuple[Array,
 
 
 def _interleaved(parts: Sequence[Quantities]) -> Quantities:
-    """By cell, and then by part."""
+    """Stack the parts by cell, and then by part."""
     return Quantities.stacked(parts)[np.arange(len(parts) * len(parts[0])).reshape(len(parts), -1).T.ravel()]
 
 

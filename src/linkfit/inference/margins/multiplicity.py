@@ -42,7 +42,7 @@ def adjusted(table: pd.DataFrame, method: str, first: Array, second: Array, leve
 
 
 def _holm(pvalues: Array, sizes: Array) -> Array:
-    """By family (row): the smallest times their number, the next times one fewer, and so on, never falling."""
+    """Holm's p-values for each family (row): the smallest times their number, the next times one fewer, and so on."""
     order = np.argsort(pvalues, axis=1)
     stepped = np.take_along_axis(pvalues, order, axis=1) * (sizes[:, None] - np.arange(pvalues.shape[1]))
     return np.take_along_axis(np.maximum.accumulate(stepped, axis=1), np.argsort(order, axis=1), axis=1)

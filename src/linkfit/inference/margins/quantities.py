@@ -54,7 +54,7 @@ class Quantities:
         return Quantities(np.log(abs(self.values)), rows_scaled(self.gradients, 1 / self.values[:, 0]))
 
     def voided(self, values: Any = False, errors: Array | bool = False) -> "Quantities":
-        """With NaN for the marked quantities' values, and for the errors of others."""
+        """These quantities, with NaN for the values that `values` marks and the errors that `errors` marks."""
         lost = np.flatnonzero(np.broadcast_to(errors, len(self)))
         marks = scipy.sparse.csr_array((np.full(len(lost), np.nan), (lost, 0 * lost)), shape=self.gradients.shape)
         return Quantities(np.where(np.reshape(values, (-1, 1)), np.nan, self.values), self.gradients + marks)

@@ -50,7 +50,7 @@ def ratio_curve(
     at: Mapping[str, Any],
     level: float,
 ) -> pd.DataFrame:
-    """By any part of the model, and then by value."""
+    """The table of ratios against the reference, by any part of the model and then by value."""
     if not (family := estimate.model.family).ratio:
         scaled = " with a scale that varies" if family.is_categorical and family.dispersion is not None else ""
         raise FitError(

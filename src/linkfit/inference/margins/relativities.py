@@ -106,7 +106,7 @@ def _rating_axes(model: Model, columns: Mapping[str, ColumnSummary], at: Mapping
 
 
 def _in_own_order(axis: Axis, columns: Mapping[str, ColumnSummary]) -> Axis:
-    """With a stated reference in its place among the other levels, as the bands of a tariff are read."""
+    """The axis with a stated reference in its place among the other levels, as the bands of a tariff are read."""
     if axis.factor is None or axis.factor not in columns:
         return axis
     order = in_natural_order(columns[axis.factor].levels)
@@ -153,7 +153,7 @@ def _group_effects(unknowns: Unknowns, factor: int) -> Quantities:
 
 
 def _exposure(model: Model, axes: Mapping[str, Axis], sets: Sequence[Sequence[str]], rows: Rows) -> Array:
-    """For each row of the table. A number's value takes the rows that are nearest to it."""
+    """The exposure in each row of the table. A number's value takes the rows that are nearest to it."""
     weights, time = exposures(model, rows)
     weights, values = np.broadcast_to(weights * time if np.ndim(weights) else time, rows.count), model.variables(rows)
 

@@ -107,7 +107,7 @@ def group_blocks(
 
 @dataclass(frozen=True)
 class LinearMap:
-    """Each input is a sum of blocks times their unknowns, plus an offset. Those that get nothing are left out."""
+    """A map in which each input is a sum of blocks times their unknowns, plus an offset. Inputs of 0 are left out."""
 
     blocks: Sequence[MapBlock]
     offsets: Mapping[int, Column] = field(default_factory=dict)

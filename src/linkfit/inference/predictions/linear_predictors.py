@@ -117,7 +117,7 @@ class LinearPredictors:
         return LinearMap(blocks)(draws).get(0, 0.0)
 
     def means(self, draws: Draws) -> Array:
-        """(columns, draws, rows)."""
+        """The means on the response scale, as (columns, draws, rows)."""
         if len(draws.parameters) == 1 and not self._group_blocks:  # then one pass does it all
             return np.array(self.design.sums(_mean_kernel(self.family), draws.parameters[0]).rows)[:, None]
         shape = len(draws.parameters), self.rows
@@ -140,7 +140,7 @@ class LinearPredictors:
         return self.estimate
 
     def covariance(self, first: int, second: int) -> Array:
-        """Of two of the estimated inputs, in each row."""
+        """The covariance of two of the estimated inputs, in each row."""
         if (key := (first, second)) not in self._covariances:
             if self._group_blocks:
                 found = covariances(self.point_estimate, self.groups, self._gradients[first], self._gradients[second])
@@ -175,7 +175,7 @@ class LinearPredictors:
         return critical_value(level, df) * np.sqrt(variances)
 
     def _by_row(self, slope: Value) -> Array:
-        """NaN where it is not finite, since an infinite mean has no interval."""
+        """A slope for each row: NaN where it is not finite, since an infinite mean has no interval."""
         return np.broadcast_to(np.where(np.isfinite(slope), slope, np.nan), (1, self.rows))[0]
 
     def _gradient(self, slopes: Mapping[int, Array]) -> AnyMatrix:

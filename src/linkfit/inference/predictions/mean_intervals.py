@@ -39,7 +39,7 @@ def through_link(response: Response, inputs: Sequence[Value], reach: Array) -> A
 
 @np.errstate(all="ignore")
 def through_logarithm(family: Family, means: Array, reach: Array) -> Array:
-    """By the delta method on the log odds of a probability, or else on the logarithm. `reach` is the mean's own."""
+    """Limits by the delta method on a probability's log odds, or else on the logarithm. `reach` is the mean's."""
     is_share = family.has_trials or family.curve.reaches_one
     reach = reach / (means * (1 - means * is_share))
     factors = np.exp([-reach, reach])
@@ -47,7 +47,7 @@ def through_logarithm(family: Family, means: Array, reach: Array) -> Array:
 
 
 def confidence_limits(predictors: LinearPredictors, means: Array, level: float) -> Array:
-    """(lower and upper, columns, rows), for the means (columns, rows)."""
+    """The limits of the means (columns, rows), as (lower and upper, columns, rows)."""
     response, family = predictors.response, predictors.family
     inputs = predictors.inputs(predictors.estimate.draws())
     if response.reads == [0] and response.columns == 1:
@@ -70,7 +70,7 @@ def confidence_limits(predictors: LinearPredictors, means: Array, level: float) 
 
 
 def _log_share_variances(predictors: LinearPredictors, multiples: Array, shares: Array) -> Array:
-    """Of each category's log probability, whose slopes are its own `multiples` of the predictors less their average.
+    """The variance of each category's log probability, whose slopes are its `multiples` less their average.
 
     All the categories share the average's covariances. The likeliest is taken alone, since its terms cancel.
     """

@@ -116,7 +116,7 @@ def _without_cutpoints(family: Family, design: Design) -> Design:
 def framed(
     values: Array, parts: Sequence[Label] | None, labels: Sequence[Label] | None, index: pd.Index, name: str
 ) -> pd.Series | pd.DataFrame:
-    """`values` is (parts, columns, rows), where the parts are the estimate and its limits, or draws."""
+    """Label values of the shape (parts, columns, rows), where the parts are the estimate and its limits, or draws."""
     if parts is None:
         if labels is None:
             return pd.Series(values[0, 0], index, name=name, copy=False)
@@ -126,7 +126,7 @@ def framed(
 
 
 def _values(predictors: LinearPredictors, options: PredictionOptions, rows: Rows) -> Array:
-    """(parts, columns, rows)."""
+    """The predictions, as (parts, columns, rows)."""
     estimate, draws = predictors.estimate, predictors.estimate.draws()
     if options.draws:
         if isinstance(estimate, Estimate):
@@ -162,6 +162,7 @@ def _from_draws(predictors: LinearPredictors, draws: Draws, options: PredictionO
 
 
 def _fitted_link(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
+    """A fit's values on the link scale, with any limits. A separated row is infinite, or NaN if of either sign."""
     family = predictors.family
     centre = _link_sums(family, predictors.eta(draws), (1, predictors.rows))[:, 0]
     if (separation := predictors.estimate.separation) is not None:
@@ -204,7 +205,7 @@ def _void_undetermined(values: Array, undetermined: Array, rows: Rows) -> Array:
 
 
 def infinite_coefficients(estimate: Estimate) -> list[Name]:
-    """Those that have no finite estimate, unless that only means a simpler model, such as one with no extra zeros."""
+    """The coefficients with no finite estimate, unless that only means a simpler model, as with no extra zeros."""
     infinite = [estimate.model.parameter_table.names[i] for i in np.flatnonzero(estimate.limits() != 0)]
     return [] if not infinite or simpler_model(estimate) else infinite
 

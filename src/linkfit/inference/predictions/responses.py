@@ -47,7 +47,7 @@ class Response:
 
     @classmethod
     def of(cls, model: Model, groups: str) -> "Response":
-        """Only the group effects that the mean bends with need averaging."""
+        """A model's mean. Under "average" it averages over those group effects in which the mean is not linear."""
         if model.spec.formula.set_columns:
             raise FitError(
                 "With strata(), a row has no mean of its own: it depends on the rest of its set. For odds ratios use "

@@ -89,7 +89,7 @@ def predictive_checks(
     rng: np.random.Generator,
     statistics: Mapping[str, Callable[[Array], float]],
 ) -> pd.DataFrame:
-    """Each replicate has its own plausible parameters, so fitting them costs the data no degrees of freedom."""
+    """Set the data beside replicates. Each has its own plausible parameters, so the fit costs no degrees of freedom."""
     for name, statistic in statistics.items():
         if not callable(statistic):
             raise OptionError(f"{name}= must be a function of the outcome, such as np.max, not {statistic!r}.")

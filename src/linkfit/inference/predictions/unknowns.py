@@ -80,7 +80,7 @@ def _in_parameters(estimate: Estimate, groups: str, gradients: AnyMatrix) -> Ite
 
 
 def _through_spreads(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
-    """For gradients in the parameters and in each factor's ΛΛ'. An older model file takes the spreads as known."""
+    """`covariances` for gradients in the parameters and each ΛΛ'. An older model file takes the spreads as known."""
     size = len(estimate.parameters)
     found = estimate.covariance.bilinear(left[:, :size], right[:, :size])
     if not (left[:, size:].count_nonzero() or right[:, size:].count_nonzero()):
@@ -93,7 +93,7 @@ def _through_spreads(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> A
 
 
 def _in_roots(estimate: Estimate, gradients: AnyMatrix) -> Array:
-    """From gradients in the entries of each ΛΛ', those in the entries of each Λ."""
+    """Turn gradients in the entries of each ΛΛ' into gradients in those of each Λ."""
     parts = []
     for group, start in zip(estimate.groups, unknown_starts(estimate.model, "average"), strict=False):
         square = gradients[:, start : start + group.root.size].toarray().reshape(-1, *group.root.shape)

@@ -57,7 +57,7 @@ def _wald_deletion(solution: Solution, term: Name, coefficients: Array) -> Test:
 
 
 def _penalized_deletion(solution: Solution, coefficients: Array) -> Test:
-    """Both models take the penalty of the larger, so its coefficients are held at 0 rather than removed."""
+    """The test with these coefficients held at 0 rather than removed, so that both models have one penalty."""
     problem, estimate = solution.problem, solution.estimate
     solution.method.check_profile(problem)
     chosen = np.flatnonzero(coefficients & estimate.estimated[problem.parameter_table.positions])
@@ -131,6 +131,7 @@ def nested_test(first: Solution, second: Solution) -> Test:
 
 
 def _nested_wald_test(small: Solution, large: Solution) -> Test:
+    """Wald's test, from the larger fit's sandwich, of the restrictions that give the smaller model."""
     if large.errors.uses_likelihood:
         raise OptionError(
             "The test takes its covariance from the larger fit, but only the smaller has a sandwich. "

@@ -54,7 +54,7 @@ class Test:
 
 
 def chi_squared(name: str, statistic: float, df: float, on_boundary: bool = False) -> Test:
-    """On a boundary, such as a variance of 0, the reference is an even mixture of χ² on df and on df - 1."""
+    """A χ² test. On a boundary, such as a variance of 0, the reference is an even mixture on df and df - 1."""
     statistic = max(float(statistic), 0.0) if not math.isnan(statistic) else math.nan
     pvalue = float(scipy.special.chdtrc(df, statistic)) if df > 0 else math.nan
     if on_boundary:
@@ -233,7 +233,7 @@ class _Reader:
 
 
 def chosen_numbers(parameter_table: ParameterTable, names: Sequence[Name] | Name | None) -> Array:
-    """Of all the coefficients, of one (whose name may be a pair), or of several."""
+    """The numbers of all the coefficients, of one (whose name may be a pair), or of several."""
     if names is None:
         return np.arange(len(parameter_table.names))
     is_one = isinstance(names, str) or (isinstance(names, tuple) and names in parameter_table.numbers)
@@ -293,7 +293,7 @@ def refer_wald(statistic: float, df: int, df_resid: float, name: str = "Wald tes
 
 
 def wald_test_or_nan(term: Name, test: Callable[[], Test]) -> Test:
-    """For one row of a table of tests: where there is no test, a warning says why and the other rows stand."""
+    """One row of a table of tests. If there is no test, it is NaN and a warning says why."""
     try:
         return test()
     except FitError as error:

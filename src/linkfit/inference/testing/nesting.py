@@ -118,7 +118,7 @@ def _spans(large: Grouped, theirs: Array, small: Grouped, effects: Array, rows: 
 
 
 def _random_coefficients(problem: Problem) -> Array:
-    """Each moves its predictor by about 1 in a typical row."""
+    """Random coefficients, each of which moves its predictor by about 1 in a typical row."""
     free, norms = problem.identified.free, problem.identified.norms
     sizes = np.random.default_rng(0).uniform(1, 2, len(free)) * math.sqrt(problem.data_summary.rows)
     return np.divide(sizes, norms, out=np.zeros(len(free)), where=free)
@@ -132,7 +132,7 @@ def _misfit(
     large: Batch,
     small: Batch,
 ) -> Sums:
-    """Of the larger design at `parameters`, against the smaller's equations at `coefficients`."""
+    """The least-squares sums of the larger design at `parameters`, against the smaller's at `coefficients`."""
     eta = small.design.predictors(coefficients)
     return large.design.sums(kernel, parameters, [sum(eta[j] for j in equation) for equation in equations])
 

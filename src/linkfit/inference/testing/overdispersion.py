@@ -121,7 +121,7 @@ def _with_leverages(
 
 
 def _weight_and_repeats(row: Row, is_surveyed: bool) -> tuple[Value, Value]:
-    """Sampling weights come in the frequency's column, but they do not make a row occur more often."""
+    """A row's weight and frequency. Sampling weights come as frequencies, but make no row occur more often."""
     return (row.weight * row.frequency, 1.0) if is_surveyed else (row.weight, row.frequency)
 
 
@@ -260,7 +260,7 @@ def zeros_given_estimates(solution: Solution, level: float = 0.95) -> list[float
 
 @lru_cache(maxsize=64)
 def _zeros_kernel(likelihood: Likelihood) -> Kernel:
-    """For equal Poisson rows with leverage h and total N, the chance of a zero is exactly (1 - h) ** N."""
+    """The zeros, their mean and variance. For equal Poisson rows of leverage h and total N, P(0) is (1 - h) ** N."""
     family = likelihood.family
 
     def outputs(row: Row) -> Outputs:

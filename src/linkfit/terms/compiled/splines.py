@@ -30,7 +30,7 @@ def moments(x: Array, counts: Array, knots: Array) -> Array:
 
 
 def _read_only(x: Array) -> Array:
-    """So that one compilation serves a frame's columns and computed ones."""
+    """A read-only view, so that one compilation serves a frame's columns and computed ones."""
     view = np.ascontiguousarray(x).view()
     view.flags.writeable = False
     return view
