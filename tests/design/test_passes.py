@@ -37,6 +37,25 @@ def test_a_pass_sums_what_dense_algebra_does(monkeypatch, compiled_from, columns
     assert_allclose(information.matrix, x.T * weights @ x, atol=1e-10)
 
 
+@pytest.mark.parametrize("compiled_from", [0, 10**9], ids=["compiled", "arrays"])
+@pytest.mark.parametrize(("columns", "predictors"), [(8, 2), (13, 4), (45, 3)])
+def test_many_weights_on_the_same_columns_each_get_their_own_product(monkeypatch, compiled_from, columns, predictors):
+    monkeypatch.setattr(designs, "COMPILED_ROWS", compiled_from)
+    rng, pairs = np.random.default_rng(columns), list(zip(*np.triu_indices(predictors), strict=True))
+    level = Piece(1.0, rng.integers(5, size=ROWS, dtype=np.int32), 5, factor="a")
+    matrix, weights = (
+        Matrix(ROWS, [level, *map(Piece, rng.normal(size=(columns, ROWS)))]),
+        rng.normal(size=(len(pairs), ROWS)),
+    )
+    kernel = Kernel(lambda _, w: Outputs(matrix=dict(zip(pairs, w, strict=True))), predictors, len(pairs))
+    design, x = Design([matrix] * predictors, expand=False), matrix.sparse().toarray()
+    found = design.sums(kernel, np.zeros(design.size), list(weights)).matrix.matrix.reshape(
+        (predictors, matrix.width) * 2
+    )
+    for (j, k), w in zip(pairs, weights, strict=True):
+        assert_allclose(found[j, :, k], x.T * w @ x, atol=1e-10)
+
+
 def test_a_factor_is_known_by_its_id_and_not_by_its_array():
     codes = np.arange(ROWS, dtype=np.int32) % 9
     pieces = [

@@ -50,3 +50,21 @@ def test_steering_by_gradients_does_not_hide_separation(monkeypatch):
         fit, expected = lf.fit("y ~ .", data, "binomial"), plain_newton(monkeypatch, "y ~ .", data, "binomial")
     assert fit.separated == ["x0"]
     assert_allclose(fit.coef, expected.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_large_linear_model_takes_one_step(monkeypatch, weights):
+    data, rng = simulated(160_000, 8, 2), np.random.default_rng(1)
+    data = data.assign(y=1e4 + data["x0"] + rng.normal(size=len(data)), w=rng.lognormal(size=len(data)))
+    sums, passes = Design.sums, []
+
+    def counted(design, kernel, *arguments, **options):
+        passes.append(bool(kernel.vector) and design.rows == len(data))
+        return sums(design, kernel, *arguments, **options)
+
+    monkeypatch.setattr(Design, "sums", counted)
+    fit = lf.fit("y ~ . - w", data, weights=weights)
+    root = np.sqrt(data[weights].to_numpy() if weights else np.ones(len(data)))
+    x = np.column_stack([np.ones(len(data)), data.filter(like="x")]) * root[:, None]
+    assert sum(passes) == 1
+    assert_allclose(fit.coef, np.linalg.lstsq(x, data["y"] * root)[0], rtol=1e-12, atol=1e-10)

@@ -92,6 +92,21 @@ def test_workers_who_never_change_firm_still_count(name):
     assert_allclose(crossed.tidy(names=slope), dense.tidy(names=slope), rtol=1e-6)
 
 
+@pytest.mark.parametrize("terms", ["C(a) + C(b)", "C(a) + C(b) + C(c)"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_few_moves_give_the_dense_fit_from_a_complement_written_out(family, terms):
+    rng, workers = np.random.default_rng(0), np.arange(3_000) // 10
+    moved = {
+        name: np.where(rng.random(3_000) < 0.02, rng.integers(n, size=3_000), workers % n)
+        for name, n in (("b", 7), ("c", 5))
+    }
+    data = pd.DataFrame({"a": workers, **moved, "x": rng.normal(size=3_000), "y": rng.poisson(3, 3_000)})
+    dense, crossed = both_ways(f"y ~ x + {terms}", data, family, cluster="b")
+    assert crossed.estimate.covariance.solver._written_out is not None
+    assert_allclose(crossed.coef, dense.coef, rtol=1e-6, atol=1e-7)
+    assert_allclose(crossed.tidy(names=["x"]), dense.tidy(names=["x"]), rtol=1e-6)
+
+
 def test_age_period_and_cohort_lose_the_trend_that_no_two_of_them_share():
     data = pd.DataFrame(np.indices((8, 6)).reshape(2, -1).T, columns=["a", "b"]).eval("c = b - a")
     dense, crossed = both_ways("y ~ C(a) + C(b) + C(c)", data.assign(y=np.sin(np.arange(48))))

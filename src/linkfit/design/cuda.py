@@ -106,3 +106,9 @@ class CudaPass(ArrayPass):
 
     def repeated(self, value: float) -> Any:
         return self._device.cupy.full(self.matrices[0].rows, float(value))
+
+    def cross_product(self, left: Any, right: Any, weights: Any) -> Any:
+        return left @ (right * weights).T
+
+    def totals_by_level(self, codes: Any, levels: int, panel: ColumnPanel, weights: Any) -> Any:
+        return self.counted_by_level(codes, levels, panel, weights)

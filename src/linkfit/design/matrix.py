@@ -54,6 +54,11 @@ class ColumnPanel:
             array[j] = column
         return array
 
+    @cached_property
+    def by_row(self) -> Array:
+        """A copy in which each row's numbers lie together."""
+        return np.ascontiguousarray(self.array.T)
+
 
 class Picker:
     """Takes the same rows of many arrays. Arrays that were one object stay one."""

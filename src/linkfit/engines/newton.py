@@ -13,7 +13,7 @@ from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel
 from linkfit.design.matrix import Column
 from linkfit.linalg.conjugate_gradients import IndefiniteError
-from linkfit.linalg.information import Dense, Solver
+from linkfit.linalg.information import BorderedSolver, Dense, DenseSolver, Solver
 from linkfit.model.problem import sum_kernel
 from linkfit.numerics.types import Array
 
@@ -69,6 +69,7 @@ class Search:
     iterations: int = 200
     patient: bool = False  # go on when convergence is only linear, as it is on the way to infinity
     strides: bool = False  # lengthen the steps on that way
+    is_quadratic: bool = False  # so one step reaches the maximum, unless it was solved for by iteration
     finishes: bool = True  # take the last step, which is within the tolerance, without evaluating it
     resolution: Array | None = None  # a step that is below this in every parameter ends the search too
     normal: Array | None = None  # steps are at right angles to this vector, or to each of these columns
@@ -115,7 +116,8 @@ def newton(objective: Objective, start: Array, search: Search, point: Point | No
         previous, decrement = decrement * math.exp(1 - stride), float(point.gradient @ step) / search.unit
         linear = decrement > LINEAR * previous or stride > 1
         is_unfelt = search.resolution is not None and decrement < _SMALL and (abs(step) < search.resolution).all()
-        if is_unfelt or is_finished(decrement, previous, search):
+        is_exact = search.is_quadratic and isinstance(solver, DenseSolver | BorderedSolver)
+        if is_exact or is_unfelt or is_finished(decrement, previous, search):
             converged = solver is not None and (search.patient or not linear)
             if search.finishes:
                 value = point.value + 0.5 * decrement * search.unit
@@ -191,9 +193,8 @@ def _stride(
     slope = float(point.gradient @ step)
     length = min(_LONGEST_STRIDE, math.log(slope / search.unit / _NEGLIGIBLE))
     if length > 2 and (search.logarithms is None or (length * abs(step[search.logarithms]) < LONGEST_LOG_STEP).all()):
-        trial = objective(
-            moved := parameters + step + (length - 1) * step * (abs(step - last_step) < _REPEATED * abs(step))
-        )
+        repeats = abs(step - last_step) < _REPEATED * abs(step)
+        trial = objective(moved := parameters + np.where(repeats, length, 1.0) * step)
         if _STRIDE_GAIN * slope < trial.value - point.value < math.inf and np.isfinite(trial.gradient).all():
             return (moved, trial), length
     return None, 1.0

@@ -72,7 +72,8 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
         ascent = newton(objective_of(sample, exact), guess, rough)
         if ascent.converged and ascent.solver is not None:
             start, steering = ascent.parameters, Steering(ascent.solver, sample.reduce(Batch.count_rows) / rows)
-    if not isinstance(batches, Whole):  # then a pass costs its reading, whatever it sums
+    # A stream's pass costs its reading whatever it sums, and a quadratic needs only one.
+    if search.is_quadratic or not isinstance(batches, Whole):
         return start
     ratio = batches.part.design.cost(exact) / batches.part.design.cost(cheap)
     if ratio < _WORTH_SKIPPING or likelihood.has_edge:

@@ -128,6 +128,11 @@ class Likelihood:
         """Whether the information that Newton's method last used is the one that the covariance needs."""
         return self.inferred == self.searched and not self.uses_expected
 
+    @cached_property
+    def is_quadratic(self) -> bool:
+        """Whether a fit varies one predictor, whose value the information does not depend on."""
+        return self.searched == (0,) and not self.information().tape.reads[0] and self.reuses_last_step
+
     def information_weights(self, row: Row) -> Pairs:
         """A row's weights in the information: expected for the families of R's glm, and otherwise observed."""
         if self.uses_expected:

@@ -76,7 +76,7 @@ def maximize(problem: Problem, held: Array | None = None) -> Maximum:
     objective = objective_of(batches, kernel)
     first = replace(search, iterations=_JAMMED_AFTER)
     if not likelihood.has_edge:
-        first = with_resolution(problem, replace(search, strides=True))
+        first = with_resolution(problem, replace(search, strides=True, is_quadratic=likelihood.is_quadratic))
     start, point = feasible_start(problem, objective, _starts(problem, first, guess))
     ascent = newton(objective, start, first, point)
     if problem.family.mixing_predictor is not None:
