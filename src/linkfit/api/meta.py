@@ -233,7 +233,7 @@ def diagnostic_meta(
         raise OptionError(f"tp=, fp=, fn= and tn= take four different columns, not {list(cells.values())!r}.")
     check_choice("method", method, ("bayes", "ml"))
     settings = repeatable_settings(method, SamplerSettings(priors, chains, draws, warmup, sampler, seed, target_accept))
-    plan = AnalysisPlan(MEASURES["proportion"], True, method, quadrature=quadrature, settings=settings)
+    plan = AnalysisPlan(MEASURES["proportion"], is_exact=True, method=method, quadrature=quadrature, settings=settings)
     check_plan(plan)
     source = open_data(data)
     with using_threads(threads):

@@ -40,7 +40,7 @@ def analyse(
     """A single study gets its own effect, whatever the method."""
     if len(modelled_studies(studies, plan)) == 1 and plan.moderators is None:
         method = plan.method if plan.is_common else "common"
-        plan = AnalysisPlan(plan.measure, False, method, subgroup=plan.subgroup)
+        plan = AnalysisPlan(plan.measure, is_exact=False, method=method, subgroup=plan.subgroup)
     problem = review_problem(studies, plan, omitted)
     _check_enough(problem, modelled_studies(studies, plan), plan)
     arguments = {"review": _review(problem, studies, plan), "rows": studies}

@@ -86,7 +86,7 @@ class Forest(Panel):
     @property
     def size(self) -> tuple[float, float]:
         start, _, right_ends = self._edges
-        longest_note = max((_width(text, _SMALL_FONT, False) for text in self.footnotes), default=0.0)
+        longest_note = max((_width(text, _SMALL_FONT) for text in self.footnotes), default=0.0)
         width = max(self.plot_width + right_ends[-1] - start, longest_note) + _GAP
         return width / 72, (_ROW * (len(self._table) + 1) + _FOOT + 12 * len(self.footnotes) + 16) / 72
 
@@ -98,7 +98,7 @@ class Forest(Panel):
             plain_logarithms(ax.xaxis)
             low, high = ax.get_xlim()
             ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
-            if sum(_width(f"{tick:g}", _FONT, False) + _GAP for tick in ticks) > 1.2 * self.plot_width:
+            if sum(_width(f"{tick:g}", _FONT) + _GAP for tick in ticks) > 1.2 * self.plot_width:
                 is_power = np.isclose(np.log10(ticks), np.log10(ticks).round())
                 ax.set_xticks(np.compress(is_power, ticks) if is_power.sum() > 1 else ticks[::2])
         else:
@@ -158,7 +158,7 @@ def _is_bold(row: ForestRow) -> bool:
     return row.kind in ("heading", "total")
 
 
-def _width(text: str, size: float, bold: bool) -> float:
+def _width(text: str, size: float, bold: bool = False) -> float:
     """In points, with a little to spare, since letters are rounded to whole pixels."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a missing glyph, which drawing tells of

@@ -47,7 +47,9 @@ _LIKELIHOODS: dict[Any, tuple[tuple[str, ...], Node, type, Roles]] = {
 
 def varying_effects(effects: Sequence[str], group: str, *spread_names: str) -> Bar:
     """A term in which the coefficients of these columns vary, together, between the levels of a factor."""
-    return Bar(Terms(False, tuple((effect,) for effect in effects)), (group,), True, spread_names=spread_names)
+    return Bar(
+        Terms(False, tuple((effect,) for effect in effects)), (group,), correlated=True, spread_names=spread_names
+    )
 
 
 def specification_of(

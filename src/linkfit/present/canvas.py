@@ -25,6 +25,7 @@ DASHES = ("-", "--", "-.", ":")
 GREY = "#777777"
 GUIDE: dict[str, Any] = {"color": GREY, "lw": 0.8, "zorder": 0}  # a line behind the data, such as that of no effect
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a name is no mathematics
+_LEGEND_ROWS = 14
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "linkfit"}
 _SVG_LOCK = threading.Lock()
 
@@ -75,9 +76,22 @@ def dashes(number: int) -> str:
     return DASHES[number % len(DASHES)]
 
 
+def legend_columns(entries: int) -> int:
+    """How many columns, each about an inch wide, a legend takes beside a panel. One series needs none."""
+    return math.ceil(entries / _LEGEND_ROWS) if entries > 1 else 0
+
+
 def add_legend(ax: Axes, handles: Sequence[Artist], names: Sequence[Hashable], title: str = "") -> None:
     """Beside the axes, where it hides no data. The texts come last, as Matplotlib skips any that start with _."""
-    legend = ax.legend(handles, ["x"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    legend = ax.legend(
+        handles,
+        ["x"] * len(names),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize=9,
+        ncols=legend_columns(len(names)) or 1,
+    )
     legend.set(alignment="left", title=shortened(title, 22))
     legend.get_title().set(fontsize=9, **LITERAL)
     for text, name in zip(legend.get_texts(), names, strict=True):

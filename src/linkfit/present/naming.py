@@ -35,6 +35,7 @@ def mean_name(model: Model, per_exposure: bool = True) -> str:
 
 
 def plain_name(node: Node) -> str:
+    """The column, for `x` or `C(x)`; otherwise the variable as it was written."""
     return bare_column(node) or node.text
 
 
@@ -57,6 +58,7 @@ def effect_name(effect: str) -> str:
 
 
 def term_columns(model: Model, term: CodedTerm) -> list[str]:
+    """The columns of the data from which a term is computed."""
     return list(dict.fromkeys(column for name in term.term for column in model.spec.variables[name].names()))
 
 

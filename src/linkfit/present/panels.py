@@ -21,12 +21,14 @@ from linkfit.present.canvas import (
     add_legend,
     colour,
     dashes,
+    legend_columns,
     marker,
     shortened,
 )
 
 NAMED_ROWS = 60  # with more, an interval plot names only some
-_LABEL_OFFSETS = ((4, 2), (-4, 2), (4, -9))  # in points; they differ so that neighbours' labels do not collide
+_LABEL_HEIGHTS = (3, -3, -9)  # in points; they differ so that neighbours' labels do not collide
+_PLAIN_BANDS = 4  # more than these are drawn fainter, so that together they do not hide the lines
 NamedTables = Mapping[Any, pd.DataFrame]  # by the name in the legend
 
 
@@ -106,7 +108,7 @@ class Curves(Panel):
 
     @property
     def size(self) -> tuple[float, float]:
-        return (6.0 if len(self.series) > 1 else 5.0), 3.6
+        return 5.0 + legend_columns(len(self.series)), 3.6
 
     def draw(self, ax: Axes) -> None:
         handles = []
@@ -118,7 +120,9 @@ class Curves(Panel):
                 line = dashes(number) if self.joined else ""
                 handles += ax.plot(places, table["estimate"], marker(number), color=ink, ms=5, ls=line, lw=1)
             else:
-                ax.fill_between(table.index, *limits, color=ink, alpha=0.16, lw=0)
+                ax.fill_between(
+                    table.index, *limits, color=ink, alpha=0.16 * min(1, _PLAIN_BANDS / len(self.series)) ** 0.5, lw=0
+                )
                 handles += ax.plot(table.index, table["estimate"], color=ink, ls=dashes(number), lw=1.8)
         self._draw_points(ax)
         if self.ratios:
@@ -162,7 +166,7 @@ class Points(Panel):
 
     @property
     def size(self) -> tuple[float, float]:
-        return (6.0 if len(self.series) > 1 else 5.0), 3.6
+        return 5.0 + legend_columns(len(self.series)), 3.6
 
     def draw(self, ax: Axes) -> None:
         handles = []
@@ -186,14 +190,20 @@ class Points(Panel):
         elif self.guide == "diagonal":
             ends = pd.concat([table["x"] for table in self.series.values()]).agg(["min", "max"]).tolist()
             ax.plot(ends, ends, **GUIDE)
-        for (name, x, y), offset in zip(self.named, cycle(_LABEL_OFFSETS)):
-            side = "left" if offset[0] > 0 else "right"
-            ax.plot(x, y, "o", color=COLOURS[1], ms=4.5, mew=0)
-            ax.annotate(shortened(name, 18), (x, y), offset, textcoords="offset points", ha=side, fontsize=8, **LITERAL)
         if self.log:
             make_logarithmic(ax, "x")
+        self._draw_names(ax)
         if len(self.series) > 1:
             add_legend(ax, handles, list(self.series))
+
+    def _draw_names(self, ax: Axes) -> None:
+        """Each stands on the side of its point that is nearer the middle, so that it stays inside the axes."""
+        for (name, x, y), height in zip(self.named, cycle(_LABEL_HEIGHTS)):
+            side, shift = ("right", -6) if x > np.mean(ax.get_xlim()) else ("left", 6)
+            ax.plot(x, y, "o", color="black", mfc="none", ms=8, mew=0.7)
+            ax.annotate(
+                shortened(name, 18), (x, y), (shift, height), textcoords="offset points", ha=side, fontsize=8, **LITERAL
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,29 @@ def table(
         if not isinstance(result, Result):
             raise OptionError(f"lf.table takes fits and posteriors, one by one, but {name} is {type(result).__name__}.")
     check_count("digits", digits)
-    return ModelTable(models, exponentiate, pvalues, Labels(labels), level, digits)
+    parameters = {name: _parameters(result, exponentiate, pvalues, level) for name, result in models.items()}
+    body = _body(models, parameters, Labels(labels), "1" if exponentiate else "0", digits)
+    measures, on_measures = _measures(models)
+    text = pd.concat([body, measures.map(_measure).fillna("").reindex(columns=body.columns, fill_value="")])
+    text.columns = ["p" if isinstance(name, tuple) else name for name in text.columns]
+    note = (
+        f"{'Exponentiated coefficients' if exponentiate else 'Estimates'} with {100 * level:g}% intervals.{on_measures}"
+    )
+    if any(map(intervals.is_sampled, models.values())):
+        note += " A posterior gives its medians."
+    if not all(listed_coefficients(result).all() for result in models.values()):
+        note += " Terms with hundreds of levels are not listed."
+    return ModelTable(parameters, measures, text, note, [path for result in models.values() for path in result.inputs])
+
+
+class ModelParameters(NamedTuple):
+    """One model's intervals: of its coefficients, and of its spreads and its family's own parameters."""
+
+    coefficients: pd.DataFrame
+    others: pd.DataFrame
+
+    def stacked(self) -> pd.DataFrame:
+        return pd.concat([_spelled(self.coefficients), self.others])
 
 
 class ModelTable:
@@ -58,38 +81,18 @@ class ModelTable:
     """
 
     def __init__(
-        self, models: Mapping[str, Result], exponentiate: bool, pvalues: bool, labels: Labels, level: float, digits: int
+        self,
+        parameters: Mapping[str, ModelParameters],
+        measures: pd.DataFrame,
+        text: pd.DataFrame,
+        note: str,
+        inputs: Sequence[Path],
     ):
-        self.inputs = [path for result in models.values() for path in result.inputs]
-        parts = {name: _parameters(result, exponentiate, pvalues, level) for name, result in models.items()}
-        self._estimates = {name: pd.concat([_spelled(both[0]), both[1]]) for name, both in parts.items()}
-        coefficients, others = zip(*parts.values(), strict=True)
-        self._terms = list(dict.fromkeys(spelled(term) for part in (*coefficients, *others) for term in part.index))
-        self._measures, on_measures = _measures(models)
-        rows = {name: list(coefficient_rows(models[name].model, list(parts[name][0].index), labels)) for name in models}
-        last = {
-            name: [LabelledRow(RowKey("", "", t), "", labels(t), t) for t in parts[name][1].index] for name in models
-        }
-        labels.check_all_used()
-        columns = {}
-        for name, estimates in self._estimates.items():
-            columns[name] = _cells([*rows[name], *last[name]], estimates, "1" if exponentiate else "0", digits)
-        body = _laid_out([row for part in (rows, last) for listed in part.values() for row in listed], columns)
-        footer = self._measures.map(_measure).fillna("").reindex(columns=body.columns, fill_value="")
-        self._text = pd.concat([body, footer])
-        self._text.columns = ["p" if isinstance(name, tuple) else name for name in self._text.columns]
-        self._note = f"{'Exponentiated coefficients' if exponentiate else 'Estimates'} with {100 * level:g}% intervals."
-        self._note += on_measures
-        if any(map(intervals.is_sampled, models.values())):
-            self._note += " A posterior gives its medians."
-        if not all(listed_coefficients(result).all() for result in models.values()):
-            self._note += " Terms with hundreds of levels are not listed."
-
-    def _summary(self) -> Summary:
-        return Summary([Section(table=self._text, lines=[self._note])])
+        self._parameters, self._measures, self._text, self._note = parameters, measures, text, note
+        self.inputs = inputs  # the files read, which no export may overwrite
 
     def __repr__(self) -> str:
-        return str(self._summary())
+        return str(Summary([Section(table=self._text, lines=[self._note])]))
 
     def _repr_html_(self) -> str:
         indented = self._text.rename(index=lambda name: re.sub(f"^{tables.INDENT}", "\N{EM SPACE}", name))
@@ -97,7 +100,9 @@ class ModelTable:
 
     def to_frame(self) -> pd.DataFrame:
         """The numbers: `estimate`, `lower`, `upper` and any `pvalue` under each model's name, by parameter."""
-        return pd.concat({name: part.reindex(self._terms) for name, part in self._estimates.items()}, axis=1)
+        coefficients, others = zip(*self._parameters.values(), strict=True)
+        terms = list(dict.fromkeys(spelled(term) for part in (*coefficients, *others) for term in part.index))
+        return pd.concat({name: each.stacked().reindex(terms) for name, each in self._parameters.items()}, axis=1)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
         """A pipe table."""
@@ -120,8 +125,7 @@ class ModelTable:
         return text
 
 
-def _parameters(result: Result, exponentiate: bool, pvalues: bool, level: float) -> list[pd.DataFrame]:
-    """The coefficients, and the other parameters."""
+def _parameters(result: Result, exponentiate: bool, pvalues: bool, level: float) -> ModelParameters:
     numbers = in_table_order(result, listed_coefficients(result))
     coefficients = intervals.coefficients(result, numbers, level)
     if pvalues and isinstance(result, FitResult):
@@ -132,11 +136,26 @@ def _parameters(result: Result, exponentiate: bool, pvalues: bool, level: float)
     # A column may be called sigma or theta too.
     others = _spelled(intervals.spreads(result, level))
     others = others.rename(index={name: f"{name} (family)" for name in map(spelled, coefficients.index)})
-    return [exponentiated(coefficients) if exponentiate else coefficients, others]
+    return ModelParameters(exponentiated(coefficients) if exponentiate else coefficients, others)
 
 
 def _spelled(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(list(map(spelled, table.index)))
+
+
+def _body(
+    models: Mapping[str, Result], parameters: Mapping[str, ModelParameters], labels: Labels, no_effect: str, digits: int
+) -> pd.DataFrame:
+    """The estimates as text. Every model's coefficients come before any model's other parameters."""
+    first, last, columns = [], [], {}
+    for name, each in parameters.items():
+        coefficients = list(coefficient_rows(models[name].model, list(each.coefficients.index), labels))
+        others = [LabelledRow(RowKey("", "", term), "", labels(term), term) for term in each.others.index]
+        columns[name] = _cells([*coefficients, *others], each.stacked(), no_effect, digits)
+        first += coefficients
+        last += others
+    labels.check_all_used()
+    return _laid_out([*first, *last], columns)
 
 
 def _cells(

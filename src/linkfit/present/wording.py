@@ -37,6 +37,7 @@ def _bounds(interval: Interval) -> str:
 
 
 def with_bounds(interval: Interval, unit: str = "") -> str:
+    """Such as "0.49 (95% interval 0.33 to 0.73)"."""
     estimate = f"{rounded(interval.estimate)}{unit}"
     return estimate if math.isnan(interval.lower) else f"{estimate} ({_bounds(interval)})"
 
@@ -70,6 +71,7 @@ def than(size: str) -> str:
 
 
 def joined(items: list[str]) -> str:
+    """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 

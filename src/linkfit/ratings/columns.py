@@ -37,18 +37,16 @@ _USUAL_COLUMNS = (
 
 def read_pairing(source: Source, first: Any, second: Any, result: Any, counts: Any, advantage: Any) -> Pairing:
     """The checked columns. Any that is not given is the usual one, if the data have one set of those."""
-    given = (first, second, result if counts is None else "")
+    needs_result = result is None and counts is None
     usual = [
         names
         for names in _USUAL_COLUMNS
-        if all(name in source.columns for name, stated in zip(names, given, strict=True) if stated is None)
-        and all(
-            stated is None or (isinstance(stated, str) and stated == name)
-            for stated, name in zip(given[:2], names, strict=False)
-        )
+        if _may_be(first, names[0], source)
+        and _may_be(second, names[1], source)
+        and (not needs_result or names[2] in source.columns)
     ]
     if len(usual) == 1:
-        first, second, result = *usual[0][:2], usual[0][2] if result is None and counts is None else result
+        first, second, result = usual[0] if needs_result else (*usual[0][:2], result)
     if (result is None) == (counts is None):
         raise OptionError("Give either result=, a column of results, or counts=, the columns of wins and losses.")
     if counts is not None and not (isinstance(counts, list | tuple) and len(counts) in (2, 3)):
@@ -67,6 +65,11 @@ def read_pairing(source: Source, first: Any, second: Any, result: Any, counts: A
     if len(set(names)) < len(names):
         raise OptionError(f"The players and results need different columns, but these are {listing(names)}.")
     return Pairing(first, second, tuple(outcome), advantage if isinstance(advantage, str) else bool(advantage))
+
+
+def _may_be(given: Any, usual: str, source: Source) -> bool:
+    """Whether an option names this usual column, or is left out and the data have that column."""
+    return usual in source.columns if given is None else isinstance(given, str) and given == usual
 
 
 def read_spreads(spreads: Any, drifts: bool) -> tuple[tuple[str, float], ...]:
@@ -93,6 +96,7 @@ def with_abilities(spec: Specification, pairing: Pairing) -> Specification:
 
 
 def specification_of(games: Games, roles: Roles) -> Specification:
+    """The model of these games, with the columns under the names that its formula gives them."""
     pairing, given = games.pairing, games.source.columns
     used = [pairing.first, pairing.second, *pairing.outcome, *roles.given()]
     used = [name for name in used if isinstance(name, str)]

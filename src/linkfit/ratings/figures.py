@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from linkfit.errors import OptionError
 from linkfit.families.categories import find_category
 from linkfit.inference.arguments import check_count
 from linkfit.inference.wald import critical_value
@@ -22,6 +23,7 @@ _SCALES = {"logit": "Ability, in log odds", "elo": "Elo rating"}
 
 
 def ranking(result: Rated, top: int = 30, scale: str = "logit", anchor: Any = None, level: float = 0.95) -> list[Panel]:
+    """The best players, each with the interval of their ability."""
     check_count("top", top)
     players = len(result.players)
     table = ranked(result, scale, anchor, level)
@@ -52,8 +54,7 @@ def history(
     if players is None:
         chosen = list(result.abilities.nlargest(top).index)
     else:
-        names = [players] if isinstance(players, str) else players
-        chosen = [find_category(name, result.players.tolist(), f"There is no player {name!r}.") for name in names]
+        chosen = _found(players, result.players.tolist(), "player")
     table, reach = result.history.set_index("time"), critical_value(level, np.inf)
     series = {}
     for player in chosen:
@@ -71,21 +72,31 @@ def history(
     ]
 
 
-def leaderboards(result: Paired, top: int = 15, scale: str = "logit") -> list[Panel]:
-    """A panel for each category of games."""
+def leaderboards(
+    result: Paired, top: int = 15, scale: str = "logit", categories: Sequence[Any] | str | None = None
+) -> list[Panel]:
+    """A panel for each of these categories of games, or else for the first few."""
     check_count("top", top)
-    boards = list(result.leaderboards(scale).groupby("category", sort=False))
-    some = f"{MOST_PANELS} of {len(boards):,} categories are drawn" if len(boards) > MOST_PANELS else ""
+    boards, known = result.leaderboards(scale), list(result.categories)
+    chosen = known[:MOST_PANELS] if categories is None else _found(categories, known, "category")
+    some = f"{MOST_PANELS} of {len(known):,} categories" if categories is None and len(known) > MOST_PANELS else ""
     return [
         Intervals(
-            series={"": _as_intervals(table.droplevel(0)).head(top)},
+            series={"": _as_intervals(table).head(top)},
             reference=None,
             title=str(category),
             xlabel=_SCALES[scale],
             note=interval_note(0.95, f"the best {top:,} of {len(table):,}" if top < len(table) else "", some),
         )
-        for category, table in boards[:MOST_PANELS]
+        for category, table in zip(chosen, map(boards.xs, chosen), strict=True)
     ]
+
+
+def _found(names: Sequence[Any] | str, known: Sequence[Any], kind: str) -> list[Any]:
+    """One name or several, each spelled as the known one is."""
+    if not len(listed := np.ravel(np.array(names, object))):
+        raise OptionError(f"Name at least one {kind}, or leave that option out.")
+    return [find_category(name, known, f"There is no {kind} {name!r}.") for name in listed]
 
 
 def _as_intervals(ranking: pd.DataFrame) -> pd.DataFrame:

@@ -39,7 +39,7 @@ def tallied(problem: SomeProblem) -> SomeProblem | None:
     design = Design([Matrix(pairs, pieces), *constants], batch.design.offsets)
     return replace(
         problem,
-        model=replace(problem.model, family=replace(family, form=OutcomeForm(results, True))),
+        model=replace(problem.model, family=replace(family, form=OutcomeForm(results, counts=True))),
         data_summary=replace(problem.data_summary, rows=pairs),
         raw=Whole(Batch(design, (*counts[:, :pairs], *batch.data[1:]))),
     )

@@ -50,6 +50,7 @@ def penalized_positions(model: Model) -> Array:
 
 
 def fit_unpenalized(problem: Problem) -> UnpenalizedFit:
+    """Fit the free terms alone, and put the answer in the positions of the whole model."""
     model, table = problem.model, problem.parameter_table
     part = problem.remodelled(UnpenalizedModel(**{field.name: getattr(model, field.name) for field in fields(model)}))
     maximum, penalized = maximize(part), penalized_positions(model)
@@ -74,20 +75,13 @@ def fit_unpenalized(problem: Problem) -> UnpenalizedFit:
 
 def centred(basis: Basis, design: Design, penalized: Array, means: Array, sd: Array) -> Basis:
     """The basis in which penalized columns far from 0, such as dates, are centred. That moves only intercepts."""
-    constants = [
-        [
-            (start + at, value)
-            for at, value in zip(m.panel.positions, m.panel.columns, strict=True)
-            if isinstance(value, float)
-        ]
-        for start, m in zip(design.starts, design.matrices, strict=False)
-    ]
-    dense = np.concatenate(
-        [start + m.panel.positions for start, m in zip(design.starts, design.matrices, strict=False)]
-    )
-    far = penalized[
-        (abs(means[penalized]) > _OFF_CENTRE * sd[penalized]) & (sd[penalized] > 0) & np.isin(penalized, dense)
-    ]
+    constants, dense = [], []  # of each predictor, the positions and values of its constant columns; and all dense ones
+    for start, matrix in zip(design.starts, design.matrices, strict=False):
+        columns = zip(start + matrix.panel.positions, matrix.panel.columns, strict=True)
+        constants.append([(position, value) for position, value in columns if isinstance(value, float)])
+        dense.append(start + matrix.panel.positions)
+    is_far = (abs(means) > _OFF_CENTRE * sd) & (sd > 0)
+    far = penalized[is_far[penalized] & np.isin(penalized, np.concatenate(dense))]
     changes = np.zeros((design.size, len(far)))
     for column, owner in enumerate(np.searchsorted(design.starts, far, "right") - 1):
         for equation in (equation for equation in basis.equations if owner in equation):

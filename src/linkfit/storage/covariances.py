@@ -155,6 +155,7 @@ def _store_meat(meat: Any, arrays: Writer) -> dict[str, Any]:
 
 
 def restore_covariance(record: CovarianceRecord, arrays: Reader, size: int) -> Covariance:
+    """The covariance of `size` parameters, from the arrays of the form that the record names."""
     covariance: Covariance
     if record.form == "dense":
         covariance = DenseCovariance(arrays.array("covariance/matrix", [size, size]))

@@ -46,6 +46,7 @@ def store_model(model: Model, more_families: Sequence[type[Family]]) -> ModelRec
 
 
 def restore_model(record: ModelRecord, spec: Specification) -> Model:
+    """The model of this specification, with what it had learned from the data."""
     calls = _transforms(spec)
     require(calls.keys() == record.transforms.keys(), "its transforms are not those of its formula")
     states = {text: _restore_state(name, record.transforms[text]) for text, name in calls.items()}

@@ -13,11 +13,10 @@ import pandas as pd
 
 from linkfit.data.columns import as_factor, from_series
 from linkfit.data.files.delimited import Delimited
-from linkfit.data.files.labelled import Labelled, Spss, Stata
 from linkfit.data.files.reader import FormatReader, Loaded, ReadOptions, Request, reading
-from linkfit.data.files.records import JsonRecords
 from linkfit.data.files.text import TextReader
 from linkfit.data.files.textfile import TextFile
+from linkfit.data.files.whole import JsonRecords, Spss, Stata, WholeReader
 from linkfit.data.labels import natural_key
 from linkfit.data.table import check_columns, from_frame
 from linkfit.errors import DataError, OptionError, listing, suggestion
@@ -25,8 +24,8 @@ from linkfit.errors import DataError, OptionError, listing, suggestion
 _PARQUET = (".parquet", ".pq", ".parq")
 _ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_LABELLED: dict[str, type[Labelled]] = {".dta": Stata, ".sav": Spss, ".zsav": Spss}
-_LABELLED |= dict.fromkeys((".json", ".jsonl", ".ndjson"), JsonRecords)
+_READ_WHOLE: dict[str, type[WholeReader]] = {".dta": Stata, ".sav": Spss, ".zsav": Spss}
+_READ_WHOLE |= dict.fromkeys((".json", ".jsonl", ".ndjson"), JsonRecords)
 _UNREAD = (".rds", ".rda", ".rdata", ".sas7bdat", ".xpt", ".pkl", ".pickle", ".numbers")
 _DEFAULTS = ReadOptions()
 _WILDCARD = re.compile(r"[*?[]")
@@ -118,8 +117,8 @@ def _open(paths: list[Path], root: Path | None, name: str, options: ReadOptions)
         from linkfit.data.files.columnar import Columnar, Part
 
         return Columnar([Part(each, root, is_parquet=suffix not in _ARROW) for each in paths], options)
-    if suffix in _LABELLED:
-        return _LABELLED[suffix](path, name, options)
+    if suffix in _READ_WHOLE:
+        return _READ_WHOLE[suffix](path, name, options)
     if suffix in _UNREAD:
         raise DataError(f"{name} is in a format that linkfit does not read. Save it as CSV or Parquet.")
     # A pipe can be read only once.

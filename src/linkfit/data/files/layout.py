@@ -66,6 +66,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
         return "," if "," in lines[0] else "\t"
 
     def agreement(delimiter: str) -> int:
+        """How many lines this delimiter cuts into the usual number of cells."""
         prepared = map(single_spaced, lines) if delimiter == " " else lines
         try:
             rows = list(csv.reader(prepared, delimiter=delimiter, skipinitialspace=True))
@@ -74,7 +75,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
         width = _usual_width(rows)
         full = [row for row in rows if len(row) == width]
         # Any prose has spaces, so a table that they separate must also look like one.
-        if delimiter == " " and not (any(map(_has_numbers, full)) and _named(rows, width)):
+        if delimiter == " " and not (any(map(_has_numbers, full)) and _has_header(rows, width)):
             return 0
         return len(full) if width > 1 else 0
 
@@ -82,11 +83,13 @@ def find_delimiter(lines: Sequence[str]) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def _named(rows: Sequence[Row], width: int) -> bool:
+def _has_header(rows: Sequence[Row], width: int) -> bool:
+    """Whether some row could name the columns. Above row names it is one cell short."""
     return any(len(row) >= max(2, width - 1) and not _has_numbers(row) for row in rows)
 
 
 def _usual_width(rows: Iterable[Row]) -> int:
+    """The commonest number of cells, among rows that have several and are no comments."""
     counts = Counter(len(row) for row in rows if len(row) > 1 and not row[0].startswith("#"))
     return max(counts, key=lambda width: (counts[width], width), default=1)
 
@@ -106,18 +109,22 @@ def find_layout(rows: Sequence[Row], name: str) -> Layout:
     has_row_names = width > 2 and any(row[-1] for row in body) and len({row[0] for row in body}) == len(body)
 
     def aligned(row: Row) -> Row:
+        """R writes no heading above its row names."""
         return ["", *row] if has_row_names and len(row) == width - 1 else row
 
-    def named(row: Row) -> list[bool]:
+    def is_filled(row: Row) -> list[bool]:
+        """For each column that most rows use, whether this row has something in it."""
         return [at < len(row) and bool(row[at]) for at in used]
 
     def is_title(at: int) -> bool:
         """A title's own commas can make it look like names, until the real ones are seen below it."""
         row, below = rows[at], list(islice((filled[later] for later in filled if later > at), 30))
-        complete = all(named(aligned(row))[1:]) and any(named(aligned(row)))
-        if 2 * sum(named(aligned(row))) <= len(used) and not complete:
+        complete = all(is_filled(aligned(row))[1:]) and any(is_filled(aligned(row)))
+        if 2 * sum(is_filled(aligned(row))) <= len(used) and not complete:
             return True
-        names = next((n for n, row in enumerate(below) if all(named(aligned(row))[1:]) and any(named(row))), None)
+        names = next(
+            (n for n, row in enumerate(below) if all(is_filled(aligned(row))[1:]) and any(is_filled(row))), None
+        )
         if names is None or _has_numbers(below[names]) or not any(map(_has_numbers, below[names + 1 :])):
             return False
         if any(cell in NUMBER_MARKS for cell in below[names]) or any(_has_numbers(row[1:]) for row in below[:names]):

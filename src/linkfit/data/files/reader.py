@@ -70,10 +70,12 @@ class Loaded(NamedTuple):
         return cls(frame, {name: dict(marks) for name, (_, marks) in zip(names, columns, strict=True) if marks}, locate)
 
     def split(self, rows: int | None) -> Iterator["Loaded"]:
+        """In blocks of at most this many rows. The first has the counts of all the marks."""
         if rows is None:
             yield self
-        for start in range(0, len(self.frame), rows) if rows else ():
-            frame = self.frame.iloc[start : start + (rows or 0)].reset_index(drop=True)
+            return
+        for start in range(0, len(self.frame), rows):
+            frame = self.frame.iloc[start : start + rows].reset_index(drop=True)
             yield Loaded(frame, {} if start else self.marks, partial(_shifted, self.locate, start))
 
 

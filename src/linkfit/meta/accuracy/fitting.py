@@ -56,6 +56,7 @@ def accuracy_specification(count: int) -> Specification:
 
 
 def analyse_accuracy(tables: pd.DataFrame, plan: AnalysisPlan, omitted: Omissions, classes: ResultClasses) -> Any:
+    """A fit or a posterior, from each study's four cells."""
     count, (correct, totals) = len(tables), correct_and_totals(tables)
     columns: dict[str, Any] = outcome_columns(BINOMIAL, correct.ravel(), totals.ravel())
     for part, mean, marks in zip(PARTS, MEANS, np.eye(2).repeat(count, axis=1), strict=True):

@@ -86,6 +86,7 @@ def _contrast_columns(arms: pd.DataFrame, count: int) -> Array:
 
 
 def network_specification(review: Review, is_split: bool = False) -> Specification:
+    """The terms of the model. `is_split` adds the coefficient of one comparison's direct evidence."""
     plan, is_sampled = review.plan, review.plan.method == "bayes"
     fixed = list(map(effect_name, review.treatments[1:]))
     if is_sampled:
@@ -154,7 +155,7 @@ def analyse_network(
     count = len(used["study"].cat.categories)
     spare = len(used) - count - (len(treatments) - 1) - (split is not None)  # contrasts that show how studies differ
     if count == 1 or (plan.method == "reml" and spare <= 0):
-        plan = AnalysisPlan(plan.measure, False, "common")
+        plan = AnalysisPlan(plan.measure, is_exact=False, method="common")
     corrected = 0 if plan.is_exact else used["study"][zero_cells(used, plan.measure)[0]].nunique()
     review = Review(plan, count, math.nan, corrected, len(arms["study"].cat.categories) - count, treatments=treatments)
     if plan.method == "bayes":

@@ -7,6 +7,7 @@ import pandas as pd
 import scipy
 
 from linkfit.data.columns import Factor
+from linkfit.data.labels import in_natural_order
 from linkfit.data.partitions import Whole
 from linkfit.errors import OptionError, check_choice
 from linkfit.inference.arguments import check_count
@@ -39,6 +40,7 @@ def _is_skewed(x: Array) -> bool:
 
 
 def residuals(result: Result, x: str | None = None) -> list[Panel]:
+    """Each residual against its fitted value, or against the column `x`, with a line through their local means."""
     sample = FittedSample(result, SCATTERED)
     along, name = _along(sample, x)
     if x is None:
@@ -69,6 +71,7 @@ def residuals(result: Result, x: str | None = None) -> list[Panel]:
 
 
 def qq(result: Result) -> list[Panel]:
+    """Quantile residuals against normal quantiles, in a band that should hold 95% of them."""
     sample = FittedSample(result, SCATTERED)
     ranks = np.arange(1, sample.count + 1)
     # The k-th of n uniform values is beta distributed.
@@ -93,13 +96,14 @@ def _band_points(count: int) -> Array:
 
 
 def _bins(sample: FittedSample, x: str | None, bins: int | None) -> dict[Any, pd.DataFrame]:
+    """A table of bins for each category, or one for an outcome that is a number."""
     if bins is not None:
         check_count("bins", bins)
     family = sample.family
     names = family.form.categories if family.is_categorical else [""]
     bins = bins or int(np.clip(sample.count**0.5, 1, 40 if len(names) == 1 else 15))
     along = None if x is None else _along(sample, x)[0]
-    return {name: sample.binned(column, along, bins) for column, name in enumerate(names)}
+    return {name: sample.binned(names.index(name), along, bins) for name in in_natural_order(names)}
 
 
 def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
@@ -107,6 +111,7 @@ def _with_bars(x: pd.Series, y: pd.Series, se: pd.Series) -> pd.DataFrame:
 
 
 def binned(result: Result, x: str | None = None, bins: int | None = None) -> list[Panel]:
+    """The mean residual in bins of the fitted value, or of the column `x`."""
     sample = FittedSample(result, BINNED)
     series = {name: _with_bars(t["x"], t["gap"], t["se"]) for name, t in _bins(sample, x, bins).items()}
     skewed = len(series) == 1 and all(_is_skewed(table["x"].to_numpy()) for table in series.values())
@@ -123,6 +128,7 @@ def binned(result: Result, x: str | None = None, bins: int | None = None) -> lis
 
 
 def calibration(result: Result, bins: int = 10) -> list[Panel]:
+    """Observed shares against fitted probabilities, in bins."""
     sample = FittedSample(result, BINNED)
     series = {
         name: _with_bars(t["fitted"], t["fitted"] + t["gap"], t["se"]).clip(0, 1)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.columns import as_factor
-from linkfit.data.labels import as_label, in_axis_order
+from linkfit.data.labels import as_label, in_axis_order, in_natural_order
 from linkfit.errors import LinkfitWarning, OptionError, check_choice
 from linkfit.inference.margins.changes import checked_values
 from linkfit.inference.predictions.unknowns import GROUPS
@@ -54,7 +54,11 @@ def effects(
     `points` shows the data.
     """
     model, columns, at = result.model, drawable(result), checked_values(at, result.model.spec.columns(outcome=False))
-    grouping = [name for name in model.spec.columns(outcome=False) if name not in model.spec.columns(False, False)]
+    grouping = [
+        name
+        for name in model.spec.columns(outcome=False)
+        if name not in model.spec.columns(outcome=False, groups=False)
+    ]
     named = [name for name in grouping if name == by or name in at]
     check_choice("groups", groups := groups or ("conditional" if named else "zero"), GROUPS)
     if grouping and bool(named) != (groups == "conditional"):
@@ -73,12 +77,14 @@ def effects(
         raise OptionError(
             f"With groups='conditional', every grouping column needs a level. Add at={{{unnamed[0]!r}: ...}}."
         )
-    if by is not None and len(grid.few(by)) > 2 * MOST_CURVES:
-        raise OptionError(f"by={by!r} would give {len(grid.few(by))} curves. List a few of its levels in at=.")
+    if by is not None and len(grid.values_of_curves(by)) > 2 * MOST_CURVES:
+        raise OptionError(
+            f"by={by!r} would give {len(grid.values_of_curves(by))} curves. List a few of its levels in at=."
+        )
     panels: list[Panel] = []
     for column in chosen:
         partners = [c for c in naming.predictors(model)[column] if c in columns and c not in at]
-        split = by or next((c for c in partners if len(grid.few(c)) <= MOST_CURVES), None)
+        split = by or next((c for c in partners if len(grid.values_of_curves(c)) <= MOST_CURVES), None)
         is_categorical = result.family.is_categorical
         panels += _by_category(grid, column, by, level) if is_categorical else [_of_mean(grid, column, split, level)]
     return panels
@@ -98,6 +104,7 @@ class _TypicalRows:
         self.typical |= at
 
     def levels(self, column: str) -> list[Any] | None:
+        """None for a measurement, which is drawn as a continuous curve."""
         values = self.frame[column]
         if known := naming.factor_levels(self.model, column):
             return in_axis_order(known)
@@ -110,12 +117,13 @@ class _TypicalRows:
     def _typical(self, column: str) -> Any:
         return self.frame[column].mode().iloc[0] if self.levels(column) else self._quantiles(column, [0.5])[0]
 
-    def few(self, column: str) -> list[Any]:
+    def values_of_curves(self, column: str) -> list[Any]:
+        """The few values of a column that each get a curve."""
         if column in self.at:
             return list(self.at[column]) if np.ndim(self.at[column]) else [self.at[column]]
         return self.levels(column) or self._quantiles(column, [0.1, 0.5, 0.9])
 
-    def many(self, column: str) -> Any:
+    def values_along_axis(self, column: str) -> Any:
         values = self.frame[column]
         if levels := self.levels(column):
             return levels
@@ -127,7 +135,7 @@ class _TypicalRows:
         return np.linspace(values.min(), values.max(), _POINTS)
 
     def predicted(self, column: str, setting: Mapping[str, Any], level: float) -> Any:
-        along = self.many(column)
+        along = self.values_along_axis(column)
         rows = pd.DataFrame({**self.typical, **setting, column: along})
         with warnings.catch_warnings():
             # These rows are not the user's, and the panel's note explains any gap.
@@ -152,6 +160,7 @@ class _TypicalRows:
         return points.groupby(points["x"] if levels else equal_bins(points["x"].to_numpy(), _SHARE_BINS)).mean()
 
     def panel(self, column: str, by: str | None, level: float, **contents: Any) -> Curves:
+        """A panel along `column`, with a note on the values at which the other columns are held."""
         offsets = [name for formula in self.model.spec.formulas for node in formula.offsets for name in node.names()]
         others = dict.fromkeys([*self.at, *naming.predictors(self.model), *offsets])
         held = [f"{name} = {brief(self.typical[name])}" for name in others if name not in (column, by)]
@@ -189,7 +198,7 @@ def _named(values: Sequence[Any]) -> dict[str, Any]:
 
 
 def _of_mean(grid: _TypicalRows, column: str, by: str | None, level: float) -> Curves:
-    settings = {name: {by: value} for name, value in _named(grid.few(by)).items()} if by else {"": {}}
+    settings = {name: {by: value} for name, value in _named(grid.values_of_curves(by)).items()} if by else {"": {}}
     series = {name: grid.predicted(column, setting, level) for name, setting in settings.items()}
     per_unit = grid.typical.get(grid.model.spec.roles.exposure or "") == 1
     name = naming.sentence_case(naming.mean_name(grid.model, per_unit))
@@ -199,12 +208,14 @@ def _of_mean(grid: _TypicalRows, column: str, by: str | None, level: float) -> C
 
 
 def _by_category(grid: _TypicalRows, column: str, by: str | None, level: float) -> list[Curves]:
-    settings = {f"{by} = {name}": {by: value} for name, value in _named(grid.few(by)).items()} if by else {"": {}}
+    settings = (
+        {f"{by} = {name}": {by: value} for name, value in _named(grid.values_of_curves(by)).items()} if by else {"": {}}
+    )
     form, panels = grid.model.family.form, []
     legend = "" if form.counts else naming.outcome_name(grid.model)
     for title, setting in settings.items():
         table = grid.predicted(column, setting, level)
-        series = {category: table.xs(category, axis=1, level=1) for category in form.categories}
+        series = {category: table.xs(category, axis=1, level=1) for category in in_natural_order(form.categories)}
         among = setting if by and grid.levels(by) else {}
         points = {name: grid.observed(column, among, k) for k, name in enumerate(form.categories) if grid.shows_data}
         labels = {"title": title, "legend": legend, "ylabel": "Probability"}

@@ -40,6 +40,7 @@ def slopes(result: Result) -> Array:
 
 
 def _chosen(result: Result, names: Sequence[Name] | str | None, level: float, usual: Array) -> tuple[pd.DataFrame, str]:
+    """The intervals of the named coefficients or else the `usual` ones, and a remark on any that are left out."""
     parameter_table = result.model.parameter_table
     numbers = usual if names is None else np.array([parameter_table.find(name) for name in _listed(names)])
     numbers = numbers if len(numbers) else np.arange(min(len(parameter_table.names), NAMED_ROWS))
@@ -61,6 +62,7 @@ def coefficients(result: Result, names: Sequence[Name] | str | None = None, leve
 
 
 def ratios(result: Result, names: Sequence[Name] | str | None = None, level: float = 0.95) -> list[Panel]:
+    """The exponentiated coefficients, on a logarithmic axis."""
     parameter_table, usual = result.model.parameter_table, slopes(result)
     bases = parameter_table.mask(
         [s for s in parameter_table.blocks if any(isinstance(n, int) and n > 1 for n in s.term.shapes)]
@@ -139,6 +141,7 @@ def trace(result: Result, names: Sequence[Name] | str | None = None) -> list[Pan
 
 
 def rank(result: Result, names: Sequence[Name] | str | None = None) -> list[Panel]:
+    """Each chain's histogram of its draws' ranks among all the draws."""
     panels: list[Panel] = []
     for name, draws in _chains(result, names).items():
         edges = np.linspace(0.5, draws.size + 0.5, _RANK_BINS + 1)

@@ -140,6 +140,7 @@ def relativities(
 
 
 def _rates(model: Model, table: pd.DataFrame, **labels: Any) -> Panel:
+    """Actual and expected rates from a table of their totals."""
     if len(table) > MOST_LEVELS:
         raise OptionError(f"That gives more than {MOST_LEVELS} levels, too many to draw. See actual_expected().")
     series = {name: (table[name] / table["exposure"]).to_frame("estimate") for name in ("actual", "expected")}
@@ -154,6 +155,7 @@ def _whose(data: Any) -> str:
 
 
 def lift(result: Margins, data: Any = None, bins: int = 10, unknown: str = "error") -> list[Panel]:
+    """Actual and expected rates, in bins of rising predicted rate."""
     table = result.actual_expected(data, None, bins, unknown=unknown)
     axis = f"Bins of about equal {_exposure_name(result.model)}, by predicted rate"
     return [_rates(result.model, table, title="Lift", xlabel=axis, note=_whose(data))]
@@ -172,6 +174,7 @@ def actual_expected(
 
 
 def gini(result: Margins, data: Any = None, unknown: str = "error") -> list[Panel]:
+    """The Lorenz curve, whose distance from the diagonal is Gini's index."""
     ranked = experience.by_rate(result.estimate, result.rows_with_outcomes("The 'gini' plot", data, unknown))
     x, y = (np.append(0.0, shares) for shares in experience.lorenz_curve(ranked))
     kept = np.unique(np.searchsorted(x, np.linspace(0, 1, _CURVE_POINTS)))

@@ -17,6 +17,9 @@ from linkfit.present.report.page import Check
 from linkfit.present.summary import p_equals
 from linkfit.present.wording import joined, rounded
 from linkfit.results import misfit, notes
+from linkfit.results.base import Result
+from linkfit.results.fit import FitResult
+from linkfit.results.posterior import PosteriorResult
 
 _REFITTED_ROWS = 200_000  # beyond this, a test that refits the model is left to the user
 _LOO_ROWS = 20_000
@@ -32,21 +35,22 @@ def _p(value: float) -> str:
     return p_equals(value).replace(" ", "\N{NO-BREAK SPACE}")
 
 
-def of_estimation(result: Any) -> Iterator[Check]:
+def of_estimation(result: Result) -> Iterator[Check]:
     """The checks that need no rows."""
-    if intervals.is_sampled(result):
-        yield _check("Convergence", not result.converged, *result.convergence())
-    else:
+    if isinstance(result, FitResult):
         yield from _of_maximum(result)
-    if intervals.is_sampled(result) and result.sampling.prior_only:
-        finding = "These draws are from the prior alone, so every estimate and check describes the prior."
-        yield Check("Prior only", "note", finding, "For what the data say, sample without prior_only.")
+    elif isinstance(result, PosteriorResult):
+        yield _check("Convergence", not result.converged, *result.convergence())
+        if result.sampling.prior_only:
+            finding = "These draws are from the prior alone, so every estimate and check describes the prior."
+            yield Check("Prior only", "note", finding, "For what the data say, sample without prior_only.")
     if result.aliased:
         finding = f"Earlier columns explain {listing(map(spelled, result.aliased))} entirely."
         yield Check("Collinearity", "note", finding, "Drop the term, or put it first if it is the one of interest.")
 
 
-def _of_maximum(fit: Any) -> Iterator[Check]:
+def _of_maximum(fit: FitResult) -> Iterator[Check]:
+    """Separation, boundaries, dispersion and the size of the sample."""
     others = fit.remarks
     if fit.separated:
         separation, category = notes.separation(fit.estimate)
@@ -65,7 +69,7 @@ def _of_maximum(fit: Any) -> Iterator[Check]:
         yield Check("Size of the sample", "note", *small)
 
 
-def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
+def _dispersion(fit: FitResult, ratio: notes.Remark, departure: notes.Remark | None = None) -> Check:
     if departure is None:
         return Check("Dispersion", "passed" if fit.estimator.errors.uses_likelihood else "note", ratio.finding)
     is_over = fit.overdispersion().pvalue < 0.5  # too little spread only makes the intervals cautious
@@ -74,7 +78,7 @@ def _dispersion(fit: Any, ratio: notes.Remark, departure: notes.Remark | None = 
     )
 
 
-def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
+def of_rows(result: Result, kinds: list[str]) -> Iterator[Check]:
     """`kinds` are the plots that suit the model; a check goes with its plot."""
     if result.problem is None:
         return
@@ -87,15 +91,16 @@ def of_rows(result: Any, kinds: list[str]) -> Iterator[Check]:
         yield from _mean(FittedSample(result, BINNED))
     if "qq" in kinds and "calibration" not in kinds and not is_sandwiched:
         yield _shape(FittedSample(result, SCATTERED))
-    if "leverage" in kinds:
+    if isinstance(result, FitResult) and "leverage" in kinds:
         yield from _influence(result)
-    if result.family.ordered and not intervals.is_sampled(result):
+    if isinstance(result, FitResult) and result.family.ordered:
         yield from _parallel_slopes(result)
-    if intervals.is_sampled(result) and not result.sampling.prior_only:
+    if isinstance(result, PosteriorResult) and not result.sampling.prior_only:
         yield _leave_one_out(result)
 
 
-def _simulated(result: Any) -> Iterator[Check]:
+def _simulated(result: Result) -> Iterator[Check]:
+    """The data's dispersion and zeros, against those of simulations."""
     family, table = result.family, result.check(400 if result.nobs <= SCATTERED else 100)
     for name, (observed, expected, lower, upper, p) in zip(table.index, table.to_numpy(), strict=True):
         wider = [f"family={each!r}" for each in with_likelihood(family.wider)]
@@ -120,6 +125,7 @@ def _simulated(result: Any) -> Iterator[Check]:
 
 
 def _mean(sample: FittedSample) -> Iterator[Check]:
+    """Whether the mean residual is 0 along the fitted value and each numeric predictor."""
     if (test := binned_test(sample)) is None:
         return
     name, along, form = "Binned residuals", test.of_predictors, sample.family.form
@@ -146,6 +152,7 @@ def _mean(sample: FittedSample) -> Iterator[Check]:
 
 
 def _shape(sample: FittedSample) -> Check:
+    """Whether the quantile residuals are normal."""
     residuals, family = sample.quantile_residuals(), sample.family
     # Group effects and many coefficients soak up some of the spread, even of a true model.
     p = scipy.stats.kstest(residuals / np.clip(residuals.std(), 1e-9, 1), "norm").pvalue
@@ -163,7 +170,7 @@ def _shape(sample: FittedSample) -> Check:
     return _check("Distribution", p < 0.01 or extreme, finding, advice)
 
 
-def _influence(fit: Any) -> Iterator[Check]:
+def _influence(fit: FitResult) -> Iterator[Check]:
     if fit.model.groupings:  # a row's distance counts its own group's effect too, so 1 is no limit for it
         yield from _influence_of_groups(fit)
     elif len(distances := fit.influence()["cooks_distance"].dropna()):
@@ -175,9 +182,9 @@ def _influence(fit: Any) -> Iterator[Check]:
         )
 
 
-def _influence_of_groups(fit: Any) -> Iterator[Check]:
+def _influence_of_groups(fit: FitResult) -> Iterator[Check]:
     names = [grouping.name for grouping in fit.model.groupings if not grouping.players]
-    for name in names if fit.problem.data_summary.rows <= SCATTERED else ():
+    for name in names if fit.require_rows().data_summary.rows <= SCATTERED else ():
         if len(distances := fit.influence(by=name)["cooks_distance"].dropna()):
             largest = rounded(distances.max(), 2)
             yield _check(
@@ -188,9 +195,9 @@ def _influence_of_groups(fit: Any) -> Iterator[Check]:
             )
 
 
-def _leave_one_out(posterior: Any) -> Check:
+def _leave_one_out(posterior: PosteriorResult) -> Check:
     name = "Leave-one-out"
-    if posterior.problem.data_summary.rows > _LOO_ROWS:
+    if posterior.require_rows().data_summary.rows > _LOO_ROWS:
         return Check(name, "note", "Not computed, as that sets every row beside every draw.", "Run loo().")
     try:
         loo = posterior.loo()
@@ -206,7 +213,7 @@ def _leave_one_out(posterior: Any) -> Check:
     return _check(name, loo.unreliable, finding, advice)
 
 
-def _parallel_slopes(fit: Any) -> Iterator[Check]:
+def _parallel_slopes(fit: FitResult) -> Iterator[Check]:
     name, model = "Parallel slopes", fit.model
     if (
         model.groupings
@@ -215,7 +222,7 @@ def _parallel_slopes(fit: Any) -> Iterator[Check]:
         or not model.parameter_table.slopes.any()
     ):
         return
-    if fit.problem.data_summary.rows > _REFITTED_ROWS:
+    if fit.require_rows().data_summary.rows > _REFITTED_ROWS:
         yield Check(name, "note", "Not tested, as that refits the model many times.", "Run proportional_odds().")
         return
     try:

@@ -17,10 +17,12 @@ _MOST_CELLS = 20_000  # of the model's columns, beyond which the table is not co
 
 
 def suits(result: Margins) -> bool:
+    """Whether the report has this section."""
     return exposure_column(result.model) is not None
 
 
 def has_rating_table(result: Margins) -> bool:
+    """Whether the terms multiply the rate, and are few enough to tabulate."""
     is_small = result.model.parameter_table.size <= _MOST_CELLS and all(
         len(term.term) <= 3 for term in result.model.predictors[0].terms
     )

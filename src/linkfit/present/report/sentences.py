@@ -78,6 +78,7 @@ class Narrator:
         yield from self._about_groups()
 
     def _about(self, column: str, blocks: list[TermBlock]) -> Iterator[str]:
+        """The sentences on a column that has these terms, and no smooth."""
         of_column = self.parameter_table.mask(blocks)
         if len(levels := naming.factor_levels(self.model, column) or ()) > _MOST_LEVELS:
             yield f"The model allows for {column}, whose {len(levels):,} levels are too many to read out."
@@ -132,9 +133,14 @@ class Narrator:
     def _mean(self) -> str:
         is_rate = self.family.curve.name == "log" and self.model.spec.roles.exposure and self.family.discrete
         is_rate = is_rate and not self.family.has_trials
-        return f"rate of {naming.outcome_name(self.model)}" if is_rate else naming.mean_name(self.model, False)
+        return (
+            f"rate of {naming.outcome_name(self.model)}"
+            if is_rate
+            else naming.mean_name(self.model, per_exposure=False)
+        )
 
     def _is_whole_effect(self, column: str, blocks: list[TermBlock]) -> bool:
+        """Whether the column has one plain term, whose coefficients can be read out as its effect."""
         term = blocks[0].term
         is_offset = any(column in node.names() for node in self.model.spec.formula.offsets)
         is_alone = len(blocks) == len(term.term) == 1 and not self.partners[column] and not is_offset
@@ -142,6 +148,7 @@ class Narrator:
         return is_alone and _is_simple(term) and is_parallel and self._quantity is not None
 
     def _coefficients(self, block: TermBlock, quantity: str, as_ratio: bool) -> Iterator[str]:
+        """A sentence for each coefficient of a term. `quantity` is what it changes, with its verb."""
         node, shape = self.model.spec.variables[block.term.term[0]], block.term.shapes[0]
         numbers = np.arange(len(self.parameter_table.names))[block.coefficients]
         name, quantity = naming.plain_name(node), naming.sentence_case(quantity)
@@ -163,6 +170,7 @@ class Narrator:
                 yield f"{quantity} {size} {per} ({limits})."
 
     def _sized(self, interval: Interval, as_ratio: bool = True) -> tuple[str, str]:
+        """The size of an effect and its limits, in words."""
         if not as_ratio:
             return self._difference(interval)
         with np.errstate(over="ignore"):
@@ -195,6 +203,7 @@ class Narrator:
     # Average marginal effects
 
     def _averages(self, column: str) -> Iterator[str]:
+        """A sentence for each of a column's average marginal effects, split by a partner of few levels."""
         assert isinstance(self.result, Margins)
         changes = [
             c for c in usual_changes(self.model, self.result.column_summaries or {}) if column in self._columns_of(c)
