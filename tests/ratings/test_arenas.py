@@ -81,3 +81,9 @@ def test_a_player_whose_name_looks_like_a_number_is_no_newcomer_in_a_file(battle
     game = pd.DataFrame({"model_a": ["1,10"], "model_b": ["1,1"]})
     game.to_csv(path := tmp_path / "game.csv", index=False)
     assert_allclose(fit.predict(path), fit.predict(game))
+
+
+def test_the_plot_of_leaderboards_shows_the_first_categories_or_those_that_are_named(battles):
+    presenter = lf.paired(battles.assign(topic=list(range(10)) * 60), by="topic").presenter()
+    assert [panel.title for panel in presenter.panels("leaderboards")] == list("01234567")
+    assert [panel.title for panel in presenter.panels("leaderboards", categories=[9, "8"])] == ["9", "8"]
