@@ -51,7 +51,7 @@ def test_given_the_spreads_conditional_errors_are_those_of_the_mixed_model_equat
     found = fit.predict(both, interval="confidence")
     assert_allclose(reloaded(fit, tmp_path).predict(both, interval="confidence"), found, rtol=1e-11)
     assert fit.check(100).loc["dispersion", "pvalue"] > 0.05
-    fit.estimate = replace(fit.estimate, groups=[replace(group, doubt=None) for group in fit.estimate.groups])
+    fit.estimate = replace(fit.estimate, groups=[replace(group, correction=None) for group in fit.estimate.groups])
     assert_allclose(errors(with_z(fit).predict(both, interval="confidence")), expected, rtol=1e-5)
 
 

@@ -34,7 +34,7 @@ def check_optimal(fit):
     dispersions = [at for at, each in zip(table.constants, family.constants, strict=True) if each.is_dispersion]
     parameters[dispersions] = 0
     weights = np.broadcast_to(batch.data[-1] * batch.data[-2] * family.trials(batch.outcome), batch.design.rows)
-    gradient = batch.sums(likelihood.ascent(likelihood.searched, 1), parameters).vector / weights.sum()
+    gradient = batch.sums(likelihood.derivatives(likelihood.searched, 1), parameters).vector / weights.sum()
     columns = np.hstack([matrix.sparse().toarray() for matrix in batch.design.matrices])
     sd = np.sqrt(np.average((columns - np.average(columns, 0, weights)) ** 2, 0, weights))
     is_shrunk = np.isin(

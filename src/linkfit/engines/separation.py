@@ -18,7 +18,7 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column
 from linkfit.engines import cones
 from linkfit.linalg.information import Dense, null_space
-from linkfit.model.identification import Identified
+from linkfit.model.identification import Identification
 from linkfit.model.likelihood import Likelihood, is_loose
 from linkfit.model.problem import sum_kernel
 from linkfit.numerics.floats import TINY
@@ -104,7 +104,7 @@ def cancelled(left: AnyMatrix, right: AnyMatrix) -> AnyMatrix:
 
 
 def find_separation(
-    likelihood: Likelihood, batches: Partitions[Batch], parameters: Array, order: Array, identified: Identified
+    likelihood: Likelihood, batches: Partitions[Batch], parameters: Array, order: Array, identified: Identification
 ) -> tuple[Separation, Array] | None:
     """The separation among the parameters in `order`, and the positions to hold so that the rest are identified.
 

@@ -64,7 +64,7 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
     likelihood, batches, rows = problem.likelihood, problem.batches, problem.data_summary.rows
     if problem.sample is None and not is_large(problem):
         return None
-    cheap, exact = (likelihood.ascent(likelihood.searched, order) for order in (1, 2))
+    cheap, exact = (likelihood.derivatives(likelihood.searched, order) for order in (1, 2))
     start, steering = None, None
     if problem.sample is not None:
         sample = problem.sample.map(problem.identified.basis.batch)
@@ -92,7 +92,7 @@ def warm_start(problem: Problem, search: Search, guess: Array) -> Array | None:
 def _summed(batch: Batch, problem: Problem, search: Search) -> SteeringSource:
     """Steering by the information of these rows."""
     likelihood, share = problem.likelihood, batch.design.rows / problem.data_summary.rows
-    objective = objective_of(Whole(batch), likelihood.ascent(likelihood.searched, 2))
+    objective = objective_of(Whole(batch), likelihood.derivatives(likelihood.searched, 2))
 
     def source(parameters: Array) -> Steering | None:
         solver = objective(parameters).information.factorize(search.free)

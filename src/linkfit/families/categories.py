@@ -89,7 +89,9 @@ class Categorical(Family):
         return 2 * (perfect - self.loglik(y, eta))
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        return Choice(np.stack(np.broadcast_arrays(*self.mean(eta)), axis=-1), trials if self.form.counts else None)
+        return CategoryDistribution(
+            np.stack(np.broadcast_arrays(*self.mean(eta)), axis=-1), trials if self.form.counts else None
+        )
 
     def describe(self) -> list[str]:
         return [f"Categories with no rows were dropped: {listing(self.form.unused)}."] if self.form.unused else []
@@ -103,7 +105,7 @@ def find_category(label: Label, known: Sequence[Label], complaint: str) -> Label
 
 
 @dataclass(frozen=True)
-class Choice:
+class CategoryDistribution:
     """A category's code for each row or, with trials, a count for each category (the last axis)."""
 
     chances: Array

@@ -20,7 +20,7 @@ _ROUNDING = 1e-15  # of a difference of two averages, as a share of either
 _LEAST_VARIANCE = 1e-100  # for an outcome that is 0 throughout
 
 
-class Measured(Family):
+class ContinuousFamily(Family):
     """An outcome with a location and a scale, in any units."""
 
     def moments(self, y: Values) -> Values:
@@ -40,7 +40,7 @@ class Measured(Family):
 
 
 @dataclass(frozen=True)
-class Gaussian(Measured):
+class Gaussian(ContinuousFamily):
     """Normal errors with a standard deviation `sigma`. Prior weights are precisions, as in R."""
 
     name = "gaussian"
@@ -72,7 +72,7 @@ class Gaussian(Measured):
     def variance(self, eta: Values, trials: Value) -> Values:
         return [1.0]
 
-    dispersion_unit = Measured.spread
+    dispersion_unit = ContinuousFamily.spread
 
     @property
     def is_linear_normal(self) -> bool:
@@ -86,7 +86,7 @@ class Gaussian(Measured):
 
 
 @dataclass(frozen=True)
-class StudentT(Measured):
+class StudentT(ContinuousFamily):
     """Robust regression: errors from Student's t with scale `sigma`, so that outliers are discounted.
 
     `df` fixes the degrees of freedom; by default they are estimated. The fit's `robust_weights` show

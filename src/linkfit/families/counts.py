@@ -17,7 +17,7 @@ from linkfit.numerics.types import Array
 LEAST_LOG_MEAN = -60.0  # below this no digit of a probability changes, and a mean or a size could underflow
 
 
-class Counted(Family):
+class CountFamily(Family):
     """An outcome that is 0 or more."""
 
     classical = discrete = True
@@ -54,7 +54,7 @@ class Counted(Family):
 
 
 @dataclass(frozen=True)
-class Poisson(Counted):
+class Poisson(CountFamily):
     """Counts whose variance equals their mean. Give `exposure=` to model a rate."""
 
     name = "poisson"
@@ -99,7 +99,7 @@ class QuasiPoisson(Poisson):
 
 
 @dataclass(frozen=True)
-class Tweedie(Counted):
+class Tweedie(CountFamily):
     """A quasi-likelihood with variance in proportion to mu ** power: amounts with exact zeros, such as claims."""
 
     name = "tweedie"

@@ -137,13 +137,13 @@ class Log(Link):
         return eta
 
 
-class Distribution(Link):
+class ProbabilityLink(Link):
     """A link whose inverse is a distribution function."""
 
     reaches_zero = reaches_one = symmetric = True
 
 
-class Logit(Distribution):
+class Logit(ProbabilityLink):
     """η is the log odds."""
 
     name = "logit"
@@ -165,7 +165,7 @@ class Logit(Distribution):
         return eta - 2 * softplus(eta)
 
 
-class Probit(Distribution):
+class Probit(ProbabilityLink):
     """The mean is the standard normal distribution function at η."""
 
     name = "probit"
@@ -198,7 +198,7 @@ def _log_cloglog(eta: Value) -> Value:
     return where(eta < -40, eta, log1mexp(-_hazard(eta)))
 
 
-class ComplementaryLogLog(Distribution):
+class ComplementaryLogLog(ProbabilityLink):
     """The mean is 1 - exp(-exp(η)), the chance of an event whose cumulative hazard is exp(η)."""
 
     name = "cloglog"
@@ -221,7 +221,7 @@ class ComplementaryLogLog(Distribution):
         return eta - _hazard(eta)
 
 
-class LogLog(Distribution):
+class LogLog(ProbabilityLink):
     """The mirror image of the complementary log-log: the mean is exp(-exp(-η))."""
 
     name = "loglog"
@@ -250,7 +250,7 @@ def _cauchy_cdf(eta: Value) -> Value:
     return where(eta < 0, tail, 1 - tail)
 
 
-class Cauchit(Distribution):
+class Cauchit(ProbabilityLink):
     """The mean is the Cauchy distribution function at η."""
 
     name = "cauchit"
@@ -263,7 +263,7 @@ class Cauchit(Distribution):
 
 
 @dataclass(frozen=True)
-class Robit(Distribution):
+class Robit(ProbabilityLink):
     """The link of robust binary regression: the distribution function of Student's t, with scale 1.
 
     Its heavy tails let a few mislabelled rows stay unexplained instead of bending the fit.

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from linkfit.families.base import SATURATED, Bound, Values
-from linkfit.families.counts import LEAST_LOG_MEAN, Counted
+from linkfit.families.counts import LEAST_LOG_MEAN, CountFamily
 from linkfit.families.links import check_positive
 from linkfit.families.parameters import INFINITE, Limit, Parameter
 from linkfit.numerics.expressions import Value, exp, indicator, log, log1p, maximum
@@ -18,7 +18,7 @@ from linkfit.numerics.special import minimum, negative_binomial_constant, negati
 _POISSON = "The counts vary no more than the Poisson family allows"
 
 
-class NegativeBinomial(Counted):
+class NegativeBinomial(CountFamily):
     """Variance mu + mu² / size. The two families differ in how the size depends on the mean."""
 
     narrower = "quasipoisson"

@@ -5,7 +5,7 @@ from typing import Any
 
 from linkfit.data.labels import Label
 from linkfit.families.base import Bound, Values
-from linkfit.families.counts import Counted, Poisson
+from linkfit.families.counts import CountFamily, Poisson
 from linkfit.families.distributions import AboveZero
 from linkfit.families.negative_binomial import NegBin, NegBin1
 from linkfit.families.outcome import Outcome
@@ -29,7 +29,7 @@ class Truncated(Wrapper):
     links = ("log",)
     ratios = {"log": "ratio of untruncated means"}
     wraps = (Poisson, NegBin, NegBin1)
-    inner: Counted
+    inner: CountFamily
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:
         (y,), weights = self.inner.encode(outcome)

@@ -12,7 +12,7 @@ from linkfit import limits
 from linkfit.engines.covariances import Covariance, DenseCovariance
 from linkfit.engines.separation import Separation, cancelled, signs
 from linkfit.inference.estimability import find_null_direction
-from linkfit.inference.spread_doubt import SpreadDoubt
+from linkfit.inference.spread_correction import SpreadCorrection
 from linkfit.inference.wald import critical_value, two_sided_pvalues
 from linkfit.linalg.factorizations import Factorization, unit_columns
 from linkfit.model.identification import Basis
@@ -113,7 +113,7 @@ class GroupEstimate:
     response: Array  # (effects, levels, positions): minus the modes' derivative in the parameters
     variances: Deferred[Array] = Deferred()  # (effects, effects, levels), given the parameters
     spread_se: Deferred[Array] = Deferred()
-    doubt: Deferred[SpreadDoubt | None] = Deferred()  # without it, predictions take the spreads as known
+    correction: Deferred[SpreadCorrection | None] = Deferred()  # without it, predictions take the spreads as known
 
 
 @dataclass(frozen=True)
@@ -239,7 +239,7 @@ class Estimate(BaseEstimate):
         df, positions = self.covariance.df, self.model.parameter_table.positions
         return df.each(self.gradient(np.eye(len(positions)))) if df.varies else df.at(positions)
 
-    def reach(self, level: float, df: Array | None = None) -> Any:
+    def critical_value(self, level: float, df: Array | None = None) -> Any:
         """How many standard errors a Wald interval extends. `df` is that of each, such as `coefficient_df`."""
         return critical_value(level, self.covariance.df.value if df is None else df)
 

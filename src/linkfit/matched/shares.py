@@ -19,7 +19,7 @@ from linkfit.inference.predictions.unknowns import covariances
 from linkfit.inference.wald import critical_value, tail_of
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 _BLOCK_NUMBERS = 2_000_000
 _SAME_LIMIT = 1e-6  # two shares this near are the same limit
@@ -126,7 +126,7 @@ def _variances(estimate: Estimate, rows: Rows, sets: Sets, weights: Array) -> Ar
     return np.maximum(covariances(estimate, "conditional", gaps, gaps) + from_newcomers, 0)
 
 
-def _of_newcomers(estimate: BaseEstimate, groups: Sequence[Grouped], draws: Draws) -> Array | float:
+def _of_newcomers(estimate: BaseEstimate, groups: Sequence[GroupColumns], draws: Draws) -> Array | float:
     """The variances of abilities that were not fitted, as (draws, rows). Any other new group is a typical one."""
     terms = zip(estimate.model.groupings, groups, draws.roots, strict=True)
     return sum([roots[:, 0] ** 2 * (group.codes < 0) for grouping, group, roots in terms if grouping.players], 0.0)

@@ -92,7 +92,7 @@ def _replace_column(pieces: list[Piece], column: int, new: Piece) -> None:
 
 
 @dataclass(frozen=True)
-class Identified:
+class Identification:
     """Which parameters the rows determine, the basis in which to estimate them, and a first guess."""
 
     free: Array  # marks the parameters that the data determine
@@ -109,7 +109,7 @@ def identify(
     order: Array,
     is_indicator: Array,
     equations: Sequence[tuple[int, ...]],
-) -> Identified:
+) -> Identification:
     """Find which parameters in `order` the rows determine. A later one gives way; indicators hold only 0 and ±1."""
     size = len(is_indicator)
     basis = Basis.unchanged(size, equations)
@@ -137,7 +137,7 @@ def identify(
     free[order], free[suspects] = True, False
     solver = sums.matrix.factorize(free)
     gram = sums.matrix if sums is first and len(suspects) else None
-    return Identified(free, basis, norms, solver.solve(sums.vector), solver, gram)
+    return Identification(free, basis, norms, solver.solve(sums.vector), solver, gram)
 
 
 def _in_basis(normal_equations: Callable[[Batch], Sums], basis: Basis, batch: Batch) -> Sums:

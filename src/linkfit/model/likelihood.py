@@ -50,7 +50,7 @@ class Likelihood:
         self.family, self.columns, self.weighted, self.repeated = family, columns, weighted, repeated
         self.kernels: dict[Any, Kernel] = {}
         # The numbers of all the predictors, of those that a single-level fit varies, and of those with coefficients.
-        self.everything = tuple(range(len(family.parameters)))
+        self.predictors = tuple(range(len(family.parameters)))
         numbered = list(enumerate(family.parameters))
         self.searched = tuple([j for j, each in numbered if not each.is_dispersion])
         self.coefficients = tuple([j for j, each in numbered if not each.is_constant or each.kind == "coefficient"])
@@ -65,7 +65,7 @@ class Likelihood:
 
     def trace(self, function: Callable[[Row], Outputs], columns: int = 0, predictors: int = 0) -> Kernel:
         """A kernel with this many data columns and predictors beyond the family's, which come as `row.extra`."""
-        count = len(self.everything)
+        count = len(self.predictors)
 
         def outputs(eta: list[Expr], data: list[Expr]) -> Outputs:
             y, (weight, frequency, *more) = data[: self.columns], data[self.columns :]
@@ -86,20 +86,20 @@ class Likelihood:
         second = jacobian(list(slopes.values()), [row.eta[j] for j in active])
         return {(active[a], active[b]): -second[a][b] for a, b in combinations_with_replacement(range(len(active)), 2)}
 
-    def derivatives(self, row: Row, value: Value, active: Sequence[int], order: int) -> Outputs:
+    def _taylor_terms(self, row: Row, value: Value, active: Sequence[int], order: int) -> Outputs:
         slopes = self.slopes(row, value, active) if order else {}
         return Outputs([value], slopes, self.curvatures(row, slopes) if order == 2 else {})
 
     @kernel()
-    def ascent(self, row: Row, active: tuple[int, ...], order: int) -> Outputs:
+    def derivatives(self, row: Row, active: tuple[int, ...], order: int) -> Outputs:
         """The log-likelihood less its constant and, up to this order, its gradient and observed information."""
-        return self.derivatives(row, self.value(row), active, order)
+        return self._taylor_terms(row, self.value(row), active, order)
 
     @kernel(extra=lambda *_: 1)
     def with_barrier(self, row: Row, active: tuple[int, ...]) -> Outputs:
-        """As `ascent`, with the outcome moved off the edge of its range by the extra column."""
+        """As `derivatives`, with the outcome moved off the edge of its range by the extra column."""
         y = self.family.off_edge(row.y, row.extra[0])
-        return self.derivatives(row, self.value(row._replace(y=y or row.y)), active, 2)
+        return self._taylor_terms(row, self.value(row._replace(y=y or row.y)), active, 2)
 
     @cached_property
     def has_edge(self) -> bool:
@@ -111,12 +111,12 @@ class Likelihood:
         """With the leverages (the first extra column) held still, this has the gradient of Firth's adjusted score."""
         adjustment = times(row.extra[0], 0.5 * self.family.curve.log_slope(row.eta[0]))
         y = self.family.off_edge(row.y, row.extra[1]) if has_barrier else None
-        return self.derivatives(row, self.value(row._replace(y=y or row.y)) + adjustment, (0,), 2)
+        return self._taylor_terms(row, self.value(row._replace(y=y or row.y)) + adjustment, (0,), 2)
 
     @property
     def inferred(self) -> tuple[int, ...]:
         """The predictors that the covariance covers."""
-        return self.coefficients if self.family.classical else self.everything
+        return self.coefficients if self.family.classical else self.predictors
 
     @property
     def uses_expected(self) -> bool:
@@ -206,7 +206,7 @@ class Likelihood:
         With `repeated`, a row counts as often as it occurred.
         """
         family = self.family
-        vector: dict[int, Value] = dict.fromkeys(self.everything, 0.0)
+        vector: dict[int, Value] = dict.fromkeys(self.predictors, 0.0)
         matrix: Pairs = {}
         for equation, guess, weight in zip(
             family.equations, family.guess(row.y, row.extra), family.informs(row.y), strict=True
@@ -220,7 +220,7 @@ class Likelihood:
     @cached_property
     def bounded(self) -> frozenset[int]:
         """The predictors that the family's bounds speak of, which alone can be separated."""
-        bounds = self.family.all_bounds(inputs(self.columns), inputs(len(self.everything)))
+        bounds = self.family.all_bounds(inputs(self.columns), inputs(len(self.predictors)))
         return frozenset(j for bound in bounds for j in bound.signs)
 
     @kernel()

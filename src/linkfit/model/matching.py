@@ -27,7 +27,7 @@ class SetLikelihood(Likelihood):
     def by_row(self) -> Likelihood:
         return likelihood_of(self.family, self.columns, self.weighted, self.repeated)
 
-    def ascent(self, active: tuple[int, ...], order: int) -> Kernel:
+    def derivatives(self, active: tuple[int, ...], order: int) -> Kernel:
         return set_kernel(order)
 
     def information(self) -> Kernel:

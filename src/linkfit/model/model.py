@@ -28,7 +28,7 @@ from linkfit.model.smooth_terms import learn_smooths
 from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import Shape
-from linkfit.terms.grouping import Grouped, Grouping
+from linkfit.terms.grouping import GroupColumns, Grouping
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Model:
     def outcome_columns(self) -> int:
         return len(self.family.form.categories) if self.family.form.counts else 1
 
-    def grouped(self, rows: Rows) -> list[Grouped]:
+    def grouped(self, rows: Rows) -> list[GroupColumns]:
         """The group-level terms in some rows. Rows that were read without their groups are all in new ones."""
         if not self.groupings:
             return []

@@ -19,12 +19,12 @@ from linkfit.formula.evaluation import learn_states
 from linkfit.linalg.information import Information
 from linkfit.model.data_summary import DataSummary
 from linkfit.model.first_pass import RowSample, first_pass
-from linkfit.model.identification import Basis, Identified, identify
+from linkfit.model.identification import Basis, Identification, identify
 from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.matching import SetLikelihood
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import ParameterTable
-from linkfit.model.recomputed import Recomputed, batches_of
+from linkfit.model.recomputed import RecomputedBatches, batches_of
 from linkfit.model.rows import Rows, row_counts
 from linkfit.model.specification import Specification
 from linkfit.model.subtotals import check_no_subtotals
@@ -60,7 +60,7 @@ class Problem:
     raw: Partitions[Batch]  # before any change of basis
     excluded: Array | None = None  # marks the coefficients that are held at 0, to fit a smaller model
     row_sample: RowSample | None = None  # a sample of rows that are not in memory
-    inherited: Identified | None = None  # from an earlier fit, in place of what these rows would give
+    inherited: Identification | None = None  # from an earlier fit, in place of what these rows would give
     pools_rows: ClassVar[bool] = False  # the Poisson form adds up the rows that have the same predictors
 
     @classmethod
@@ -134,7 +134,7 @@ class Problem:
             self.data_summary.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False
         )
         chosen = (np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()
-        return Whole((self.raw if isinstance(self.raw, Recomputed) else self.raw.part).take(chosen))
+        return Whole((self.raw if isinstance(self.raw, RecomputedBatches) else self.raw.part).take(chosen))
 
     @cached_property
     def _stand_in(self) -> tuple[Partitions[Batch], Array] | None:
@@ -154,7 +154,9 @@ class Problem:
     def moments(self) -> tuple[float, tuple[float, ...]]:
         """The total weight, and the weighted averages of the family's moments: exact only for rows in memory."""
         # The moments read no column of the design, so none is recomputed for them.
-        bare = self.rows.map(replace(self.model, null=True).batch) if isinstance(self.raw, Recomputed) else self.raw
+        bare = (
+            self.rows.map(replace(self.model, null=True).batch) if isinstance(self.raw, RecomputedBatches) else self.raw
+        )
         weight, *totals = self._stand_in[1] if self._stand_in else self._moment_totals(bare)
         if not np.isfinite([weight, *totals]).all():
             raise DataError("The outcome or its weights are too large to sum. Rescale them, as in I(y / 1e100).")
@@ -181,7 +183,7 @@ class Problem:
         return methodcaller("sums", kernel, np.zeros(self.parameter_table.size), self.moments[1])
 
     @cached_property
-    def identified(self) -> Identified:
+    def identified(self) -> Identification:
         if self.inherited is not None:
             return self.inherited
         table = self.parameter_table

@@ -20,7 +20,7 @@ _BLOCK_ROWS = 65_000
 _SHARES = 4  # of the blocks, for threads; fixed, so that neither the sums nor the memory depend on how many there are
 
 
-class Recomputed(Whole[Part]):
+class RecomputedBatches(Whole[Part]):
     """Rows in memory whose columns each sum builds afresh, block by block, unless all are asked for at once."""
 
     def __init__(self, model: Model, rows: Rows, blocks: Sequence[Rows], steps: Steps):
@@ -30,8 +30,8 @@ class Recomputed(Whole[Part]):
     def part(self) -> Part:  # type: ignore[override]
         return applied(self.steps, self.rows)
 
-    def map(self, function: Callable[[Part], Result]) -> "Recomputed[Result]":
-        return Recomputed(self.model, self.rows, self.blocks, (*self.steps, function))
+    def map(self, function: Callable[[Part], Result]) -> "RecomputedBatches[Result]":
+        return RecomputedBatches(self.model, self.rows, self.blocks, (*self.steps, function))
 
     def reduce(
         self, function: Callable[[Part], Result], combine: Callable[[Any, Any], Result] = operator.add
@@ -58,4 +58,4 @@ def batches_of(model: Model, rows: Partitions[Rows]) -> Partitions[Batch]:
     count = _SHARES * max(whole.count // (_SHARES * _BLOCK_ROWS), 1)
     edges = np.linspace(0, whole.count, count + 1).astype(int).tolist()
     blocks = [model.subset_of(whole, slice(start, stop)) for start, stop in pairwise(edges)]
-    return Recomputed(model, whole, blocks, (model.batch,))
+    return RecomputedBatches(model, whole, blocks, (model.batch,))

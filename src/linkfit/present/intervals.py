@@ -42,7 +42,7 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
     estimate, names = result.estimate, [result.model.parameter_table.names[i] for i in numbers]
     if not isinstance(estimate, Estimate):
         return of_named_draws(result, names, level)
-    reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
+    reach = estimate.critical_value(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
     return of_normals(estimate.coefficients[numbers], reach, name_index(names))
 
 
@@ -62,4 +62,6 @@ def group_effects(result: Result, factor: int, effect: int, level: float) -> pd.
     if not isinstance(estimate, Estimate):
         return of_draws(estimate.draws().effects[factor][:, effect].T, levels, level)
     found = estimate.groups[factor]
-    return of_normals(found.modes[effect], estimate.reach(level) * np.sqrt(found.variances[effect, effect]), levels)
+    return of_normals(
+        found.modes[effect], estimate.critical_value(level) * np.sqrt(found.variances[effect, effect]), levels
+    )

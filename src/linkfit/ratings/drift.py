@@ -14,8 +14,8 @@ from linkfit.errors import DataError
 from linkfit.formula.evaluation import Variable
 from linkfit.numerics.expressions import Value, sqrt
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, Grouping, Neighbours
-from linkfit.terms.markov import Gap, Links, Markov
+from linkfit.terms.grouping import GroupColumns, Grouping, Neighbours
+from linkfit.terms.markov import Gap, LevelLinks, Markov
 from linkfit.terms.penalty import Spread
 from linkfit.terms.series import Series, split_levels
 
@@ -51,7 +51,7 @@ class RandomWalk(Markov):
 class Histories(Series):
     """The players' series. A game adds the first player's ability at its time, and subtracts the second's."""
 
-    def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> Grouped:
+    def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> GroupColumns:
         both = Grouping.grouped(self, factor, variables, rows)
         assert both.against is not None
         if min(both.codes.min(initial=0), both.against.min(initial=0)) >= 0:
@@ -71,7 +71,7 @@ def pooled_abilities(spreads: Mapping[str, float], drifts: bool, plain: Grouping
     if not drifts:
         return replace(plain, penalty=replace(plain.penalty, parameters=(ability,))) if spreads else plain
     players, times = split_levels(plain.levels, "time=", False)
-    links = Links.along(pd.factorize(players)[0], times)
+    links = LevelLinks.along(pd.factorize(players)[0], times)
     if not links.follows.any():
         raise DataError("No player has games at two different times, so nothing can drift. Use hierarchical=True.")
     # Over the whole span of the games, a moderate drift is half of a moderate spread of abilities.

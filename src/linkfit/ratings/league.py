@@ -11,10 +11,10 @@ from linkfit.data.labels import Label
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Sums
 from linkfit.engines.single_level.maximum import maximize
-from linkfit.inference.estimators.single_level import MaximumLikelihood, SingleLevel
+from linkfit.inference.estimators.single_level import MaximumLikelihood, SingleLevelSolution
 from linkfit.inference.estimators.solution import CovarianceEstimator, Solution
 from linkfit.linalg.information import Information, Sparse
-from linkfit.model.identification import Basis, Identified
+from linkfit.model.identification import Basis, Identification
 from linkfit.model.problem import KnownSeparation, Problem
 from linkfit.numerics.types import Array
 from linkfit.ratings.comparison_graph import ComparisonGraph
@@ -60,7 +60,7 @@ class League(Problem):
         return tallied(self)
 
     @cached_property
-    def identified(self) -> Identified:
+    def identified(self) -> Identification:
         return super().identified if self.by_pair is None else self.by_pair.identified
 
     def normal_equations(self, flat: bool = False, repeated: bool = False) -> Callable[[Batch], Sums]:
@@ -100,4 +100,4 @@ class MaximumByPair(MaximumLikelihood):
             return super().solve(problem, errors)
         maximum, games = maximize(problem.by_pair), problem.batches
         games = games if maximum.separation is None else games.map(maximum.separation.limit)
-        return SingleLevel(problem, self, errors, replace(maximum, batches=games))
+        return SingleLevelSolution(problem, self, errors, replace(maximum, batches=games))

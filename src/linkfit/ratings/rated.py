@@ -153,7 +153,9 @@ class RatedFit(Rated, Fit):
         return errors_of_effects(self.estimate, variances, response)
 
     def _ability_limits(self, level: float) -> Array:
-        return self._abilities() + np.multiply.outer([-1, 1], self.estimate.reach(level) * self._ability_errors())
+        return self._abilities() + np.multiply.outer(
+            [-1, 1], self.estimate.critical_value(level) * self._ability_errors()
+        )
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
         if self.setup.hierarchical:

@@ -12,9 +12,9 @@ import pandas as pd
 from linkfit.errors import FitError, check_choice
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.inference.estimators.smooth_tests import SmoothTest
-from linkfit.inference.estimators.smooths import Smoothed
+from linkfit.inference.estimators.smooths import SmoothedSolution
 from linkfit.inference.estimators.solution import Estimator, Solution, Statistics
 from linkfit.inference.intervals import constant_errors, profiles, spread_intervals
 from linkfit.inference.testing import hypotheses
@@ -145,7 +145,7 @@ class FitEstimates(Margins):
         if method == "profile":
             limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
         else:
-            reach = estimate.reach(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
+            reach = estimate.critical_value(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
             limits = estimate.coefficients[numbers, None] + np.multiply.outer(reach, [-1, 1])
         return pd.DataFrame(limits, table.index[numbers], ["lower", "upper"])
 
@@ -170,7 +170,7 @@ class FitEstimates(Margins):
     def smooth_tests(self) -> list[SmoothTest]:
         """What `smooths` tabulates, and a model file keeps."""
         solution = self.solution() if self.model.parameter_table.curves else None
-        return solution.smooth_tests if isinstance(solution, Smoothed) else []
+        return solution.smooth_tests if isinstance(solution, SmoothedSolution) else []
 
     @property
     def smooths(self) -> pd.DataFrame:
@@ -203,7 +203,7 @@ class FitEstimates(Margins):
         if level == spread_intervals.USUAL and self.spread_profile is not None:
             return self._spread_table(self.spread_profile)
         solution = self.solution("A profile")
-        assert isinstance(solution, Multilevel)
+        assert isinstance(solution, MultilevelSolution)
         return self._spread_table(spread_intervals.profile_limits(solution, level))
 
     def _spread_table(self, limits: Array) -> pd.DataFrame:
@@ -215,7 +215,7 @@ class FitEstimates(Margins):
     def spread_profile(self) -> Array | None:
         """The spreads' 95% profile limits, if they are cheap to find."""
         solution = self.solution("A profile") if self.estimate.groups and self.problem else None
-        if isinstance(solution, Multilevel) and spread_intervals.is_cheap(solution):
+        if isinstance(solution, MultilevelSolution) and spread_intervals.is_cheap(solution):
             return spread_intervals.profile_limits(solution, spread_intervals.USUAL)
         return None
 

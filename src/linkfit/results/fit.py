@@ -12,8 +12,8 @@ from linkfit.design.design import Batch
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.inference.checking import diagnostics, group_influence
 from linkfit.inference.estimate import Draws
-from linkfit.inference.estimators.multilevel import Multilevel
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.multilevel import MultilevelSolution
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.testing import comparisons, hypotheses, overdispersion, term_tests
 from linkfit.inference.testing.hypotheses import Combination, Test
 from linkfit.inference.testing.overdispersion import Verdict
@@ -105,7 +105,7 @@ class FitResult(FitEstimates):
     def influence_measures(self) -> "partial[Array]":
         """From a batch of the rows, their leverages and Cook's distances."""
         solution = self.solution("influence()")
-        if not isinstance(solution, SingleLevel):
+        if not isinstance(solution, SingleLevelSolution):
             raise FitError("influence() is not available for this kind of fit. See residuals() instead.")
         likelihood = solution.problem.likelihood
         return partial(
@@ -126,10 +126,10 @@ class FitResult(FitEstimates):
         """
         solution = self.solution("influence()")
         if by is not None:
-            if not isinstance(solution, Multilevel):
+            if not isinstance(solution, MultilevelSolution):
                 raise OptionError(f"influence(by=) is for a model with a group-level term such as (1 | {by}).")
             return group_influence.group_influence(solution, by)
-        if isinstance(solution, Multilevel):
+        if isinstance(solution, MultilevelSolution):
             measures: Any = [group_influence.row_influence(solution)]
         else:
             measures = solution.batches.map(self.influence_measures())

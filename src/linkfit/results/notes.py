@@ -13,9 +13,9 @@ from linkfit.inference.checking import diagnostics
 from linkfit.inference.checking.few_groups import few_groups
 from linkfit.inference.constants import reported_constants, simpler_model
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.inference.estimators.sandwiches import weighs_single_responses
-from linkfit.inference.estimators.smooths import Smoothed
+from linkfit.inference.estimators.smooths import SmoothedSolution
 from linkfit.inference.estimators.solution import Solution
 from linkfit.numerics.types import Array
 
@@ -59,7 +59,11 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
             BoundaryWarning,
         )
     is_labelled = family.has_single_trials and not family.is_quasi
-    if isinstance(solution, Smoothed) and is_labelled and solution.totals[0] < _PERFECT * _typical_weight(solution):
+    if (
+        isinstance(solution, SmoothedSolution)
+        and is_labelled
+        and solution.totals[0] < _PERFECT * _typical_weight(solution)
+    ):
         names = listing(curve.name for curve in solution.problem.parameter_table.curves)
         yield (
             f"The outcome is perfectly predicted (separation) by {names}, "
@@ -106,14 +110,14 @@ def remarks(solution: Solution) -> list[str]:
         low = solution.batches.map(weights).reduce(_discounted)
         found.append(f"Rows given less than half the usual weight: {low:,}. robust_weights has each row's.")
     found += _on_sandwich(solution)
-    if isinstance(solution, Smoothed):
+    if isinstance(solution, SmoothedSolution):
         found += _small_bases(solution)
-    if isinstance(solution, Multilevel):
+    if isinstance(solution, MultilevelSolution):
         found += _on_groups(solution)
     return found
 
 
-def _on_groups(solution: Multilevel) -> Iterator[str]:
+def _on_groups(solution: MultilevelSolution) -> Iterator[str]:
     """Which tests have too few groups, and whether the likelihood is a stochastic estimate."""
     model = solution.problem.model
     for f, numbers, false_alarms in few_groups(solution):
@@ -136,7 +140,7 @@ def _typical_weight(solution: Solution) -> float:
     return solution.problem.weight / solution.problem.data_summary.nobs
 
 
-def _small_bases(solution: Smoothed) -> Iterator[str]:
+def _small_bases(solution: SmoothedSolution) -> Iterator[str]:
     curves = solution.problem.parameter_table.curves
     for curve, test, pvalue in zip(curves, solution.smooth_tests, solution.basis_tests, strict=True):
         if pvalue < _SMALL_BASIS:

@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from linkfit import limits
 from linkfit.engines.laplace.fitting import groups_of
-from linkfit.engines.mcmc.approximation import Surface, approximate
+from linkfit.engines.mcmc.approximation import LogPosterior, approximate
 from linkfit.engines.mcmc.assignment import Assigned, assign_priors
 from linkfit.engines.mcmc.prior_only import UnobservedProblem
 from linkfit.engines.mcmc.propriety import check_proper
 from linkfit.engines.mcmc.samplers import SAMPLERS
 from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
-from linkfit.engines.mcmc.unconstrained import Unconstrained
+from linkfit.engines.mcmc.unconstrained import UnconstrainedSpace
 from linkfit.errors import ConvergenceWarning, FormulaError, OptionError, warn
 from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.checking.mixing import LEAST_ESS
@@ -51,18 +51,18 @@ def draw(
     target = UnobservedProblem.of(problem, assignment) if settings.prior_only else problem
     sampler = SAMPLERS[settings.sampler]
     smooths = SmoothEvidence.none(problem) if settings.prior_only else SmoothEvidence.of(problem)
-    space = Unconstrained(problem, groups, assignment, smooths)
+    space = UnconstrainedSpace(problem, groups, assignment, smooths)
     if not (space.size or groups):
         raise FormulaError("The model has no parameter to sample. Add an intercept.")
-    surface = Surface(target, groups, space)
+    surface = LogPosterior(target, groups, space)
     check_proper(surface, assignment)
     found = approximate(surface, exactly=sampler.is_random_walk)
 
     # These load Numba, which a refusal above need not wait for.
     from linkfit.engines.mcmc.chains import Chains, statistics_of
-    from linkfit.engines.mcmc.wiring import Wiring
+    from linkfit.engines.mcmc.wiring import DensityLayout
 
-    wiring = Wiring(target.likelihood, target.batches.part, groups, space, found)
+    wiring = DensityLayout(target.likelihood, target.batches.part, groups, space, found)
     chains = Chains(
         wiring,
         rng,

@@ -12,7 +12,7 @@ from linkfit.engines.newton import Search
 from linkfit.errors import FitError
 from linkfit.fitted import Fit
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.estimators.solution import Counts, Estimator, Solution
+from linkfit.inference.estimators.solution import Estimator, ParameterCounts, Solution
 from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
@@ -110,5 +110,5 @@ class PenalizedFit(Fit):
             self._stored_solution = PenalizedSolution(
                 problem, *self.estimator, maximum, estimate, self.strength_path, count
             )
-            self._stored_solution.counts = Counts(self.measures.parameters, self.measures.df_resid)
+            self._stored_solution.counts = ParameterCounts(self.measures.parameters, self.measures.df_resid)
         return self._stored_solution

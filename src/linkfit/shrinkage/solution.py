@@ -16,13 +16,19 @@ from linkfit.design.kernel import Kernel, Outputs
 from linkfit.engines.covariances import Covariance, PartialCovariance
 from linkfit.engines.newton import Ascent, Search, objective_of
 from linkfit.engines.proximal.folds import NO_FOLD, column_spreads
-from linkfit.engines.proximal.newton import Training, shares_information
+from linkfit.engines.proximal.newton import FoldedRows, shares_information
 from linkfit.engines.proximal.path import ElasticNetProblem
 from linkfit.engines.single_level.maximum import Maximum, at_limits
 from linkfit.errors import FitError
 from linkfit.inference.estimate import BaseEstimate, Estimate
-from linkfit.inference.estimators.single_level import SingleLevel
-from linkfit.inference.estimators.solution import Counts, CovarianceEstimator, Method, Solution, residual_degrees
+from linkfit.inference.estimators.single_level import SingleLevelSolution
+from linkfit.inference.estimators.solution import (
+    CovarianceEstimator,
+    Method,
+    ParameterCounts,
+    Solution,
+    residual_degrees,
+)
 from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import AnyMatrix, Array
@@ -87,7 +93,7 @@ class PenalizedLikelihood(Method):
             raise FitError("The outcome is separated, so at a strength of 0 some coefficients are infinite. Raise it.")
         batches = problem.raw.map(partial(in_engines_form, fitting.estimate))
         maximum = as_maximum(found.parameters, search, batches, fitting.estimate)
-        objective = objective_of(batches, problem.likelihood.ascent(problem.likelihood.searched, 0))
+        objective = objective_of(batches, problem.likelihood.derivatives(problem.likelihood.searched, 0))
         ascent = maximum.ascent._replace(value=objective(found.parameters).value)
         parameters = at_limits(problem, objective, ascent, search)[0]
         maximum = replace(maximum, ascent=ascent._replace(parameters=parameters))
@@ -97,7 +103,7 @@ class PenalizedLikelihood(Method):
 
 
 @dataclass(eq=False)
-class PenalizedSolution(SingleLevel):
+class PenalizedSolution(SingleLevelSolution):
     """The maximum of a penalized likelihood, which has measures of fit but no tests."""
 
     frame: BaseEstimate  # the model, basis and limits in which the parameters were found
@@ -112,7 +118,7 @@ class PenalizedSolution(SingleLevel):
         return Estimate(**vars(self.frame), parameters=parameters, covariance=self.errors.covariance(self))
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> ParameterCounts:
         """A coefficient counts for less than one by as much as the ridge part shrinks it."""
         table, family, free = self.problem.parameter_table, self.problem.family, self.maximum.search.free
         is_constant = np.isin(np.arange(table.size), np.setdiff1d(table.constants, table.positions))
@@ -120,7 +126,9 @@ class PenalizedSolution(SingleLevel):
         unsearched[penalized_positions(self.problem.model)] = False
         count = self.effective_parameters() + np.count_nonzero(unsearched)
         coefficients = count - np.count_nonzero(is_constant)
-        return Counts(round(count), residual_degrees(family, self.problem.data_summary.nobs, count, coefficients))
+        return ParameterCounts(
+            round(count), residual_degrees(family, self.problem.data_summary.nobs, count, coefficients)
+        )
 
     @cached_property
     def information(self) -> Any:
@@ -168,7 +176,7 @@ def _prepared(problem: Problem, penalty: ElasticNet, estimate: BaseEstimate, sta
     basis = centred(estimate.basis, batch.design, positions, spreads.means, spreads.sd[NO_FOLD])
     estimate, codes = replace(estimate, basis=basis), 1.0 * folds.codes if folds.total > 1 else 0.0
     roles = (positions, np.flatnonzero(search.free), problem.parameter_table.constants)
-    training = Training(likelihood, in_engines_form(estimate, batch), codes, *roles, search.unit)
+    training = FoldedRows(likelihood, in_engines_form(estimate, batch), codes, *roles, search.unit)
     curvature = float(abs(curvatures).sum() / weights.sum())
     net = ElasticNetProblem(training, start, spreads, penalty.l1_ratio, penalty.standardize, curvature)
     return _Fitting(net, estimate, np.bincount(folds.codes, weights), np.bincount(folds.codes, offsets))

@@ -9,7 +9,7 @@ from linkfit.engines.covariances import Covariance
 from linkfit.engines.separation import Separation
 from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate, GroupEstimate, SampledEstimate
-from linkfit.inference.spread_doubt import SpreadDoubt
+from linkfit.inference.spread_correction import SpreadCorrection
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
 from linkfit.numerics.types import Array
@@ -56,7 +56,7 @@ def store_estimate(estimate: Estimate, arrays: Writer) -> None:
     for f, group in enumerate(estimate.groups):
         for name in ("root", "spreads", "modes", "variances", "response", "spread_se"):
             arrays.put(f"groups/{f}/{name}", getattr(group, name))
-        for name, values in group.doubt._asdict().items() if group.doubt else ():
+        for name, values in group.correction._asdict().items() if group.correction else ():
             arrays.put(f"groups/{f}/doubt/{name}", np.atleast_1d(values))
     if estimate.joint:
         store_joint(estimate.joint, arrays)
@@ -73,13 +73,13 @@ def _restore_spreads(name: str, grouping: Grouping, roots: Array, arrays: Reader
     return arrays.array(name, [*roots.shape[:-2], len(grouping.penalty.parameters)])
 
 
-def _restore_doubt(folder: str, effects: int, levels: int, arrays: Reader) -> SpreadDoubt | None:
+def _restore_correction(folder: str, effects: int, levels: int, arrays: Reader) -> SpreadCorrection | None:
     if not arrays.has(f"{folder}/blocks"):
         return None
     df = float(arrays.array(f"{folder}/df", [1])[0])
     require(df >= 1, f"{folder}/df is below 1")
     blocks = arrays.array(f"{folder}/blocks", [effects, effects, levels])
-    return SpreadDoubt(blocks, arrays.array(f"{folder}/common", [effects, levels, None]), df)
+    return SpreadCorrection(blocks, arrays.array(f"{folder}/common", [effects, levels, None]), df)
 
 
 def restore_estimate(found: BaseEstimate, covariance: Covariance, arrays: Reader) -> Estimate:
@@ -96,7 +96,7 @@ def restore_estimate(found: BaseEstimate, covariance: Covariance, arrays: Reader
                 variances=arrays.array(f"groups/{f}/variances", [effects, effects, levels]),
                 response=arrays.array(f"groups/{f}/response", [effects, levels, kept]),
                 spread_se=arrays.array(f"groups/{f}/spread_se", [len(grouping.spread_names())]),
-                doubt=_restore_doubt(f"groups/{f}/doubt", effects, levels, arrays),
+                correction=_restore_correction(f"groups/{f}/doubt", effects, levels, arrays),
             )
         )
     parameters = arrays.array("parameters", [size])

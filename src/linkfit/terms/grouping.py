@@ -44,7 +44,7 @@ class Neighbours(NamedTuple):
         return variance * carried / noise**2, variance * onward / later_noise**2, variance
 
 
-class Grouped(NamedTuple):
+class GroupColumns(NamedTuple):
     """One group-level term in some rows: its part of Z. Effect a adds `values[a]` times itself to `predictors[a]`.
 
     `spreads`, below, has a row of the penalty's reported parameters for each draw.
@@ -59,7 +59,7 @@ class Grouped(NamedTuple):
     neighbours: Neighbours | None = None  # only if linked levels have rows between or beyond them
     against_neighbours: Neighbours | None = None
 
-    def take(self, pick: Picker) -> "Grouped":
+    def take(self, pick: Picker) -> "GroupColumns":
         return self._replace(
             codes=pick(self.codes),
             values=[pick(values) for values in self.values],
@@ -68,7 +68,7 @@ class Grouped(NamedTuple):
             against_neighbours=self.against_neighbours and self.against_neighbours.take(pick.rows),
         )
 
-    def whitened(self) -> tuple["Grouped", Array]:
+    def whitened(self) -> tuple["GroupColumns", Array]:
         """The same term with better conditioned columns, and the M for which b = M b̃."""
         penalty, values, change = self.penalty.whitened(self.values)
         return self._replace(values=values, penalty=penalty), change
@@ -122,7 +122,9 @@ class Grouped(NamedTuple):
         return np.where(codes < 0, carried**2 * variances[:, neighbours.before] + noise**2, variances[:, codes])
 
 
-def group_matrices(groups: Sequence[Grouped], rows: int, predictors: Sequence[int]) -> tuple[list[Matrix], list[Array]]:
+def group_matrices(
+    groups: Sequence[GroupColumns], rows: int, predictors: Sequence[int]
+) -> tuple[list[Matrix], list[Array]]:
     """Z for each of these predictors, and for each factor where its (effects, levels) lie among all their columns."""
     places = [np.empty((len(group.values), group.levels), np.int64) for group in groups]
     matrices, start = [], 0
@@ -156,14 +158,14 @@ class Grouping:
         names = [name for term in self.terms for name in term.coefficients()[0]]
         return [names[column] for column in self.columns] if self.terms else list(self.effects)
 
-    def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> Grouped:
+    def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> GroupColumns:
         """The term in some rows. Without a factor, each row is in a new group."""
         if factor is None:
             unknown = np.full(rows, -1, np.int32)
             factor = Factor(unknown, self.levels, against=unknown if self.players else None)
         columns, factor = dense_columns(self.terms, variables), factor.recoded(self.levels)
         values = [columns[c] for c in self.columns]
-        return Grouped(factor.codes, len(self.levels), self.predictors, values, self.penalty, factor.against)
+        return GroupColumns(factor.codes, len(self.levels), self.predictors, values, self.penalty, factor.against)
 
     def check_new(self, given: Factor, is_new: Array, locate: Callable[[int], str]) -> None:
         """Refuse a level that would count as a new group, but is a known one spelled otherwise."""

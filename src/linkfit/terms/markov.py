@@ -37,7 +37,7 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Links:
+class LevelLinks:
     """Which level each level follows, and after how long."""
 
     parents: Array  # a level that follows none is its own parent
@@ -45,7 +45,7 @@ class Links:
     order: Array  # the levels, each after its parent
 
     @classmethod
-    def along(cls, series: Array, times: Array) -> "Links":
+    def along(cls, series: Array, times: Array) -> "LevelLinks":
         """Link each level to the one before it in its series. Times are distinct within a series."""
         order = np.lexsort((times, series))
         follows = series[order[1:]] == series[order[:-1]]
@@ -113,7 +113,7 @@ class Precision(NamedTuple):
 class Markov(Penalty):
     """One effect for each level, with linked levels. A subclass states the link in `step`."""
 
-    links: Links
+    links: LevelLinks
 
     def step(self, gap: Gap, *values: Value) -> tuple[Value, Value]:
         """The multiple of its parent's u that a level carries over this gap, and the sd of what it adds."""

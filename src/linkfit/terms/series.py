@@ -15,8 +15,8 @@ from linkfit.errors import DataError
 from linkfit.formula.evaluation import Variable
 from linkfit.formula.functions import SERIES
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, Grouping, Neighbours, refuse_twins
-from linkfit.terms.markov import Links, Markov
+from linkfit.terms.grouping import GroupColumns, Grouping, Neighbours, refuse_twins
+from linkfit.terms.markov import LevelLinks, Markov
 from linkfit.terms.penalty import Correlation, Spread
 
 
@@ -50,7 +50,7 @@ class Series(Grouping):
     def of(cls, function: str, name: str, label: str, factor: str, levels: Sequence[Label], predictor: int) -> "Series":
         kind: type[SeriesPenalty] = SERIES[function]
         series, times = split_levels(levels, name, kind.whole_times)
-        links = Links.along(pd.factorize(series)[0], times)
+        links = LevelLinks.along(pd.factorize(series)[0], times)
         if not links.follows.any():
             raise DataError(
                 f"{name} has no series with more than one time, so no effect follows another. Write (1 | group)."
@@ -58,14 +58,14 @@ class Series(Grouping):
         penalty = kind(kind.declare(label), links)
         return cls(name, factor, tuple(levels), (), ("Intercept",), (), (predictor,), penalty, False, series, times)
 
-    def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> Grouped:
+    def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> GroupColumns:
         codes = np.full(rows, -1, np.int32) if factor is None else factor.recoded(self.levels).codes
         neighbours = None
         if codes.min(initial=0) < 0:
             if factor is not None and isinstance(self.penalty, SeriesPenalty):
                 split_levels(factor.levels, self.name, self.penalty.whole_times)  # refuses a time that cannot be
             neighbours = Neighbours.none(rows) if factor is None else self.neighbours(factor.levels).take(factor.codes)
-        return Grouped(codes, len(self.levels), self.predictors, [1.0], self.penalty, None, neighbours)
+        return GroupColumns(codes, len(self.levels), self.predictors, [1.0], self.penalty, None, neighbours)
 
     def neighbours(self, levels: Sequence[Label]) -> Neighbours:
         """For each of these, the fitted levels of its series that come just before and just after it."""

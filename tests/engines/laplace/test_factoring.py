@@ -60,7 +60,7 @@ def test_the_stochastic_way_comes_within_a_small_share_of_a_standard_error(formu
     exact = lf.fit(formula, data, family)
     monkeypatch.setattr(limits, "DENSE_COEFFICIENTS", 50)
     found = lf.fit(formula, data, family)
-    assert (way_of(exact), way_of(found)) == (factoring.Eliminated, factoring.Stochastic)
+    assert (way_of(exact), way_of(found)) == (factoring.EliminationFactoring, factoring.StochasticFactoring)
     spreads = exact.varcomp_intervals(method="wald")
     assert (abs(found.varcomp - exact.varcomp) < 0.1 * spreads["se"]).all()
     assert (abs(found.coef - exact.coef) < 0.1 * exact.se).all()
@@ -84,7 +84,7 @@ def test_hierarchical_abilities_need_no_dense_matrix(monkeypatch):
     exact = lf.paired(games, **options)
     monkeypatch.setattr(limits, "DENSE_COEFFICIENTS", 50)
     found = lf.paired(games, **options)
-    assert way_of(found) is factoring.Stochastic
+    assert way_of(found) is factoring.StochasticFactoring
     assert_allclose(found.abilities, exact.abilities, atol=0.005)
     assert_allclose(found.ability_se, exact.ability_se, rtol=0.04)
 
@@ -96,9 +96,9 @@ def test_levels_that_meet_only_their_neighbours_get_an_exact_sparse_factor(monke
     dense = lf.fit("y ~ x + (1 | a) + (1 | b)", data)
     monkeypatch.setattr(factoring_choice, "_SPARSE_TRIED_FROM", 100)
     sparse = lf.fit("y ~ x + (1 | a) + (1 | b)", data)
-    assert (way_of(dense), way_of(sparse)) == (factoring.Eliminated, factoring.SparselyFactored)
+    assert (way_of(dense), way_of(sparse)) == (factoring.EliminationFactoring, factoring.SparseFactoring)
     assert_allclose(sparse.tidy(), dense.tidy(), rtol=1e-5)
-    assert way_of(lf.fit("y ~ x + (1 | a) + (1 | b)", crossed(3000, 150, 110))) is factoring.Eliminated
+    assert way_of(lf.fit("y ~ x + (1 | a) + (1 | b)", crossed(3000, 150, 110))) is factoring.EliminationFactoring
 
 
 @pytest.mark.filterwarnings("ignore::linkfit.SeparationWarning")

@@ -13,7 +13,7 @@ from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Matrix, Piece
 from linkfit.numerics.types import Array
 from linkfit.terms.flat import FlatPenalty
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 HUGE = 300  # levels
 
@@ -47,7 +47,7 @@ class Absorption:
         return vector[self.places(len(vector) - len(self.origin) + len(self.kept))] if self.absorbed else vector
 
 
-def absorb(batch: Batch, origin: Array, free: Array) -> tuple[Batch, list[Grouped], Absorption]:
+def absorb(batch: Batch, origin: Array, free: Array) -> tuple[Batch, list[GroupColumns], Absorption]:
     """The rows without their huge factors, whose part at `origin` joins the offsets; those factors; and the map."""
     design = batch.design
     found: dict[Hashable, list[tuple[int, Piece, Array]]] = {}
@@ -68,7 +68,7 @@ def absorb(batch: Batch, origin: Array, free: Array) -> tuple[Batch, list[Groupe
         predictors, used, _ = zip(*uses, strict=True)
         codes, estimated = used[0].codes, free[positions]
         values = [piece.values * marks[codes] for piece, marks in zip(used, estimated, strict=True)]
-        groups.append(Grouped(codes, used[0].size, predictors, values, FlatPenalty((), estimated)))
+        groups.append(GroupColumns(codes, used[0].size, predictors, values, FlatPenalty((), estimated)))
     kept = np.delete(np.arange(design.size), np.concatenate([positions.ravel() for positions in absorbed]))
     levels_alone = origin.copy()
     levels_alone[kept] = 0

@@ -140,7 +140,7 @@ class Factoring(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Nested(Factoring):
+class NestedFactoring(Factoring):
     """A tree's Cholesky factor, for factors of which each is nested in the next in the order."""
 
     parents: Sequence[Array]
@@ -152,7 +152,7 @@ class Nested(Factoring):
     @cached_property
     def general(self) -> Factoring:
         stages = count_stages(self.shapes, self.order, len(self.order))
-        return Eliminated(self.shapes, self.couplings, self.order, self.links, stages)
+        return EliminationFactoring(self.shapes, self.couplings, self.order, self.links, stages)
 
     @cached_property
     def _places(self) -> list[tuple[int, slice, Array | slice, bool]]:
@@ -194,7 +194,7 @@ class Nested(Factoring):
 
 
 @dataclass(frozen=True, eq=False)
-class Eliminated(Factoring):
+class EliminationFactoring(Factoring):
     """The first few factors in the order are eliminated in turn, and the rest is dense."""
 
     stages: int
@@ -251,7 +251,7 @@ class Eliminated(Factoring):
         return stack
 
 
-class SparselyFactored(Factoring):
+class SparseFactoring(Factoring):
     """One sparse Cholesky factor, in an order that the library chooses."""
 
     @property
@@ -265,7 +265,7 @@ class SparselyFactored(Factoring):
         return inverse_entries(factor, *self.coordinates(c)).reshape(self.stack_shape(c))
 
 
-class Stochastic(Factoring):
+class StochasticFactoring(Factoring):
     """Conjugate gradients and a stochastic log determinant, in place of a factorization (`linalg.stochastic`)."""
 
     noise = _NOISE
@@ -292,8 +292,8 @@ class Stochastic(Factoring):
         return entries(*self.coordinates(c)).reshape(self.stack_shape(c))
 
 
-class Chained(SparselyFactored):
-    """The same as `Stochastic`, but preconditioned by an exact factor of the links (`linalg.chains`)."""
+class ChainFactoring(SparseFactoring):
+    """The same as `StochasticFactoring`, but preconditioned by an exact factor of the links (`linalg.chains`)."""
 
     noise = _NOISE
 

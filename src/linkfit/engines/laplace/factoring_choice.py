@@ -20,13 +20,13 @@ import scipy
 
 from linkfit import limits
 from linkfit.engines.laplace.factoring import (
-    Chained,
+    ChainFactoring,
     Coupling,
-    Eliminated,
+    EliminationFactoring,
     Factoring,
-    Nested,
-    SparselyFactored,
-    Stochastic,
+    NestedFactoring,
+    SparseFactoring,
+    StochasticFactoring,
     count_stages,
     parents_in_order,
 )
@@ -56,14 +56,14 @@ def choose_factoring(
             nested.append(f)
             parents.append(found)
     if len(nested) == len(shapes):
-        return Nested(shapes, couplings, nested, links, parents)
+        return NestedFactoring(shapes, couplings, nested, links, parents)
     order = nested + [f for f in by_size if f not in nested]
     stages, sizes = count_stages(shapes, order, len(nested)), [math.prod(shapes[f]) for f in order]
-    sparse = SparselyFactored(shapes, couplings, order, links)
+    sparse = SparseFactoring(shapes, couplings, order, links)
     way = _way(lambda: sparse.pattern, sizes, stages, links, opposed, _SPARSE_TRIED_FROM)
-    if way is Eliminated:
-        return Eliminated(shapes, couplings, order, links, stages)
-    return sparse if way is SparselyFactored else way(shapes, couplings, order, links)
+    if way is EliminationFactoring:
+        return EliminationFactoring(shapes, couplings, order, links, stages)
+    return sparse if way is SparseFactoring else way(shapes, couplings, order, links)
 
 
 def factorize_matrix(
@@ -77,11 +77,11 @@ def factorize_matrix(
     (pattern, values), ordered = SparsePattern.of(matrix), [shapes[f] for f in order]
     sizes, stages = list(map(math.prod, ordered)), int(order[0] not in opposed)
     way = _way(lambda: pattern, sizes, stages, links, opposed, _DENSE_BORDER + 1)
-    if way is SparselyFactored:
+    if way is SparseFactoring:
         return pattern.factorize(values)
-    if way is Chained:
+    if way is ChainFactoring:
         return ChainPattern(pattern, parents_in_order(shapes, order, links)).factorize(values)
-    if way is Stochastic:
+    if way is StochasticFactoring:
         diagonal = _diagonal_blocks(matrix, ordered)
         return BlockFactorization.of(
             diagonal, matrix - scipy.sparse.block_diag(list(map(blocks.as_sparse, diagonal)), "csr")
@@ -103,11 +103,11 @@ def _way(
 ) -> type[Factoring]:
     """The way for factors of these sizes, of which the first `stages` could be eliminated and the rest be dense."""
     if links:
-        return Chained if links.keys() <= opposed and fills_in(pattern()) else SparselyFactored
+        return ChainFactoring if links.keys() <= opposed and fills_in(pattern()) else SparseFactoring
     leading, rest = sizes[0] if stages else 0, sum(sizes[stages:])
     if rest >= sparse_from and is_worth_factorizing(pattern().rows, pattern().columns, sum(sizes), leading, rest):
-        return SparselyFactored
-    return Stochastic if rest > limits.DENSE_COEFFICIENTS else Eliminated
+        return SparseFactoring
+    return StochasticFactoring if rest > limits.DENSE_COEFFICIENTS else EliminationFactoring
 
 
 def _diagonal_blocks(matrix: AnyMatrix, shapes: Sequence[tuple[int, ...]]) -> list[Array]:

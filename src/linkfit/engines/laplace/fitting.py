@@ -35,7 +35,7 @@ from linkfit.errors import FitError, OptionError
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 from linkfit.terms.markov import Markov
 
 _TOLERANCE = 1e-6  # of Newton's decrement, before a last step that is not evaluated
@@ -81,7 +81,7 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
 
 def _absorb(
     problem: Problem, batch: Batch, origin: Array, free: Array, points: int | None
-) -> tuple[Batch, list[Grouped], Absorption]:
+) -> tuple[Batch, list[GroupColumns], Absorption]:
     """`absorb`, where that is possible.
 
     Quadrature, and the searches for limits that group effects can change, need every coefficient in view.
@@ -93,7 +93,7 @@ def _absorb(
     return found
 
 
-def groups_of(problem: Problem) -> list[Grouped]:
+def groups_of(problem: Problem) -> list[GroupColumns]:
     """The model's grouping factors in its rows."""
     model, family = problem.model, problem.family
     if family.is_quasi:
@@ -142,12 +142,14 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
     return MarginalMaximum(marginal, parameters, value, free, mode, partial(information_at, marginal, parameters, free))
 
 
-def maximize_laplace(problem: Problem, groups: list[Grouped], points: int | None, restricted: bool) -> MarginalMaximum:
+def maximize_laplace(
+    problem: Problem, groups: list[GroupColumns], points: int | None, restricted: bool
+) -> MarginalMaximum:
     """The maximum for any family and penalties, by Laplace's approximation or by quadrature."""
     fixed, free, separation = _single_level(problem)
     batch, coefficients = at_limit(problem.batches, separation).part, free.copy()
     coefficients[problem.parameter_table.constants] = False
-    if problem.likelihood.searched != problem.likelihood.everything:  # the single-level search left a dispersion out
+    if problem.likelihood.searched != problem.likelihood.predictors:  # the single-level search left a dispersion out
         fixed = maximize_constants(problem, Whole(batch), fixed, tolerance=1.0, iterations=30).parameters
     batch, flat, absorption = _absorb(problem, batch, fixed, free, points)
     fixed, free, coefficients = (each[absorption.kept] for each in (fixed, free, coefficients))
@@ -218,12 +220,12 @@ def _highest_peak(
     return best
 
 
-def _has_independent_levels(groups: Sequence[Grouped]) -> bool:
+def _has_independent_levels(groups: Sequence[GroupColumns]) -> bool:
     """Whether the integral is a product of one for each level."""
     return len(groups) == 1 and groups[0].against is None and not isinstance(groups[0].penalty, Markov)
 
 
-def _check_points(points: int, groups: list[Grouped]) -> None:
+def _check_points(points: int, groups: list[GroupColumns]) -> None:
     if not _has_independent_levels(groups):
         raise OptionError(
             "Quadrature needs a single grouping factor. With nested or crossed ones, or a series, use quadrature=1."

@@ -20,7 +20,7 @@ from linkfit.linalg import blocks
 from linkfit.linalg.factorizations import Cholesky, Factorization
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import AnyMatrix, Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 from linkfit.terms.unstructured import Unstructured
 
 _SWEEPS = 12
@@ -36,7 +36,7 @@ _SUSPICIOUS, _RELIABLE, _NOISELESS, _NO_DIGITS = 1e2, 1e4, 1e6, 1e9
 _NO_LOSS, _LEVELLED = 1e-6, 1.0  # gains of log-likelihood
 
 
-def has_closed_form(family: Family, groups: Sequence[Grouped]) -> bool:
+def has_closed_form(family: Family, groups: Sequence[GroupColumns]) -> bool:
     """Whether these sums serve the model: it is linear and normal with one σ, and each Λ is any triangular matrix."""
     return family.is_linear_normal and all(type(group.penalty) is Unstructured for group in groups)
 
@@ -64,7 +64,7 @@ class GaussianMarginal(Marginal):
         self,
         likelihood: Likelihood,
         batch: Batch,
-        groups: Sequence[Grouped],
+        groups: Sequence[GroupColumns],
         origin: Array,
         free: Array,
         restricted: bool,

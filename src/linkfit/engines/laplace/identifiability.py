@@ -18,7 +18,7 @@ from linkfit.linalg.factorizations import Cholesky, dependent_columns
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, Grouping
+from linkfit.terms.grouping import GroupColumns, Grouping
 from linkfit.terms.markov import Markov
 from linkfit.terms.unstructured import Unstructured
 
@@ -29,7 +29,7 @@ _INVOLVED = 1e-4  # a variance's part in a dependence, against the largest
 _FIRST_ROWS = 2_000  # columns that are independent in these are so in all
 
 
-def check_columns(grouping: Grouping, group: Grouped) -> None:
+def check_columns(grouping: Grouping, group: GroupColumns) -> None:
     """Refuse a factor with one level, and a varying slope that is constant or that those before it explain."""
     if group.levels < 2:
         raise DataError(
@@ -75,7 +75,7 @@ def _first_explained(columns: Sequence[Column]) -> int | None:
     return varying[int(dependent.argmax())]
 
 
-def check_factors(problem: Problem, groups: Sequence[Grouped]) -> None:
+def check_factors(problem: Problem, groups: Sequence[GroupColumns]) -> None:
     """Refuse an effect for each row where the family has a spread of its own, and one factor under two names."""
     family, rows = problem.family, problem.data_summary.nobs
     has_own_spread = any(parameter.kind != "coefficient" for parameter in family.auxiliary)

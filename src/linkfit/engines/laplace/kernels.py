@@ -26,7 +26,7 @@ def row_loglik(likelihood: Likelihood, random: Random, row: Row) -> Value:
 
 def through_both(likelihood: Likelihood, random: Random, slopes: dict[int, Value]) -> dict[int, Value]:
     """Sum these slopes through X, and through Z."""
-    return slopes | {len(likelihood.everything) + a: slopes[j] for a, j in enumerate(random)}
+    return slopes | {len(likelihood.predictors) + a: slopes[j] for a, j in enumerate(random)}
 
 
 @_traced_once
@@ -39,7 +39,7 @@ def determinant_slopes(likelihood: Likelihood, random: Random, with_score: bool)
         trace = dot(list(weights.values()), row.extra[len(random) :])
         return Outputs(
             vector=through_both(
-                likelihood, random, likelihood.slopes(row, with_score * value - 0.5 * trace, likelihood.everything)
+                likelihood, random, likelihood.slopes(row, with_score * value - 0.5 * trace, likelihood.predictors)
             )
         )
 
@@ -53,7 +53,7 @@ def slopes_along(likelihood: Likelihood, random: Random) -> Kernel:
     def outputs(row: Row) -> Outputs:
         slopes = jacobian([row_loglik(likelihood, random, row)], [row.eta[j] for j in random])[0]
         along = dot(slopes, row.extra[len(random) :])
-        return Outputs(vector=through_both(likelihood, random, likelihood.slopes(row, along, likelihood.everything)))
+        return Outputs(vector=through_both(likelihood, random, likelihood.slopes(row, along, likelihood.predictors)))
 
     return likelihood.trace(outputs, predictors=2 * len(random))
 
@@ -63,7 +63,7 @@ def fixed_curvature(likelihood: Likelihood, random: Random, active: tuple[int, .
     """X'WX and X'WZ for the active predictors. `with_slopes`, also the log-likelihood, X'g and Z'g."""
 
     def outputs(row: Row) -> Outputs:
-        value, first = row_loglik(likelihood, random, row), len(likelihood.everything)
+        value, first = row_loglik(likelihood, random, row), len(likelihood.predictors)
         slopes = likelihood.slopes(row, value, active)
         weights = likelihood.curvatures(row, slopes)
         crossed = {(j, first + a): weights[min(j, k), max(j, k)] for j in active for a, k in enumerate(random)}
@@ -79,7 +79,7 @@ def group_totals(likelihood: Likelihood, random: Random) -> Kernel:
     """Z'g, and through a last predictor that marks the groups, each group's log-likelihood."""
 
     def outputs(row: Row) -> Outputs:
-        value, first = row_loglik(likelihood, random, row), len(likelihood.everything)
+        value, first = row_loglik(likelihood, random, row), len(likelihood.predictors)
         slopes = likelihood.slopes(row, value, random)
         return Outputs(vector=dict(enumerate([*slopes.values(), value], first)))
 
@@ -92,7 +92,7 @@ def weighted_slopes(likelihood: Likelihood, random: Random) -> Kernel:
 
     def outputs(row: Row) -> Outputs:
         slopes, share = (
-            likelihood.slopes(row, row_loglik(likelihood, random, row), likelihood.everything),
+            likelihood.slopes(row, row_loglik(likelihood, random, row), likelihood.predictors),
             row.extra[-1],
         )
         return Outputs(vector={j: where(share > 0, share * slope, 0.0) for j, slope in slopes.items()})
@@ -106,6 +106,6 @@ def joint_slopes(likelihood: Likelihood, random: Random) -> Kernel:
 
     def outputs(row: Row) -> Outputs:
         value = row_loglik(likelihood, random, row)
-        return Outputs([value], through_both(likelihood, random, likelihood.slopes(row, value, likelihood.everything)))
+        return Outputs([value], through_both(likelihood, random, likelihood.slopes(row, value, likelihood.predictors)))
 
     return likelihood.trace(outputs, predictors=len(random))

@@ -26,7 +26,7 @@ from linkfit.linalg.factorizations import Determinant
 from linkfit.linalg.tree import TreeCholesky
 from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 _MODE_TOLERANCE, _MODE_ITERATIONS = 1e-9, 100  # of Newton's method for the mode
 _NEARLY_SINGULAR = 1e-4  # a root's least singular value, against its largest
@@ -46,7 +46,7 @@ class Marginal:
     exact: Array | None = None  # marks any parameters among which `steering` gives the Hessian itself
 
     def __init__(
-        self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped], absorption: Absorption | None = None
+        self, likelihood: Likelihood, batch: Batch, groups: Sequence[GroupColumns], absorption: Absorption | None = None
     ):
         self.likelihood, self.batch, self.groups = likelihood, batch, groups
         self.absorption = absorption or Absorption.none(batch.design.size)
@@ -54,7 +54,11 @@ class Marginal:
         self.tilt: Array | float = 0.0
         self.random = tuple(sorted({j for group in groups for j in group.predictors}))
         self.system = GroupSystem(
-            groups, batch.design.rows, len(likelihood.everything), likelihood.ascent(self.random, 2), self.is_restricted
+            groups,
+            batch.design.rows,
+            len(likelihood.predictors),
+            likelihood.derivatives(self.random, 2),
+            self.is_restricted,
         )
         starts = np.cumsum([batch.design.size, *(group.penalty.size for group in groups)]).tolist()
         self.fixed_size, self.theta_spans = starts[0], [slice(*pair) for pair in pairwise(starts)]
@@ -71,12 +75,12 @@ class Marginal:
 
     @cached_property
     def _with_spreads(self) -> Design:
-        z = self.joint.matrices[len(self.likelihood.everything) :]
+        z = self.joint.matrices[len(self.likelihood.predictors) :]
         return self._beside([*z, *self.system.spread_matrices(pairs(self.random))])
 
     @cached_property
     def _with_direction(self) -> Design:
-        return self._beside(2 * self.joint.matrices[len(self.likelihood.everything) :])
+        return self._beside(2 * self.joint.matrices[len(self.likelihood.predictors) :])
 
     @property
     def cost(self) -> float:
@@ -185,7 +189,7 @@ class Marginal:
         u = system.join([change @ part for change, part in zip(changes, system.split(anchor.u), strict=True)])
         if max(sizes) > _CLOSE:
             return u
-        kernel = self.likelihood.ascent(self.random, 1)
+        kernel = self.likelihood.derivatives(self.random, 1)
         slopes = system.design.sums(kernel, system.scaled(roots, u), self.batch.data, offsets).vector
         gradient = system.pulled(roots, slopes) - system.penalized(precisions, u) + self.tilt
         step = anchor.factor.solve(gradient)
@@ -285,7 +289,7 @@ class Marginal:
     def fixed_curvature(self, mode: Mode) -> FixedCurvature:
         """The curvature that involves the fixed parameters. That of the last mode is kept."""
         if self._curvature is None or self._curvature[0] is not mode:
-            tall = self.joint_curvature(mode.fixed, mode.effects, self.likelihood.everything)[2]
+            tall = self.joint_curvature(mode.fixed, mode.effects, self.likelihood.predictors)[2]
             conditional, crossed = np.split(tall, [len(mode.fixed)])
             pulled = self.system.pulled(mode.roots, crossed)
             response = mode.factor.solve(pulled)

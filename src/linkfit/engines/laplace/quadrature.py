@@ -14,7 +14,7 @@ from linkfit.linalg import blocks
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.slices import slices
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped, group_matrices
+from linkfit.terms.grouping import GroupColumns, group_matrices
 
 _WEIGHTLESS = 1e-30  # a node that is left out
 
@@ -41,7 +41,7 @@ class Integral(NamedTuple):
 class Quadrature:
     """Each level's integral, by nodes that are centred and scaled at its mode."""
 
-    def __init__(self, likelihood: Likelihood, batch: Batch, group: Grouped, random: tuple[int, ...], points: int):
+    def __init__(self, likelihood: Likelihood, batch: Batch, group: GroupColumns, random: tuple[int, ...], points: int):
         nodes, weights = normal_rule(points, len(group.values))
         # Small data are repeated, so that one pass serves many nodes.
         passes = -(-len(nodes) // max(1, (COMPILED_ROWS // 2) // batch.design.rows))

@@ -11,7 +11,7 @@ from linkfit.engines.laplace.marginal import Marginal
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 
 class RestrictedMarginal(Marginal):
@@ -23,7 +23,7 @@ class RestrictedMarginal(Marginal):
         self,
         likelihood: Likelihood,
         batch: Batch,
-        groups: Sequence[Grouped],
+        groups: Sequence[GroupColumns],
         absorption: Absorption | None,
         coefficients: Array,
     ):

@@ -23,7 +23,7 @@ from linkfit.linalg.sparse_cholesky import inverse_entries
 from linkfit.linalg.stochastic import StochasticFactorization
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.flat import FlatPenalty
-from linkfit.terms.grouping import Grouped, group_matrices
+from linkfit.terms.grouping import GroupColumns, group_matrices
 from linkfit.terms.markov import Markov, Precision
 
 _DENSE_UP_TO = 200  # effects
@@ -85,7 +85,9 @@ class SelectedInverse(Sequence[Array]):
 class GroupSystem:
     """The group effects of some rows: their order in H, the passes that give it, and its factorization."""
 
-    def __init__(self, groups: Sequence[Grouped], rows: int, predictors: int, kernel: Kernel, restricted: bool = False):
+    def __init__(
+        self, groups: Sequence[GroupColumns], rows: int, predictors: int, kernel: Kernel, restricted: bool = False
+    ):
         """`kernel` gives the log-likelihood with its gradient and curvature in the predictors that have groups.
 
         If `restricted`, any flat effects are integrated out like the others.
@@ -341,7 +343,7 @@ def sandwiched(left: Array, stack: Array, right: Array) -> Array:
     return right @ (left @ stack.reshape(len(stack), -1)).reshape(len(left), *stack.shape[1:])
 
 
-def parents_of(inner: Grouped, outer: Grouped) -> Array | None:
+def parents_of(inner: GroupColumns, outer: GroupColumns) -> Array | None:
     """The level of one factor with which each level of another occurs, if that is only one."""
     if inner.against is not None or outer.against is not None:
         return None

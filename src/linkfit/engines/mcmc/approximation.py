@@ -13,7 +13,7 @@ import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.mcmc.evidence import Evidence, gather_evidence
-from linkfit.engines.mcmc.unconstrained import Unconstrained
+from linkfit.engines.mcmc.unconstrained import UnconstrainedSpace
 from linkfit.engines.newton import Point, Search, newton, objective_of
 from linkfit.engines.quasi_newton import measured_information, positive, secant_ascent
 from linkfit.engines.single_level.maximum import feasible_start
@@ -22,7 +22,7 @@ from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense, as_array
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 # Newton's decrements.
 _AT_MODE = 1e-6
@@ -38,16 +38,18 @@ class Approximation(NamedTuple):
     evidence: Evidence
 
 
-class Surface:
+class LogPosterior:
     """The log posterior of the unconstrained parameters, with any group effects integrated out."""
 
-    def __init__(self, problem: Problem, groups: Sequence[Grouped], space: Unconstrained):
+    def __init__(self, problem: Problem, groups: Sequence[GroupColumns], space: UnconstrainedSpace):
         self.problem, self.space = problem, space
         self.marginal = None
         if groups:  # rows in sets are taken as independent, which is near enough to start from
             rows = problem.batches.part.independent(np.zeros(problem.parameter_table.size))
             self.marginal = Marginal(problem.likelihood.by_row, rows, groups)
-        self.without_groups = objective_of(problem.batches, problem.likelihood.ascent(problem.likelihood.everything, 2))
+        self.without_groups = objective_of(
+            problem.batches, problem.likelihood.derivatives(problem.likelihood.predictors, 2)
+        )
         size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
         self.length = size + space.size - len(space.positions)
@@ -87,7 +89,7 @@ class Surface:
         return self.space.start(fixed, self.marginal.first_thetas(fixed, spreads))
 
 
-def approximate(surface: Surface, exactly: bool) -> Approximation:
+def approximate(surface: LogPosterior, exactly: bool) -> Approximation:
     """Find the mode and its curvature: only roughly unless `exactly`, since a sampler that adapts mends the rest."""
     space, table, marginal = surface.space, surface.problem.parameter_table, surface.marginal
     everything = np.ones(space.size, bool)

@@ -24,7 +24,7 @@ from linkfit.model.priors import (
 )
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 from linkfit.terms.penalty import Correlation, Spread
 
 Priors = Mapping[Name, Prior] | str | None
@@ -45,7 +45,7 @@ class Assigned(NamedTuple):
     remark: str = ""
 
 
-class Assignment(NamedTuple):
+class PriorAssignment(NamedTuple):
     """The priors of all of a model's parameters."""
 
     coefficients: list[Assigned]
@@ -63,8 +63,8 @@ class Assignment(NamedTuple):
 
 
 def assign_priors(
-    problem: Problem, groups: Sequence[Grouped], priors: Priors, preferred: Sequence[Assigned] = ()
-) -> Assignment:
+    problem: Problem, groups: Sequence[GroupColumns], priors: Priors, preferred: Sequence[Assigned] = ()
+) -> PriorAssignment:
     """Give every parameter its prior.
 
     `preferred` are a caller's own defaults for coefficients. One with no name is a prior on a sum of them.
@@ -105,7 +105,7 @@ def assign_priors(
         straight, rough = _smooth_priors(problem, curve, stated, defaults.curve_scale(curve))
         coefficients, smooths = coefficients + straight, [*smooths, rough]
     stated.check_all_used()
-    return Assignment(coefficients, constants, spreads, smooths)
+    return PriorAssignment(coefficients, constants, spreads, smooths)
 
 
 def _smooth_priors(
@@ -193,7 +193,7 @@ class _Defaults:
         """The normal equations with each row as often as it occurred, which aliasing had no need of."""
         return self.problem.batches.reduce(self.problem.normal_equations(repeated=True))
 
-    def spreads(self, group: Grouped) -> Iterator[tuple[Spread | Correlation, Prior]]:
+    def spreads(self, group: GroupColumns) -> Iterator[tuple[Spread | Correlation, Prior]]:
         """Each of a penalty's free parameters, with its prior."""
         scales = self.effect_scales(group)
         for each in group.penalty.free:
@@ -211,7 +211,7 @@ class _Defaults:
         )
         return self.scale(curve.predictor) / (size or 1.0)
 
-    def effect_scales(self, group: Grouped) -> Array:
+    def effect_scales(self, group: GroupColumns) -> Array:
         """For each effect, 1 over the spread of what the others leave unexplained of its column."""
         roots = np.sqrt(self.frequencies / np.mean(self.frequencies))
         return np.linalg.norm(group._replace(values=[roots * each for each in group.values]).whitened()[1], axis=1)

@@ -25,7 +25,7 @@ from linkfit.engines.mcmc.compiled.steps import (
     X,
     advance,
 )
-from linkfit.engines.mcmc.wiring import Wiring
+from linkfit.engines.mcmc.wiring import DensityLayout
 from linkfit.errors import FitError
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
@@ -49,7 +49,7 @@ class Run(NamedTuple):
 class Chains:
     """Markov chains on one posterior, which keep their states from run to run."""
 
-    def __init__(self, wiring: Wiring, rng: np.random.Generator, count: int, walks: bool, walled: bool):
+    def __init__(self, wiring: DensityLayout, rng: np.random.Generator, count: int, walks: bool, walled: bool):
         self.wiring, self.walks, self.size = wiring, walks, wiring.size
         self.rngs = rng.spawn(count)
         self.densities = [wiring.density() for _ in range(count)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.engines.laplace.factoring import Nested
+from linkfit.engines.laplace.factoring import NestedFactoring
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.laplace.system import sandwiched
@@ -60,7 +60,7 @@ def gather_evidence(marginal: Marginal, mode: Mode, positions: Array) -> Evidenc
     system, factors, standardizers = mode.system, [], []
     _, _, crossed, response = marginal.fixed_curvature(mode)
     crossed, responses = crossed[:, positions], system.split(response[:, positions])
-    if isinstance(system.factoring, Nested) and len(responses) > 1 and not system.linked:
+    if isinstance(system.factoring, NestedFactoring) and len(responses) > 1 and not system.linked:
         return Evidence(list(_from_the_inside_out(mode, crossed))[::-1])
     last = max(system.linked, key=lambda f: system.places[f].size, default=system.leader)
     for f in sorted(range(len(responses)), key=lambda f: (f == last, system.spans[f].start)):

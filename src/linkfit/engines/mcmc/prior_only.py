@@ -4,7 +4,7 @@ from functools import cached_property
 
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch
-from linkfit.engines.mcmc.assignment import Assignment
+from linkfit.engines.mcmc.assignment import PriorAssignment
 from linkfit.errors import OptionError
 from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.priors import Flat, FlatVariance
@@ -15,7 +15,7 @@ class UnobservedProblem(Problem):
     """A problem in which each row occurs 0 times. The rows still fix the levels, the aliasing and the link's range."""
 
     @classmethod
-    def of(cls, problem: Problem, assignment: Assignment) -> Problem:
+    def of(cls, problem: Problem, assignment: PriorAssignment) -> Problem:
         """The problem without its evidence, or a refusal if the prior alone is not a distribution."""
         for each in assignment.every:
             if isinstance(each.prior, Flat | FlatVariance):

@@ -7,8 +7,8 @@ import numpy as np
 
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
-from linkfit.engines.mcmc.approximation import Surface
-from linkfit.engines.mcmc.assignment import Assignment
+from linkfit.engines.mcmc.approximation import LogPosterior
+from linkfit.engines.mcmc.assignment import PriorAssignment
 from linkfit.engines.separation import signs
 from linkfit.engines.single_level.maximum import maximize
 from linkfit.errors import FitError, listing
@@ -16,13 +16,13 @@ from linkfit.model.parameter_table import spelled
 from linkfit.model.priors import Flat, FlatVariance
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 from linkfit.terms.penalty import Spread
 
 _WAY_OUT = "Use the default priors, or proper ones such as lf.Normal and lf.HalfNormal."
 
 
-def check_proper(surface: Surface, assignment: Assignment) -> None:
+def check_proper(surface: LogPosterior, assignment: PriorAssignment) -> None:
     """Refuse a flat prior along which the likelihood does not fall fast enough to be integrated."""
     problem = surface.problem
     _check_limits(problem, assignment)
@@ -53,7 +53,7 @@ def check_proper(surface: Surface, assignment: Assignment) -> None:
                     )
 
 
-def _check_limits(problem: Problem, assignment: Assignment) -> None:
+def _check_limits(problem: Problem, assignment: PriorAssignment) -> None:
     """Refuse a flat prior along which a parameter such as theta can run off to a simpler family."""
     flat = {each.position for each in assignment.every if isinstance(each.prior, Flat | FlatVariance)}
     for entry in problem.parameter_table.entries() if flat else ():
@@ -67,7 +67,7 @@ def _check_limits(problem: Problem, assignment: Assignment) -> None:
             )
 
 
-def _check_separation(surface: Surface, flat: Array) -> None:
+def _check_separation(surface: LogPosterior, flat: Array) -> None:
     problem = surface.problem
     proper = ~np.isin(problem.parameter_table.positions, flat)
     try:
@@ -82,11 +82,11 @@ def _check_separation(surface: Surface, flat: Array) -> None:
         )
 
 
-def _informative(marginal: Marginal, group: Grouped, effect: int) -> int:
+def _informative(marginal: Marginal, group: GroupColumns, effect: int) -> int:
     """The levels whose likelihood vanishes as this effect goes to either infinity."""
     batch, likelihood, j = marginal.batch, marginal.likelihood, group.predictors[effect]
     blocked = np.zeros((2, group.levels), bool)
-    for bound in likelihood.family.all_bounds(batch.outcome, [np.float64(0)] * len(likelihood.everything)):
+    for bound in likelihood.family.all_bounds(batch.outcome, [np.float64(0)] * len(likelihood.predictors)):
         pull = np.broadcast_to(bound.signs.get(j, 0) * bound.rows * group.values[effect], batch.design.rows)
         for codes, sign in ((group.codes, 1), (group.against, -1)):
             if codes is not None:

@@ -14,13 +14,13 @@ from linkfit.design.sets import SetBatch
 from linkfit.engines.laplace.kernels import joint_slopes
 from linkfit.engines.mcmc.compiled.density import Conditioning
 from linkfit.model.likelihood import Likelihood
-from linkfit.terms.grouping import Grouped, group_matrices
+from linkfit.terms.grouping import GroupColumns, group_matrices
 
 
 class RowPass:
     """One sweep over independent rows, whose design is that of the fixed parameters and then of the group effects."""
 
-    def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped]):
+    def __init__(self, likelihood: Likelihood, batch: Batch, groups: Sequence[GroupColumns]):
         self.batch, fixed = batch, batch.design
         random = tuple(sorted({j for group in groups for j in group.predictors}))
         matrices, places = group_matrices(groups, fixed.rows, random)
@@ -62,7 +62,7 @@ class SetPass(RowPass):
         return self._plan([sets.chances]), Conditioning(first, sets, *workspace(first))
 
 
-def row_pass(likelihood: Likelihood, batch: Batch, groups: Sequence[Grouped]) -> RowPass:
+def row_pass(likelihood: Likelihood, batch: Batch, groups: Sequence[GroupColumns]) -> RowPass:
     if not isinstance(batch, SetBatch):
         return RowPass(likelihood, batch, groups)
     order = batch.sets.order

@@ -13,7 +13,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from linkfit.engines.mcmc.assignment import Assigned, Assignment
+from linkfit.engines.mcmc.assignment import Assigned, PriorAssignment
 from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.model.priors import LKJ
 from linkfit.model.problem import Problem
@@ -22,19 +22,21 @@ from linkfit.numerics.covariances import dot
 from linkfit.numerics.expressions import Value, exp, inputs, log, sqrt, total
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 from linkfit.terms.penalty import Constrained, Penalty
 
 _LEAST_GAP = 1e-3  # between the cutpoints of a start
 
 
-class Unconstrained:
+class UnconstrainedSpace:
     """The map from a sampler's unconstrained coordinates to the model's parameters, with their log prior.
 
     Both vectors hold the free fixed parameters, then each group-level penalty's θ, then the smooths' spreads.
     """
 
-    def __init__(self, problem: Problem, groups: Sequence[Grouped], assignment: Assignment, smooths: SmoothEvidence):
+    def __init__(
+        self, problem: Problem, groups: Sequence[GroupColumns], assignment: PriorAssignment, smooths: SmoothEvidence
+    ):
         table, self.smooths = problem.parameter_table, smooths
         self.estimated = problem.identified.free | table.rough
         self.positions, self.curves = np.flatnonzero(self.estimated), table.curves
@@ -93,7 +95,7 @@ class Unconstrained:
         return both[: self.size].T @ natural @ both[: self.size] - both[self.size :]
 
 
-def _fixed_terms(problem: Problem, assignment: Assignment, internal: Mapping[int, Value]) -> list[Value]:
+def _fixed_terms(problem: Problem, assignment: PriorAssignment, internal: Mapping[int, Value]) -> list[Value]:
     """The log prior of each coefficient and constant, from the fixed parameters in the engines' basis."""
     basis, reported = problem.identified.basis, dict(internal)
     for position, changes in zip(basis.replaced.tolist(), basis.changes.T, strict=True):

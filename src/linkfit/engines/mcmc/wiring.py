@@ -13,21 +13,21 @@ from linkfit.engines.mcmc.evidence import NO_CROSSING
 from linkfit.engines.mcmc.row_passes import row_pass
 from linkfit.engines.mcmc.stages import Move, Stage, link
 from linkfit.engines.mcmc.standardization import Ports, standardizing_stages
-from linkfit.engines.mcmc.unconstrained import Unconstrained
+from linkfit.engines.mcmc.unconstrained import UnconstrainedSpace
 from linkfit.model.likelihood import Likelihood
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 
-class Wiring:
+class DensityLayout:
     """Makes a density for each chain. They share the rows and the map from x."""
 
     def __init__(
         self,
         likelihood: Likelihood,
         batch: Batch,
-        groups: Sequence[Grouped],
-        space: Unconstrained,
+        groups: Sequence[GroupColumns],
+        space: UnconstrainedSpace,
         found: Approximation,
     ):
         self.groups, self.space, self.found = groups, space, found

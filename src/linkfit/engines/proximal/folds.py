@@ -59,7 +59,7 @@ def _kept(fold: Value, left_out: Value, value: Value) -> Value:
 @lru_cache(maxsize=32)
 def _gradients(likelihood: Likelihood, count: int, by_row: bool) -> Kernel:
     """The kernel of `FoldPasses`, for so many fits. With `by_row` it also gives each row's information."""
-    width = len(likelihood.everything)
+    width = len(likelihood.predictors)
 
     def outputs(row: Row) -> Outputs:
         eta, (fold, *left_out) = [*row.eta, *row.extra[: -1 - count]], row.extra[-1 - count :]

@@ -30,7 +30,7 @@ _THREADED_NUMBERS = 200_000
 
 
 @dataclass(frozen=True)
-class Training:
+class FoldedRows:
     """The rows and their folds, and the roles of the parameters. The others are held where they start."""
 
     likelihood: Likelihood
@@ -75,7 +75,7 @@ class FoldFit:
 class ProximalNewton:
     """Fits that move from one strength to the next together. A dense information is kept while it steers well."""
 
-    def __init__(self, training: Training, left_out: Sequence[int], start: Array):
+    def __init__(self, training: FoldedRows, left_out: Sequence[int], start: Array):
         self.training, design = training, training.batch.design
         self._passes = FoldPasses(training.likelihood, training.batch, training.folds, left_out, not training.is_dense)
         found = self._passes([start] * len(left_out))

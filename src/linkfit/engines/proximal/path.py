@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkfit.engines.proximal.folds import NO_FOLD, ColumnSpreads, FoldPasses, FoldPoint
-from linkfit.engines.proximal.newton import FoldFit, ProximalNewton, Training
+from linkfit.engines.proximal.newton import FoldedRows, FoldFit, ProximalNewton
 from linkfit.engines.proximal.quadratic import HELD, Metric, Shrinkage
 from linkfit.errors import FitError
 from linkfit.numerics.types import Array
@@ -39,7 +39,7 @@ _TIES_ALONG_PATH = 300  # columns, up to which they are broken at every strength
 class ElasticNetProblem:
     """A likelihood with the elastic net's penalty, for every strength and fold."""
 
-    training: Training
+    training: FoldedRows
     start: Array  # the maximum with every penalized coefficient at 0
     spreads: ColumnSpreads
     l1_ratio: float
@@ -94,11 +94,11 @@ class ElasticNetProblem:
             else _ROUGH * max(design.rows, _FEWEST_ROWS)
         )
 
-    def walk(self, strengths: Array, folds: int, ceiling: float, advance: Callable[[float], None]) -> "Walk":
+    def walk(self, strengths: Array, folds: int, ceiling: float, advance: Callable[[float], None]) -> "PathFits":
         """The path, as far as every fit converges and until the log-likelihood of all the rows reaches the ceiling."""
         training, left_out = self.training, [NO_FOLD, *range(folds)]
         width = len(training.likelihood.searched)
-        together = _PREDICTORS_AT_ONCE // len(training.likelihood.everything)
+        together = _PREDICTORS_AT_ONCE // len(training.likelihood.predictors)
         if not training.is_dense:
             together = min(together, _WEIGHTS_AT_ONCE // (training.batch.design.rows * width**2))
         path, held_out, reached = [], np.empty((len(strengths), folds)), len(strengths)
@@ -120,7 +120,7 @@ class ElasticNetProblem:
                         break
         if not reached:
             raise _no_convergence(strengths[0])
-        return Walk(strengths[:reached], np.array(path[:reached]), held_out[:reached])
+        return PathFits(strengths[:reached], np.array(path[:reached]), held_out[:reached])
 
     def solve(self, strength: float, near: Array | None = None) -> "PenalizedMaximum":
         """The fit to all the rows, to the last digits. `near` is a better start than the one with every penalized 0."""
@@ -173,7 +173,7 @@ class ElasticNetProblem:
         return untied if step @ curvature.times(step) < ridge @ step**2 else point
 
 
-class Walk(NamedTuple):
+class PathFits(NamedTuple):
     """A row for each strength: the parameters of the fit to all the rows, and each fold's held-out log-likelihood."""
 
     strengths: Array

@@ -38,7 +38,7 @@ def reduce_bias(problem: Problem) -> Maximum:
             f"{family.name}. For finite estimates in any family, use lf.sample with its default priors."
         )
     search, guess = first_search(problem)
-    objective = objective_of(problem.batches, problem.likelihood.ascent((0,), 0))
+    objective = objective_of(problem.batches, problem.likelihood.derivatives((0,), 0))
     start = feasible_start(problem, objective, [guess])[0]
     has_edge = problem.likelihood.has_edge
     ascent = adjusted_ascent(problem, start, search, rounds=_ROUNDS_INSIDE if has_edge else _ROUNDS)
@@ -83,7 +83,7 @@ def adjusted_ascent(
             break
         ascent = trial
         if ascent.decrement < (_SOLVED_BY_BARRIER if barrier else _SOLVED):
-            value = objective_of(batches, likelihood.ascent((0,), 0))(parameters).value
+            value = objective_of(batches, likelihood.derivatives((0,), 0))(parameters).value
             return ascent._replace(value=value + 0.5 * solver.logdet(), converged=True)
         history = [*history[-_MEMORY:], (ascent.parameters, ascent.step)] if ascent.decrement < 0.1 else []
         parameters = _extrapolated(history, problem.identified.norms) if len(history) > 1 else ascent.parameters

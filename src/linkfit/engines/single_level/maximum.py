@@ -70,7 +70,7 @@ def maximize(problem: Problem, held: Array | None = None) -> Maximum:
     search, guess = first_search(problem)
     if held is not None:
         search.free[problem.parameter_table.constants], guess[problem.parameter_table.constants] = False, held
-    kernel = likelihood.ascent(likelihood.searched, 2)
+    kernel = likelihood.derivatives(likelihood.searched, 2)
     if separated := _at_known_separation(problem, kernel, search, guess):
         return separated
     objective = objective_of(batches, kernel)
@@ -94,7 +94,7 @@ def maximize(problem: Problem, held: Array | None = None) -> Maximum:
 def maximize_constants(problem: Problem, batches: Partitions[Batch], start: Array, **options: Any) -> Ascent:
     """Vary only the family's constants. The options are those of `Search`."""
     likelihood, constants = problem.likelihood, problem.parameter_table.constants
-    objective = objective_of(batches, likelihood.ascent(likelihood.everything[-len(constants) :], 2))
+    objective = objective_of(batches, likelihood.derivatives(likelihood.predictors[-len(constants) :], 2))
     return newton(objective, start, Search(np.isin(np.arange(len(start)), constants), logarithms=constants, **options))
 
 
@@ -106,7 +106,7 @@ def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: boo
     if on_edge:
         objective = objective_of(batches, likelihood.with_barrier(likelihood.searched), BARRIER_HEIGHTS[-1])
     else:
-        objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
+        objective = objective_of(batches, likelihood.derivatives(likelihood.searched, 2))
     parameters, free = at_limits(problem, objective, ascent, replace(search, free=free), above=-math.inf)
     search = replace(search, free=free, patient=True)
     # An outcome that is nearly separated has a maximum so flat that only the tightest tolerance finds it.
@@ -177,7 +177,7 @@ def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tupl
     likelihood, batches = problem.likelihood, problem.batches
     start, _ = feasible_start(problem, highest_barrier(likelihood, batches), [start])
     at_barrier = follow_barrier(likelihood, batches, start, search)
-    plain = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
+    plain = objective_of(batches, likelihood.derivatives(likelihood.searched, 2))
     inside = newton(plain, at_barrier.parameters, replace(search, iterations=3))
     return (inside, False) if inside.decrement < _INSIDE and inside.solver else (at_barrier, True)
 

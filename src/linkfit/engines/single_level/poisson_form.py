@@ -22,7 +22,7 @@ from linkfit.errors import OptionError
 from linkfit.families.base import Family
 from linkfit.families.categories import Categorical
 from linkfit.families.counts import Poisson
-from linkfit.model.identification import Basis, Identified
+from linkfit.model.identification import Basis, Identification
 from linkfit.model.likelihood import Likelihood, likelihood_of
 from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.problem import Problem
@@ -61,11 +61,13 @@ class LongProblem(Problem):
         return np.append(np.arange(len(self.free), self.parameter_table.size), np.flatnonzero(self.free))
 
     @cached_property
-    def identified(self) -> Identified:
+    def identified(self) -> Identification:
         sums = self.raw.reduce(self.normal_equations())
         free = np.isin(np.arange(self.parameter_table.size), self.candidates)
         basis = Basis.unchanged(len(free), self.family.equations)
-        return Identified(free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector))
+        return Identification(
+            free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector)
+        )
 
 
 def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
@@ -96,7 +98,7 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     covariance = np.vstack([found.ascent.solver.solve(unit)[:size, 0] for unit in units])
     separation = found.separation and Separation(found.separation.direction[:size], found.separation.edges[:size])
     parameters, limits = found.parameters[:size], at_limit(problem.batches, separation)
-    point = objective_of(limits, problem.likelihood.ascent(problem.likelihood.searched, 2))(parameters)
+    point = objective_of(limits, problem.likelihood.derivatives(problem.likelihood.searched, 2))(parameters)
     search = Search(found.search.free[:size], found.search.unit)
     solver = point.information.factorize(search.free)
     ascent = found.ascent._replace(parameters=parameters, value=point.value, point=point, solver=solver)

@@ -15,7 +15,7 @@ import scipy
 
 from linkfit.engines.newton import Ascent, Point, Search, newton
 from linkfit.engines.smoothing.profiles import Expansion, Profile
-from linkfit.engines.smoothing.working import Coefficients, Slopes, WorkingModel
+from linkfit.engines.smoothing.working import SmoothCoefficients, SpreadSlopes, WorkingModel
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense
 from linkfit.numerics.types import Array
@@ -47,7 +47,7 @@ class CriterionPoint(NamedTuple):
     gradient: Array
     expansion: Expansion  # a negligible step before the coefficients among `parameters`
     spreads: Array
-    slopes: Slopes
+    slopes: SpreadSlopes
     determinant: Array  # the gradient of the log determinants in the fixed parameters
 
 
@@ -58,7 +58,11 @@ class Criterion:
     """
 
     def __init__(
-        self, profile: Profile, coefficients: Coefficients, first: Expansion, dispersion: ProfiledDispersion | None
+        self,
+        profile: Profile,
+        coefficients: SmoothCoefficients,
+        first: Expansion,
+        dispersion: ProfiledDispersion | None,
     ):
         self.profile, self.coefficients, self.dispersion = profile, coefficients, dispersion
         starts = np.cumsum([len(first.fixed), *map(len, first.thetas)]).tolist()

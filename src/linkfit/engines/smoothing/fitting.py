@@ -18,7 +18,7 @@ from linkfit.engines.separation import Separation
 from linkfit.engines.single_level.maximum import first_search, no_convergence, separate
 from linkfit.engines.smoothing.criterion import Criterion, CriterionPoint, ProfiledDispersion
 from linkfit.engines.smoothing.profiles import Expansion, GroupedProfile, Profile
-from linkfit.engines.smoothing.working import Coefficients, WorkingModel
+from linkfit.engines.smoothing.working import SmoothCoefficients, WorkingModel
 from linkfit.errors import FitError, listing
 from linkfit.model.problem import Problem, sum_kernel
 from linkfit.numerics.floats import TINY
@@ -78,7 +78,7 @@ def start_smoothing(problem: Problem, restricted: bool = True) -> Criterion:
     limits.check_dense(problem.parameter_table.size)
     likelihood, (search, guess), rows = problem.likelihood, _first_search(problem), problem.data_summary.nobs
     coefficients, guesses = _coefficients(problem, search.free, restricted), [guess]
-    active = likelihood.searched if _has_profiled_dispersion(problem) else likelihood.everything
+    active = likelihood.searched if _has_profiled_dispersion(problem) else likelihood.predictors
     profile, cheaper = Profile(likelihood, problem.batches, active), None
     if problem.model.groupings:
         check_factors(problem, groups := groups_of(problem))
@@ -112,7 +112,7 @@ def _first_search(problem: Problem) -> tuple[Search, Array]:
     return Search(free | table.rough, logarithms=table.constants, patient=True, finishes=False), guess
 
 
-def _coefficients(problem: Problem, free: Array, restricted: bool) -> Coefficients:
+def _coefficients(problem: Problem, free: Array, restricted: bool) -> SmoothCoefficients:
     """The penalty, and which coefficients are estimated and integrated out.
 
     One that may run off to a limit is not integrated out: its flat prior would draw it there.
@@ -124,11 +124,11 @@ def _coefficients(problem: Problem, free: Array, restricted: bool) -> Coefficien
         if j not in family.locations and (parameter.limits or not family.has_fixed_bounds):
             integrated[table.span(j)] &= table.rough[table.span(j)]
     weights = [np.bincount(c.rough, row, table.size) for c in table.curves for row in c.penalty.weights]
-    return Coefficients(np.array(weights), free, integrated)
+    return SmoothCoefficients(np.array(weights), free, integrated)
 
 
 def _criterion(
-    problem: Problem, profile: Profile, coefficients: Coefficients, guesses: list[Array], rows: float
+    problem: Problem, profile: Profile, coefficients: SmoothCoefficients, guesses: list[Array], rows: float
 ) -> Criterion:
     """The criterion on the profile's rows, of which there are so many."""
     if (at := profile.start(problem, guesses)) is None:

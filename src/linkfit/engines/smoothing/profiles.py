@@ -62,7 +62,7 @@ class Profile:
 
     def expand(self, fixed: Array, thetas: Sequence[Array]) -> Expansion | None:
         """The expansion at these parameters, or None where they are impossible."""
-        sums = sum_kernel(self.batches, self.likelihood.ascent(self.active, 2), fixed)
+        sums = sum_kernel(self.batches, self.likelihood.derivatives(self.active, 2), fixed)
         if not math.isfinite(sums.totals[0] + sums.vector.sum()):
             return None
         return Expansion(fixed, float(sums.totals[0]), sums.vector, as_array(sums.matrix))
@@ -72,7 +72,9 @@ class Profile:
         return self.expand(guesses[0], []) or self.expand(self._possible(problem, guesses), [])
 
     def _possible(self, problem: Problem, guesses: Sequence[Array]) -> Array:
-        return feasible_start(problem, objective_of(self.batches, self.likelihood.ascent(self.active, 0)), guesses)[0]
+        return feasible_start(
+            problem, objective_of(self.batches, self.likelihood.derivatives(self.active, 0)), guesses
+        )[0]
 
     def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
         """The likelihood with any group effects integrated out, and the gradients of all the log determinants.
@@ -124,7 +126,7 @@ class GroupedProfile(Profile):
         if (mode := self.marginal.mode(fixed, thetas)) is None:
             return None
         self.marginal.anchor = mode
-        gradient = self.marginal.conditional(mode).sums(self.likelihood.ascent(self.active, 1), fixed).vector
+        gradient = self.marginal.conditional(mode).sums(self.likelihood.derivatives(self.active, 1), fixed).vector
         information, _, crossed, response = self.marginal.fixed_curvature(mode)
         return Expansion(fixed, mode.value, gradient, information, mode, crossed, response)
 
@@ -219,7 +221,7 @@ def _batch_slopes(
 ) -> Array:
     """The gradient of -½ Σ tr(row's weights × its predictors' covariance), where the parameters' is LL'."""
     design, modelled = batch.design, range(len(likelihood.family.modelled))
-    owners = [*likelihood.everything, *random]  # the predictor that each of the design's matrices adds to
+    owners = [*likelihood.predictors, *random]  # the predictor that each of the design's matrices adds to
     covariances = np.empty((len(pairs(modelled)), design.rows))
 
     def fill(span: slice) -> None:

@@ -27,7 +27,7 @@ _LEVEL = 0.15  # how far the quadratic model may be off, a few degrees of freedo
 _RIDGE = 1e-9  # keeps a step finite where the criterion is flat
 
 
-class Coefficients(NamedTuple):
+class SmoothCoefficients(NamedTuple):
     """The penalty on the positions, and masks of those that are coefficients."""
 
     weights: Array  # (spreads, positions)
@@ -42,7 +42,7 @@ class Coefficients(NamedTuple):
         return spreads**-2 @ self.weights
 
 
-class Slopes(NamedTuple):
+class SpreadSlopes(NamedTuple):
     """The criterion at some τ, with its derivatives in log τ."""
 
     value: float
@@ -55,7 +55,7 @@ class Slopes(NamedTuple):
 class WorkingModel:
     """The quadratic that has this gradient and information at these parameters. `scale` divides it."""
 
-    def __init__(self, coefficients: Coefficients, parameters: Array, gradient: Array, information: Array):
+    def __init__(self, coefficients: SmoothCoefficients, parameters: Array, gradient: Array, information: Array):
         rough, self.weights = np.flatnonzero(coefficients.rough), coefficients.weights[:, coefficients.rough]
         flat = coefficients.free & ~coefficients.rough
         self.profiled, pull = _eliminated(information, gradient, rough, np.flatnonzero(flat))
@@ -77,7 +77,7 @@ class WorkingModel:
     def floors(self) -> Array:
         return _STRAIGHT * self.ranges()[0]
 
-    def at(self, spreads: Array, scale: float) -> Slopes | None:
+    def at(self, spreads: Array, scale: float) -> SpreadSlopes | None:
         parts = self.weights / spreads[:, None] ** 2
         precisions = parts.sum(axis=0)
         shares, sds = parts / precisions, precisions**-0.5
@@ -94,7 +94,7 @@ class WorkingModel:
         hessian = (4 * shares * excess) @ shares.T - 2 * np.diag(gradient) + 2 * shares @ counted**2 @ shares.T
         hessian -= 4 * pulls @ kept @ pulls.T
         value = 0.5 * (target @ u - determinant.logdet())
-        return Slopes(value, gradient, -hessian, shares @ counted.diagonal(), shares)
+        return SpreadSlopes(value, gradient, -hessian, shares @ counted.diagonal(), shares)
 
     def maximize(self, start: Array | None, scale: float) -> Array:
         """The best spreads. A search never starts at a straight line, where every slope is 0."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.linalg.factorizations import unit_columns
 from linkfit.linalg.information import Dense
 
@@ -28,7 +28,7 @@ class FewGroups(NamedTuple):
     false_alarms: float
 
 
-def few_groups(solution: Multilevel) -> Iterator[FewGroups]:
+def few_groups(solution: MultilevelSolution) -> Iterator[FewGroups]:
     """The factors that have too few levels. Only the design counts: a spread estimated as 0 is no comfort."""
     system, estimate = solution.marginal.system, solution.estimate
     suspects = [f for f, group in enumerate(system.groups) if group.levels < _MANY and group.against is None]

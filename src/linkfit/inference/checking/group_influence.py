@@ -21,7 +21,7 @@ from linkfit.engines.covariances import Covariance
 from linkfit.errors import FitError, OptionError, suggestion
 from linkfit.inference.checking import diagnostics
 from linkfit.inference.estimate import JointEffects
-from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.inference.predictions.linear_maps import rows_scaled
 from linkfit.linalg.information import Dense
 from linkfit.model.likelihood import pairs
@@ -39,7 +39,7 @@ _DETERMINED = 1e-9  # the least share of a direction's information that the othe
 class JointInverse:
     """K⁻¹, as the fitted rows see it, or some of them."""
 
-    solution: Multilevel
+    solution: MultilevelSolution
     rows: Array | None = None
 
     @cached_property
@@ -88,7 +88,7 @@ class JointInverse:
         return products
 
 
-def row_influence(solution: Multilevel, rows: Array | None = None) -> Array:
+def row_influence(solution: MultilevelSolution, rows: Array | None = None) -> Array:
     """Each row's leverage and Cook's distance, as lme4's `hatvalues` and `cooks.distance` define them."""
     inverse = JointInverse(solution, rows)
     parameters = solution.mode.fixed
@@ -98,7 +98,7 @@ def row_influence(solution: Multilevel, rows: Array | None = None) -> Array:
     )
 
 
-def group_influence(solution: Multilevel, name: str) -> pd.DataFrame:
+def group_influence(solution: MultilevelSolution, name: str) -> pd.DataFrame:
     """For each level of a grouping factor: its rows, their total leverage, and Cook's distance for leaving them out.
 
     The distance is in the coefficients, but for the levels of any huge factor. It comes from one Newton step, which

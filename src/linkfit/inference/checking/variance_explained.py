@@ -16,7 +16,7 @@ from linkfit.families.base import Family
 from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 _MOST_DRAWS, _FEWEST_DRAWS = 1_000, 50
 _DRAWN_ROWS = 20_000_000  # draws × rows
@@ -87,7 +87,7 @@ def _row_sums(family: Family, parameters: Array, mean: float, centre: float, is_
     return sums
 
 
-def _group_variance(group: Grouped, roots: Array, spreads: Array, location: int, batch: Batch) -> Array:
+def _group_variance(group: GroupColumns, roots: Array, spreads: Array, location: int, batch: Batch) -> Array:
     """For each draw, the sum over the rows of z'Σz."""
     effects = [a for a, j in enumerate(group.predictors) if j == location]
     columns = np.array([np.broadcast_to(group.values[a], batch.design.rows) for a in effects], float)

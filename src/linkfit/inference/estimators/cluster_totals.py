@@ -12,7 +12,7 @@ from linkfit.data.labels import Label
 from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.design.matrix import Matrix, Piece
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.model.data_summary import Levels
 from linkfit.model.likelihood import Likelihood, Row
 from linkfit.model.problem import Problem
@@ -60,7 +60,7 @@ def levels_of(problem: Problem, role: str) -> list[Label]:
     return levels.used
 
 
-def cluster_totals(solution: SingleLevel, roles: Sequence[str]) -> ClusterTotals:
+def cluster_totals(solution: SingleLevelSolution, roles: Sequence[str]) -> ClusterTotals:
     """The totals of each combination of levels in the columns with these roles. Its key has their codes as digits."""
     problem = solution.problem
     levels = {role: levels_of(problem, role) for role in roles}

@@ -24,7 +24,7 @@ from linkfit.errors import OptionError
 from linkfit.inference.absorbed import AbsorbedCovariance, AbsorbedEstimate, AbsorbedLevels
 from linkfit.inference.estimate import Estimate, GroupEstimate, JointEffects
 from linkfit.inference.estimators.solution import CovarianceEstimator, Method, Solution, check_identified
-from linkfit.inference.spread_doubt import SpreadDoubt, spread_doubt
+from linkfit.inference.spread_correction import SpreadCorrection, spread_correction
 from linkfit.linalg.information import Dense
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
@@ -45,7 +45,7 @@ class MarginalLikelihood(Method):
     quadrature: int | None = None
 
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
-        return Multilevel(problem, self, errors, maximize_multilevel(problem, self.quadrature))
+        return MultilevelSolution(problem, self, errors, maximize_multilevel(problem, self.quadrature))
 
 
 class RestrictedLikelihood(MarginalLikelihood):
@@ -57,11 +57,11 @@ class RestrictedLikelihood(MarginalLikelihood):
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
         if not problem.family.is_linear_normal:
             raise OptionError("method='reml' is for the Gaussian family with the identity link. Use method='ml'.")
-        return Multilevel(problem, self, errors, maximize_multilevel(problem, 1, restricted=True))
+        return MultilevelSolution(problem, self, errors, maximize_multilevel(problem, 1, restricted=True))
 
 
 @dataclass(eq=False)
-class Multilevel(Solution):
+class MultilevelSolution(Solution):
     """The maximum of a model with group-level terms."""
 
     problem: Problem
@@ -130,16 +130,16 @@ class Multilevel(Solution):
     @cached_property
     def joint(self) -> JointEffects:
         """The group effects, and then the levels of any huge factors."""
-        return estimate_effects(self.mode, self.curvature.response, self._spread_covariance, self._doubt)
+        return estimate_effects(self.mode, self.curvature.response, self._spread_covariance, self._correction)
 
-    def _doubt(self, f: int) -> SpreadDoubt | None:
+    def _correction(self, f: int) -> SpreadCorrection | None:
         """What the estimated spreads add to a factor's errors, if its levels are independent and a row has one."""
         system, family = self.marginal.system, self.problem.family
         if f in system.linked or system.groups[f].against is not None or not system.groups[f].penalty.size:
             return None
         rows = self.problem.data_summary.nobs - np.count_nonzero(self.coefficients) - system.absorbed
         given = system.groups[f].penalty, self.mode.roots[f], system.level_curvature(self.mode.stacks, f)
-        return spread_doubt(*given, rows if family.estimates_sigma else None)
+        return spread_correction(*given, rows if family.estimates_sigma else None)
 
     @cached_property
     def model_covariance(self) -> Covariance:
@@ -220,11 +220,11 @@ def estimate_effects(
     mode: Mode,
     response: Array,
     covariance: Callable[[], Array],
-    doubt: Callable[[int], SpreadDoubt | None] | None = None,
+    correction: Callable[[int], SpreadCorrection | None] | None = None,
 ) -> JointEffects:
     """Every group-level term as reported, from the mode of the whitened effects and its `response` -dû/dβ.
 
-    `covariance` gives that of some parameters which end with each penalty's θ, and `doubt` each factor's.
+    `covariance` gives that of some parameters which end with each penalty's θ, and `correction` each factor's.
     """
     system, groups = mode.system, []
     for f, (u, moved) in enumerate(zip(system.split(mode.u), system.split(response), strict=True)):
@@ -232,7 +232,9 @@ def estimate_effects(
         root, spreads = penalty.reported(mode.roots[f]), penalty.spreads(mode.thetas[f])
         variances, errors = partial(_effect_variances, mode, f, root), partial(_spread_errors, mode, f, covariance)
         moved = (root @ moved.reshape(len(root), -1)).reshape(moved.shape)
-        groups.append(GroupEstimate(root, spreads, root @ u, moved, variances, errors, doubt and partial(doubt, f)))
+        groups.append(
+            GroupEstimate(root, spreads, root @ u, moved, variances, errors, correction and partial(correction, f))
+        )
     return JointEffects(mode.factorization, mode.matrix, np.r_[tuple(system.spans)], groups)
 
 

@@ -20,7 +20,7 @@ from linkfit.engines.covariances import (
 from linkfit.engines.degrees_of_freedom import DegreesOfFreedom
 from linkfit.errors import DataError, FitError
 from linkfit.inference.estimators.cluster_totals import cluster_totals, levels_of, stacked
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.solution import CovarianceEstimator, Solution
 from linkfit.linalg.information import DenseSolver, Information
 from linkfit.model.likelihood import Likelihood
@@ -49,11 +49,11 @@ class Sandwich(CovarianceEstimator):
 
     uses_likelihood: ClassVar[bool] = False
 
-    def meat(self, solution: SingleLevel) -> Meat:
+    def meat(self, solution: SingleLevelSolution) -> Meat:
         raise NotImplementedError
 
     def covariance(self, solution: Solution) -> Covariance:
-        assert isinstance(solution, SingleLevel)
+        assert isinstance(solution, SingleLevelSolution)
         meat, solver = self.meat(solution), solution.solver
         unmeasured = _unmeasured(solution, _diagonal(meat.added) if meat.least is None else meat.least)
         if isinstance(solver, DenseSolver):
@@ -74,7 +74,7 @@ def _sparse(meat: Any) -> Any:
     return OuterProducts(scipy.sparse.csr_array(meat.scores)) if isinstance(meat, OuterProducts) else meat
 
 
-def _typical_meat(solution: SingleLevel) -> float:
+def _typical_meat(solution: SingleLevelSolution) -> float:
     """About the ratio of the meat to the information, if the model is right."""
     problem = solution.problem
     if problem.family.estimates_dispersion:
@@ -82,7 +82,7 @@ def _typical_meat(solution: SingleLevel) -> float:
     return problem.weight / problem.data_summary.nobs
 
 
-def _dense_sandwich(solution: SingleLevel, meat: Meat, unmeasured: Array) -> Array:
+def _dense_sandwich(solution: SingleLevelSolution, meat: Meat, unmeasured: Array) -> Array:
     bread = solution.solver.inverse()
     filled = meat.scale * (meat.added @ bread)
     matrix = bread @ (filled if meat.subtracted is None else filled - meat.subtracted @ bread)
@@ -95,7 +95,7 @@ def _dense_sandwich(solution: SingleLevel, meat: Meat, unmeasured: Array) -> Arr
     return matrix
 
 
-def _unmeasured(solution: SingleLevel, meat: Array) -> Array:
+def _unmeasured(solution: SingleLevelSolution, meat: Array) -> Array:
     """Marks the parameters whose noise no residual shows.
 
     A column that lies within one cluster, or one row, has a total score of 0 there by construction.
@@ -135,7 +135,7 @@ class RowSandwich(Sandwich):
         )
         return f"Standard errors are from the {self.kind} sandwich{reason * self.for_fractional_weights}."
 
-    def meat(self, solution: SingleLevel) -> Meat:
+    def meat(self, solution: SingleLevelSolution) -> Meat:
         problem = solution.problem
         inverse = solution.inverse if self.kind == "HC3" else None
         products = solution.batches.reduce(partial(_row_products, problem.likelihood, solution.parameters, inverse))
@@ -181,7 +181,7 @@ class Clustered(Sandwich):
         counts = " and ".join(f"{count:,}" for count in self.clusters)
         return f"{by} ({counts} clusters), with t on {min(self.clusters) - 1:,} df."
 
-    def meat(self, solution: SingleLevel) -> Meat:
+    def meat(self, solution: SingleLevelSolution) -> Meat:
         totals = cluster_totals(solution, self._roles)
         if len(self.columns) == 1:
             return Meat(OuterProducts(totals.scores), len(totals.keys) - 1, _factor(len(totals.keys)))

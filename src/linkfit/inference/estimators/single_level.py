@@ -41,7 +41,7 @@ class MaximumLikelihood(Method):
     name, title = "ml", "maximum likelihood"
 
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
-        return SingleLevel(problem, self, errors, maximize(problem))
+        return SingleLevelSolution(problem, self, errors, maximize(problem))
 
 
 class Firth(Method):
@@ -72,7 +72,7 @@ class PoissonForm(Method):
 
 
 @dataclass(eq=False)
-class SingleLevel(Solution):
+class SingleLevelSolution(Solution):
     """The maximum of a model without group-level terms."""
 
     problem: Problem
@@ -106,7 +106,7 @@ class SingleLevel(Solution):
     def covered(self) -> int:
         """How many parameters the covariance covers."""
         likelihood = self.problem.likelihood
-        return self.counts.parameters - len(likelihood.everything) + len(likelihood.inferred)
+        return self.counts.parameters - len(likelihood.predictors) + len(likelihood.inferred)
 
     @property
     def _reuses_last_step(self) -> bool:
@@ -226,11 +226,11 @@ class SingleLevel(Solution):
         problem, likelihood = self.problem, self.problem.likelihood
         search = self._constrained_search(normal, separated)
         batches = problem.batches if separated else self.batches
-        objective: Objective = objective_of(batches, likelihood.ascent(likelihood.searched, 2))
+        objective: Objective = objective_of(batches, likelihood.derivatives(likelihood.searched, 2))
         information = self.maximum.ascent.point.information
         is_large = problem.data_summary.rows >= _SECANT_FROM
         if is_large and isinstance(information, Dense) and not (separated or self.on_edge):
-            slopes = objective_of(batches, likelihood.ascent(likelihood.searched, 1))
+            slopes = objective_of(batches, likelihood.derivatives(likelihood.searched, 1))
             rough = replace(search, tolerance=_SECANT_TOLERANCE, iterations=10)
             if (ascent := secant_ascent(lambda at: slopes(at)[:2], start, information.matrix, rough)).converged:
                 return ascent
@@ -246,7 +246,7 @@ class SingleLevel(Solution):
         return follow_barrier(likelihood, batches, start, search)
 
 
-class FirthSolution(SingleLevel):
+class FirthSolution(SingleLevelSolution):
     """A solution whose profiles and null model take Firth's adjustment too."""
 
     @property
@@ -261,7 +261,7 @@ class FirthSolution(SingleLevel):
 
 
 @dataclass(eq=False)
-class PoissonFormSolution(SingleLevel):
+class PoissonFormSolution(SingleLevelSolution):
     """A solution with the covariance that the Poisson regression gave."""
 
     poisson_covariance: Array

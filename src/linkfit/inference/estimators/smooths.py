@@ -18,12 +18,12 @@ from linkfit.errors import OptionError
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators import smooth_tests
 from linkfit.inference.estimators.multilevel import estimate_effects, root_covariance
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.smooth_tests import SmoothTest
 from linkfit.inference.estimators.solution import (
-    Counts,
     CovarianceEstimator,
     Method,
+    ParameterCounts,
     Solution,
     Statistics,
     residual_degrees,
@@ -54,7 +54,9 @@ class RestrictedSmoothing(Method):
 
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
         found = maximize_smoothed(problem, self.integrates_all)
-        return (SmoothedMultilevel if problem.model.groupings else Smoothed)(problem, self, errors, found)
+        return (SmoothedMultilevelSolution if problem.model.groupings else SmoothedSolution)(
+            problem, self, errors, found
+        )
 
     def check_profile(self, problem: Problem) -> None:
         raise OptionError("A model with smooths has no profile likelihood. Use method='wald', or lf.sample.")
@@ -67,7 +69,7 @@ class MarginalSmoothing(RestrictedSmoothing):
     integrates_all = False
 
 
-class Smoothed(SingleLevel):
+class SmoothedSolution(SingleLevelSolution):
     """The penalized maximum. Its covariance is (F + S)⁻¹, which allows for the bias that smoothing brings."""
 
     def __init__(self, problem: Problem, method: Method, errors: CovarianceEstimator, found: SmoothedMaximum):
@@ -110,11 +112,11 @@ class Smoothed(SingleLevel):
         return float(self._influence.diagonal()[self._coefficients].sum())
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> ParameterCounts:
         table, family, free = self.problem.parameter_table, self.problem.family, self.problem.identified.free
         held = np.count_nonzero(free & ~self._coefficients) - len(table.constants)  # as separated
         count = self.edf + held + len(table.constants)
-        return Counts(count, residual_degrees(family, self.problem.data_summary.nobs, count, self.edf + held))
+        return ParameterCounts(count, residual_degrees(family, self.problem.data_summary.nobs, count, self.edf + held))
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -158,7 +160,7 @@ class Smoothed(SingleLevel):
         return smooth_tests.basis_tests(problem.parameter_table.curves, edf, sums, dispersion)
 
 
-class SmoothedMultilevel(Smoothed):
+class SmoothedMultilevelSolution(SmoothedSolution):
     """The penalized maximum of a model with group-level terms too. Any dispersion maximises the criterion."""
 
     @property

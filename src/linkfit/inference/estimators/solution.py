@@ -92,7 +92,7 @@ class Statistics:
     points: int = 0  # of quadrature; 0 without group-level terms
 
 
-class Counts(NamedTuple):
+class ParameterCounts(NamedTuple):
     """How many parameters a fit estimated, and the residual degrees of freedom that those leave."""
 
     parameters: Any  # a fraction where smooths count by their effective degrees of freedom
@@ -172,11 +172,13 @@ class Solution(ABC):
         return sum_kernel(self.batches, kernel, at).totals
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> ParameterCounts:
         problem, free = self.problem, self.problem.identified.free
         count = int(np.count_nonzero(free)) + len(self.parameters) - len(free)
         constants = 0 if self.points else sum(each.kind != "coefficient" for each in problem.family.constants)
-        return Counts(count, residual_degrees(problem.family, problem.data_summary.nobs, count, count - constants))
+        return ParameterCounts(
+            count, residual_degrees(problem.family, problem.data_summary.nobs, count, count - constants)
+        )
 
     @cached_property
     def totals(self) -> Array:

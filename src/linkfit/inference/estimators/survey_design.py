@@ -20,7 +20,7 @@ from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
 from linkfit.inference.estimators.cluster_totals import cluster_totals, levels_of
 from linkfit.inference.estimators.sandwiches import Meat, Sandwich
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.linalg.information import Information
 from linkfit.model.likelihood import Likelihood
 from linkfit.model.problem import Problem
@@ -56,7 +56,7 @@ class SurveyDesign(Sandwich):
         strata = f" in {self.strata:,} strata" if self.strata > 1 else ""
         return f"Standard errors are from the survey design: {self.clusters:,} sampling units{strata}."
 
-    def meat(self, solution: SingleLevel) -> Meat:
+    def meat(self, solution: SingleLevelSolution) -> Meat:
         problem, roles = solution.problem, solution.problem.model.spec.roles
         drawn = np.array(self.drawn or self.counted(problem).drawn)
         factors, strata = drawn / (drawn - 1), None

@@ -10,7 +10,7 @@ import scipy
 from linkfit.design.kernel import Kernel, Outputs
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.solution import Solution
 from linkfit.inference.wald import critical_value, tail_of
 from linkfit.linalg.factorizations import unit_columns
@@ -28,7 +28,7 @@ def constants_covariance(solution: Solution) -> Array:
     problem, positions = solution.problem, solution.problem.parameter_table.constants
     if not len(positions):
         return np.empty((0, 0))
-    if not isinstance(solution, SingleLevel):
+    if not isinstance(solution, SingleLevelSolution):
         units = 1.0 * (positions[:, None] == np.arange(len(solution.parameters)))
         return np.array([solution.covariance_with(unit)[positions] for unit in units])
     if not problem.family.classical:
@@ -39,14 +39,14 @@ def constants_covariance(solution: Solution) -> Array:
     # In these families the one constant is orthogonal to the coefficients.
     if problem.family.estimates_dispersion:
         return np.array([[_dispersion_variance(solution)]])
-    kernel = problem.likelihood.ascent(problem.likelihood.everything[-1:], 2)
+    kernel = problem.likelihood.derivatives(problem.likelihood.predictors[-1:], 2)
     sums = sum_kernel(solution.batches, kernel, solution.parameters)
     information = sums.matrix.diagonal()[positions[0]]
     is_inside = not problem.family.constants[0].limit_at(solution.parameters[positions[0]])
     return np.array([[1 / information if information > 0 and is_inside else np.nan]])
 
 
-def _dispersion_variance(solution: SingleLevel) -> float:
+def _dispersion_variance(solution: SingleLevelSolution) -> float:
     """The variance of the predictor of Pearson's φ. A row's square has the relative variance 2 + φ V''(μ)."""
     problem, df = solution.problem, solution.counts.df_resid
     curvature = solution.total(_curvature_kernel(problem.likelihood))[0] / problem.data_summary.nobs

@@ -8,7 +8,7 @@ import numpy as np
 
 from linkfit.engines.quasi_newton import secant_ascent
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.estimators.multilevel import Multilevel
+from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.inference.wald import critical_value
 from linkfit.numerics.types import Array
 from linkfit.terms.penalty import Correlation, Penalty, Spread
@@ -29,7 +29,7 @@ _JUMP = 8.0  # how many times further than the nearest point outside the slope m
 _STEPS = 40
 
 
-def is_cheap(solution: Multilevel) -> bool:
+def is_cheap(solution: MultilevelSolution) -> bool:
     """Whether profiling every spread takes about a second or less. The answer rests on sizes alone."""
     marginal, count = solution.marginal, len(solution.maximum.parameters)
     return count <= _CHEAP_PARAMETERS and _EVALUATIONS * (count - marginal.fixed_size) * marginal.cost <= _CHEAP
@@ -55,7 +55,7 @@ def wald_limits(estimate: Estimate, level: float) -> Array:
         return np.where(is_sd, values * np.exp(moves), np.tanh(np.arctanh(values) + moves)).T
 
 
-def profile_limits(solution: Multilevel, level: float) -> Array:
+def profile_limits(solution: MultilevelSolution, level: float) -> Array:
     """Where the likelihood that the fit maximised, with everything else free, has fallen by half of χ²'s quantile."""
     cutoff, limits = critical_value(level, math.inf), list[list[float]]()
     for f in range(len(solution.estimate.groups)):
@@ -80,7 +80,7 @@ def _spreads_under(penalty: Penalty, number: int) -> Sequence[int]:
     return [sd for sd in range(number) if isinstance(penalty.parameters[sd], Spread)]
 
 
-def _stride(solution: Multilevel, f: int, number: int) -> float:
+def _stride(solution: MultilevelSolution, f: int, number: int) -> float:
     """A typical step: the standard error if it says anything, and otherwise a small share of a moderate value."""
     penalty, error, typical = solution.marginal.groups[f].penalty, solution.estimate.groups[f].spread_se[number], 1.0
     if isinstance(parameter := penalty.parameters[number], Spread):
@@ -99,7 +99,7 @@ class _Profile:
     spring's pull there is the profile's slope.
     """
 
-    solution: Multilevel
+    solution: MultilevelSolution
     factor: int
     number: int
     stride: float

@@ -30,7 +30,7 @@ from linkfit.inference.predictions.linear_maps import (
     fixed_blocks,
     group_blocks,
 )
-from linkfit.inference.predictions.responses import Evaluated
+from linkfit.inference.predictions.mean_function import MeanValues
 from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -79,19 +79,19 @@ class AveragedRows:
 
     def __init__(self, unknowns: Unknowns, terms: ModelTerms, table: Table, weights: Array):
         self.unknowns, self.terms, self.table, self.weights = unknowns, terms, table, weights
-        self.model, self.response, self.count = unknowns.model, unknowns.response, table.rows
+        self.model, self.mean_function, self.count = unknowns.model, unknowns.mean_function, table.rows
         self._rows = self.model.rows(table, outcome=False, groups=unknowns.groups == "conditional")
         self._values = self.model.variables(self._rows)
         self._evaluator = Evaluator(table, self.model.states)
         self._starts = unknown_starts(self.model, unknowns.groups)
         self._is_fit = isinstance(unknowns.estimate, Estimate)
         design, grouped = self.model.design(self._rows), dict(enumerate(self.model.grouped(self._rows)))
-        blocks = fixed_blocks(design) + group_blocks(grouped, unknowns.groups, self._starts, self.response)
+        blocks = fixed_blocks(design) + group_blocks(grouped, unknowns.groups, self._starts, self.mean_function)
         self._whole = LinearMap(blocks, dict(enumerate(design.offsets)))
         self._inputs = self._whole(unknowns.draws)
         self._directions = (unknowns.null_direction, unknowns.separating_direction)
         self._moves = [_moves(self._whole, direction) for direction in self._directions]
-        self._unit_slopes: dict[int, tuple[Array, Array, Evaluated]] = {}
+        self._unit_slopes: dict[int, tuple[Array, Array, MeanValues]] = {}
 
     # Totals under a setting
 
@@ -128,7 +128,7 @@ class AveragedRows:
         """The blocks of all the terms, group-level ones too, that hold any of the named variables."""
         fixed = self.terms.blocks(self.terms.with_variables(names), values, self.count)
         grouped = {f: self._grouped(f, values) for f in self.terms.groupings_with(names)}
-        return [*fixed, *group_blocks(grouped, self.unknowns.groups, self._starts, self.response)]
+        return [*fixed, *group_blocks(grouped, self.unknowns.groups, self._starts, self.mean_function)]
 
     def _grouped(self, factor: int, values: Mapping[str, Variable]) -> Any:
         grouping = self.model.groupings[factor]
@@ -136,10 +136,10 @@ class AveragedRows:
 
     def totals(self, cases: Sequence[Counterfactual]) -> Totals:
         """The mean's total in each case."""
-        found = [self.response(case.inputs, slopes=self._is_fit) for case in cases]
+        found = [self.mean_function(case.inputs, slopes=self._is_fit) for case in cases]
         values = np.array([self._summed(each.values) for each in found])
         values[[self._is_undetermined(case.null_moves) for case in cases]] = np.nan
-        gradients = np.zeros((len(cases), self.response.columns, self.unknowns.size * self._is_fit))
+        gradients = np.zeros((len(cases), self.mean_function.columns, self.unknowns.size * self._is_fit))
         if self._is_fit:
             weights = self._weighted(*found)
             self._whole.add_totals(weights, self.unknowns.draws, gradients)
@@ -172,17 +172,17 @@ class AveragedRows:
             unit = abs(numbers_of(self.table, column)).max() or 1.0
             is_lost = self._is_undetermined({j: move * unit for j, move in null_moves.items()})
             values = values * np.nan if is_lost or self._is_undetermined(self._moves[0]) else values
-        is_infinite = any(np.any(abs(separating_moves.get(j, 0.0)) > NO_MOVE) for j in self.response.reads)
+        is_infinite = any(np.any(abs(separating_moves.get(j, 0.0)) > NO_MOVE) for j in self.mean_function.reads)
         return _as_totals(values[None] * (np.nan if is_infinite else 1), gradients[None], [float(is_infinite)])
 
-    def _directional(self, inputs: Sequence[Value], rates: Inputs) -> tuple[Array, Array, Evaluated]:
+    def _directional(self, inputs: Sequence[Value], rates: Inputs) -> tuple[Array, Array, MeanValues]:
         """The total rate of change of the mean, its gradient with the rates held, and the mean's own slopes."""
-        found = self.response(inputs, along=rates, slopes=self._is_fit)
-        gradients = np.zeros((self.response.columns, self.unknowns.size * self._is_fit))
+        found = self.mean_function(inputs, along=rates, slopes=self._is_fit)
+        gradients = np.zeros((self.mean_function.columns, self.unknowns.size * self._is_fit))
         if not self._is_fit:
             return self._summed(found.values), gradients, found
         self._whole.add_totals(self._weighted(found), self.unknowns.draws, gradients[None])
-        return self._summed(found.values), gradients, self.response(inputs, slopes=True)
+        return self._summed(found.values), gradients, self.mean_function(inputs, slopes=True)
 
     def _derivative(self, column: str) -> LinearMap:
         """The map to the inputs' derivatives. By the product rule, each variable of a term adds its own part."""
@@ -206,7 +206,7 @@ class AveragedRows:
         without = self._grouped(factor, ChainMap({name: 0 * np.asarray(moved[name])}, self._values))
         slopes = [a - b for a, b in zip(self._grouped(factor, moved).values, without.values, strict=True)]
         blocks = group_blocks(
-            {factor: group._replace(values=slopes)}, self.unknowns.groups, self._starts, self.response
+            {factor: group._replace(values=slopes)}, self.unknowns.groups, self._starts, self.mean_function
         )
         if blocks and isinstance(block := blocks[0], VarianceBlock):
             return [block._replace(right=group.values), block._replace(group=group)]
@@ -216,7 +216,7 @@ class AveragedRows:
 
     def _at_limit(self, inputs: Inputs, separating_moves: Inputs) -> list[Value]:
         """All the inputs, with separated rows at their limit."""
-        listed = [inputs.get(m, np.float64(0)) for m in range(self.response.size)]
+        listed = [inputs.get(m, np.float64(0)) for m in range(self.mean_function.size)]
         for j, shift in enumerate(self._shifts(separating_moves)):
             listed[j] = listed[j] + shift
         return listed
@@ -230,13 +230,15 @@ class AveragedRows:
     def _weight_at_limit(self, separating_moves: Inputs) -> float:
         """A checksum of the rows at infinity, which is equal only if the same rows are at the same limits."""
         shifts = self._shifts(separating_moves)
-        return sum(np.sum(self.weights * np.sign(shifts[j])) * np.exp(j / 7) for j in self.response.reads if shifts)
+        return sum(
+            np.sum(self.weights * np.sign(shifts[j])) * np.exp(j / 7) for j in self.mean_function.reads if shifts
+        )
 
     def _is_undetermined(self, null_moves: Inputs) -> bool:
         if not null_moves:
             return False
         return bool(
-            undetermined(self.model.family, self._by_predictor(null_moves), self.count)[self.response.reads].any()
+            undetermined(self.model.family, self._by_predictor(null_moves), self.count)[self.mean_function.reads].any()
         )
 
     def _summed(self, values: Sequence[Value]) -> Array:
@@ -245,7 +247,7 @@ class AveragedRows:
         with np.errstate(invalid="ignore"):
             return np.array([np.broadcast_to(column, shape) @ self.weights for column in values])
 
-    def _weighted(self, *found: Evaluated) -> dict[int, RowWeights]:
+    def _weighted(self, *found: MeanValues) -> dict[int, RowWeights]:
         """By input, the derivatives times the rows' weights. All come from one tape, and so have the same zeros."""
         columns: dict[int, list[int]] = {}
         for column, by_input in enumerate(found[0].slopes):

@@ -84,17 +84,17 @@ class Averaging:
     def _batch(self) -> int:
         """How many settings are totalled together."""
         is_fit = isinstance(self.unknowns.estimate, Estimate)
-        return max(_BATCH_SLOPES // max(self.unknowns.response.slope_count, 1), 1) if is_fit else 1
+        return max(_BATCH_SLOPES // max(self.unknowns.mean_function.slope_count, 1), 1) if is_fit else 1
 
     def _block_rows(self) -> int:
-        unknowns, response = self.unknowns, self.unknowns.response
+        unknowns, mean_function = self.unknowns, self.unknowns.mean_function
         if isinstance(unknowns.estimate, Estimate):
             dense = sum(placed.term.width // placed.term.cells for placed in self.terms.placed)
             # Each block costs some Python for every change, so a wide model takes blocks no smaller than this.
             dense = min(dense, _BLOCK_NUMBERS // _WIDE_BLOCK_ROWS)
-            width = dense + response.slope_count * min(max(len(self.settings), 4), self._batch)
+            width = dense + mean_function.slope_count * min(max(len(self.settings), 4), self._batch)
         else:
-            width = len(unknowns.draws.parameters) * (response.columns + response.size) * 2
+            width = len(unknowns.draws.parameters) * (mean_function.columns + mean_function.size) * 2
         return max(_BLOCK_NUMBERS // max(width, 1), 16)
 
     def _totals(self, rows: AveragedRows) -> Totals:
@@ -169,7 +169,7 @@ def marginal_effects(
         effects = {key: effects[key] - effects[first] for key in others}
     names: list[Any] = [change.name for change in changes]
     index = name_index(
-        list(product(estimate.model.family.form.categories, names)) if unknowns.response.columns > 1 else names
+        list(product(estimate.model.family.form.categories, names)) if unknowns.mean_function.columns > 1 else names
     )
     if varied or by:
         keys = [(*key, *(name if isinstance(name, tuple) else [name])) for key in effects for name in index]
@@ -196,7 +196,7 @@ def _effects(
     numbers: dict[Any, int] = {each: i for i, each in enumerate([*averaging.slopes, *averaging.settings])}
     after = found.totals.take(np.array([numbers[change.after or change.column] for change in changes]))
     before = found.totals.take(np.array([numbers[change.before or change.column] for change in changes]))
-    columns = averaging.unknowns.response.columns
+    columns = averaging.unknowns.mean_function.columns
     is_step = np.array([not change.is_slope for change in changes])
     if ratios:
         effects = after.quantities.log() - before.quantities.log()

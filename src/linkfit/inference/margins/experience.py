@@ -63,7 +63,7 @@ def _experience(estimate: BaseEstimate, rows: Rows) -> Experience:
         means = np.hstack([part.means(draws).mean(axis=1) for _, part in predictors.blocks(len(draws.parameters))])
     if (
         estimate.null_direction is not None
-        and (lost := predictors.undetermined[predictors.response.reads].any(axis=0)).any()
+        and (lost := predictors.undetermined[predictors.mean_function.reads].any(axis=0)).any()
     ):
         warn(f"The fit has no estimate for {np.sum(lost):,} of these rows (see aliased), so they are left out.")
         weights = weights * ~lost

@@ -61,7 +61,7 @@ def _kinds(rows: AveragedRows, direction: Draws | None, moves: Array | float, po
     if direction is None:
         return np.zeros(len(positions))
     steps = direction.parameters[0, positions] - direction.parameters[0, positions[0]]
-    if len(rows.response.reads) > 1:
+    if len(rows.mean_function.reads) > 1:
         return np.round(steps / NO_MOVE)
     ordered = np.sort(np.ravel(moves))
     return np.searchsorted(ordered, -steps - NO_MOVE) + np.searchsorted(ordered, -steps + NO_MOVE)

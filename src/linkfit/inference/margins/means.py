@@ -83,7 +83,7 @@ def changing_parts(
 
 def marginal_means(grid: ReferenceGrid, names: Sequence[str], kind: str, level: float) -> pd.DataFrame:
     """The table of means, by the named axes and then by any column of the prediction."""
-    cells, family = crossed(grid.axes, names), grid.unknowns.response.family
+    cells, family = crossed(grid.axes, names), grid.unknowns.mean_function.family
     labels = column_labels(family, kind)
     index = _index(grid, cells, labels, "category" if kind == "response" else "part")
     if kind == "response":
@@ -96,16 +96,16 @@ def marginal_means(grid: ReferenceGrid, names: Sequence[str], kind: str, level: 
 
 def _response_table(grid: ReferenceGrid, cells: GridCells, level: float, index: pd.Index) -> pd.DataFrame:
     """The averages on the link scale, mapped to the outcome's."""
-    unknowns, family, response = grid.unknowns, grid.model.family, grid.unknowns.response
+    unknowns, family, mean_function = grid.unknowns, grid.model.family, grid.unknowns.mean_function
     eta = [grid.predictor(j, cells) for j in range(len(family.parameters))]
-    equations = [equation for equation in family.equations if set(equation) & set(response.reads)]
+    equations = [equation for equation in family.equations if set(equation) & set(mean_function.reads)]
     sums = np.array([settled(unknowns, reduce(add, [eta[j] for j in each])).values[:, 0] for each in equations])
     inputs = [each.values for each in eta]
     if (direction := unknowns.separating_direction) is not None:
         shifts = limit_shifts([each.gradients @ direction.parameters[0] for each in eta], len(eta[0]))
         inputs = [value + np.reshape(shift, (-1, 1)) for value, shift in zip(inputs, shifts, strict=True)]
     estimate = unknowns.estimate
-    found, means = response(inputs, slopes=isinstance(estimate, Estimate)), []
+    found, means = mean_function(inputs, slopes=isinstance(estimate, Estimate)), []
     is_infinite = np.isinf(sums).any(axis=0) & bool(isinstance(estimate, Estimate) and infinite_coefficients(estimate))
     for values, slopes in zip(*found, strict=True):
         gradient = reduce(add, [eta[j].scaled(np.ravel(slope)) for j, slope in slopes.items()], eta[0].scaled(0.0))
@@ -117,9 +117,9 @@ def _response_table(grid: ReferenceGrid, cells: GridCells, level: float, index: 
     if not isinstance(estimate, Estimate):
         return table
     critical = critical_value(level, table["df"].to_numpy())
-    if response.reads == [0] and response.columns == 1:
+    if mean_function.reads == [0] and mean_function.columns == 1:
         reach = critical * np.sqrt(abs(unknowns.uncertainty(eta[0].gradients)[0]))
-        ends = through_link(response, inputs, reach[:, None])[..., 0]
+        ends = through_link(mean_function, inputs, reach[:, None])[..., 0]
     else:
         ends = through_logarithm(family, table["estimate"].to_numpy(), critical * table["se"].to_numpy())
     return table.assign(lower=ends[0], upper=ends[1])

@@ -21,7 +21,7 @@ from linkfit.inference.margins.grids import Axis, ReferenceGrid, crossed, factor
 from linkfit.inference.margins.means import explain_gaps, in_given_order
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, numbers_of
-from linkfit.inference.predictions.responses import Response
+from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
@@ -32,7 +32,7 @@ BASE = "Base rate"
 
 def is_multiplicative(model: Model) -> bool:
     """Whether the mean is a product of one number for each term."""
-    return Response(model.family).is_exponential and not any(
+    return MeanFunction(model.family).is_exponential and not any(
         term.term for g in _rated_groups(model).values() for term in g.terms
     )
 

@@ -1,4 +1,4 @@
-"""Linear maps from a model's unknowns (`unknowns`) to the inputs of each row's mean (`responses`)."""
+"""Linear maps from a model's unknowns (`unknowns`) to the inputs of each row's mean (`mean_function`)."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +11,10 @@ import scipy
 from linkfit.design.design import Design
 from linkfit.design.matrix import Column, Matrix
 from linkfit.inference.estimate import Draws
-from linkfit.inference.predictions.responses import Response
+from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import AnyMatrix, Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 Inputs = dict[int, Value]  # by the input's number; each broadcasts to (draws, rows)
 
@@ -49,7 +49,7 @@ class EffectBlock(NamedTuple):
 
     factor: int
     start: int
-    group: Grouped
+    group: GroupColumns
 
     def times(self, draws: Draws) -> Iterator[tuple[int, Value]]:
         yield from self.group.times(draws.effects[self.factor], draws.spreads[self.factor])
@@ -63,7 +63,7 @@ class VarianceBlock(NamedTuple):
 
     factor: int
     start: int
-    group: Grouped
+    group: GroupColumns
     right: Sequence[Column]
     places: Mapping[tuple[int, int], int]  # the input for each pair of predictors
     everywhere: bool = True  # or else only the effects of new groups are unknown
@@ -96,12 +96,12 @@ def fixed_blocks(design: Design) -> list[MapBlock]:
 
 
 def group_blocks(
-    grouped: Mapping[int, Grouped], groups: str, starts: Sequence[int], response: Response
+    grouped: Mapping[int, GroupColumns], groups: str, starts: Sequence[int], mean_function: MeanFunction
 ) -> list[MapBlock]:
     """What some grouping factors, by number, add to the inputs. `starts` is from `unknown_starts`."""
     if groups == "conditional":
         return [EffectBlock(f, starts[f], group) for f, group in grouped.items()]
-    places = {pair: m for m, pair in enumerate(response.pairs, len(response.family.parameters))}
+    places = {pair: m for m, pair in enumerate(mean_function.pairs, len(mean_function.family.parameters))}
     return [VarianceBlock(f, starts[f], group, group.values, places) for f, group in grouped.items() if places]
 
 

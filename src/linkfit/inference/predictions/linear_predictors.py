@@ -21,14 +21,14 @@ from linkfit.inference.predictions.linear_maps import (
     group_blocks,
     rows_scaled,
 )
-from linkfit.inference.predictions.responses import Response
+from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.inference.predictions.unknowns import covariances, degrees_of_freedom, unknown_starts
 from linkfit.inference.wald import critical_value
 from linkfit.model.likelihood import pairs
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import AnyMatrix, Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 _BLOCK_NUMBERS = 250_000
 _FEW_PREDICTORS = 4  # with more, one product with the whole covariance is quicker than one for each pair
@@ -45,16 +45,16 @@ class LinearPredictors:
         self,
         estimate: BaseEstimate,
         design: Design,
-        grouped: Sequence[Grouped],
+        grouped: Sequence[GroupColumns],
         groups: str,
         direction: Array | None = None,  # in which separated coefficients go to infinity, if not the fit's own
     ):
         self.estimate, self.family, self.grouped, self.groups = estimate, estimate.model.family, grouped, groups
-        self.unshifted, self.rows, self.response = design, design.rows, Response.of(estimate.model, groups)
+        self.unshifted, self.rows, self.mean_function = design, design.rows, MeanFunction.of(estimate.model, groups)
         self.shifts = estimate.separation.shifts(design, direction) if estimate.separation else []
         self.design = design.shifted(self.shifts) if self.shifts else design
         self._starts = unknown_starts(estimate.model, groups)
-        self._group_blocks = group_blocks(dict(enumerate(grouped)), groups, self._starts, self.response)
+        self._group_blocks = group_blocks(dict(enumerate(grouped)), groups, self._starts, self.mean_function)
         self._covariances: dict[tuple[int, int], Array] = {}
 
     @classmethod
@@ -90,7 +90,7 @@ class LinearPredictors:
         if len(draws.parameters) > 1 and self._has_unknown_rivals:
             noise = np.random.default_rng(0).standard_normal((len(draws.parameters), 1))
             found[0] = found[0] + noise * np.sqrt(self.unknown_variance(draws, 0))
-        return [np.atleast_2d(found.get(m, 0.0)) for m in range(self.response.size)]
+        return [np.atleast_2d(found.get(m, 0.0)) for m in range(self.mean_function.size)]
 
     @cached_property
     def _has_unknown_rivals(self) -> bool:
@@ -121,7 +121,7 @@ class LinearPredictors:
         if len(draws.parameters) == 1 and not self._group_blocks:  # then one pass does it all
             return np.array(self.design.sums(_mean_kernel(self.family), draws.parameters[0]).rows)[:, None]
         shape = len(draws.parameters), self.rows
-        return np.array([np.broadcast_to(column, shape) for column in self.response(self.inputs(draws)).values])
+        return np.array([np.broadcast_to(column, shape) for column in self.mean_function(self.inputs(draws)).values])
 
     @cached_property
     def undetermined(self) -> Array:
@@ -165,7 +165,7 @@ class LinearPredictors:
                 between[n] += self.covariance(m, n) * by_row[m] * (m != n)
         return np.maximum(sum([between[m] * by_row[m] for m in by_row], np.zeros(self.rows)), 0), between
 
-    def reach(self, level: float, slopes: Mapping[int, Value]) -> Array:
+    def half_width(self, level: float, slopes: Mapping[int, Value]) -> Array:
         """How far the interval of a function with these slopes extends on either side."""
         df: Array | float = self.point_estimate.covariance.df.value
         variances = self.along(slopes)[0]
@@ -190,7 +190,8 @@ class LinearPredictors:
         size = self._starts[-1] if self._group_blocks else self.design.size
         found = linear.gradients(self.estimate.draws(), self.rows, size)
         return {
-            m: found[m] if m in found else scipy.sparse.csr_array((self.rows, size)) for m in range(self.response.size)
+            m: found[m] if m in found else scipy.sparse.csr_array((self.rows, size))
+            for m in range(self.mean_function.size)
         }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from linkfit.engines.separation import FAR
 from linkfit.families.base import Family
 from linkfit.inference.predictions.linear_predictors import LinearPredictors
-from linkfit.inference.predictions.responses import Response
+from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 
@@ -20,18 +20,18 @@ def is_nonnegative(family: Family) -> bool:
 
 
 @np.errstate(all="ignore")
-def through_link(response: Response, inputs: Sequence[Value], reach: Array) -> Array:
+def through_link(mean_function: MeanFunction, inputs: Sequence[Value], reach: Array) -> Array:
     """The means at the ends of the first predictor's interval, which stops where the link has no valid mean."""
-    family, eta = response.family, inputs[0]
+    family, eta = mean_function.family, inputs[0]
     ends = [eta - reach, eta + reach]
     if family.curve.has_pole or family.curve.turns_back:
         ends = [np.where(end * eta < 0, np.copysign(0.0, eta), end) for end in ends]
-    plain = Response(family) if family.curve.has_pole else response  # an average has no value next to the pole
+    plain = MeanFunction(family) if family.curve.has_pole else mean_function  # an average has no value next to the pole
     low, high = (plain([end, *inputs[1 : plain.size]]).values[0] for end in ends)
     limits = np.array([np.minimum(low, high), np.maximum(low, high)])
     if not is_nonnegative(family) or family.curve.reaches_one:
         return limits
-    (mean,) = response(inputs).values
+    (mean,) = mean_function(inputs).values
     if family.is_binomial:
         limits = np.where(mean <= 1, np.minimum(limits, 1), limits)
     return np.where(mean >= 0, np.maximum(limits, 0), limits)
@@ -48,21 +48,23 @@ def through_logarithm(family: Family, means: Array, reach: Array) -> Array:
 
 def confidence_limits(predictors: LinearPredictors, means: Array, level: float) -> Array:
     """The limits of the means (columns, rows), as (lower and upper, columns, rows)."""
-    response, family = predictors.response, predictors.family
+    mean_function, family = predictors.mean_function, predictors.family
     inputs = predictors.inputs(predictors.estimate.draws())
-    if response.reads == [0] and response.columns == 1:
+    if mean_function.reads == [0] and mean_function.columns == 1:
         slopes = {0: 1.0}
-        if response.pairs:  # the doubt about the spreads counts as the move of the predictor that has the same effect
-            (in_inputs,) = response(inputs, slopes=True).slopes
+        if (
+            mean_function.pairs
+        ):  # the doubt about the spreads counts as the move of the predictor that has the same effect
+            (in_inputs,) = mean_function(inputs, slopes=True).slopes
             with np.errstate(all="ignore"):
                 slopes |= {m: np.nan_to_num(slope / in_inputs[0]) for m, slope in in_inputs.items() if m}
-        limits = through_link(response, inputs, predictors.reach(level, slopes)[None])
-    elif len(means) > _FEW_CATEGORIES and not response.pairs and (multiples := family.log_linear()) is not None:
+        limits = through_link(mean_function, inputs, predictors.half_width(level, slopes)[None])
+    elif len(means) > _FEW_CATEGORIES and not mean_function.pairs and (multiples := family.log_linear()) is not None:
         errors = means * np.sqrt(_log_share_variances(predictors, np.array(multiples), means))
-        limits = through_logarithm(family, means, predictors.point_estimate.reach(level) * errors)
+        limits = through_logarithm(family, means, predictors.point_estimate.critical_value(level) * errors)
     else:
-        by_column = response(inputs, slopes=True).slopes
-        reaches = [predictors.reach(level, each) for each in by_column]
+        by_column = mean_function(inputs, slopes=True).slopes
+        reaches = [predictors.half_width(level, each) for each in by_column]
         limits = through_logarithm(family, means, np.array(reaches))
     is_unexposed = (inputs[0] == -np.inf) & (means == 0)
     is_at_limit = np.isnan(means) | (abs(inputs[0]) > 0.5 * FAR)

@@ -14,8 +14,8 @@ from linkfit.formula.evaluation import Evaluator
 from linkfit.formula.syntax import name_node
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.predictions.linear_predictors import LinearPredictors
+from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.inference.predictions.mean_intervals import is_nonnegative
-from linkfit.inference.predictions.responses import Response
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.floats import TINY
@@ -102,7 +102,7 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
     if isinstance(estimate, Estimate):
         moves = _joint_moves(predictors, eta)
         moves[0] = np.hypot(moves[0], np.ravel(spreads[0]))
-        tail = float(scipy.special.ndtr(-estimate.reach(1 - 2 * tail)))  # allows for an estimated dispersion
+        tail = float(scipy.special.ndtr(-estimate.critical_value(1 - 2 * tail)))  # allows for an estimated dispersion
         if family.is_linear_normal and not np.any([np.any(spread) for spread in spreads[1:]]):
             reach = -scipy.special.ndtri(tail) * np.hypot(family.distribution(eta, 1.0, weights).std(), moves[0])
             return np.array([eta[0] - reach, eta[0] + reach])
@@ -137,7 +137,7 @@ def past_edge(family: Family, eta: Array) -> Array:
 
 def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
     """One standard error of the predictors (predictors, rows), along the direction that most changes the mean."""
-    mean = Response(predictors.family)
+    mean = MeanFunction(predictors.family)
     variance, between = predictors.along(mean(eta, slopes=True).slopes[0] if mean.reads != [0] else {0: 1.0})
     moves = np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + TINY)
     return np.where(np.isneginf(eta[0]), 0.0, moves)  # with no exposure, the outcome is surely 0

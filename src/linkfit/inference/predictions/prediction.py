@@ -66,7 +66,7 @@ def predict(
     known = model.shapes if fitted or policy else None
     rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
     predictors = LinearPredictors.of(estimate, rows, options.groups)
-    used = predictors.response.reads if is_mean else sorted({j for column in link_columns(family) for j in column})
+    used = predictors.mean_function.reads if is_mean else sorted({j for column in link_columns(family) for j in column})
     if is_mean:
         undetermined = np.atleast_2d(predictors.undetermined[used].any(axis=0))
     else:
@@ -132,7 +132,7 @@ def _values(predictors: LinearPredictors, options: PredictionOptions, rows: Rows
         if isinstance(estimate, Estimate):
             raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
         draws = draws if options.draws is True else draws.thinned(options.draws)
-        check_count("draws", len(draws.parameters), rows.table.rows * predictors.response.columns)
+        check_count("draws", len(draws.parameters), rows.table.rows * predictors.mean_function.columns)
     count = len(draws.parameters) * (1 if options.interval is None else 4)
     sizes = trials_and_weights(estimate.model, rows) if options.interval == "prediction" else (1.0, 1.0)
     parts = []
@@ -172,7 +172,7 @@ def _fitted_link(predictors: LinearPredictors, draws: Draws, options: Prediction
         centre[(signs != signs[0]).any(axis=0)] = np.nan
     if options.interval is None:
         return centre[None]
-    reach = [predictors.reach(options.level, dict.fromkeys(column, 1.0)) for column in link_columns(family)]
+    reach = [predictors.half_width(options.level, dict.fromkeys(column, 1.0)) for column in link_columns(family)]
     known = np.where(np.isfinite(centre), reach, np.nan)
     return np.array([centre, centre - known, centre + known])
 

@@ -15,7 +15,7 @@ from linkfit.engines.degrees_of_freedom import welch_df
 from linkfit.errors import check_choice
 from linkfit.inference.absorbed import AbsorbedEstimate
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
-from linkfit.inference.predictions.responses import Response
+from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.model.model import Model
 from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
@@ -39,12 +39,12 @@ def covariances(estimate: Estimate, groups: str, left: AnyMatrix, right: AnyMatr
         return estimate.covariance.bilinear(left, right)
     if groups == "average":
         return _through_spreads(estimate, left, right)
-    doubt = _from_doubt(estimate, left, right)
+    correction = _from_correction(estimate, left, right)
     if isinstance(estimate, AbsorbedEstimate):
-        return estimate.covariance.bilinear(left, right) + doubt
+        return estimate.covariance.bilinear(left, right) + correction
     pairs = zip(_in_parameters(estimate, groups, left), _in_parameters(estimate, groups, right), strict=True)
     found = np.concatenate([estimate.covariance.paired(a, b) for a, b in pairs])
-    return found + doubt + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
+    return found + correction + estimate.joint.between(left[:, size:], right[:, size:]) if estimate.joint else found
 
 
 def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix, variances: Array) -> Array | float:
@@ -59,16 +59,16 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix, va
     if groups != "conditional" or not estimate.joint:
         return found
     of_effects = variances - fixed
-    effects_df = min((group.doubt.df for group in estimate.groups if group.doubt), default=df.value)
+    effects_df = min((group.correction.df for group in estimate.groups if group.correction), default=df.value)
     return np.where(of_effects > 0, welch_df((fixed, found), (of_effects, effects_df)), found)
 
 
-def _from_doubt(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
+def _from_correction(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
     """What the doubt about the spreads adds to `covariances`, for gradients in the parameters and the effects."""
     found = np.zeros(left.shape[0])
     for group, span in zip(estimate.groups, pairwise(unknown_starts(estimate.model, "conditional")), strict=True):
-        if group.doubt:
-            found += group.doubt.between(left[:, slice(*span)], right[:, slice(*span)])
+        if group.correction:
+            found += group.correction.between(left[:, slice(*span)], right[:, slice(*span)])
     return found
 
 
@@ -111,8 +111,8 @@ class Unknowns:
         self.draws = draws._replace(parameters=estimate.basis.reported(draws.parameters.T).T)
 
     @cached_property
-    def response(self) -> Response:
-        return Response.of(self.model, self.groups)
+    def mean_function(self) -> MeanFunction:
+        return MeanFunction.of(self.model, self.groups)
 
     @cached_property
     def null_direction(self) -> Draws | None:

@@ -22,7 +22,7 @@ from linkfit.model.problem import Problem
 from linkfit.model.two_models import sum_over_pairs
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
-from linkfit.terms.grouping import Grouped
+from linkfit.terms.grouping import GroupColumns
 
 _EXACT = 1e-12  # a mean squared misfit below which one design reproduces another's predictors, which are about 1
 _UNUSED = 1e-7  # a coefficient that moves its predictor by less than this plays no part
@@ -92,7 +92,7 @@ def _has_groups_of(large: Problem, small: Problem) -> bool:
     return all(any(_contains(other, group, rows) for other in wider) for group in narrower)
 
 
-def _contains(large: Grouped, small: Grouped, rows: int) -> bool:
+def _contains(large: GroupColumns, small: GroupColumns, rows: int) -> bool:
     """Whether both divide the rows alike, and each correlated set of the smaller's effects is spanned by one set."""
     if not large.penalty.contains(small.penalty):
         return False
@@ -104,7 +104,7 @@ def _contains(large: Grouped, small: Grouped, rows: int) -> bool:
     )
 
 
-def _spans(large: Grouped, theirs: Array, small: Grouped, effects: Array, rows: int) -> bool:
+def _spans(large: GroupColumns, theirs: Array, small: GroupColumns, effects: Array, rows: int) -> bool:
     for effect in effects:
         target = np.broadcast_to(small.values[effect], rows)
         alike = [

@@ -25,7 +25,7 @@ from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.families.counts import Poisson
 from linkfit.families.proportions import Binomial
-from linkfit.inference.estimators.single_level import SingleLevel
+from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.solution import Solution, Statistics
 from linkfit.inference.testing.hypotheses import Test, chi_squared
 from linkfit.model.likelihood import Likelihood, Row
@@ -105,7 +105,7 @@ def _has_exact_moments(solution: Solution) -> bool:
 def _inverse_for_leverages(solution: Solution) -> Covariance | None:
     """The inverse information, if there are so many parameters that each row's own leverage matters."""
     if (
-        isinstance(solution, SingleLevel)
+        isinstance(solution, SingleLevelSolution)
         and solution.covered > _FEW_PARAMETERS * solution.problem.data_summary.nobs**0.5
     ):
         return solution.inverse

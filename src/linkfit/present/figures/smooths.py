@@ -113,7 +113,7 @@ def curve_values(result: Result, curve: Curve, xs: Sequence[Array], level: float
         units = estimate.basis.internal(unit_columns(len(estimate.parameters), curve.positions))
         variances = np.einsum("ci,ci->i", estimate.covariance.quadratic(units) @ columns, columns)
         variances += _level_variance(estimate, curve)
-        limits = values[:, 0] + np.multiply.outer([-1, 1], estimate.reach(level) * np.sqrt(variances.clip(0)))
+        limits = values[:, 0] + np.multiply.outer([-1, 1], estimate.critical_value(level) * np.sqrt(variances.clip(0)))
     return pd.DataFrame({"estimate": values.mean(axis=1), "lower": limits[0], "upper": limits[1]})
 
 

@@ -31,7 +31,7 @@ _CLEAR_OF_POLE = 5.0  # standard deviations of the group effects
 _RELATIVE_JITTER, _ABSOLUTE_JITTER = 1e-10, 1e-30  # added to a variance
 
 
-class Evaluated(NamedTuple):
+class MeanValues(NamedTuple):
     """A value for each column of the mean, and each one's derivatives by input, leaving out those that are 0."""
 
     values: list[Value]
@@ -39,14 +39,14 @@ class Evaluated(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Response:
+class MeanFunction:
     """The mean on the response scale. Its inputs are the predictors, and then the covariance of each of `pairs`."""
 
     family: Family
     pairs: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, model: Model, groups: str) -> "Response":
+    def of(cls, model: Model, groups: str) -> "MeanFunction":
         """A model's mean. Under "average" it averages over those group effects in which the mean is not linear."""
         if model.spec.formula.set_columns:
             raise FitError(
@@ -54,7 +54,7 @@ class Response:
                 "tidy(exponentiate=True) or contrast(), and for shares predict() on sets with the values wanted."
             )
         varying = {j for grouping in model.groupings for j in grouping.predictors} if groups == "average" else ()
-        return _response(model.family, tuple(sorted(varying)))
+        return _averaged(model.family, tuple(sorted(varying)))
 
     @property
     def size(self) -> int:
@@ -83,7 +83,7 @@ class Response:
 
     def __call__(
         self, values: Sequence[Value], along: Mapping[int, Value] | None = None, slopes: bool = False
-    ) -> Evaluated:
+    ) -> MeanValues:
         """The mean at these inputs or, with `along`, its rate of change as some inputs change at those rates."""
         tape, places = _traced(self, None if along is None else tuple(along), slopes)
         outputs: list[Value] = []
@@ -94,7 +94,7 @@ class Response:
         by_column: list[dict[int, Value]] = [{} for _ in range(self.columns)]
         for (column, m), slope in zip(places, outputs[self.columns :], strict=True):
             by_column[column][m] = slope
-        return Evaluated(outputs[: self.columns], by_column)
+        return MeanValues(outputs[: self.columns], by_column)
 
     def _nodes(self, values: Sequence[Value]) -> Iterator[tuple[float, Sequence[Value]]]:
         """Weights and predictors, whose average stands for that over the group effects."""
@@ -121,15 +121,15 @@ class Response:
 
 
 @lru_cache(maxsize=64)
-def _response(family: Family, varying: tuple[int, ...]) -> Response:
-    plain = Response(family)
+def _averaged(family: Family, varying: tuple[int, ...]) -> MeanFunction:
+    plain = MeanFunction(family)
     noisy = [j for j in varying if j in plain.reads]
     if not noisy:
         return plain
     eta = inputs(len(family.parameters))
     slopes = [slope for row in sparse_jacobian(family.mean(eta), [eta[j] for j in noisy]) for slope in row.values()]
     is_bent = any(sparse_jacobian(slopes, [eta[j] for j in noisy]))
-    return Response(family, tuple(combinations_with_replacement(noisy, 2))) if is_bent else plain
+    return MeanFunction(family, tuple(combinations_with_replacement(noisy, 2))) if is_bent else plain
 
 
 @cache
@@ -141,32 +141,34 @@ def _averaging_rule(dimensions: int, points: int) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=256)
-def _traced(response: Response, along: tuple[int, ...] | None, slopes: bool) -> tuple[Tape, list[tuple[int, int]]]:
-    """The tape of `Response.__call__`, and the (column, input) of each derivative that follows the values.
+def _traced(
+    mean_function: MeanFunction, along: tuple[int, ...] | None, slopes: bool
+) -> tuple[Tape, list[tuple[int, int]]]:
+    """The tape of `MeanFunction.__call__`, and the (column, input) of each derivative that follows the values.
 
     It reads the predictors, a step of 0, and the rates. One step along all the rates keeps the tape short.
     """
-    eta, step, rates = inputs(len(response.family.parameters)), Expr(), inputs(len(along or ()))
+    eta, step, rates = inputs(len(mean_function.family.parameters)), Expr(), inputs(len(along or ()))
     if along is None:
-        values = list(response.family.mean(eta))
+        values = list(mean_function.family.mean(eta))
     else:
         rate = dict(zip(along, rates, strict=True))
-        moved = response.family.mean([value + step * rate.get(j, 0.0) for j, value in enumerate(eta)])
+        moved = mean_function.family.mean([value + step * rate.get(j, 0.0) for j, value in enumerate(eta)])
         values = [row[0] for row in jacobian(moved, [step])]
         if any(m >= len(eta) for m in along):
-            rows = _in_inputs(response, response.family.mean(eta), eta)
+            rows = _in_inputs(mean_function, mean_function.family.mean(eta), eta)
             through_noise = [total([rate[m] * row[m] for m in along if m >= len(eta) and m in row]) for row in rows]
             values = [a + b for a, b in zip(values, through_noise, strict=True)]
-    rows = _in_inputs(response, values, eta) if slopes else []
+    rows = _in_inputs(mean_function, values, eta) if slopes else []
     derivatives = {(column, m): slope for column, row in enumerate(rows) for m, slope in row.items()}
     return Tape([*eta, step, *rates], [*values, *derivatives.values()]), list(derivatives)
 
 
-def _in_inputs(response: Response, values: Sequence[Value], eta: Sequence[Expr]) -> list[dict[int, Value]]:
+def _in_inputs(mean_function: MeanFunction, values: Sequence[Value], eta: Sequence[Expr]) -> list[dict[int, Value]]:
     """For each value, the expressions whose averages are the derivatives of its average in each input."""
     rows = sparse_jacobian(values, eta)
-    for row in rows if response.pairs else ():
+    for row in rows if mean_function.pairs else ():
         second = jacobian([row.get(j, 0.0) for j in range(len(eta))], eta)
-        halved = {m: second[j][k] * (0.5 if j == k else 1.0) for m, (j, k) in enumerate(response.pairs, len(eta))}
+        halved = {m: second[j][k] * (0.5 if j == k else 1.0) for m, (j, k) in enumerate(mean_function.pairs, len(eta))}
         row |= {m: slope for m, slope in halved.items() if not is_number(slope, 0)}
     return rows

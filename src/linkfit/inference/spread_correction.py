@@ -21,7 +21,7 @@ from linkfit.terms.penalty import Penalty
 _UNSEEN = 1e-10  # an eigenvalue of an information matrix with a unit diagonal, below which the data say nothing
 
 
-class SpreadDoubt(NamedTuple):
+class SpreadCorrection(NamedTuple):
     """A covariance of one factor's effects: each level's own block, less a part of low rank that they all share.
 
     That part is there because the coefficients take up whatever the levels have in common.
@@ -38,7 +38,7 @@ class SpreadDoubt(NamedTuple):
         return within - np.einsum("ij,ij->i", left @ common, right @ common)
 
 
-def spread_doubt(penalty: Penalty, root: Array, curvature: Array, rows: float | None) -> SpreadDoubt:
+def spread_correction(penalty: Penalty, root: Array, curvature: Array, rows: float | None) -> SpreadCorrection:
     """Kackar and Harville's term, from the engine's Λ and each level's Z'WZ. With a sigma, `rows` is n - p."""
     values, vectors = np.linalg.eigh(curvature.transpose(2, 0, 1))
     halves = vectors * np.sqrt(np.maximum(values, 0))[:, None]  # of M, which a likelihood's tails can make indefinite
@@ -50,7 +50,7 @@ def spread_doubt(penalty: Penalty, root: Array, curvature: Array, rows: float | 
     moved = np.sqrt(2) * shrinkage @ _moves(penalty, scores, rows)[:, None] @ halves
     common = moved @ halves.mT @ _inverse_root(scores.sum(axis=0))
     spent = np.einsum("ab,lab->", root @ root.T, scores) * (1 - 1 / len(scores))  # by the effects, of the rows
-    return SpreadDoubt(
+    return SpreadCorrection(
         blocks=np.einsum("klac,klbc->abl", moved, moved),
         common=common.transpose(2, 1, 0, 3).reshape(len(root), len(scores), common.shape[0] * len(root)),
         df=math.inf if rows is None else max(rows - float(spent), 1.0),

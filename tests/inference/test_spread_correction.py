@@ -31,14 +31,14 @@ def test_a_balanced_layout_has_prasad_and_raos_term(pulled_in):
     total = noise + fit.varcomp.iloc[0] ** 2
     variance_of_share = 2 * (noise / total) ** 2 * (1 / (groups - 1) + 1 / (groups * (size - 1)))
     first = scipy.sparse.eye_array(1, groups, format="csr")
-    found = fit.estimate.groups[0].doubt.between(first, first)
+    found = fit.estimate.groups[0].correction.between(first, first)
     assert_allclose(found, 2 * variance_of_share * total * (1 - 1 / groups), rtol=0.02)
 
 
 def test_the_doubt_cancels_from_the_average_of_like_groups():
     fit = lf.fit("y ~ x + (x | g)", grouped(10, 6, 1.0).eval("y = y + 0.3 * slope * x"))
     averages = scipy.sparse.csr_array(np.kron(np.eye(2), np.full(10, 0.1)))
-    assert_allclose(fit.estimate.groups[0].doubt.between(averages, averages), 0, atol=1e-12)
+    assert_allclose(fit.estimate.groups[0].correction.between(averages, averages), 0, atol=1e-12)
 
 
 def test_intervals_survive_saving_and_a_change_of_a_slopes_origin_and_unit(tmp_path):
