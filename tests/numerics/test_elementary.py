@@ -1,8 +1,9 @@
-"""The hand-written exp and log of the compiled interpreter, against NumPy's."""
+"""The hand-written functions of the compiled interpreter, against NumPy's and SciPy's."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal, assert_array_max_ulp
+import scipy
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_ulp
 
 from linkfit.design.compiled.plan import CompiledPass
 from linkfit.design.kernel import Kernel, Outputs
@@ -33,3 +34,8 @@ def test_they_overflow_underflow_and_pass_on_nan_as_numpy_does(name):
     x = np.append(x, [710.0, 1e300] if name.startswith("exp") else [-1.0, -2.0])
     with np.errstate(all="ignore"):
         assert_array_equal(compiled(name, x), getattr(np, name)(x))
+
+
+def test_erfcx_has_fifteen_digits_from_0_to_infinity():
+    x = np.concatenate([POSITIVE[POSITIVE < 1e300], RNG.uniform(0, 30, 20_000), [0.0, np.inf, np.nan]])
+    assert_allclose(compiled("erfcx", x), scipy.special.erfcx(x), rtol=5e-15)

@@ -1,4 +1,4 @@
-"""exp and log without branches or calls, so that a loop over them becomes vector instructions.
+"""exp, log and erfcx without branches or calls, so that a loop over them becomes vector instructions.
 
 Numba's own versions call the C library for each number, which is several times slower.
 """
@@ -6,8 +6,11 @@ Numba's own versions call the C library for each number, which is several times 
 import math
 
 import numpy as np
+import scipy
+from numpy.polynomial import chebyshev
 
 from linkfit.numerics.compiled.jit import from_bits, inlined, to_bits
+from linkfit.numerics.types import Array
 
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # log(2), split so that k * high is exact
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest whole number in the low bits
@@ -15,6 +18,17 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 1, -2))
+_ERFCX_MIDDLE, _ERFCX_TERMS = 4.0, 24
+
+
+def _erfcx_series() -> Array:
+    """(1 + 2x) erfcx(x) stays near 1, so a short polynomial in t = (x - 4) / (x + 4) gives it for every x from 0."""
+    t = chebyshev.chebpts1(16 * _ERFCX_TERMS)
+    x = _ERFCX_MIDDLE * (1 + t) / (1 - t)
+    return chebyshev.cheb2poly(chebyshev.chebfit(t, (1 + 2 * x) * scipy.special.erfcx(x), _ERFCX_TERMS - 1))
+
+
+_ERFCX_SERIES = _erfcx_series()
 
 
 @inlined
@@ -67,3 +81,13 @@ def log1p(x: float) -> float:
     rounded = 1.0 + x
     lost = (x - (rounded - 1.0)) / rounded
     return log(rounded) + (lost if abs(lost) < 1.0 else 0.0)
+
+
+@inlined
+def erfcx(x: float) -> float:
+    """exp(x²) erfc(x), for x from 0."""
+    t = 1.0 - 2 * _ERFCX_MIDDLE / (x + _ERFCX_MIDDLE)
+    even = odd = 0.0
+    for k in range(_ERFCX_TERMS - 2, -1, -2):
+        even, odd = even * (t * t) + _ERFCX_SERIES[k], odd * (t * t) + _ERFCX_SERIES[k + 1]
+    return 0.5 * (even + t * odd) / (x + 0.5)

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 from scipy.special import cython_special
 
-from linkfit.numerics.compiled.elementary import exp, expm1, log, log1p
+from linkfit.numerics.compiled.elementary import erfcx, exp, expm1, log, log1p
 from linkfit.numerics.compiled.jit import floats_at, inner
 from linkfit.numerics.compiled.jumps import jump_series
 from linkfit.numerics.tape import OPCODES, Program
@@ -29,7 +29,7 @@ def _from_scipy(name: str, arguments: int) -> Any:
     return types.ExternalFunction(f"linkfit_{name}", types.float64(*[types.float64] * arguments, types.intc))
 
 
-_erfcx, _ndtri, _betainc = _from_scipy("erfcx", 1), _from_scipy("ndtri", 1), _from_scipy("betainc", 3)
+_ndtri, _betainc = _from_scipy("ndtri", 1), _from_scipy("betainc", 3)
 
 (
     ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, ABSOLUTE, MAXIMUM, LESS, EQUAL, WHERE,
@@ -113,7 +113,7 @@ def run(steps: Array, registers: Array, rows: int) -> None:
                 out[i] = math.atan(x[i])
         elif operation == ERFCX:
             for i in range(rows):
-                out[i] = _erfcx(x[i], 0)
+                out[i] = erfcx(x[i])
         elif operation == NDTRI:
             for i in range(rows):
                 out[i] = _ndtri(x[i], 0)
