@@ -41,7 +41,15 @@ def test_a_fit_for_each_level(shell):
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [(f"{WELLS} --strength 1", "--penalty"), (f"{DEATHS} --save m.lf", "--by"), (f"{DEATHS} --penalty lasso", "--by")],
+    [(f"{WELLS} --strength 1", "--penalty"), (f"{DEATHS} --plot m.png", "--by"), (f"{DEATHS} --penalty lasso", "--by")],
 )
 def test_flags_that_do_not_go_together(shell, line, words):
     assert words in shell.error(line)
+
+
+def test_the_levels_fits_are_saved_and_predict(shell):
+    printed = shell.output(f"{DEATHS} --save m.lf")
+    assert shell.output("summary m.lf") == printed
+    predictions = shell.output("predict m.lf vadeaths.csv").split()[1:]
+    assert_allclose(list(map(float, predictions)), lf.load("m.lf").predict("vadeaths.csv"))
+    assert "one for each 'Age'" in shell.error("means m.lf")

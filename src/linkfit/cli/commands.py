@@ -81,7 +81,7 @@ _META = FlagGroup(
     "verb",
     Flag("--control", "COLUMN", "the control arm's events and total, events and time, or mean, sd and n", action=Words),
     Flag("--treated", "COLUMN", "the same for the treated arm, or for the only one", action=Words),
-    Flag("--measure", "NAME", "OR (default), RR, RD, IRR, MD, SMD, proportion or rate"),
+    Flag("--measure", "NAME", "OR (default), RR, RD, IRR, MD, SMD, proportion, rate or correlation"),
     Flag("--estimate", "COLUMN", "ready-made effects, in place of the arms"),
     Flag("--se", "COLUMN", "their standard errors"),
     Flag("--variance", "COLUMN", "or their variances"),

@@ -47,7 +47,9 @@ def estimate(command: Command) -> Any:
     options = dict(command.verb)
     if command.name == "summary":
         _check_outputs(command.output)
-        return lf.load(options["model"])
+        if isinstance(result := lf.load(options["model"]), lf.Fits) and "plot" in command.output:
+            raise UsageError(f"--plot is for one model, and this file holds one for each {result.by!r}. Use --report.")
+        return result
     if command.name in ("fit", "sample"):
         options["family"] = family = build_family(**command.family)
         if "exponentiate" in command.output and family.curve.name not in family.ratios:

@@ -8,7 +8,7 @@ from linkfit.cli.commands import COMMANDS
 from linkfit.cli.usage import FlagParser, Options, UsageError
 from linkfit.errors import suggestion
 
-_NOT_BY_LEVEL = {"save", "report", "plot", "penalty", "stream", "device", "quadrature", "strata", "sampling_weights"}
+_NOT_BY_LEVEL = {"plot", "penalty", "stream", "device", "quadrature", "strata", "sampling_weights"}
 
 
 class Command(NamedTuple):

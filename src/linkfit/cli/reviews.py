@@ -36,7 +36,7 @@ def run(command: Command) -> None:
     if "better" in output and "ranking" not in names:
         raise UsageError("--better says which way to rank, so it needs --tables ranking.")
     result = estimate(command)
-    if "exponentiate" in output and (measure := result.review.plan.measure).scale == "identity" and measure.arms:
+    if "exponentiate" in output and (measure := result.review.plan.measure).scale in ("identity", "z") and measure.arms:
         raise UsageError(f"--exponentiate is for logarithms, which a {measure.noun} is not.")
     if "json" in output:
         names += _in_summary(command.name, result)

@@ -37,6 +37,8 @@ def run(command: Command) -> None:
         print(_rendered(lf.compare(**_models(options)).rename_axis("model"), output), end="")
         return
     result = lf.load(options.pop("model"))
+    if isinstance(result, lf.Fits):
+        raise UsageError(f"linkfit {command.name} is for one model, and this file holds one for each {result.by!r}.")
     if "data" in options:
         options["data"] = open_input(command)
     found = _found(result, command.name, _with_values(result, command.name, options))

@@ -275,7 +275,7 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None
         statistic = float(values / scale @ factor.solve(values / scale))
         return refer_wald(statistic, len(scale), freedom.joint(estimate.gradient(weights)))
     spectrum, vectors = np.linalg.eigh(correlation)
-    df = int(np.linalg.matrix_rank(weights / scale))
+    df = int(np.linalg.matrix_rank(weights / (abs(weights).max(axis=0) + TINY)))
     if spectrum[-df] < _SINGULAR:
         raise FitError(
             "The covariance of that hypothesis is singular, as it is with too few clusters. Test fewer at once."
