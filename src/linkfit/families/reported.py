@@ -12,7 +12,7 @@ from linkfit.numerics.special import LOG_SQRT_2PI
 
 
 @dataclass(frozen=True)
-class Reported(Family):
+class KnownVariance(Family):
     """Normal, with a known variance: the prior weight is 1 / se²."""
 
     name = "normal"

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from linkfit.families.reported import Reported
+from linkfit.families.reported import KnownVariance
 from linkfit.formula.terms import read_formula
 from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.estimators.solution import Estimator
@@ -36,7 +36,7 @@ _NUMBERS = ("count", "typical_variance", "corrected", "silent", "filled", "most_
 class SynthesisCodec(Codec):
     """Adds how the studies were analysed, the tables of the summary and, with the rows, the studies' data."""
 
-    families = (Reported,)
+    families = (KnownVariance,)
     columns: ClassVar[tuple[str, ...]]  # those that the studies' data must have
 
     def store(self, result: Any, arrays: Writer) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkfit.engines.mcmc.assignment import Assigned, Priors
+from linkfit.engines.mcmc.assignment import AssignedPrior, Priors
 from linkfit.errors import FitError
 from linkfit.meta.measures import BINOMIAL, POISSON
 from linkfit.meta.plan import AnalysisPlan
@@ -51,7 +51,7 @@ def _scales(studies: Studies, plan: AnalysisPlan) -> dict[str, Scale]:
     return {"effect": scale_of_effects(studies.effects, studies.variances)}
 
 
-def review_priors(problem: Problem, studies: Studies, plan: AnalysisPlan) -> tuple[Priors, list[Assigned]]:
+def review_priors(problem: Problem, studies: Studies, plan: AnalysisPlan) -> tuple[Priors, list[AssignedPrior]]:
     """The stated priors with the spreads' defaults filled in, and the coefficients' defaults."""
     studies, stated = modelled_studies(studies, plan), plan.settings.priors
     if stated == "flat" and plan.is_bivariate:
@@ -76,7 +76,7 @@ def with_defaults(stated: Priors, spreads: Mapping[str, Prior], classes: Mapping
     return defaults | by_class | given
 
 
-def _coefficients(problem: Problem, studies: Studies, part: str, scale: Scale) -> list[Assigned]:
+def _coefficients(problem: Problem, studies: Studies, part: str, scale: Scale) -> list[AssignedPrior]:
     """The mean's prior holds at the moderators' means. A slope's is scaled to what the others leave of its column."""
     table = problem.parameter_table
     blocks = [block for block in table.blocks if block.term.term[0] == f"mean_{part}"]
@@ -95,9 +95,9 @@ def _coefficients(problem: Problem, studies: Studies, part: str, scale: Scale) -
     level = 0.0 if is_mean.any() else scale.mean.loc  # with no mean, the slopes must carry it
     widths = np.hypot(_SLOPE_WIDTH * scale.unit, 2 * level) * np.sqrt(inflation)
     return [
-        Assigned(table.names[number], scale.mean, position, shift, ", at the moderators' means" if shift else "")
+        AssignedPrior(table.names[number], scale.mean, position, shift, ", at the moderators' means" if shift else "")
         if is_mean[j]
-        else Assigned(table.names[number], Normal(0, widths[j]), position)
+        else AssignedPrior(table.names[number], Normal(0, widths[j]), position)
         for j, (number, position) in enumerate(zip(numbers, positions, strict=True))
     ]
 

@@ -17,7 +17,7 @@ from linkfit.data.table import Table
 from linkfit.errors import DataError
 from linkfit.families.counts import Poisson
 from linkfit.families.proportions import Binomial
-from linkfit.families.reported import Reported
+from linkfit.families.reported import KnownVariance
 from linkfit.formula.syntax import Node, name_node
 from linkfit.formula.terms import Bar, Formula, Term, Terms, term_name
 from linkfit.meta.measures import BINOMIAL, POISSON
@@ -41,7 +41,7 @@ _LIKELIHOODS: dict[Any, tuple[tuple[str, ...], Node, type, Roles]] = {
         Roles(),
     ),
     POISSON: (("events", "time_at_risk"), name_node("events"), Poisson, Roles(exposure="time_at_risk")),
-    None: (_ESTIMATES, name_node("estimate"), Reported, Roles(weights="precision")),
+    None: (_ESTIMATES, name_node("estimate"), KnownVariance, Roles(weights="precision")),
 }
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from linkfit import limits
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.mcmc.approximation import LogPosterior, approximate
-from linkfit.engines.mcmc.assignment import Assigned, assign_priors
+from linkfit.engines.mcmc.assignment import AssignedPrior, assign_priors
 from linkfit.engines.mcmc.prior_only import UnobservedProblem
 from linkfit.engines.mcmc.propriety import check_proper
 from linkfit.engines.mcmc.samplers import SAMPLERS
@@ -29,7 +29,10 @@ SomePosterior = TypeVar("SomePosterior", bound=PosteriorResult)
 
 
 def draw(
-    kind: Callable[..., SomePosterior], problem: Problem, settings: SamplerSettings, defaults: Sequence[Assigned] = ()
+    kind: Callable[..., SomePosterior],
+    problem: Problem,
+    settings: SamplerSettings,
+    defaults: Sequence[AssignedPrior] = (),
 ) -> SomePosterior:
     """Sample, check, run again if the checks fail, and warn if that does not help either.
 

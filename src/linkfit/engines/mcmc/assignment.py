@@ -34,7 +34,7 @@ _FLAT: dict[Name, Prior] = dict.fromkeys(_CLASSES, Flat()) | {"sd": FlatVariance
 _WIDTH = 2.5  # of a default prior, in units of the link's scale
 
 
-class Assigned(NamedTuple):
+class AssignedPrior(NamedTuple):
     """One parameter's prior."""
 
     name: Name
@@ -48,13 +48,13 @@ class Assigned(NamedTuple):
 class PriorAssignment(NamedTuple):
     """The priors of all of a model's parameters."""
 
-    coefficients: list[Assigned]
-    constants: list[Assigned]  # the family's parameters that are not coefficients
-    spreads: list[list[Assigned]]  # for each grouping factor, for its penalty's free parameters
-    smooths: list[list[Assigned]]  # likewise for each curve
+    coefficients: list[AssignedPrior]
+    constants: list[AssignedPrior]  # the family's parameters that are not coefficients
+    spreads: list[list[AssignedPrior]]  # for each grouping factor, for its penalty's free parameters
+    smooths: list[list[AssignedPrior]]  # likewise for each curve
 
     @property
-    def every(self) -> list[Assigned]:
+    def every(self) -> list[AssignedPrior]:
         of_terms = [each for term in (*self.spreads, *self.smooths) for each in term]
         return [*self.coefficients, *self.constants, *of_terms]
 
@@ -63,7 +63,7 @@ class PriorAssignment(NamedTuple):
 
 
 def assign_priors(
-    problem: Problem, groups: Sequence[GroupColumns], priors: Priors, preferred: Sequence[Assigned] = ()
+    problem: Problem, groups: Sequence[GroupColumns], priors: Priors, preferred: Sequence[AssignedPrior] = ()
 ) -> PriorAssignment:
     """Give every parameter its prior.
 
@@ -82,25 +82,25 @@ def assign_priors(
         ):
             prior = stated.find(name, *kinds)
             if problem.identified.free[position]:
-                chosen = Assigned(name, prior, position) if prior else by_name.get(name)
+                chosen = AssignedPrior(name, prior, position) if prior else by_name.get(name)
                 found.append(chosen or defaults.coefficient(name, position, block))
         coefficients += _centred_abilities(problem, found, stated) if block.term.players else found
     coefficients += [each for each in preferred if each.name is None]
-    constants: list[Assigned] = []
+    constants: list[AssignedPrior] = []
     for position, parameter in table.constant_parameters.items():
         name, kind = parameter.name, parameter.kind
         prior = stated.find(name, *["coef"] * (kind == "coefficient"), positive=kind not in ("coefficient", "real"))
         remark = " on Fisher's z of the partial correlation" * (kind == "real")
-        assigned = Assigned(name, prior or defaults.constant(kind, position), position, remark=remark)
+        assigned = AssignedPrior(name, prior or defaults.constant(kind, position), position, remark=remark)
         (coefficients if kind == "coefficient" else constants).append(assigned)
     spreads = [
         [
-            Assigned(each.name, stated.find(each.name, each.kind, positive=each.kind == "sd") or default)
+            AssignedPrior(each.name, stated.find(each.name, each.kind, positive=each.kind == "sd") or default)
             for each, default in defaults.spreads(group)
         ]
         for group in groups
     ]
-    smooths: list[list[Assigned]] = []
+    smooths: list[list[AssignedPrior]] = []
     for curve in table.curves:
         straight, rough = _smooth_priors(problem, curve, stated, defaults.curve_scale(curve))
         coefficients, smooths = coefficients + straight, [*smooths, rough]
@@ -110,21 +110,21 @@ def assign_priors(
 
 def _smooth_priors(
     problem: Problem, curve: Curve, stated: "_Stated", scale: float
-) -> tuple[list[Assigned], list[Assigned]]:
+) -> tuple[list[AssignedPrior], list[AssignedPrior]]:
     """The priors of a curve's straight part, whose columns have a mean square of 1, and of its spreads."""
     line = stated.find(curve.name) or Normal(0, _WIDTH * scale)
     positions = curve.positions[problem.identified.free[curve.positions]].tolist()
     remark = ", on its straight part"
-    straight = [Assigned(None if i else curve.name, line, at, remark=remark) for i, at in enumerate(positions)]
+    straight = [AssignedPrior(None if i else curve.name, line, at, remark=remark) for i, at in enumerate(positions)]
     spreads = []
     for each in curve.penalty.parameters:
         if isinstance(prior := stated.find(each.name, "smooth", positive=True), Flat | FlatVariance):
             raise OptionError(f"A flat prior for {each.name} can leave the posterior improper. Use lf.HalfNormal.")
-        spreads.append(Assigned(each.name, prior or HalfStudentT(3, _WIDTH * scale)))
+        spreads.append(AssignedPrior(each.name, prior or HalfStudentT(3, _WIDTH * scale)))
     return straight, spreads
 
 
-def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated") -> list[Assigned]:
+def _centred_abilities(problem: Problem, found: list[AssignedPrior], stated: "_Stated") -> list[AssignedPrior]:
     """Put priors on each ability less the mean of all, so that they do not depend on which player is held at 0.
 
     Only a stated prior beside a stated reference is on the abilities as they are.
@@ -135,7 +135,10 @@ def _centred_abilities(problem: Problem, found: list[Assigned], stated: "_Stated
     elif not all(each.remark for each in found):
         return found
     shift = dict.fromkeys((each.position for each in found), -1 / (len(found) + 1))
-    return [*(each._replace(shift=shift) for each in found), Assigned(None, held or Normal(0, _WIDTH), shift=shift)]
+    return [
+        *(each._replace(shift=shift) for each in found),
+        AssignedPrior(None, held or Normal(0, _WIDTH), shift=shift),
+    ]
 
 
 class _Stated:
@@ -240,10 +243,10 @@ class _Defaults:
         assert solver is not None
         return self.rows * identified.basis.reported(identified.basis.reported(solver.inverse()).T).diagonal()
 
-    def coefficient(self, name: Name, position: int, block: TermBlock) -> Assigned:
+    def coefficient(self, name: Name, position: int, block: TermBlock) -> AssignedPrior:
         problem, j = self.problem, block.predictor
         if block.term.players:
-            return Assigned(name, Normal(0, _WIDTH), position, remark=", less the mean ability")
+            return AssignedPrior(name, Normal(0, _WIDTH), position, remark=", less the mean ability")
         equations = [equation for equation in problem.family.equations if j in equation]
         starts, scale = self.batch.design.starts, _WIDTH * self.scale(j)
         if not block.term.term:
@@ -252,7 +255,9 @@ class _Defaults:
             centre = self.guess[position] + sum(weight * self.guess[p] for p, weight in shift.items())
             if j == len(problem.family.main_parameters):
                 centre += self._weights_shift
-            return Assigned(name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift))
+            return AssignedPrior(
+                name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift)
+            )
         predictor = problem.model.predictors[j]
         has_level = problem.family.ordered or predictor.formula is None or predictor.formula.fixed.intercept
         if not has_level:  # the terms must carry the level too
@@ -262,7 +267,7 @@ class _Defaults:
         # A level differs from the reference by one whole unit, however rare it is.
         if problem.parameter_table.is_indicator[position]:
             inflation = max(inflation * self.means[position] * (1 - self.means[position]), 1.0)
-        return Assigned(name, Normal(0, scale * np.sqrt(inflation)), position)
+        return AssignedPrior(name, Normal(0, scale * np.sqrt(inflation)), position)
 
     @property
     def _weights_shift(self) -> float:

@@ -13,7 +13,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from linkfit.engines.mcmc.assignment import Assigned, PriorAssignment
+from linkfit.engines.mcmc.assignment import AssignedPrior, PriorAssignment
 from linkfit.engines.mcmc.smooth_evidence import SmoothEvidence
 from linkfit.model.priors import LKJ
 from linkfit.model.problem import Problem
@@ -114,7 +114,7 @@ def _fixed_terms(problem: Problem, assignment: PriorAssignment, internal: Mappin
     return terms
 
 
-def _spread_prior(penalty: Penalty, constrained: Constrained, assigned: Sequence[Assigned]) -> Value:
+def _spread_prior(penalty: Penalty, constrained: Constrained, assigned: Sequence[AssignedPrior]) -> Value:
     """The log prior of one penalty's coordinates. An LKJ prior on any correlation is on its whole matrix."""
     priors = {
         penalty.parameters.index(parameter): each.prior for parameter, each in zip(penalty.free, assigned, strict=True)

@@ -99,7 +99,7 @@ def maximize_constants(problem: Problem, batches: Partitions[Batch], start: Arra
 
 
 def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: bool) -> Maximum:
-    """From where the likelihood has all but stopped rising: send to infinity whatever is running off, and finish."""
+    """Send to infinity whatever is running off, once the likelihood has all but stopped rising, and finish."""
     likelihood = problem.likelihood
     separation, free = separate(problem, problem.batches, ascent.parameters, search.free)
     batches = at_limit(problem.batches, separation)

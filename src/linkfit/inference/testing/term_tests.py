@@ -78,7 +78,7 @@ def _is_pair(given: Any, terms: Container[str]) -> bool:
 
 
 def overall_test(estimate: Estimate) -> Test:
-    """That every coefficient but the intercepts is 0."""
+    """The Wald test that every coefficient but the intercepts is 0."""
     blocks = [block for block in estimate.model.parameter_table.blocks if block.kind == "slope"]
     if not blocks:
         raise FitError("The model has no term to test.")
@@ -138,7 +138,7 @@ def _contributes(source: CodedTerm, target: CodedTerm) -> bool:
 
 
 def _averaging(source: CodedTerm, target: CodedTerm) -> Array:
-    """(source's coefficients, target's): a product with a factor for each variable, as both lists of them are."""
+    """The matrix (source's coefficients, target's) that averages over the source's other factors."""
     shapes = dict(zip(source.term + target.term, source.shapes + target.shapes, strict=True))
     dropped = [dict(zip(term.term, term.contrasts, strict=True)) for term in (source, target)]
     factors = []

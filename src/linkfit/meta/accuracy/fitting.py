@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.data.sources import Source
-from linkfit.engines.mcmc.assignment import Assigned
+from linkfit.engines.mcmc.assignment import AssignedPrior
 from linkfit.errors import DataError
 from linkfit.inference.estimators.methods import find_method
 from linkfit.inference.estimators.solution import Estimator
@@ -69,5 +69,5 @@ def analyse_accuracy(tables: pd.DataFrame, plan: AnalysisPlan, omitted: Omission
         return fit_review(partial(classes.fit, **arguments), problem, Estimator(method))
     spreads = dict.fromkeys(_SPREADS, LOG_ODDS.spread) if count > 1 else {}
     priors = with_defaults(plan.settings.priors, spreads, dict.fromkeys(MEANS, ("Intercept", "coef")))
-    defaults = [Assigned(name, LOG_ODDS.mean, position) for position, name in enumerate(MEANS)]
+    defaults = [AssignedPrior(name, LOG_ODDS.mean, position) for position, name in enumerate(MEANS)]
     return draw(partial(classes.posterior, **arguments), problem, plan.settings._replace(priors=priors), defaults)

@@ -18,7 +18,7 @@ import pandas as pd
 
 from linkfit import limits
 from linkfit.data.labels import Label
-from linkfit.engines.mcmc.assignment import Assigned, Priors
+from linkfit.engines.mcmc.assignment import AssignedPrior, Priors
 from linkfit.errors import DataError
 from linkfit.inference.estimators.methods import find_method
 from linkfit.inference.estimators.solution import Estimator
@@ -195,17 +195,17 @@ def _scale(arms: pd.DataFrame, plan: AnalysisPlan) -> Scale:
     return scale_of_effects(2 * (values - (np.bincount(codes, values) / np.bincount(codes))[codes]), 2 * variances)
 
 
-def _priors(problem: Problem, arms: pd.DataFrame, review: Review) -> tuple[Priors, list[Assigned]]:
+def _priors(problem: Problem, arms: pd.DataFrame, review: Review) -> tuple[Priors, list[AssignedPrior]]:
     """By default each effect less the mean of all has one prior, so that the choice of reference changes nothing."""
     plan, table, scale = review.plan, problem.parameter_table, _scale(arms, review.plan)
     stated = with_defaults(plan.settings.priors, {"sd_effect": scale.spread})
     names = list(map(effect_name, review.treatments[1:]))
     positions = [int(table.positions[table.find(name)]) for name in names]
-    defaults = [Assigned(name, scale.mean, position) for name, position in zip(names, positions, strict=True)]
+    defaults = [AssignedPrior(name, scale.mean, position) for name, position in zip(names, positions, strict=True)]
     if isinstance(stated, dict) and not stated.keys() & {"coef", *names}:
         shift = dict.fromkeys(positions, -1 / len(review.treatments))
         defaults = [each._replace(shift=shift, remark=", less the mean of all treatments") for each in defaults]
-        defaults.append(Assigned(None, scale.mean, shift=shift))
+        defaults.append(AssignedPrior(None, scale.mean, shift=shift))
     if SPLIT in table.names:
-        defaults.append(Assigned(SPLIT, Normal(0, 2 * scale.mean.scale), int(table.positions[table.find(SPLIT)])))
+        defaults.append(AssignedPrior(SPLIT, Normal(0, 2 * scale.mean.scale), int(table.positions[table.find(SPLIT)])))
     return stated, defaults
