@@ -138,7 +138,8 @@ class _Profile:
         for _ in range(_STEPS):
             if room - inside <= _AT_END * min(self.stride, room) + _NO_ERROR * self.stride:
                 return end
-            aim = trial + lag if isinstance(parameter, Correlation) else min(trial + lag, room)
+            # A spring that has not left a boundary gives a slope without meaning, so the lag is kept within reason.
+            aim = trial + min(lag, self.stride) if isinstance(parameter, Correlation) else min(trial + lag, room)
             parameters, spread, root = self.drawn(start, estimate + side * aim, stiffness)
             reached = side * (spread - estimate)
             slope = stiffness * (aim - reached) / root if root else 0.0
