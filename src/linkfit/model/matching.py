@@ -23,6 +23,8 @@ from linkfit.numerics.types import Array
 class SetLikelihood(Likelihood):
     """The conditional likelihood, whose value and curvature are sums over sets rather than rows."""
 
+    is_quadratic = False  # its kernel reads no predictor only because the sets work out the curvature
+
     @property
     def by_row(self) -> Likelihood:
         return likelihood_of(self.family, self.columns, self.weighted, self.repeated)
