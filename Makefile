@@ -7,7 +7,7 @@ SUITABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 
-.PHONY: demo test test-lowest lint docs bench calibrate
+.PHONY: demo test test-lowest lint docs bench sweep calibrate
 
 demo: $(VENV)/.package
 	$(BIN)/linkfit example vadeaths
@@ -37,6 +37,9 @@ docs: $(VENV)/.docs
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+sweep: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
 
 calibrate: $(VENV)/.dev
 	$(BIN)/python -m calibration $(ARGS)
