@@ -85,3 +85,9 @@ def test_json_records_are_rows_whatever_is_nested_in_them(write, name, text):
     path = write(text.format('{"a": "3.0", "id": 4611686018427387905, "log": [1]}', '{"a": 7, "log": {"b": 2}}'), name)
     frame = read(path)
     assert (frame["a"].tolist(), frame["id"].tolist()) == (["3.0", "7"], [2**62 + 1, pd.NA])
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}\n"])
+def test_json_without_a_value_is_called_empty(write, text):
+    with pytest.raises(DataError, match="is empty"):
+        read(write(text, "a.json"))

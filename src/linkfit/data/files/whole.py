@@ -132,6 +132,8 @@ class JsonRecords(WholeReader):
         text = self.path.read_text(self.options.encoding).lstrip("\ufeff \r\n")
         rows = json.loads(text) if text.startswith("[") else map(json.loads, filter(str.strip, text.split("\n")))
         self._frame = pd.DataFrame(list(map(dict, rows)), dtype=object)
+        if self._frame.empty:
+            raise DataError(f"{self.name} is empty.")
         return list(self._frame)
 
     def _read(self, names: list[str]) -> tuple[pd.DataFrame, dict[str, ValueLabels]]:

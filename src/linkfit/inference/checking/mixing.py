@@ -34,6 +34,8 @@ def _mixing(draws: Array) -> Array:
         split = split[usable]
         pooled = draws[usable].reshape(len(split), -1)
         low, median, high = np.quantile(pooled, [0.05, 0.5, 0.95], axis=1)[..., None, None]
+        if draws.shape[2] % 2:  # The fold is about the median of the halves, which leave out each middle draw.
+            median = np.median(split, axis=(1, 2), keepdims=True)
         bulk = _normal_scores(split)
         with np.errstate(all="ignore"):
             rhat = np.maximum(_rhat(bulk), _rhat(_normal_scores(abs(split - median))))
