@@ -102,3 +102,20 @@ def test_groups_that_cannot_be_estimated_are_refused(terms, family, error, words
     data = POISSON.simulate().assign(one=1, row=range(200), copy=lambda d: -d["g"])
     with pytest.raises(error, match=words):
         lf.fit(f"y ~ x + {terms}", data, family)
+
+
+def test_a_correlation_next_to_minus_one_has_its_own_profile():
+    """Against a year, the intercept is a long extrapolation of the slope. Its limits move with the year's origin."""
+    rng, g, t = np.random.default_rng(0), np.repeat(np.arange(30), 8), np.tile(np.arange(8.0), 30)
+    y = rng.normal(size=30)[g] + 0.3 * rng.normal(size=30)[g] * t + 0.5 * rng.normal(size=240)
+    near, far = (
+        1 + lf.fit("y ~ t + (t | g)", {"y": y, "t": t + origin, "g": g}).varcomp_intervals().iloc[2, 2:]
+        for origin in (200, 2000)
+    )
+    assert_allclose(far * 100, near, rtol=0.1)
+
+
+def test_an_amount_that_is_constant_within_groups_is_named():
+    g = np.repeat(np.arange(20), 4)
+    with pytest.raises(lf.FitError, match="same throughout each group"):
+        lf.fit("y ~ (1 | g)", {"y": 1.0 + g, "g": g}, "gamma")

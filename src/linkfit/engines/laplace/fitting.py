@@ -63,12 +63,11 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
     try:
         return maximize_laplace(problem, groups, points, restricted)
     except FitError as error:
-        if (
-            has_closed_form(problem.family, groups) and problem.family.estimates_sigma
-        ):  # the sums had no digits left either
+        had_no_digits = has_closed_form(problem.family, groups) and problem.family.estimates_sigma
+        if had_no_digits or any(_determines_outcome(problem, group) for group in groups):
             raise FitError(
-                "The terms fit the outcome exactly, or all but exactly, so sigma falls to 0. If the outcome is the "
-                "same throughout each group, fit one row for each group instead."
+                "The terms fit the outcome exactly, or all but exactly, so the residual's spread falls to 0. If the "
+                "outcome is the same throughout each group, fit one row for each group instead."
             ) from error
         # A likelihood that levels off is not concave in the effects, and Laplace's has a spike wherever it is flat.
         can_integrate = _has_independent_levels(groups) and len(groups[0].values) <= _MOST_EFFECTS and not restricted
@@ -77,6 +76,13 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
         if points is not None:
             raise FitError(f"{error} Laplace's approximation may have broken down: leave out quadrature=.") from None
     return maximize_laplace(problem, groups, _FALLBACK_POINTS, restricted)
+
+
+def _determines_outcome(problem: Problem, group: GroupColumns) -> bool:
+    """Whether a continuous outcome is the same throughout each level, of which some have several rows."""
+    y, last = problem.batches.part.data[0], np.zeros(group.levels)
+    last[group.codes] = y
+    return not problem.family.discrete and group.levels < len(group.codes) and bool((last[group.codes] == y).all())
 
 
 def _absorb(

@@ -243,5 +243,6 @@ def _no_maximum(problem: Problem) -> FitError:
     names = listing(dict.fromkeys(curve.term.name for curve in problem.parameter_table.curves))
     return FitError(
         f"The fit did not converge: the smoothness of {names} would not settle, as happens when a curve can predict "
-        "the outcome perfectly or take a mean out of its range. Lower k, use the family's default link, or lf.sample."
+        "the outcome perfectly, takes a mean out of its range, or says nothing that a factor does not. "
+        "Lower k, drop a term, use the family's default link, or lf.sample."
     )

@@ -83,9 +83,12 @@ def _spreads_under(penalty: Penalty, number: int) -> Sequence[int]:
 def _stride(solution: MultilevelSolution, f: int, number: int) -> float:
     """A typical step: the standard error if it says anything, and otherwise a small share of a moderate value."""
     penalty, error, typical = solution.marginal.groups[f].penalty, solution.estimate.groups[f].spread_se[number], 1.0
+    root = penalty.reported(np.diag(solution.marginal.moderate_spreads(solution.mode.fixed)[f]))
     if isinstance(parameter := penalty.parameters[number], Spread):
-        moderate = solution.marginal.moderate_spreads(solution.mode.fixed)[f]
-        typical = parameter.unit * abs(penalty.reported(np.diag(moderate))[parameter.effect]).max()
+        typical = parameter.unit * abs(root[parameter.effect]).max()
+    elif isinstance(penalty, Unstructured):  # a slope on a column far from 0, such as a year, leaves little room
+        first, second = root[list(_spreads_under(penalty, number))]
+        typical = 1 - (first @ second) ** 2 / (first @ first) / (second @ second)
     if not error > _AT_END * typical:
         return 0.2 * typical
     return min(error, 0.5 * max(typical, solution.estimate.groups[f].spreads[number]))
