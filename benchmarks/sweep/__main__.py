@@ -18,6 +18,7 @@ from typing import Any
 
 import linkfit as lf
 from benchmarks.contenders import ours
+from benchmarks.contenders.scripts import output_of
 from benchmarks.data import Model
 from benchmarks.job import MULTILEVEL, Case
 from benchmarks.runner import write_data
@@ -82,7 +83,7 @@ def measure(subject: Subject, sized: Model, is_large: bool, with_peers: bool) ->
         write_data(case, {"arrow", *(peer.reads if peer else ())})
         (result, times), watch, disagreements = time_verbs(subject, case), Stopwatch(), []
         bound = subject.plain_fits * plain_seconds(sized.rows)
-        against = f"{subject.plain_fits:,g} plain fits: {cell(bound)}"
+        against = f"{subject.plain_fits:,g} × plain: {cell(bound)}"
         try:
             with redirect_stdout(sys.stderr):
                 answer = peer and peer.run(case, watch)
@@ -118,6 +119,7 @@ def main() -> int:
         failures.extend(f"{subject.name}, {cells[1]} rows: {text}" for text in disagreements)
         return cells
 
+    output_of(ours.LINKFIT, "compile")
     for first in subjects[:1]:  # loads the compiled code and Matplotlib
         measure(first, first.model, True, False)
     for size in [options.size] if options.size else ["small", "large"]:

@@ -139,9 +139,10 @@ def _from_text(series: pd.Series) -> Factor:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     indices = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    levels = encoded.dictionary.to_pylist()
-    ordered = Factor(indices.to_numpy(), levels).recoded(sorted(levels))
-    return Factor(ordered.codes, ordered.levels, text=True, complete=True)
+    order = pc.sort_indices(encoded.dictionary)  # the bytes of UTF-8 sort as their code points do
+    ranks = np.full(len(order) + 1, -1, np.int32)
+    ranks[order.to_numpy()] = np.arange(len(order))
+    return Factor(ranks.take(indices.to_numpy()), encoded.dictionary.take(order).to_pylist(), text=True, complete=True)
 
 
 def logical(values: Array) -> Factor:

@@ -36,6 +36,7 @@ _MIDNIGHT = " 00:00:00"
 class SortedText(str):
     """A label that is text, but sorts by something else: a time, or a pair of levels."""
 
+    __slots__ = ("key",)
     key: tuple[Any, ...]
 
     @classmethod
@@ -47,6 +48,8 @@ class SortedText(str):
 
 class Numeral(SortedText):
     """A number that a file wrote otherwise than Python does, such as 1.10, or in a column of codes such as 007."""
+
+    __slots__ = ()
 
 
 def as_written(number: str, is_code: bool = False) -> Label:
@@ -77,6 +80,8 @@ def labels(values: Array | pd.Index) -> list[Label]:
         return values.tolist()
     if values.dtype == np.float32:
         values = np.asarray(values).astype(str).astype(np.float64)
+    if values.dtype == np.float64 and np.all((values == np.rint(values)) & (abs(values) < 10**EXACT_DIGITS)):
+        return values.astype(np.int64).tolist()
     return [as_label(value) for value in (values if values.dtype.kind in "Mm" else values.tolist())]
 
 
@@ -138,8 +143,9 @@ def _band_key(band: str) -> tuple[float, int, list[str]]:
 
 def positions_of(given: Sequence[Label], known: Sequence[Label]) -> list[int | None]:
     """Where each label is among the known ones. 3 is "3"; it is also "3.0" if they spell each number one way."""
-    found: list[int | None] = [None] * len(given)
-    for key in (lambda label: label, _spelling, _value):
+    exact = dict(zip(known, range(len(known)), strict=True))
+    found = list(map((exact if len(exact) == len(known) else {}).get, given))
+    for key in (_spelling, _value):
         if None not in found:
             break
         position = {key(label): at for at, label in enumerate(known)}

@@ -68,6 +68,9 @@ def misread_number(levels: Sequence[str]) -> str | None:
 
 def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
     """Two levels that differ only in case, spacing or Unicode form."""
+    roughly = _simplified("\0".join(levels)).replace(" ", "").split("\0")  # all at once, which rules out most columns
+    if len(set(roughly)) == len(roughly) == len(levels):
+        return None
     first: dict[str, str] = {}
     for level in levels:
         if (other := first.setdefault(_simplified(level), level)) != level:

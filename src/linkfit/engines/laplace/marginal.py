@@ -86,7 +86,8 @@ class Marginal:
     def cost(self) -> float:
         """A rough figure for one evaluation, in microseconds."""
         nodes = self.points ** len(self.groups[0].values)
-        return 800 + 0.06 * self.batch.design.rows * (4 + nodes) * len(self.random) + 3 * self.system.factoring.cost
+        passes = 800 * len(self.random) + 0.06 * self.batch.design.rows * (4 + nodes)
+        return passes * len(self.random) + 3 * self.system.factoring.cost
 
     def _beside(self, matrices: Sequence[Matrix]) -> Design:
         """The design of the fixed parameters, with these matrices as further predictors."""

@@ -15,10 +15,12 @@ from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.inference.estimate import BaseEstimate
 from linkfit.model.problem import Problem
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import GroupColumns
 
 _MOST_DRAWS, _FEWEST_DRAWS = 1_000, 50
+_BLOCK_NUMBERS = 250_000
 _DRAWN_ROWS = 20_000_000  # draws × rows
 
 
@@ -80,10 +82,12 @@ def _row_sums(family: Family, parameters: Array, mean: float, centre: float, is_
     for draw, values in enumerate(parameters):
         gaps = np.broadcast_to(batch.design.predictors(values, offsets=False)[location], len(counts)) - centre
         sums[:3, draw] = counts.sum(), counts @ gaps, counts @ gaps**2
-        if not family.has_trials:
-            predictors = batch.design.predictors(values)
-            predictors[location] = family.curve.guess(mean)
-            sums[3, draw] = np.sum(counts * family.distribution(predictors, 1.0, batch.weights).var())
+    for run in () if family.has_trials else slices(len(parameters), _BLOCK_NUMBERS // (len(counts) + 1) + 1):
+        by_draw = [batch.design.predictors(values) for values in parameters[run]]
+        predictors = [np.reshape(each, (len(by_draw), -1)) for each in zip(*by_draw, strict=True)]
+        predictors[location] = family.curve.guess(mean)
+        variances = family.distribution(predictors, 1.0, batch.weights).var()
+        sums[3, run] = np.broadcast_to(variances, (len(by_draw), len(counts))) @ counts
     return sums
 
 

@@ -25,6 +25,7 @@ from linkfit.inference.wald import tail_of
 from linkfit.model.parameter_table import Name
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
+from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 NEGATIVE = -1e-12  # a probability that is below 0 by more than rounding
@@ -133,16 +134,22 @@ def _values(predictors: LinearPredictors, options: PredictionOptions, rows: Rows
             raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
         draws = draws if options.draws is True else draws.thinned(options.draws)
         check_count("draws", len(draws.parameters), rows.table.rows * predictors.mean_function.columns)
-    count = len(draws.parameters) * (1 if options.interval is None else 4)
+    count = max(len(draws.parameters), 1 if options.interval is None else 4)
     sizes = trials_and_weights(estimate.model, rows) if options.interval == "prediction" else (1.0, 1.0)
-    parts = []
-    for span, part in predictors.blocks(count) if count > 1 else [(slice(None), predictors)]:
+    spans = predictors.spans(count) if count > 1 else [slice(None)]
+
+    def block(span: slice) -> Array:
+        part = predictors.take(span) if len(spans) > 1 else predictors
         if isinstance(estimate, Estimate):
-            parts.append((_fitted_mean if options.kind == "response" else _fitted_link)(part, draws, options))
+            values = (_fitted_mean if options.kind == "response" else _fitted_link)(part, draws, options)
         else:
-            parts.append(_from_draws(part, draws, options))
-        if options.interval == "prediction":
-            parts[-1][1:] = outcome_limits(part, draws, tail_of(options.level), *map(Picker(span), sizes))
+            values = _from_draws(part, draws, options)
+        if options.interval != "prediction":
+            return values
+        return np.concatenate([values, outcome_limits(part, draws, tail_of(options.level), *map(Picker(span), sizes))])
+
+    # The first block also finds whatever the estimate computes on demand, which the others then share.
+    parts = [block(spans[0]), *in_parallel(block, spans[1:])]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
@@ -158,7 +165,8 @@ def _from_draws(predictors: LinearPredictors, draws: Draws, options: PredictionO
     if options.draws:
         return values.swapaxes(0, 1)
     tail = tail_of(options.level)
-    return np.array([values.mean(axis=1), *(np.quantile(values, [tail, 1 - tail], axis=1) if options.interval else ())])
+    limits = np.quantile(values, [tail, 1 - tail], axis=1) if options.interval == "confidence" else ()
+    return np.array([values.mean(axis=1), *limits])
 
 
 def _fitted_link(predictors: LinearPredictors, draws: Draws, options: PredictionOptions) -> Array:
@@ -188,7 +196,7 @@ def _fitted_mean(predictors: LinearPredictors, draws: Draws, options: Prediction
         centre = np.where(abs(centre) < _VANISHED, 0.0, centre)
     if options.interval == "confidence":
         return np.array([centre, *confidence_limits(predictors, centre, options.level)])
-    return centre[None] if options.interval is None else np.array([centre] * 3)
+    return centre[None]
 
 
 def _first(marked: Any, rows: Rows) -> str:
