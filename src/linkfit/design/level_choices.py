@@ -21,7 +21,7 @@ class LevelChoices(NamedTuple):
 
     def expansion(self, coefficients: Array, with_information: bool) -> tuple[float, Array, Dense | None]:
         """The log-likelihood, its gradient and, if it is wanted, its information."""
-        from linkfit.linalg.compiled.choices import choice_information, expect_choices
+        from linkfit.design.compiled.choices import choice_information, expect_choices
 
         centred, size = coefficients - np.median(coefficients), len(coefficients)
         strengths, shares = np.exp(centred), np.zeros(size)

@@ -1,7 +1,7 @@
 """A stand-in for the factorization of H = P + O, where P links levels along chains and O joins different chains.
 
-Players' abilities over time are such chains, and their games fill any factor in. P is tridiagonal, so R P R' = I
-costs one sweep. With R H R' = A = I - B, x = A^(-½) z and y = B x for random vectors z, as in `linalg.stochastic`,
+O's entries may lie at random, and would then fill any factor in. But P is tridiagonal, so R P R' = I costs one
+sweep. With R H R' = A = I - B, x = A^(-½) z and y = B x for random vectors z, as in `linalg.stochastic`,
 
     log det A = E z'(log A + B) z           because tr B = 0
     A⁻¹ = I + B + E y y' = I + E y x'

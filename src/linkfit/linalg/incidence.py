@@ -86,7 +86,7 @@ class Incidence:
 
     @cached_property
     def has_sparse_complement(self) -> bool:
-        """Whether the first factor's levels each meet few of the others', as workers meet few firms."""
+        """Whether the first factor's levels each meet few of the others', so that eliminating them fills little in."""
         met = (self._moves[self._moves > 0] + 1.0) * (len(self.sizes) - 1)
         return bool(met @ met <= _SPARSE_ENTRIES * self.rows)
 

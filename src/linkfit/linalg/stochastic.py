@@ -42,10 +42,7 @@ class Probed(NamedTuple):
 
 
 class StochasticFactorization(ABC):
-    """Solves with H by conjugate gradients, and estimates its log determinant and inverse from random probes.
-
-    `shapes` are the (size, count) of the stacks of blocks that lie along the diagonal, one after another.
-    """
+    """Solves with H by conjugate gradients, and estimates its log determinant and inverse from random probes."""
 
     solve_tolerance = 1e-10
 

@@ -1,5 +1,6 @@
 """Small covariance matrices in traceable arithmetic. A matrix here is a list of rows."""
 
+import math
 from collections.abc import Sequence
 
 from linkfit.numerics.expressions import Value, exp, sqrt, total
@@ -10,7 +11,7 @@ TracedMatrix = Sequence[Sequence[Value]]
 
 def log_sech_squared(z: Value) -> Value:
     """log(1 - tanh(z)²)."""
-    return 1.3862943611198906 - softplus(2 * z) - softplus(-2 * z)
+    return math.log(4) - softplus(2 * z) - softplus(-2 * z)
 
 
 def correlation_root(size: int, angles: Sequence[Value]) -> list[list[Value]]:

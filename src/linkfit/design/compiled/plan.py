@@ -8,7 +8,6 @@ from functools import lru_cache
 import numpy as np
 
 from linkfit.design.compiled.products import BLOCK, STRIP
-from linkfit.design.compiled.segments import sweep_segments
 from linkfit.design.compiled.sweep import (
     CELLS,
     PANELS,
@@ -18,6 +17,7 @@ from linkfit.design.compiled.sweep import (
     VECTORS,
     Plan,
     sweep_chunks,
+    sweep_segments,
     workspace,
 )
 from linkfit.design.kernel import Kernel

@@ -22,17 +22,17 @@ def copy(source: int, target: int, rows: int) -> None:
         out[i] = x[i]
 
 
+@inlined
+def _four(columns: Array, c: int) -> Any:
+    return floats_at(columns[c]), floats_at(columns[c + 1]), floats_at(columns[c + 2]), floats_at(columns[c + 3])
+
+
 @inner
 def add_columns(columns: Array, parameters: Array, positions: Array, target: int, rows: int) -> None:
     """target += X β, four columns at a time."""
     out, whole = floats_at(target), len(columns) // 4 * 4
     for c in range(0, whole, 4):
-        x0, x1, x2, x3 = (
-            floats_at(columns[c]),
-            floats_at(columns[c + 1]),
-            floats_at(columns[c + 2]),
-            floats_at(columns[c + 3]),
-        )
+        x0, x1, x2, x3 = _four(columns, c)
         b0, b1 = parameters[positions[c]], parameters[positions[c + 1]]
         b2, b3 = parameters[positions[c + 2]], parameters[positions[c + 3]]
         for i in range(rows):
@@ -122,12 +122,7 @@ def add_slot_panel(codes: int, values: int, columns: Array, weights: int, target
     code, value, w, width = codes_at(codes), floats_at(values), floats_at(weights), len(columns)
     whole = width // 4 * 4
     for c in range(0, whole, 4):
-        x0, x1, x2, x3 = (
-            floats_at(columns[c]),
-            floats_at(columns[c + 1]),
-            floats_at(columns[c + 2]),
-            floats_at(columns[c + 3]),
-        )
+        x0, x1, x2, x3 = _four(columns, c)
         for i in range(rows):
             out, scale = floats_at(target + 8 * (code[i] * width + c)), w[i] * value[i]
             s0, s1, s2, s3 = scale * x0[i], scale * x1[i], scale * x2[i], scale * x3[i]
@@ -151,12 +146,7 @@ def add_panel_vector(columns: Array, column: int, weights: int, target: int, spa
     _weigh(column, weights, spare, rows)
     y, out, whole = floats_at(spare), floats_at(target), len(columns) // 4 * 4
     for c in range(0, whole, 4):
-        x0, x1, x2, x3 = (
-            floats_at(columns[c]),
-            floats_at(columns[c + 1]),
-            floats_at(columns[c + 2]),
-            floats_at(columns[c + 3]),
-        )
+        x0, x1, x2, x3 = _four(columns, c)
         s0 = s1 = s2 = s3 = 0.0
         for i in range(rows):
             s0, s1, s2, s3 = s0 + x0[i] * y[i], s1 + x1[i] * y[i], s2 + x2[i] * y[i], s3 + x3[i] * y[i]

@@ -72,6 +72,15 @@ def sweep_chunks(
         sweep(plan, parameters, start, stop, sums[chunk], numbers, addresses)
 
 
+@entry
+def sweep_segments(
+    plan: Plan, parameters: Array, starts: Array, stops: Array, sums: Array, numbers: Array, addresses: Array
+) -> None:
+    """Sweep runs of rows that each have their own row of `parameters` and of `sums`."""
+    for segment in range(len(starts)):
+        sweep(plan, parameters[segment], starts[segment], stops[segment], sums[segment], numbers, addresses)
+
+
 @inner
 def sweep(plan: Plan, parameters: Array, start: int, stop: int, sums: Array, numbers: Array, addresses: Array) -> None:
     """Add the products over these rows to `sums`."""

@@ -5,9 +5,8 @@ R = D^(-½) L⁻¹ makes R P R' the identity. A chain is a run of rows within wh
 """
 
 from linkfit.numerics.compiled.jit import entry, inner
-from linkfit.numerics.types import Array
+from linkfit.numerics.types import Array, SparseRows
 
-SparseRows = tuple[Array, Array, Array]  # starts, columns and values
 # Each row's chain, `carried`, the diagonal of P⁻¹, and the samples R'x and R'y of `linalg.chains`.
 Inverse = tuple[Array, Array, Array, Array, Array]
 

@@ -3,9 +3,7 @@
 import math
 
 from linkfit.numerics.compiled.jit import entry, inner
-from linkfit.numerics.types import Array
-
-SparseRows = tuple[Array, Array, Array]  # starts, columns and values
+from linkfit.numerics.types import Array, SparseRows
 
 
 @entry
