@@ -12,6 +12,7 @@ from linkfit.numerics.expressions import Expr, Value, frozen, indicator, inputs,
 from linkfit.numerics.special import times
 
 Pairs = dict[tuple[int, int], Value]
+Count = int | Callable[..., int]  # a number, or a function of the likelihood and a kernel's options
 
 # At a maximum, a bound that separates has all but reached certainty, which puts its margin above this in every link.
 SEPARATING_MARGIN = 2.0
@@ -27,16 +28,19 @@ class Row(NamedTuple):
     extra: Values  # further predictors and data columns, for the kernels that ask for them
 
 
-def kernel(extra: Callable[..., int] = lambda *_: 0) -> Callable[[Callable[..., Outputs]], Callable[..., Kernel]]:
-    """Turn a method that maps a Row to Outputs into one that returns the kernel, traced once for its options."""
+def kernel(columns: Count = 0, predictors: Count = 0) -> Callable[[Callable[..., Outputs]], Callable[..., Kernel]]:
+    """Turn a function of (likelihood, row, *options) into one of (likelihood, *options) that returns its kernel.
 
-    def decorate(method: Callable[..., Outputs]) -> Callable[..., Kernel]:
-        @wraps(method)
-        def traced(self: "Likelihood", *options: Any) -> Kernel:
-            key = (method, options)
-            if key not in self.kernels:
-                self.kernels[key] = self.trace(lambda row: method(self, row, *options), extra(self, *options))
-            return self.kernels[key]
+    The kernel is traced once for each choice of the options. The counts are those of `Likelihood.trace`.
+    """
+
+    def decorate(function: Callable[..., Outputs]) -> Callable[..., Kernel]:
+        @wraps(function)
+        def traced(likelihood: "Likelihood", *options: Any) -> Kernel:
+            if (key := (function, options)) not in likelihood.kernels:
+                counts = [count(likelihood, *options) if callable(count) else count for count in (columns, predictors)]
+                likelihood.kernels[key] = likelihood.trace(lambda row: function(likelihood, row, *options), *counts)
+            return likelihood.kernels[key]
 
         return traced
 
@@ -95,7 +99,12 @@ class Likelihood:
         """The log-likelihood less its constant and, up to this order, its gradient and observed information."""
         return self._taylor_terms(row, self.value(row), active, order)
 
-    @kernel(extra=lambda *_: 1)
+    @cached_property
+    def newton_kernel(self) -> Kernel:
+        """What each step of a single-level fit sums."""
+        return self.derivatives(self.searched, 2)
+
+    @kernel(columns=1)
     def with_barrier(self, row: Row, active: tuple[int, ...]) -> Outputs:
         """As `derivatives`, with the outcome moved off the edge of its range by the extra column."""
         y = self.family.off_edge(row.y, row.extra[0])
@@ -106,7 +115,7 @@ class Likelihood:
         """Whether a maximum can lie where a mean is at the end of its range."""
         return self.family.off_edge([1.0] * self.columns, 0.0) is not None
 
-    @kernel(extra=lambda _, has_barrier: 1 + has_barrier)
+    @kernel(columns=lambda _, has_barrier: 1 + has_barrier)
     def firth(self, row: Row, has_barrier: bool) -> Outputs:
         """With the leverages (the first extra column) held still, this has the gradient of Firth's adjusted score."""
         adjustment = times(row.extra[0], 0.5 * self.family.curve.log_slope(row.eta[0]))
@@ -152,7 +161,7 @@ class Likelihood:
     def scores_by_row(self, row: Row) -> Outputs:
         return Outputs(rows=list(self.slopes(row, self.value(row), self.inferred).values()))
 
-    @kernel(extra=lambda *_: 1)
+    @kernel(columns=1)
     def score_products(self, row: Row) -> Outputs:
         """The meat of a sandwich, with each row scaled by the extra column."""
         products: Pairs = dict.fromkeys(pairs(self.inferred), 0.0)
@@ -198,7 +207,7 @@ class Likelihood:
         """The total weight, then the weighted totals of the family's moments."""
         return Outputs([row.frequency * row.weight * value for value in (1.0, *self.family.moments(row.y))])
 
-    @kernel(extra=lambda self, *_: len(self.family.moments([1.0] * self.columns)))
+    @kernel(columns=lambda self, *_: len(self.family.moments([1.0] * self.columns)))
     def least_squares(self, row: Row, flat: bool, repeated: bool) -> Outputs:
         """At parameters of 0: the normal equations that fit the family's guesses, and so the design's Gram matrix.
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import scipy
 
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Outputs
 from linkfit.engines.covariances import Covariance, PartialCovariance
 from linkfit.engines.newton import Ascent, Search, objective_of
 from linkfit.engines.proximal.folds import NO_FOLD, column_spreads
@@ -29,7 +29,7 @@ from linkfit.inference.estimators.solution import (
     Solution,
     residual_degrees,
 )
-from linkfit.model.likelihood import Likelihood, Row
+from linkfit.model.likelihood import Likelihood, Row, kernel
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.progress import progress
@@ -187,23 +187,18 @@ def _has_deviance(likelihood: Likelihood) -> bool:
     return not likelihood.family.formulas and len(likelihood.searched) == len(likelihood.family.modelled)
 
 
-@lru_cache(maxsize=32)
-def _row_measures(likelihood: Likelihood) -> Kernel:
+@kernel()
+def _row_measures(likelihood: Likelihood, row: Row) -> Outputs:
     """Each row's weight, its information on the first location, and its deviance plus twice its `value`."""
     family = likelihood.family
     location = family.locations[0]
-
-    def outputs(row: Row) -> Outputs:
-        value, weight = likelihood.value(row), row.frequency * row.weight
-        curvature = likelihood.curvatures(row, likelihood.slopes(row, value, [location]))[location, location]
-        loss = (
-            weight * family.deviance(row.y, row.eta)
-            if _has_deviance(likelihood)
-            else -2 * row.frequency * likelihood.pointwise(row)
-        )
-        return Outputs(rows=[weight * family.trials(row.y), curvature, loss + 2 * value])
-
-    return likelihood.trace(outputs)
+    value, weight = likelihood.value(row), row.frequency * row.weight
+    curvature = likelihood.curvatures(row, likelihood.slopes(row, value, [location]))[location, location]
+    if _has_deviance(likelihood):
+        loss = weight * family.deviance(row.y, row.eta)
+    else:
+        loss = -2 * row.frequency * likelihood.pointwise(row)
+    return Outputs(rows=[weight * family.trials(row.y), curvature, loss + 2 * value])
 
 
 def _cross_validated(fitting: _Fitting, given: Sequence[float] | None) -> tuple[StrengthPath, Array]:

@@ -4,16 +4,15 @@ The fits' predictors share their matrices, so the columns are read once for them
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.design.design import Batch, Design
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Outputs
 from linkfit.design.matrix import Column, Matrix
 from linkfit.linalg.information import Dense
-from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.model.likelihood import Likelihood, Row, kernel, pairs
 from linkfit.numerics.expressions import Value, indicator, where
 from linkfit.numerics.types import Array
 
@@ -56,34 +55,30 @@ def _kept(fold: Value, left_out: Value, value: Value) -> Value:
     return where(indicator(abs(fold - left_out) > 0.5), value, 0.0)
 
 
-@lru_cache(maxsize=32)
-def _gradients(likelihood: Likelihood, count: int, by_row: bool) -> Kernel:
+@kernel(
+    columns=lambda _, count, by_row: 1 + count,
+    predictors=lambda likelihood, count, by_row: (count - 1) * len(likelihood.predictors),
+)
+def _gradients(likelihood: Likelihood, row: Row, count: int, by_row: bool) -> Outputs:
     """The kernel of `FoldPasses`, for so many fits. With `by_row` it also gives each row's information."""
     width = len(likelihood.predictors)
-
-    def outputs(row: Row) -> Outputs:
-        eta, (fold, *left_out) = [*row.eta, *row.extra[: -1 - count]], row.extra[-1 - count :]
-        totals, vector, rows = list[Value](), dict[int, Value](), list[Value]()
-        for i in range(count):
-            fit = row._replace(eta=eta[i * width : (i + 1) * width])
-            value = likelihood.value(fit)
-            slopes = likelihood.slopes(fit, value, likelihood.searched)
-            totals += [_kept(fold, left_out[i], value), where(abs(fold - left_out[i]) > 0.5, 0.0, value)]
-            vector |= {i * width + j: _kept(fold, left_out[i], slope) for j, slope in slopes.items()}
-            if by_row:
-                rows += [_kept(fold, left_out[i], each) for each in likelihood.curvatures(fit, slopes).values()]
-        return Outputs(totals, vector, rows=rows)
-
-    return likelihood.trace(outputs, 1 + count, (count - 1) * width)
+    eta, (fold, *left_out) = [*row.eta, *row.extra[: -1 - count]], row.extra[-1 - count :]
+    totals, vector, rows = list[Value](), dict[int, Value](), list[Value]()
+    for i in range(count):
+        fit = row._replace(eta=eta[i * width : (i + 1) * width])
+        value = likelihood.value(fit)
+        slopes = likelihood.slopes(fit, value, likelihood.searched)
+        totals += [_kept(fold, left_out[i], value), where(abs(fold - left_out[i]) > 0.5, 0.0, value)]
+        vector |= {i * width + j: _kept(fold, left_out[i], slope) for j, slope in slopes.items()}
+        if by_row:
+            rows += [_kept(fold, left_out[i], each) for each in likelihood.curvatures(fit, slopes).values()]
+    return Outputs(totals, vector, rows=rows)
 
 
-@lru_cache(maxsize=32)
-def _information(likelihood: Likelihood) -> Kernel:
-    def outputs(row: Row) -> Outputs:
-        curvatures = likelihood.curvatures(row, likelihood.slopes(row, likelihood.value(row), likelihood.searched))
-        return Outputs(matrix={pair: _kept(row.extra[0], row.extra[1], each) for pair, each in curvatures.items()})
-
-    return likelihood.trace(outputs, 2)
+@kernel(columns=2)
+def _information(likelihood: Likelihood, row: Row) -> Outputs:
+    curvatures = likelihood.curvatures(row, likelihood.slopes(row, likelihood.value(row), likelihood.searched))
+    return Outputs(matrix={pair: _kept(row.extra[0], row.extra[1], each) for pair, each in curvatures.items()})
 
 
 class ColumnSpreads(NamedTuple):
@@ -117,9 +112,8 @@ def _matrix_spreads(matrix: Matrix, weights: Array, folds: Array, totals: Array)
     for slot in matrix.slots:
         cells, at = folds * slot.size + slot.codes, slice(slot.start, slot.start + slot.size)
         for power in (1, 2):
-            sums[power - 1, :, at] = np.bincount(cells, weights * slot.values**power, count * slot.size).reshape(
-                count, -1
-            )
+            by_cell = np.bincount(cells, weights * slot.values**power, count * slot.size)
+            sums[power - 1, :, at] = by_cell.reshape(count, -1)
     with np.errstate(divide="ignore", invalid="ignore"):  # without its only fold, a fit has no rows
         means, squares = (_without_each(each) / totals[:, None] for each in sums)
     variances = squares - means**2

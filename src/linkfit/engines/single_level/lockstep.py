@@ -50,7 +50,7 @@ class Lockstep:
     def maximize(self, chosen: Array) -> Maxima:
         """Newton's method with backtracking on these segments. Those that are missing from the result were dropped."""
         likelihood, at = self.problem.likelihood, self.searched
-        kernel, search = likelihood.derivatives(likelihood.searched, 2), Search(at)
+        kernel, search = likelihood.newton_kernel, Search(at)
         chosen, parameters = self._starts(chosen)
         found = [Maxima(chosen[:0], parameters[:, :0], np.empty((len(at), len(at), 0)))]
         # Each segment's last accepted point, the step from it, and the share of that step that is being tried.

@@ -10,7 +10,6 @@ import numpy as np
 
 from linkfit.data.partitions import Partitions
 from linkfit.design.design import Batch
-from linkfit.design.kernel import Kernel
 from linkfit.engines.newton import Ascent, Objective, Point, Search, newton, objective_of
 from linkfit.engines.separation import Separation, at_limit, find_separation
 from linkfit.engines.single_level.edges import BARRIER_HEIGHTS, follow_barrier, highest_barrier
@@ -70,10 +69,9 @@ def maximize(problem: Problem, held: Array | None = None) -> Maximum:
     search, guess = first_search(problem)
     if held is not None:
         search.free[problem.parameter_table.constants], guess[problem.parameter_table.constants] = False, held
-    kernel = likelihood.derivatives(likelihood.searched, 2)
-    if separated := _at_known_separation(problem, kernel, search, guess):
+    if separated := _at_known_separation(problem, search, guess):
         return separated
-    objective = objective_of(batches, kernel)
+    objective = objective_of(batches, likelihood.newton_kernel)
     first = replace(search, iterations=_JAMMED_AFTER)
     if not likelihood.has_edge:
         first = with_resolution(problem, replace(search, strides=True, is_quadratic=likelihood.is_quadratic))
@@ -106,7 +104,7 @@ def _in_the_limit(problem: Problem, ascent: Ascent, search: Search, on_edge: boo
     if on_edge:
         objective = objective_of(batches, likelihood.with_barrier(likelihood.searched), BARRIER_HEIGHTS[-1])
     else:
-        objective = objective_of(batches, likelihood.derivatives(likelihood.searched, 2))
+        objective = objective_of(batches, likelihood.newton_kernel)
     parameters, free = at_limits(problem, objective, ascent, replace(search, free=free), above=-math.inf)
     search = replace(search, free=free, patient=True)
     # An outcome that is nearly separated has a maximum so flat that only the tightest tolerance finds it.
@@ -131,13 +129,13 @@ def separate(
     return separation, free & ~np.isin(np.arange(len(free)), held)
 
 
-def _at_known_separation(problem: Problem, kernel: Kernel, search: Search, guess: Array) -> Maximum | None:
+def _at_known_separation(problem: Problem, search: Search, guess: Array) -> Maximum | None:
     """The maximum at the limit of a separation that the problem knows of, if nothing else is separated."""
     if (known := problem.known_separation()) is None:
         return None
     separation = Separation(known.direction, known.edges)
     batches, search = problem.batches.map(separation.limit), replace(search, free=search.free & ~known.held)
-    objective = objective_of(batches, kernel)
+    objective = objective_of(batches, problem.likelihood.newton_kernel)
     point = objective(guess)
     if not known.determines(point.information, search.free):
         return None
@@ -177,8 +175,9 @@ def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tupl
     likelihood, batches = problem.likelihood, problem.batches
     start, _ = feasible_start(problem, highest_barrier(likelihood, batches), [start])
     at_barrier = follow_barrier(likelihood, batches, start, search)
-    plain = objective_of(batches, likelihood.derivatives(likelihood.searched, 2))
-    inside = newton(plain, at_barrier.parameters, replace(search, iterations=3))
+    inside = newton(
+        objective_of(batches, likelihood.newton_kernel), at_barrier.parameters, replace(search, iterations=3)
+    )
     return (inside, False) if inside.decrement < _INSIDE and inside.solver else (at_barrier, True)
 
 

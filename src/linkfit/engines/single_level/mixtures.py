@@ -44,7 +44,7 @@ class Rival(NamedTuple):
 
 def highest_peak(problem: Problem, first: Ascent, guess: Array, search: Search) -> Ascent:
     """`first`, or the end of an ascent that gets higher."""
-    objective = objective_of(problem.batches, problem.likelihood.derivatives(problem.likelihood.searched, 2))
+    objective = objective_of(problem.batches, problem.likelihood.newton_kernel)
     source = problem.batches if problem.sample is None else problem.sample.map(problem.identified.basis.batch)
     mixture, best = Mixture(problem, source), first
     least_lead = 0.0 if mixture.rows == problem.data_summary.rows else -_REVERSIBLE
@@ -70,9 +70,7 @@ class Mixture:
 
     def rivals(self, known: Array, guess: Array, search: Search) -> Iterator[Rival]:
         """The peaks other than the one near the `known` parameters."""
-        objective = objective_of(
-            self._batches, self.problem.likelihood.derivatives(self.problem.likelihood.searched, 2)
-        )
+        objective = objective_of(self._batches, self.problem.likelihood.newton_kernel)
         rough = replace(search, tolerance=_ROUGH, iterations=25, patient=True, finishes=False)
         heights = [newton(objective, known, rough).value]
         for start, free in self._other_starts(guess, search.free):

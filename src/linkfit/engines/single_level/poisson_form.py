@@ -98,7 +98,7 @@ def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:
     covariance = np.vstack([found.ascent.solver.solve(unit)[:size, 0] for unit in units])
     separation = found.separation and Separation(found.separation.direction[:size], found.separation.edges[:size])
     parameters, limits = found.parameters[:size], at_limit(problem.batches, separation)
-    point = objective_of(limits, problem.likelihood.derivatives(problem.likelihood.searched, 2))(parameters)
+    point = objective_of(limits, problem.likelihood.newton_kernel)(parameters)
     search = Search(found.search.free[:size], found.search.unit)
     solver = point.information.factorize(search.free)
     ascent = found.ascent._replace(parameters=parameters, value=point.value, point=point, solver=solver)

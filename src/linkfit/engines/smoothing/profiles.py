@@ -7,14 +7,14 @@ with each row's weights in proportion to the variance of the row's predictors, w
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch, Design
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Outputs
 from linkfit.design.matrix import Picker
 from linkfit.engines.laplace import boundaries
 from linkfit.engines.laplace.kernels import row_loglik, through_both
@@ -25,9 +25,10 @@ from linkfit.engines.quasi_newton import Differentiable
 from linkfit.engines.separation import Separation
 from linkfit.engines.single_level.maximum import feasible_start
 from linkfit.linalg.information import as_array
-from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.model.likelihood import Likelihood, Row, kernel, pairs
 from linkfit.model.problem import Problem, sum_kernel
 from linkfit.numerics.covariances import dot
+from linkfit.numerics.slices import slices
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
@@ -165,9 +166,8 @@ class GroupedProfile(Profile):
 
     def expected(self, at: Expansion) -> Expansion:
         """The weights are linear in the outcome, so they are summed with its expectation in its place."""
-        family, mode, batch = self.likelihood.family, _mode(at), self.batches.part
-        kernel = self.likelihood.trace(lambda row: Outputs(rows=family.expected(row.y, row.eta)))
-        outcome = self.conditional(at).part.sums(kernel, at.fixed).rows
+        mode, batch = _mode(at), self.batches.part
+        outcome = self.conditional(at).part.sums(_expected_outcome(self.likelihood), at.fixed).rows
         marginal = self.marginal.on(Batch(batch.design, (*outcome, *batch.data[len(outcome) :])))
         system = marginal.system
         stacks = system.evaluate(mode.effects, batch.design.predictors(at.fixed), marginal.batch.data)[2]
@@ -197,18 +197,22 @@ def _mode(at: Expansion) -> Mode:
     return at.mode
 
 
-@lru_cache(maxsize=64)
-def _variance_slopes(likelihood: Likelihood, random: tuple[int, ...], active: tuple[int, ...]) -> Kernel:
+@kernel()
+def _expected_outcome(likelihood: Likelihood, row: Row) -> Outputs:
+    return Outputs(rows=likelihood.family.expected(row.y, row.eta))
+
+
+@kernel(
+    columns=lambda likelihood, *_: len(pairs(likelihood.family.modelled)),
+    predictors=lambda _, random, active: len(random),
+)
+def _variance_slopes(likelihood: Likelihood, row: Row, random: tuple[int, ...], active: tuple[int, ...]) -> Outputs:
     """The kernel of `_batch_slopes`. Its design is X and then each Z, and its last data are the rows' covariances."""
     modelled = range(len(likelihood.family.modelled))
-
-    def outputs(row: Row) -> Outputs:
-        value = row_loglik(likelihood, random, row)
-        weights = likelihood.curvatures(row, likelihood.slopes(row, value, modelled))
-        slopes = likelihood.slopes(row, -0.5 * dot(list(weights.values()), row.extra[len(random) :]), active)
-        return Outputs(vector=through_both(likelihood, random, slopes))
-
-    return likelihood.trace(outputs, len(pairs(modelled)), len(random))
+    value = row_loglik(likelihood, random, row)
+    weights = likelihood.curvatures(row, likelihood.slopes(row, value, modelled))
+    slopes = likelihood.slopes(row, -0.5 * dot(list(weights.values()), row.extra[len(random) :]), active)
+    return Outputs(vector=through_both(likelihood, random, slopes))
 
 
 def _batch_slopes(
@@ -231,13 +235,10 @@ def _batch_slopes(
             covariance[span] = (1 + (j != k)) * np.einsum("ci,ci->i", rows[j], rows[k])
 
     step = max(_BLOCK_NUMBERS // loadings.shape[1], 256)
-    in_parallel(fill, [slice(start, start + step) for start in range(0, design.rows, step)])
-    kernel = _variance_slopes(likelihood, random, active)
-    return design.sums(kernel, parameters, (*batch.data, *covariances)).vector
+    in_parallel(fill, slices(design.rows, step))
+    return design.sums(_variance_slopes(likelihood, random, active), parameters, (*batch.data, *covariances)).vector
 
 
 def _loadings_of(design: Design, loadings: Array, matrices: Sequence[int]) -> Array:
-    first, *others = (
-        design.working[m].times_each(loadings[design.starts[m] : design.starts[m + 1]].T) for m in matrices
-    )
-    return sum(others, first)
+    parts = [design.working[m].times_each(loadings[design.starts[m] : design.starts[m + 1]].T) for m in matrices]
+    return sum(parts[1:], parts[0])

@@ -1,19 +1,19 @@
 """How each row fares under a fit: residuals, influence, weights and its log-likelihood."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import scipy
 
 from linkfit.design.design import Batch
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Outputs
 from linkfit.engines.covariances import Covariance, leverages
 from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.inference.estimators.solution import Solution
 from linkfit.inference.predictions.outcome_intervals import check_distribution
-from linkfit.model.likelihood import Likelihood, Row, pairs
+from linkfit.model.likelihood import Likelihood, Row, kernel, pairs
 from linkfit.numerics.expressions import Value, maximum, sqrt, where
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
@@ -22,25 +22,21 @@ RESIDUALS = ("deviance", "pearson", "response", "quantile")
 _ROUNDING = 1e-9  # in a leverage of 1, or a probability of 0
 
 
-@lru_cache(maxsize=64)
-def _residual_kernel(likelihood: Likelihood, kind: str) -> Kernel:
+@kernel()
+def _residual_kernel(likelihood: Likelihood, row: Row, kind: str) -> Outputs:
     family = likelihood.family
-
-    def outputs(row: Row) -> Outputs:
-        if kind == "discount":
-            return Outputs(rows=[family.discount(row.y, row.eta)])
-        if kind == "pearson":
-            return Outputs(rows=[sqrt(row.weight) * value for value in family.pearson_residuals(row.y, row.eta)])
-        gaps = [seen - mean for seen, mean in zip(family.observed(row.y), family.mean(row.eta), strict=True)]
-        if kind == "response":
-            return Outputs(rows=gaps)
-        misfit = family.misfit if family.dispersion is None else family.full_misfit
-        size = sqrt(maximum(row.weight * misfit(row.y, row.eta), 0.0))
-        # A category's residual is negative if it comes before the expected one, in the model's order.
-        lean = gaps[0] if len(gaps) == 1 else sum(k * gap for k, gap in enumerate(gaps))
-        return Outputs(rows=[where(lean < 0, -size, size)])
-
-    return likelihood.trace(outputs)
+    if kind == "discount":
+        return Outputs(rows=[family.discount(row.y, row.eta)])
+    if kind == "pearson":
+        return Outputs(rows=[sqrt(row.weight) * value for value in family.pearson_residuals(row.y, row.eta)])
+    gaps = [seen - mean for seen, mean in zip(family.observed(row.y), family.mean(row.eta), strict=True)]
+    if kind == "response":
+        return Outputs(rows=gaps)
+    misfit = family.misfit if family.dispersion is None else family.full_misfit
+    size = sqrt(maximum(row.weight * misfit(row.y, row.eta), 0.0))
+    # A category's residual is negative if it comes before the expected one, in the model's order.
+    lean = gaps[0] if len(gaps) == 1 else sum(k * gap for k, gap in enumerate(gaps))
+    return Outputs(rows=[where(lean < 0, -size, size)])
 
 
 def by_row(likelihood: Likelihood, kind: str, parameters: Array, batch: Batch) -> Array:

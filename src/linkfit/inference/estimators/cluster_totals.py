@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,11 @@ import scipy
 
 from linkfit.data.labels import Label
 from linkfit.design.design import Batch, Design
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Outputs
 from linkfit.design.matrix import Matrix, Piece
 from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.model.data_summary import Levels
-from linkfit.model.likelihood import Likelihood, Row
+from linkfit.model.likelihood import Likelihood, Row, kernel
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
 from linkfit.numerics.threads import in_parallel
@@ -96,13 +96,10 @@ def _dense_totals(likelihood: Likelihood, batch: Batch, parameters: Array, codes
     return (products @ np.eye(wider.size, design.size))[design.size :]
 
 
-@lru_cache(maxsize=64)
-def _crossing_kernel(likelihood: Likelihood) -> Kernel:
-    def outputs(row: Row) -> Outputs:
-        scores = likelihood.slopes(row, likelihood.value(row), likelihood.inferred)
-        return Outputs(matrix={(j, len(row.eta)): score for j, score in scores.items()})
-
-    return likelihood.trace(outputs, predictors=1)
+@kernel(predictors=1)
+def _crossing_kernel(likelihood: Likelihood, row: Row) -> Outputs:
+    scores = likelihood.slopes(row, likelihood.value(row), likelihood.inferred)
+    return Outputs(matrix={(j, len(row.eta)): score for j, score in scores.items()})
 
 
 def _sparse_totals(likelihood: Likelihood, batch: Batch, parameters: Array, codes: Array, clusters: int) -> AnyMatrix:

@@ -226,7 +226,7 @@ class SingleLevelSolution(Solution):
         problem, likelihood = self.problem, self.problem.likelihood
         search = self._constrained_search(normal, separated)
         batches = problem.batches if separated else self.batches
-        objective: Objective = objective_of(batches, likelihood.derivatives(likelihood.searched, 2))
+        objective: Objective = objective_of(batches, likelihood.newton_kernel)
         information = self.maximum.ascent.point.information
         is_large = problem.data_summary.rows >= _SECANT_FROM
         if is_large and isinstance(information, Dense) and not (separated or self.on_edge):

@@ -1,20 +1,19 @@
 """The uncertainty of a family's own parameters, such as theta or sigma."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from linkfit.design.kernel import Kernel, Outputs
+from linkfit.design.kernel import Outputs
 from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.solution import Solution
 from linkfit.inference.wald import critical_value, tail_of
 from linkfit.linalg.factorizations import unit_columns
-from linkfit.model.likelihood import Likelihood, Row
+from linkfit.model.likelihood import Likelihood, Row, kernel
 from linkfit.model.problem import sum_kernel
 from linkfit.numerics.calculus import jacobian
 from linkfit.numerics.expressions import Value
@@ -39,9 +38,8 @@ def constants_covariance(solution: Solution) -> Array:
     # In these families the one constant is orthogonal to the coefficients.
     if problem.family.estimates_dispersion:
         return np.array([[_dispersion_variance(solution)]])
-    kernel = problem.likelihood.derivatives(problem.likelihood.predictors[-1:], 2)
-    sums = sum_kernel(solution.batches, kernel, solution.parameters)
-    information = sums.matrix.diagonal()[positions[0]]
+    in_constant = problem.likelihood.derivatives(problem.likelihood.predictors[-1:], 2)
+    information = sum_kernel(solution.batches, in_constant, solution.parameters).matrix.diagonal()[positions[0]]
     is_inside = not problem.family.constants[0].limit_at(solution.parameters[positions[0]])
     return np.array([[1 / information if information > 0 and is_inside else np.nan]])
 
@@ -54,16 +52,13 @@ def _dispersion_variance(solution: SingleLevelSolution) -> float:
     return float(per_logarithm**2 * (2 + solution.statistics.dispersion * curvature) / df) if df > 0 else math.nan
 
 
-@lru_cache(maxsize=64)
-def _curvature_kernel(likelihood: Likelihood) -> Kernel:
-    def outputs(row: Row) -> Outputs:
-        def by_mean(value: Value) -> Value:
-            (rise,), (run,) = jacobian([value, *likelihood.family.mean(row.eta)], row.eta[:1])
-            return rise / run
+@kernel()
+def _curvature_kernel(likelihood: Likelihood, row: Row) -> Outputs:
+    def by_mean(value: Value) -> Value:
+        (rise,), (run,) = jacobian([value, *likelihood.family.mean(row.eta)], row.eta[:1])
+        return rise / run
 
-        return Outputs([row.frequency / row.weight * by_mean(by_mean(*likelihood.family.variance(row.eta, 1.0)))])
-
-    return likelihood.trace(outputs)
+    return Outputs([row.frequency / row.weight * by_mean(by_mean(*likelihood.family.variance(row.eta, 1.0)))])
 
 
 def constants_table(estimate: Estimate, covariance: Array, level: float) -> pd.DataFrame:

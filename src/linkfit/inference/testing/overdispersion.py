@@ -12,7 +12,7 @@ known, and it is referred to the shifted and scaled χ² that has them.
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from linkfit.families.proportions import Binomial
 from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.solution import Solution, Statistics
 from linkfit.inference.testing.hypotheses import Test, chi_squared
-from linkfit.model.likelihood import Likelihood, Row
+from linkfit.model.likelihood import Likelihood, Row, kernel
 from linkfit.numerics.expressions import Value, exp, indicator, log, maximum, total
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
@@ -88,8 +88,8 @@ def judge_overdispersion(solution: Solution) -> Verdict | None:
     if not _has_exact_moments(solution) or (inverse is not None and not inverse.has_diagonal):
         return Verdict(_scaled_pearson_pvalue(solution, is_surveyed), _SCALED)
     average = min(statistics.parameters / statistics.nobs, 1.0)
-    kernel, parameters = _score_kernel(problem.likelihood, is_surveyed), solution.estimate.parameters
-    sums = solution.batches.reduce(partial(_with_leverages, kernel, problem.likelihood, parameters, inverse, average))
+    scores, parameters = _score_kernel(problem.likelihood, is_surveyed), solution.estimate.parameters
+    sums = solution.batches.reduce(partial(_with_leverages, scores, problem.likelihood, parameters, inverse, average))
     return Verdict(_three_cumulant_pvalue(*sums), _SCORE)
 
 
@@ -104,20 +104,16 @@ def _has_exact_moments(solution: Solution) -> bool:
 
 def _inverse_for_leverages(solution: Solution) -> Covariance | None:
     """The inverse information, if there are so many parameters that each row's own leverage matters."""
-    if (
-        isinstance(solution, SingleLevelSolution)
-        and solution.covered > _FEW_PARAMETERS * solution.problem.data_summary.nobs**0.5
-    ):
-        return solution.inverse
-    return None
+    few = _FEW_PARAMETERS * solution.problem.data_summary.nobs**0.5
+    return solution.inverse if isinstance(solution, SingleLevelSolution) and solution.covered > few else None
 
 
 def _with_leverages(
-    kernel: Kernel, likelihood: Likelihood, parameters: Array, inverse: Covariance | None, average: float, batch: Batch
+    summed: Kernel, likelihood: Likelihood, parameters: Array, inverse: Covariance | None, average: float, batch: Batch
 ) -> Array:
     """The totals of a kernel whose extra column is the leverage."""
     hats = average if inverse is None else np.clip(leverages(likelihood, batch, parameters, inverse), 0, None)
-    return batch.sums(kernel, parameters, (hats,)).totals
+    return batch.sums(summed, parameters, (hats,)).totals
 
 
 def _weight_and_repeats(row: Row, is_surveyed: bool) -> tuple[Value, Value]:
@@ -143,9 +139,8 @@ def _power(base: Value, exponent: int) -> Value:
 def _poisson_moments(count: Value, mean: Value) -> _Moments:
     weight, gap = 1 / (mean + 1), count - mean
     size = weight * mean
-    return _Moments(
-        weight * (gap * gap - count), size, 2 * _power(size, 2), 8 * _power(size, 3), 4 * weight * _power(size, 2), mean
-    )
+    square = _power(size, 2)
+    return _Moments(weight * (gap * gap - count), size, 2 * square, 8 * _power(size, 3), 4 * weight * square, mean)
 
 
 def _multinomial_moments(shares: Sequence[Value], chances: Sequence[Value], trials: Value) -> _Moments:
@@ -158,9 +153,8 @@ def _multinomial_moments(shares: Sequence[Value], chances: Sequence[Value], tria
 
     b = [weight * p - moment(1, 2) / 2 for weight, p in zip(a, chances, strict=True)]
     b1, b2, b3 = (total([p * _power(each, power) for each, p in zip(b, chances, strict=True)]) for power in (1, 2, 3))
-    alike = total(
-        [p * p * (_power(w - 2 * each, 3) + 8 * _power(each, 3)) for w, each, p in zip(a, b, chances, strict=True)]
-    )
+    categories = zip(a, b, chances, strict=True)
+    alike = total([p * p * (_power(w - 2 * each, 3) + 8 * _power(each, 3)) for w, each, p in categories])
     square = moment(2, 2) - 2 * moment(2, 3) + _power(moment(1, 2), 2)
     triangle = moment(3, 3) - 3 * moment(3, 4) + 3 * moment(1, 2) * moment(2, 3) - _power(moment(1, 2), 3)
     terms = zip(a, gaps, chances, strict=True)
@@ -175,32 +169,28 @@ def _multinomial_moments(shares: Sequence[Value], chances: Sequence[Value], tria
     )
 
 
-@lru_cache(maxsize=64)
-def _score_kernel(likelihood: Likelihood, is_surveyed: bool) -> Kernel:
+@kernel(columns=1)
+def _score_kernel(likelihood: Likelihood, row: Row, is_surveyed: bool) -> Outputs:
     """The statistic less its mean, its variance, and the two parts of its third cumulant.
 
     The allowances for fitting are exact for equal rows that share a coefficient, given their total count.
     """
     family = likelihood.family
-
-    def outputs(row: Row) -> Outputs:
-        seen, means, trials = list(family.observed(row.y)), list(family.mean(row.eta)), family.trials(row.y)
-        if family.is_binomial:
-            seen, means = [seen[0], 1 - seen[0]], [means[0], 1 - means[0]]
-        moments = _multinomial_moments(seen, means, trials) if family.has_trials else _poisson_moments(*seen, *means)
-        left = maximum(1 - row.extra[0] / max(len(means) - 1, 1), 0.0)
-        # One trial's share in the estimate. Two rows of two trials are the fewest that can show anything.
-        share = -maximum((left - 1) / maximum(trials, 1.0), -0.25) if family.has_trials else 0.0
-        few_events = maximum(1 - (1 - left) * (1 - share) / maximum(moments.count_variance, TINY), 0.0)
-        kept = left * few_events / (_power(1 - share, 2) * (1 - 2 * share) * (1 - 3 * share))
-        centred = (moments.value - moments.size * (left / (1 - share) - 1)) * indicator(kept * moments.variance > 0)
-        weight, repeats = _weight_and_repeats(row, is_surveyed)
-        thirds = [_power(weight, 3) * kept * third for third in (moments.smooth_third, moments.lumpy_third)]
-        return Outputs(
-            [repeats * each for each in (weight * centred, _power(weight, 2) * kept * moments.variance, *thirds)]
-        )
-
-    return likelihood.trace(outputs, columns=1)
+    seen, means, trials = list(family.observed(row.y)), list(family.mean(row.eta)), family.trials(row.y)
+    if family.is_binomial:
+        seen, means = [seen[0], 1 - seen[0]], [means[0], 1 - means[0]]
+    moments = _multinomial_moments(seen, means, trials) if family.has_trials else _poisson_moments(*seen, *means)
+    left = maximum(1 - row.extra[0] / max(len(means) - 1, 1), 0.0)
+    # One trial's share in the estimate. Two rows of two trials are the fewest that can show anything.
+    share = -maximum((left - 1) / maximum(trials, 1.0), -0.25) if family.has_trials else 0.0
+    few_events = maximum(1 - (1 - left) * (1 - share) / maximum(moments.count_variance, TINY), 0.0)
+    kept = left * few_events / (_power(1 - share, 2) * (1 - 2 * share) * (1 - 3 * share))
+    centred = (moments.value - moments.size * (left / (1 - share) - 1)) * indicator(kept * moments.variance > 0)
+    weight, repeats = _weight_and_repeats(row, is_surveyed)
+    thirds = [_power(weight, 3) * kept * third for third in (moments.smooth_third, moments.lumpy_third)]
+    return Outputs(
+        [repeats * each for each in (weight * centred, _power(weight, 2) * kept * moments.variance, *thirds)]
+    )
 
 
 def _three_cumulant_pvalue(excess: float, variance: float, smooth_third: float, lumpy_third: float) -> float:
@@ -215,18 +205,14 @@ def _three_cumulant_pvalue(excess: float, variance: float, smooth_third: float, 
     return float(scipy.special.chdtrc(df, max(df + score * math.sqrt(2 * df), 0.0)))
 
 
-@lru_cache(maxsize=64)
-def _pearson_kernel(likelihood: Likelihood, is_surveyed: bool) -> Kernel:
+@kernel()
+def _pearson_kernel(likelihood: Likelihood, row: Row, is_surveyed: bool) -> Outputs:
     """The sum of the rows' squared departures from their expected shares of X²."""
     family = likelihood.family
-
-    def outputs(row: Row) -> Outputs:
-        squares = [value * value for value in family.pearson_residuals(row.y, row.eta)]
-        expected = max(len(squares) - 1, 1)
-        weight, repeats = _weight_and_repeats(row._replace(weight=1.0), is_surveyed)
-        return Outputs([repeats * _power(weight * (row.weight * total(squares) - expected), 2)])
-
-    return likelihood.trace(outputs)
+    squares = [value * value for value in family.pearson_residuals(row.y, row.eta)]
+    expected = max(len(squares) - 1, 1)
+    weight, repeats = _weight_and_repeats(row._replace(weight=1.0), is_surveyed)
+    return Outputs([repeats * _power(weight * (row.weight * total(squares) - expected), 2)])
 
 
 def _scaled_pearson_pvalue(solution: Solution, is_surveyed: bool) -> float:
@@ -258,17 +244,13 @@ def zeros_given_estimates(solution: Solution, level: float = 0.95) -> list[float
     return [observed, expected, max(expected - reach, 0.0), expected + reach, pvalue]
 
 
-@lru_cache(maxsize=64)
-def _zeros_kernel(likelihood: Likelihood) -> Kernel:
+@kernel(columns=1)
+def _zeros_kernel(likelihood: Likelihood, row: Row) -> Outputs:
     """The zeros, their mean and variance. For equal Poisson rows of leverage h and total N, P(0) is (1 - h) ** N."""
     family = likelihood.family
-
-    def outputs(row: Row) -> Outputs:
-        trials = family.trials(row.y)
-        log_chance = likelihood.pointwise(row._replace(y=[0.0, trials][: len(row.y)], weight=1.0))
-        hat = maximum(row.extra[0], _LEAST_LEVERAGE)
-        stretch = -log(maximum(1 - hat, _LEAST_LEFT)) / hat - 1
-        chance = exp(log_chance * (1 + stretch * (1 - 1 / trials if family.has_trials else 1.0)))
-        return Outputs([row.frequency * each for each in (1 - indicator(row.y[0] > 0), chance, chance * (1 - chance))])
-
-    return likelihood.trace(outputs, columns=1)
+    trials = family.trials(row.y)
+    log_chance = likelihood.pointwise(row._replace(y=[0.0, trials][: len(row.y)], weight=1.0))
+    hat = maximum(row.extra[0], _LEAST_LEVERAGE)
+    stretch = -log(maximum(1 - hat, _LEAST_LEFT)) / hat - 1
+    chance = exp(log_chance * (1 + stretch * (1 - 1 / trials if family.has_trials else 1.0)))
+    return Outputs([row.frequency * each for each in (1 - indicator(row.y[0] > 0), chance, chance * (1 - chance))])
