@@ -1,9 +1,10 @@
 """The covariance of the parameters, in a form that suits its size."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -262,10 +263,19 @@ def inverse_of(solver: Any, scale: float = 1.0, meat: Any = None) -> Covariance:
     return DenseCovariance(matrix)
 
 
-def leverages(likelihood: Likelihood, batch: Batch, parameters: Array, inverse: Covariance) -> Array:
+class RowCovariances(Protocol):
+    """Whatever has `Covariance.between`."""
+
+    def between(self, design: Design, first: int, second: int, /) -> Array: ...
+
+
+def row_traces(covariances: RowCovariances, design: Design, weights: Mapping[tuple[int, int], Array]) -> Array:
+    """Each row's tr(WC), for its predictors' covariance C and a symmetric W that is given by its upper half."""
+    terms = ((1 + (j != k)) * weight * covariances.between(design, j, k) for (j, k), weight in weights.items())
+    return sum(terms, np.zeros(design.rows))
+
+
+def leverages(likelihood: Likelihood, batch: Batch, parameters: Array, inverse: RowCovariances) -> Array:
     """The share of the information that one occurrence of each row carries. `inverse` is that of the information."""
-    weights = batch.sums(likelihood.weights_by_row(), parameters).rows
-    parts = zip(pairs(likelihood.inferred), weights, strict=True)
-    return sum(
-        (1 + (j != k)) * weight * inverse.between(batch.design, j, k) for (j, k), weight in parts if weight.any()
-    ) + np.zeros(batch.design.rows)
+    weights = zip(pairs(likelihood.inferred), batch.sums(likelihood.weights_by_row(), parameters).rows, strict=True)
+    return row_traces(inverse, batch.design, {pair: weight for pair, weight in weights if weight.any()})

@@ -89,9 +89,8 @@ class Categorical(Family):
         return 2 * (perfect - self.loglik(y, eta))
 
     def distribution(self, eta: Values, trials: Value, weight: Value) -> Any:
-        return CategoryDistribution(
-            np.stack(np.broadcast_arrays(*self.mean(eta)), axis=-1), trials if self.form.counts else None
-        )
+        chances = np.stack(np.broadcast_arrays(*self.mean(eta)), axis=-1)
+        return CategoryDistribution(chances, trials if self.form.counts else None)
 
     def describe(self) -> list[str]:
         return [f"Categories with no rows were dropped: {listing(self.form.unused)}."] if self.form.unused else []

@@ -165,11 +165,8 @@ class Gamma(Family):
 
     def weighted(self, y: Values, eta: Values, weight: Value) -> Value:
         shape = weight * exp(eta[1])
-        return (
-            shape * (eta[1] + log(weight) - 1 - 0.5 * self.deviance(y, eta))
-            - lgamma(shape)
-            + self.curve.barrier(eta[0])
-        )
+        for_each_shape = eta[1] + log(weight) - 1 - 0.5 * self.deviance(y, eta)
+        return shape * for_each_shape - lgamma(shape) + self.curve.barrier(eta[0])
 
     def constant(self, y: Values, weight: Value) -> Value:
         return -log(y[0])

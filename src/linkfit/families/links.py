@@ -300,19 +300,6 @@ def check_positive(option: str, value: object) -> None:
         raise OptionError(f"{option} must be a finite number above 0, not {value!r}.")
 
 
-LINKS: dict[str, Link] = {
-    kind.name: kind()
-    for kind in (
-        Identity,
-        Inverse,
-        InverseSquared,
-        SquareRoot,
-        Log,
-        Logit,
-        Probit,
-        ComplementaryLogLog,
-        LogLog,
-        Cauchit,
-        Robit,
-    )
-}
+_FOR_AMOUNTS = Identity, Inverse, InverseSquared, SquareRoot, Log
+_FOR_PROBABILITIES = Logit, Probit, ComplementaryLogLog, LogLog, Cauchit, Robit
+LINKS: dict[str, Link] = {kind.name: kind() for kind in _FOR_AMOUNTS + _FOR_PROBABILITIES}

@@ -82,9 +82,8 @@ class Multinomial(Categorical):
             return {}
         spreads, root = self._differences(eta)
         correlations = [row[b] for a, row in enumerate(outer(root, root)) for b in range(a)]
-        return dict(
-            zip((str(parameter.name) for parameter in self.auxiliary), [*spreads[1:], *correlations], strict=True)
-        )
+        names = [str(parameter.name) for parameter in self.auxiliary]
+        return dict(zip(names, [*spreads[1:], *correlations], strict=True))
 
     @property
     def compared_with(self) -> Label:
@@ -150,10 +149,8 @@ class Multinomial(Categorical):
     def guess(self, y: Values, averages: Values) -> Values:
         shares = dict(zip(self.form.categories, averages, strict=True))
         scale = 1.0 if self.curve.name == "logit" else 0.75
-        odds = [
-            scale * log((shares[part.name] + LEAST_SHARE) / (shares[self.reference] + LEAST_SHARE))
-            for part in self.main_parameters
-        ]
+        of_reference = shares[self.reference] + LEAST_SHARE
+        odds = [scale * log((shares[part.name] + LEAST_SHARE) / of_reference) for part in self.main_parameters]
         independent = [0.5 * math.log(2)] * (len(odds) - 1)
         independent += [math.atanh(1 / (b + 2)) for a in range(len(odds)) for b in range(a)]
         return [*odds, *independent][: len(self.parameters)]

@@ -72,12 +72,8 @@ class Outcome:
             self.require(values >= 0, values, rule, f"{hint}If that is a code for a missing value, make it missing.")
         if not whole or (values == (rounded := np.rint(values))).all():
             return values
-        self.require(
-            abs(values - rounded) <= _NEARLY_WHOLE + _ROUNDING * values,
-            values,
-            f"{name!r} must hold whole counts",
-            advice,
-        )
+        is_whole = abs(values - rounded) <= _NEARLY_WHOLE + _ROUNDING * values
+        self.require(is_whole, values, f"{name!r} must hold whole counts", advice)
         return rounded
 
 

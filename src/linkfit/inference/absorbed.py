@@ -131,9 +131,8 @@ class AbsorbedEstimate(Estimate):
         effects, flat = levels.joint.draws(moves, rng), slice(len(self.groups), None)
         shifts = [each - group.modes for each, group in zip(effects[flat], levels.joint.groups[flat], strict=True)]
         draws.parameters[:, levels.kept] += moves
-        draws.parameters[:, levels.positions] += (
-            np.hstack([each.reshape(count, -1) for each in shifts]) * levels.estimated
-        )
+        of_levels = np.hstack([each.reshape(count, -1) for each in shifts])
+        draws.parameters[:, levels.positions] += of_levels * levels.estimated
         return draws._replace(effects=effects[: len(self.groups)])
 
     @cached_property

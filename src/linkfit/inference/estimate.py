@@ -136,9 +136,8 @@ class JointEffects:
     def loadings(self) -> AnyMatrix:
         """Λ, from H's order."""
         roots = [scipy.sparse.kron(g.root, scipy.sparse.eye_array(g.modes.shape[1]), "coo") for g in self.groups]
-        return (
-            scipy.sparse.block_diag(roots, "csr") @ scipy.sparse.eye_array(len(self.places), format="csr")[self.places]
-        )
+        reordering = scipy.sparse.eye_array(len(self.places), format="csr")[self.places]
+        return scipy.sparse.block_diag(roots, "csr") @ reordering
 
     @cached_property
     def response(self) -> Array:
@@ -173,10 +172,8 @@ class Estimate(BaseEstimate):
         return cls(problem.model, basis, free, separation, *found, null_direction=find_null_direction(problem))
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:
-        centre = Draws(
-            self.parameters[None],
-            *zip(*((g.modes[None], g.root[None], g.spreads[None]) for g in self.groups), strict=True),
-        )
+        of_groups = [(g.modes[None], g.root[None], g.spreads[None]) for g in self.groups]
+        centre = Draws(self.parameters[None], *zip(*of_groups, strict=True))
         if rng is None:
             return centre
         moves = np.zeros((count, len(self.parameters)))

@@ -35,9 +35,8 @@ class Levels:
     def of(cls, factor: Factor, sizes: Array | None = None) -> "Levels":
         totals = [] if sizes is None else np.bincount(factor.codes, sizes, len(factor.levels)).tolist()
         orders = (list(factor.levels),) if factor.declared else ()
-        return cls(
-            factor.used(), orders, factor.ordered, factor.text, Counter(dict(zip(factor.levels, totals, strict=False)))
-        )
+        by_level = Counter(dict(zip(factor.levels, totals, strict=False)))
+        return cls(factor.used(), orders, factor.ordered, factor.text, by_level)
 
     @cached_property
     def declared(self) -> list[Label] | None:
@@ -46,9 +45,9 @@ class Levels:
     @cached_property
     def used(self) -> list[Label]:
         """The levels that some row has, in order."""
-        return (
-            self.present if len(self.orders) < 2 else list(filter(set(self.present).__contains__, self.declared or ()))
-        )
+        if len(self.orders) < 2:
+            return self.present
+        return list(filter(set(self.present).__contains__, self.declared or ()))
 
     def largest(self) -> Label:
         return max(self.used, key=self.sizes.__getitem__)
@@ -94,14 +93,14 @@ class DataSummary:
             if isinstance(values, Factor) and stated_reference(rows.spec.variables[name]) == LARGEST:
                 variables[name] = Levels.of(values, rows.sizes())
         return cls(
-            rows.count,
-            rows.count if rows.frequencies is None else float(rows.frequencies.sum()),
-            rows.omitted,
-            variables,
-            {name: _summary_of(factor) for name, factor in rows.groups.items()},
-            by_role,
-            rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
-            rows.count if (multiples := rows.multiples) is None else float(multiples.sum()),
+            rows=rows.count,
+            nobs=rows.count if rows.frequencies is None else float(rows.frequencies.sum()),
+            omitted=rows.omitted,
+            variables=variables,
+            groups={name: _summary_of(factor) for name, factor in rows.groups.items()},
+            by_role=by_role,
+            binary=rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
+            population=rows.count if (multiples := rows.multiples) is None else float(multiples.sum()),
         )
 
     def __add__(self, other: "DataSummary") -> "DataSummary":
@@ -118,16 +117,14 @@ class DataSummary:
         if isinstance(seen, int):
             return OutcomeSummary(name, binary=self.binary, weighted=weighted)
         declared = tuple(seen.declared or ())
-        return OutcomeSummary(
-            name, declared if counts else (), tuple(seen.used), declared, seen.ordered, weighted=weighted
-        )
+        columns = declared if counts else ()
+        return OutcomeSummary(name, columns, tuple(seen.used), declared, seen.ordered, weighted=weighted)
 
     def check(self, outcome: str, rows: Partitions[Rows]) -> None:
         """Refuse empty data, and text that was meant as numbers, dates or fewer levels."""
         if not self.rows:
-            raise DataError(
-                f"No rows are left to fit. {' '.join(describe_omissions(self.omitted)) or 'The data are empty.'}"
-            )
+            reasons = " ".join(describe_omissions(self.omitted)) or "The data are empty."
+            raise DataError(f"No rows are left to fit. {reasons}")
         for name, seen in [*self.variables.items(), (outcome, self.by_role["outcome"])]:
             if isinstance(seen, Levels) and seen.text:
                 _check_text(name, seen.used, rows)
@@ -166,11 +163,9 @@ def _check_text(name: str, levels: Sequence[str], rows: Partitions[Rows]) -> Non
         )
     if (stray := text.misread_number(levels)) is not None:
         if text.looks_numeric(stray):
-            cure = (
-                f"Write as.numeric({quoted(name)})"
-                if text.is_plain(stray)
-                else "Convert them, or give the file's decimal=,"
-            )
+            cure = f"Write as.numeric({quoted(name)})"
+            if not text.is_plain(stray):
+                cure = "Convert them, or give the file's decimal=,"
             raise DataError(
                 f"{name!r} holds numbers written as text, such as {stray!r} in {_find(name, stray, rows)}. "
                 f"{cure} to use them as numbers. {way_out}"

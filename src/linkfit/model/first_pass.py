@@ -45,16 +45,14 @@ class WeightedSummary:
         return cls(DataSummary.of(rows), float(weights.sum()), np.einsum("pji,i->pj", np.array([y, y * y]), weights))
 
     def __add__(self, other: "WeightedSummary") -> "WeightedSummary":
-        return WeightedSummary(
-            self.data_summary + other.data_summary, self.weight + other.weight, self.powers + other.powers
-        )
+        both = self.data_summary + other.data_summary
+        return WeightedSummary(both, self.weight + other.weight, self.powers + other.powers)
 
     def scales(self) -> Array:
         """The average weight, and the outcome's variances."""
         mean, square = self.powers / self.weight
-        return np.append(
-            self.weight / self.data_summary.rows, np.maximum(square - mean * mean, _LEAST_VARIANCE * square)
-        )
+        variances = np.maximum(square - mean * mean, _LEAST_VARIANCE * square)
+        return np.append(self.weight / self.data_summary.rows, variances)
 
     def resembles(self, whole: "WeightedSummary") -> bool:
         """A sample that missed the rare events or the few huge values would set the fit's tolerances wrongly."""

@@ -91,9 +91,8 @@ def _keys(table: Table, columns: Sequence[str]) -> Array:
         by_level = pd.util.hash_array(np.array(list(map(str, factor.levels)), object))
         return np.append(by_level, np.uint64(0))[factor.codes]
 
-    return reduce(
-        lambda a, b: (a * np.uint64(1_000_003) + b) * (a > 0) * (b > 0), map(hashed, map(table.factor, columns))
-    )
+    hashes = [hashed(table.factor(name)) for name in columns]
+    return reduce(lambda a, b: (a * np.uint64(1_000_003) + b) * (a > 0) * (b > 0), hashes)
 
 
 def _are_contiguous(tables: Partitions[Table], columns: Sequence[str]) -> bool:

@@ -45,9 +45,8 @@ class Model:
 
     @classmethod
     def learn(cls, spec: Specification, states: Mapping[str, State], data_summary: DataSummary) -> "Model":
-        outcome = data_summary.outcome_summary(
-            spec.outcome.text, spec.outcome.calls("cbind"), spec.roles.weights is not None
-        )
+        is_weighted = spec.roles.weights is not None
+        outcome = data_summary.outcome_summary(spec.outcome.text, spec.outcome.calls("cbind"), is_weighted)
         shapes: dict[str, Shape] = {}
         for name, seen in data_summary.variables.items():
             shapes[name] = _reference_first(spec, name, seen) if isinstance(seen, Levels) else seen

@@ -37,9 +37,7 @@ class Omissions:
         return incomplete
 
     def __add__(self, other: "Omissions") -> "Omissions":
-        return Omissions(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Omissions(**{reason: count + getattr(other, reason) for reason, count in vars(self).items()})
 
 
 def describe_omissions(omitted: Omissions) -> list[str]:

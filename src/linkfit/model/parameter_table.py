@@ -91,9 +91,8 @@ class ParameterTable:
         columns_end = sum([term.width for terms in self.terms for term in terms])
         self.size = columns_end + len(predictors) - len(modelled)
         self.constants = np.arange(columns_end, self.size)  # their positions, in the order of `Family.constants`
-        self.constant_parameters = {
-            at: each.parameter for at, each in enumerate(predictors[len(modelled) :], columns_end)
-        }
+        constants = [each.parameter for each in predictors[len(modelled) :]]
+        self.constant_parameters = dict(enumerate(constants, columns_end))
         for position, parameter in self.constant_parameters.items():
             if parameter.kind == "coefficient":
                 self.names.append(parameter.name)
@@ -229,11 +228,8 @@ def _check_size(by_predictor: Sequence[Sequence[CodedTerm]]) -> None:
     else:
         absorbed = sum(use.levels for use in uses if use.factor == largest.factor and is_huge(use.levels, size))
     blocks = absorbed * sum(use.factor == largest.factor for use in uses)
-    if (
-        size - absorbed - shrunk > limits.DENSE_COEFFICIENTS
-        or size > limits.COEFFICIENTS
-        or blocks > 20 * limits.COEFFICIENTS
-    ):
+    dense = size - absorbed - shrunk
+    if dense > limits.DENSE_COEFFICIENTS or size > limits.COEFFICIENTS or blocks > 20 * limits.COEFFICIENTS:
         widest = max(terms, key=lambda term: term.width)
         culprit = "" if widest.name == INTERCEPT else f", {widest.width:,} of them for {widest.name!r}"
         raise FormulaError(

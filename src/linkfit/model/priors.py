@@ -165,20 +165,4 @@ class LKJ(Prior):
     eta: float = 1.0
 
 
-PRIORS: dict[str, type[Prior]] = {
-    kind.__name__: kind
-    for kind in (
-        Flat,
-        FlatVariance,
-        Normal,
-        StudentTPrior,
-        Cauchy,
-        HalfNormal,
-        HalfStudentT,
-        HalfCauchy,
-        Exponential,
-        GammaPrior,
-        LogNormal,
-        LKJ,
-    )
-}
+PRIORS: dict[str, type[Prior]] = {kind.__name__: kind for kind in Prior.__subclasses__()}  # all of those above

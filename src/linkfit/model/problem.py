@@ -67,9 +67,8 @@ class Problem:
     def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
         states = learn_states(spec.nodes, tables, partial(row_counts, spec))
         rows = tables.map(partial(Rows, spec, states))
-        data_summary, row_sample = (
-            (rows.reduce(DataSummary.of), None) if isinstance(tables, Whole) else first_pass(spec, states, tables)
-        )
+        is_whole = isinstance(tables, Whole)
+        data_summary, row_sample = (rows.reduce(DataSummary.of), None) if is_whole else first_pass(spec, states, tables)
         data_summary.check(spec.outcome.text, rows)
         if isinstance(rows, Whole):
             check_no_subtotals(rows.part)
@@ -130,9 +129,8 @@ class Problem:
         wanted = max(_SAMPLE_ROWS, _ROWS_PER_PARAMETER * self.parameter_table.size)
         if self.data_summary.rows < 3 * wanted:
             return None
-        runs = np.random.default_rng(0).choice(
-            self.data_summary.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False
-        )
+        rng = np.random.default_rng(0)
+        runs = rng.choice(self.data_summary.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
         chosen = (np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()
         return Whole((self.raw if isinstance(self.raw, RecomputedBatches) else self.raw.part).take(chosen))
 
@@ -154,9 +152,8 @@ class Problem:
     def moments(self) -> tuple[float, tuple[float, ...]]:
         """The total weight, and the weighted averages of the family's moments: exact only for rows in memory."""
         # The moments read no column of the design, so none is recomputed for them.
-        bare = (
-            self.rows.map(replace(self.model, null=True).batch) if isinstance(self.raw, RecomputedBatches) else self.raw
-        )
+        is_recomputed = isinstance(self.raw, RecomputedBatches)
+        bare = self.rows.map(replace(self.model, null=True).batch) if is_recomputed else self.raw
         weight, *totals = self._stand_in[1] if self._stand_in else self._moment_totals(bare)
         if not np.isfinite([weight, *totals]).all():
             raise DataError("The outcome or its weights are too large to sum. Rescale them, as in I(y / 1e100).")

@@ -114,16 +114,13 @@ class Specification:
     @cached_property
     def label_columns(self) -> frozenset[str]:
         """The columns whose values name something, and so are taken from a file as they were written."""
-        named = [
-            *self.groups.values(),
-            *([self.outcome] if self.family.is_categorical and not self.family.ordered else []),
-        ]
+        is_nominal = self.family.is_categorical and not self.family.ordered
+        named = [*self.groups.values(), *([self.outcome] if is_nominal else [])]
         for root in [*self.nodes, *([self.subset.node] if self.subset else [])]:
             named += label_arguments(root)
         identifiers = self.roles.identifiers.values()
-        return frozenset(
-            [*identifiers, *self.formula.set_columns, *(node.value for node in named if node.kind == "name")]
-        )
+        bare = [node.value for node in named if node.kind == "name"]
+        return frozenset([*identifiers, *self.formula.set_columns, *bare])
 
     def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
         """The columns that are needed to fit or, without the outcome, to predict."""

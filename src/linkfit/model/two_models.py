@@ -27,9 +27,8 @@ def _holds_columns_of(large: Problem, small: Problem) -> bool:
     """Whether the smaller model can be evaluated on the larger one's rows, where they lie."""
     columns = small.model.spec.columns()
     fingerprint = partial(_fingerprint, columns)
-    return set(columns) <= set(large.model.spec.columns()) and (
-        large.rows.reduce(fingerprint) == small.rows.reduce(fingerprint)
-    )
+    has_columns = set(columns) <= set(large.model.spec.columns())
+    return has_columns and large.rows.reduce(fingerprint) == small.rows.reduce(fingerprint)
 
 
 def _fingerprint(columns: Sequence[str], rows: Rows) -> Fingerprint:

@@ -28,6 +28,5 @@ class Autoregressive(SeriesPenalty):
         """Independent effects are the case of ρ = 0, and another series must have the same gaps."""
         if not isinstance(other, Autoregressive):
             return isinstance(other, Unstructured)
-        return np.array_equal(
-            np.sort(self.links.gaps * self.links.follows), np.sort(other.links.gaps * other.links.follows)
-        )
+        mine, theirs = (np.sort(links.gaps * links.follows) for links in (self.links, other.links))
+        return np.array_equal(mine, theirs)

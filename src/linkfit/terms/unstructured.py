@@ -74,9 +74,8 @@ class Unstructured(Penalty):
         half = inverse[:, None] * self.reported(self._slopes) @ scaled.T
         growth = half.diagonal(axis1=1, axis2=2)  # of each log sd
         correlations = (scaled @ scaled.T)[first, second]
-        turning = (
-            half[:, first, second] + half[:, second, first] - correlations * (growth[:, first] + growth[:, second])
-        )
+        whole = half[:, first, second] + half[:, second, first]
+        turning = whole - correlations * (growth[:, first] + growth[:, second])
         return np.hstack([growth * sd, turning]).T
 
     def spreads_of(self, roots: Array) -> Array:

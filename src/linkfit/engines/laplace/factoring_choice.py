@@ -83,9 +83,8 @@ def factorize_matrix(
         return ChainPattern(pattern, parents_in_order(shapes, order, links)).factorize(values)
     if way is StochasticFactoring:
         diagonal = _diagonal_blocks(matrix, ordered)
-        return BlockFactorization.of(
-            diagonal, matrix - scipy.sparse.block_diag(list(map(blocks.as_sparse, diagonal)), "csr")
-        )
+        off_diagonal = matrix - scipy.sparse.block_diag(list(map(blocks.as_sparse, diagonal)), "csr")
+        return BlockFactorization.of(diagonal, off_diagonal)
     if not stages:
         return Cholesky.of(dense(matrix))
     edge = sizes[0]

@@ -114,9 +114,8 @@ class LeastSquares:
         moves, start = np.zeros((len(scores), sum(map(len, changes)))), 0
         for root, change, place in zip(self.roots, changes, system.places, strict=True):
             half = change @ root.T
-            moves[place, start : start + len(change)] = ((half + half.swapaxes(1, 2)) @ scores[place]).transpose(
-                1, 2, 0
-            )
+            by_parameter = (half + half.swapaxes(1, 2)) @ scores[place]
+            moves[place, start : start + len(change)] = by_parameter.transpose(1, 2, 0)
             start += len(change)
         felt = sums.gram @ moves
         pulled, through = system.pulled(self.roots, felt), self.unexplained[:, :-1].T @ moves

@@ -1,5 +1,6 @@
 """The other peaks of a mixture with group effects, which can take up the zeros that structural ones would."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -39,11 +40,9 @@ def highest_mixture(
         if (rival.free != conditional.free).any():  # without structural zeros, their group effects do nothing
             idle = size + np.flatnonzero(abs(marginal(parameters)[1][size:]) < _IDLE * problem.data_summary.nobs)
             parameters[idle], free[idle] = 0.0, False
-        try:
+        with suppress(FitError):
             found = climb(problem, marginal, parameters, replace(search, free=free))
-        except FitError:
-            continue
-        best = found if merit(found[0]) > merit(best[0]) + NO_LOSS else best
+            best = found if merit(found[0]) > merit(best[0]) + NO_LOSS else best
     ascent, search = best
     if mixture.is_absent(ascent.parameters[:size]):
         held = np.pad(mixture.coefficients, (0, len(search.free) - size))

@@ -49,9 +49,8 @@ class Mode:
     @property
     def signal_to_noise(self) -> float:
         """The variance of a series' effects over that with which their rows measure them, at its largest."""
-        ratios = (
-            self.system.level_curvature(self.stacks, f).mean() * self.roots[f][0, 0] ** 2 for f in self.precisions
-        )
+        curvature = self.system.level_curvature
+        ratios = (curvature(self.stacks, f).mean() * self.roots[f][0, 0] ** 2 for f in self.precisions)
         return float(max(ratios, default=0.0))
 
     def factorization(self) -> Factorization:
@@ -65,9 +64,8 @@ class Mode:
         """Z'V⁻¹X, from Z'WX and the response R. It is also Λ⁻ᵀQR, which keeps its digits where Λ is vast."""
         system = self.system
         left = crossed - system.curvature_times(self.stacks, system.scaled(self.roots, response))
-        for root, place, pull in zip(
-            self.roots, system.places, system.split(system.penalized(self.precisions, response)), strict=True
-        ):
+        pulls = system.split(system.penalized(self.precisions, response))
+        for root, place, pull in zip(self.roots, system.places, pulls, strict=True):
             has_cancelled = abs(left[place]).sum(axis=(0, 1)) < CANCELLED * abs(crossed[place]).sum(axis=(0, 1))
             if has_cancelled.any() and root.diagonal().all():
                 left[place] = np.tensordot(np.linalg.inv(root.T), pull, 1)

@@ -61,10 +61,8 @@ class Quadrature:
         offsets = fixed.offsets + (0.0,) * (len(random) + 1)
         self.design = Design([*fixed.matrices, *matrices, marker], offsets, expand=False)
         self.data, self.size = batch.data, fixed.size
-        self._totals, self._slopes = (
-            kernels.group_totals(likelihood, random),
-            kernels.weighted_slopes(likelihood, random),
-        )
+        self._totals = kernels.group_totals(likelihood, random)
+        self._slopes = kernels.weighted_slopes(likelihood, random)
 
     def integrate(self, fixed: Array, root: Array, mode: Array, inverse_root: Array) -> Integral:
         """The integral around this mode. `inverse_root` is the stack R with R H R' = I.
@@ -93,11 +91,11 @@ class Quadrature:
         middle = np.eye(len(root))[:, :, None] + half + blocks.transpose(half)
         by_fixed = [self._pass(self._slopes, fixed, effects[:, span], shares[span])[: self.size] for span in spans]
         return Integral(
-            float((top + np.log(totals)).sum()),
-            np.sum(by_fixed, axis=0),
-            np.einsum("akl,bkl->ab", slopes, at),
-            pulled.sum(axis=1),
-            blocks.multiply(blocks.transpose(inverse_root), blocks.multiply(middle, inverse_root)),
+            value=float((top + np.log(totals)).sum()),
+            fixed=np.sum(by_fixed, axis=0),
+            root=np.einsum("akl,bkl->ab", slopes, at),
+            centre=pulled.sum(axis=1),
+            covariance=blocks.multiply(blocks.transpose(inverse_root), blocks.multiply(middle, inverse_root)),
         )
 
     def _pass(self, kernel: Kernel, fixed: Array, effects: Array, marks: Array | float) -> Array:

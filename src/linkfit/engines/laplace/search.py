@@ -88,11 +88,9 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
 def follow_peak(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> tuple[Ascent, Search]:
     """As `climb`, from the maximum of a likelihood that has since changed a little."""
     ascent = resume(marginal, ascent, search)
-    return (
-        (ascent, search)
-        if is_close(ascent, marginal.system.noise)
-        else climb(problem, marginal, ascent.parameters, search)
-    )
+    if is_close(ascent, marginal.system.noise):
+        return ascent, search
+    return climb(problem, marginal, ascent.parameters, search)
 
 
 def _in_model(marginal: Marginal, ascent: Ascent) -> Ascent:

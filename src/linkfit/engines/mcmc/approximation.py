@@ -47,9 +47,8 @@ class LogPosterior:
         if groups:  # rows in sets are taken as independent, which is near enough to start from
             rows = problem.batches.part.independent(np.zeros(problem.parameter_table.size))
             self.marginal = Marginal(problem.likelihood.by_row, rows, groups)
-        self.without_groups = objective_of(
-            problem.batches, problem.likelihood.derivatives(problem.likelihood.predictors, 2)
-        )
+        kernel = problem.likelihood.derivatives(problem.likelihood.predictors, 2)
+        self.without_groups = objective_of(problem.batches, kernel)
         size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
         self.length = size + space.size - len(space.positions)
@@ -94,14 +93,9 @@ def approximate(surface: LogPosterior, exactly: bool) -> Approximation:
     space, table, marginal = surface.space, surface.problem.parameter_table, surface.marginal
     everything = np.ones(space.size, bool)
     logarithms = np.flatnonzero(surface.free >= table.size - len(table.constants))
-    search = Search(
-        everything,
-        logarithms=logarithms,
-        tolerance=_AT_MODE if marginal is None else _CLOSE,
-        patient=True,
-        finishes=False,
-    )
-    ascent = newton(surface, surface.start(), replace(search, iterations=200 if marginal is None else 30))
+    tolerance, iterations = (_AT_MODE, 200) if marginal is None else (_CLOSE, 30)
+    search = Search(everything, logarithms=logarithms, tolerance=tolerance, patient=True, finishes=False)
+    ascent = newton(surface, surface.start(), replace(search, iterations=iterations))
     if ascent.point.information is None:
         raise _no_mode()
     information = ascent.point.information.matrix

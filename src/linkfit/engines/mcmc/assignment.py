@@ -76,10 +76,8 @@ def assign_priors(
     for block in table.blocks:
         kind = {"slope": "coef", "cutpoint": "cutpoints", "intercept": "Intercept"}[block.kind]
         kinds = [*stated.term_keys(block), *["ability"] * block.term.players, kind]
-        found = []
-        for name, position in zip(
-            table.names[block.coefficients], table.positions[block.coefficients].tolist(), strict=True
-        ):
+        found, numbers = [], block.coefficients
+        for name, position in zip(table.names[numbers], table.positions[numbers].tolist(), strict=True):
             prior = stated.find(name, *kinds)
             if problem.identified.free[position]:
                 chosen = AssignedPrior(name, prior, position) if prior else by_name.get(name)
@@ -93,13 +91,7 @@ def assign_priors(
         remark = " on Fisher's z of the partial correlation" * (kind == "real")
         assigned = AssignedPrior(name, prior or defaults.constant(kind, position), position, remark=remark)
         (coefficients if kind == "coefficient" else constants).append(assigned)
-    spreads = [
-        [
-            AssignedPrior(each.name, stated.find(each.name, each.kind, positive=each.kind == "sd") or default)
-            for each, default in defaults.spreads(group)
-        ]
-        for group in groups
-    ]
+    spreads = [[stated.for_spread(*pair) for pair in defaults.spreads(group)] for group in groups]
     smooths: list[list[AssignedPrior]] = []
     for curve in table.curves:
         straight, rough = _smooth_priors(problem, curve, stated, defaults.curve_scale(curve))
@@ -135,10 +127,7 @@ def _centred_abilities(problem: Problem, found: list[AssignedPrior], stated: "_S
     elif not all(each.remark for each in found):
         return found
     shift = dict.fromkeys((each.position for each in found), -1 / (len(found) + 1))
-    return [
-        *(each._replace(shift=shift) for each in found),
-        AssignedPrior(None, held or Normal(0, _WIDTH), shift=shift),
-    ]
+    return [each._replace(shift=shift) for each in (*found, AssignedPrior(None, held or Normal(0, _WIDTH)))]
 
 
 class _Stated:
@@ -168,6 +157,9 @@ class _Stated:
         if isinstance(prior, LKJ) and "cor" not in kinds:
             raise OptionError(f"lf.LKJ is a prior for group-level correlations, not for {name!r}.")
         return prior
+
+    def for_spread(self, spread: Spread | Correlation, default: Prior) -> AssignedPrior:
+        return AssignedPrior(spread.name, self.find(spread.name, spread.kind, positive=spread.kind == "sd") or default)
 
     def term_keys(self, block: TermBlock) -> list[str]:
         """The keys that stand for all of a term's coefficients: in one predictor, and then in all."""
@@ -209,10 +201,8 @@ class _Defaults:
     def curve_scale(self, curve: Curve) -> float:
         """The unit of a smooth, which with a number as `by` is that of a slope."""
         by = curve.term.multiplier(self.problem.rows.part.variables)
-        size = (
-            np.sqrt(np.mean(self.frequencies * by**2) / np.mean(self.frequencies)) if isinstance(by, np.ndarray) else 1
-        )
-        return self.scale(curve.predictor) / (size or 1.0)
+        square = np.mean(self.frequencies * by**2) / np.mean(self.frequencies) if isinstance(by, np.ndarray) else 1
+        return self.scale(curve.predictor) / (np.sqrt(square) or 1.0)
 
     def effect_scales(self, group: GroupColumns) -> Array:
         """For each effect, 1 over the spread of what the others leave unexplained of its column."""
@@ -255,9 +245,8 @@ class _Defaults:
             centre = self.guess[position] + sum(weight * self.guess[p] for p, weight in shift.items())
             if j == len(problem.family.main_parameters):
                 centre += self._weights_shift
-            return AssignedPrior(
-                name, Normal(centre, scale), position, shift, ", at the predictors' means" * bool(shift)
-            )
+            remark = ", at the predictors' means" if shift else ""
+            return AssignedPrior(name, Normal(centre, scale), position, shift, remark)
         predictor = problem.model.predictors[j]
         has_level = problem.family.ordered or predictor.formula is None or predictor.formula.fixed.intercept
         if not has_level:  # the terms must carry the level too

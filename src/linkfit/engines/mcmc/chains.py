@@ -39,7 +39,7 @@ _LEAST_EIGENVALUE = 1e-12  # keeps a learned metric invertible
 _CLOCK_TICK = 1e-6  # seconds
 
 
-class Run(NamedTuple):
+class ChainDraws(NamedTuple):
     """The draws that were kept, and what the sampler reported of each."""
 
     draws: Array  # (chains, draws, recorded numbers)
@@ -54,16 +54,7 @@ class Chains:
         self.rngs = rng.spawn(count)
         self.densities = [wiring.density() for _ in range(count)]
         step = 2.4 / math.sqrt(self.size) if walks else 1.2 * self.size**-0.25
-        self.chains = [
-            Chain(
-                np.zeros((2, self.size)),
-                np.array([math.log(step), 0.0, 0.0]),
-                chain_rng.integers(2**63, size=1, dtype=np.uint64),
-                walled,
-                *(np.zeros((*shape, self.size)) for shape in ((2, 3), (2,), (DEPTH + 2, 3))),
-            )
-            for chain_rng in self.rngs
-        ]
+        self.chains = [_new_chain(self.size, step, chain_rng, walled) for chain_rng in self.rngs]
         self._stop = Event()
         self._each(self._resample_start if walks else self._scatter_start)
 
@@ -112,13 +103,9 @@ class Chains:
                 taken = span.stop - done
                 by_step = np.empty((taken * thin, LOG_STEP + 1))
                 seen = _NO_POINTS if visited is None else visited[c, span]
-                kept = (
-                    _NO_ROWS
-                    if draws is None
-                    else draws[c, span]
-                    if thin == 1
-                    else np.empty((len(by_step), draws.shape[2]))
-                )
+                kept = _NO_ROWS if draws is None else draws[c, span]
+                if draws is not None and thin > 1:
+                    kept = np.empty((len(by_step), draws.shape[2]))
                 normals = self.rngs[c].standard_normal((len(by_step), self.size))
                 advance(self.densities[c], self.chains[c], self.walks, normals, by_step, seen, kept)
                 if draws is not None and thin > 1:
@@ -166,23 +153,26 @@ class Chains:
         scales = (variances[X] / variances[GRADIENT]) ** 0.25
         change = np.diag(scales[:size])
         if len(visited) >= 4 * learned:
-            points, gradients = (
-                visited[:, part, :learned].T @ visited[:, part, :learned] + 5 * np.eye(learned)
-                for part in (X, GRADIENT)
-            )
+            parts = visited[:, X, :learned], visited[:, GRADIENT, :learned]
+            points, gradients = (part.T @ part + 5 * np.eye(learned) for part in parts)
             lower = np.linalg.cholesky(gradients)
             values, vectors = np.linalg.eigh(lower.T @ points @ lower)
-            change[:learned, :learned] = np.linalg.solve(
-                lower.T, vectors * np.maximum(values, _LEAST_EIGENVALUE) ** 0.25
-            )
+            stretches = np.maximum(values, _LEAST_EIGENVALUE) ** 0.25
+            change[:learned, :learned] = np.linalg.solve(lower.T, vectors * stretches)
         wiring.root[:], wiring.scales[:] = wiring.root @ change, wiring.scales * scales[size:]
         for chain in self.chains:
             x = chain.state[X]
             x[:size], x[size:] = np.linalg.solve(change, x[:size]), x[size:] / scales[size:]
 
-    def sample(self, count: int, thin: int, tick: Callable[[float], None]) -> Run:
+    def sample(self, count: int, thin: int, tick: Callable[[float], None]) -> ChainDraws:
         draws = np.empty((len(self.chains), count, self.wiring.recorded))
-        return Run(draws, self._advance(count, thin, tick, None, draws))
+        return ChainDraws(draws, self._advance(count, thin, tick, None, draws))
+
+
+def _new_chain(size: int, step: float, rng: np.random.Generator, walled: bool) -> Chain:
+    room = (np.zeros((*shape, size)) for shape in ((2, 3), (2,), (DEPTH + 2, 3)))
+    tuning, seed = np.array([math.log(step), 0.0, 0.0]), rng.integers(2**63, size=1, dtype=np.uint64)
+    return Chain(np.zeros((2, size)), tuning, seed, walled, *room)
 
 
 def statistics_of(reports: Array) -> dict[str, Array]:

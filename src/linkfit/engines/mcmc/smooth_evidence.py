@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.engines.smoothing.fitting import maximize_smoothed, start_smoothing
+from linkfit.engines.smoothing.fitting import SmoothedMaximum, maximize_smoothed, start_smoothing
 from linkfit.engines.smoothing.working import WorkingModel
 from linkfit.errors import FitError
 from linkfit.linalg.information import Dense
@@ -29,27 +29,35 @@ class SmoothEvidence(NamedTuple):
         """The evidence at the fit by REML or, if there is none, where that fit starts."""
         if not problem.parameter_table.curves:
             return cls.none(problem)
-        try:
-            found = maximize_smoothed(problem)
-        except FitError:
-            found = None
-        if found is None or found.separation is not None:
-            criterion = start_smoothing(problem)
-            at, spreads, fixed = criterion.first, None, None
-        else:
-            criterion, at, spreads = found.criterion, found.evaluation.expansion, found.evaluation.spreads
-            fixed = at.fixed.copy()
-        coefficients, constants = criterion.coefficients, problem.parameter_table.constants
+        found = _finite_maximum(problem)
+        criterion = found.criterion if found else start_smoothing(problem)
+        at, spreads = (found.evaluation.expansion, found.evaluation.spreads) if found else (criterion.first, None)
+        coefficients = criterion.coefficients
         least, moderate = WorkingModel(coefficients, at.fixed, at.gradient, at.information).ranges()
         spreads, scale = moderate if spreads is None else np.maximum(spreads, 3 * least), criterion.scale(at, spreads)
         prior = coefficients.precisions(spreads)
         solver = Dense(at.information + np.diag(prior)).reflected(coefficients.free).factorize(coefficients.free)
         if solver is None:
             return cls.none(problem)
-        if fixed is not None and criterion.dispersion is not None:
-            fixed[constants] = problem.family.dispersion_predictor(scale)
-        elif fixed is not None and found is not None:  # one at its limit is no place to start
-            held = constants[~found.search.free[constants]]
-            fixed[held] = problem.identified.solution[held]
         marginal = 1 / np.where(coefficients.rough, solver.inverse().diagonal(), np.inf)
+        fixed = _start(problem, found, scale) if found else None
         return cls((marginal - prior).clip(0) / scale, spreads * np.sqrt(scale), fixed)
+
+
+def _finite_maximum(problem: Problem) -> SmoothedMaximum | None:
+    try:
+        found = maximize_smoothed(problem)
+    except FitError:
+        return None
+    return found if found.separation is None else None
+
+
+def _start(problem: Problem, found: SmoothedMaximum, dispersion: float) -> Array:
+    """The fit's coefficients and constants. A constant at its limit is no place to start, and takes its guess."""
+    fixed, constants = found.evaluation.expansion.fixed.copy(), problem.parameter_table.constants
+    if found.criterion.dispersion is not None:
+        fixed[constants] = problem.family.dispersion_predictor(dispersion)
+    else:
+        held = constants[~found.search.free[constants]]
+        fixed[held] = problem.identified.solution[held]
+    return fixed

@@ -71,6 +71,14 @@ class FoldFit:
     has_borrowed: bool = False  # at this strength, it has had the curvature at another fit's parameters
     decrement: float = math.inf
 
+    @property
+    def step(self) -> Array:
+        return self.target - self.parameters
+
+    def along(self, length: float) -> Array:
+        """The parameters after this share of the step. The whole of it keeps the target's exact zeros."""
+        return self.target if length == 1 else self.parameters + length * self.step
+
 
 class ProximalNewton:
     """Fits that move from one strength to the next together. A dense information is kept while it steers well."""
@@ -82,9 +90,8 @@ class ProximalNewton:
         self.fits = [FoldFit(fold, start, each, start) for fold, each in zip(left_out, found, strict=True)]
         self._columns, self._parts = {}, []
         if not training.is_dense:
-            self._columns = {
-                j: PredictorColumns(design.matrices[j], design.starts[j]) for j in training.likelihood.searched
-            }
+            searched = training.likelihood.searched
+            self._columns = {j: PredictorColumns(design.matrices[j], design.starts[j]) for j in searched}
         if len(left_out) > 1 and shares_information(training.likelihood, design):
             edges = [0, *(np.flatnonzero(np.diff(training.folds)) + 1).tolist(), design.rows]
             self._parts = [training.batch.take(slice(*run)) for run in pairwise(edges)]
@@ -100,14 +107,11 @@ class ProximalNewton:
             previous = {fit: fit.decrement for fit in pending}
             self._refresh([fit for fit in pending if fit.curvature is None])
             self._propose(pending, tolerance, exact)
-            slow = [
-                fit for fit in pending if not (fit.decrement < max(LINEAR * previous[fit], tolerance) or fit.is_fresh)
-            ]
+            stale = (fit for fit in pending if not fit.is_fresh)
+            slow = [fit for fit in stale if not fit.decrement < max(LINEAR * previous[fit], tolerance)]
             self._refresh(slow)
             self._propose({fit: pending[fit] for fit in slow}, tolerance, exact)
-            pending = {
-                fit: each for fit, each in pending.items() if not is_finished(fit.decrement, previous[fit], search)
-            }
+            pending = {fit: pending[fit] for fit in pending if not is_finished(fit.decrement, previous[fit], search)}
             if not pending:
                 return True
             for fit in self._line_search(pending):
@@ -119,11 +123,12 @@ class ProximalNewton:
     def curvature_of(self, fit: FoldFit) -> Metric:
         """The metric at the fit's own parameters."""
         training = self.training
-        if not (fit.is_fresh and fit.curvature) and training.is_dense:
-            self._adopt(
-                fit, information_without(training.likelihood, training.batch, training.folds, fit.fold, fit.parameters)
-            )
-        elif not (fit.is_fresh and fit.curvature):
+        if fit.is_fresh and fit.curvature:
+            return fit.curvature
+        if training.is_dense:
+            rows = training.likelihood, training.batch, training.folds
+            self._adopt(fit, information_without(*rows, fit.fold, fit.parameters))
+        else:
             fit.curvature = RowMetric(self._columns, fit.evaluation.weights, len(fit.parameters))
         fit.is_fresh = True
         assert fit.curvature is not None
@@ -165,17 +170,9 @@ class ProximalNewton:
     def _line_search(self, pending: dict[FoldFit, Shrinkage]) -> list[FoldFit]:
         """Halve each fit's step until Armijo's condition holds, and give the fits for which it never does."""
         unit, logarithms = self.training.unit, self.training.logarithms
-        lengths = {
-            fit: LONGEST_LOG_STEP / abs(fit.target - fit.parameters)[logarithms].max(initial=LONGEST_LOG_STEP)
-            for fit in pending
-        }
+        lengths = {fit: LONGEST_LOG_STEP / abs(fit.step[logarithms]).max(initial=LONGEST_LOG_STEP) for fit in pending}
         for _ in range(_HALVINGS):
-            trials = [
-                fit.target
-                if (length := lengths.get(fit, 0)) == 1
-                else fit.parameters + length * (fit.target - fit.parameters)
-                for fit in self.fits
-            ]
+            trials = [fit.along(lengths.get(fit, 0)) for fit in self.fits]
             for fit, trial, found in zip(self.fits, trials, self._passes(trials), strict=True):
                 if fit not in lengths:
                     continue

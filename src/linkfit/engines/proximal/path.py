@@ -52,10 +52,8 @@ class ElasticNetProblem:
         scales, weight = self._scales(fold), strength * self.spreads.weight[fold]
         l1, l2 = np.full(size, HELD), np.zeros(size)
         l1[self.training.unpenalized] = 0.0
-        l1[at], l2[at] = (
-            np.where(scales > 0, weight * self.l1_ratio * scales, HELD),
-            weight * (1 - self.l1_ratio) * scales**2,
-        )
+        l1[at] = np.where(scales > 0, weight * self.l1_ratio * scales, HELD)
+        l2[at] = weight * (1 - self.l1_ratio) * scales**2
         return Shrinkage(l1, l2)
 
     def _scales(self, fold: int = NO_FOLD) -> Array:
@@ -88,11 +86,8 @@ class ElasticNetProblem:
     @property
     def _path_tolerance(self) -> float:
         design = self.training.batch.design
-        return (
-            _FINE * design.rows
-            if design.rows * design.size <= _SMALL_NUMBERS
-            else _ROUGH * max(design.rows, _FEWEST_ROWS)
-        )
+        is_small = design.rows * design.size <= _SMALL_NUMBERS
+        return _FINE * design.rows if is_small else _ROUGH * max(design.rows, _FEWEST_ROWS)
 
     def walk(self, strengths: Array, folds: int, ceiling: float, advance: Callable[[float], None]) -> "PathFits":
         """The path, as far as every fit converges and until the log-likelihood of all the rows reaches the ceiling."""
@@ -129,15 +124,12 @@ class ElasticNetProblem:
             above, last = self.strengths()[[0, -1]]
             while (above := _APPROACH * above) > max(strength, last):
                 self._converges(solver, above, self._path_tolerance)
-        if not (
-            self._converges(solver, strength, self._path_tolerance) and self._converges(solver, strength, _EXACT, True)
-        ):
+        is_near = self._converges(solver, strength, self._path_tolerance)
+        if not (is_near and self._converges(solver, strength, _EXACT, exact=True)):
             raise _no_convergence(strength)
         fit = solver.fits[0]
         curvature = solver.curvature_of(fit)
-        return PenalizedMaximum(
-            self._untied(fit, strength), fit.target - fit.parameters, curvature, self.shrinkage(strength)
-        )
+        return PenalizedMaximum(self._untied(fit, strength), fit.step, curvature, self.shrinkage(strength))
 
     def _converges(self, solver: ProximalNewton, strength: float, tolerance: float, exact: bool = False) -> bool:
         try:

@@ -91,9 +91,8 @@ class RowMetric(Metric):
 
     def __init__(self, columns: Mapping[int, PredictorColumns], weights: Mapping[tuple[int, int], Array], size: int):
         self.columns, self.size = columns, size
-        self.weights = _semidefinite(
-            weights, [j for j, each in columns.items() if len(each.varying) or each.factors], columns
-        )
+        varying = [j for j, each in columns.items() if len(each.varying) or each.factors]
+        self.weights = _semidefinite(weights, varying, columns)
 
     def target(self, parameters: Array, gradient: Array, shrinkage: Shrinkage, tolerance: float, exact: bool) -> Array:
         model = _RowQuadratic(self, parameters, gradient, shrinkage)
@@ -234,9 +233,8 @@ class _RowQuadratic(Quadratic):
             return vector[None, face]
 
         centred = [(each, _positions(each, wanted)) for j, each in self.rows.columns.items() if self.totals[j] < np.inf]
-        return conjugate_gradients(
-            product, precondition, right[None], _RESIDUALS[exact], min(_BUDGETS[exact], 50 + 5 * len(face))
-        )[0]
+        budget = min(_BUDGETS[exact], 50 + 5 * len(face))
+        return conjugate_gradients(product, precondition, right[None], _RESIDUALS[exact], budget)[0]
 
     def curvature(self, face: Array, step: Array) -> float:
         changes = self._changes(face, step)

@@ -65,9 +65,8 @@ class LongProblem(Problem):
         sums = self.raw.reduce(self.normal_equations())
         free = np.isin(np.arange(self.parameter_table.size), self.candidates)
         basis = Basis.unchanged(len(free), self.family.equations)
-        return Identification(
-            free, basis, np.sqrt(sums.matrix.diagonal()), sums.matrix.factorize(free).solve(sums.vector)
-        )
+        solution = sums.matrix.factorize(free).solve(sums.vector)
+        return Identification(free, basis, np.sqrt(sums.matrix.diagonal()), solution)
 
 
 def maximize_poisson_form(problem: Problem) -> tuple[Maximum, Array]:

@@ -73,9 +73,8 @@ class Profile:
         return self.expand(guesses[0], []) or self.expand(self._possible(problem, guesses), [])
 
     def _possible(self, problem: Problem, guesses: Sequence[Array]) -> Array:
-        return feasible_start(
-            problem, objective_of(self.batches, self.likelihood.derivatives(self.active, 0)), guesses
-        )[0]
+        objective = objective_of(self.batches, self.likelihood.derivatives(self.active, 0))
+        return feasible_start(problem, objective, guesses)[0]
 
     def integrated(self, at: Expansion, root: Array) -> tuple[float, Array, list[Array]]:
         """The likelihood with any group effects integrated out, and the gradients of all the log determinants.

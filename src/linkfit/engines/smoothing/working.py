@@ -67,9 +67,8 @@ class WorkingModel:
 
     def ranges(self) -> tuple[Array, Array]:
         """For each spread: one that leaves its smooth all but straight, and one that shrinks half its coefficients."""
-        diagonal = np.maximum(
-            self.profiled.diagonal(), _LEAST_INFORMATION * self.profiled.diagonal().max(initial=0.0) + TINY
-        )
+        diagonal = self.profiled.diagonal()
+        diagonal = np.maximum(diagonal, _LEAST_INFORMATION * diagonal.max(initial=0.0) + TINY)
         halving = [np.sqrt(weights[weights > 0] / diagonal[weights > 0]) for weights in self.weights]
         least, moderate = np.array([min(x) for x in halving]), np.array([np.median(x) for x in halving])
         return math.sqrt(_NEARLY_STRAIGHT) * least, moderate
@@ -129,9 +128,8 @@ class WorkingModel:
         """With one spread at each of these values: the criterion but for a constant, and the degrees of freedom."""
         governed = self.weights[j] > 0
         others = np.delete(spreads, j) ** -2 @ np.delete(self.weights, j, axis=0)
-        information, target = _eliminated(
-            self.profiled + np.diag(others), self.target, np.flatnonzero(governed), np.flatnonzero(~governed)
-        )
+        places = np.flatnonzero(governed), np.flatnonzero(~governed)
+        information, target = _eliminated(self.profiled + np.diag(others), self.target, *places)
         sds, variances = self.weights[j, governed] ** -0.5, grid[:, None] ** 2
         sizes, directions = np.linalg.eigh(information * sds * sds[:, None])
         growth = variances * sizes.clip(0)

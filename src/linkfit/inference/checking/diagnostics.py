@@ -8,7 +8,7 @@ import scipy
 
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Outputs
-from linkfit.engines.covariances import Covariance, leverages
+from linkfit.engines.covariances import RowCovariances, leverages, row_traces
 from linkfit.errors import FitError
 from linkfit.families.base import Family
 from linkfit.inference.estimators.solution import Solution
@@ -61,7 +61,7 @@ def quantile_residuals(family: Family, eta: Sequence[Value], data: Sequence[Valu
 
 
 def influences(
-    likelihood: Likelihood, parameters: Array, inverse: Covariance, scale: float, is_surveyed: bool, batch: Batch
+    likelihood: Likelihood, parameters: Array, inverse: RowCovariances, scale: float, is_surveyed: bool, batch: Batch
 ) -> Array:
     """Leverage, and Cook's distance by one step; `scale` is the dispersion times the number of parameters.
 
@@ -70,10 +70,7 @@ def influences(
     repeats = 1.0 if is_surveyed else batch.frequencies
     hats = leverages(likelihood, batch, parameters, inverse) * (batch.frequencies / repeats)
     scores = dict(zip(likelihood.inferred, batch.sums(likelihood.scores_by_row(), parameters).rows, strict=True))
-    pull = sum(
-        (1 + (j != k)) * scores[j] * scores[k] * inverse.between(batch.design, j, k)
-        for j, k in pairs(likelihood.inferred)
-    )
+    pull = row_traces(inverse, batch.design, {(j, k): scores[j] * scores[k] for j, k in pairs(likelihood.inferred)})
     with np.errstate(all="ignore"):
         return np.array([hats, np.where(hats < 1 - _ROUNDING, pull / (1 - hats) ** 2 / (scale * repeats**2), np.nan)])
 

@@ -43,10 +43,8 @@ def few_groups(solution: MultilevelSolution) -> Iterator[FewGroups]:
         crossed = curvature.crossed[system.places[f]]
         inverses = np.linalg.pinv(system.level_curvature(solution.mode.stacks, f).transpose(2, 0, 1), hermitian=True)
         between = np.tensordot(crossed, np.einsum("lab,blj->alj", inverses, crossed), ([0, 1], [0, 1]))
-        pooled, within = (
-            Dense(matrix).factorize(solution.coefficients)
-            for matrix in (curvature.conditional, (1 + _RIDGE) * curvature.conditional - between)
-        )
+        pooled = Dense(curvature.conditional).factorize(solution.coefficients)
+        within = Dense((1 + _RIDGE) * curvature.conditional - between).factorize(solution.coefficients)
         if pooled is None or within is None:
             continue
         narrow, wide = (np.einsum("ij,ij->j", gradients, each.solve(gradients)) for each in (pooled, within))

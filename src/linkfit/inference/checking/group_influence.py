@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ import scipy
 
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Picker
-from linkfit.engines.covariances import Covariance
 from linkfit.errors import FitError, OptionError, suggestion
 from linkfit.inference.checking import diagnostics
 from linkfit.inference.estimate import JointEffects
@@ -25,6 +23,7 @@ from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.inference.predictions.linear_maps import rows_scaled
 from linkfit.linalg.information import Dense
 from linkfit.model.likelihood import pairs
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 
 _BLOCK_NUMBERS = 2_000_000
@@ -82,7 +81,7 @@ class JointInverse:
         """The covariance of two predictors in each row, group effects included."""
         products = self.joint.between(self.loadings[first], self.loadings[second])
         sides, step = [(design.sparse(j), self.loadings[j]) for j in (first, second)], _BLOCK_NUMBERS // design.size + 1
-        for run in (slice(start, start + step) for start in range(0, design.rows, step)):
+        for run in slices(design.rows, step):
             left, right = (x[run].toarray() - z[run] @ self.joint.response for x, z in sides)
             products[run] += np.einsum("ij,ij->i", left @ self.covariance, right)
         return products
@@ -93,9 +92,7 @@ def row_influence(solution: MultilevelSolution, rows: Array | None = None) -> Ar
     inverse = JointInverse(solution, rows)
     parameters = solution.mode.fixed
     count = int(np.count_nonzero(inverse.covered)) + solution.marginal.system.absorbed or 1
-    return diagnostics.influences(
-        solution.problem.likelihood, parameters, cast(Covariance, inverse), count, False, inverse.batch
-    )
+    return diagnostics.influences(solution.problem.likelihood, parameters, inverse, count, False, inverse.batch)
 
 
 def group_influence(solution: MultilevelSolution, name: str) -> pd.DataFrame:

@@ -71,9 +71,8 @@ def smoothed(logliks: Array) -> Array:
         mass = count - tail + np.where(np.isfinite(k), np.exp(np.log(weights) + worst - least), 1).sum(axis=1)
         held_out = least[:, 0] + np.log(mass / (weights.sum(axis=1) + rest.sum(axis=1)))
         in_sample = top[:, 0] + np.log(np.exp(logliks - top).mean(axis=1))
-    return np.array(
-        [held_out, np.where(np.isfinite(k[:, 0]), k[:, 0], np.where(rest[:, 0] > 0.5, 0.0, np.inf)), in_sample]
-    )
+    unfitted = np.where(rest[:, 0] > 0.5, 0.0, np.inf)
+    return np.array([held_out, np.where(np.isfinite(k[:, 0]), k[:, 0], unfitted), in_sample])
 
 
 def _pareto(excess: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import scipy
 
+from linkfit.numerics.slices import slices
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
@@ -20,7 +21,7 @@ _BLOCK = 100_000  # numbers
 def mixing(draws: Array) -> Array:
     """Rows of (R-hat, bulk ESS, tail ESS); NaN for a parameter that is constant or not finite."""
     step = max(_BLOCK // draws[0].size, 1)
-    return np.concatenate(in_parallel(_mixing, [draws[at : at + step] for at in range(0, len(draws), step)]))
+    return np.concatenate(in_parallel(_mixing, [draws[span] for span in slices(len(draws), step)]))
 
 
 def _mixing(draws: Array) -> Array:
@@ -39,9 +40,8 @@ def _mixing(draws: Array) -> Array:
         bulk = _normal_scores(split)
         with np.errstate(all="ignore"):
             rhat = np.maximum(_rhat(bulk), _rhat(_normal_scores(abs(split - median))))
-            found[usable] = np.column_stack(
-                [rhat, _ess(bulk), np.fmin(_ess(1.0 * (split <= low)), _ess(1.0 * (split <= high)))]
-            )
+            in_tails = np.fmin(_ess(1.0 * (split <= low)), _ess(1.0 * (split <= high)))
+            found[usable] = np.column_stack([rhat, _ess(bulk), in_tails])
     return found
 
 
@@ -65,9 +65,8 @@ def _normal_scores(draws: Array) -> Array:
 
 def _rhat(draws: Array) -> Array:
     length = draws.shape[2]
-    return np.sqrt(
-        (length - 1) / length + draws.mean(axis=2).var(axis=1, ddof=1) / draws.var(axis=2, ddof=1).mean(axis=1)
-    )
+    between, within = draws.mean(axis=2).var(axis=1, ddof=1), draws.var(axis=2, ddof=1).mean(axis=1)
+    return np.sqrt((length - 1) / length + between / within)
 
 
 def _ess(draws: Array) -> Array:
@@ -75,9 +74,8 @@ def _ess(draws: Array) -> Array:
     _, chains, length = draws.shape
     means, padded = draws.mean(axis=2), scipy.fft.next_fast_len(2 * length, real=True)
     spectrum = np.fft.rfft(draws - means[..., None], padded)
-    covariances = (
-        np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), padded)[:, : length // 2 * 2] / length
-    )
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+    covariances = np.fft.irfft(power, padded)[:, : length // 2 * 2] / length
     within = covariances[:, :1] * length / (length - 1)
     correlations = 1 - (within - covariances) / (covariances[:, :1] + means.var(axis=1, ddof=1)[:, None])
     correlations[:, 0] = 1

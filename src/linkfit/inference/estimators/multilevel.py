@@ -232,9 +232,8 @@ def estimate_effects(
         root, spreads = penalty.reported(mode.roots[f]), penalty.spreads(mode.thetas[f])
         variances, errors = partial(_effect_variances, mode, f, root), partial(_spread_errors, mode, f, covariance)
         moved = (root @ moved.reshape(len(root), -1)).reshape(moved.shape)
-        groups.append(
-            GroupEstimate(root, spreads, root @ u, moved, variances, errors, correction and partial(correction, f))
-        )
+        corrected = correction and partial(correction, f)
+        groups.append(GroupEstimate(root, spreads, root @ u, moved, variances, errors, corrected))
     return JointEffects(mode.factorization, mode.matrix, np.r_[tuple(system.spans)], groups)
 
 
@@ -258,8 +257,7 @@ def _spread_errors(mode: Mode, f: int, covariance: Callable[[], Array]) -> Array
 def root_covariance(mode: Mode, covariance: Callable[[], Array]) -> Array:
     """`Estimate.root_covariance`, from the covariance of the fixed parameters and each θ."""
     penalties = zip((group.penalty for group in mode.system.groups), mode.thetas, mode.roots, strict=True)
-    slopes = scipy.linalg.block_diag(
-        *(each.reported(each.root_slopes(theta)).reshape(len(theta), root.size).T for each, theta, root in penalties)
-    )
+    blocks = [each.reported(each.root_slopes(theta)).reshape(len(theta), root.size) for each, theta, root in penalties]
+    slopes = scipy.linalg.block_diag(*[block.T for block in blocks])
     with_fixed, among = np.split(slopes @ covariance()[len(mode.fixed) :], [len(mode.fixed)], axis=1)
     return np.hstack([with_fixed, among @ slopes.T])

@@ -249,9 +249,7 @@ class SingleLevelSolution(Solution):
 class FirthSolution(SingleLevelSolution):
     """A solution whose profiles and null model take Firth's adjustment too."""
 
-    @property
-    def _reuses_last_step(self) -> bool:
-        return False
+    _reuses_last_step = False
 
     def _null_maximum(self, null: Problem) -> Maximum:
         return reduce_bias(null)

@@ -55,9 +55,8 @@ def zero_curve_test(
 def binned_scores(model: Model, likelihood: Likelihood, parameters: Array, rows: Rows, batch: Batch) -> Array:
     """For each curve in turn, in bins finer than its knots: the total score, squared score and weight (rows)."""
     counts, values, parts = batch.frequencies, model.variables(rows), []
-    scores, weights = (
-        batch.sums(kernel, parameters).rows for kernel in (likelihood.scores_by_row(), likelihood.weights_by_row())
-    )
+    scores = batch.sums(likelihood.scores_by_row(), parameters).rows
+    weights = batch.sums(likelihood.weights_by_row(), parameters).rows
     for curve in (curve for curve in model.parameter_table.curves if not curve.level):
         term, j, codes = curve.term, curve.predictor, np.zeros(rows.count, np.int64)
         by = term.multiplier(values)
@@ -80,9 +79,8 @@ def basis_tests(curves: Sequence[Curve], edf: Sequence[float], sums: Array, disp
         variances = np.maximum(squares, dispersion * weights)
         filled = variances > 0
         statistic, df = (totals[filled] ** 2 / variances[filled]).sum(), filled.sum() - used
-        found.append(
-            float(scipy.special.chdtrc(df, statistic)) if filled.sum() > len(curve.positions) + 1 else math.nan
-        )
+        has_spare_bins = filled.sum() > len(curve.positions) + 1
+        found.append(float(scipy.special.chdtrc(df, statistic)) if has_spare_bins else math.nan)
     return found
 
 

@@ -176,9 +176,8 @@ class Solution(ABC):
         problem, free = self.problem, self.problem.identified.free
         count = int(np.count_nonzero(free)) + len(self.parameters) - len(free)
         constants = 0 if self.points else sum(each.kind != "coefficient" for each in problem.family.constants)
-        return ParameterCounts(
-            count, residual_degrees(problem.family, problem.data_summary.nobs, count, count - constants)
-        )
+        df_resid = residual_degrees(problem.family, problem.data_summary.nobs, count, count - constants)
+        return ParameterCounts(count, df_resid)
 
     @cached_property
     def totals(self) -> Array:

@@ -78,9 +78,8 @@ class _Path:
         estimate, problem = solution.estimate, solution.problem
         self.solution, self.separated, self.base = solution, separated, solution.parameters.copy()
         self.normal = normal = np.zeros(len(solution.parameters))
-        normal[: problem.parameter_table.size] = (
-            side * estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
-        )
+        gradient = estimate.gradient(np.eye(len(estimate.finite), 1, -number))[:, 0]
+        normal[: len(gradient)] = side * gradient
         if separated:  # start afresh, from coefficients that separate nothing
             positions = problem.parameter_table.positions
             self.base[positions] = problem.identified.solution[positions]

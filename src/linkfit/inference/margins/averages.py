@@ -103,9 +103,8 @@ class AveragedRows:
             levels = self.model.levels[setting.factor]
             values[setting.factor] = Factor(np.full(self.count, levels.index(setting.value), np.int32), levels)
         before = LinearMap(self._blocks(values, self._values), self.terms.offsets(setting.column, self._evaluator))
-        after = LinearMap(
-            self._blocks(values, ChainMap(values, self._values)), self.terms.offsets(setting.column, evaluator)
-        )
+        blocks = self._blocks(values, ChainMap(values, self._values))
+        after = LinearMap(blocks, self.terms.offsets(setting.column, evaluator))
         spans = [placed.span for placed in self.terms.with_variables(values)]
         spans += [slice(*self._starts[f : f + 2]) for f in self.terms.groupings_with(values)]
         null_moves, separating_moves = (
@@ -205,9 +204,8 @@ class AveragedRows:
         group = self._grouped(factor, self._values)
         without = self._grouped(factor, ChainMap({name: 0 * np.asarray(moved[name])}, self._values))
         slopes = [a - b for a, b in zip(self._grouped(factor, moved).values, without.values, strict=True)]
-        blocks = group_blocks(
-            {factor: group._replace(values=slopes)}, self.unknowns.groups, self._starts, self.mean_function
-        )
+        changed = {factor: group._replace(values=slopes)}
+        blocks = group_blocks(changed, self.unknowns.groups, self._starts, self.mean_function)
         if blocks and isinstance(block := blocks[0], VarianceBlock):
             return [block._replace(right=group.values), block._replace(group=group)]
         return blocks
@@ -237,9 +235,8 @@ class AveragedRows:
     def _is_undetermined(self, null_moves: Inputs) -> bool:
         if not null_moves:
             return False
-        return bool(
-            undetermined(self.model.family, self._by_predictor(null_moves), self.count)[self.mean_function.reads].any()
-        )
+        marked = undetermined(self.model.family, self._by_predictor(null_moves), self.count)
+        return bool(marked[self.mean_function.reads].any())
 
     def _summed(self, values: Sequence[Value]) -> Array:
         """The weighted totals over the rows, as (columns, draws)."""

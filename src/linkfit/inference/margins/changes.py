@@ -108,11 +108,8 @@ def find_level(model: Model, factor: str, value: Any) -> Label:
 def listed_names(option: str, given: Any) -> list[str]:
     """A name, a list of names, or None for none."""
     names = [] if given is None else [given] if isinstance(given, str) else given
-    if (
-        isinstance(names, Mapping | pd.DataFrame)
-        or not np.iterable(names)
-        or not all(isinstance(n, str) for n in names)
-    ):
+    is_list = np.iterable(names) and not isinstance(names, Mapping | pd.DataFrame)
+    if not (is_list and all(isinstance(n, str) for n in names)):
         raise OptionError(f"{option} takes the name of a column, or a list of names, not {given!r}.")
     if len(set(names := list(names))) < len(names):
         raise OptionError(f"{option} names a column twice: {given!r}.")

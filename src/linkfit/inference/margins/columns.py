@@ -63,9 +63,8 @@ class _Tally(NamedTuple):
         alike = self.levels == other.levels or not (self.levels and other.levels)
         levels = self.levels or other.levels if alike else tuple(in_sorted_order({*self.levels, *other.levels}))
         ends = min(self.low, other.low), max(self.high, other.high)
-        return _Tally(
-            self.total + other.total, *ends, self.is_binary and other.is_binary, self.times or other.times, levels
-        )
+        is_binary = self.is_binary and other.is_binary
+        return _Tally(self.total + other.total, *ends, is_binary, self.times or other.times, levels)
 
 
 def unsummarized(model: Model) -> list[str]:
@@ -78,11 +77,8 @@ def unsummarized(model: Model) -> list[str]:
 
 def summarized_names(model: Model) -> list[str]:
     """`unsummarized`, and each factor with a stated reference, whose levels the model has in another order."""
-    moved = (
-        name
-        for name, node in model.spec.variables.items()
-        if node.calls(*CATEGORICAL) and stated_reference(node) is not None
-    )
+    variables = model.spec.variables.items()
+    moved = (name for name, node in variables if node.calls(*CATEGORICAL) and stated_reference(node) is not None)
     return [*unsummarized(model), *moved]
 
 

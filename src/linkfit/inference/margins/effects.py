@@ -25,6 +25,7 @@ from linkfit.inference.predictions.prediction import infinite_coefficients
 from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.model.parameter_table import name_index
 from linkfit.model.rows import Rows
+from linkfit.numerics.slices import slices
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
@@ -60,20 +61,13 @@ class Averaging:
     def by_level(self, at: Mapping[str, Any], by: Sequence[str], rows: Rows) -> dict[Key, Subtotal]:
         weights, table = np.broadcast_to(individuals(self.unknowns.model, rows), rows.count), rows.used_table()
         step = self._block_rows()
-        blocks = [
-            (key, chosen[start : start + step])
-            for key, chosen in _split(table, by, weights > 0)
-            for start in range(0, len(chosen), step)
-        ]
+        by_key = [(key, chosen) for key, chosen in _split(table, by, weights > 0) if len(chosen)]
+        blocks = [(key, chosen[span]) for key, chosen in by_key for span in slices(len(chosen), step)]
 
         def subtotal(block: tuple[Key, Array]) -> dict[Key, Subtotal]:
             key, chosen = block
-            is_run = chosen[-1] - chosen[0] == len(chosen) - 1
-            part = (
-                table
-                if len(chosen) == table.rows
-                else table.take(slice(chosen[0], chosen[-1] + 1) if is_run else chosen)
-            )
+            picked = slice(chosen[0], chosen[-1] + 1) if chosen[-1] - chosen[0] == len(chosen) - 1 else chosen
+            part = table if len(chosen) == table.rows else table.take(picked)
             part = part.replaced({name: constant_column(value, part.rows) for name, value in at.items()})
             totals = self._totals(AveragedRows(self.unknowns, self.terms, part, weights[chosen]))
             return {key: Subtotal(float(weights[chosen].sum()), totals)}
@@ -168,9 +162,8 @@ def marginal_effects(
             raise DataError("contrast=True needs two or more levels of by=, or a list of values in at=.")
         effects = {key: effects[key] - effects[first] for key in others}
     names: list[Any] = [change.name for change in changes]
-    index = name_index(
-        list(product(estimate.model.family.form.categories, names)) if unknowns.mean_function.columns > 1 else names
-    )
+    categories = estimate.model.family.form.categories
+    index = name_index(list(product(categories, names)) if unknowns.mean_function.columns > 1 else names)
     if varied or by:
         keys = [(*key, *(name if isinstance(name, tuple) else [name])) for key in effects for name in index]
         index = pd.MultiIndex.from_tuples(keys, names=[*varied, *by, *index.names])

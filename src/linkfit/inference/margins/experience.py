@@ -40,9 +40,8 @@ class Experience(NamedTuple):
         return Experience(*(np.add.reduceat(each, starts, -1) for each in self))
 
     def by_code(self, codes: Array, count: int) -> "Experience":
-        totals = np.array(
-            in_parallel(lambda row: np.bincount(codes, row, count), [self.exposure, *self.actual, *self.expected])
-        )
+        summed = [self.exposure, *self.actual, *self.expected]
+        totals = np.array(in_parallel(lambda row: np.bincount(codes, row, count), summed))
         return Experience(totals[0], *np.split(totals[1:], 2))
 
 
@@ -61,10 +60,8 @@ def _experience(estimate: BaseEstimate, rows: Rows) -> Experience:
         means = predictors.means(draws)[:, 0]
     else:
         means = np.hstack([part.means(draws).mean(axis=1) for _, part in predictors.blocks(len(draws.parameters))])
-    if (
-        estimate.null_direction is not None
-        and (lost := predictors.undetermined[predictors.mean_function.reads].any(axis=0)).any()
-    ):
+    reads = predictors.mean_function.reads
+    if estimate.null_direction is not None and (lost := predictors.undetermined[reads].any(axis=0)).any():
         warn(f"The fit has no estimate for {np.sum(lost):,} of these rows (see aliased), so they are left out.")
         weights = weights * ~lost
     observed = family.observed(batch.outcome)
@@ -187,7 +184,6 @@ def _table(estimate: BaseEstimate, totals: Experience, index: pd.Index) -> pd.Da
         categories = [as_label(category) for category in family.form.categories]
         index = pd.MultiIndex.from_product([index, categories], names=[index.name, "category"])
     exposure = np.repeat(totals.exposure, len(totals.actual))
-    table = pd.DataFrame(
-        np.column_stack([exposure, totals.actual.T.ravel(), totals.expected.T.ravel()]), index, _TOTALS
-    )
+    columns = [exposure, totals.actual.T.ravel(), totals.expected.T.ravel()]
+    table = pd.DataFrame(np.column_stack(columns), index, _TOTALS)
     return table.assign(ratio=table["actual"] / table["expected"])

@@ -24,6 +24,7 @@ from linkfit.inference.margins.changes import find_level
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.quantities import Quantities
 from linkfit.inference.margins.terms import ModelTerms, bare_column, factor_of
+from linkfit.inference.predictions.linear_maps import widened
 from linkfit.inference.predictions.unknowns import Unknowns
 from linkfit.model.model import Model
 from linkfit.model.predictors import PlacedTerm
@@ -63,9 +64,8 @@ def typical_axes(model: Model, columns: Mapping[str, ColumnSummary], at: Mapping
         elif given is not None:
             axes[name] = Axis(given, name)
         else:
-            axes[name] = Axis(
-                in_axis_order(columns[name].levels) or columns[name].as_values([columns[name].mean]), name
-            )
+            column = columns[name]
+            axes[name] = Axis(in_axis_order(column.levels) or column.as_values([column.mean]), name)
     return axes
 
 
@@ -99,10 +99,8 @@ class ReferenceGrid:
         """The axes that some variables of the model are made from."""
         names = []
         for variable in variables:
-            columns = self.model.spec.variables[variable].names()
-            names += (
-                [self._by_factor[variable]] if variable in self._by_factor else [self._by_column[c] for c in columns]
-            )
+            columns, axis = self.model.spec.variables[variable].names(), self._by_factor.get(variable)
+            names += [self._by_column[c] for c in columns] if axis is None else [axis]
         return list(dict.fromkeys(names))
 
     def predictor(
@@ -117,9 +115,7 @@ class ReferenceGrid:
         for placed in self.terms.placed:
             if placed.predictor == j and (constant or placed.term.term) and self._has(placed, having):
                 columns, is_unseen = self._term(placed, cells, count)
-                weights += scipy.sparse.csr_array(
-                    (columns.data, columns.indices + placed.start, columns.indptr), weights.shape
-                )
+                weights += widened(columns, placed.start, self.unknowns.size)
                 shifts[is_unseen] = np.nan
         formula = self.model.predictors[j].formula
         for node in formula.offsets if formula and offsets else ():
@@ -142,12 +138,8 @@ class ReferenceGrid:
             if (levels := self.model.levels.get(variable)) is None:
                 values[variable] = self.terms.variable(variable, evaluator)
                 continue
-            name = self._by_factor.get(variable)
-            given = (
-                evaluator.factor(self.model.spec.variables[variable])
-                if name is None
-                else self._column(name, codes[name])
-            )
+            name, node = self._by_factor.get(variable), self.model.spec.variables[variable]
+            given = evaluator.factor(node) if name is None else self._column(name, codes[name])
             found = given.recoded(levels).codes
             values[variable], is_unseen = Factor(found.clip(0), levels), is_unseen | (found < 0)
         (block,) = self.terms.blocks([placed], values, evaluator.table.rows)

@@ -110,9 +110,8 @@ def _response_table(grid: ReferenceGrid, cells: GridCells, level: float, index: 
     for values, slopes in zip(*found, strict=True):
         gradient = reduce(add, [eta[j].scaled(np.ravel(slope)) for j, slope in slopes.items()], eta[0].scaled(0.0))
         means.append(Quantities(values, gradient.gradients))
-    is_lost = np.isnan(sums).any(axis=0) | (
-        family.ordered & np.any([each.values < NEGATIVE for each in means], axis=(0, 2))
-    )
+    has_crossed = family.ordered & np.any([each.values < NEGATIVE for each in means], axis=(0, 2))
+    is_lost = np.isnan(sums).any(axis=0) | has_crossed
     table = _interleaved([each.voided(is_lost, is_infinite) for each in means]).table(unknowns, level, index)
     if not isinstance(estimate, Estimate):
         return table

@@ -32,9 +32,8 @@ BASE = "Base rate"
 
 def is_multiplicative(model: Model) -> bool:
     """Whether the mean is a product of one number for each term."""
-    return MeanFunction(model.family).is_exponential and not any(
-        term.term for g in _rated_groups(model).values() for term in g.terms
-    )
+    varying_slopes = (term.term for g in _rated_groups(model).values() for term in g.terms)
+    return MeanFunction(model.family).is_exponential and not any(varying_slopes)
 
 
 def _rated_groups(model: Model) -> dict[int, Any]:
@@ -59,12 +58,8 @@ def relativities(
     grid = ReferenceGrid(Unknowns(estimate, "conditional"), axes)
     terms = [grid.axes_of(placed.term.term) for placed in grid.terms.placed if placed.predictor == 0]
     order = list(dict.fromkeys(name for names in terms for name in names))
-    subsets = (
-        each
-        for names in terms
-        for size in range(len(names))
-        for each in combinations(sorted(names, key=order.index), size + 1)
-    )
+    in_order = [sorted(names, key=order.index) for names in terms]
+    subsets = (each for names in in_order for size in range(len(names)) for each in combinations(names, size + 1))
     sets = sorted(dict.fromkeys(subsets), key=len)
     bases = {name: _base(model, columns, axes[name]) for name in order}
     logs = [_interaction(grid, bases, names) for names in [(), *sets]]
@@ -170,9 +165,8 @@ def _exposure(model: Model, axes: Mapping[str, Axis], sets: Sequence[Sequence[st
 
     def totals(names: Sequence[str]) -> Array:
         sizes, by_axis = [len(axes[name].values) for name in names], [codes(axes[name]) for name in names]
-        return np.bincount(
-            np.ravel_multi_index(by_axis, sizes) if len(names) > 1 else by_axis[0], weights, math.prod(sizes)
-        )
+        cells = np.ravel_multi_index(by_axis, sizes) if len(names) > 1 else by_axis[0]
+        return np.bincount(cells, weights, math.prod(sizes))
 
     found = [weights.sum(keepdims=True), *rows.table.each(totals, sets)]
     for f, group in enumerate(model.grouped(rows)):

@@ -131,12 +131,12 @@ class LinearMap:
                 span = slice(block.start, block.start + part.shape[1])
                 totals[:, weights[m].columns, span] += part.reshape(*weights[m].values.shape[:2], part.shape[1])
 
-    def gradients(self, draws: Draws, rows: int, size: int) -> dict[int, AnyMatrix]:
+    def gradients(self, draws: Draws, size: int) -> dict[int, AnyMatrix]:
         """For each input, the sparse matrix of its gradient in each row."""
         found: dict[int, AnyMatrix] = {}
         for block in self.blocks:
             for m, part in block.sparse(draws):
-                placed = scipy.sparse.csr_array((part.data, part.indices + block.start, part.indptr), (rows, size))
+                placed = widened(part, block.start, size)
                 found[m] = found[m] + placed if m in found else placed
         return found
 
@@ -146,6 +146,11 @@ def _added(inputs: Inputs, blocks: Sequence[MapBlock], draws: Draws) -> Inputs:
         for m, values in block.times(draws):
             inputs[m] = inputs[m] + values if m in inputs else values
     return inputs
+
+
+def widened(matrix: AnyMatrix, start: int, width: int) -> AnyMatrix:
+    """A compressed-row matrix as the columns from `start` on of a wider one."""
+    return scipy.sparse.csr_array((matrix.data, matrix.indices + start, matrix.indptr), (matrix.shape[0], width))
 
 
 def rows_scaled(matrix: AnyMatrix, factors: Array | float) -> AnyMatrix:

@@ -27,6 +27,7 @@ from linkfit.inference.wald import critical_value
 from linkfit.model.likelihood import pairs
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
+from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import GroupColumns
 
@@ -61,7 +62,7 @@ class LinearPredictors:
     def of(cls, estimate: BaseEstimate, rows: Rows, groups: str = "conditional") -> "LinearPredictors":
         model = estimate.model
         design = estimate.basis.applied(model.design(rows))
-        return cls(estimate, design, model.grouped(rows) if model.groupings else [], groups)
+        return cls(estimate, design, model.grouped(rows), groups)
 
     def take(self, rows: Array | slice) -> "LinearPredictors":
         pick = Picker(rows)
@@ -70,8 +71,7 @@ class LinearPredictors:
 
     def spans(self, draws: int) -> list[slice]:
         """Runs of rows few enough to hold for this many draws."""
-        step = max(_BLOCK_NUMBERS // (draws * len(self.family.modelled)), 16)
-        return [slice(at, at + step) for at in range(0, max(self.rows, 1), step)]
+        return slices(self.rows, max(_BLOCK_NUMBERS // (draws * len(self.family.modelled)), 16))
 
     def blocks(self, draws: int) -> Iterator[tuple[slice, "LinearPredictors"]]:
         spans = self.spans(draws)
@@ -128,9 +128,8 @@ class LinearPredictors:
         """Marks the (predictors, rows) that aliased coefficients leave without an estimate."""
         if self.estimate.null_direction is None:
             return np.zeros((len(self.family.parameters), self.rows), bool)
-        return undetermined(
-            self.family, self.unshifted.predictors(self.estimate.null_direction, offsets=False), self.rows
-        )
+        moves = self.unshifted.predictors(self.estimate.null_direction, offsets=False)
+        return undetermined(self.family, moves, self.rows)
 
     # A fit's uncertainty
 
@@ -188,11 +187,9 @@ class LinearPredictors:
     def _gradients(self) -> dict[int, AnyMatrix]:
         linear = LinearMap(fixed_blocks(self.design) + self._group_blocks)
         size = self._starts[-1] if self._group_blocks else self.design.size
-        found = linear.gradients(self.estimate.draws(), self.rows, size)
-        return {
-            m: found[m] if m in found else scipy.sparse.csr_array((self.rows, size))
-            for m in range(self.mean_function.size)
-        }
+        found = linear.gradients(self.estimate.draws(), size)
+        missing = [m for m in range(self.mean_function.size) if m not in found]
+        return found | {m: scipy.sparse.csr_array((self.rows, size)) for m in missing}
 
 
 @lru_cache(maxsize=64)

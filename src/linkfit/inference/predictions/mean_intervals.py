@@ -52,9 +52,7 @@ def confidence_limits(predictors: LinearPredictors, means: Array, level: float) 
     inputs = predictors.inputs(predictors.estimate.draws())
     if mean_function.reads == [0] and mean_function.columns == 1:
         slopes = {0: 1.0}
-        if (
-            mean_function.pairs
-        ):  # the doubt about the spreads counts as the move of the predictor that has the same effect
+        if mean_function.pairs:  # the spreads' error counts as the move of the predictor that has the same effect
             (in_inputs,) = mean_function(inputs, slopes=True).slopes
             with np.errstate(all="ignore"):
                 slopes |= {m: np.nan_to_num(slope / in_inputs[0]) for m, slope in in_inputs.items() if m}

@@ -81,9 +81,7 @@ def trials_of(model: Model, table: Table) -> Array:
     }
 
     def total(stand_ins: Array) -> Array:
-        filled = {
-            name: np.where(np.isnan(x), value, x) for (name, x), value in zip(known.items(), stand_ins, strict=True)
-        }
+        filled = {name: np.where(np.isnan(x), stand_ins[i], x) for i, (name, x) in enumerate(known.items())}
         evaluator = Evaluator(table.replaced(filled), model.states)
         return np.sum([evaluator.numbers(part) for _, part in model.spec.outcome_parts], axis=0)
 
@@ -106,15 +104,7 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
         if family.is_linear_normal and not np.any([np.any(spread) for spread in spreads[1:]]):
             reach = -scipy.special.ndtri(tail) * np.hypot(family.distribution(eta, 1.0, weights).std(), moves[0])
             return np.array([eta[0] - reach, eta[0] + reach])
-        nodes, shares = normal_rule(3 if _is_slight(family, eta, moves, trials, weights) else _NODES)
-        eta = [value + nodes * move for value, move in zip(eta, moves, strict=True)]
-        noisy = [j for j, spread in enumerate(spreads) if j and np.any(spread)]
-        if noisy:  # the effects of another formula's groups are independent of all that
-            others, weights_of_others = normal_rule(_OTHER_NODES, len(noisy))
-            eta = [np.repeat(value, len(others), axis=0) for value in eta]
-            for j, column in zip(noisy, others.T, strict=True):
-                eta[j] = eta[j] + spreads[j] * np.tile(column, len(shares))[:, None]
-            shares = np.outer(shares, weights_of_others).ravel()
+        eta, shares = _at_nodes(eta, moves, spreads, 3 if _is_slight(family, eta, moves, trials, weights) else _NODES)
     else:
         shares, rng = np.full(len(draws.parameters), 1 / len(draws.parameters)), np.random.default_rng(0)
         for j, spread in enumerate(spreads):
@@ -127,6 +117,20 @@ def outcome_limits(predictors: LinearPredictors, draws: Draws, tail: float, tria
     if family.curve.has_pole:
         limits[1, shares @ beyond >= tail] = np.inf
     return limits[:, None] / trials
+
+
+def _at_nodes(eta: Sequence[Array], moves: Array, spreads: Sequence[Array], points: int) -> tuple[list[Array], Array]:
+    """A fit's predictors at the nodes of a quadrature over their errors, and each node's weight."""
+    nodes, shares = normal_rule(points)
+    eta = [value + nodes * move for value, move in zip(eta, moves, strict=True)]
+    # The effects of another formula's groups are independent of those moves.
+    if noisy := [j for j, spread in enumerate(spreads) if j and np.any(spread)]:
+        others, weights = normal_rule(_OTHER_NODES, len(noisy))
+        eta = [np.repeat(value, len(others), axis=0) for value in eta]
+        for j, column in zip(noisy, others.T, strict=True):
+            eta[j] = eta[j] + spreads[j] * np.tile(column, len(shares))[:, None]
+        shares = np.outer(shares, weights).ravel()
+    return eta, shares
 
 
 def past_edge(family: Family, eta: Array) -> Array:

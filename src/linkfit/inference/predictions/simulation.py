@@ -63,11 +63,8 @@ def simulate(estimate: BaseEstimate, draws: Draws, rng: np.random.Generator, row
     found = replicates(predictors, draws, estimate.model.batch(rows).data, rng)
     values = np.concatenate([outcomes for _, _, outcomes in found], axis=1).swapaxes(0, 1)
     if values.ndim == 3:
-        return pd.DataFrame(
-            values.reshape(rows.count, -1),
-            rows.index,
-            pd.MultiIndex.from_product([range(count), family.form.categories]),
-        )
+        columns = pd.MultiIndex.from_product([range(count), family.form.categories])
+        return pd.DataFrame(values.reshape(rows.count, -1), rows.index, columns)
     if family.form.categories and not family.form.counts:
         values = pd.Index(family.form.categories).to_numpy()[values]
     return pd.DataFrame(values, rows.index)
@@ -106,17 +103,15 @@ def predictive_checks(
         predictors, data = predictors.take(chosen), tuple(map(Picker(chosen), data))
     totals, seen, drawn = np.zeros((2, 2, count)), [], []
     for eta, (*y, weight, _), outcomes in replicates(predictors, estimate.draws(count, rng), data, rng):
-        copies = (
-            list(np.moveaxis(outcomes, -1, 0))
-            if outcomes.ndim == 3
-            else [outcomes, family.trials(y) - outcomes][: len(y)]
-        )
+        if outcomes.ndim == 3:  # counts in categories
+            copies = list(np.moveaxis(outcomes, -1, 0))
+        else:
+            copies = [outcomes, family.trials(y) - outcomes][: len(y)]
         for side, columns in enumerate((y, copies)):
             with np.errstate(all="ignore"):
                 pearson = sum(weight * value * value for value in family.pearson_residuals(columns, eta))
-            totals[:, side] += [
-                np.broadcast_to(each, outcomes.shape[:2]).sum(axis=1) for each in (pearson, columns[0] == 0)
-            ]
+            for total, values in zip(totals, (pearson, columns[0] == 0), strict=True):
+                total[side] += np.broadcast_to(values, outcomes.shape[:2]).sum(axis=1)
         seen.append(y[0])
         drawn.append(copies[0])
     pairs = {}

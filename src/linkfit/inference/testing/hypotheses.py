@@ -102,12 +102,9 @@ def reference_names(table: ParameterTable) -> list[Name]:
     """What the coefficients of the factors' reference levels would be called, such as `race[T.white]`."""
     names: list[Name] = []
     for block in table.blocks:
-        if (
-            block.term.contrasts == (True,)
-            and not block.term.players
-            and isinstance(levels := block.term.shapes[0], tuple)
-        ):
-            name, part = f"{block.term.name}[T.{levels[0]}]", table.predictors[block.predictor].parameter.name
+        term = block.term
+        if term.contrasts == (True,) and not term.players and isinstance(levels := term.shapes[0], tuple):
+            name, part = f"{term.name}[T.{levels[0]}]", table.predictors[block.predictor].parameter.name
             names.append(name if part is None else (part, name))
     return names
 
@@ -241,7 +238,7 @@ def chosen_numbers(parameter_table: ParameterTable, names: Sequence[Name] | Name
     return np.array([parameter_table.find(name) for name in several], int)
 
 
-def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tuple[Array, Array]:
+def linear_estimates(estimate: Estimate, weights: Array, constants: Array | float) -> tuple[Array, Array]:
     """The combinations' values and covariance. One that separation makes infinite has NaN for its variance."""
     parameter_table = estimate.model.parameter_table
     for number in np.flatnonzero(weights.any(axis=1) & ~estimate.estimated[parameter_table.positions]):
@@ -251,13 +248,11 @@ def linear_estimates(estimate: Estimate, weights: Array, constants: Array) -> tu
     return values, np.where(known[:, None] & known, estimate.covariance.quadratic(gradients), np.nan)
 
 
-def wald_test(estimate: Estimate, weights: Array, constants: Array | None = None) -> Test:
+def wald_test(estimate: Estimate, weights: Array, constants: Array | float = 0.0) -> Test:
     """Test that these sums of the coefficients (a column of weights and a constant for each) are all 0."""
     if not weights.shape[1]:
         return refer_wald(math.nan, 0, estimate.covariance.df.value)
-    values, covariance = linear_estimates(
-        estimate, weights, np.zeros(weights.shape[1]) if constants is None else constants
-    )
+    values, covariance = linear_estimates(estimate, weights, constants)
     if not np.isfinite(covariance).all():
         raise FitError(
             "That hypothesis has no finite estimate and variance, so no Wald test. "

@@ -38,9 +38,8 @@ class Projection:
     def __init__(self, large: Problem, small: Problem):
         self.large, self.small = large, small
         equations = [equation for equation in small.family.equations if min(equation) < len(small.family.modelled)]
-        self._misfit = partial(
-            _misfit, _least_squares(large.family, _counterparts(equations, small.family, large.family)), equations
-        )
+        counterparts = _counterparts(equations, small.family, large.family)
+        self._misfit = partial(_misfit, _least_squares(large.family, counterparts), equations)
 
     def _sums(self, coefficients: Array, parameters: Array) -> Sums:
         return sum_over_pairs(partial(self._misfit, coefficients, parameters), self.large, self.small)
@@ -53,9 +52,8 @@ class Projection:
     def is_exact(self) -> bool:
         """Whether nothing is lost at random coefficients, and so at any."""
         coefficients = _random_coefficients(self.small)
-        return bool(
-            self._sums(coefficients, self.closest(coefficients)).totals[0] < _EXACT * self.small.data_summary.rows
-        )
+        misfit = self._sums(coefficients, self.closest(coefficients)).totals[0]
+        return bool(misfit < _EXACT * self.small.data_summary.rows)
 
 
 def restrictions(small: Problem, large: Problem) -> tuple[Array, Array]:

@@ -131,9 +131,8 @@ def _contributes(source: CodedTerm, target: CodedTerm) -> bool:
     """Whether averaging the source over its other factors leaves something in the target's columns."""
     extra = [shape for name, shape in zip(source.term, source.shapes, strict=True) if name not in target.term]
     parts = zip(target.term, target.shapes, target.contrasts, strict=True)
-    absorbs = all(
-        isinstance(shape, tuple) and not contrast for name, shape, contrast in parts if name not in source.term
-    )
+    added = [(shape, contrast) for name, shape, contrast in parts if name not in source.term]
+    absorbs = all(isinstance(shape, tuple) and not contrast for shape, contrast in added)
     return bool(extra) and absorbs and all(isinstance(shape, tuple) for shape in extra)
 
 
