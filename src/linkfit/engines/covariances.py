@@ -21,7 +21,6 @@ from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 
-_DENSE_NUMBERS = 4_000_000
 _FOR_VARIANCES = 1e-9  # a relative residual of conjugate gradients
 _COLUMNS = 64  # solved for at a time
 
@@ -92,8 +91,6 @@ class DenseCovariance(Covariance):
         return design.matrices[first].bilinear(self.matrix[rows, columns], design.matrices[second])
 
     def bilinear(self, left: AnyMatrix, right: AnyMatrix) -> Array:
-        if left.shape[0] * len(self.matrix) <= _DENSE_NUMBERS:  # which spares a small fit the compiled product
-            return bilinear_rows(left.toarray(), self.matrix, right.toarray())
         return bilinear_rows(left, self.matrix, right)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 import scipy
 
 from linkfit.linalg import blocks
+from linkfit.numerics.slices import slices
 from linkfit.numerics.threads import blas_threads_for
 from linkfit.numerics.types import AnyMatrix, Array
 
-_FEW_COLUMNS = 50  # up to here a dense product beats loading the compiled sparse one
 _TILE = 128
-_DENSE_NUMBERS = 4_000_000
+_RUN_NUMBERS = 400_000  # of the rows that are made dense at a time
+_DENSE_NUMBERS = 4_000_000  # up to here a dense product beats loading the compiled sparse one
 
 
 class Determinant(Protocol):
@@ -64,8 +65,6 @@ class Cholesky:
         return scipy.linalg.solve_triangular(self.lower, noise, trans="T", lower=True) if noise.size else noise
 
     def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
-        if len(self.lower) <= _FEW_COLUMNS:
-            left, right = dense(left), dense(right)
         return bilinear_rows(left, self.inverse, right)
 
     @cached_property
@@ -125,15 +124,28 @@ class Elimination:
 
     def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """As for any factorization, but both matrices must be sparse."""
-        edge, width = self.half.shape
+        edge = self.half.shape[0]
+        if not edge:
+            return self.rest.between(left, right)
         turn = blocks.as_sparse(self.root).T
-        sides = [(side[:, :edge] @ turn, side[:, edge:]) for side in (left, right)]
-        products = (sides[0][0] * sides[1][0]).sum(axis=1)
-        step = max(_DENSE_NUMBERS // (width + 1) if isinstance(self.half, np.ndarray) else len(products), 1)
-        for start in range(0, len(products), step) if width else ():
-            run = slice(start, start + step)
-            products[run] += self.rest.between(*(second[run] - first[run] @ self.half for first, second in sides))
+        products = ((left[:, :edge] @ turn) * (right[:, :edge] @ turn)).sum(axis=1)
+        if not self.half.shape[1]:
+            return products
+        if not isinstance(self.half, np.ndarray):
+            return products + self.rest.between(
+                *(side[:, edge:] - side[:, :edge] @ self.gain for side in (left, right))
+            )
+        # With B dense, so is each row once A is eliminated. The inverse's last columns spare it a product with S^-1.
+        reducing, last_columns = self._dense_columns
+        for run in slices(len(products), _RUN_NUMBERS // self.half.shape[1] + 1):
+            products[run] += np.einsum("ij,ij->i", left[run] @ reducing, right[run] @ last_columns)
         return products
+
+    @cached_property
+    def _dense_columns(self) -> tuple[Array, Array]:
+        """F = [-gain; I], and F S^-1."""
+        inverse = self.rest.inverse
+        return np.vstack([-self.gain, np.eye(len(inverse))]), np.vstack([self.border_inverse, inverse])
 
     @cached_property
     def gain(self) -> AnyMatrix:
@@ -226,8 +238,8 @@ def sampled_product(left: AnyMatrix, symmetric: Array, pattern: AnyMatrix) -> An
 
 def bilinear_rows(left: AnyMatrix, symmetric: Array, right: AnyMatrix) -> Array:
     """The diagonal of `left @ symmetric @ right.T`."""
-    if isinstance(left, np.ndarray):
-        return np.einsum("ij,ij->i", left @ symmetric, right)
+    if isinstance(left, np.ndarray) or left.shape[0] * len(symmetric) <= _DENSE_NUMBERS:
+        return np.einsum("ij,ij->i", left @ symmetric, dense(right))
     product = sampled_product(left, symmetric, right)
     product.data *= right.data
     return product.sum(axis=1)
