@@ -133,12 +133,11 @@ class Ordinal(Categorical):
 
     def bounds(self, y: Values, eta: Values) -> list[Bound]:
         present, cuts = [indicator(count > 0) for count in self.counts(y)], self._cuts(eta)
-        return [
-            Bound(
-                dict.fromkeys(span, sign) | {len(cuts): sign * len(span)}, rows, -sign * total([cuts[k] for k in span])
-            )
-            for span, sign, rows in self.comparison.bounds(present, parallel=not self.nonparallel)
-        ]
+        bounds = []
+        for span, sign, rows in self.comparison.bounds(present, parallel=not self.nonparallel):
+            signs = dict.fromkeys(span, sign) | {len(cuts): sign * len(span)}
+            bounds.append(Bound(signs, rows, margin=-sign * total([cuts[k] for k in span])))
+        return bounds
 
     def contains(self, other: Family) -> bool:
         return isinstance(other, Ordinal) and self.kind == other.kind and super().contains(other)

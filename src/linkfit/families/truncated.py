@@ -68,9 +68,8 @@ class Truncated(Wrapper):
         return "'truncated_negbin'" if isinstance(self.inner, Poisson) else ""
 
     def explain_limit(self, infinite: Mapping[Label, Array], constants: Mapping[str, float]) -> str:
-        is_series = constants.get("theta") == 0 or (
-            "alpha" in constants and all((each < 0).all() for each in infinite.values())
-        )
+        mean_vanishes = all((each < 0).all() for each in infinite.values())
+        is_series = constants.get("theta") == 0 or ("alpha" in constants and mean_vanishes)
         if is_series and constants.get("alpha") != 0:
             return "the positive counts follow the logarithmic series, which this family nears as its mean falls to 0"
         return ""

@@ -76,18 +76,18 @@ class DataSummary:
     omitted: Omissions
     variables: dict[str, VariableSummary]
     groups: dict[str, VariableSummary]
-    by_role: dict[str, VariableSummary]  # the "outcome", and by their roles the clusters and strata
+    identifiers: dict[str, VariableSummary]  # the clusters and strata, by their roles
+    outcome: VariableSummary  # its labels, or the names of its columns of counts
     binary: bool  # an outcome that might have been proportions is all 0 and 1
     population: float  # `nobs`, with each row counted by its sampling weight
 
     @classmethod
     def of(cls, rows: Rows) -> "DataSummary":
         outcome = rows.outcome
-        by_role = {"outcome": 0 if outcome.labels is None else _summary_of(outcome.labels)}
+        categories = 0 if outcome.labels is None else _summary_of(outcome.labels)
         if len(outcome.columns) > 1:
             occurring = [name for name, column in outcome.columns.items() if column.any()]
-            by_role["outcome"] = Levels(occurring, (list(outcome.columns),))
-        by_role |= {role: _summary_of(factor) for role, factor in rows.identifiers.items()}
+            categories = Levels(occurring, (list(outcome.columns),))
         variables = dict(zip(rows.variables, rows.table.each(_summary_of, list(rows.variables.values())), strict=True))
         for name, values in rows.variables.items():
             if isinstance(values, Factor) and stated_reference(rows.spec.variables[name]) == LARGEST:
@@ -98,7 +98,8 @@ class DataSummary:
             omitted=rows.omitted,
             variables=variables,
             groups={name: _summary_of(factor) for name, factor in rows.groups.items()},
-            by_role=by_role,
+            identifiers={role: _summary_of(factor) for role, factor in rows.identifiers.items()},
+            outcome=categories,
             binary=rows.may_be_shares and all(((y == 0) | (y == 1)).all() for y in outcome.columns.values()),
             population=rows.count if (multiples := rows.multiples) is None else float(multiples.sum()),
         )
@@ -106,15 +107,20 @@ class DataSummary:
     def __add__(self, other: "DataSummary") -> "DataSummary":
         # A partition with no rows left cannot tell text from numbers.
         first, second = (self if self.rows else other), (other if other.rows else self)
-        parts = ((first.variables, second.variables), (first.groups, second.groups), (first.by_role, second.by_role))
-        variables, groups, by_role = ({name: _merged(name, a[name], b[name]) for name in a} for a, b in parts)
-        counts = (self.rows + other.rows, self.nobs + other.nobs, self.omitted + other.omitted)
-        binary, population = first.binary and second.binary, self.population + other.population
-        return DataSummary(*counts, variables, groups, by_role, binary, population)
+        return DataSummary(
+            rows=self.rows + other.rows,
+            nobs=self.nobs + other.nobs,
+            omitted=self.omitted + other.omitted,
+            variables=_each_merged(first.variables, second.variables),
+            groups=_each_merged(first.groups, second.groups),
+            outcome=_merged("outcome", first.outcome, second.outcome),
+            identifiers=_each_merged(first.identifiers, second.identifiers),
+            binary=first.binary and second.binary,
+            population=self.population + other.population,
+        )
 
     def outcome_summary(self, name: str, counts: bool, weighted: bool) -> OutcomeSummary:
-        seen = self.by_role["outcome"]
-        if isinstance(seen, int):
+        if isinstance(seen := self.outcome, int):
             return OutcomeSummary(name, binary=self.binary, weighted=weighted)
         declared = tuple(seen.declared or ())
         columns = declared if counts else ()
@@ -125,10 +131,10 @@ class DataSummary:
         if not self.rows:
             reasons = " ".join(describe_omissions(self.omitted)) or "The data are empty."
             raise DataError(f"No rows are left to fit. {reasons}")
-        for name, seen in [*self.variables.items(), (outcome, self.by_role["outcome"])]:
+        for name, seen in [*self.variables.items(), (outcome, self.outcome)]:
             if isinstance(seen, Levels) and seen.text:
                 _check_text(name, seen.used, rows)
-        identifiers = [(_option_of(role), seen) for role, seen in self.by_role.items() if role != "outcome"]
+        identifiers = [(_option_of(role), seen) for role, seen in self.identifiers.items()]
         for name, seen in [*self.groups.items(), *identifiers]:
             if isinstance(seen, Levels) and seen.text:
                 _check_spelling(name, seen.used, rows, "If they really differ, make the column categorical.")
@@ -141,6 +147,10 @@ def _option_of(role: str) -> str:
 
 def _summary_of(variable: Variable) -> VariableSummary:
     return Levels.of(variable) if isinstance(variable, Factor) else len(variable) if variable.ndim == 2 else 0
+
+
+def _each_merged(first: dict[str, VariableSummary], second: dict[str, VariableSummary]) -> dict[str, VariableSummary]:
+    return {name: _merged(name, summary, second[name]) for name, summary in first.items()}
 
 
 def _merged(name: str, first: VariableSummary, second: VariableSummary) -> VariableSummary:

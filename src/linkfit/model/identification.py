@@ -82,12 +82,9 @@ def _replace_column(pieces: list[Piece], column: int, new: Piece) -> None:
         pieces[at] = new
         return
     # Split the factor's piece in two around the column.
-    before = Piece(
-        (old.codes < column) * old.values, np.minimum(old.codes, max(column - 1, 0)), column, factor=object()
-    )
-    after = Piece(
-        (old.codes > column) * old.values, np.maximum(old.codes - column - 1, 0), old.size - column - 1, factor=object()
-    )
+    earlier, later = np.minimum(old.codes, max(column - 1, 0)), np.maximum(old.codes - column - 1, 0)
+    before = Piece((old.codes < column) * old.values, earlier, column, factor=object())
+    after = Piece((old.codes > column) * old.values, later, old.size - column - 1, factor=object())
     pieces[at : at + 1] = [piece for piece in (before, new, after) if piece.size]
 
 

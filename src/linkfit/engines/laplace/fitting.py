@@ -1,6 +1,7 @@
 """Set up a multilevel model from its single-level fit, check that its groups can be estimated, and maximise it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -217,12 +218,9 @@ def _highest_peak(
     settled = best[1].free[: len(coefficients)] & (problem.family.mixing_predictor is None)
     fixed = np.where(settled, mode.fixed, start[: len(coefficients)])
     for thetas in other_peaks(marginal, mode, coefficients):
-        try:
+        with suppress(FitError):
             rival = climb(problem, marginal, marginal.pack(fixed, thetas), search)
-        except FitError:
-            continue
-        if rival[0].value > best[0].value + NO_LOSS:
-            best = rival
+            best = rival if rival[0].value > best[0].value + NO_LOSS else best
     return best
 
 

@@ -53,13 +53,8 @@ class Marginal:
         # A linear term in u, which moves flat effects to where the determinant wants them.
         self.tilt: Array | float = 0.0
         self.random = tuple(sorted({j for group in groups for j in group.predictors}))
-        self.system = GroupSystem(
-            groups,
-            batch.design.rows,
-            len(likelihood.predictors),
-            likelihood.derivatives(self.random, 2),
-            self.is_restricted,
-        )
+        in_effects = likelihood.derivatives(self.random, 2)
+        self.system = GroupSystem(groups, batch.design.rows, len(likelihood.predictors), in_effects, self.is_restricted)
         starts = np.cumsum([batch.design.size, *(group.penalty.size for group in groups)]).tolist()
         self.fixed_size, self.theta_spans = starts[0], [slice(*pair) for pair in pairwise(starts)]
         self.points = 1
@@ -107,10 +102,9 @@ class Marginal:
     def use_points(self, points: int) -> None:
         """Integrate with this many quadrature points from now on; 1 is Laplace's approximation."""
         if points != self.points:
-            self.points, self._best = points, -math.inf
-            self.quadrature = (
-                None if points == 1 else Quadrature(self.likelihood, self.batch, self.groups[0], self.random, points)
-            )
+            self.points, self._best, self.quadrature = points, -math.inf, None
+            if points > 1:
+                self.quadrature = Quadrature(self.likelihood, self.batch, self.groups[0], self.random, points)
 
     def unpack(self, parameters: Array) -> tuple[Array, list[Array]]:
         """The fixed parameters, and each penalty's θ."""
@@ -220,9 +214,8 @@ class Marginal:
         adjoint = mode.factor.solve(pull)
         slopes += self._slopes_along(mode, adjoint)
         by_root = system.root_slopes(np.column_stack([slopes[size:], mode.slopes]), np.column_stack([mode.u, adjoint]))
-        by_root = [
-            a - b for a, b in zip(by_root, system.logdet_root_slopes(roots, mode.stacks, covariance), strict=True)
-        ]
+        of_determinant = system.logdet_root_slopes(roots, mode.stacks, covariance)
+        by_root = [a - b for a, b in zip(by_root, of_determinant, strict=True)]
         half_logdet = 0.5 * mode.factor.logdet()
         if integral:
             by_theta = mode.chained([by_root[0] + integral.root])
@@ -230,9 +223,8 @@ class Marginal:
         by_theta = mode.chained(by_root)
         for f, precision in mode.precisions.items():
             u, v = mode.u[system.spans[f]], adjoint[system.spans[f]]
-            by_theta[f] -= precision.product_slopes(0.5 * u + v, u) + system.logdet_link_slopes(
-                mode.factor, f, precision
-            )
+            of_determinants = system.logdet_link_slopes(mode.factor, f, precision)
+            by_theta[f] -= precision.product_slopes(0.5 * u + v, u) + of_determinants
         # The determinant is from before the mode's last step, which the pull makes good.
         return mode.value - half_logdet + float((pull + self.tilt) @ mode.step), slopes[:size], by_theta
 
@@ -254,9 +246,8 @@ class Marginal:
         """X't and Z't; `with_score`, of g + t."""
         couplings = zip(self.system.couplings, covariance, strict=True)
         spreads = [sandwiched(mode.roots[c.first], stack, mode.roots[c.second]) for c, stack in couplings]
-        parameters = np.concatenate(
-            [mode.fixed, mode.effects, *self.system.spread_parameters(pairs(self.random), spreads)]
-        )
+        of_spreads = self.system.spread_parameters(pairs(self.random), spreads)
+        parameters = np.concatenate([mode.fixed, mode.effects, *of_spreads])
         kernel = kernels.determinant_slopes(self.likelihood, self.random, with_score)
         return self._with_spreads.sums(kernel, parameters, self.batch.data).vector[: self.joint.size]
 
@@ -281,9 +272,8 @@ class Marginal:
             block_of(p, v, *(coordinates(side, joint.starts) for side in (p.left, p.right)))
             for p, v in zip(products[edge:], values[edge:], strict=True)
         ]
-        tall = dense_from(
-            [block if block.columns[0] < size else block.transposed() for block in listed], (joint.size, size)
-        )
+        upright = [block if block.columns[0] < size else block.transposed() for block in listed]
+        tall = dense_from(upright, (joint.size, size))
         tall[:size] += tall[:size].T.copy()
         return float(sum(values[: kernel.totals])), slopes, tall
 

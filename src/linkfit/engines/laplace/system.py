@@ -139,9 +139,8 @@ class GroupSystem:
         ]
 
     def join(self, parts: Sequence[Array]) -> Array:
-        return np.concatenate(
-            [parts[f].reshape(self.places[f].size, *parts[f].shape[2:]) for f in self.factoring.order]
-        )
+        flattened = [parts[f].reshape(self.places[f].size, *parts[f].shape[2:]) for f in self.factoring.order]
+        return np.concatenate(flattened)
 
     def scaled(self, roots: Sequence[Array], vector: Array) -> Array:
         """Λu, in the order of the design's parameters."""
@@ -153,9 +152,8 @@ class GroupSystem:
     def pulled(self, roots: Sequence[Array], gradient: Array) -> Array:
         """Λ'g, in H's order, for g in the order of the design's parameters."""
         parts = [gradient[place] for place in self.places]
-        return self.join(
-            [(root.T @ g.reshape(len(root), -1)).reshape(g.shape) for root, g in zip(roots, parts, strict=True)]
-        )
+        pulled = [(root.T @ g.reshape(len(root), -1)).reshape(g.shape) for root, g in zip(roots, parts, strict=True)]
+        return self.join(pulled)
 
     def precisions(self, thetas: Sequence[Array]) -> Precisions:
         return {f: penalty.precision(thetas[f]) for f, penalty in self.linked.items()}

@@ -43,7 +43,7 @@ class DensityLayout:
         counts = [len(each.crossing.values) for each in factors]
         rows, others, values = map(np.concatenate, zip(NO_CROSSING, *(each.crossing for each in factors), strict=True))
         rows += np.repeat(np.cumsum([0, *(each.shift.size for each in factors)])[:-1], np.array(counts, int))
-        self._evidence = (
+        self._evidence = (  # the fields of `Density` from `positions` to `crossing_starts`
             space.positions,
             found.fixed[space.positions],
             np.concatenate([[], *(each.shift.ravel() for each in factors)]),
@@ -86,9 +86,8 @@ class DensityLayout:
         stages = link([first, *forward, *reversed(backward), last])
         plan, conditioning = self._rows.for_one_chain()
         memory = (point, slopes, evidence, natural, adjoint, _apart(self._rows.sums), *workspace(plan))
-        return Density(
-            self.centre, self.root, self.scales, stages, *self._evidence, conditioning, plan, self._rows.summed, *memory
-        )
+        of_rows = conditioning, plan, self._rows.summed
+        return Density(self.centre, self.root, self.scales, stages, *self._evidence, *of_rows, *memory)
 
     def split(self, draws: Array) -> tuple[Array, list[Array], list[Array], list[Array]]:
         """Split rows of recorded numbers into the fixed parameters, and each term's effects, roots and spreads."""

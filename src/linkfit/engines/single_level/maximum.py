@@ -175,9 +175,8 @@ def _on_or_near_the_edge(problem: Problem, start: Array, search: Search) -> tupl
     likelihood, batches = problem.likelihood, problem.batches
     start, _ = feasible_start(problem, highest_barrier(likelihood, batches), [start])
     at_barrier = follow_barrier(likelihood, batches, start, search)
-    inside = newton(
-        objective_of(batches, likelihood.newton_kernel), at_barrier.parameters, replace(search, iterations=3)
-    )
+    plain = objective_of(batches, likelihood.newton_kernel)
+    inside = newton(plain, at_barrier.parameters, replace(search, iterations=3))
     return (inside, False) if inside.decrement < _INSIDE and inside.solver else (at_barrier, True)
 
 

@@ -146,9 +146,8 @@ def _approach_on_sums(criterion: Criterion, search: Search) -> Array:
     Each of Newton's steps takes the spreads that are best for the quadratic model, and costs one pass.
     """
     at, spreads = criterion.first, None
-    search = replace(
-        search, free=criterion.coefficients.free if at.thetas else search.free, tolerance=_NEAR, iterations=1
-    )
+    free = criterion.coefficients.free if at.thetas else search.free
+    search = replace(search, free=free, tolerance=_NEAR, iterations=1)
     for count in range(_WORKING_ROUNDS):
         working = WorkingModel(criterion.coefficients, at.fixed, at.gradient, at.information)
         scale = criterion.scale(at, spreads)

@@ -59,9 +59,8 @@ def variance_shares(estimate: BaseEstimate, problem: Problem) -> VarianceShares:
     centre = mean if family.curve.name == "identity" else 0.0
     batches = problem.raw.map(estimate.basis.batch)
     is_weighted = family.is_linear_normal and not problem.model.groupings  # as the R² of weighted least squares is
-    weight, first, second, noise = batches.reduce(
-        partial(_row_sums, family, draws.parameters, mean, centre, is_weighted)
-    )
+    sums = partial(_row_sums, family, draws.parameters, mean, centre, is_weighted)
+    weight, first, second, noise = batches.reduce(sums)
     fixed, grouped = (second - first**2 / weight).clip(0) / (count - 1), np.zeros(len(first))
     if isinstance(problem.rows, Whole) and isinstance(batches, Whole):
         groups = zip(estimate.model.grouped(problem.rows.part), draws.roots, draws.spreads, strict=True)

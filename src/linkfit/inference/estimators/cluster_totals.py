@@ -55,7 +55,7 @@ def stacked(matrices: Sequence[AnyMatrix]) -> AnyMatrix:
 
 def levels_of(problem: Problem, role: str) -> list[Label]:
     """The levels that the fitted rows have in the column with this role, such as "cluster"."""
-    levels = problem.data_summary.by_role[role]
+    levels = problem.data_summary.identifiers[role]
     assert isinstance(levels, Levels)
     return levels.used
 

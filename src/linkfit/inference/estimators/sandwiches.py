@@ -29,6 +29,7 @@ from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 
+_ROLES = ("cluster", "second_cluster")
 _FULL_LEVERAGE = 1e-8  # a row whose leverage is this near 1 is fitted exactly
 _WHOLE = 1e-7  # a weight this near a whole number is one
 _ROUNDING = 1e-12  # a variance below this share of the model's is 0 but for rounding
@@ -166,7 +167,7 @@ class Clustered(Sandwich):
 
     @property
     def _roles(self) -> tuple[str, ...]:
-        return ("cluster", "second_cluster")[: len(self.columns)]
+        return _ROLES[: len(self.columns)]
 
     def counted(self, problem: Problem) -> "Clustered":
         counts = tuple(len(levels_of(problem, role)) for role in self._roles)
@@ -186,9 +187,7 @@ class Clustered(Sandwich):
         if len(self.columns) == 1:
             return Meat(OuterProducts(totals.scores), len(totals.keys) - 1, _factor(len(totals.keys)))
         # Pairs of rows that share both clusters are in both sums, so they are taken off once.
-        ways = [
-            totals.merged(keys) for keys in np.divmod(totals.keys, len(levels_of(solution.problem, self._roles[1])))
-        ]
+        ways = [totals.merged(keys) for keys in np.divmod(totals.keys, len(levels_of(solution.problem, _ROLES[1])))]
         first, second, both = (each.scaled(_factor(len(each.keys))) for each in (*ways, totals))
         least = np.minimum(_diagonal(OuterProducts(first)), _diagonal(OuterProducts(second)))
         df = min(len(way.keys) for way in ways) - 1

@@ -53,10 +53,8 @@ class RestrictedSmoothing(Method):
         return self.with_groups
 
     def solve(self, problem: Problem, errors: CovarianceEstimator) -> Solution:
-        found = maximize_smoothed(problem, self.integrates_all)
-        return (SmoothedMultilevelSolution if problem.model.groupings else SmoothedSolution)(
-            problem, self, errors, found
-        )
+        kind = SmoothedMultilevelSolution if problem.model.groupings else SmoothedSolution
+        return kind(problem, self, errors, maximize_smoothed(problem, self.integrates_all))
 
     def check_profile(self, problem: Problem) -> None:
         raise OptionError("A model with smooths has no profile likelihood. Use method='wald', or lf.sample.")

@@ -37,18 +37,15 @@ def is_cheap(solution: MultilevelSolution) -> bool:
 
 def standard_errors(estimate: Estimate) -> Array:
     """The spreads' standard errors: NaN for one that is on a boundary or was fixed."""
-    values, errors = (
-        np.concatenate([[], *(getattr(g, name) for g in estimate.groups)]) for name in ("spreads", "spread_se")
-    )
+    values = np.concatenate([[], *(g.spreads for g in estimate.groups)])
+    errors = np.concatenate([[], *(g.spread_se for g in estimate.groups)])
     return np.where(errors > _NO_ERROR * abs(values), errors, np.nan)
 
 
 def wald_limits(estimate: Estimate, level: float) -> Array:
     """Limits that are symmetric in log sd and in Fisher's z, or NaN near the boundary, where those mislead."""
     values, reach = np.concatenate([[], *(g.spreads for g in estimate.groups)]), critical_value(level, math.inf)
-    is_sd = np.array(
-        [isinstance(each, Spread) for g in estimate.model.groupings for each in g.penalty.parameters], bool
-    )
+    is_sd = [isinstance(each, Spread) for g in estimate.model.groupings for each in g.penalty.parameters]
     with np.errstate(all="ignore"):
         errors = standard_errors(estimate) / np.where(is_sd, values, 1 - values**2)
         moves = np.multiply.outer([-reach, reach], np.where(errors <= _NEAR_BOUNDARY, errors, np.nan))
@@ -130,7 +127,11 @@ class _Profile:
         return ascent.parameters, reached, math.sqrt(2 * max(loss, 0.0))
 
     def limit(self, side: int, cutoff: float) -> float:
-        """Newton's method on the root of the deviance, inside a bracket. Distances are from the estimate, outward."""
+        """Newton's method on the root of the deviance, inside a bracket. Distances are from the estimate, outward.
+
+        `room` is the distance to the end of the spread's range, and `inside` and `outside` bracket the limit. A
+        spring stops short of its target, so it is aimed further than `trial` by the `lag` that is expected.
+        """
         parameter = self.solution.marginal.groups[self.factor].penalty.parameters[self.number]
         end = float(side) if isinstance(parameter, Correlation) else 0.0 if side < 0 else math.inf
         start = self.solution.maximum.parameters
@@ -162,11 +163,9 @@ class _Profile:
                 proposal = 0.5 * (inside + outside)
             stiffness *= _STIFFER if is_weak else 1
             trial = min(proposal, 3 * max(inside, self.stride), room)
-            lag = (
-                max(slope, 0.0) * cutoff / stiffness + (trial == room) * _AT_END * self.stride
-                if slope < math.inf
-                else 0.0
-            )
+            past_end = _AT_END * self.stride if trial == room else 0.0
+            lag = max(slope, 0.0) * cutoff / stiffness + past_end if slope < math.inf else 0.0
             if math.isinf(room):  # far out, the profile flattens and the spring must too
-                stiffness *= (scale / (scale := max(scale, 0.3 * trial))) ** 2
+                wider = max(scale, 0.3 * trial)
+                stiffness, scale = stiffness * (scale / wider) ** 2, wider
         return end if math.isinf(outside) else estimate + side * inside

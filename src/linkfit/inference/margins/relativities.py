@@ -132,13 +132,11 @@ def _interaction(grid: ReferenceGrid, bases: Mapping[str, int], names: Sequence[
     at_base = {name: np.full(len(cells[names[0]]) if names else 1, base) for name, base in bases.items()}
     if not names:
         return grid.predictor(0, at_base, offsets=False)
-    parts = [
-        grid.predictor(0, at_base | {name: cells[name] for name in moved}, offsets=False, having=names).scaled(
-            (-1.0) ** (len(names) - size)
-        )
-        for size in range(len(names) + 1)
-        for moved in combinations(names, size)
-    ]
+    parts = []
+    for size in range(len(names) + 1):  # by inclusion and exclusion
+        for moved in combinations(names, size):
+            logs = grid.predictor(0, at_base | {name: cells[name] for name in moved}, offsets=False, having=names)
+            parts.append(logs.scaled((-1.0) ** (len(names) - size)))
     return reduce(add, parts).scaled(np.all([cells[name] != bases[name] for name in names], axis=0) * 1.0)
 
 

@@ -110,9 +110,7 @@ def nested_test(first: Solution, second: Solution) -> Test:
     small, large = sorted((first, second), key=lambda solution: solution.counts.parameters)
     df = large.counts.parameters - small.counts.parameters
     if df == 0 or not is_nested(small.problem, large.problem):
-        reason = (
-            "they have the same number of parameters" if df == 0 else "the smaller is not a special case of the larger"
-        )
+        reason = "the smaller is not a special case of the larger" if df else "they have the same number of parameters"
         raise FitError(f"These fits are not nested: {reason}. Compare them by AIC, with lf.compare.")
     if not (small.errors.uses_likelihood and large.errors.uses_likelihood):
         return _nested_wald_test(small, large)

@@ -105,10 +105,8 @@ def _contains(large: GroupColumns, small: GroupColumns, rows: int) -> bool:
 def _spans(large: GroupColumns, theirs: Array, small: GroupColumns, effects: Array, rows: int) -> bool:
     for effect in effects:
         target = np.broadcast_to(small.values[effect], rows)
-        alike = [
-            np.broadcast_to(large.values[a], rows) for a in theirs if large.predictors[a] == small.predictors[effect]
-        ]
-        columns = np.reshape(alike, (len(alike), rows)).T
+        alike = [a for a in theirs if large.predictors[a] == small.predictors[effect]]
+        columns = np.reshape([np.broadcast_to(large.values[a], rows) for a in alike], (len(alike), rows)).T
         left = target - columns @ np.linalg.lstsq(columns, target)[0]
         if left @ left > _EXACT * (target @ target):
             return False

@@ -160,12 +160,12 @@ def _multinomial_moments(shares: Sequence[Value], chances: Sequence[Value], tria
     terms = zip(a, gaps, chances, strict=True)
     pairs = trials * maximum(trials - 1, 0.0)
     return _Moments(
-        total([weight * (gap * gap - (1 - 2 * p) * gap - trials * p * (1 - p)) for weight, gap, p in terms]),
-        trials * (moment(1, 1) - moment(1, 2)),
-        2 * pairs * square,
-        8 * pairs * (trials - 2) * triangle,
-        4 * pairs * (alike - 2 * b3 - 6 * b1 * b2),
-        trials * chances[0] * chances[1] if len(chances) == 2 else math.inf,
+        value=total([weight * (gap * gap - (1 - 2 * p) * gap - trials * p * (1 - p)) for weight, gap, p in terms]),
+        size=trials * (moment(1, 1) - moment(1, 2)),
+        variance=2 * pairs * square,
+        smooth_third=8 * pairs * (trials - 2) * triangle,
+        lumpy_third=4 * pairs * (alike - 2 * b3 - 6 * b1 * b2),
+        count_variance=trials * chances[0] * chances[1] if len(chances) == 2 else math.inf,
     )
 
 
@@ -188,9 +188,8 @@ def _score_kernel(likelihood: Likelihood, row: Row, is_surveyed: bool) -> Output
     centred = (moments.value - moments.size * (left / (1 - share) - 1)) * indicator(kept * moments.variance > 0)
     weight, repeats = _weight_and_repeats(row, is_surveyed)
     thirds = [_power(weight, 3) * kept * third for third in (moments.smooth_third, moments.lumpy_third)]
-    return Outputs(
-        [repeats * each for each in (weight * centred, _power(weight, 2) * kept * moments.variance, *thirds)]
-    )
+    variance = _power(weight, 2) * kept * moments.variance
+    return Outputs([repeats * each for each in (weight * centred, variance, *thirds)])
 
 
 def _three_cumulant_pvalue(excess: float, variance: float, smooth_third: float, lumpy_third: float) -> float:

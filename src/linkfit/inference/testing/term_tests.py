@@ -49,9 +49,8 @@ def term_tests(estimate: Estimate, kind: int) -> dict[Name, Test]:
     def test(term: Name) -> Test:
         return wald_test(estimate, weights(estimate, term))
 
-    return {
-        term: wald_test_or_nan(term, partial(test, term)) for term in blocks_by_term(estimate.model.parameter_table)
-    }
+    terms = blocks_by_term(estimate.model.parameter_table)
+    return {term: wald_test_or_nan(term, partial(test, term)) for term in terms}
 
 
 def joint_test(estimate: Estimate, hypothesis: Any) -> Test:
@@ -102,7 +101,7 @@ def _type_2_weights(estimate: Estimate, term: Name) -> Array:
     if not (count := higher.shape[1]):
         return lower
     both = np.hstack([higher, lower])
-    covariance = linear_estimates(estimate, both, np.zeros(both.shape[1]))[1]
+    covariance = linear_estimates(estimate, both, 0.0)[1]
     wald_test(estimate, higher)  # refuses if the regression is not determined
     scale = np.sqrt(covariance.diagonal()[:count, None])
     slopes = np.linalg.solve(covariance[:count, :count] / scale / scale.T, covariance[:count, count:] / scale) / scale
