@@ -74,3 +74,29 @@ def test_glmmtmb_structures_are_bars(theirs, ours):
 def test_what_cannot_be_read_as_in_r_is_explained(term, words):
     with pytest.raises(lf.FormulaError, match=words):
         lf.fit(f"y ~ {term}", DATA)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize(
+    ("subset", "kept"),
+    [
+        ("3 < hour <= 7", range(4, 8)),
+        ("9 > hour >= 2 != hour", range(3, 9)),
+        ("time >= '2024-03-02'", range(24, 48)),
+        ("'2024-03-01 05:00' < time <= '2024-03-01T09:00'", range(6, 10)),
+        ("time < end", range(10)),
+    ],
+)
+def test_comparisons_can_be_chained_and_of_dates(subset, kept, zone):
+    times = pd.date_range("2024-03-01", periods=48, freq="h", tz=zone)
+    data = pd.DataFrame({"hour": np.arange(48), "time": times, "end": times[10]})
+    assert lf.fit("hour ~ 1", data, subset=subset).predict().iloc[0] == pytest.approx(np.mean(kept))
+
+
+@pytest.mark.parametrize(
+    ("subset", "words"),
+    [("x > 1 and k > 0", "Write &"), ("k = 1", "Write =="), ("factor(k, levels=c(1, 2)) == 1", "reference=")],
+)
+def test_a_condition_in_another_language_gets_our_spelling(subset, words):
+    with pytest.raises(lf.FormulaError, match=words):
+        lf.fit("y ~ 1", DATA, subset=subset)

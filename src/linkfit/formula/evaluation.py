@@ -1,5 +1,6 @@
 """Compute a formula's variables from a table."""
 
+import datetime
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -8,10 +9,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linkfit import limits
 from linkfit.data import text
-from linkfit.data.columns import Dates, Factor, categorized, crossed, logical, opposed
+from linkfit.data.columns import Dates, Factor, categorized, crossed, from_series, logical, opposed
 from linkfit.data.labels import as_label, positions_of
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
@@ -125,12 +127,27 @@ class Evaluator:
                 continue
             if symbol not in _ARITHMETIC and symbol not in _LOGIC:
                 raise FormulaError(f"{node.text!r} is arithmetic, in which {symbol!r} has no meaning.")
+            if symbol in _LOGIC and isinstance(left, Dates) != isinstance(right, Dates):
+                left, right = self._instant(left, child), self._instant(right, node.children[0])
+            if symbol in _LOGIC and isinstance(left, Dates) and isinstance(right, Dates):
+                left, right = left.days, right.days
             x, y = self._as_numbers(left, node.children[0]), self._as_numbers(right, child)
             if symbol in _ARITHMETIC:
                 left = _ARITHMETIC[symbol](x, y)
             else:
                 left = self._truth(_LOGIC[symbol](x, y), _is_open(symbol, x, y))
         return left
+
+    def _instant(self, value: Any, column: Node) -> Any:
+        """Text that is compared with a column of dates, as a date in that column's zone."""
+        if not isinstance(value, str):
+            return value
+        try:
+            time = datetime.datetime.fromisoformat(value)
+        except ValueError:
+            raise FormulaError(f"{value!r} is compared with dates, so write it as in '2024-03-25'.") from None
+        zone = getattr(self.table.series[column.value].dtype, "tz", None) if column.kind == "name" else None
+        return from_series(pd.Series([time if time.tzinfo else pd.Timestamp(time, tz=zone)]).repeat(self.table.rows))
 
     def _whole_numbers(self, node: Node) -> list[float]:
         """R's `1:3`."""

@@ -81,6 +81,10 @@ _OUR_SPELLINGS = {
         ("Error", "frailty", "cs", "toep", "us", "diag"), "Write (1 + x | g), or (x || g) for no correlation"
     ),
     **dict.fromkeys(("ti", "t2"), "Write te(x, z)"),
+    **dict.fromkeys(("mean", "sd"), "center(x) and scale(x) take those from the data, and keep them for predict"),
+    **dict.fromkeys(("quantile", "median", "min", "max"), "Write the number itself; pmin and pmax work row by row"),
+    **dict.fromkeys(("lag", "lead", "diff", "shift", "cumsum", "rank"), "Make that a column of the data first"),
+    "droplevels": "Unused levels are dropped already",
     "pol": "Write poly(x, degree, raw=True)",
     "lsp": "Write bs(x, knots=[...], degree=1)",
     "standardize": "Write scale(x)",
@@ -88,6 +92,15 @@ _OUR_SPELLINGS = {
     "Treatment": "Write C(x, reference='b')",
     "Surv": "For events over time at risk, use family='poisson' with exposure=",
     "is.na": "Rows with a missing value are left out already",
+}
+# And for one of R's options.
+_OUR_KEYWORDS = {
+    **dict.fromkeys(
+        ("levels", "labels", "ordered"),
+        "C(x, reference='b') sets the reference. For an order, make the column categorical, or use Ordinal(order=)",
+    ),
+    "scale": "Write center(x)",
+    "fx": "ns(x, df=4) is a spline without a penalty",
 }
 
 
@@ -129,7 +142,8 @@ def check_call(call: Node) -> None:
     try:
         _signature(call.value).bind(*positional, **keywords)
     except TypeError as error:
-        raise FormulaError(f"{call.text}: {error}.") from None
+        advice = "".join([f" {_OUR_KEYWORDS[name]}." for name in keywords if name in _OUR_KEYWORDS][:1])
+        raise FormulaError(f"{call.text}: {error}.{advice}") from None
     if call.value == "cbind":
         if len(call.children) < 2:
             raise FormulaError(f"{call.text} needs at least two columns, such as cbind(successes, failures).")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from linkfit import limits
@@ -29,8 +30,10 @@ _LEVELS = [
     (":",),
 ]
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols if symbol != "!"}
-_NOT, _SIGN = 2, len(_LEVELS)
+_NOT, _COMPARISON, _SIGN = 2, 3, len(_LEVELS)
 _SPELLINGS = {"**": "^", "%%": "%"}
+# What to write for a word of Python or SQL.
+_OUR_OPERATORS = {"and": "&", "or": "|", "in": "%in%", "not": "!(x %in% c(...))", "=": "=="}
 _BARS = {"us": "|", "diag": "||"}  # glmmTMB's names for correlated and uncorrelated effects
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 
@@ -126,7 +129,8 @@ class _FormulaParser:
         found = "the end" if self.token.kind == "end" else repr(self.token.text)
         before = self.text[max(self.token.start - 30, 0) : self.token.start].strip()
         place = f"after {before!r}" if before else "at the start"
-        raise FormulaError(f"The formula needs {expected} {place}, but has {found}.")
+        advice = f" Write {ours}." if (ours := _OUR_OPERATORS.get(self.token.text.lower())) else ""
+        raise FormulaError(f"The formula needs {expected} {place}, but has {found}.{advice}")
 
     def at(self, *symbols: str) -> bool:
         return self.token.kind == "symbol" and self.token.text in symbols
@@ -154,6 +158,10 @@ class _FormulaParser:
             while self.at(*_LEVELS[level]):
                 operators.append(self.advance().text)
                 operands.append(self.expression(level + 1))
+            if level == _COMPARISON and len(operators) > 1:  # 20 < x < 30 holds if both its comparisons do
+                pairs = zip(operators, pairwise(operands), strict=True)
+                operands = [Node("chain", (sign,), (a, b), f"{a.text} {sign} {b.text}") for sign, (a, b) in pairs]
+                operators = ["&"] * (len(operands) - 1)
             left = self.node("chain", tuple(operators), operands, start)
         self.depth -= 1
         return left

@@ -72,6 +72,8 @@ def _find(name: str) -> tuple[list[Path], Path | None]:
     path = Path(name).expanduser()
     if "://" in name:
         raise DataError(f"{name} is an address, and only local files are read. Download it first.")
+    if "~" in name[1:] and not path.exists() and not path.suffix:
+        raise DataError(f"There is no file {name!r}. If that is the formula, it comes before the data.")
     if not name or not (path.exists() or _WILDCARD.search(name)):
         beside = [each.name for each in path.parent.glob("*") if each.suffix == path.suffix]
         raise DataError(f"There is no file {name!r}. {suggestion(path.name, beside) if beside else ''}".strip())
