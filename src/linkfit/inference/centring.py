@@ -41,4 +41,4 @@ class ShiftedCovariance(Covariance):
         return self.inner.has_diagonal
 
     def between(self, design: Design, first: int, second: int) -> Array:
-        return self.inner.between(design, first, second)  # no row feels the shift
+        return self.inner.between(design, first, second)  # the shift changes no row's predictor

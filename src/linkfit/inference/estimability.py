@@ -9,7 +9,7 @@ from linkfit.families.base import Family
 from linkfit.model.problem import Problem
 from linkfit.numerics.types import Array
 
-FELT = 1e-6  # a move, where that of each aliased column alone is about 1
+REAL_MOVE = 1e-6  # more than rounding error, where the move of each aliased column alone is about 1
 
 
 def find_null_direction(problem: Problem) -> Array | None:
@@ -24,7 +24,7 @@ def find_null_direction(problem: Problem) -> Array | None:
     aliased = candidates[~free[candidates]]
     sizes = np.sqrt(gram.diagonal()[aliased] / problem.data_summary.rows)
     direction = np.zeros((len(free), 1))
-    direction[aliased, 0] = np.random.default_rng(0).uniform(1, 2, len(aliased)) / np.where(sizes > 0, sizes, FELT)
+    direction[aliased, 0] = np.random.default_rng(0).uniform(1, 2, len(aliased)) / np.where(sizes > 0, sizes, REAL_MOVE)
     return (direction - solver.solve(gram @ direction))[:, 0]
 
 
@@ -32,5 +32,5 @@ def undetermined(family: Family, moves: Sequence[Column], rows: int) -> Array:
     """Marks the (predictors, rows) that have no estimate, from how the predictors move along that direction."""
     marked = np.zeros((len(family.parameters), rows), bool)
     for equation in family.equations:
-        marked[list(equation)] |= np.abs(sum(moves[j] for j in equation)) > FELT
+        marked[list(equation)] |= np.abs(sum(moves[j] for j in equation)) > REAL_MOVE
     return marked

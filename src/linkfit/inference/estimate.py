@@ -76,7 +76,7 @@ class BaseEstimate:
     basis: Basis
     estimated: Array
     separation: Separation | None
-    # With aliased columns, a move of the parameters that no fitted row feels. A row that does has no estimate.
+    # With aliased columns, a move of the parameters that changes no fitted row. A row that it changes has no estimate.
     null_direction: Array | None = field(default=None, kw_only=True)
 
     def draws(self, count: int = 1, rng: np.random.Generator | None = None) -> Draws:

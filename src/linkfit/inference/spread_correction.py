@@ -1,4 +1,4 @@
-"""What the doubt about the spreads adds to the error of a group's estimated effects.
+"""What estimating the spreads adds to the error of a group's estimated effects.
 
 With G the covariance of a level's effects and M their curvature Z'WZ, the estimate moves by T E a when G moves by E.
 Here T = (I + G M)⁻¹, and a is the level's score, whose covariance is S = M T. Summed over uncorrelated moves E of one

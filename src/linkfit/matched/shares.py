@@ -12,7 +12,7 @@ from linkfit.design.sets import Sets
 from linkfit.engines.separation import FAR_IN_SETS
 from linkfit.errors import OptionError, SeparationWarning, warn
 from linkfit.inference.arguments import check_count
-from linkfit.inference.estimability import FELT
+from linkfit.inference.estimability import REAL_MOVE
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.predictions.prediction import PredictionOptions, framed
 from linkfit.inference.predictions.unknowns import covariances
@@ -159,7 +159,7 @@ def _without_undetermined(values: Array, estimate: BaseEstimate, rows: Rows) -> 
     if estimate.null_direction is None or not rows.count:
         return values
     moves, sets = _design(estimate, rows).sparse(0) @ estimate.null_direction, sets_of(rows)
-    marked = sets.for_each_row(np.maximum, moves) - sets.for_each_row(np.minimum, moves) > FELT
+    marked = sets.for_each_row(np.maximum, moves) - sets.for_each_row(np.minimum, moves) > REAL_MOVE
     if marked.any():
         warn(
             f"The fit has no estimate for {marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}: "

@@ -14,6 +14,7 @@ class Prior:
     """A distribution for a parameter, whose fields are its own parameters."""
 
     positive: ClassVar[bool] = False  # it can only be put on a parameter that is above 0
+    is_flat: ClassVar[bool] = False  # it is improper, so the data must make the posterior proper
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -42,6 +43,8 @@ def _student(df: float, z: Value) -> Value:
 class Flat(Prior):
     """Uniform on the parameter as reported. It is improper, so the data must make the posterior proper."""
 
+    is_flat = True
+
     def log_density(self, x: Value) -> Value:
         return 0.0
 
@@ -49,7 +52,7 @@ class Flat(Prior):
 class FlatVariance(Prior):
     """Uniform on the square of a standard deviation."""
 
-    positive = True
+    positive = is_flat = True
 
     def log_density(self, x: Value) -> Value:
         return log(x)

@@ -71,9 +71,8 @@ class Rows:
             self.outcome = self._outcome(spec.outcome, self._amounts(spec.roles.weights, "Weights"))
             self.frequencies = self._frequencies()
             self.sampling_weights = self._sampling_weights()
-            self.identifiers = {
-                role: self._identifiers(name_node(name)) for role, name in spec.roles.identifiers.items()
-            }
+            columns = spec.roles.identifiers
+            self.identifiers = {role: self._identifiers(name_node(name)) for role, name in columns.items()}
 
     @property
     def locate(self) -> Callable[[int], str]:

@@ -46,6 +46,10 @@ class Spread:
     def z_at(self, theta: float) -> float:
         return theta if self.logarithm else np.log(theta)
 
+    def log_slope(self, z: Value) -> Value:
+        """The logarithm of the value's derivative in z."""
+        return z
+
 
 @dataclass(frozen=True)
 class Correlation:
@@ -66,6 +70,9 @@ class Correlation:
 
     def z_at(self, theta: float) -> float:
         return 2 * np.arctanh(theta)
+
+    def log_slope(self, z: Value) -> Value:
+        return log_sech_squared(z)
 
 
 class Constrained(NamedTuple):
@@ -192,9 +199,7 @@ class Penalty:
     def constrained(self, z: Sequence[Value]) -> Constrained:
         """What a sampler's coordinates stand for. A spread's z is its logarithm, and a correlation's is Fisher's."""
         theta = [each.theta_at(x) for each, x in zip(self.free, z, strict=True)]
-        logs = [
-            log_sech_squared(x) if isinstance(each, Correlation) else x for each, x in zip(self.free, z, strict=True)
-        ]
+        logs = [each.log_slope(x) for each, x in zip(self.free, z, strict=True)]
         pairs = zip(self.free, logs, strict=True)
         matrices = [([self.parameters.index(each)], log) for each, log in pairs if isinstance(each, Correlation)]
         return Constrained(theta, self.values(theta), total(logs), matrices)

@@ -79,21 +79,19 @@ def check_factors(problem: Problem, groups: Sequence[GroupColumns]) -> None:
     """Refuse an effect for each row where the family has a spread of its own, and one factor under two names."""
     family, rows = problem.family, problem.data_summary.nobs
     has_own_spread = any(parameter.kind != "coefficient" for parameter in family.auxiliary)
-    one_trial = family.has_single_trials
     # The links between a series' levels tell it apart from anything independent.
-    pairs = [
-        pair for pair in zip(problem.model.groupings, groups, strict=True) if not isinstance(pair[1].penalty, Markov)
-    ]
+    named = list(zip(problem.model.groupings, groups, strict=True))
+    pairs = [(grouping, group) for grouping, group in named if not isinstance(group.penalty, Markov)]
     for grouping, group in pairs:
         has_slope = len(group.values) > 1 or np.ndim(group.values[0])  # `check_spreads` settles those
         is_by_row = group.against is None and group.levels >= rows and not (_has_scale(family) and has_slope)
-        if is_by_row and (has_own_spread or one_trial):
+        if is_by_row and (has_own_spread or family.has_single_trials):
             raise DataError(
                 f"{grouping.name!r} has a level for each of the {rows:,.0f} rows, so in the {family.name} family "
                 "its spread cannot be told apart from the residual's. Drop the term, or group more coarsely."
             )
     if rows > (distinct := problem.data_summary.rows) and _has_scale(family) and not family.discrete:
-        for grouping, group in zip(problem.model.groupings, groups, strict=True):
+        for grouping, group in named:
             if group.levels >= distinct and len(np.unique(group.codes)) == distinct:
                 raise DataError(
                     f"{grouping.name!r} has an effect for each row, and frequencies= repeats each row exactly, so "

@@ -117,9 +117,11 @@ class LeastSquares:
             by_parameter = (half + half.swapaxes(1, 2)) @ scores[place]
             moves[place, start : start + len(change)] = by_parameter.transpose(1, 2, 0)
             start += len(change)
-        felt = sums.gram @ moves
-        pulled, through = system.pulled(self.roots, felt), self.unexplained[:, :-1].T @ moves
-        products = moves.T @ felt - pulled.T @ self.factor.solve(pulled) - through.T @ self.information.solve(through)
+        crossed = sums.gram @ moves
+        pulled, through = system.pulled(self.roots, crossed), self.unexplained[:, :-1].T @ moves
+        products = (
+            moves.T @ crossed - pulled.T @ self.factor.solve(pulled) - through.T @ self.information.solve(through)
+        )
         if sums.has_scale:
             with_scale = scores @ moves
             products -= np.outer(with_scale, with_scale / self.squares)

@@ -36,8 +36,8 @@ class Satterthwaite(DegreesOfFreedom):
 
     def each(self, gradients: Array) -> Array:
         variances = np.einsum("ij,ij->j", gradients, self.covariance @ gradients)
-        doubts = sum(np.einsum("ij,ij->j", gradients, change @ gradients) ** 2 for change in self.changes)
-        return np.divide(2 * variances**2, doubts, out=np.full(len(variances), math.inf), where=doubts > 0)
+        noise = sum(np.einsum("ij,ij->j", gradients, change @ gradients) ** 2 for change in self.changes)  # var(v)
+        return np.divide(2 * variances**2, noise, out=np.full(len(variances), math.inf), where=noise > 0)
 
     def joint(self, gradients: Array) -> float:
         """Fai and Cornelius's rule: F is the mean of independent squared t's, and gets the df that match its mean."""

@@ -52,7 +52,7 @@ class LogPosterior:
         size = problem.parameter_table.size
         self.free = np.append(space.positions, size + np.arange(space.size - len(space.positions)))
         self.length = size + space.size - len(space.positions)
-        self.felt = self.length - len(space.smooths.spreads)  # the parameters that the likelihood depends on
+        self.in_likelihood = self.length - len(space.smooths.spreads)  # how many parameters the likelihood depends on
 
     def natural(self, z: Array) -> tuple[Array, float]:
         *values, prior = self.space.forward(*z)
@@ -64,18 +64,18 @@ class LogPosterior:
         natural, prior = self.natural(z)
         information: Any = None
         if self.marginal is None:
-            value, slopes, found = self.without_groups(natural[: self.felt])
+            value, slopes, found = self.without_groups(natural[: self.in_likelihood])
             information = as_array(found)
         else:
-            value, slopes = self.marginal(natural[: self.felt])
+            value, slopes = self.marginal(natural[: self.in_likelihood])
             if informed and self.marginal.last is not None and np.isfinite(slopes).all():
                 information = self.marginal.approximate_information(self.marginal.last, slopes)
         if not math.isfinite(value + prior + slopes.sum()):
             return Point(math.nan, z, None)
-        unfelt = (0, self.length - self.felt)
-        gradient = np.array(self.space.backward(*z, *np.pad(slopes, unfelt)[self.free]))
+        padding = (0, self.length - self.in_likelihood)
+        gradient = np.array(self.space.backward(*z, *np.pad(slopes, padding)[self.free]))
         if information is not None:
-            information = Dense(self.space.information(z, np.pad(information, unfelt)[np.ix_(self.free, self.free)]))
+            information = Dense(self.space.information(z, np.pad(information, padding)[np.ix_(self.free, self.free)]))
         return Point(value + prior, gradient, information)
 
     def start(self) -> Array:

@@ -110,7 +110,7 @@ def _smooth_priors(
     straight = [AssignedPrior(None if i else curve.name, line, at, remark=remark) for i, at in enumerate(positions)]
     spreads = []
     for each in curve.penalty.parameters:
-        if isinstance(prior := stated.find(each.name, "smooth", positive=True), Flat | FlatVariance):
+        if (prior := stated.find(each.name, "smooth", positive=True)) and prior.is_flat:
             raise OptionError(f"A flat prior for {each.name} can leave the posterior improper. Use lf.HalfNormal.")
         spreads.append(AssignedPrior(each.name, prior or HalfStudentT(3, _WIDTH * scale)))
     return straight, spreads

@@ -7,7 +7,6 @@ from linkfit.design.design import Batch
 from linkfit.engines.mcmc.assignment import PriorAssignment
 from linkfit.errors import OptionError
 from linkfit.model.likelihood import Likelihood, likelihood_of
-from linkfit.model.priors import Flat, FlatVariance
 from linkfit.model.problem import Problem
 
 
@@ -18,7 +17,7 @@ class UnobservedProblem(Problem):
     def of(cls, problem: Problem, assignment: PriorAssignment) -> Problem:
         """The problem without its evidence, or a refusal if the prior alone is not a distribution."""
         for each in assignment.every:
-            if isinstance(each.prior, Flat | FlatVariance):
+            if each.prior.is_flat:
                 raise OptionError(
                     f"prior_only=True cannot draw from the flat prior of {each.name!r}, which is no distribution. "
                     "Use the default priors, or proper ones such as lf.Normal."

@@ -28,7 +28,7 @@ def check_proper(surface: LogPosterior, assignment: PriorAssignment) -> None:
     _check_limits(problem, assignment)
     if plateau := problem.family.plateau:
         for each in chain(assignment.coefficients, *assignment.spreads):
-            if isinstance(each.prior, Flat | FlatVariance):
+            if each.prior.is_flat:
                 raise FitError(
                     f"A flat prior for {each.name} can leave the posterior improper: {plateau}, the "
                     f"{problem.family.name} likelihood does not fall to 0. {_WAY_OUT}"
@@ -41,7 +41,7 @@ def check_proper(surface: LogPosterior, assignment: PriorAssignment) -> None:
     mode = None
     for f, (group, assigned) in enumerate(zip(surface.marginal.groups, assignment.spreads, strict=True)):
         for parameter, each in zip(group.penalty.free, assigned, strict=True):
-            if isinstance(parameter, Spread) and isinstance(each.prior, Flat | FlatVariance):
+            if isinstance(parameter, Spread) and each.prior.is_flat:
                 a = parameter.effect
                 mode = mode or surface.marginal.mode(*surface.marginal.unpack(surface.natural(surface.start())[0]))
                 # Far out, the likelihood falls as sd to the power of -(informative groups - flat coefficients).
@@ -55,7 +55,7 @@ def check_proper(surface: LogPosterior, assignment: PriorAssignment) -> None:
 
 def _check_limits(problem: Problem, assignment: PriorAssignment) -> None:
     """Refuse a flat prior along which a parameter such as theta can run off to a simpler family."""
-    flat = {each.position for each in assignment.every if isinstance(each.prior, Flat | FlatVariance)}
+    flat = {each.position for each in assignment.every if each.prior.is_flat}
     for entry in problem.parameter_table.entries() if flat else ():
         parameter = problem.family.parameters[entry.predictor]
         # A constant's prior is flat on its own scale, which has room without end only upward.

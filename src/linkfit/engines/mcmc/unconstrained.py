@@ -116,9 +116,7 @@ def _fixed_terms(problem: Problem, assignment: PriorAssignment, internal: Mappin
 
 def _spread_prior(penalty: Penalty, constrained: Constrained, assigned: Sequence[AssignedPrior]) -> Value:
     """The log prior of one penalty's coordinates. An LKJ prior on any correlation is on its whole matrix."""
-    priors = {
-        penalty.parameters.index(parameter): each.prior for parameter, each in zip(penalty.free, assigned, strict=True)
-    }
+    priors = {penalty.parameters.index(free): each.prior for free, each in zip(penalty.free, assigned, strict=True)}
     terms = [prior.log_density(constrained.spreads[i]) for i, prior in priors.items() if not isinstance(prior, LKJ)]
     for numbers, logdet in constrained.matrices:
         eta = next((prior.eta for i in numbers if isinstance(prior := priors[i], LKJ)), 1.0)

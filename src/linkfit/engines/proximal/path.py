@@ -141,7 +141,7 @@ class ElasticNetProblem:
         """Of the lasso's solutions, the one with the least ridge penalty: the limit as `l1_ratio` rises to 1.
 
         The solutions differ only in coefficients whose gradients are at their bounds, and along directions that
-        no row feels. A trace of a ridge picks one.
+        change no row. A trace of a ridge picks one.
         """
         (l1, l2), at, curvature, point = self.shrinkage(strength), self.training.penalized, fit.curvature, fit.target
         if l2.any() or curvature is None or not point[at].any():
@@ -157,7 +157,7 @@ class ElasticNetProblem:
         step = curvature.target(point, slopes, shrinkage, _NEGLIGIBLE**2 * size, True) - point
         if ridge @ step**2 <= _NEGLIGIBLE**2 * size:
             return point
-        # The ridge has also shrunk a trace of what the rows do feel. A second step, centred here, takes that back.
+        # The ridge has also shrunk a trace of what the rows do determine. A second step, centred here, takes that back.
         slopes += ridge * (point + step) - curvature.times(step)
         untied = curvature.target(point + step, slopes, shrinkage, _NEGLIGIBLE**2 * size, True)
         untied[(ridge > 0) & (point == 0) & (ridge * untied**2 < _NEGLIGIBLE**2 * size)] = 0.0

@@ -71,7 +71,7 @@ class Criterion:
         self.anchor: CriterionPoint | None = None  # the best so far, from which each search for the coefficients starts
         self.first = first  # where to start before there is one
         self.last: CriterionPoint | None = None
-        self.has_many_rows = False  # then the determinant's slope is dear, and moves the maximum very little
+        self.has_many_rows = False  # then the determinant's slope is costly, and moves the maximum very little
 
     def unpack(self, parameters: Array) -> tuple[Array, list[Array], Array]:
         """The fixed parameters, each θ, and the spreads."""

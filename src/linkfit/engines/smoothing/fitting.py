@@ -30,7 +30,7 @@ _WORKING_ROUNDS, _CLIMBS = 50, 8
 # Under complete separation the criterion's value is too rough for scoring, which must hand over before it stalls.
 _PHASES = Phases(handover=0.1, scoring_steps=15, secant_steps=40)
 _TOLERANCE = 1e-7
-# With many rows an evaluation is dear, and this still keeps each fitted value within 1% of its error.
+# With many rows an evaluation is costly, and this still keeps each fitted value within 1% of its error.
 _MANY_ROWS, _TOLERANCE_FOR_MANY = 50_000, 1e-4
 _DISTINCT = 1e-3  # the gain that tells a higher peak from the same one
 _STRAIGHT = 0.05  # degrees of freedom, below which a smooth's slope may be too small to follow

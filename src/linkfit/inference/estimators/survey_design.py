@@ -97,13 +97,13 @@ def _sampling_units(strata: Sequence[Label], rows: Rows) -> _SamplingUnits:
     roles, table, evaluator = rows.spec.roles, rows.table, Evaluator(rows.table, {})
     stratum = np.zeros(table.rows, np.int64)
     if roles.strata:
-        stratum += evaluator.factor(name_node(roles.strata)).recoded(strata).codes
+        stratum += table.factor(roles.strata).recoded(strata).codes
     if roles.sampling_weights and (missing := table.missing(roles.sampling_weights)) is not None:
         stratum[missing] = -1
     if not roles.cluster:
         repeats = np.nan_to_num(evaluator.numbers(name_node(roles.frequencies))) if roles.frequencies else None
         return _SamplingUnits(np.bincount(np.maximum(stratum, -1) + 1, repeats, len(strata) + 1)[1:], {})
-    cluster = evaluator.factor(name_node(roles.cluster))
+    cluster = table.factor(roles.cluster)
     keys = np.where((stratum >= 0) & (cluster.codes >= 0), stratum * len(cluster.levels) + cluster.codes, -1)
     fitted = set(pd.unique(rows.keep(keys)).tolist())
     units = {key: divmod(key, len(cluster.levels)) for key in pd.unique(keys).tolist() if key >= 0}

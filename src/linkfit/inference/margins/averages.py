@@ -227,10 +227,10 @@ class AveragedRows:
 
     def _weight_at_limit(self, separating_moves: Inputs) -> float:
         """A checksum of the rows at infinity, which is equal only if the same rows are at the same limits."""
-        shifts = self._shifts(separating_moves)
-        return sum(
-            np.sum(self.weights * np.sign(shifts[j])) * np.exp(j / 7) for j in self.mean_function.reads if shifts
-        )
+        if not (shifts := self._shifts(separating_moves)):
+            return 0.0
+        # Irrational multiples keep the totals of two predictors from cancelling.
+        return sum(np.sum(self.weights * np.sign(shifts[j])) * np.exp(j / 7) for j in self.mean_function.reads)
 
     def _is_undetermined(self, null_moves: Inputs) -> bool:
         if not null_moves:

@@ -19,7 +19,7 @@ from linkfit.data.table import Table
 from linkfit.engines.separation import NO_MOVE
 from linkfit.errors import FitError, OptionError
 from linkfit.formula.evaluation import Evaluator, Variable
-from linkfit.inference.estimability import FELT
+from linkfit.inference.estimability import REAL_MOVE
 from linkfit.inference.margins.changes import find_level
 from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.quantities import Quantities
@@ -187,5 +187,5 @@ def settled(unknowns: Unknowns, sums: Quantities) -> Quantities:
         limit = np.where((signs == signs[:, :1]).all(axis=1), np.copysign(np.inf, signs[:, 0]), np.nan)
         sums = Quantities(sums.values + np.where(signs.any(axis=1), limit, 0.0)[:, None], sums.gradients)
     if (null := unknowns.null_direction) is not None:
-        sums = sums.voided(abs(weights @ null.parameters[0]) > FELT)
+        sums = sums.voided(abs(weights @ null.parameters[0]) > REAL_MOVE)
     return sums

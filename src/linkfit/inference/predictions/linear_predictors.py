@@ -96,7 +96,7 @@ class LinearPredictors:
     def _has_unknown_rivals(self) -> bool:
         """Whether some rows set effects against each other that were not estimated, such as a newcomer's ability.
 
-        Such a row is about those very effects, and not about a typical group, so their variance is part of its doubt.
+        Such a row is about those very effects, and not about a typical group, so their variance is part of its error.
         """
         signed = [(group.codes, group.against) for group in self.grouped if group.against is not None]
         return self.groups == "conditional" and any(codes.min(initial=0) < 0 for both in signed for codes in both)

@@ -149,7 +149,7 @@ def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
 
 @np.errstate(all="ignore")
 def _is_slight(family: Family, eta: Sequence[Array], moves: Array, trials: Column, weights: Column) -> bool:
-    """Whether the doubt about the predictors is small, beside the outcome's own noise too."""
+    """Whether the error in the predictors is small, beside the outcome's own noise too."""
     if not family.curve.reaches_zero or moves.max(initial=0) > _SLIGHT:
         return False
     change = family.mean([value + move for value, move in zip(eta, moves, strict=True)])[0] - family.mean(eta)[0]

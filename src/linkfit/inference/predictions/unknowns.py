@@ -64,7 +64,7 @@ def degrees_of_freedom(estimate: Estimate, groups: str, gradients: AnyMatrix, va
 
 
 def _from_correction(estimate: Estimate, left: AnyMatrix, right: AnyMatrix) -> Array:
-    """What the doubt about the spreads adds to `covariances`, for gradients in the parameters and the effects."""
+    """What estimating the spreads adds to `covariances`, for gradients in the parameters and the effects."""
     found = np.zeros(left.shape[0])
     for group, span in zip(estimate.groups, pairwise(unknown_starts(estimate.model, "conditional")), strict=True):
         if group.correction:
@@ -116,7 +116,7 @@ class Unknowns:
 
     @cached_property
     def null_direction(self) -> Draws | None:
-        """A move of aliased coefficients that no fitted row feels. Whatever it changes has no estimate."""
+        """A move of aliased coefficients that changes no fitted row. Whatever it changes has no estimate."""
         return self._as_draw(self.estimate.null_direction)
 
     @cached_property
