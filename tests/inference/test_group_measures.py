@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit.cli import main
+from linkfit.inference.checking import group_influence
 from linkfit.inference.intervals import spread_intervals
 from linkfit.terms.unstructured import Unstructured
 
@@ -20,7 +21,9 @@ def data():
     return data.assign(h=np.arange(120) // 20, y=data["y"] + np.cos(np.arange(120) // 20) + data["x"] * (data["g"] % 3))
 
 
-def test_influence_is_what_generalized_least_squares_gives(data):
+@pytest.mark.parametrize("dense_columns", [0, 200])
+def test_influence_is_what_generalized_least_squares_gives(data, dense_columns, monkeypatch):
+    monkeypatch.setattr(group_influence, "_DENSE_COLUMNS", dense_columns)
     fit, x = lf.fit("y ~ x + (1 | g) + (1 | h)", data), np.column_stack([np.ones(120), data["x"]])
     shared = sum(
         sd**2 * np.equal.outer(*[data[name].to_numpy()] * 2) for name, sd in zip("gh", fit.varcomp, strict=True)

@@ -10,6 +10,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import linkfit as lf
+from linkfit.engines.smoothing import profiles
 from linkfit.model import recomputed
 from linkfit.present.figures.smooths import curve_values
 from linkfit.terms.splines import SplineBasis
@@ -103,6 +104,16 @@ def test_many_rows_give_the_same_fit_without_keeping_their_columns(monkeypatch):
     assert_same_fit(lean, kept := lf.fit("count ~ g + s(x)", data, "poisson"), data.dropna()[:50])
     assert_allclose(lean.residuals(), kept.residuals(), atol=1e-6)
     assert abs(kept.predict(data.assign(g="a"), "link").mean() - kept.coef["Intercept"]) < 1e-10
+
+
+@pytest.mark.parametrize("family", ["negbin", lf.ZeroInflated("poisson", zero="z")], ids=str)
+def test_a_factor_of_many_levels_beside_a_smooth_takes_a_shorter_way_to_the_same_fit(family, monkeypatch):
+    data = curved(2_500)
+    usual = lf.fit("zeros ~ C(id) + s(x)", data, family)
+    monkeypatch.setattr(profiles, "_MANY_LEVELS", -1)
+    shorter = lf.fit("zeros ~ C(id) + s(x)", data, family)
+    assert_allclose(shorter.smooths, usual.smooths, rtol=1e-6)
+    assert_allclose(shorter.predict(), usual.predict(), rtol=1e-6)
 
 
 def test_an_average_effect_is_the_slope_of_the_predictions():

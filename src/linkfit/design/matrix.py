@@ -138,7 +138,10 @@ class Matrix:
         is_uniform = all(np.ndim(column) == 0 for column in panel.columns)
         product = vectors[:, panel.positions] @ (np.array(panel.columns)[:, None] if is_uniform else panel.array)
         for slot in self.slots:
-            product = product + vectors[:, slot.start : slot.start + slot.size].take(slot.codes, axis=1) * slot.values
+            # `take` is the quicker, but would first copy all of an array that is not contiguous.
+            at = slot.start + slot.codes
+            picked = vectors.take(at, axis=1) if vectors.flags.c_contiguous else vectors[:, at]
+            product = product + picked * slot.values
         return product
 
     def totals(self, weights: Array) -> Array:

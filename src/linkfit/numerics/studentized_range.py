@@ -9,12 +9,14 @@ from functools import lru_cache
 
 import numpy as np
 import scipy
+from numpy.polynomial import Chebyshev
 
 from linkfit.numerics.types import Array
 
 _WIDEST = 54.0  # a range whose tail probability is about the least that a float holds
 _STEPS = np.linspace(-4.6, 3.2, 96)  # their sinh is the logarithm of the divisor, in standard deviations from its peak
 _NORMAL_DF = 1e9
+_DEGREE = 40  # of the series that gives the quantiles for many different df
 _QUANTILE_TOLERANCE = 1e-9  # relative
 
 
@@ -35,6 +37,8 @@ def studentized_range_tail(q: Array, means: int, df: Array | float) -> Array:
     """The probability that the studentized range of this many means exceeds q."""
     q, df = (each[..., None] for each in np.broadcast_arrays(np.minimum(q, 1e150), np.minimum(df, _NORMAL_DF)))
     log_tail = _log_range_tail(means)
+    if np.all(df == _NORMAL_DF):
+        return np.minimum(np.exp(log_tail(np.minimum(q[..., 0], _WIDEST))), 1.0)
     # A large q comes from a small divisor, which shrinks it to no less than about the usual range.
     usual = np.minimum(q, 2 * np.sqrt(2 * np.log(means)))
     peak = 0.5 * np.log((df + usual * usual / 2) / (df + q * q / 2))
@@ -52,11 +56,17 @@ def studentized_range_quantile(tail: float, means: int, df: Array | float) -> Ar
     """The q that is exceeded with this probability. It lies between that of one pair and Bonferroni's."""
     from scipy.optimize.elementwise import find_root
 
-    distinct, which = np.unique(df, return_inverse=True)
-    low, high = (-np.sqrt(2) * scipy.special.stdtrit(distinct, tail / pairs / 2) for pairs in (1, means**2))
+    def quantiles(df: Array) -> Array:
+        low, high = (-np.sqrt(2) * scipy.special.stdtrit(df, tail / pairs / 2) for pairs in (1, means**2))
+        return find_root(excess, (0.9 * low, high), args=(df,), tolerances={"xrtol": _QUANTILE_TOLERANCE}).x
 
     def excess(q: Array, df: Array) -> Array:
         return np.log(studentized_range_tail(q, means, df) / tail)
 
-    found = find_root(excess, (0.9 * low, high), args=(distinct,), tolerances={"xrtol": _QUANTILE_TOLERANCE}).x
-    return found[which].reshape(np.shape(df))
+    distinct, which = np.unique(df, return_inverse=True)
+    if len(known := distinct[distinct > 0]) <= _DEGREE:
+        return quantiles(distinct)[which].reshape(np.shape(df))
+    # The quantile's logarithm is a smooth function of 1 / sqrt(df).
+    domain = known[[-1, 0]] ** -0.5 * [0.99, 1.01]  # wide enough even for df that differ only by rounding
+    series = Chebyshev.interpolate(lambda x: np.log(quantiles(x**-2.0)), _DEGREE, domain)
+    return np.exp(series(np.asarray(df) ** -0.5))

@@ -157,3 +157,10 @@ def test_a_zero_part_with_groups_of_its_own_has_intervals_and_no_idle_pairs():
     assert list(fit.pairs("f").index.unique("part")) == ["count"]
     limits = fit.predict(data[:3], groups="average", interval="confidence")
     assert ((limits["lower"] < limits["estimate"]) & (limits["estimate"] < limits["upper"])).all()
+
+
+@pytest.mark.parametrize(("least", "most"), [(0.8, 1e12), (30, 30 + 1e-11)])
+def test_tukeys_quantiles_for_many_df_are_those_found_one_by_one(least, most):
+    df = np.append(np.geomspace(least, most, 60), np.inf if most > 1e9 else most)
+    alone = [studentized_range_quantile(0.05, 12, each) for each in df[::10]]
+    assert_allclose(studentized_range_quantile(0.05, 12, df)[::10], alone, rtol=1e-8)

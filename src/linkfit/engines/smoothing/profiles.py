@@ -16,6 +16,7 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.design.design import Batch, Design
 from linkfit.design.kernel import Outputs
 from linkfit.design.matrix import Picker
+from linkfit.engines.covariances import DenseCovariance
 from linkfit.engines.laplace import boundaries
 from linkfit.engines.laplace.kernels import row_loglik, through_both
 from linkfit.engines.laplace.marginal import Marginal
@@ -33,6 +34,7 @@ from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
 
 _BESIDE_BOUNDARY = 0.1  # a squared distance, in standard errors, within which a boundary is tried
+_MANY_LEVELS = 100  # beyond these, a row reads its few entries of the covariance rather than all of its loadings
 _BLOCK_NUMBERS = 400_000  # of the rows' loadings at a time, which then stay in cache
 
 
@@ -233,8 +235,11 @@ def _batch_slopes(
         for covariance, (j, k) in zip(covariances, pairs(modelled), strict=True):
             covariance[span] = (1 + (j != k)) * np.einsum("ci,ci->i", rows[j], rows[k])
 
-    step = max(_BLOCK_NUMBERS // loadings.shape[1], 256)
-    in_parallel(fill, slices(design.rows, step))
+    if not random and sum(slot.size for matrix in design.working for slot in matrix.slots) > _MANY_LEVELS:
+        whole = DenseCovariance(loadings @ loadings.T)
+        covariances[:] = [(1 + (j != k)) * whole.between(design, j, k) for j, k in pairs(modelled)]
+    else:
+        in_parallel(fill, slices(design.rows, max(_BLOCK_NUMBERS // loadings.shape[1], 256)))
     return design.sums(_variance_slopes(likelihood, random, active), parameters, (*batch.data, *covariances)).vector
 
 

@@ -76,7 +76,7 @@ def pooled_estimate(estimates: Sequence[Estimate], df_resid: float) -> Estimate:
     first, size = estimates[0], len(estimates[0].parameters)
     limits.check_dense(size)
     values = np.array([estimate.basis.reported(estimate.parameters) for estimate in estimates])
-    within = [estimate.covariance.quadratic(estimate.basis.internal(np.eye(size))) for estimate in estimates]
+    within = [each.basis.reported(each.basis.reported(each.covariance.as_array(size)).T) for each in estimates]
     total, between = rubins_covariance(values, within)
     least = min(estimate.covariance.df.value for estimate in estimates)
     df = BarnardRubin(least, total=total, between=between, estimates=estimates, df_resid=df_resid)
