@@ -106,3 +106,11 @@ def test_categories_need_an_order_and_a_limit_and_unused_ones_are_reported():
     fit = lf.fit("f ~ x", DATA.assign(f=pd.Categorical(DATA["f"], list("cdba"), ordered=True)), "ordinal")
     assert list(fit.coef.index) == ["c|b", "b|a", "x"]
     assert "dropped: 'd'" in str(fit.summary())
+
+
+@pytest.mark.parametrize("other", ["x", "g"])
+def test_a_factor_with_one_level_adds_nothing_to_an_interaction(other):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.normal(size=12), "x": rng.normal(size=12), "g": list("abc") * 4, "sex": "F"})
+    for formula in (f"y ~ sex * {other}", f"y ~ {other} * sex"):
+        pd.testing.assert_series_equal(lf.fit(formula, data).coef, lf.fit(f"y ~ {other}", data).coef)

@@ -67,6 +67,8 @@ class CodedTerm:
                 prefix = "ability[" if self.players else f"{name}[T." if contrast else f"{name}["
                 labels = [f"{prefix}{level}]" for level in shape]
             stride, used = strides[isinstance(shape, tuple)], labels[contrast:]
+            if not used:  # a factor with only its reference level
+                return [], []
             steps = range(contrast * stride, len(labels) * stride, stride)
             names = [f"{before}:{label}" for label in used for before in names] if names else used
             places = [place + step for step in steps for place in places] if places else list(steps)
