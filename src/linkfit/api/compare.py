@@ -1,12 +1,11 @@
 """`lf.anova` and `lf.compare`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
 from linkfit.errors import OptionError
-from linkfit.fitted import Fit
+from linkfit.fitted import Fit, Posterior
 from linkfit.inference.testing.comparisons import nested_test
 from linkfit.inference.testing.hypotheses import Test
 from linkfit.results.base import Result
@@ -41,9 +40,11 @@ def compare(*fits: Result, **named: Result) -> pd.DataFrame:
     results = [*fits, *named.values()]
     if not results or not all(isinstance(result, Result) for result in results):
         raise OptionError("lf.compare takes fits or posteriors as separate arguments: lf.compare(first, second).")
-    if len({isinstance(result, Fit) for result in results}) > 1:
+    maxima = [result for result in results if isinstance(result, Fit)]
+    posteriors = [result for result in results if isinstance(result, Posterior)]
+    if maxima and posteriors:
         raise OptionError("lf.compare takes either fits or posteriors, since AIC and LOO are not on one scale.")
-    table = _by_information(results) if isinstance(results[0], Fit) else _by_loo(results)
+    table = _by_information(maxima) if maxima else _by_loo(posteriors)
     return table.set_axis([*model_labels(fits), *named])
 
 
@@ -56,14 +57,14 @@ def model_labels(results: Sequence[Result]) -> list[str]:
     return next(labels for labels in (formulas, families, links, numbered) if len(set(labels)) == len(labels))
 
 
-def _by_information(fits: Sequence[Any]) -> pd.DataFrame:
+def _by_information(fits: Sequence[Fit]) -> pd.DataFrame:
     for fit in fits:
         fit.estimator.method.check_comparable()
     table = information_criteria(fits)
     return table.assign(**{f"delta_{name}": table[name] - table[name].min() for name in ("aic", "bic")})
 
 
-def _by_loo(posteriors: Sequence[Any]) -> pd.DataFrame:
+def _by_loo(posteriors: Sequence[Posterior]) -> pd.DataFrame:
     check_comparable(posteriors)
     found = [posterior.loo() for posterior in posteriors]
     best = max(found, key=lambda loo: loo.elpd)

@@ -7,6 +7,7 @@ from typing import Any
 from linkfit.cli.lists import split_assignment
 from linkfit.cli.usage import Options, UsageError
 from linkfit.data.writing import check_output, replacing
+from linkfit.fitted import Presentable
 
 _FORMATS = (".png", ".svg", ".pdf")
 _DOTS_PER_INCH = 300  # what journals ask of a PNG
@@ -31,11 +32,11 @@ def check_figures(output: Options, taken: Collection[Path] = ()) -> None:
         raise UsageError("--plot names a file that another output takes too. Give each its own.")
 
 
-def write_figures(result: Any, output: Options) -> None:
+def write_figures(result: Presentable, output: Options) -> None:
     for kind, path in _requested(output):
         from linkfit.present.canvas import offscreen_figure
 
-        presenter, options = result.presenter(), {}
+        presenter, options = result.presenter(), dict[str, Any]()
         if kind is None:
             kind, options = presenter.usual_plot()
         figure = offscreen_figure(presenter.panels(kind, **options))

@@ -33,13 +33,14 @@ def run(command: Command) -> None:
         print(f"\n{path_as_text(result)}")
 
 
-def write_files(result: Any, output: Options) -> None:
+def write_files(result: lf.Fit | lf.Posterior | lf.Fits, output: Options) -> None:
     """Call this before printing, so that a reader who stops early, as `head` does, loses no file."""
     if "save" in output:
         result.save(output["save"], data="save_data" in output)
     if "report" in output:
         result.report(output["report"], labels="labels" in output)
-    write_figures(result, output)
+    if not isinstance(result, lf.Fits):
+        write_figures(result, output)
 
 
 def estimate(command: Command) -> Any:

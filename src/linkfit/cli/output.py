@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linkfit.fitted import Fit
+from linkfit.fitted import Fit, Posterior
 from linkfit.model.parameter_table import spelled
 from linkfit.present.summary import Section, Summary, number, number_table, pvalue
 from linkfit.present.wording import rounded
@@ -31,7 +31,7 @@ _FORMATS = {
 _POSTERIOR_NAMES = {"mean": "estimate", "sd": "se", "q2.5": "lower", "q97.5": "upper"}
 
 
-def as_text(result: Any, exponentiate: bool, **options: Any) -> str:
+def as_text(result: Fit | Posterior, exponentiate: bool, **options: Any) -> str:
     """`options` are those of the result's summary."""
     sections = list(result.summary(**options).sections)
     if exponentiate:
@@ -46,7 +46,7 @@ def path_as_text(fit: PenalizedFit) -> str:
     return Summary([Section("Path", table.set_axis(np.where(fit.path["strength"] == fit.strength, "chosen", "")))])
 
 
-def as_json(result: Any, exponentiate: bool, tables: Mapping[str, Any] = {}) -> str:
+def as_json(result: Fit | Posterior, exponentiate: bool, tables: Mapping[str, Any] = {}) -> str:
     """`tables` are further fields."""
     fields = {
         "formula": result.formula,
@@ -71,7 +71,7 @@ def as_json(result: Any, exponentiate: bool, tables: Mapping[str, Any] = {}) -> 
     return json_text(fields | dict(tables))
 
 
-def _estimates(result: Any, exponentiate: bool) -> pd.DataFrame:
+def _estimates(result: Fit | Posterior, exponentiate: bool) -> pd.DataFrame:
     """`tidy()`, with a posterior's columns named as a fit's are. A league too large for errors has NaN for them."""
     if isinstance(result, RatedFit) and not result.has_errors:
         estimates = np.exp(result.coef) if exponentiate else result.coef

@@ -6,6 +6,8 @@ from linkfit.cli.fitting import estimate, write_files
 from linkfit.cli.output import as_json, as_text, flattened
 from linkfit.cli.parser import Command
 from linkfit.model.parameter_table import spelled
+from linkfit.ratings.rated import Rated
+from linkfit.ratings.results import Paired
 
 
 def run(command: Command) -> None:
@@ -19,12 +21,12 @@ def run(command: Command) -> None:
     print(text)
 
 
-def _tables(result: Any, scale: str, anchor: Any) -> dict[str, Any]:
+def _tables(result: Rated, scale: str, anchor: Any) -> dict[str, Any]:
     tables = {"ranking": result.ranking(scale, anchor=anchor)}
-    if getattr(result, "categories", None):
+    if isinstance(result, Paired) and result.categories:
         tables["leaderboards"] = result.leaderboards(scale, anchor=anchor)
     records = {name: flattened(table) for name, table in tables.items()}
-    if getattr(result.setup, "time", None):
+    if isinstance(result, Paired) and result.setup.time:
         records["history"] = result.history
     return {"scale": scale} | {
         name: table.assign(player=table["player"].map(spelled)).to_dict("records") for name, table in records.items()

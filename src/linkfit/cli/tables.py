@@ -69,7 +69,7 @@ def _found(result: Any, name: str, options: dict[str, Any]) -> Any:
     return getattr(result, method)(**options)
 
 
-def _with_values(result: Any, name: str, options: dict[str, Any]) -> dict[str, Any]:
+def _with_values(result: lf.Fit | lf.Posterior, name: str, options: dict[str, Any]) -> dict[str, Any]:
     """The options with their words read as the values of their columns."""
     numbers = {column for column, summary in (result.column_summaries or {}).items() if not summary.levels}
 

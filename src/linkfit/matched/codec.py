@@ -9,7 +9,7 @@ from linkfit.storage.results import Codec, required
 from linkfit.storage.schema import Manifest
 
 
-class MatchedCodec(Codec):
+class MatchedCodec(Codec[Matched]):
     """Adds how many sets there were. Their labels are not kept."""
 
     prefix = "matched_"

@@ -11,6 +11,8 @@ from linkfit.inference.wald import tail_of
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
+from linkfit.results.fit import FitResult
+from linkfit.results.posterior import PosteriorResult
 
 COLUMNS = ["estimate", "lower", "upper"]
 
@@ -29,7 +31,7 @@ def of_normals(centre: Array, reach: Array, index: Any) -> pd.DataFrame:
     return pd.DataFrame(np.column_stack([centre, centre - reach, centre + reach]), index, COLUMNS)
 
 
-def of_named_draws(posterior: Any, names: Sequence[Name], level: float) -> pd.DataFrame:
+def of_named_draws(posterior: PosteriorResult, names: Sequence[Name], level: float) -> pd.DataFrame:
     """NaN for a name with no draws, such as an aliased coefficient's."""
     draws = posterior.draws
     absent = np.full(len(posterior.estimate.values.parameters), np.nan)
@@ -41,16 +43,18 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
     """Those with these numbers in the model's table."""
     estimate, names = result.estimate, [result.model.parameter_table.names[i] for i in numbers]
     if not isinstance(estimate, Estimate):
+        assert isinstance(result, PosteriorResult)
         return of_named_draws(result, names, level)
     reach = estimate.critical_value(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
     return of_normals(estimate.coefficients[numbers], reach, name_index(names))
 
 
-def spreads(result: Any, level: float) -> pd.DataFrame:
+def spreads(result: Result, level: float) -> pd.DataFrame:
     """The group-level standard deviations and correlations, and then the family's own parameters."""
-    if is_sampled(result):
+    if isinstance(result, PosteriorResult):
         constants = [each.name for each in result.family.constants if each.kind != "coefficient"]
         return of_named_draws(result, [*result.spread_draws(), *constants], level)
+    assert isinstance(result, FitResult)
     groups = result.varcomp_intervals(level, result.spread_method(level))[COLUMNS]
     coefficients = [each.name for each in result.family.constants if each.kind == "coefficient"]
     return pd.concat([groups, result.aux_intervals(level)[COLUMNS].drop(coefficients, errors="ignore")])

@@ -32,7 +32,7 @@ from linkfit.storage.results import Codec, required
 from linkfit.storage.schema import ContestsRecord, LeaderboardRecord, Manifest, PairingRecord, RowsRecord
 
 
-class PairedCodec(Codec):
+class PairedCodec(Codec[Paired]):
     """Adds the user's columns and options, from which new games are read."""
 
     prefix = "paired_"
@@ -69,7 +69,7 @@ class PairedCodec(Codec):
         return problem if pairing.hierarchical else League.of(problem, graph_of(problem), pairing.reference)
 
 
-class RankingsCodec(Codec):
+class RankingsCodec(Codec[Ranked]):
     """Adds the user's columns, from which new contests are read."""
 
     prefix = "rankings_"

@@ -43,8 +43,11 @@ def of_contests(result: Ranked, scale: str, anchor: Any) -> Summary:
     return Summary([Section(lines=heading), _ranking(result, scale, anchor), *others])
 
 
-def _method(result: Any) -> str:
-    return fit_summary.method_of(result) if isinstance(result, RatedFit) else posterior_summary.method_of(result)
+def _method(result: Rated) -> str:
+    if isinstance(result, RatedFit):
+        return fit_summary.method_of(result)
+    assert isinstance(result, RatedPosterior)
+    return posterior_summary.method_of(result)
 
 
 def _other_sections(result: Rated, on_data: list[str]) -> list[Section]:

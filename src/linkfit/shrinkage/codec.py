@@ -8,6 +8,7 @@ import pandas as pd
 from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.specification import Specification
+from linkfit.shrinkage.fitted import PenalizedFit
 from linkfit.shrinkage.penalty import ElasticNet
 from linkfit.shrinkage.solution import NoErrors, PenalizedLikelihood, StrengthPath
 from linkfit.storage.archive import FLOAT, INTEGER, Reader, Writer, require
@@ -15,12 +16,12 @@ from linkfit.storage.results import Codec, required
 from linkfit.storage.schema import ElasticNetRecord, Manifest
 
 
-class PenalizedCodec(Codec):
+class PenalizedCodec(Codec[PenalizedFit]):
     """Adds the penalty's options and the path."""
 
     prefix = "penalized_"
 
-    def store(self, result: Any, arrays: Writer) -> dict[str, Any]:
+    def store(self, result: PenalizedFit, arrays: Writer) -> dict[str, Any]:
         path = result.strength_path
         for name, column in path.table.items():
             arrays.put(f"path/{name}", column, INTEGER if name == "nonzero" else FLOAT)

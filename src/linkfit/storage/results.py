@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -41,11 +41,12 @@ from linkfit.storage.schema import (
 )
 
 Part = TypeVar("Part")
+Stored = TypeVar("Stored", bound=Result)
 
 _STATISTIC_TYPES = {"f": FLOAT, "i": INTEGER, "b": TRUTH}
 
 
-class Codec:
+class Codec(Generic[Stored]):
     """Writes and reads what one kind of analysis holds beyond its model and estimates. A regression has no more."""
 
     prefix = ""  # of the manifest's `kind`
@@ -55,11 +56,11 @@ class Codec:
         """The manifest's `kind` for a class of results."""
         return self.prefix + ("fit" if issubclass(result, FitResult) else "posterior")
 
-    def store(self, result: Any, arrays: Writer) -> dict[str, Any]:
+    def store(self, result: Stored, arrays: Writer) -> dict[str, Any]:
         """Further fields of the manifest."""
         return {}
 
-    def store_rows(self, result: Any, arrays: Writer) -> dict[str, Any]:
+    def store_rows(self, result: Stored, arrays: Writer) -> dict[str, Any]:
         """The manifest's `rows`, and any other fields that are written only if the data were asked for."""
         return {"rows": rows.store_rows(result.require_rows("save(data=True)"), arrays)}
 
@@ -75,7 +76,7 @@ class Codec:
         """Further arguments of the result's class."""
         return {}
 
-    def restore_problem(self, record: RowsRecord, arrays: Reader, result: Any) -> Problem:
+    def restore_problem(self, record: RowsRecord, arrays: Reader, result: Stored) -> Problem:
         """The model with its rows, from what `store_rows` wrote."""
         return rows.restore_problem(record, arrays, result)
 

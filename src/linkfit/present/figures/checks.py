@@ -1,6 +1,6 @@
 """Plots that set the data beside the model."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,14 @@ from linkfit.data.partitions import Whole
 from linkfit.errors import OptionError, check_choice
 from linkfit.inference.arguments import check_count
 from linkfit.inference.checking.group_influence import row_influence
+from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.numerics.types import Array
 from linkfit.present import naming
 from linkfit.present.canvas import Panel
 from linkfit.present.fitted_sample import FittedSample, equal_bins
 from linkfit.present.panels import Histogram, Points
 from linkfit.results.base import Result
+from linkfit.results.fit import FitResult
 
 SCATTERED, BINNED, SIMULATED = 5_000, 100_000, 10_000  # observations
 _BARS = 40
@@ -146,9 +148,10 @@ def calibration(result: Result, bins: int = 10) -> list[Panel]:
     ]
 
 
-def leverage(result: Any, labels: bool = True) -> list[Panel]:
+def leverage(result: FitResult, labels: bool = True) -> list[Panel]:
     """The most extreme rows are all drawn, and the crowd is thinned. Without `labels`, rows go by position."""
-    table, total = _influence(result, labels).set_axis(["x", "y"], axis=1), result.problem.data_summary.rows
+    table = _influence(result, labels).set_axis(["x", "y"], axis=1)
+    total = result.require_rows("influence()").data_summary.rows
     drawn = table.iloc[_extremes_and_some([table["x"].to_numpy(), table["y"].to_numpy()], 500)]
     return [
         Points(
@@ -162,19 +165,19 @@ def leverage(result: Any, labels: bool = True) -> list[Panel]:
     ]
 
 
-def _influence(fit: Any, labels: bool) -> pd.DataFrame:
+def _influence(fit: FitResult, labels: bool) -> pd.DataFrame:
     """Of large data in memory, only for some rows and those that are unusual in their outcome or a predictor."""
-    batches = fit.solution("influence()").batches
-    if not isinstance(batches, Whole):  # such rows have no label but their position
+    solution = fit.solution("influence()")
+    if not isinstance(batches := solution.batches, Whole):  # such rows have no label but their position
         return fit.influence()[["leverage", "cooks_distance"]]
-    rows = fit.problem.rows.part
+    rows = solution.problem.rows.part
     index = rows.index if labels else np.arange(rows.count) if rows.kept is None else rows.kept
     if rows.count <= BINNED:
         return fit.influence()[["leverage", "cooks_distance"]].set_axis(index)
     oddities = [abs(fit.residuals().to_numpy()), *map(_oddity, rows.variables.values())]
     chosen = _extremes_and_some(oddities, 200)
     if fit.model.groupings:
-        return pd.DataFrame(row_influence(fit.solution("influence()"), chosen).T, index[chosen])
+        return pd.DataFrame(row_influence(cast(MultilevelSolution, solution), chosen).T, index[chosen])
     return pd.DataFrame(fit.influence_measures()(batches.part.take(chosen)).T, index[chosen])
 
 

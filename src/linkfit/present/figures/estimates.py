@@ -17,6 +17,7 @@ from linkfit.present.figures.curves import MOST_PANELS
 from linkfit.present.panels import NAMED_ROWS, Intervals, Traces
 from linkfit.present.sections import in_table_order, listed_coefficients
 from linkfit.results.base import Result
+from linkfit.results.posterior import PosteriorResult
 
 _MOST_ROWS = 400
 _RANK_BINS = 20
@@ -119,7 +120,7 @@ def groups(
     return list(panels)
 
 
-def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, Array]:
+def _chains(posterior: PosteriorResult, names: Sequence[Name] | str | None) -> dict[str, Array]:
     """By default the first parameters, the spreads, and whichever mixed worst."""
     if names is None:
         table = posterior.tidy().dropna(subset="ess_bulk")
@@ -132,7 +133,7 @@ def _chains(posterior: Any, names: Sequence[Name] | str | None) -> dict[str, Arr
     return {spelled(name): posterior.draws[name] for name in _listed(names)}
 
 
-def trace(result: Result, names: Sequence[Name] | str | None = None) -> list[Panel]:
+def trace(result: PosteriorResult, names: Sequence[Name] | str | None = None) -> list[Panel]:
     panels: list[Panel] = []
     for name, draws in _chains(result, names).items():
         kept = np.arange(0, draws.shape[1], draws.shape[1] // 2000 + 1)
@@ -140,7 +141,7 @@ def trace(result: Result, names: Sequence[Name] | str | None = None) -> list[Pan
     return panels
 
 
-def rank(result: Result, names: Sequence[Name] | str | None = None) -> list[Panel]:
+def rank(result: PosteriorResult, names: Sequence[Name] | str | None = None) -> list[Panel]:
     """Each chain's histogram of its draws' ranks among all the draws."""
     panels: list[Panel] = []
     for name, draws in _chains(result, names).items():
