@@ -217,7 +217,10 @@ class Family(GlmConventions, Wording):
         return y
 
     def guess(self, y: Values, averages: Values) -> Values:
-        """A rough value of each equation for this row. Least squares on these gives the starting point."""
+        """A rough value of each equation for this row. Least squares on these gives the starting point.
+
+        Any equations that are left off the end start at 0.
+        """
         return [self.curve.guess(0.5 * (y[0] + averages[0]))]
 
     def informs(self, y: Values) -> Values:

@@ -70,6 +70,7 @@ _STRUCTURAL: dict[str, Callable[..., Any]] = {
 }
 # The penalty of each function that makes a series, such as ar1(time | group). Each enters itself: see terms.series.
 SERIES: dict[str, Any] = {}
+STRUCTURES: dict[str, Any] = {}  # the same for a covariance among a group's effects: see terms.structured
 _KEYWORDS = {"Boundary.knots": "boundary"}
 # What to write for a function of R or patsy that formulas lack.
 _OUR_SPELLINGS = {
@@ -106,8 +107,8 @@ _OUR_KEYWORDS = {
 
 @cache
 def _signature(name: str) -> inspect.Signature:
-    if name in SERIES:
-        return inspect.signature(lambda time, /: None)
+    if name in SERIES or name in STRUCTURES:
+        return inspect.signature(lambda term, /: None)
     function = _STRUCTURAL.get(name) or ELEMENTWISE.get(name) or TRANSFORMS[name].learn
     if isinstance(function, np.ufunc):
         function = (lambda x, /: None) if function.nin == 1 else (lambda x, y, /: None)
@@ -134,7 +135,7 @@ def _is_text(node: Node) -> bool:
 
 def check_call(call: Node) -> None:
     """Refuse an unknown function, or arguments that it does not take."""
-    known = [*_STRUCTURAL, *SERIES, *TRANSFORMS, *ELEMENTWISE]
+    known = [*_STRUCTURAL, *SERIES, *STRUCTURES, *TRANSFORMS, *ELEMENTWISE]
     if call.value not in known:
         advice = f"{_OUR_SPELLINGS[call.value]}." if call.value in _OUR_SPELLINGS else suggestion(call.value, known)
         raise FormulaError(f"Formulas have no function {call.value!r}. {advice}")

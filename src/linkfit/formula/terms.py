@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from linkfit import limits
 from linkfit.errors import FormulaError, OptionError, suggestion
-from linkfit.formula.functions import SERIES, SMOOTHS, check_call
+from linkfit.formula.functions import SERIES, SMOOTHS, STRUCTURES, check_call
 from linkfit.formula.smooths import SmoothCall, read_smooth
 from linkfit.formula.syntax import Node, name_node, parse
 from linkfit.formula.transforms import TRANSFORMS
@@ -47,6 +47,7 @@ class Bar(NamedTuple):
     series: SeriesCall | None = None  # then the last variable of `group` is the time
     spread_names: tuple[str, ...] = ()  # for a term that is built in code: its sds, and then its correlations
     builder: Callable[..., Any] | None = None  # for one with a penalty of its own: remakes its `Grouping`
+    structure: str = ""  # the function of a term such as `equal(x | group)`, which names its penalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +129,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     outcome = left[0] if left else None
     grouping = [node.children[-1] for node in _formula_level(right) if node.kind == "chain" and "|" in node.value[0]]
     special = [node for node in _formula_level(right) if node.calls("ability", "strata", *SERIES)]
+    special += [call.children[0].children[-1] for call in _formula_level(right) if _is_structured_bar(call)]
     special += [
         x for call in _formula_level(right) if call.calls(*SMOOTHS) for x in call.children if x.kind != "keyword"
     ]
@@ -142,7 +144,7 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     if outcome is not None and any(expander.nodes[name] == outcome for term in predictors for name in term):
         raise FormulaError(f"{outcome.text!r} is the outcome, so it cannot also be a predictor.")
     for root in (*left, *expander.nodes.values(), *expander.offsets):
-        if inner := [node.text for node in root.walk() if node.calls("strata", *SERIES, *SMOOTHS)]:
+        if inner := [node.text for node in root.walk() if node.calls("strata", *SERIES, *STRUCTURES, *SMOOTHS)]:
             raise FormulaError(f"{inner[0]} can only stand as a term of its own, added with '+'.")
     used = {
         name for term in (*predictors, *(term for bar in expander.bars for term in bar.effects.terms)) for name in term
@@ -170,6 +172,10 @@ def _formula_level(node: Node) -> Iterable[Node]:
     if node.kind != "call":
         for child in node.children:
             yield from _formula_level(child)
+
+
+def _is_structured_bar(node: Node) -> bool:
+    return node.calls(*STRUCTURES) and node.children[0].kind == "chain" and node.children[0].value == ("|",)
 
 
 def _checked(node: Node, columns: Sequence[str], known: set[str]) -> Node:
@@ -217,7 +223,7 @@ class _Expander:
     def expand(self, node: Node, additive: bool = False) -> _Expansion:
         """The terms that a node stands for. `additive` says that only '+' joins it to the whole right side."""
         operator = node.value[0] if node.kind in ("chain", "prefix") else None
-        if node.calls("offset", "strata", *SERIES, *SMOOTHS) or operator in ("|", "||"):
+        if node.calls("offset", "strata", *SERIES, *STRUCTURES, *SMOOTHS) or operator in ("|", "||"):
             if not additive:
                 advice = f" For a curve in each group, write {node.value}(x, by=group)." * node.calls(*SMOOTHS)
                 raise FormulaError(f"{node.text!r} can only be added to the formula, with '+'.{advice}")
@@ -225,6 +231,8 @@ class _Expander:
                 self.add_bars(node)
             elif node.calls(*SERIES):
                 self.add_series(node)
+            elif node.calls(*STRUCTURES):
+                self.add_structured(node)
             elif node.calls(*SMOOTHS):
                 self.add_smooth(node)
             elif node.calls("strata"):
@@ -299,7 +307,7 @@ class _Expander:
             terms = _crossed(first, terms)
         return _Expansion(terms, intercept)
 
-    def add_bars(self, node: Node) -> None:
+    def add_bars(self, node: Node, structure: str = "") -> None:
         before = len(self.bars), len(self.offsets), len(self.smooths)
         effects, groups = self.terms(node.children[0]), self.expand(node.children[-1]).terms
         nested = len(node.children) > 2 or before != (len(self.bars), len(self.offsets), len(self.smooths))
@@ -310,7 +318,12 @@ class _Expander:
         for mask in groups:
             members = _members(mask, list(self.nodes))
             group = tuple(sorted(members, key=lambda name: written.index(name) if name in written else 0))
-            self.bars.append(Bar(effects, group, node.value[0] == "|"))
+            self.bars.append(Bar(effects, group, node.value[0] == "|", structure=structure))
+
+    def add_structured(self, call: Node) -> None:
+        if not _is_structured_bar(call):
+            raise FormulaError(f"{call.text} is not a group-level term. Write {call.value}(0 + x + z | group).")
+        self.add_bars(call.children[0], call.value)
 
     def add_smooth(self, call: Node) -> None:
         smooth, variables = read_smooth(call)

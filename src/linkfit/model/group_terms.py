@@ -13,13 +13,17 @@ from linkfit.terms.coding import CodedTerm, Shape, code_terms
 from linkfit.terms.grouping import Grouping
 from linkfit.terms.penalty import Spread
 from linkfit.terms.series import Series
+from linkfit.terms.structured import with_structure
 from linkfit.terms.unstructured import Unstructured
 
 
 def list_groupings(
     predictors: Sequence[Predictor], shapes: Mapping[str, Shape], levels: Mapping[str, Sequence[Label]]
 ) -> list[Grouping]:
-    """Bars on the same factor make one grouping, with no correlation between them. Each series is its own."""
+    """Bars on the same factor make one grouping, with no correlation between them.
+
+    Each series is a grouping of its own, and so is each term with a structured covariance.
+    """
     prefixes = name_prefixes(predictors)
     users: dict[Formula, dict[int, str]] = {}
     for j, predictor in enumerate(predictors):
@@ -28,11 +32,16 @@ def list_groupings(
     groupings: list[Grouping] = []
     for factor, factor_levels in levels.items():
         bars = [(bar, formula) for formula in users for bar in formula.bars if term_name(bar.group) == factor]
-        if plain := [(bar, formula, users[formula]) for bar, formula in bars if bar.series is None]:
+        if plain := [(bar, formula, users[formula]) for bar, formula in bars if not (bar.series or bar.structure)]:
             grouping, builder = _grouping(factor, tuple(factor_levels), plain, shapes), plain[0][0].builder
             groupings.append(grouping if builder is None else builder(grouping))
         for bar, formula in bars:
-            if (call := bar.series) is not None:
+            if bar.structure:
+                grouping = _grouping(factor, tuple(factor_levels), [(bar, formula, users[formula])], shapes)
+                groupings.append(grouping := with_structure(grouping, bar.structure))
+                if any(other.name == grouping.name for other in groupings[:-1]):
+                    raise FormulaError(f"The model has two {bar.structure}() terms for {factor!r}. Keep one.")
+            elif (call := bar.series) is not None:
                 for j, prefix in users[formula].items():
                     within = f"{term_name(bar.group[:-1])}: " if len(bar.group) > 1 else ""
                     label = f"{within}{prefix}{call.function}({call.time})"

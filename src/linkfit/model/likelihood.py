@@ -217,7 +217,8 @@ class Likelihood:
         family = self.family
         vector: dict[int, Value] = dict.fromkeys(self.predictors, 0.0)
         matrix: Pairs = {}
-        guesses = family.guess(row.y, row.extra)
+        guesses = [*family.guess(row.y, row.extra)]
+        guesses += [0.0] * (len(family.equations) - len(guesses))
         for equation, guess, weight in zip(family.equations, guesses, family.informs(row.y), strict=True):
             weight = weight * row.frequency if repeated else weight
             gap = 1.0 if flat else guess - total([row.eta[j] for j in equation])
