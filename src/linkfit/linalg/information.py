@@ -371,4 +371,10 @@ def null_space(gram: Information, order: Array, norms: Array) -> tuple[Array, An
 
 def as_array(information: Information) -> Array:
     """The matrix written out, whatever its form."""
-    return information.matrix if isinstance(information, Dense) else information @ np.eye(len(information.diagonal()))
+    if isinstance(information, Dense):
+        return information.matrix
+    if not isinstance(information, Bordered):
+        return information @ np.eye(len(information.diagonal()))
+    border, places = information.border, np.argsort(np.append(information.first, information.second))
+    parts = [[blocks.as_sparse(information.leading), border], [border.T, information.rest]]
+    return scipy.sparse.block_array(parts, format="csr")[places][:, places].toarray()

@@ -124,7 +124,9 @@ class Criterion:
         information, coefficients = np.zeros((len(found.parameters),) * 2), self.coefficients
         solver = Dense(at.information + np.diag(coefficients.precisions(found.spreads))).factorize(coefficients.free)
         assert solver is not None
-        information[:size, :size] = at.information - at.information @ solver.solve(at.information)
+        others = np.flatnonzero(~coefficients.free)  # the coefficients follow these, and are never steered
+        columns = at.information[:, others]
+        information[others[:, None], others] = columns[others] - columns.T @ solver.solve(columns)
         information[size:first, size:first] = self.profile.theta_information(at, found.gradient[:first])
         signed = np.copysign(found.spreads, found.parameters[first:])
         in_logs = found.slopes.information + np.diag(found.slopes.gradient)

@@ -102,7 +102,10 @@ class SmoothedSolution(SingleLevelSolution):
     @cached_property
     def _influence(self) -> Array:
         """(F + S)⁻¹F, whose diagonal is each coefficient's effective degrees of freedom."""
-        return self.solver.solve(self._unit * self.expansion.information)
+        is_plain = self._coefficients & (self._precisions == 0)  # such a column is the identity's
+        influence = np.diag(1.0 * is_plain)
+        influence[:, ~is_plain] = self.solver.solve(self._unit * self.expansion.information[:, ~is_plain])
+        return influence
 
     @cached_property
     def edf(self) -> float:
@@ -122,7 +125,7 @@ class SmoothedSolution(SingleLevelSolution):
         covariance = estimate.covariance
         if not self.errors.uses_likelihood:  # a sandwich gives the variance alone, to which the bias is added
             inverse = self.solver.inverse()
-            whole = covariance.times(np.eye(len(inverse))) + self.dispersion * (inverse * self._precisions) @ inverse
+            whole = covariance.as_array(len(inverse)) + self.dispersion * (inverse * self._precisions) @ inverse
             covariance = DenseCovariance(whole, df=covariance.df)
         estimated = estimate.estimated | self.problem.parameter_table.rough
         return replace(estimate, estimated=estimated, covariance=covariance)
