@@ -117,7 +117,7 @@ def _side_by_side(options: dict[str, Any], output: dict[str, Any]) -> str:
     form = "csv" if "csv" in output else options.pop("format", "text")
     table = lf.table(models, labels=labels, **options)
     if "json" in output:
-        numbers = table.to_frame().stack(0).dropna(subset="estimate").rename_axis(["term", "model"])
+        numbers = table.to_frame().stack(0, future_stack=True).dropna(subset="estimate").rename_axis(["term", "model"])
         return _rendered(numbers, output)
     return f"{table}\n" if form == "text" else str(getattr(table, f"to_{form}")())
 

@@ -16,6 +16,8 @@ def split(request, tmp_path, small_blocks):
     def make(frame, cuts=(0, 70, 70, 71, 140)):
         if request.param == "dask":
             return as_dask(frame, cuts)
+        if request.param == "lazy":  # before pandas 3, an empty part's text would have no type, which Polars refuses
+            frame = frame.astype({name: "string" for name, kind in frame.dtypes.items() if kind == "object"})
         if request.param == "csv":
             frame.to_csv(tmp_path / "rows.csv", index=False)
             return tmp_path / "rows.csv"
