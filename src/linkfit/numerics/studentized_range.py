@@ -64,9 +64,12 @@ def studentized_range_quantile(tail: float, means: int, df: Array | float) -> Ar
         return np.log(studentized_range_tail(q, means, df) / tail)
 
     distinct, which = np.unique(df, return_inverse=True)
-    if len(known := distinct[distinct > 0]) <= _DEGREE:
+    is_usual = distinct >= 1  # far below that a quantile overflows, which would spoil the whole series
+    if np.count_nonzero(is_usual) <= _DEGREE:
         return quantiles(distinct)[which].reshape(np.shape(df))
     # The quantile's logarithm is a smooth function of 1 / sqrt(df).
-    domain = known[[-1, 0]] ** -0.5 * [0.99, 1.01]  # wide enough even for df that differ only by rounding
+    domain = distinct[is_usual][[-1, 0]] ** -0.5 * [0.99, 1.01]  # wide enough even for df that differ only by rounding
     series = Chebyshev.interpolate(lambda x: np.log(quantiles(x**-2.0)), _DEGREE, domain)
-    return np.exp(series(np.asarray(df) ** -0.5))
+    found = np.empty(len(distinct))
+    found[is_usual], found[~is_usual] = np.exp(series(distinct[is_usual] ** -0.5)), quantiles(distinct[~is_usual])
+    return found[which].reshape(np.shape(df))

@@ -164,3 +164,11 @@ def test_tukeys_quantiles_for_many_df_are_those_found_one_by_one(least, most):
     df = np.append(np.geomspace(least, most, 60), np.inf if most > 1e9 else most)
     alone = [studentized_range_quantile(0.05, 12, each) for each in df[::10]]
     assert_allclose(studentized_range_quantile(0.05, 12, df)[::10], alone, rtol=1e-8)
+
+
+@pytest.mark.parametrize("odd", [[], [0.005, 0.5, np.nan]])
+def test_one_pair_with_almost_no_degrees_of_freedom_spoils_no_other(odd):
+    df = np.append(np.geomspace(2, 100, 50), odd)
+    with np.errstate(all="ignore"):
+        found = studentized_range_quantile(0.05, 3, df)
+    assert found[[0, 49]] == pytest.approx(scipy.stats.studentized_range.isf(0.05, 3, [2, 100]), rel=1e-6)
