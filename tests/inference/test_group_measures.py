@@ -120,7 +120,8 @@ def test_the_command_line_gives_the_same_tables(data, tmp_path, capsys):
         lines = capsys.readouterr().out.splitlines()[1:]
         assert_allclose(pd.DataFrame([line.split(",")[1:] for line in lines]).astype(float), table, rtol=1e-6)
         assert not main([command, path, *flags])
-        assert len(capsys.readouterr().out.splitlines()) == len(table) + 1
+        printed = capsys.readouterr().out.removeprefix("By g:\n")
+        assert len(printed.splitlines()) == len(table) + 1
 
 
 def test_a_posterior_weighs_its_r_squared_as_least_squares_does():

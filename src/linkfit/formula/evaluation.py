@@ -19,7 +19,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FormulaError, LinkfitError, listing
 from linkfit.formula.functions import CATEGORICAL, ELEMENTWISE, split_arguments
-from linkfit.formula.syntax import Node, quoted
+from linkfit.formula.syntax import Node, name_node, quoted
 from linkfit.formula.transforms import TRANSFORMS, State
 from linkfit.formula.values import Values, VariableValues
 from linkfit.numerics.types import Array
@@ -40,6 +40,11 @@ _LOGIC: dict[str, Callable[[Array, Array], Array]] = {
     "&": np.logical_and,
     "|": np.logical_or,
 }
+
+
+def column_numbers(table: Table, name: str) -> Array:
+    """One column as numbers, under the same rules as in a formula."""
+    return Evaluator(table, {}).numbers(name_node(name))
 
 
 class Evaluator:

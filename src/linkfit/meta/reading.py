@@ -12,8 +12,7 @@ from linkfit.data.sources import Source
 from linkfit.data.table import Table
 from linkfit.errors import DataError, OptionError
 from linkfit.families.outcome import Outcome, require
-from linkfit.formula.evaluation import Evaluator
-from linkfit.formula.syntax import name_node
+from linkfit.formula.evaluation import column_numbers
 from linkfit.meta.measures import BINOMIAL, CONTINUOUS, CORRELATION
 from linkfit.model.omissions import Omissions
 from linkfit.numerics.types import Array
@@ -52,7 +51,7 @@ class StudyRows(NamedTuple):
 
     def numbers(self, name: str) -> Array:
         """A column of finite numbers."""
-        values = Evaluator(self.table, {}).numbers(name_node(name))
+        values = column_numbers(self.table, name)
         self.require(np.isfinite(values), values, f"{name!r} must be a finite number")
         return values
 

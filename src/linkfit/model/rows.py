@@ -11,7 +11,7 @@ from linkfit.data.columns import UNKNOWN, Factor, crossed
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FormulaError
 from linkfit.families.outcome import Outcome, require
-from linkfit.formula.evaluation import Evaluator, Variable
+from linkfit.formula.evaluation import Evaluator, Variable, column_numbers
 from linkfit.formula.syntax import Node, name_node
 from linkfit.formula.terms import term_name
 from linkfit.formula.transforms import State
@@ -247,12 +247,11 @@ def _nested(outer: Factor, inner: Factor) -> Factor:
 
 def row_counts(spec: Specification, table: Table) -> Array | None:
     """How often each row counts toward a transform's means and knots."""
-    evaluator, roles = Evaluator(table, {}), spec.roles
-    counts = None
+    roles, counts = spec.roles, None
     if roles.frequencies:  # those that are not valid count for nothing here, and are refused with their row later
-        counts = np.rint(np.nan_to_num(evaluator.numbers(name_node(roles.frequencies)), posinf=0.0, neginf=0.0))
-    ignored = [evaluator.numbers(name_node(roles.weights)) == 0] if roles.weights else []
-    ignored += [evaluator.condition(spec.subset.node) != 1] if spec.subset else []
+        counts = np.rint(np.nan_to_num(column_numbers(table, roles.frequencies), posinf=0.0, neginf=0.0))
+    ignored = [column_numbers(table, roles.weights) == 0] if roles.weights else []
+    ignored += [Evaluator(table, {}).condition(spec.subset.node) != 1] if spec.subset else []
     if any(map(np.any, ignored)):
         return np.where(reduce(np.logical_or, ignored), 0.0, 1.0 if counts is None else counts)
     return counts

@@ -16,8 +16,7 @@ from linkfit.data.table import Table
 from linkfit.design.sets import runs
 from linkfit.errors import DataError
 from linkfit.families.proportions import Binomial
-from linkfit.formula.evaluation import Evaluator
-from linkfit.formula.syntax import name_node
+from linkfit.formula.evaluation import column_numbers
 from linkfit.model.omissions import Omissions
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.types import Array
@@ -62,7 +61,7 @@ class Entrants:
         names = [setup.contest, setup.player]
         table, omitted = source.table(setup.columns, names), Omissions()
         contests, players = map(table.factor, names)
-        ranks = Evaluator(table, {}).numbers(name_node(setup.rank))
+        ranks = column_numbers(table, setup.rank)
         incomplete = omitted.count_missing(table, names)
         rows = np.arange(table.rows) if incomplete is None else np.flatnonzero(~incomplete)
         rows = rows[np.lexsort((ranks[rows], contests.codes[rows]))]

@@ -13,8 +13,7 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import Source
 from linkfit.data.table import Table
 from linkfit.errors import DataError, suggestion
-from linkfit.formula.evaluation import Evaluator
-from linkfit.formula.syntax import name_node
+from linkfit.formula.evaluation import column_numbers
 from linkfit.numerics.types import Array
 from linkfit.ratings.drift import at_times, years_of
 from linkfit.ratings.game_results import MISSING, UNFINISHED, read_results, scores_of
@@ -66,7 +65,7 @@ class Games(Source):
         if len(pairing.outcome) == 1 and (result := pairing.outcome[0]) in originals.values():
             made[pairing.alias(result)] = self._results(given, result, players)
         if isinstance(pairing.advantage, str):
-            made[ADVANTAGE] = Evaluator(given, {}).numbers(name_node(pairing.advantage))
+            made[ADVANTAGE] = column_numbers(given, pairing.advantage)
         elif pairing.advantage:
             made[ADVANTAGE] = np.ones(given.rows)
         series = {name: given.series[original] for name, original in originals.items()}

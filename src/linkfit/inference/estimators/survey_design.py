@@ -16,8 +16,7 @@ from linkfit.data.labels import Label
 from linkfit.design.design import Batch
 from linkfit.engines.covariances import OuterProducts
 from linkfit.errors import DataError, listing
-from linkfit.formula.evaluation import Evaluator
-from linkfit.formula.syntax import name_node
+from linkfit.formula.evaluation import column_numbers
 from linkfit.inference.estimators.cluster_totals import cluster_totals, levels_of
 from linkfit.inference.estimators.sandwiches import Meat, Sandwich
 from linkfit.inference.estimators.single_level import SingleLevelSolution
@@ -94,14 +93,14 @@ class _SamplingUnits(NamedTuple):
 
 def _sampling_units(strata: Sequence[Label], rows: Rows) -> _SamplingUnits:
     """The units among all the table's rows. A row that lacks its weight, stratum or cluster was not sampled."""
-    roles, table, evaluator = rows.spec.roles, rows.table, Evaluator(rows.table, {})
+    roles, table = rows.spec.roles, rows.table
     stratum = np.zeros(table.rows, np.int64)
     if roles.strata:
         stratum += table.factor(roles.strata).recoded(strata).codes
     if roles.sampling_weights and (missing := table.missing(roles.sampling_weights)) is not None:
         stratum[missing] = -1
     if not roles.cluster:
-        repeats = np.nan_to_num(evaluator.numbers(name_node(roles.frequencies))) if roles.frequencies else None
+        repeats = np.nan_to_num(column_numbers(table, roles.frequencies)) if roles.frequencies else None
         return _SamplingUnits(np.bincount(np.maximum(stratum, -1) + 1, repeats, len(strata) + 1)[1:], {})
     cluster = table.factor(roles.cluster)
     keys = np.where((stratum >= 0) & (cluster.codes >= 0), stratum * len(cluster.levels) + cluster.codes, -1)

@@ -14,7 +14,7 @@ from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.design.matrix import Column
 from linkfit.families.outcome import require
-from linkfit.formula.evaluation import Evaluator, stated_reference
+from linkfit.formula.evaluation import column_numbers, stated_reference
 from linkfit.formula.functions import CATEGORICAL
 from linkfit.formula.syntax import name_node
 from linkfit.inference.margins.terms import bare_column, numbers_of
@@ -184,7 +184,7 @@ def _product(rows: Rows, names: Sequence[str | None]) -> Array | None:
     table: Table = rows.table
     product = None
     for name in (name for name in names if name is not None and name in table.series):
-        values = np.nan_to_num(rows.keep(Evaluator(table, {}).numbers(name_node(name))), posinf=np.inf)
+        values = np.nan_to_num(rows.keep(column_numbers(table, name)), posinf=np.inf)
         require((values >= 0) & (values < np.inf), values, rows.locate, f"{name!r} must be finite and not negative")
         product = values if product is None else product * values
     return product

@@ -10,8 +10,7 @@ from linkfit.design.matrix import Column, Picker
 from linkfit.engines.laplace.quadrature import normal_rule
 from linkfit.errors import DataError, FitError
 from linkfit.families.base import Family
-from linkfit.formula.evaluation import Evaluator
-from linkfit.formula.syntax import name_node
+from linkfit.formula.evaluation import Evaluator, column_numbers
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.predictions.linear_predictors import LinearPredictors
 from linkfit.inference.predictions.mean_function import MeanFunction
@@ -56,7 +55,7 @@ def trials_and_weights(model: Model, rows: Rows) -> tuple[Column, Column]:
         )
     name, weights = spec.roles.weights, None
     if name is not None and name in table.series:
-        weights = rows.keep(Evaluator(table, {}).numbers(name_node(name)))
+        weights = rows.keep(column_numbers(table, name))
     if not family.form.counts:
         return 1.0, 1.0 if weights is None else weights
     trials = 0.0 if weights is None else weights
@@ -75,7 +74,7 @@ def trials_of(model: Model, table: Table) -> Array:
     It is NaN where an unknown does not cancel.
     """
     known = {
-        name: Evaluator(table, {}).numbers(name_node(name)) if name in table.series else np.full(table.rows, np.nan)
+        name: column_numbers(table, name) if name in table.series else np.full(table.rows, np.nan)
         for name in model.spec.formula.outcome_columns
         if name not in table.series or table.missing(name) is not None
     }
