@@ -126,3 +126,13 @@ def test_effects_can_take_up_all_the_noise_where_no_group_has_more_rows_than_eff
 def test_an_outcome_that_is_the_same_throughout_each_group_is_named():
     with pytest.raises(lf.FitError, match="fit the outcome exactly"):
         lf.fit("I(1.0 * g) ~ x + (1 | g)", panel())
+
+
+def test_many_slopes_that_hardly_vary_give_a_singular_fit_and_a_quick_summary():
+    rng = np.random.default_rng(3)
+    h, b = rng.integers(40, size=8000), rng.integers(8, size=8000)
+    y = 0.4 * rng.normal(size=40)[h] + 0.4 * rng.normal(size=8)[b] + rng.normal(size=8000)
+    with pytest.warns(lf.BoundaryWarning, match="perfectly correlated"):
+        fit = lf.fit("y ~ (C(b) | h)", {"y": y, "b": b, "h": h})
+    assert np.isfinite(fit.se).all()
+    assert fit.spread_method() == "wald"

@@ -23,6 +23,7 @@ from linkfit.numerics.types import AnyMatrix, Array
 from linkfit.terms.grouping import GroupColumns
 from linkfit.terms.unstructured import Unstructured
 
+_LARGEST_LOG_SCALE = 350.0  # beyond it, a float cannot hold σ²
 _SWEEPS = 12
 _SETTLED = 0.5  # a sweep's change in a variance, in standard errors
 _SHRINKS_TO = 0.04  # the least share of a variance that one sweep leaves
@@ -124,6 +125,8 @@ class GaussianMarginal(Marginal):
         return 250 + 0.03 * self.sums.crossed.size + self.system.factoring.cost
 
     def at(self, fixed: Array, thetas: Sequence[Array]) -> tuple[float, Array, Sequence[Array]]:
+        if self.has_scale and not abs(fixed[-1]) < _LARGEST_LOG_SCALE:  # a line search has gone far astray
+            return math.nan, fixed, thetas
         scale, shift = self.scale(fixed), (fixed - self.origin)[self.coefficients]
         if (fit := self.solve(relative := np.concatenate(thetas) / scale)) is None:
             return math.nan, fixed, thetas

@@ -189,10 +189,21 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
         reach, least = _BESIDE_BOUNDARY + noise, ascent.value - max(NO_LOSS, noise) - _ROUNDING * abs(ascent.value)
         parameters, free = on_boundaries(marginal, marginal, ascent.parameters, free, information, reach, least)
         if Dense(information).factorize(free) is None:
-            raise _flat(marginal, information, free)
+            if not _has_singular_root(marginal, free):
+                raise _flat(marginal, information, free)
+            information = positive(information, free)
         value, mode = marginal.value_and_mode(parameters)
         return MarginalMaximum(marginal, parameters, value, free, mode, partial(np.asarray, information))
     raise no_convergence(problem, _in_model(marginal, ascent))
+
+
+def _has_singular_root(marginal: Marginal, free: Array) -> bool:
+    """Whether three or more effects vary in fewer directions. Roots that differ much then give nearly one covariance.
+
+    That flatness is the root's own, and says nothing against the spreads, which were found identifiable beforehand.
+    """
+    spans = zip(marginal.theta_spans, marginal.groups, strict=True)
+    return any(len(group.values) > 2 and not free[span].all() for span, group in spans)
 
 
 def _flat(marginal: Marginal, information: Array, free: Array) -> FitError:

@@ -16,6 +16,7 @@ from linkfit.terms.unstructured import Unstructured
 
 USUAL = 0.95  # the level of a summary, whose limits a model file keeps
 _EVALUATIONS = 50  # of the likelihood, for the two limits of one spread
+_FEW_SPREADS = 6  # of one factor, for which that holds
 _CHEAP = 1_500_000  # microseconds, by the engine's rough figure
 _CHEAP_PARAMETERS = 300
 # A standard error of log sd or of Fisher's z above which the boundary is too near for a Wald interval.
@@ -32,7 +33,10 @@ _STEPS = 40
 def is_cheap(solution: MultilevelSolution) -> bool:
     """Whether profiling every spread takes about a second or less. The answer rests on sizes alone."""
     marginal, count = solution.marginal, len(solution.maximum.parameters)
-    return count <= _CHEAP_PARAMETERS and _EVALUATIONS * (count - marginal.fixed_size) * marginal.cost <= _CHEAP
+    # A search takes longer among the many spreads of one factor, and much longer if its covariance is singular.
+    widest = max(group.penalty.size for group in marginal.groups)
+    evaluations = _EVALUATIONS * max(widest / _FEW_SPREADS, 1) ** 3 * (count - marginal.fixed_size)
+    return count <= _CHEAP_PARAMETERS and evaluations * marginal.cost <= _CHEAP
 
 
 def standard_errors(estimate: Estimate) -> Array:
