@@ -1,6 +1,8 @@
 """Proximal steps on a dense information matrix, for designs that have more rows than columns, or few of both."""
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,12 +26,17 @@ class GramMetric(Metric):
             information = information.reflected(used)
         self.matrix, self.unpenalized, self.penalized = information.matrix, unpenalized, penalized
         border, corner = np.split(self.matrix[unpenalized][:, np.append(penalized, unpenalized)], [len(penalized)], 1)
-        self._factor = _damped_factor(corner, np.zeros(len(corner)), raised(corner.diagonal(), _ROUNDING))
+        self._factor = damped_factor(corner, np.zeros(len(corner)), raised(corner.diagonal(), _ROUNDING))
         self._gain = self._factor.solve(border)
         self.reduced = self.matrix.take(penalized, 0).take(penalized, 1) - border.T @ self._gain
         diagonal = np.maximum(self.reduced.diagonal(), 0.0)
         self.damping = DAMPING * diagonal + raised(self.matrix.diagonal()[penalized], _ROUNDING)
         self.diagonal = diagonal + self.damping
+
+    @cached_property
+    def as_lists(self) -> tuple[Any, Any]:
+        """The reduced matrix and its diagonal, in the form that Python's own loops read several times as fast."""
+        return self.reduced.tolist(), self.diagonal.tolist()
 
     def target(self, parameters: Array, gradient: Array, shrinkage: Shrinkage, tolerance: float, exact: bool) -> Array:
         at, others, target = self.penalized, self.unpenalized, parameters.copy()
@@ -46,7 +53,7 @@ class GramMetric(Metric):
         l1, l2 = shrinkage.take(self.penalized)
         face = np.flatnonzero((parameters[self.penalized] != 0) | (l1 == 0))
         matrix = self.reduced[np.ix_(face, face)]
-        inverse = _damped_factor(matrix, l2[face], SEMIDEFINITE / DAMPING * self.damping[face]).inverse
+        inverse = damped_factor(matrix, l2[face], SEMIDEFINITE / DAMPING * self.damping[face]).inverse
         return len(self.unpenalized) + float((matrix * inverse).sum())
 
 
@@ -55,22 +62,27 @@ class _GramQuadratic(Quadratic):
 
     def __init__(self, gram: GramMetric, point: Array, gradient: Array, shrinkage: Shrinkage):
         self.gram, self.point, self.gradient, self.shrinkage = gram, point, gradient, shrinkage
-        self._descend: Callable[..., float] = descend
+        self._compiled: Callable[..., float] | None = None
         self.patience = 0
         if len(point) >= _COMPILED_FROM:
             from linkfit.engines.proximal.compiled.descent import descend_gram
 
-            self._descend, self.patience = descend_gram, 10 + len(point) // _COLUMNS_PER_SWEEP
+            self._compiled, self.patience = descend_gram, 10 + len(point) // _COLUMNS_PER_SWEEP
 
     def sweep(self) -> float:
-        return self._descend(self.gram.reduced, self.gram.diagonal, self.gradient, self.point, *self.shrinkage)
+        if self._compiled:
+            return self._compiled(self.gram.reduced, self.gram.diagonal, self.gradient, self.point, *self.shrinkage)
+        lists = [each.tolist() for each in (self.gradient, self.point, *self.shrinkage)]
+        change = descend(*self.gram.as_lists, *lists)
+        self.gradient[:], self.point[:] = lists[:2]
+        return change
 
     def slopes(self, face: Array) -> Array:
         return self.gradient[face]
 
     def solve(self, face: Array, right: Array, exact: bool) -> Array:
         matrix = self.gram.reduced.take(face, 0).take(face, 1)
-        return _damped_factor(matrix, self.shrinkage.l2[face], self.gram.damping[face]).solve(right)
+        return damped_factor(matrix, self.shrinkage.l2[face], self.gram.damping[face]).solve(right)
 
     def curvature(self, face: Array, step: Array) -> float:
         return float((step @ self.gram.reduced[face])[face] @ step)
@@ -80,7 +92,7 @@ class _GramQuadratic(Quadratic):
         self.point[face] = target
 
 
-def _damped_factor(matrix: Array, ridge: Array, damping: Array) -> Cholesky:
+def damped_factor(matrix: Array, ridge: Array, damping: Array) -> Cholesky:
     """Factorize the matrix with both added to its diagonal, raising the damping until that succeeds."""
     while (factor := Cholesky.of(matrix + np.diag(ridge + damping))) is None:
         if not np.isfinite(damping := 100 * damping).all():

@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from linkfit.design.matrix import Matrix
+from linkfit.engines.proximal.gram import damped_factor
 from linkfit.engines.proximal.quadratic import DAMPING, HELD, SEMIDEFINITE, Metric, Quadratic, Shrinkage
 from linkfit.linalg import blocks
 from linkfit.linalg.conjugate_gradients import conjugate_gradients
@@ -20,9 +21,10 @@ from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
 _SCREENED = 0.9  # a column at 0 whose gradient is below this share of its l1 is left for the next step to check
-_PATIENCE = {True: 12, False: 100}  # sweeps, by whether there are factors
+_SHORT_PATIENCE, _LONG_PATIENCE = 12, 100  # sweeps: with factors or a face that is factorized, and otherwise
 _RESIDUALS = {True: 1e-7, False: 1e-2}  # of conjugate gradients, by whether the step must be exact
 _BUDGETS = {True: 3_000, False: 60}  # of their iterations
+_FEW_PRODUCTS = 10_000_000  # rows × columns² of a face, up to which a factorization beats conjugate gradients
 _PROBES = 32  # of a trace
 _DOUBLINGS = 60
 _ROOT_TOLERANCE = 1e-14  # relative
@@ -132,7 +134,9 @@ class _RowQuadratic(Quadratic):
         self.rows, self.point, self.gradient = curvature, parameters.copy(), gradient
         is_working = (parameters != 0) | (abs(gradient) >= _SCREENED * shrinkage.l1)
         self.shrinkage = shrinkage
-        self.patience = _PATIENCE[any(each.factors for each in curvature.columns.values())]
+        has_factors = any(each.factors for each in curvature.columns.values())
+        is_short = has_factors or self._is_factorized(np.flatnonzero(parameters))
+        self.patience = _SHORT_PATIENCE if is_short else _LONG_PATIENCE
         self.residuals = {j: np.zeros(each.rows) for j, each in curvature.columns.items()}
         # Each column's weighted mean and its curvature about it, where there is an intercept to take the mean.
         self.means, self.diagonal, self.totals = np.zeros(len(gradient)), np.zeros(len(gradient)), {}
@@ -215,7 +219,18 @@ class _RowQuadratic(Quadratic):
             columns.transposed(self.residuals[j], wanted, products)
         return (self.gradient + products)[face]
 
+    def _is_factorized(self, face: Array) -> bool:
+        """Whether the face's columns are dense, of one predictor, and few enough to solve with directly."""
+        columns, *others = self.rows.columns.values()
+        if others or columns.factors or not len(columns.varying) or len(face) ** 2 * columns.rows > _FEW_PRODUCTS:
+            return False
+        return bool(np.all((columns.positions[0] <= face) & (face <= columns.positions[-1])))
+
     def solve(self, face: Array, right: Array, exact: bool) -> Array:
+        if self._is_factorized(face):
+            ((j, columns),) = self.rows.columns.items()
+            dense = columns.array[face - columns.positions[0]] * np.sqrt(self.rows.weights[j, j])
+            return damped_factor(dense @ dense.T, self.shrinkage.l2[face], self.damping[face]).solve(right)
         extra, wanted = (self.shrinkage.l2 + self.damping)[face], self._spread(face, True) != 0
         diagonal = self.diagonal + self.shrinkage.l2
 
