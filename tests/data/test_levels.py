@@ -1,6 +1,7 @@
 """A level is its own value as it was written, whatever its neighbours, its block or its file's format."""
 
 import re
+import unicodedata
 
 import dateutil.tz
 import numpy as np
@@ -182,3 +183,14 @@ def test_no_spelling_of_codes_is_merged_in_silence(tmp_path, codes, layout):
     rows_of(codes).to_csv(path := tmp_path / "rows.csv", index=False, **layout)
     with pytest.raises(lf.DataError, match=r"for one number.*labels=\['g'\]"):
         lf.fit("y ~ (1 | g)", lf.read(path))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_reference_level_does_not_depend_on_how_accents_are_stored(tmp_path, monkeypatch, stream):
+    monkeypatch.setattr("linkfit.data.streams._MOST_ROWS", 2)
+    coefficients = []
+    for form in ("NFC", "NFD"):
+        places = [unicodedata.normalize(form, place) for place in ["Évora", "Faro", "Guarda"] * 3]
+        pd.DataFrame({"place": places, "y": np.arange(9.0) ** 2}).to_parquet(path := tmp_path / f"{form}.parquet")
+        coefficients.append(lf.fit("y ~ place", path, stream=stream).coef.to_numpy())
+    assert_allclose(*coefficients)

@@ -1,5 +1,6 @@
 """The three kinds of column: numbers (a float64 array, NaN where missing), a factor, and dates."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -139,7 +140,10 @@ def _from_text(series: pd.Series) -> Factor:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     indices = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    order = pc.sort_indices(encoded.dictionary)  # the bytes of UTF-8 sort as their code points do
+    keys = encoded.dictionary  # the bytes of UTF-8 sort as their code points do
+    if pc.string_is_ascii(keys).false_count:  # older releases of PyArrow cannot compose accents
+        keys = pa.array([unicodedata.normalize("NFC", level) for level in keys.to_pylist()])
+    order = pc.sort_indices(keys)
     ranks = np.full(len(order) + 1, -1, np.int32)
     ranks[order.to_numpy()] = np.arange(len(order))
     return Factor(ranks.take(indices.to_numpy()), encoded.dictionary.take(order).to_pylist(), text=True, complete=True)

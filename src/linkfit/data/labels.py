@@ -91,8 +91,10 @@ def has_separated_digits(levels: Iterable[Label]) -> bool:
 
 
 def sort_key(level: Label) -> tuple[Any, ...]:
-    """Numbers come first, and then text by code point."""
-    return level.key if isinstance(level, SortedText) else (int(isinstance(level, str)), level)
+    """Numbers come first, and then text by code point, with any accent joined to its letter as most systems save it."""
+    if isinstance(level, SortedText):
+        return level.key
+    return (1, unicodedata.normalize("NFC", level), level) if isinstance(level, str) else (0, level)
 
 
 def in_sorted_order(levels: Iterable[Label]) -> list[Label]:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from linkfit.data.columns import Dates, Factor, as_factor, categorized, from_series, to_pandas
-from linkfit.data.labels import Numeral, united
+from linkfit.data.labels import Numeral, in_sorted_order, united
 from linkfit.errors import DataError, FormulaError, listing, suggestion
 from linkfit.numerics.threads import in_parallel
 from linkfit.numerics.types import Array
@@ -249,5 +249,5 @@ def _to_pandas(column: Any) -> pd.Series:
     if column.dtype == narwhals.Categorical and column.implementation.is_polars():
         # Unlike an Enum's, these categories are in no order that the user chose.
         series = series.cat.remove_unused_categories()
-        series = series.cat.reorder_categories(sorted(series.cat.categories))
+        series = series.cat.reorder_categories(in_sorted_order(series.cat.categories))
     return series

@@ -13,7 +13,7 @@ from linkfit.inference.wald import critical_value
 from linkfit.meta.clustered import ClusteredModel
 from linkfit.meta.fitting import ResultClasses
 from linkfit.meta.sensitivity import MetaResult
-from linkfit.meta.specification import coefficient_weights, modelled_studies
+from linkfit.meta.specification import coefficient_weights, modelled_studies, moderator_numbers
 from linkfit.meta.summary import of_review
 from linkfit.meta.synthesis import USUAL_LEVEL, SynthesisFit, SynthesisPosterior, medians
 from linkfit.model.parameter_table import Name
@@ -54,8 +54,9 @@ class MetaFit(MetaAnalysis, SynthesisFit):
     def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
         """As a regression's. With no hypothesis it tests all the moderators of the effect, as metafor's QM does."""
         if hypothesis is None:
-            names = [name for name in self.model.parameter_table.names if name not in self.aliased]
-            if not (hypothesis := [{name: 1.0} for name in names if str(name).startswith("mean_effect:")]):
+            table = self.model.parameter_table
+            names = [table.names[number] for number in moderator_numbers(table)]
+            if not (hypothesis := [{name: 1.0} for name in names if name not in self.aliased]):
                 raise FitError("The model has no moderator to test. For the mean effect, see tidy().")
         return super().wald(hypothesis)
 

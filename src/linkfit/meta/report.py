@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from linkfit.errors import FitError, listing
@@ -12,6 +11,7 @@ from linkfit.meta.measures import POISSON
 from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.sections import counted, q_test
 from linkfit.meta.sensitivity import MetaResult
+from linkfit.meta.specification import moderator_numbers
 from linkfit.meta.summary import (
     between_subgroups,
     chances_of_benefit,
@@ -117,9 +117,8 @@ def _spread(result: MetaResult) -> Iterator[str]:
 
 
 def _moderators(result: MetaResult) -> Iterator[str]:
-    table = result.model.parameter_table
-    moderating = [block for block in table.blocks if block.term.term[0] == "mean_effect" and block.term.term[1:]]
-    found = intervals.coefficients(result, np.flatnonzero(table.mask(moderating)), 0.95).dropna(subset="estimate")
+    numbers = moderator_numbers(result.model.parameter_table)
+    found = intervals.coefficients(result, numbers, 0.95).dropna(subset="estimate")
     for name, *values in found.itertuples():
         moderator, scale = name.removeprefix("mean_effect:"), result.review.plan.measure.scaled_noun
         yield f"In the {scale}, {moderator} has a coefficient of {wording.with_bounds(Interval(*values))}."

@@ -25,6 +25,7 @@ from linkfit.meta.plan import AnalysisPlan
 from linkfit.meta.studies import Studies
 from linkfit.model.model import Model
 from linkfit.model.omissions import Omissions
+from linkfit.model.parameter_table import ParameterTable
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Roles, Specification
 from linkfit.numerics.types import Array
@@ -101,6 +102,12 @@ def review_specification(plan: AnalysisPlan, shapes: Mapping[str, Any]) -> Speci
     bars.append(varying_effects(parts, "study", *spreads))
     computed = plan.moderators.variables if plan.moderators else {}
     return specification_of(plan.measure.parts if plan.is_exact else None, sorted(fixed, key=len), bars, computed)
+
+
+def moderator_numbers(table: ParameterTable) -> Array:
+    """The numbers of the coefficients that moderate the effect, as `review_specification` lays them out."""
+    blocks = [block for block in table.blocks if block.term.term[0] == "mean_effect" and block.term.term[1:]]
+    return np.flatnonzero(table.mask(blocks))
 
 
 def review_problem(studies: Studies, plan: AnalysisPlan, omitted: Omissions) -> Problem:

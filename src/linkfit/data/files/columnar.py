@@ -14,7 +14,7 @@ from pyarrow import ipc, parquet
 from linkfit.data.columns import to_pandas
 from linkfit.data.files.cells import ANY, Cells, Decimals, narrowed
 from linkfit.data.files.reader import Column, Loaded, ReadOptions, Request, reading, without
-from linkfit.data.labels import as_label, united
+from linkfit.data.labels import as_label, in_sorted_order, united
 from linkfit.errors import DataError
 from linkfit.numerics.threads import in_parallel
 
@@ -170,7 +170,7 @@ class Columnar:
             return to_pandas(cells, writable=not request.rows), marks
         # A fit's reference level must not depend on whether the parts are loaded or streamed.
         levels = united([chunk.dictionary.to_pandas().tolist() for chunk in cells.chunks], cells.type.ordered)
-        levels = sorted(levels) if self.parts[0].has_arbitrary_order(name) else levels
+        levels = in_sorted_order(levels) if self.parts[0].has_arbitrary_order(name) else levels
         values = to_pandas(cells).cat.reorder_categories(levels)
         marked = [level for level in levels if str(as_label(level)) in self.na]
         marks = {str(as_label(mark)): count for mark in marked if (count := int((values == mark).sum()))}
