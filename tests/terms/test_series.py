@@ -151,3 +151,13 @@ def test_the_search_follows_the_ridge_on_which_a_series_trades_variance_with_the
         fit, plain = (lf.fit(f"y ~ x + (1 + x | g){term}", data) for term in ("+ ar1(t | g)", ""))
     assert fit.aux["sigma"] < 0.01
     assert fit.loglik > plain.loglik + 0.01
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_a_series_in_white_noise_takes_up_sigma_rather_than_creep_along_their_ridge(seed):
+    data = {"g": np.repeat(np.arange(100), 12), "t": np.tile(np.arange(12), 100)}
+    data["y"] = np.random.default_rng(seed).normal(size=1200)
+    with pytest.warns(lf.BoundaryWarning):
+        fit = lf.fit("y ~ ar1(t | g)", data)
+    lagged = np.corrcoef(data["y"][1:][data["t"][1:] > 0], data["y"][:-1][data["t"][1:] > 0])[0, 1]
+    assert_allclose(fit.varcomp, [data["y"].std(), lagged], atol=0.005)

@@ -21,6 +21,7 @@ from linkfit.terms.unstructured import Unstructured
 
 _SLIGHT = 1e-4  # of log-likelihood
 _CONSTANT = 0.999  # a correlation from which a series may be no more than an intercept
+_WEAK = 0.3  # one below which it may be no more than the noise
 _FAINT = 0.05  # a share of a moderate sd, below which a series may be on its way to 0
 _TRIAL_CORRELATIONS = (-0.98, -0.8, -0.5, -0.2, 0.2, 0.5, 0.8, 0.95)
 _TRIAL_SHARES = (0.3, 0.1, 0.03)  # of a moderate sd
@@ -87,6 +88,28 @@ def past_idle_series(
                 return trials[values.argmax()], free | is_series
         if free[span].any():
             return idle, free & ~is_series
+    return None
+
+
+def along_white_ridge(marginal: Marginal, parameters: Array, free: Array) -> tuple[Array, Array] | None:
+    """The point where a weakly correlated series has taken up all of σ, and what to vary there, if it is no worse.
+
+    With ρ near 0 the rows show only the total variance and sd² ρ, and a search creeps along the ridge that keeps both.
+    """
+    at = marginal.fixed_size - 1
+    if not (marginal.likelihood.family.estimates_sigma and free[at]):
+        return None
+    for f in marginal.system.linked:
+        penalty, span = marginal.groups[f].penalty, marginal.theta_spans[f]
+        if [isinstance(each, Correlation) for each in penalty.free] != [False, True] or not free[span].all():
+            continue
+        sd, correlation = penalty.spreads(parameters[span])
+        if abs(correlation) < _WEAK:
+            total, trial = math.hypot(sd, math.exp(parameters[at])), parameters.copy()
+            trial[at] = math.log(total / math.sqrt(_NOISELESS))
+            trial[span] = total, math.tanh(math.atanh(correlation * (sd / total) ** 2) / 2)
+            if marginal(trial)[0] > marginal(parameters)[0] - _NO_LOSS:
+                return trial, free & (np.arange(len(free)) != at)
     return None
 
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from linkfit.engines.laplace.boundaries import constants_at_limits, on_boundaries, past_idle_series
+from linkfit.engines.laplace.boundaries import along_white_ridge, constants_at_limits, on_boundaries, past_idle_series
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.newton import Ascent, Point, Search
@@ -75,7 +75,7 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
         if ascent.point.information is None or ascent.decrement > _SINGULAR:
             break
         start, free = _at_limits(problem, marginal, ascent, search)
-        if onward := past_idle_series(marginal, marginal, start, free):
+        if onward := past_idle_series(marginal, marginal, start, free) or along_white_ridge(marginal, start, free):
             start, free = onward
         elif is_close(ascent, noise) and (free == search.free).all():
             return ascent, search
