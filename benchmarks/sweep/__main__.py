@@ -89,7 +89,7 @@ def measure(subject: Subject, sized: Model, is_large: bool, with_peers: bool) ->
                 answer = peer and peer.run(case, watch)
             if peer and answer:
                 bound, against = watch.seconds / 2, f"{peer.name}: {cell(watch.seconds)}"
-                disagreements = differences(ours.estimates(result), answer, MULTILEVEL)
+                disagreements = differences(ours.estimates(result), answer, MULTILEVEL) if subject.is_compared else []
         except ModuleNotFoundError as error:
             print(f"{subject.name} has no peer, for want of {error.name}", file=sys.stderr)
     bounds = {verb.name: verb.fits * times["fit"] + verb.seconds for verb in subject.verbs}

@@ -1,6 +1,6 @@
 """The models of the sweep. Each fit has a peer, or else a bound: a multiple of a plain Poisson fit to as many rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,11 +34,15 @@ class Subject:
     call: Callable[[Case], Any] = fit
     verbs: Sequence[Verb] = REGRESSION
     small_rows: int = 500
+    is_compared: bool = True  # whether the peer gives the same estimates
 
     def small(self) -> Model:
-        scaled = self.model.scaled(0)
-        levels = {name: min(count, self.small_rows // 20) for name, count in scaled.groups.items()}
-        return replace(scaled, rows=self.small_rows, groups=levels)
+        def fewer(factors: Mapping[str, int]) -> dict[str, int]:
+            return {name: min(levels, max(self.small_rows // 20, 10)) for name, levels in factors.items()}
+
+        return replace(
+            self.model, rows=self.small_rows, factors=fewer(self.model.factors), groups=fewer(self.model.groups)
+        )
 
 
 def model(family: str, **changes: Any) -> Model:
@@ -74,6 +78,7 @@ FAMILIES = [
     Subject("compound Poisson", model("compound_poisson", source=families.amounts), 60, [families.tw]),
     Subject("Student t", model("student_t", factors={}), 6, [statsmodels] * 2),
     Subject("ordinal", model("ordinal"), 10, [r.clm] * 2),
+    Subject("ordinal, 40 categories", model("ordinal", rows=20_000, categories=40), 100, [r.clm], small_rows=2_000),
     Subject("multinomial", model("multinomial", factors={}), 10, [statsmodels, sklearn_lbfgs]),
     Subject("multinomial probit", model("multinomial_probit", rows=10_000), 300),
     Subject("zero-inflated", model("zero_inflated", factors={}), 6, [r.pscl, statsmodels]),
@@ -101,10 +106,13 @@ def pool(case: Case) -> Any:
     return lf.pool([lf.fit(case.model.formula, frame, case.model.family) for frame in frames])
 
 
+# It draws its own folds. The jobs of the group `penalty` give both the same ones, and compare the answers.
+CV_GLMNET = r.r("glmnet", "cv.glmnet(model.matrix(f, d)[, -1], d$y, family = 'poisson')", "m$lambda.min")
 CHOICES = replace(matched.CHOICES, rows=LARGE)
 SURVEY = model("binomial", options=surveys.DESIGN, source=surveys.with_design)
 # A marginal likelihood is evaluated about 15 times, each with a search for the mode, for each pair of predictors.
 TERMS = [
+    Subject("1,500 levels", model("poisson", factors={"a": 6, "b": 1_500}), 10),
     Subject("groups, gaussian", grouped("gaussian", slope=True), 10, [glmm] * 2),
     Subject("groups, poisson", grouped("poisson"), 20, [glmm] * 2),
     Subject("groups, crossed logit", grouped("binomial", groups={"g": 2_000, "h": 50}), 30, [glmm]),
@@ -113,11 +121,12 @@ TERMS = [
     Subject("groups, multinomial", grouped("multinomial", rows=10_000, groups={"g": 200}), 200),
     Subject("groups, zero-inflated", grouped("zero_inflated"), 60, [r.glmmtmb]),
     Subject("`s()`, four", smooths.counts(LARGE, smooths.FOUR), 30),
+    Subject("`s()` and 500 levels", model("poisson", numbers=1, factors={"b": 500}, written="y ~ s(x1) + b"), 30),
     Subject("`te()`", smooths.counts(LARGE, "y ~ te(x1, x2)", 2), 30),
     Subject("`ar1()`", replace(smooths.SERIES, rows=20_000), 100, [smooths.glmmtmb_ar1]),
     Subject("`strata()`", CHOICES, 6, [choices.clogit] * 2),
     Subject("survey", SURVEY, 4, [designs.svyglm, designs.svy], small_rows=3_000),
-    Subject("lasso, 11 paths", model("poisson"), 300, call=lasso),
+    Subject("lasso, 11 paths", model("poisson", rows=20_000), 300, [CV_GLMNET] * 2, lasso, is_compared=False),
     Subject(
         "`fit_each`", model("poisson", factors={}, source=each.equal_sets), 10, call=fit_each, verbs=(), small_rows=600
     ),
