@@ -35,6 +35,14 @@ def test_no_exposure_gives_exactly_nothing(family, interval):
     assert fit.predict({"x": [1.0], "t": [0.0]}, interval=interval).iloc[0].tolist() == [0, 0, 0]
 
 
+@pytest.mark.filterwarnings("ignore::linkfit.SeparationWarning")
+@pytest.mark.parametrize("family", ["poisson", "zero_inflated"])
+def test_a_level_that_had_only_zeros_is_predicted_to_have_only_zeros(family):
+    data = CASES["zero_inflated-negbin"].simulate()
+    fit = lf.fit("y ~ x + none", data.assign(none=(data["y"] == 0) & (data["x"] > 1)), family)
+    assert fit.predict({"x": [1.5], "none": [True]}, interval="prediction").iloc[0].tolist() == [0, 0, 0]
+
+
 def test_new_groups_past_the_edge_are_refused_and_the_estimated_ones_are_not():
     rng, g = np.random.default_rng(0), np.arange(200) % 10
     fit = lf.fit("y ~ (1 | g)", {"g": g, "y": rng.gamma(8, 1 / 8 / np.geomspace(0.05, 2, 10)[g])}, "gamma", "inverse")

@@ -17,6 +17,7 @@ from linkfit.inference.predictions.mean_function import MeanFunction
 from linkfit.inference.predictions.mean_intervals import is_nonnegative
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
+from linkfit.numerics.expressions import Value
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.quantiles import quantiles
 from linkfit.numerics.threads import in_parallel
@@ -141,9 +142,12 @@ def past_edge(family: Family, eta: Array) -> Array:
 def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
     """One standard error of the predictors (predictors, rows), along the direction that most changes the mean."""
     mean = MeanFunction(predictors.family)
-    variance, between = predictors.along(mean(eta, slopes=True).slopes[0] if mean.reads != [0] else {0: 1.0})
-    moves = np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + TINY)
-    return np.where(np.isneginf(eta[0]), 0.0, moves)  # with no exposure, the outcome is surely 0
+    slopes: dict[int, Value] = {0: 1.0}
+    if mean.reads != [0]:  # a mean that is at its limit of 0 stays there, though its slopes may be NaN
+        (values,), (found,) = mean(eta, slopes=True)
+        slopes = {j: np.where((values == 0) & np.isnan(slope), 0.0, slope) for j, slope in found.items()}
+    variance, between = predictors.along(slopes)
+    return np.array([between.get(j, 0 * variance) for j in range(len(eta))]) / np.sqrt(variance + TINY)
 
 
 @np.errstate(all="ignore")
