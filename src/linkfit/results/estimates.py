@@ -215,9 +215,7 @@ class FitEstimates(Margins):
     def spread_profile(self) -> Array | None:
         """The spreads' 95% profile limits, if they are cheap to find."""
         solution = self.solution("A profile") if self.estimate.groups and self.problem else None
-        if isinstance(solution, MultilevelSolution) and spread_intervals.is_cheap(solution):
-            return spread_intervals.profile_limits(solution, spread_intervals.USUAL)
-        return None
+        return spread_intervals.cheap_profile_limits(solution) if isinstance(solution, MultilevelSolution) else None
 
     def spread_method(self, level: float = spread_intervals.USUAL) -> str:
         """The method of the spreads' intervals in summaries, reports and plots: the profile where it is cheap."""

@@ -8,6 +8,7 @@ from families_and_links import CASES, EVERY_LIKELIHOOD
 from numpy.testing import assert_allclose
 
 import linkfit as lf
+from linkfit.inference.intervals import spread_intervals
 
 GAUSSIAN, POISSON = CASES["gaussian-identity"], CASES["poisson-log"]
 
@@ -119,3 +120,18 @@ def test_an_amount_that_is_constant_within_groups_is_named():
     g = np.repeat(np.arange(20), 4)
     with pytest.raises(lf.FitError, match="same throughout each group"):
         lf.fit("y ~ (1 | g)", {"y": 1.0 + g, "g": g}, "gamma")
+
+
+def test_theta_reaches_its_limit_beside_a_singular_covariance():
+    rng, g = np.random.default_rng(12), np.arange(60) % 10
+    data = {"x": rng.normal(size=60), "g": g, "y": rng.binomial(20, 0.4 + 0.05 * rng.normal(size=10)[g])}
+    with pytest.warns(lf.BoundaryWarning):
+        negbin, poisson = (lf.fit("y ~ x + (x | g)", data, family) for family in ("negbin", "poisson"))
+    assert negbin.loglik == pytest.approx(poisson.loglik, abs=1e-4)
+
+
+def test_a_summary_gives_up_a_profile_that_overruns(monkeypatch):
+    monkeypatch.setattr(spread_intervals, "_OVERRUN", 0)
+    fit = lf.fit("cbind(incidence, size - incidence) ~ (1 | herd)", lf.datasets.load("cbpp"), "binomial")
+    assert fit.spread_method() == "wald"
+    assert fit.varcomp_intervals()["lower"].item() != fit.varcomp_intervals(method="wald")["lower"].item()

@@ -315,12 +315,12 @@ class Marginal:
         for f, span in enumerate(self.theta_spans):
             if f not in mode.precisions and span.start < span.stop:
                 information[span, span] = self._level_information(mode, f, gradient[span])
-        if mode.precisions:
-            measured = self.batch.design.starts[len(self.likelihood.family.modelled) : -1]  # the constants
-            # A search beside a series is long enough to bring a root to singular, where the levels' formula gives 0.
-            singular = [
-                f for f, root in enumerate(mode.roots) if np.linalg.matrix_rank(root, rtol=_NEARLY_SINGULAR) < len(root)
-            ]
+        # The levels' formula gives 0 along what a singular root has lost. A long search or a second one meets that.
+        roots = [(f, root) for f, root in enumerate(mode.roots) if mode.precisions or len(root) > 1]
+        singular = [f for f, root in roots if np.linalg.matrix_rank(root, rtol=_NEARLY_SINGULAR) < len(root)]
+        if mode.precisions or singular:
+            constants = self.batch.design.starts[len(self.likelihood.family.modelled) : -1]
+            measured = constants if mode.precisions else []
             measured += [i for f in {*mode.precisions, *singular} for i in range(len(gradient))[self.theta_spans[f]]]
             self._measure(information, measured, self.pack(mode.fixed, mode.thetas), gradient)
             self.last = mode

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from linkfit.engines.quasi_newton import secant_ascent
+from linkfit.engines.quasi_newton import Differentiable, secant_ascent
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators.multilevel import MultilevelSolution
 from linkfit.inference.wald import critical_value
@@ -18,6 +19,8 @@ USUAL = 0.95  # the level of a summary, whose limits a model file keeps
 _EVALUATIONS = 50  # of the likelihood, for the two limits of one spread
 _FEW_SPREADS = 6  # of one factor, for which that holds
 _CHEAP = 1_500_000  # microseconds, by the engine's rough figure
+_OVERRUN = 2  # how many times that a profile may take before it is given up
+_COST_OF_FAILURE = 200  # evaluations
 _CHEAP_PARAMETERS = 300
 # A standard error of log sd or of Fisher's z above which the boundary is too near for a Wald interval.
 _NEAR_BOUNDARY = 0.5
@@ -56,8 +59,36 @@ def wald_limits(estimate: Estimate, level: float) -> Array:
         return np.where(is_sd, values * np.exp(moves), np.tanh(np.arctanh(values) + moves)).T
 
 
-def profile_limits(solution: MultilevelSolution, level: float) -> Array:
+def cheap_profile_limits(solution: MultilevelSolution) -> Array | None:
+    """The usual `profile_limits`, unless they look dear, or turn out so."""
+    if is_cheap(solution):
+        with suppress(_OverBudgetError):
+            return profile_limits(solution, USUAL, _OVERRUN * _CHEAP / solution.marginal.cost)
+    return None
+
+
+class _OverBudgetError(Exception):
+    """A profile has taken more evaluations than it was allowed."""
+
+
+@dataclass
+class _Budgeted:
+    """A likelihood that counts its evaluations. One that fails has spent a whole search for the mode."""
+
+    marginal: Differentiable
+    left: float
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        value, gradient = self.marginal(parameters)
+        self.left -= 1 if math.isfinite(value) else _COST_OF_FAILURE
+        if self.left < 0:
+            raise _OverBudgetError
+        return value, gradient
+
+
+def profile_limits(solution: MultilevelSolution, level: float, evaluations: float = math.inf) -> Array:
     """Where the likelihood that the fit maximised, with everything else free, has fallen by half of χ²'s quantile."""
+    likelihood = _Budgeted(solution.marginal, evaluations)
     cutoff, limits = critical_value(level, math.inf), list[list[float]]()
     for f in range(len(solution.estimate.groups)):
         penalty, first = solution.marginal.groups[f].penalty, len(limits)
@@ -67,7 +98,7 @@ def profile_limits(solution: MultilevelSolution, level: float) -> Array:
             elif any(limits[first + sd][0] == 0 for sd in _spreads_under(penalty, number)):
                 limits.append([-1.0, 1.0])  # an effect that may not vary at all can have any correlation
             else:
-                profile = _Profile(solution, f, number, _stride(solution, f, number))
+                profile = _Profile(solution, likelihood, f, number, _stride(solution, f, number))
                 limits.append([profile.limit(side, cutoff) for side in (-1, 1)])
     return np.reshape(limits, (-1, 2))
 
@@ -104,6 +135,7 @@ class _Profile:
     """
 
     solution: MultilevelSolution
+    likelihood: Differentiable
     factor: int
     number: int
     stride: float
@@ -120,7 +152,7 @@ class _Profile:
         search, nudge, information = self.solution.loosened
 
         def with_spring(parameters: Array) -> tuple[float, Array]:
-            (value, gradient), (spread, slopes) = self.solution.marginal(parameters), self.spread(parameters)
+            (value, gradient), (spread, slopes) = self.likelihood(parameters), self.spread(parameters)
             return value - 0.5 * stiffness * (spread - target) ** 2, gradient - stiffness * (spread - target) * slopes
 
         start = np.where(abs(start) < 0.1 * nudge, nudge, start)
