@@ -37,11 +37,12 @@ class Prepared(NamedTuple):
 class Design:
     """The matrices and offsets of all of a model's predictors, in some rows.
 
-    Predictor j is `matrices[j] @ parameters[starts[j] : starts[j + 1]] + offsets[j]`.
+    Predictor j is `matrices[j] @ parameters[starts[j] : starts[j + 1]] + offsets[j]`. If the predictors are those of
+    several `fits` side by side, fewer rows earn the compiled pass.
     """
 
-    def __init__(self, matrices: Sequence[Matrix], offsets: Sequence[Column] = (), expand: bool = True):
-        self.matrices = tuple(matrices)
+    def __init__(self, matrices: Sequence[Matrix], offsets: Sequence[Column] = (), expand: bool = True, fits: int = 1):
+        self.matrices, self._fits = tuple(matrices), fits
         self.offsets = tuple(offsets) or (0.0,) * len(matrices)
         self.rows = matrices[0].rows
         self.starts = [0, *accumulate(matrix.width for matrix in matrices)]
@@ -74,7 +75,8 @@ class Design:
 
     def _runner(self, kernel: Kernel) -> Any:
         per_row = kernel.tape.numbers_per_row + max(matrix.panel.size for matrix in self.working)
-        if self.rows < COMPILED_ROWS and self.rows * per_row < _COMPILED_NUMBERS:
+        work = self.rows * (1 + self._fits) // 2  # a further fit shares the columns, and so counts as half
+        if work < COMPILED_ROWS and self.rows * per_row < _COMPILED_NUMBERS:
             return ArrayPass
         from linkfit.design.compiled.plan import CompiledPass
 

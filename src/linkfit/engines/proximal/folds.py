@@ -35,7 +35,7 @@ class FoldPasses:
     def __init__(self, likelihood: Likelihood, batch: Batch, folds: Column, left_out: Sequence[int], by_row: bool):
         count, design = len(left_out), batch.design
         self._likelihood, self._kernel = likelihood, _gradients(likelihood, count, by_row)
-        self._design = Design(design.matrices * count, design.offsets * count)
+        self._design = Design(design.matrices * count, design.offsets * count, fits=count)
         self._data = (*batch.data, folds, *map(float, left_out))
 
     def __call__(self, parameters: Sequence[Array]) -> list[FoldPoint]:
