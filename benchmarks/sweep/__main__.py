@@ -54,7 +54,7 @@ def cell(seconds: float, bound: float = float("inf")) -> str:
 
 @cache
 def plain_seconds(rows: int) -> float:
-    plain, watch = model("poisson", rows=rows), Stopwatch()
+    plain, watch = model("poisson", rows=max(rows, 200)), Stopwatch()  # fewer could be separated
     watch(ours.fitter(plain, plain.data()))
     return watch.seconds
 

@@ -6,7 +6,7 @@ theorem, the average's derivative in a covariance is the average of the mean's s
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import combinations_with_replacement
@@ -22,10 +22,12 @@ from linkfit.model.model import Model
 from linkfit.numerics.calculus import jacobian, sparse_jacobian
 from linkfit.numerics.covariances import cholesky, dot
 from linkfit.numerics.expressions import Expr, Value, inputs, is_number, total
+from linkfit.numerics.slices import slices
 from linkfit.numerics.tape import Tape
 from linkfit.numerics.types import Array
 
 _MOST_POINTS = {1: 61, 2: 21, 3: 11}  # of Gauss-Hermite quadrature along each dimension; beyond 3 it is Sobol's points
+_CACHED_NUMBERS = 5_000  # in each of a tape's registers
 _SOBOL_POINTS = 2048
 _CLEAR_OF_POLE = 5.0  # standard deviations of the group effects
 _RELATIVE_JITTER, _ABSOLUTE_JITTER = 1e-10, 1e-30  # added to a variance
@@ -86,23 +88,21 @@ class MeanFunction:
     ) -> MeanValues:
         """The mean at these inputs or, with `along`, its rate of change as some inputs change at those rates."""
         tape, places = _traced(self, None if along is None else tuple(along), slopes)
-        outputs: list[Value] = []
-        for weight, eta in self._nodes(values):
-            found = tape(*eta, np.float64(0), *(along or {}).values())
-            found = found if weight == 1 else [weight * each for each in found]
-            outputs = [a + b for a, b in zip(outputs, found, strict=True)] if outputs else found
+        others = [np.float64(0), *(along or {}).values()]
+        if self.pairs and not self.is_exponential:
+            outputs = self._average(tape, values, others)
+        else:
+            eta = values[: len(self.family.parameters)]
+            outputs = tape(eta[0] + values[-1] / 2 if self.pairs else eta[0], *eta[1:], *others)
         by_column: list[dict[int, Value]] = [{} for _ in range(self.columns)]
         for (column, m), slope in zip(places, outputs[self.columns :], strict=True):
             by_column[column][m] = slope
         return MeanValues(outputs[: self.columns], by_column)
 
-    def _nodes(self, values: Sequence[Value]) -> Iterator[tuple[float, Sequence[Value]]]:
-        """Weights and predictors, whose average stands for that over the group effects."""
+    def _average(self, tape: Tape, values: Sequence[Value], others: Sequence[Value]) -> list[Value]:
+        """A tape's outputs, averaged over the group effects by quadrature. Few rows take many nodes at a time."""
         count = len(self.family.parameters)
         eta, covariance = values[:count], dict(zip(self.pairs, values[count:], strict=True))
-        if not self.pairs or self.is_exponential:
-            yield 1.0, [eta[0] + covariance[0, 0] / 2, *eta[1:]] if self.pairs else eta
-            return
         noisy = [j for j, k in self.pairs if j == k]
         for j in noisy:  # a little more variance lets Cholesky's method through a singular matrix
             covariance[j, j] = np.maximum(covariance[j, j], 0.0) * (1 + _RELATIVE_JITTER) + _ABSOLUTE_JITTER
@@ -114,10 +114,18 @@ class MeanFunction:
                 "no average over groups. Pass groups='zero' or 'conditional', or fit with link='log'."
             )
         widest = max(float(np.max(covariance[j, j], initial=0.0)) for j in noisy)
-        for node, weight in zip(*_averaging_rule(len(noisy), math.ceil(min(9 + 16 * widest, 99))), strict=True):
-            if not (has_pole and abs(node[0]) >= _CLEAR_OF_POLE):
-                shifts = dict(zip(noisy, (dot(row, node) for row in root), strict=True))
-                yield weight, [value + shifts[j] if j in shifts else value for j, value in enumerate(eta)]
+        nodes, weights = _averaging_rule(len(noisy), math.ceil(min(9 + 16 * widest, 99)))
+        weights = np.where(has_pole & (abs(nodes[:, 0]) >= _CLEAR_OF_POLE), 0.0, weights)
+        nodes, weights = nodes[weights > 0], weights[weights > 0]
+        shape = np.broadcast_shapes(*map(np.shape, (*values, *others)))
+        averages = [np.zeros(shape) for _ in tape.outputs]
+        for run in slices(len(nodes), _CACHED_NUMBERS // (math.prod(shape) + 1) or 1):
+            *node, weight = np.vstack([nodes[run].T, weights[run]]).reshape(len(noisy) + 1, -1, *[1] * len(shape))
+            shifts = dict(zip(noisy, (dot(row, node) for row in root), strict=True))
+            moved = [value + shifts[j] if j in shifts else value for j, value in enumerate(eta)]
+            for average, found in zip(averages, tape(*moved, *others), strict=True):
+                average += (weight * found).sum(axis=0) if len(weight) > 1 else (weight * found)[0]
+        return averages
 
 
 @lru_cache(maxsize=64)
