@@ -144,7 +144,9 @@ def test_a_bad_option_names_the_way_out(cattle, options, words):
         lf.sample(HERDS, cattle, **{"family": "binomial"} | options)
 
 
-def test_ctrl_c_stops_every_chain():
+def test_ctrl_c_stops_every_chain(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     data = CASES["poisson-log"].simulate(rows=20_000)
     lf.sample("y ~ x", data.head(50), "poisson", seed=1)
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
