@@ -22,6 +22,8 @@ test-lowest:
 	@mkdir -p $(VENV)/lowest
 	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[a-z0-9.]+"' pyproject.toml | tr -d '"' | sed -E 's/(\[.*\])?>=/==/' \
 		> $(VENV)/lowest/constraints.txt
+	@# pandas 2.2 cannot read the time zones of a later dateutil.
+	echo 'python-dateutil<3' >> $(VENV)/lowest/constraints.txt
 	$(MAKE) test VENV=$(VENV)/lowest CONSTRAINTS='--constraint $(VENV)/lowest/constraints.txt'
 
 lint: $(VENV)/.dev

@@ -89,7 +89,7 @@ def test_the_poisson_form_gives_the_same_fit(draws, options):
 def test_the_poisson_table_has_three_rows_for_each_ordered_pair():
     table, met = rate(GAMES).poisson_table(), GAMES.groupby(["home", "away"]).size()
     assert len(table) == 3 * len(met)
-    assert table.groupby(["home", "away"])["count"].sum().tolist() == met.tolist()
+    assert table.groupby(["home", "away"], observed=True)["count"].sum().tolist() == met.tolist()
     assert table.query("result == 'draw'")["count"].sum() == (GAMES["result"] == 0.5).sum()
 
 

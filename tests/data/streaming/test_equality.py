@@ -78,7 +78,7 @@ def test_fits_are_compared_by_their_rows_and_not_by_how_those_are_split(split):
     close(lf.anova(other_name, large).statistic, lf.anova(small, expected).statistic)
     with pytest.raises(lf.FitError, match="nested"):
         lf.anova(POISSON.fit(frame.assign(x=frame["z"]), "x"), large)
-    frame.loc[150, "y"] += 1
+    frame = frame.assign(y=frame["y"] + (frame.index == 150))
     with pytest.raises(lf.FitError, match="different rows"):
         lf.anova(POISSON.fit(frame, "x"), large)
 
