@@ -109,7 +109,7 @@ def pool(case: Case) -> Any:
 # It draws its own folds. The jobs of the group `penalty` give both the same ones, and compare the answers.
 CV_GLMNET = r.r("glmnet", "cv.glmnet(model.matrix(f, d)[, -1], d$y, family = 'poisson')", "m$lambda.min")
 CHOICES = replace(matched.CHOICES, rows=LARGE)
-SURVEY = model("binomial", options=surveys.DESIGN, source=surveys.with_design)
+SURVEY = model("binomial", factors={}, options=surveys.DESIGN, source=surveys.with_design)
 # A marginal likelihood is evaluated about 15 times, each with a search for the mode, for each pair of predictors.
 TERMS = [
     Subject("1,500 levels", model("poisson", factors={"a": 6, "b": 1_500}), 10),

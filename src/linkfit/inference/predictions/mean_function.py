@@ -31,6 +31,7 @@ _CACHED_NUMBERS = 5_000  # in each of a tape's registers
 _SOBOL_POINTS = 2048
 _CLEAR_OF_POLE = 5.0  # standard deviations of the group effects
 _RELATIVE_JITTER, _ABSOLUTE_JITTER = 1e-10, 1e-30  # added to a variance
+_UNFELT = 1e-8  # a share of a variance that the average need not cover
 
 
 class MeanValues(NamedTuple):
@@ -114,13 +115,18 @@ class MeanFunction:
                 "no average over groups. Pass groups='zero' or 'conditional', or fit with link='log'."
             )
         widest = max(float(np.max(covariance[j, j], initial=0.0)) for j in noisy)
-        nodes, weights = _averaging_rule(len(noisy), math.ceil(min(9 + 16 * widest, 99)))
+        # A singular covariance, which is common among categories, needs nodes along fewer dimensions.
+        floors = [_UNFELT * covariance[j, j] + 2 * _ABSOLUTE_JITTER for j in noisy]
+        felt = [[np.any(each**2 > floor) for each in row] for row, floor in zip(root, floors, strict=True)]
+        used = [k for k, column in enumerate(zip(*felt, strict=True)) if not k or any(column)]
+        root = [[row[k] for k in used] for row in root]
+        nodes, weights = _averaging_rule(len(used), math.ceil(min(9 + 16 * widest, 99)))
         weights = np.where(has_pole & (abs(nodes[:, 0]) >= _CLEAR_OF_POLE), 0.0, weights)
         nodes, weights = nodes[weights > 0], weights[weights > 0]
         shape = np.broadcast_shapes(*map(np.shape, (*values, *others)))
         averages = [np.zeros(shape) for _ in tape.outputs]
         for run in slices(len(nodes), _CACHED_NUMBERS // (math.prod(shape) + 1) or 1):
-            *node, weight = np.vstack([nodes[run].T, weights[run]]).reshape(len(noisy) + 1, -1, *[1] * len(shape))
+            *node, weight = np.vstack([nodes[run].T, weights[run]]).reshape(len(used) + 1, -1, *[1] * len(shape))
             shifts = dict(zip(noisy, (dot(row, node) for row in root), strict=True))
             moved = [value + shifts[j] if j in shifts else value for j, value in enumerate(eta)]
             for average, found in zip(averages, tape(*moved, *others), strict=True):
