@@ -11,7 +11,7 @@ from linkfit.design import design as designs
 from linkfit.design.compiled import plan as plans
 from linkfit.design.design import Design
 from linkfit.design.kernel import Kernel, Outputs
-from linkfit.design.matrix import Matrix, Piece
+from linkfit.design.matrix import Matrix, Picker, Piece, rows_of_runs
 from linkfit.design.products import list_products
 
 ROWS = 1_100
@@ -104,3 +104,9 @@ def test_predictors_that_share_their_columns_each_get_their_own_sums(monkeypatch
         for each, start in zip(dense, design.starts, strict=False)
     ]
     assert_allclose(design.sums(kernel, parameters).vector, np.concatenate(wanted), atol=1e-9)
+
+
+@pytest.mark.parametrize("shift", [0, 1, np.arange(96) == 50])
+def test_rows_in_runs_are_taken_as_any_others_are(shift):
+    rows, column = rows_of_runs(np.array([33, 2, 7])) + shift, np.arange(float(ROWS))
+    assert_allclose(Picker(rows)(column), rows)

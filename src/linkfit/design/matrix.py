@@ -12,6 +12,8 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 # One value for each row, or one number for them all.
 Column: TypeAlias = Array | float
+
+RUN = 32  # consecutive rows, which cost little more to fetch than one
 _FEW_TOTALS = 8  # with more, one sparse product is quicker than a scatter for each
 
 
@@ -60,12 +62,26 @@ class ColumnPanel:
         return np.ascontiguousarray(self.array.T)
 
 
+def rows_of_runs(runs: Array) -> Array:
+    """The rows of these runs, where run r is the `RUN` rows from r × `RUN`."""
+    return (runs[:, None] * RUN + np.arange(RUN)).ravel()
+
+
+def _whole_runs(rows: Array) -> Array | None:
+    """The runs that these rows make up, if they do."""
+    if len(rows) < 2 * RUN or len(rows) % RUN or rows[RUN - 1] != rows[0] + RUN - 1:
+        return None
+    runs = rows[::RUN] // RUN
+    return runs if runs.min() >= 0 and np.array_equal(rows, rows_of_runs(runs)) else None
+
+
 class Picker:
     """Takes the same rows of many arrays. Arrays that were one object stay one."""
 
     def __init__(self, rows: Array | slice):
         self.rows = rows
         self._taken: dict[int, Array] = {}
+        self._runs = None if isinstance(rows, slice) else _whole_runs(rows)
 
     @overload
     def __call__(self, column: Array) -> Array: ...
@@ -78,8 +94,13 @@ class Picker:
         if not isinstance(column, np.ndarray):
             return column
         if id(column) not in self._taken:
-            self._taken[id(column)] = column[self.rows]
+            self._taken[id(column)] = self._take(column)
         return self._taken[id(column)]
+
+    def _take(self, column: Array) -> Array:
+        if self._runs is None or column.ndim > 1:
+            return column[self.rows]
+        return column[: len(column) // RUN * RUN].reshape(-1, RUN).take(self._runs, axis=0).ravel()
 
     def prepare(self, columns: Sequence[Column]) -> None:
         """Take many long columns at once, on threads."""

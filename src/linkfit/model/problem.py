@@ -12,7 +12,7 @@ from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.table import Table
 from linkfit.design.design import Batch
 from linkfit.design.kernel import Kernel, Sums
-from linkfit.design.matrix import Column
+from linkfit.design.matrix import RUN, Column, rows_of_runs
 from linkfit.errors import DataError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import learn_states
@@ -32,7 +32,6 @@ from linkfit.numerics.types import AnyMatrix, Array
 
 _SAMPLE_ROWS = 51_200  # enough for the compiled pass
 _ROWS_PER_PARAMETER = 100
-_SAMPLE_RUN = 32  # consecutive rows, which cost little more to fetch than one
 
 
 def sum_kernel(batches: Partitions[Batch], kernel: Kernel, parameters: Array, *extra: Column) -> Sums:
@@ -130,8 +129,8 @@ class Problem:
         if self.data_summary.rows < 3 * wanted:
             return None
         rng = np.random.default_rng(0)
-        runs = rng.choice(self.data_summary.rows // _SAMPLE_RUN, wanted // _SAMPLE_RUN, replace=False)
-        chosen = (np.sort(runs)[:, None] * _SAMPLE_RUN + np.arange(_SAMPLE_RUN)).ravel()
+        runs = rng.choice(self.data_summary.rows // RUN, wanted // RUN, replace=False)
+        chosen = rows_of_runs(np.sort(runs))
         return Whole((self.raw if isinstance(self.raw, RecomputedBatches) else self.raw.part).take(chosen))
 
     @cached_property
