@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from splitting import as_dask, as_parquet
 
 import linkfit as lf
+from linkfit.data.columns import categorized
 from linkfit.data.files import textfile
 from linkfit.data.labels import in_display_order, united
 from linkfit.storage.frames import _zone_name
@@ -194,3 +195,12 @@ def test_the_reference_level_does_not_depend_on_how_accents_are_stored(tmp_path,
         pd.DataFrame({"place": places, "y": np.arange(9.0) ** 2}).to_parquet(path := tmp_path / f"{form}.parquet")
         coefficients.append(lf.fit("y ~ place", path, stream=stream).coef.to_numpy())
     assert_allclose(*coefficients)
+
+
+@pytest.mark.parametrize(("kind", "first"), [("int8", -128), ("int32", 0), ("int64", 2**62), ("int64", -(2**63))])
+def test_many_whole_numbers_get_the_levels_that_hashing_gives(kind, first):
+    numbers = pd.Series(first + 5 * np.random.default_rng(0).integers(52, size=20_000), dtype=kind)
+    found, hashed = categorized(numbers), categorized(numbers.convert_dtypes())
+    assert found.levels == hashed.levels
+    assert found.codes.dtype == np.int32
+    assert_allclose(found.codes, hashed.codes)

@@ -25,6 +25,7 @@ from linkfit.errors import DataError
 from linkfit.numerics.types import Array
 
 UNKNOWN = -2  # the code of a value that is not among the levels
+_TABULATED_FROM = 10_000  # rows
 _SCANNED = 65_536  # rows
 
 
@@ -156,6 +157,12 @@ def logical(values: Array) -> Factor:
 
 def categorized(values: Array | pd.Series) -> Factor:
     """A level for each distinct value, in sorted order."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind == "i" and len(values) >= _TABULATED_FROM:
+        numbers = np.asarray(values, np.int64)
+        if int(numbers.max()) - (least := int(numbers.min())) < len(numbers):  # a table of the range beats hashing
+            seen = np.bincount(places := numbers - least if least else numbers) > 0
+            ranks = seen.cumsum(dtype=np.int32) - np.int32(1)
+            return Factor(ranks.take(places), labels(pd.Index(least + np.flatnonzero(seen))), complete=True)
     codes, distinct = pd.factorize(values, sort=True)
     return Factor(codes.astype(np.int32), labels(distinct), complete=True)
 
