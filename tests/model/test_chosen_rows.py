@@ -1,5 +1,7 @@
 """`subset=`, `reference="largest"`, `predict(unknown=)`, and options that a verb does not have."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,40 @@ def test_a_row_that_a_missing_value_leaves_open_counts_as_missing():
 def test_a_subset_must_be_a_condition(subset, words):
     with pytest.raises(lf.LinkfitError, match=words):
         lf.fit("y ~ 1", DATA, subset=subset)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ age", {"subset": "brand != 'bb'"}),
+        ("y ~ age", {"subset": "age > 9 & 'bb' == brand"}),
+        ("y ~ I(brand == 'bb')", {}),
+        ("y ~ ifelse(brand %in% c('bb', 'z'), age, 0)", {}),
+        ("I(brand == 'bb') ~ age", {}),
+        ("y ~ age", {"dispersion": "I(brand == 'bb')"}),
+    ],
+)
+@pytest.mark.parametrize("verb", [lf.fit, lf.sample, partial(lf.fit_each, by="y")])
+def test_a_comparison_with_a_misspelt_level_is_refused(verb, formula, options):
+    with pytest.raises(lf.DataError, match=r"names 'bb'.* 'brand' has no such level. Did you mean 'b'"):
+        verb(formula, DATA, **options)
+
+
+def test_a_list_with_one_level_that_no_row_has_is_fitted_with_a_warning():
+    with pytest.warns(lf.LinkfitWarning, match="names 'z', .* 'a', 'b', 'c'"):
+        assert lf.fit("y ~ age", DATA, subset="brand %in% c('a', 'z')").nobs == (DATA["brand"] == "a").sum()
+
+
+def test_a_compared_level_may_be_an_unused_category_or_absent_from_some_of_the_rows(tmp_path):
+    declared = DATA.assign(brand=pd.Categorical(DATA["brand"], list("abcz")))
+    assert lf.fit("y ~ age", declared, subset="brand != 'z'").nobs == len(DATA)
+    assert not len(lf.fit_each("y ~ age", DATA, by="brand", subset="brand != 'c' | age > 30").failed)
+    for brand, rows in DATA.groupby("brand"):
+        rows.to_parquet(tmp_path / f"{brand}.parquet")
+    fit = lf.fit("y ~ I(brand == 'c')", tmp_path, stream=True)
+    assert fit.predict(pd.DataFrame({"brand": ["a"]}))[0] == pytest.approx(DATA.query("brand != 'c'")["y"].mean())
+    with pytest.raises(lf.DataError, match="no such level"):
+        lf.fit("y ~ I(brand == 'C')", tmp_path, stream=True)
 
 
 @pytest.mark.parametrize("role", ["exposure", "weights", "frequencies"])

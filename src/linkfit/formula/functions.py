@@ -124,13 +124,13 @@ def split_arguments(call: Node) -> tuple[list[Node], dict[str, Node]]:
 def label_arguments(root: Node) -> Iterator[Node]:
     """The parts of an expression that it takes as categories, or compares with text."""
     for node in root.walk():
-        is_match = node.kind == "chain" and node.value[0] in ("==", "!=", "%in%")
-        if node.calls(*_OF_CATEGORIES) or (is_match and any(_is_text(part) for part in node.walk())):
+        if node.calls(*_OF_CATEGORIES) or is_match_with_text(node):
             yield from node.children
 
 
-def _is_text(node: Node) -> bool:
-    return node.kind == "literal" and isinstance(node.value, str)
+def is_match_with_text(node: Node) -> bool:
+    is_match = node.kind == "chain" and node.value[0] in ("==", "!=", "%in%")
+    return is_match and any(part.kind == "literal" and isinstance(part.value, str) for part in node.walk())
 
 
 def check_call(call: Node) -> None:

@@ -17,6 +17,7 @@ from linkfit.errors import DataError
 from linkfit.families.base import Family
 from linkfit.formula.evaluation import learn_states
 from linkfit.linalg.information import Information
+from linkfit.model.compared_levels import check_compared_levels
 from linkfit.model.data_summary import DataSummary
 from linkfit.model.first_pass import RowSample, first_pass
 from linkfit.model.identification import Basis, Identification, identify
@@ -63,11 +64,14 @@ class Problem:
     pools_rows: ClassVar[bool] = False  # the Poisson form adds up the rows that have the same predictors
 
     @classmethod
-    def read(cls, spec: Specification, tables: Partitions[Table]) -> "Problem":
+    def read(cls, spec: Specification, tables: Partitions[Table], is_part: bool = False) -> "Problem":
+        """`is_part` marks some of the user's rows, which may lack a level that the formula names."""
         states = learn_states(spec.nodes, tables, partial(row_counts, spec))
         rows = tables.map(partial(Rows, spec, states))
         is_whole = isinstance(tables, Whole)
         data_summary, row_sample = (rows.reduce(DataSummary.of), None) if is_whole else first_pass(spec, states, tables)
+        if not is_part:
+            check_compared_levels(spec, tables)
         data_summary.check(spec.outcome.text, rows)
         if isinstance(rows, Whole):
             check_no_subtotals(rows.part)

@@ -101,6 +101,11 @@ class Specification:
         return [*self.variables.values(), *self.groups.values(), *offsets, self.outcome]
 
     @property
+    def expressions(self) -> list[Node]:
+        """The `nodes`, and the condition that chooses the rows."""
+        return [*self.nodes, *([self.subset.node] if self.subset else [])]
+
+    @property
     def outcome(self) -> Node:
         assert self.formula.outcome is not None
         return self.formula.outcome
@@ -116,7 +121,7 @@ class Specification:
         """The columns whose values name something, and so are taken from a file as they were written."""
         is_nominal = self.family.is_categorical and not self.family.ordered
         named = [*self.groups.values(), *([self.outcome] if is_nominal else [])]
-        for root in [*self.nodes, *([self.subset.node] if self.subset else [])]:
+        for root in self.expressions:
             named += label_arguments(root)
         identifiers = self.roles.identifiers.values()
         bare = [node.value for node in named if node.kind == "name"]

@@ -20,6 +20,7 @@ from linkfit.inference.estimators.each import estimate_together, stable_order, s
 from linkfit.inference.estimators.methods import choose_estimator
 from linkfit.inference.estimators.solution import Method
 from linkfit.inference.wald import exponentiated, wald_table
+from linkfit.model.compared_levels import check_compared_levels
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.model.problem import Problem
 from linkfit.model.specification import Specification
@@ -64,7 +65,7 @@ class DividedRows(Generic[SomeFit]):
     def fit(self, code: int, caution: Callable[[str, type[LinkfitWarning]], None]) -> SomeFit:
         """The ordinary fit to one level's rows."""
         order, ends = self._sorted_rows
-        problem = Problem.read(self.spec, Whole(self.table.take(order[ends[code] : ends[code + 1]])))
+        problem = Problem.read(self.spec, Whole(self.table.take(order[ends[code] : ends[code + 1]])), is_part=True)
         return solve(self.kind, problem, choose_estimator(problem, self.method, self.cov), caution)
 
 
@@ -127,6 +128,7 @@ class LevelEstimates:
 
 def fit_every_level(divided: DividedRows[Any]) -> LevelEstimates:
     """Most levels are fitted together. The rest, and all if the model does not allow that, are fitted one by one."""
+    check_compared_levels(divided.spec, Whole(divided.table))
     found, left = LevelEstimates(), np.ones(len(divided.factor.levels), bool)
     with progress(f"Fitting each {divided.by}", len(left)) as advance:
         if len(left) >= _TOGETHER_FROM:
@@ -153,7 +155,7 @@ def _fit_together(divided: DividedRows[Any], found: LevelEstimates) -> Iterator[
     codes, table = divided.factor.codes, divided.table
     if codes.min(initial=0) < 0:
         codes, table = codes[codes >= 0], table.take(np.flatnonzero(codes >= 0))
-    problem = Problem.read(divided.spec, Whole(table))
+    problem = Problem.read(divided.spec, Whole(table), is_part=True)
     if suits_lockstep(problem, choose_estimator(problem, divided.method, divided.cov)):
         for some in estimate_together(problem, problem.rows.part.keep(codes), len(divided.factor.levels)):
             found.add(some.sets, problem.parameter_table.names, some.coefficients, some.errors, some.df[:, None])
