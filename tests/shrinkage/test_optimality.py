@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import linkfit as lf
+from linkfit.engines.proximal.gram import GramMetric
 
 STEPS = ["dense", "rows"]
 LINKS = [CASES[name] for name in ("binomial-probit", "binomial-cauchit", "gamma-log", "ordinal-cloglog")]
@@ -145,6 +146,22 @@ def test_the_path_is_that_of_separate_fits_scored_on_their_held_out_rows(name, s
     assert_array_equal(fit.path["strength"], [0.1, 0.03, 0.01])
     assert fit.strength == fit.path["strength"][fit.path["cv_deviance"].idxmin()]
     check_optimal(fit)
+
+
+@pytest.mark.parametrize("case", EVERY_FAMILY, ids=str)
+def test_small_fits_that_step_together_follow_the_path_that_each_takes_alone(case, monkeypatch):
+    data, penalty = case.simulate(rows=240), lf.ElasticNet(np.geomspace(0.1, 0.003, 8).tolist(), folds=3)
+    paths, steps_alone, target = [], [], GramMetric.target
+    monkeypatch.setattr(GramMetric, "target", lambda *given: steps_alone[-1].append(1) or target(*given))
+    for columns, numbers in [(1_000, 10**9), (0, 0)]:
+        monkeypatch.setattr("linkfit.engines.proximal.newton._STACKED_COLUMNS", columns)
+        monkeypatch.setattr("linkfit.engines.proximal.folds._BROADCAST_NUMBERS", numbers)
+        steps_alone.append([])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", lf.BoundaryWarning)
+            paths.append(case.fit(data, "x + z + f", penalty=penalty).path)
+    assert_allclose(*paths, rtol=1e-5)
+    assert len(steps_alone[0]) < len(steps_alone[1]) / 2
 
 
 def held_out_deviance(fit, rows):

@@ -207,7 +207,7 @@ def _cross_validated(fitting: _Fitting, given: Sequence[float] | None) -> tuple[
     likelihood, strengths = net.training.likelihood, net.strengths() if given is None else np.array(given)
     can_saturate = given is None and _has_deviance(likelihood) and (likelihood.family.has_trials or not net.is_tall)
     # The log-likelihood at which the deviance is a trace of the first one.
-    ceiling = 0.5 * (offset - _SATURATED * (offset - 2 * net.at_start.value)) if can_saturate else math.inf
+    ceiling = 0.5 * (offset - _SATURATED * (offset - 2 * net.at_start.values[0])) if can_saturate else math.inf
     with progress("Cross-validating", len(strengths) * (count + 1)) as advance:
         strengths, parameters, held_out = net.walk(strengths, count, ceiling, advance)
     table = score(fitting.fold_offsets - 2 * held_out, fitting.fold_weights)

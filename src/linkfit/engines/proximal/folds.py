@@ -4,6 +4,7 @@ The fits' predictors share their matrices, so the columns are read once for them
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,32 +18,54 @@ from linkfit.numerics.expressions import Value, indicator, where
 from linkfit.numerics.types import Array
 
 NO_FOLD = -1  # what the fit to all the rows leaves out
+_BROADCAST_NUMBERS = 400_000
 _CONSTANT = 1e-12  # a column's standard deviation, against its size, that is only rounding error
 
 
-class FoldPoint(NamedTuple):
-    """One fit's log-likelihood, less its constant, in its own rows and in those that it leaves out."""
+class FoldPoints(NamedTuple):
+    """Each fit's log-likelihood, less its constant, in its own rows and in those that it leaves out."""
 
-    value: float
-    held_out: float
-    gradient: Array
-    weights: dict[tuple[int, int], Array]  # each row's observed information, if that was asked for
+    values: Array
+    held_out: Array
+    gradients: Array
+    weights: list[dict[tuple[int, int], Array]]  # each row's observed information, if that was asked for
 
 
 class FoldPasses:
     """The passes of the fits that leave out these folds. `folds` has each row's."""
 
     def __init__(self, likelihood: Likelihood, batch: Batch, folds: Column, left_out: Sequence[int], by_row: bool):
-        count, design = len(left_out), batch.design
-        self._likelihood, self._kernel = likelihood, _gradients(likelihood, count, by_row)
-        self._design = Design(design.matrices * count, design.offsets * count, fits=count)
-        self._data = (*batch.data, folds, *map(float, left_out))
+        count, design, single = len(left_out), batch.design, _gradients(likelihood, 1, by_row)
+        self._pairs, self._data = pairs(likelihood.searched), (*batch.data, folds)
+        self._left_out = np.array(left_out, float)
+        # With few rows, NumPy's calls cost more than their arithmetic, so each call should serve every fit.
+        if count > 1 and count * design.rows * single.tape.numbers_per_row <= _BROADCAST_NUMBERS:
+            self._kernel, self._design, self._sums = single, design, self._broadcast
+        else:
+            self._design = Design(design.matrices * count, design.offsets * count, fits=count)
+            self._kernel, self._sums = _gradients(likelihood, count, by_row), self._side_by_side
 
-    def __call__(self, parameters: Sequence[Array]) -> list[FoldPoint]:
-        totals, gradients, _, rows = self._design.sums(self._kernel, np.concatenate(parameters), self._data)
-        count, named = len(parameters), pairs(self._likelihood.searched)
-        weights = [dict(zip(named, rows[i * len(named) :], strict=False)) for i in range(count)]
-        return list(map(FoldPoint, totals[::2].tolist(), totals[1::2].tolist(), gradients.reshape(count, -1), weights))
+    def __call__(self, parameters: Array) -> FoldPoints:
+        """Given a row of parameters for each fit."""
+        (values, held_out), gradients, rows = self._sums(parameters)
+        return FoldPoints(values, held_out, gradients, [dict(zip(self._pairs, each, strict=False)) for each in rows])
+
+    def _side_by_side(self, parameters: Array) -> tuple[Array, Array, Sequence[Sequence[Array]]]:
+        data, count, width = (*self._data, *self._left_out.tolist()), len(parameters), len(self._pairs)
+        totals, gradients, _, rows = self._design.sums(self._kernel, parameters.ravel(), data)
+        return totals.reshape(count, 2).T, gradients.reshape(count, -1), [rows[i * width :] for i in range(count)]
+
+    def _broadcast(self, parameters: Array) -> tuple[Array, Array, Sequence[Sequence[Array]]]:
+        design, kernel, gradients = self._design, self._kernel, np.zeros(parameters.shape)
+        parts = [slice(*run) for run in pairwise(design.starts)]
+        eta = [design.working[j].times_each(parameters[:, at]) + design.offsets[j] for j, at in enumerate(parts)]
+        shape = len(parameters), design.rows
+        outputs = kernel.tape(*eta, *self._data, self._left_out[:, None])
+        outputs = [each if np.shape(each) == shape else np.full(shape, each) for each in outputs]
+        for j, slopes in zip(kernel.vector, outputs[kernel.totals :], strict=False):
+            gradients[:, parts[j]] = design.working[j].totals(slopes)
+        totals = np.array([each.sum(axis=1) for each in outputs[: kernel.totals]])
+        return totals, gradients, [[each[i] for each in outputs[kernel.summed :]] for i in range(len(parameters))]
 
 
 def information_without(likelihood: Likelihood, batch: Batch, folds: Column, fold: int, parameters: Array) -> Dense:

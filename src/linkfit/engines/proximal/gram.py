@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from linkfit.engines.proximal.quadratic import DAMPING, SEMIDEFINITE, Metric, Quadratic, Shrinkage, descend
+from linkfit.engines.proximal.quadratic import DAMPING, HELD, SEMIDEFINITE, Metric, Quadratic, Shrinkage, descend
 from linkfit.linalg.factorizations import Cholesky
 from linkfit.linalg.information import Dense, raised
 from linkfit.numerics.types import Array
 
 _COMPILED_FROM = 32  # penalized columns; with fewer, Newton's steps do nearly all the work
+_GUESSES = 3
 _ROUNDING = 1e-14  # of a Schur complement, against the matrix's diagonal
 _COLUMNS_PER_SWEEP = 25  # a factorization costs about one sweep for so many columns
 
@@ -48,6 +49,10 @@ class GramMetric(Metric):
 
     def times(self, step: Array) -> Array:
         return self.matrix @ step
+
+    def is_curved_beyond(self, ridge: Array, face: Array) -> bool:
+        at = face[self.penalized].nonzero()[0]
+        return Cholesky.of(self.reduced.take(at, 0).take(at, 1) - np.diag(ridge[self.penalized[at]])) is not None
 
     def effective_parameters(self, parameters: Array, shrinkage: Shrinkage) -> float:
         l1, l2 = shrinkage.take(self.penalized)
@@ -90,6 +95,33 @@ class _GramQuadratic(Quadratic):
     def move(self, face: Array, target: Array) -> None:
         self.gradient -= (target - self.point[face]) @ self.gram.reduced[face]
         self.point[face] = target
+
+
+def guessed_targets(matrices: Array, starts: Array, gradients: Array, shrinkage: Shrinkage) -> tuple[Array, Array]:
+    """Where the proximal steps of a stack of small fits lead if their signs are as guessed, and whether they are.
+
+    Along a path few coefficients enter or leave at a time. So each fit takes Newton's step on its present face, and
+    one that fails the conditions of a maximum tries the face that they point to.
+    """
+    (l1, l2), identity = shrinkage, np.eye(starts.shape[1])
+    is_free, signs = l1 == 0, np.sign(starts) * (l1 < HELD)
+    extra = l2 + raised(matrices.diagonal(axis1=1, axis2=2), DAMPING)
+    for _ in range(_GUESSES):
+        face = (signs != 0) | is_free
+        leaving = np.where(face | (l1 == HELD), 0.0, -starts)
+        slopes = gradients - l1 * signs - l2 * starts - _times(matrices, leaving)
+        on_face = matrices * (face[:, :, None] & face[:, None]) + extra[:, None] * identity
+        steps = np.where(face, np.linalg.solve(on_face, (slopes * face)[..., None])[..., 0], leaving)
+        targets, left = starts + steps, gradients - _times(matrices, steps)
+        found = np.where(face, signs * (is_free | (signs * targets > 0)), np.sign(left) * (abs(left) > l1))
+        if (is_right := (found == signs).all(axis=1)).all():
+            break
+        signs = found
+    return targets, is_right
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]
 
 
 def damped_factor(matrix: Array, ridge: Array, damping: Array) -> Cholesky:

@@ -1,6 +1,5 @@
 """The proximal Newton method, for several fits that share their passes over the rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,8 +9,8 @@ import numpy as np
 from linkfit.design.design import Batch, Design
 from linkfit.design.matrix import Column
 from linkfit.engines.newton import ARMIJO, LINEAR, LONGEST_LOG_STEP, Search, is_finished, rounding_error
-from linkfit.engines.proximal.folds import NO_FOLD, FoldPasses, FoldPoint, information_without
-from linkfit.engines.proximal.gram import GramMetric
+from linkfit.engines.proximal.folds import NO_FOLD, FoldPasses, information_without
+from linkfit.engines.proximal.gram import GramMetric, guessed_targets
 from linkfit.engines.proximal.quadratic import Metric, Shrinkage
 from linkfit.engines.proximal.rows import PredictorColumns, RowMetric
 from linkfit.linalg.information import Dense
@@ -24,6 +23,7 @@ _HALVINGS = 30
 _INNER = 0.1  # a proximal step's tolerance, against the fit's
 _DENSE_COLUMNS = 1_500  # the most for a dense information
 _FEW_COLUMNS = 200  # have a dense one however few the rows
+_STACKED_COLUMNS = 50  # up to which the fits' steps are solved for together
 _ROWS_PER_COLUMN = 4  # that a dense one needs otherwise
 _COSTLY_INFORMATION = 1e8  # rows × columns², from which the folds share the pass that sums it
 _THREADED_NUMBERS = 200_000
@@ -58,132 +58,134 @@ def shares_information(likelihood: Likelihood, design: Design) -> bool:
     return is_costly and forms_information(likelihood, design)
 
 
-@dataclass(eq=False)
-class FoldFit:
-    """The state of the fit that leaves out one fold."""
-
-    fold: int
-    parameters: Array  # the last that were evaluated
-    evaluation: FoldPoint
-    target: Array  # where the proximal step from them leads
-    curvature: Metric | None = None
-    is_fresh: bool = False  # the curvature was summed at these parameters
-    has_borrowed: bool = False  # at this strength, it has had the curvature at another fit's parameters
-    decrement: float = math.inf
-
-    @property
-    def step(self) -> Array:
-        return self.target - self.parameters
-
-    def along(self, length: float) -> Array:
-        """The parameters after this share of the step. The whole of it keeps the target's exact zeros."""
-        return self.target if length == 1 else self.parameters + length * self.step
-
-
 class ProximalNewton:
-    """Fits that move from one strength to the next together. A dense information is kept while it steers well."""
+    """Fits that move from one strength to the next together. A dense information is kept while it steers well.
+
+    Each array has a row for each fit, and a mask over those rows picks some of the fits.
+    """
 
     def __init__(self, training: FoldedRows, left_out: Sequence[int], start: Array):
-        self.training, design = training, training.batch.design
+        self.training, self.left_out, design, count = training, np.array(left_out), training.batch.design, len(left_out)
         self._passes = FoldPasses(training.likelihood, training.batch, training.folds, left_out, not training.is_dense)
-        found = self._passes([start] * len(left_out))
-        self.fits = [FoldFit(fold, start, each, start) for fold, each in zip(left_out, found, strict=True)]
-        self._columns, self._parts = {}, []
+        self.parameters = np.tile(start, (count, 1))  # the last that were evaluated
+        self.evaluations = self._passes(self.parameters)
+        self.targets = self.parameters.copy()  # where the proximal steps from them lead
+        self.metrics: dict[int, Metric] = {}
+        self._decrements = np.full(count, np.inf)
+        self._has_metric = np.zeros(count, bool)
+        self._is_fresh = np.zeros(count, bool)  # the metric was summed at the present parameters
+        self._has_borrowed = np.zeros(count, bool)  # at this strength, it has had the metric at another's parameters
+        self._columns, self._parts, self._stack = {}, [], None
         if not training.is_dense:
             searched = training.likelihood.searched
             self._columns = {j: PredictorColumns(design.matrices[j], design.starts[j]) for j in searched}
-        if len(left_out) > 1 and shares_information(training.likelihood, design):
+        elif count > 1 and design.size <= _STACKED_COLUMNS:
+            self._stack = np.empty((count, design.size, design.size))
+        if count > 1 and shares_information(training.likelihood, design):
             edges = [0, *(np.flatnonzero(np.diff(training.folds)) + 1).tolist(), design.rows]
             self._parts = [training.batch.take(slice(*run)) for run in pairwise(edges)]
 
     @np.errstate(all="ignore")
-    def maximize(self, shrinkages: Sequence[Shrinkage], tolerance: float, exact: bool = False) -> bool:
+    def maximize(self, shrinkage: Shrinkage, tolerance: float, exact: bool = False) -> bool:
         """Whether every fit converged, under its own penalty, to a decrement below the tolerance (in units)."""
-        pending, unit = dict(zip(self.fits, shrinkages, strict=True)), self.training.unit
-        search = Search(self.training.penalized, unit, tolerance=tolerance, patient=True)
-        for fit in pending:
-            fit.decrement, fit.has_borrowed = math.inf, False
+        search = Search(self.training.penalized, self.training.unit, tolerance=tolerance, patient=True)
+        pending = np.ones(len(self.left_out), bool)
+        self._decrements[:], self._has_borrowed[:] = np.inf, False
         for _ in range(_ITERATIONS):
-            previous = {fit: fit.decrement for fit in pending}
-            self._refresh([fit for fit in pending if fit.curvature is None])
-            self._propose(pending, tolerance, exact)
-            stale = (fit for fit in pending if not fit.is_fresh)
-            slow = [fit for fit in stale if not fit.decrement < max(LINEAR * previous[fit], tolerance)]
-            self._refresh(slow)
-            self._propose({fit: pending[fit] for fit in slow}, tolerance, exact)
-            pending = {fit: pending[fit] for fit in pending if not is_finished(fit.decrement, previous[fit], search)}
-            if not pending:
+            previous = self._decrements.copy()
+            self._refresh(pending & ~self._has_metric)
+            self._propose(pending, shrinkage, tolerance, exact)
+            slow = pending & ~self._is_fresh & ~(self._decrements < np.maximum(LINEAR * previous, tolerance))
+            if slow.any():
+                self._refresh(slow)
+                self._propose(slow, shrinkage, tolerance, exact)
+            pending &= ~is_finished(self._decrements, previous, search)
+            if not pending.any():
                 return True
-            for fit in self._line_search(pending):
-                if fit.is_fresh or not math.isfinite(fit.decrement):
-                    return False
-                fit.curvature = None
+            failed = self._line_search(pending, shrinkage)
+            if (failed & (self._is_fresh | ~np.isfinite(self._decrements))).any():
+                return False
+            self._has_metric &= ~failed
         return False
 
-    def curvature_of(self, fit: FoldFit) -> Metric:
+    def fresh_metric(self, fit: int) -> Metric:
         """The metric at the fit's own parameters."""
         training = self.training
-        if fit.is_fresh and fit.curvature:
-            return fit.curvature
+        if self._is_fresh[fit]:
+            return self.metrics[fit]
         if training.is_dense:
             rows = training.likelihood, training.batch, training.folds
-            self._adopt(fit, information_without(*rows, fit.fold, fit.parameters))
+            self._adopt(fit, information_without(*rows, self.left_out[fit], self.parameters[fit]))
         else:
-            fit.curvature = RowMetric(self._columns, fit.evaluation.weights, len(fit.parameters))
-        fit.is_fresh = True
-        assert fit.curvature is not None
-        return fit.curvature
+            self.metrics[fit] = RowMetric(self._columns, self.evaluations.weights[fit], self.parameters.shape[1])
+        self._is_fresh[fit] = self._has_metric[fit] = True
+        return self.metrics[fit]
 
-    def _refresh(self, fits: Sequence[FoldFit]) -> None:
+    def _refresh(self, fits: Array) -> None:
         """Sum these fits' metrics again. The folds are so alike that one pass serves all, until it fails one."""
-        if not self._parts or all(fit.has_borrowed for fit in fits):
-            for fit in fits:
-                self.curvature_of(fit)
+        if not self._parts or self._has_borrowed[fits].all():
+            for fit in fits.nonzero()[0].tolist():
+                self.fresh_metric(fit)
             return
-        likelihood, at = self.training.likelihood, self.fits[0].parameters
+        likelihood, at = self.training.likelihood, self.parameters[0]
         parts = [information_without(likelihood, part, 0.0, NO_FOLD, at).matrix for part in self._parts]
         total = np.sum(parts, axis=0)
-        for fit in self.fits:
-            self._adopt(fit, Dense(total if fit.fold == NO_FOLD else total - parts[fit.fold]))
-            fit.is_fresh, fit.has_borrowed = fit is self.fits[0], True
+        for fit, fold in enumerate(self.left_out):
+            self._adopt(fit, Dense(total if fold == NO_FOLD else total - parts[fold]))
+            self._is_fresh[fit] = fit == 0
+        self._has_metric[:] = self._has_borrowed[:] = True
 
-    def _adopt(self, fit: FoldFit, information: Dense) -> None:
+    def _adopt(self, fit: int, information: Dense) -> None:
         if not np.isfinite(information.matrix).all():
             raise FloatingPointError
-        fit.curvature = GramMetric(information, self.training.unpenalized, self.training.penalized)
+        metric = self.metrics[fit] = GramMetric(information, self.training.unpenalized, self.training.penalized)
+        if self._stack is not None:
+            self._stack[fit] = metric.matrix
 
-    def _propose(self, pending: dict[FoldFit, Shrinkage], tolerance: float, exact: bool) -> None:
+    def _propose(self, fits: Array, shrinkage: Shrinkage, tolerance: float, exact: bool) -> None:
+        """Find these fits' targets and decrements."""
         unit, design = self.training.unit, self.training.batch.design
+        starts, gradients, unsolved = self.parameters, self.evaluations.gradients, fits.nonzero()[0]
+        if self._stack is not None:
+            self.targets[fits], is_right = guessed_targets(
+                self._stack[fits], starts[fits], gradients[fits], shrinkage.take(fits)
+            )
+            unsolved = unsolved[~is_right]
 
-        def propose(fit: FoldFit) -> None:
-            assert fit.curvature is not None
-            start, gradient, shrinkage = fit.parameters, fit.evaluation.gradient, pending[fit]
-            fit.target = fit.curvature.target(start, gradient, shrinkage, _INNER * tolerance * unit, exact)
-            fit.decrement = (float(gradient @ (fit.target - start)) - shrinkage.change(start, fit.target)) / unit
+        def propose(fit: int) -> None:
+            given = starts[fit], gradients[fit], shrinkage.take(fit)
+            self.targets[fit] = self.metrics[fit].target(*given, _INNER * tolerance * unit, exact)
 
         if self._columns and design.rows * design.size > _THREADED_NUMBERS:
-            in_parallel(propose, list(pending))
+            in_parallel(propose, unsolved.tolist())
         else:
-            for fit in pending:
+            for fit in unsolved.tolist():
                 propose(fit)
+        gains = np.vecdot(gradients, self.targets - starts) - shrinkage.change(starts, self.targets)
+        np.copyto(self._decrements, gains / unit, where=fits)
 
-    def _line_search(self, pending: dict[FoldFit, Shrinkage]) -> list[FoldFit]:
+    def _line_search(self, fits: Array, shrinkage: Shrinkage) -> Array:
         """Halve each fit's step until Armijo's condition holds, and give the fits for which it never does."""
-        unit, logarithms = self.training.unit, self.training.logarithms
-        lengths = {fit: LONGEST_LOG_STEP / abs(fit.step[logarithms]).max(initial=LONGEST_LOG_STEP) for fit in pending}
+        unit, steps, searching = self.training.unit, self.targets - self.parameters, fits.copy()
+        lengths = LONGEST_LOG_STEP / abs(steps[:, self.training.logarithms]).max(axis=1, initial=LONGEST_LOG_STEP)
+        slopes, (values, held_out, gradients, weights) = self._decrements * unit, self.evaluations
         for _ in range(_HALVINGS):
-            trials = [fit.along(lengths.get(fit, 0)) for fit in self.fits]
-            for fit, trial, found in zip(self.fits, trials, self._passes(trials), strict=True):
-                if fit not in lengths:
-                    continue
-                gain = found.value - fit.evaluation.value - pending[fit].change(fit.parameters, trial)
-                slope = fit.decrement * unit
-                promised = ARMIJO * lengths[fit] * slope - rounding_error(found.value, slope, unit)
-                lengths[fit] /= 2
-                if promised <= gain < math.inf and np.isfinite(found.gradient).all():
-                    fit.parameters, fit.evaluation, fit.is_fresh = trial, found, False
-                    fit.curvature = None if self._columns else fit.curvature
-                    del lengths[fit]
-            if not lengths:
+            # A whole step keeps the target's exact zeros.
+            trials = np.where(lengths[:, None] == 1, self.targets, self.parameters + lengths[:, None] * steps)
+            found = self._passes(trials := np.where(searching[:, None], trials, self.parameters))
+            gains = found.values - values - shrinkage.change(self.parameters, trials)
+            promised = ARMIJO * lengths * slopes - rounding_error(found.values, slopes, unit)
+            moved = searching & (promised <= gains) & (gains < np.inf) & np.isfinite(found.gradients).all(axis=1)
+            self.parameters[moved], gradients[moved] = trials[moved], found.gradients[moved]
+            values[moved], held_out[moved] = found.values[moved], found.held_out[moved]
+            self._is_fresh &= ~moved
+            if self._columns:
+                self._has_metric &= ~moved
+                for fit in moved.nonzero()[0].tolist():
+                    weights[fit] = found.weights[fit]
+                    del self.metrics[fit]
+            searching &= ~moved
+            if not searching.any():
                 break
-        return list(lengths)
+            lengths /= 2
+        return searching

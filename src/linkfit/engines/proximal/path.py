@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkfit.engines.proximal.folds import NO_FOLD, ColumnSpreads, FoldPasses, FoldPoint
-from linkfit.engines.proximal.newton import FoldedRows, FoldFit, ProximalNewton
+from linkfit.engines.proximal.folds import NO_FOLD, ColumnSpreads, FoldPasses, FoldPoints
+from linkfit.engines.proximal.newton import FoldedRows, ProximalNewton
 from linkfit.engines.proximal.quadratic import HELD, Metric, Shrinkage
 from linkfit.errors import FitError
 from linkfit.numerics.types import Array
@@ -46,19 +46,19 @@ class ElasticNetProblem:
     standardize: bool
     row_curvature: float  # the average information of a row, for each unit of weight
 
-    def shrinkage(self, strength: float, fold: int = NO_FOLD) -> Shrinkage:
-        """The penalty of the fit without this fold, which has the total weight and spreads of its own rows."""
-        at, size = self.training.penalized, len(self.start)
-        scales, weight = self._scales(fold), strength * self.spreads.weight[fold]
-        l1, l2 = np.full(size, HELD), np.zeros(size)
-        l1[self.training.unpenalized] = 0.0
-        l1[at] = np.where(scales > 0, weight * self.l1_ratio * scales, HELD)
-        l2[at] = weight * (1 - self.l1_ratio) * scales**2
+    def shrinkage(self, strength: float, folds: Array | int = NO_FOLD) -> Shrinkage:
+        """The penalty of the fit without each of these folds, from the total weight and spreads of its own rows."""
+        scales, weight = self._scales(folds), strength * self.spreads.weight[folds, None]
+        at, shape = self.training.penalized, (*np.shape(folds), len(self.start))
+        l1, l2 = np.full(shape, HELD), np.zeros(shape)
+        l1[..., self.training.unpenalized] = 0.0
+        l1[..., at] = np.where(scales > 0, weight * self.l1_ratio * scales, HELD)
+        l2[..., at] = weight * (1 - self.l1_ratio) * scales**2
         return Shrinkage(l1, l2)
 
-    def _scales(self, fold: int = NO_FOLD) -> Array:
-        sd = self.spreads.sd[fold, self.training.penalized]
-        return sd if self.standardize else np.ones(len(sd))
+    def _scales(self, folds: Array | int = NO_FOLD) -> Array:
+        sd = self.spreads.sd[folds][..., self.training.penalized]
+        return sd if self.standardize else np.ones(sd.shape)
 
     @cached_property
     def _curvature(self) -> float:
@@ -71,12 +71,12 @@ class ElasticNetProblem:
         return self.training.batch.design.rows > len(self.training.penalized)
 
     @cached_property
-    def at_start(self) -> FoldPoint:
-        return FoldPasses(self.training.likelihood, self.training.batch, 0.0, [NO_FOLD], False)([self.start])[0]
+    def at_start(self) -> FoldPoints:
+        return FoldPasses(self.training.likelihood, self.training.batch, 0.0, [NO_FOLD], False)(self.start[None])
 
     def strengths(self) -> Array:
         """The path, even in the logarithm: from where the first coefficient enters to where the penalty is slight."""
-        scales, ratio, gradient = self._scales(), self.l1_ratio, self.at_start.gradient
+        scales, ratio, gradient = self._scales(), self.l1_ratio, self.at_start.gradients[0]
         steepest = abs(gradient[self.training.penalized][scales > 0] / scales[scales > 0]).max(initial=0.0)
         entry = (1 + _MARGIN) * steepest / self.spreads.weight[NO_FOLD] / ratio if ratio and steepest else np.inf
         ridge = self._curvature / (1 - ratio) if ratio < 1 else np.inf
@@ -96,26 +96,24 @@ class ElasticNetProblem:
         together = _PREDICTORS_AT_ONCE // len(training.likelihood.predictors)
         if not training.is_dense:
             together = min(together, _WEIGHTS_AT_ONCE // (training.batch.design.rows * width**2))
-        path, held_out, reached = [], np.empty((len(strengths), folds)), len(strengths)
+        path, held_out, reached = [], np.empty((len(strengths), folds + 1)), len(strengths)
         for first in range(0, len(left_out), together := max(together, 1)):
             solver = ProximalNewton(training, left_out[first : first + together], self.start)
             for i, strength in enumerate(strengths[:reached].tolist()):
                 if not self._converges(solver, strength, self._path_tolerance):
                     reached = i
                     break
-                for fit in solver.fits:
-                    if fit.fold != NO_FOLD:
-                        held_out[i, fit.fold] = fit.evaluation.held_out
-                advance(len(solver.fits))
-                if (fit := solver.fits[0]).fold == NO_FOLD:
+                held_out[i, solver.left_out] = solver.evaluations.held_out
+                advance(len(solver.left_out))
+                if solver.left_out[0] == NO_FOLD:
                     is_cheap = training.is_dense and len(self.start) <= _TIES_ALONG_PATH
-                    path.append(self._untied(fit, strength) if is_cheap else fit.target)
-                    if fit.evaluation.value > ceiling:
+                    path.append(self._untied(solver, strength) if is_cheap else solver.targets[0].copy())
+                    if solver.evaluations.values[0] > ceiling:
                         reached = i + 1
                         break
         if not reached:
             raise _no_convergence(strengths[0])
-        return PathFits(strengths[:reached], np.array(path[:reached]), held_out[:reached])
+        return PathFits(strengths[:reached], np.array(path[:reached]), held_out[:reached, :folds])
 
     def solve(self, strength: float, near: Array | None = None) -> "PenalizedMaximum":
         """The fit to all the rows, to the last digits. `near` is a better start than the one with every penalized 0."""
@@ -127,30 +125,32 @@ class ElasticNetProblem:
         is_near = self._converges(solver, strength, self._path_tolerance)
         if not (is_near and self._converges(solver, strength, _EXACT, exact=True)):
             raise _no_convergence(strength)
-        fit = solver.fits[0]
-        curvature = solver.curvature_of(fit)
-        return PenalizedMaximum(self._untied(fit, strength), fit.step, curvature, self.shrinkage(strength))
+        curvature, step = solver.fresh_metric(0), solver.targets[0] - solver.parameters[0]
+        return PenalizedMaximum(self._untied(solver, strength), step, curvature, self.shrinkage(strength))
 
     def _converges(self, solver: ProximalNewton, strength: float, tolerance: float, exact: bool = False) -> bool:
         try:
-            return solver.maximize([self.shrinkage(strength, fit.fold) for fit in solver.fits], tolerance, exact)
+            return solver.maximize(self.shrinkage(strength, solver.left_out), tolerance, exact)
         except FloatingPointError:
             return False
 
-    def _untied(self, fit: FoldFit, strength: float) -> Array:
-        """Of the lasso's solutions, the one with the least ridge penalty: the limit as `l1_ratio` rises to 1.
+    def _untied(self, solver: ProximalNewton, strength: float) -> Array:
+        """Of the first fit's solutions, the one with the least ridge penalty: the limit as `l1_ratio` rises to 1.
 
         The solutions differ only in coefficients whose gradients are at their bounds, and along directions that
         change no row. A trace of a ridge picks one.
         """
-        (l1, l2), at, curvature, point = self.shrinkage(strength), self.training.penalized, fit.curvature, fit.target
-        if l2.any() or curvature is None or not point[at].any():
+        (l1, l2), at = self.shrinkage(strength), self.training.penalized
+        curvature, point = solver.metrics[0], solver.targets[0].copy()
+        if l2.any() or not point[at].any():
             return point
-        gradient = fit.evaluation.gradient - curvature.times(point - fit.parameters)
+        gradient = solver.evaluations.gradients[0] - curvature.times(point - solver.parameters[0])
         signs = np.sign(np.where(point != 0, point, gradient))
         is_tied = (point != 0) | (abs(gradient) >= (1 - _TIED) * l1)
         ridge = np.zeros(len(point))
         ridge[at] = _TIE_RIDGE * self._curvature * self.spreads.weight[NO_FOLD] * self._scales() ** 2
+        if curvature.is_curved_beyond(ridge, is_tied):
+            return point
         size = float(ridge @ point**2)
         slopes = np.where(is_tied & (l1 < HELD), l1 * signs, 0.0)
         shrinkage = Shrinkage(np.where(is_tied, l1, HELD), ridge)

@@ -21,16 +21,16 @@ _TRIED_LENGTHS = (1.0, 0.5, 0.2, 0.05)
 
 
 class Shrinkage(NamedTuple):
-    """The penalty Σ l1 |β| + l2 β² / 2, in units of the log-likelihood."""
+    """The penalty Σ l1 |β| + l2 β² / 2, in units of the log-likelihood. Several fits' have a row each."""
 
     l1: Array
     l2: Array
 
-    def change(self, start: Array, end: Array) -> float:
+    def change(self, start: Array, end: Array) -> Array:
         """The penalty at the end less that at the start, without cancellation."""
-        return float(self.l1 @ (abs(end) - abs(start)) + 0.5 * self.l2 @ ((end - start) * (end + start)))
+        return np.vecdot(self.l1, abs(end) - abs(start)) + 0.5 * np.vecdot(self.l2, (end - start) * (end + start))
 
-    def take(self, at: Array) -> "Shrinkage":
+    def take(self, at: Array | int) -> "Shrinkage":
         return Shrinkage(self.l1[at], self.l2[at])
 
 
@@ -118,6 +118,10 @@ class Metric(ABC):
     @abstractmethod
     def effective_parameters(self, parameters: Array, shrinkage: Shrinkage) -> float:
         """The trace of H (H + diag(l2))⁻¹ over the coefficients that are not at 0."""
+
+    def is_curved_beyond(self, ridge: Array, face: Array) -> bool:
+        """Whether H - diag(ridge) is known to be positive definite in the marked coordinates."""
+        return False
 
 
 def descend(matrix: Array, diagonal: Array, slopes: Array, point: Array, l1: Array, l2: Array) -> float:
