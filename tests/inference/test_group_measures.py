@@ -100,6 +100,16 @@ def test_a_summary_shows_the_profile_where_it_is_cheap_and_no_wald_limits_near_t
     assert "Wald's, and there is none near the boundary" in str(large.summary())
 
 
+def test_the_profiles_of_a_singular_covariance_stay_on_the_peak():
+    rng, g = np.random.default_rng(1), np.repeat(range(8), 8)
+    (a, b, c), u = rng.normal(size=(3, 64)), rng.normal(size=(24, 4))[g]
+    y = rng.logistic(size=64) < u[:, 0] * (1 + a / 2) + u[:, 1] * (b / 2 - c / 2 + 0.3)
+    with pytest.warns(lf.BoundaryWarning):
+        fit = lf.fit("y ~ a + b + c + (1 + a + b + c | g)", {"y": y, "a": a, "b": b, "c": c, "g": g}, "binomial")
+    limits = spread_intervals.profile_limits(fit.solution(), 0.95, evaluations=2500)  # stray searches took 6,000
+    assert_allclose(limits[4], [-1, -0.107], atol=1e-3)
+
+
 @pytest.mark.parametrize(("groups", "named"), [(8, "'Intercept', 'arm'"), (40, None)])
 def test_the_summary_names_the_z_tests_that_rest_on_few_groups(groups, named):
     data = POISSON.simulate(400, group_sd=0.6, groups=groups).eval("arm = g % 2")

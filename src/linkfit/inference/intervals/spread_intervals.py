@@ -25,7 +25,7 @@ _CHEAP_PARAMETERS = 300
 # A standard error of log sd or of Fisher's z above which the boundary is too near for a Wald interval.
 _NEAR_BOUNDARY = 0.5
 _NO_ERROR = 1e-9  # a standard error, against its estimate, that only rounding error gives a held parameter
-_STIFFNESS = 100.0  # of the spring that draws a spread toward its target, against the likelihood's own curvature
+_STIFFNESS = 10.0  # of the spring that draws a spread toward its target, against the likelihood's own curvature
 _ON_TARGET = 0.01  # in the root of the deviance; Newton's last step then squares the error
 _AT_END = 1e-3  # of a stride
 _STIFFER = 10.0
@@ -199,9 +199,9 @@ class _Profile:
                 proposal = 0.5 * (inside + outside)
             stiffness *= _STIFFER if is_weak else 1
             trial = min(proposal, 3 * max(inside, self.stride), room)
+            # Far out, the profile flattens and the spring must too, or its pull throws the search onto another peak.
+            wider = max(scale, 0.3 * trial)
+            stiffness, scale = stiffness * (scale / wider) ** 2, wider
             past_end = _AT_END * self.stride if trial == room else 0.0
             lag = max(slope, 0.0) * cutoff / stiffness + past_end if slope < math.inf else 0.0
-            if math.isinf(room):  # far out, the profile flattens and the spring must too
-                wider = max(scale, 0.3 * trial)
-                stiffness, scale = stiffness * (scale / wider) ** 2, wider
         return end if math.isinf(outside) else estimate + side * inside
