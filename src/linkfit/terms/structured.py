@@ -29,10 +29,6 @@ class StructuredPenalty(Penalty):
         """The parameters, named for a label such as "school: equal"."""
         return (Spread(f"sd({label})"),)
 
-    def contains(self, other: Penalty) -> bool:
-        """Effects that share a parameter cannot be dropped one by one, so the other must have them all."""
-        return isinstance(other, StructuredPenalty) and other.effects == self.effects and super().contains(other)
-
 
 def with_structure(grouping: Grouping, function: str) -> Grouping:
     """The same effects under the penalty that formulas know as this function."""

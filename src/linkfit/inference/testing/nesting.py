@@ -23,8 +23,11 @@ from linkfit.model.two_models import sum_over_pairs
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import GroupColumns
+from linkfit.terms.markov import Markov
+from linkfit.terms.structured import StructuredPenalty
 
 _EXACT = 1e-12  # a mean squared misfit below which one design reproduces another's predictors, which are about 1
+_MATCHED = 1e-10  # half the squared relative gap below which two covariances are the same
 _UNUSED = 1e-7  # a coefficient that moves its predictor by less than this plays no part
 
 
@@ -91,26 +94,59 @@ def _has_groups_of(large: Problem, small: Problem) -> bool:
 
 
 def _contains(large: GroupColumns, small: GroupColumns, rows: int) -> bool:
-    """Whether both divide the rows alike, and each correlated set of the smaller's effects is spanned by one set."""
-    if not large.penalty.contains(small.penalty):
-        return False
+    """Whether both divide the rows alike, and the larger's effects can have the covariance of the smaller's."""
     if not small.levels == large.levels == len(pd.unique(small.codes.astype(np.int64) * large.levels + large.codes)):
         return False
-    return all(
-        any(_spans(large, theirs, small, effects, rows) for theirs in large.penalty.correlated_sets())
+    penalties = large.penalty, small.penalty
+    if any(isinstance(each, StructuredPenalty) for each in penalties):
+        return not any(isinstance(each, Markov) for each in penalties) and _has_covariances_of(large, small, rows)
+    return large.penalty.contains(small.penalty) and all(
+        any(_recoding(large, theirs, small, effects, rows) is not None for theirs in large.penalty.correlated_sets())
         for effects in small.penalty.correlated_sets()
     )
 
 
-def _spans(large: GroupColumns, theirs: Array, small: GroupColumns, effects: Array, rows: int) -> bool:
-    for effect in effects:
+def _recoding(large: GroupColumns, theirs: Array, small: GroupColumns, effects: Array, rows: int) -> Array | None:
+    """The matrix that turns these effects of the smaller term into those of the larger, if there is one."""
+    recoding = np.zeros((len(large.values), len(effects)))
+    for at, effect in enumerate(effects):
         target = np.broadcast_to(small.values[effect], rows)
         alike = [a for a in theirs if large.predictors[a] == small.predictors[effect]]
         columns = np.reshape([np.broadcast_to(large.values[a], rows) for a in alike], (len(alike), rows)).T
-        left = target - columns @ np.linalg.lstsq(columns, target)[0]
+        recoding[alike, at] = np.linalg.lstsq(columns, target)[0]
+        left = target - columns @ recoding[alike, at]
         if left @ left > _EXACT * (target @ target):
-            return False
-    return True
+            return None
+    return recoding
+
+
+def _has_covariances_of(large: GroupColumns, small: GroupColumns, rows: int) -> bool:
+    """Whether the larger term can match the covariances that the smaller has at a few values of its θ."""
+    recoding = _recoding(large, np.arange(len(large.values)), small, np.arange(len(small.values)), rows)
+    if recoding is None:
+        return False
+    theirs, ours = (np.sqrt([np.mean(np.square(column)) for column in group.values]) for group in (large, small))
+
+    def covariance(root: Array) -> Array:
+        scaled = theirs[:, None] * root  # so that every effect counts alike, whatever its column's units
+        return (scaled @ scaled.T).ravel()
+
+    def is_matched(theta: Array) -> bool:
+        target = covariance(recoding @ small.penalty.root(theta))
+
+        def gaps(trial: Array) -> Array:
+            return (covariance(large.penalty.root(trial)) - target) / target.max()
+
+        searches = (scipy.optimize.least_squares(gaps, start, x_scale="jac") for start in starts(large, theirs))
+        return any(search.cost < _MATCHED for search in searches)
+
+    def starts(group: GroupColumns, sizes: Array) -> list[Array]:
+        """The penalty's own starts, moved off any special case such as no correlation."""
+        usual, nudge = group.penalty.starts(1 / sizes), 0.1 / sizes.max()
+        return [each * rng.uniform(0.7, 1, len(each)) + (each == 0) * by for each in usual for by in (-nudge, nudge)]
+
+    rng = np.random.default_rng(0)
+    return all(map(is_matched, starts(small, ours)))
 
 
 def _random_coefficients(problem: Problem) -> Array:
