@@ -8,6 +8,7 @@ from families_and_links import CASES, EVERY_LIKELIHOOD
 from numpy.testing import assert_allclose
 
 import linkfit as lf
+from linkfit.engines.laplace.marginal import Marginal
 from linkfit.inference.intervals import spread_intervals
 
 GAUSSIAN, POISSON = CASES["gaussian-identity"], CASES["poisson-log"]
@@ -135,3 +136,15 @@ def test_a_summary_gives_up_a_profile_that_overruns(monkeypatch):
     fit = lf.fit("cbind(incidence, size - incidence) ~ (1 | herd)", lf.datasets.load("cbpp"), "binomial")
     assert fit.spread_method() == "wald"
     assert fit.varcomp_intervals()["lower"].item() != fit.varcomp_intervals(method="wald")["lower"].item()
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_the_search_for_other_peaks_tries_no_vast_spread_of_a_dispersion(monkeypatch):
+    tried, at = [], Marginal.at
+    monkeypatch.setattr(Marginal, "at", lambda self, fixed, thetas: tried.extend(thetas) or at(self, fixed, thetas))
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        g = (30 * rng.random(300) ** 2).astype(int)
+        y = rng.negative_binomial(2, 2 / (2 + np.exp(0.4 * rng.normal(size=30)[g])))
+        lf.fit("y ~ 1 + (1 | g)", {"y": y, "g": g}, "negbin", dispersion="(1 | g)")
+        assert abs(np.concatenate(tried)).max() < 6

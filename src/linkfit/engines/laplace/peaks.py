@@ -3,6 +3,9 @@
 Levels of unequal precision can give it two: the precise levels may agree, while the others show a wide spread.
 Around a mode, the rows are a weighted normal model. With the other effects held, its likelihood in one effect's
 variance is a sum over levels, which costs little on a whole grid. For a Gaussian model with one effect, it is exact.
+
+Only the effects on a location are scanned. A dispersion's likelihood, or a mixing share's, levels off on one side, so
+a normal model would promise peaks at vast spreads, where Laplace's approximation has only spikes.
 """
 
 from collections.abc import Iterator
@@ -38,6 +41,8 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
             continue
         curvatures, sds = system.level_curvature(mode.stacks, f).diagonal().T, np.linalg.norm(mode.roots[f], axis=1)
         for a, precisions in enumerate(curvatures):
+            if group.predictors[a] not in marginal.likelihood.family.locations:
+                continue
             informed = precisions > 0
             if not precisions.max() > _BALANCED * precisions.min(initial=np.inf, where=informed):
                 continue
