@@ -8,7 +8,8 @@ from families_and_links import CASES, EVERY_LIKELIHOOD
 from numpy.testing import assert_allclose
 
 import linkfit as lf
-from linkfit.engines.laplace.marginal import Marginal
+from linkfit.engines.laplace import fitting
+from linkfit.engines.laplace.peaks import other_peaks
 from linkfit.inference.intervals import spread_intervals
 
 GAUSSIAN, POISSON = CASES["gaussian-identity"], CASES["poisson-log"]
@@ -140,11 +141,11 @@ def test_a_summary_gives_up_a_profile_that_overruns(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
 def test_the_search_for_other_peaks_tries_no_vast_spread_of_a_dispersion(monkeypatch):
-    tried, at = [], Marginal.at
-    monkeypatch.setattr(Marginal, "at", lambda self, fixed, thetas: tried.extend(thetas) or at(self, fixed, thetas))
+    scans = []
+    monkeypatch.setattr(fitting, "other_peaks", lambda *given: scans.append(list(other_peaks(*given))) or scans[-1])
     for seed in range(6):
         rng = np.random.default_rng(seed)
         g = (30 * rng.random(300) ** 2).astype(int)
         y = rng.negative_binomial(2, 2 / (2 + np.exp(0.4 * rng.normal(size=30)[g])))
         lf.fit("y ~ 1 + (1 | g)", {"y": y, "g": g}, "negbin", dispersion="(1 | g)")
-        assert abs(np.concatenate(tried)).max() < 6
+        assert all(abs(theta).max() < 3 for (theta,) in scans.pop())
