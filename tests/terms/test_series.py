@@ -31,6 +31,15 @@ def covariance(fit, first, second):
     return sd**2 * rho**gaps * (first["g"].to_numpy()[:, None] == second["g"].to_numpy())
 
 
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_a_search_that_overshoots_does_not_settle_on_a_correlation_of_0():
+    data = panel(rho=0.3, seed=20, times=8)
+    fit = lf.fit("count ~ x + (1 | g) + ar1(t | g)", data, "negbin")
+    correlation = fit.varcomp_intervals(method="wald").iloc[-1]
+    assert correlation["estimate"] > 0.05
+    assert correlation["se"] > 0.1
+
+
 @pytest.mark.parametrize(("series", "rho"), [(20, -0.85), (45, 0.7)], ids=["dense", "sparse"])
 def test_likelihood_and_forecasts_are_those_of_the_multivariate_normal(series, rho, tmp_path):
     data = panel(series, rho=rho)

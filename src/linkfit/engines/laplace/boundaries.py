@@ -22,6 +22,7 @@ from linkfit.terms.unstructured import Unstructured
 _SLIGHT = 1e-4  # of log-likelihood
 _CONSTANT = 0.999  # a correlation from which a series may be no more than an intercept
 _WEAK = 0.3  # one below which it may be no more than the noise
+_FAR = 2.0  # a correlation's θ, which is within ±1 unless a step has overshot
 _FAINT = 0.05  # a share of a moderate sd, below which a series may be on its way to 0
 _TRIAL_CORRELATIONS = (-0.98, -0.8, -0.5, -0.2, 0.2, 0.5, 0.8, 0.95)
 _TRIAL_SHARES = (0.3, 0.1, 0.03)  # of a moderate sd
@@ -66,6 +67,8 @@ def past_idle_series(
     The likelihood is then flat in the series' correlation, or in how the two share their variance, so a search stops.
     Another correlation may still gain. If none does, it is held at 0, and the intercept takes its variance.
     """
+    if (folded := _folded(marginal, parameters)) is not None:
+        return folded, free
     for f in marginal.system.linked:
         penalty, span = marginal.groups[f].penalty, marginal.theta_spans[f]
         if [isinstance(each, Correlation) for each in penalty.free] != [False, True]:
@@ -89,6 +92,23 @@ def past_idle_series(
         if free[span].any():
             return idle, free & ~is_series
     return None
+
+
+def _folded(marginal: Marginal, parameters: Array) -> Array | None:
+    """The same point with 1 / θ for any correlation's θ that a long step took far past ±1.
+
+    Out there the correlation tends to 0 and cannot change its sign, so the likelihood levels off as if at a maximum.
+    """
+    far = [
+        at
+        for span, group in zip(marginal.theta_spans, marginal.groups, strict=True)
+        if not isinstance(group.penalty, Unstructured)
+        for at, each in enumerate(group.penalty.free, span.start)
+        if isinstance(each, Correlation) and abs(parameters[at]) > _FAR
+    ]
+    folded = parameters.copy()
+    folded[far] = 1 / parameters[far]
+    return folded if far else None
 
 
 def along_white_ridge(marginal: Marginal, parameters: Array, free: Array) -> tuple[Array, Array] | None:
