@@ -1,11 +1,14 @@
 """Zero-inflated likelihoods with more than one peak."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy
 
 import linkfit as lf
+from linkfit.engines.laplace import fitting
 from linkfit.engines.single_level import maximum
 
 FAMILY = lf.ZeroInflated("negbin", zero="x")
@@ -34,6 +37,20 @@ def test_the_fit_is_on_the_higher_peak(copies, stream, tmp_path, monkeypatch):
     assert lf.fit("y ~ x", path, FAMILY, stream=stream).loglik == pytest.approx(-copies * truth.fun, abs=1e-4 * copies)
     monkeypatch.setattr(maximum, "highest_peak", lambda problem, first, *_: first)
     assert lf.fit("y ~ x", data, FAMILY).loglik < -truth.fun - 1
+
+
+def pairs_with_extra_zeros():
+    rng, g = np.random.default_rng(3), np.repeat(range(60), 2)
+    k = rng.binomial(8, scipy.special.expit(1.5 * rng.normal(size=60)[g])) * (rng.random(120) > 0.3)
+    return {"k": k, "g": g}
+
+
+def test_small_groups_are_integrated_by_quadrature_from_the_start(monkeypatch):
+    points, climb = [], fitting.climb
+    monkeypatch.setattr(fitting, "climb", lambda *given: points.append(given[1].points) or climb(*given))
+    fit = partial(lf.fit, "cbind(k, 8 - k) ~ (1 | g)", pairs_with_extra_zeros(), "zero_inflated_binomial")
+    assert fit().loglik == pytest.approx(fit(quadrature=71).loglik, abs=1e-4)
+    assert min(points) > 1  # Laplace's approximation climbs a spike for a minute
 
 
 def test_a_step_that_chance_explains_does_not_replace_a_finite_peak():

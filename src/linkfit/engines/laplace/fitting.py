@@ -43,6 +43,7 @@ _TOLERANCE = 1e-6  # of Newton's decrement, before a last step that is not evalu
 _AVERAGED = Phases(handover=1e-2)  # the average information steers better than secant updates until then
 _SMALL_SYSTEM, _SMALL_TOLERANCE = 500, 1e-9  # effects; with few, the steps cost little and converge less sharply
 _FALLBACK_POINTS, _MOST_EFFECTS = 7, 3  # of the quadrature that replaces a Laplace approximation that fails
+_SMALL_GROUP = 10  # rows, on average
 _RUNNING_OFF = 1e-10  # the decrement down to which coefficients are followed on their way to infinity
 _LARGEST_START = 8.0  # from a constant's guess; beyond it, the single-level fit was on its way to a limit
 _KEEPS_DIGITS = 1e-7  # the least share of the sum of squares that the effects may leave, if it is found by subtraction
@@ -76,7 +77,7 @@ def maximize_multilevel(problem: Problem, points: int | None, restricted: bool =
             raise
         if points is not None:
             raise FitError(f"{error} Laplace's approximation may have broken down: leave out quadrature=.") from None
-    return maximize_laplace(problem, groups, _FALLBACK_POINTS, restricted)
+    return maximize_laplace(problem, groups, None, restricted, has_spikes=True)
 
 
 def _determines_outcome(problem: Problem, group: GroupColumns) -> bool:
@@ -150,7 +151,7 @@ def maximize_gaussian(problem: Problem, marginal: GaussianMarginal) -> MarginalM
 
 
 def maximize_laplace(
-    problem: Problem, groups: list[GroupColumns], points: int | None, restricted: bool
+    problem: Problem, groups: list[GroupColumns], points: int | None, restricted: bool, has_spikes: bool = False
 ) -> MarginalMaximum:
     """The maximum for any family and penalties, by Laplace's approximation or by quadrature."""
     fixed, free, separation = _single_level(problem)
@@ -165,7 +166,7 @@ def maximize_laplace(
     identifiability.check_spreads(problem, marginal, fixed)
     start = marginal.pack(fixed, marginal.first_thetas(fixed))
     identifiability.check_unabsorbed(problem, marginal, start, coefficients)
-    marginal.use_points(points or 1)
+    marginal.use_points(points or (_FALLBACK_POINTS if has_spikes or _is_prone_to_spikes(marginal) else 1))
     free = np.append(free, np.ones(len(start) - len(free), bool))
     if not len(start) and points == 1 and not flat:  # every spread is given, and there is only the mode to find
         value, mode = marginal.value_and_mode(start)
@@ -183,6 +184,13 @@ def maximize_laplace(
             marginal = marginal.on(at_limit(problem.batches, separation).part)
             ascent, search = follow_peak(problem, marginal, ascent, search)
     return replace(finish(problem, marginal, ascent, search), separation=separation)
+
+
+def _is_prone_to_spikes(marginal: Marginal) -> bool:
+    """Whether to begin with quadrature: a small group's zeros, being structural or not, can leave its effect flat."""
+    groups, is_mixture = marginal.groups, marginal.likelihood.family.mixing_predictor is not None
+    is_small = marginal.batch.design.rows < _SMALL_GROUP * groups[0].levels
+    return is_mixture and is_small and _has_independent_levels(groups) and len(groups[0].values) == 1
 
 
 def _suits_quadrature(marginal: Marginal, parameters: Array) -> bool:

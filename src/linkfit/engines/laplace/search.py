@@ -82,6 +82,11 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
         search = replace(search, free=free)
     if ascent.decrement < _NEAR_ENOUGH:
         return ascent, search
+    if problem.family.mixing_predictor is not None and _SINGULAR < ascent.decrement < math.inf:
+        raise FitError(
+            "The fit did not converge: an effect with few rows cannot tell structural zeros from a low mean, so the "
+            "approximate likelihood has spikes and no maximum. Use a Hurdle, larger groups, or lf.sample."
+        )
     raise no_convergence(problem, _in_model(marginal, ascent))
 
 
