@@ -53,6 +53,11 @@ def test_small_groups_are_integrated_by_quadrature_from_the_start(monkeypatch):
     assert min(points) > 1  # Laplace's approximation climbs a spike for a minute
 
 
+def test_a_spike_of_laplaces_approximation_is_named_as_the_cause():
+    with pytest.raises(lf.FitError, match=r"has spikes.*leave out quadrature="):
+        lf.fit("cbind(k, 8 - k) ~ (1 | g)", pairs_with_extra_zeros(), "zero_inflated_binomial", quadrature=1)
+
+
 def test_a_step_that_chance_explains_does_not_replace_a_finite_peak():
     rng = np.random.default_rng(1)
     x = np.sort(rng.normal(size=200))

@@ -28,6 +28,7 @@ _BESIDE_BOUNDARY = 1e-3  # and one within which a boundary is tried
 NO_LOSS = 1e-7  # of log-likelihood
 _ROUNDING = 1e-13  # of the log-likelihood, against its size
 _SINGULAR = 1e6  # a decrement that, after a whole approach, shows a spike of the approximation and not a peak
+_SPIKE = 100.0  # times the slope that a true peak could have
 _CLIMBS, _FINISHES = 6, 5
 
 _POINTS = (1, 5, 9, 15, 25, 41, 71, 121)
@@ -66,12 +67,39 @@ class MarginalMaximum:
         return solver.inverse()
 
 
+@dataclass
+class _Watched:
+    """A mixture's likelihood, which stops a climb up a spike. One rises wherever an effect's curvature falls to 0."""
+
+    marginal: Marginal
+    best: float = -math.inf
+    steepest: float = math.inf
+
+    def __call__(self, parameters: Array) -> tuple[float, Array]:
+        value, gradient = self.marginal(parameters)
+        if value > self.best:
+            # Near a true peak, the slope in the logarithm of a spread is about the number of effects or less.
+            slope = abs(parameters * gradient)[self.marginal.fixed_size :].max(initial=0.0)
+            if slope > self.steepest:
+                raise FitError(
+                    "The fit did not converge: an effect with few rows cannot tell structural zeros from a low mean, "
+                    "so the approximate likelihood has spikes. Use a Hurdle, larger groups, or lf.sample."
+                )
+            if self.best == -math.inf:
+                self.steepest = _SPIKE * (slope + self.marginal.system.size)
+            self.best = value
+        return value, gradient
+
+    def steering(self, parameters: Array, gradient: Array) -> Array:
+        return self.marginal.steering(parameters, gradient)
+
+
 def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) -> tuple[Ascent, Search]:
     """Get close to a maximum. The search that comes back holds any parameter that has gone to infinity."""
     noise = marginal.system.noise
     search = replace(search, tolerance=max(search.tolerance, noise))
     for _ in range(_CLIMBS):
-        ascent = approach(marginal, start, search)
+        ascent = approach(marginal if problem.family.mixing_predictor is None else _Watched(marginal), start, search)
         if ascent.point.information is None or ascent.decrement > _SINGULAR:
             break
         start, free = _at_limits(problem, marginal, ascent, search)
@@ -82,11 +110,6 @@ def climb(problem: Problem, marginal: Marginal, start: Array, search: Search) ->
         search = replace(search, free=free)
     if ascent.decrement < _NEAR_ENOUGH:
         return ascent, search
-    if problem.family.mixing_predictor is not None and _SINGULAR < ascent.decrement < math.inf:
-        raise FitError(
-            "The fit did not converge: an effect with few rows cannot tell structural zeros from a low mean, so the "
-            "approximate likelihood has spikes and no maximum. Use a Hurdle, larger groups, or lf.sample."
-        )
     raise no_convergence(problem, _in_model(marginal, ascent))
 
 
