@@ -1,6 +1,7 @@
 """What `lf.fit`, `lf.sample` and `lf.pool` return for a formula with `strata(set)`."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -15,8 +16,29 @@ from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
 from linkfit.results.base import refusal, threaded
 
+if TYPE_CHECKING:
+    from linkfit.present.presenter import Presenter
+    from linkfit.storage.results import Codec
 
-class MatchedFit(Matched, Fit):
+
+class MatchedAnalysis(Matched):
+    """A conditional logit with its plots and file, however it was estimated."""
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.matched.presenter import MatchedPresenter
+
+        return MatchedPresenter(self)
+
+    @classmethod
+    def codec(cls) -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.matched.codec import MatchedCodec
+
+        return MatchedCodec()
+
+
+class MatchedFit(MatchedAnalysis, Fit):
     """A conditional logit. `predict` gives each row's share of its set."""
 
     influence_measures = refusal(
@@ -29,7 +51,7 @@ class MatchedFit(Matched, Fit):
         return summary.of_fit(self, summary.sets_in_words(self))
 
 
-class MatchedPooled(Matched, Pooled):
+class MatchedPooled(MatchedAnalysis, Pooled):
     """Conditional logits of several imputations, combined. `predict` gives each row's share of its set."""
 
     def summary(self) -> Summary:
@@ -37,7 +59,7 @@ class MatchedPooled(Matched, Pooled):
         return summary.of_pooled(self)
 
 
-class MatchedPosterior(Matched, Posterior):
+class MatchedPosterior(MatchedAnalysis, Posterior):
     """The posterior of a conditional logit. `predict` gives each row's share of its set."""
 
     @threaded

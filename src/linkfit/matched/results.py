@@ -24,9 +24,6 @@ from linkfit.results.base import concatenated, log_mean, refusal, threaded
 class Matched(Presentable):
     """What fits and posteriors of matched sets share. The set, and not the row, is the independent observation."""
 
-    _presenter = "linkfit.matched.presenter:MatchedPresenter"
-    _codec = "linkfit.matched.codec:MatchedCodec"
-
     def __init__(self, *parts: Any, set_counts: tuple[int, int] | None = None):
         """`parts` are those of a fit or of a posterior. `set_counts` are all the sets, and those with both outcomes."""
         super().__init__(*parts)

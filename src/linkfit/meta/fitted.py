@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,14 +23,31 @@ from linkfit.present.intervals import COLUMNS, of_draws, of_normals
 from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
 
+if TYPE_CHECKING:
+    from linkfit.present.presenter import Presenter
+    from linkfit.storage.results import Codec
+
 
 class MetaAnalysis(MetaResult):
-    """What `MetaFit` and `MetaPosterior` share, with their summary."""
+    """What `MetaFit` and `MetaPosterior` share, with their summary, plots and file."""
 
     @threaded
     def summary(self) -> Summary:
         """The parameters, the pooled effect on its own scale, the prediction interval, heterogeneity and subgroups."""
         return of_review(self)
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.meta.presenter import MetaPresenter
+
+        return MetaPresenter(self)
+
+    @classmethod
+    def codec(cls) -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.meta.codec import MetaCodec
+
+        return MetaCodec()
 
     @property
     def _classes(self) -> ResultClasses:

@@ -46,8 +46,6 @@ class MetaEstimates(Synthesis):
     review: Review
     rows: Studies | None
     _alternatives = "pooled(), studies() and predict()"
-    _presenter = "linkfit.meta.presenter:MetaPresenter"
-    _codec = "linkfit.meta.codec:MetaCodec"
 
     def __repr__(self) -> str:
         plan = self.review.plan

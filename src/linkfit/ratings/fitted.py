@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,19 +21,40 @@ from linkfit.ratings.results import Paired
 from linkfit.ratings.summary import of_contests, of_games
 from linkfit.results.base import threaded
 
+if TYPE_CHECKING:
+    from linkfit.present.presenter import Presenter
+    from linkfit.storage.results import Codec
+
 _PROFILED_PLAYERS = 300  # with more, a summary would wait seconds for the spread's profile
 
 
-class PairedFit(Paired, RatedFit):
+class PairedAnalysis(Paired):
+    """Ratings from games with their summary, plots and file, whether fitted or sampled."""
+
+    @threaded
+    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
+        """The ranking on the scale asked for, the other parameters, the checks, and how the games were read."""
+        return of_games(self, scale, anchor)
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.ratings.presenter import PairedPresenter
+
+        return PairedPresenter(self)
+
+    @classmethod
+    def codec(cls) -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.ratings.codec import PairedCodec
+
+        return PairedCodec()
+
+
+class PairedFit(PairedAnalysis, RatedFit):
     """Abilities by maximum likelihood. `coef` holds them as `ability[PLAYER]`, unless they are hierarchical.
 
     `predict` gives the first player's chances of a `win`, a `loss` and a `draw`, or with `type="link"` the lead.
     """
-
-    @threaded
-    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
-        """The ranking on the scale asked for, the other coefficients, and how the games were read."""
-        return of_games(self, scale, anchor)
 
     def _abilities(self) -> Array:
         if self.setup.time is None:
@@ -70,13 +91,8 @@ class PairedFit(Paired, RatedFit):
         return tables.poisson_table(self.require_rows("poisson_table()"))
 
 
-class PairedPosterior(Paired, RatedPosterior):
+class PairedPosterior(PairedAnalysis, RatedPosterior):
     """Draws of the abilities, named `ability[PLAYER]`. `abilities` holds their means."""
-
-    @threaded
-    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
-        """The ranking on the scale asked for, the other parameters, the priors and the sampler's checks."""
-        return of_games(self, scale, anchor)
 
     @cached_property
     def _drawn_abilities(self) -> Array:
@@ -90,13 +106,30 @@ class PairedPosterior(Paired, RatedPosterior):
         return draws.mean(axis=0), draws.std(axis=0, ddof=1)
 
 
-class RankingsFit(Ranked, RatedFit):
-    """Abilities from races or ballots. `predict` gives each entrant's chance of winning their contest."""
+class RankingsAnalysis(Ranked):
+    """Ratings from contests with their summary, plots and file, whether fitted or sampled."""
 
     @threaded
     def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
-        """The ranking on the scale asked for, and the measures of fit."""
+        """The ranking on the scale asked for, with a fit's measures or a posterior's priors and checks."""
         return of_contests(self, scale, anchor)
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.ratings.presenter import RankingsPresenter
+
+        return RankingsPresenter(self)
+
+    @classmethod
+    def codec(cls) -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.ratings.codec import RankingsCodec
+
+        return RankingsCodec()
+
+
+class RankingsFit(RankingsAnalysis, RatedFit):
+    """Abilities from races or ballots. `predict` gives each entrant's chance of winning their contest."""
 
     @cached_property
     def spread_profile(self) -> Array | None:
@@ -118,13 +151,8 @@ class RankingsFit(Ranked, RatedFit):
         return super().varcomp_intervals(level, method)
 
 
-class RankingsPosterior(Ranked, RatedPosterior):
+class RankingsPosterior(RankingsAnalysis, RatedPosterior):
     """Draws of the abilities, named `ability[PLAYER]`. `abilities` holds their means."""
-
-    @threaded
-    def summary(self, scale: str = "logit", *, anchor: Any = None) -> Summary:
-        """The ranking on the scale asked for, the priors and the sampler's checks."""
-        return of_contests(self, scale, anchor)
 
     def pointwise_logliks(self, purpose: str) -> Array:
         """The log-likelihood of each contest, as (draws, contests)."""

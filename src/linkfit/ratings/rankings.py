@@ -21,8 +21,6 @@ class Ranked(Rated):
 
     setup: Contests
     entrants: Entrants | None = None  # a model file keeps them only with its data
-    _presenter = "linkfit.ratings.presenter:RankingsPresenter"
-    _codec = "linkfit.ratings.codec:RankingsCodec"
 
     @property
     def formula(self) -> str:

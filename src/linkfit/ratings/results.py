@@ -35,8 +35,6 @@ class Paired(Rated):
     """What fits and posteriors of games share."""
 
     setup: Pairing
-    _presenter = "linkfit.ratings.presenter:PairedPresenter"
-    _codec = "linkfit.ratings.codec:PairedCodec"
 
     def __init__(
         self,

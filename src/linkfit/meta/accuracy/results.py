@@ -30,8 +30,6 @@ class AccuracyResult(Synthesis):
 
     rows: pd.DataFrame | None
     _alternatives = "accuracy() and studies()"
-    _presenter = "linkfit.meta.accuracy.presenter:AccuracyPresenter"
-    _codec = "linkfit.meta.accuracy.codec:AccuracyCodec"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {counted(self.review.count)}>"

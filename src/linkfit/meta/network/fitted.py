@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,14 +20,35 @@ from linkfit.numerics.types import Array
 from linkfit.present.summary import Summary
 from linkfit.results.base import threaded
 
+if TYPE_CHECKING:
+    from linkfit.present.presenter import Presenter
+    from linkfit.storage.results import Codec
 
-class NetworkFit(NetworkResult, SynthesisFit):
-    """A network by the normal approximation. `league()` compares its treatments."""
+
+class NetworkAnalysis(NetworkResult):
+    """A network with its summary, plots and file, whether fitted or sampled."""
 
     @threaded
     def summary(self) -> Summary:
         """Each treatment against the reference, the spread between studies, and heterogeneity."""
         return of_network(self)
+
+    def presenter(self) -> "Presenter":
+        """What gathers this result's plots and its report."""
+        from linkfit.meta.network.presenter import NetworkPresenter
+
+        return NetworkPresenter(self)
+
+    @classmethod
+    def codec(cls) -> "Codec":
+        """What writes and reads the model file of this kind of result."""
+        from linkfit.meta.network.codec import NetworkCodec
+
+        return NetworkCodec()
+
+
+class NetworkFit(NetworkAnalysis, SynthesisFit):
+    """A network by the normal approximation. `league()` compares its treatments."""
 
     def wald(self, hypothesis: Combination | Sequence[Combination] | None = None) -> Test:
         """As a regression's. With no hypothesis it tests that all the treatments are alike."""
@@ -61,13 +83,8 @@ class NetworkFit(NetworkResult, SynthesisFit):
         return scipy.special.ndtr(np.subtract.outer(effects, effects) / np.sqrt(variances + np.eye(len(effects))))
 
 
-class NetworkPosterior(NetworkResult, SynthesisPosterior):
+class NetworkPosterior(NetworkAnalysis, SynthesisPosterior):
     """The posterior of a network. Its parameters are listed in `lf.network_meta`."""
-
-    @threaded
-    def summary(self) -> Summary:
-        """Each treatment against the reference, the spread between studies, and heterogeneity."""
-        return of_network(self)
 
     def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
         draws, tail, rows = np.array([self.draws[name].ravel() for name in names]), tail_of(level), []

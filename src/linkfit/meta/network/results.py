@@ -28,8 +28,6 @@ class NetworkResult(Synthesis):
 
     rows: pd.DataFrame | None
     _alternatives = "league() and ranking()"
-    _presenter = "linkfit.meta.network.presenter:NetworkPresenter"
-    _codec = "linkfit.meta.network.codec:NetworkCodec"
     unsaved = ("inconsistency",)
 
     def __repr__(self) -> str:
