@@ -62,6 +62,12 @@ def test_a_loaded_model_predicts_the_same_for_old_and_new_groups(data, tmp_path)
     assert_allclose(loaded.predict(new, interval="prediction"), fit.predict(new, interval="prediction"))
 
 
+def test_the_report_takes_no_correlation_for_a_standard_deviation(data):
+    sentences = lf.fit(FORMULA, data).presenter().story().sentences
+    told = [sentence.partition(" varies by ")[0] for sentence in sentences if "standard deviation of" in sentence]
+    assert told == ["The baseline", "The coefficient of x"]
+
+
 def test_a_dot_leaves_out_the_group(data):
     assert list(lf.fit("y ~ . + twins(0 + x + z | g)", data).coef.index) == ["Intercept", "x", "z"]
 

@@ -29,6 +29,7 @@ from linkfit.model.specification import Specification
 from linkfit.numerics.types import Array
 from linkfit.terms.coding import Shape
 from linkfit.terms.grouping import GroupColumns, Grouping
+from linkfit.terms.penalty import Correlation, Spread
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Model:
     @cached_property
     def groupings(self) -> list[Grouping]:
         return list_groupings(self.predictors, self.shapes, self.group_levels)
+
+    @property
+    def spreads(self) -> list[Spread | Correlation]:
+        """The parameters of the group-level terms' penalties, in the order of `varcomp`."""
+        return [parameter for grouping in self.groupings for parameter in grouping.penalty.parameters]
 
     @cached_property
     def spread_only(self) -> frozenset[str]:

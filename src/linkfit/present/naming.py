@@ -1,5 +1,6 @@
 """What to call a model's outcome and predictors, in the user's own names."""
 
+from collections.abc import Iterator
 from itertools import product
 
 from linkfit.formula.syntax import Node
@@ -7,6 +8,7 @@ from linkfit.inference.margins.terms import bare_column
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import Name, spelled
 from linkfit.terms.coding import INTERCEPT, CodedTerm
+from linkfit.terms.grouping import Grouping
 
 
 def outcome_name(model: Model) -> str:
@@ -50,11 +52,13 @@ def coefficient_label(model: Model, name: Name) -> str:
     return text
 
 
-def effect_name(effect: str) -> str:
-    """One of a group's effects. A multinomial model has one for each category, as in "general / Intercept"."""
-    if effect.endswith(f" / {INTERCEPT}"):
-        return f"baseline for {effect.removesuffix(f' / {INTERCEPT}')}"
-    return "baseline" if effect == INTERCEPT else f"coefficient of {effect}"
+def effect_names(model: Model, grouping: Grouping) -> Iterator[str]:
+    """A group's effects in words. A multinomial model has a baseline for each category."""
+    for effect, column, j in zip(grouping.effects, grouping.column_names, grouping.predictors, strict=True):
+        if column != INTERCEPT:
+            yield f"coefficient of {effect}"
+        else:
+            yield "baseline" if effect == column else f"baseline for {model.predictors[j].parameter.name}"
 
 
 def term_columns(model: Model, term: CodedTerm) -> list[str]:

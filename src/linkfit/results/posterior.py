@@ -33,6 +33,7 @@ from linkfit.results.fit import FitResult
 from linkfit.results.fitting import solve
 from linkfit.results.margins import Margins
 from linkfit.results.notes import Remark
+from linkfit.terms.coding import INTERCEPT
 
 _QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
 _MANY_COEFFICIENTS = 0.1  # for each observation
@@ -84,8 +85,7 @@ class PosteriorResult(Margins):
         if self.estimate.smoothness is not None:
             spreads = (each.name for curve in self.model.parameter_table.curves for each in curve.penalty.parameters)
             named |= zip(spreads, self.estimate.smoothness.T, strict=True)
-        penalties = [grouping.penalty for grouping in self.model.groupings]
-        held = {each.name for penalty in penalties for each in penalty.parameters if each.fixed is not None}
+        held = {each.name for each in self.model.spreads if each.fixed is not None}
         return named | {name: draws for name, draws in self.spread_draws().items() if name not in held}
 
     def _constants(self) -> dict[str, Any]:
@@ -96,10 +96,8 @@ class PosteriorResult(Margins):
 
     def spread_draws(self) -> dict[Name, Array]:
         """By name, all the draws of the standard deviations and correlations of the group effects."""
-        named: dict[Name, Array] = {}
-        for grouping, spreads in zip(self.model.groupings, self.estimate.values.spreads, strict=True):
-            named |= zip(grouping.spread_names(), spreads.T, strict=True)
-        return named
+        draws = (column for spreads in self.estimate.values.spreads for column in spreads.T)
+        return {each.name: column for each, column in zip(self.model.spreads, draws, strict=True)}
 
     def _effects(self, most: int | None = None) -> dict[Name, Array]:
         """The group effects, as `herd[3]` or `Subject[308]: Days`."""
@@ -107,7 +105,7 @@ class PosteriorResult(Margins):
         for grouping, effects in zip(self.model.groupings, self.estimate.values.effects, strict=True):
             name, chosen = "ability" if grouping.players else grouping.name, list(enumerate(grouping.levels))
             for a, effect in enumerate(grouping.effects):
-                suffix = f": {effect}" if grouping.effects != ("Intercept",) else ""
+                suffix = f": {effect}" if grouping.effects != (INTERCEPT,) else ""
                 step = effects[0].size // most + 1 if most else 1
                 named |= {f"{name}[{level}]{suffix}": effects[:, a, i] for i, level in chosen[::step]}
         return named

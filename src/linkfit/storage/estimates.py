@@ -95,7 +95,7 @@ def restore_estimate(found: BaseEstimate, covariance: Covariance, arrays: Reader
                 modes=arrays.array(f"groups/{f}/modes", [effects, levels]),
                 variances=arrays.array(f"groups/{f}/variances", [effects, effects, levels]),
                 response=arrays.array(f"groups/{f}/response", [effects, levels, kept]),
-                spread_se=arrays.array(f"groups/{f}/spread_se", [len(grouping.spread_names())]),
+                spread_se=arrays.array(f"groups/{f}/spread_se", [len(grouping.penalty.parameters)]),
                 correction=_restore_correction(f"groups/{f}/doubt", effects, levels, arrays),
             )
         )

@@ -112,6 +112,10 @@ class Penalty:
         """The length of θ."""
         return len(self.free)
 
+    def spread_of(self, effect: int) -> Spread | None:
+        """An effect's standard deviation: the first spread that takes its scale from that effect, if one does."""
+        return next((each for each in self.parameters if isinstance(each, Spread) and each.effect == effect), None)
+
     def values(self, theta: Sequence[Value]) -> list[Value]:
         """What `loadings` is given."""
         given = iter(theta)

@@ -15,6 +15,7 @@ from linkfit.errors import DataError
 from linkfit.formula.evaluation import Variable
 from linkfit.formula.functions import SERIES
 from linkfit.numerics.types import Array
+from linkfit.terms.coding import INTERCEPT
 from linkfit.terms.grouping import GroupColumns, Grouping, Neighbours, refuse_twins
 from linkfit.terms.markov import LevelLinks, Markov
 from linkfit.terms.penalty import Correlation, Spread
@@ -56,7 +57,7 @@ class Series(Grouping):
                 f"{name} has no series with more than one time, so no effect follows another. Write (1 | group)."
             )
         penalty = kind(kind.declare(label), links)
-        return cls(name, factor, tuple(levels), (), ("Intercept",), (), (predictor,), penalty, False, series, times)
+        return cls(name, factor, tuple(levels), (), (INTERCEPT,), (), (predictor,), penalty, False, series, times)
 
     def grouped(self, factor: Factor | None, variables: Mapping[str, Variable], rows: int) -> GroupColumns:
         codes = np.full(rows, -1, np.int32) if factor is None else factor.recoded(self.levels).codes

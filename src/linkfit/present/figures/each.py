@@ -18,11 +18,16 @@ from linkfit.terms.coding import INTERCEPT
 _NAMED_POINTS = 3
 
 
+def telling_terms(terms: list[Name]) -> list[Name]:
+    """All but the intercepts, unless there is nothing else."""
+    return [name for name in terms if (name[-1] if isinstance(name, tuple) else name) != INTERCEPT] or terms
+
+
 def panel_of_each(fits: EachResult[Any], kind: str | None, term: Name | None, level: float) -> Panel:
     """One term's estimates in every level: as intervals or, by default if the levels are many, as a volcano plot."""
     table = fits.tidy(level=level)
     terms = table.index.levels[1].tolist()
-    term = next((name for name in terms if INTERCEPT not in spelled(name)), terms[0]) if term is None else term
+    term = telling_terms(terms)[0] if term is None else term
     kind = kind or ("coefficients" if len(fits) <= NAMED_ROWS else "volcano")
     check_choice("term", term, terms)
     check_choice("kind", kind, ("coefficients", "volcano"))

@@ -7,10 +7,9 @@ from typing import Any
 from linkfit.errors import listing
 from linkfit.model.parameter_table import spelled
 from linkfit.present.each_summary import DISCOVERY_RATE
-from linkfit.present.figures.each import panel_of_each
+from linkfit.present.figures.each import panel_of_each, telling_terms
 from linkfit.present.panels import Points
 from linkfit.present.report.page import Check, Page, Picture, Story
-from linkfit.terms.coding import INTERCEPT
 
 _MOST_PICTURES = 6
 
@@ -31,7 +30,7 @@ def each_page(fits: Any, labels: bool) -> Page:
     """Each term across the levels, which are named only if `labels` is True."""
     table, sections = fits.tidy(), fits.summary().sections
     found = (table["qvalue"] < DISCOVERY_RATE).groupby(table.index.codes[1]).sum().set_axis(table.index.levels[1])
-    terms = ([term for term in found.index if INTERCEPT not in spelled(term)] or list(found.index))[:_MOST_PICTURES]
+    terms = telling_terms(list(found.index))[:_MOST_PICTURES]
     panels = [panel_of_each(fits, None if labels else "volcano", term, 0.95) for term in terms]
     panels = [replace(each, named=[]) if isinstance(each, Points) and not labels else each for each in panels]
     story = Story(

@@ -11,6 +11,7 @@ from linkfit.present.report.page import Story
 from linkfit.present.report.sentences import Narrator
 from linkfit.present.sections import data_notes
 from linkfit.results.base import Result
+from linkfit.terms.coding import INTERCEPT
 from linkfit.terms.series import Series
 from linkfit.terms.smooth import Smooth
 
@@ -61,7 +62,7 @@ def _words(result: Result) -> Iterator[str]:
         if isinstance(grouping, Series):
             yield f"{grouping.name} has {len(grouping.levels):,} effects, each linked to the one before it in time."
             continue
-        effects = wording.joined(list(map(naming.effect_name, grouping.effects)))
+        effects = wording.joined(list(naming.effect_names(model, grouping)))
         yield f"Each of the {len(grouping.levels):,} levels of {grouping.name} has its own {effects}."
     if smooths := list(dict.fromkeys(curve.term.name for curve in model.parameter_table.curves)):
         yield f"The data choose the shape of {wording.joined(smooths)}, under a penalty on roughness."
@@ -100,7 +101,7 @@ def _symbols(model: Model) -> Iterator[str]:
         ]
         part = "" if formula is model.spec.formula else f", {family.parameters[predictor].name}"
         return offsets + [
-            f"u[{group}{part}]" if column == "Intercept" else f"u[{group}{part}, {column}] · {column}"
+            f"u[{group}{part}]" if column == INTERCEPT else f"u[{group}{part}, {column}] · {column}"
             for group, column in effects
         ]
 

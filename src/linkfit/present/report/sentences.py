@@ -24,7 +24,8 @@ from linkfit.present.fitted_sample import FittedSample
 from linkfit.present.wording import Interval
 from linkfit.results.base import Result
 from linkfit.results.margins import Margins
-from linkfit.terms.coding import CodedTerm
+from linkfit.terms.coding import INTERCEPT, CodedTerm
+from linkfit.terms.grouping import Grouping
 
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_SPLITS, _MOST_CATEGORIES = 25, 12, 4, 4
 
@@ -282,20 +283,21 @@ class Narrator:
             return
         table = intervals.spreads(self.result, 0.95)
         for grouping in self.model.groupings:
-            for effect, name, j in zip(grouping.effects, grouping.spread_names(), grouping.predictors, strict=False):
-                link = self.model.predictors[j].link.name
-                scale = "" if link == "identity" else f" on the {link} scale"
-                spread = Interval(*table.loc[name])
-                subject = f"The {naming.effect_name(effect)}"
-                if not spread.estimate:
-                    yield f"{subject} varies by {grouping.name} no more than chance explains: its spread is put at 0."
-                    continue
-                size = wording.with_bounds(spread, scale)
-                sentence = f"{subject} varies by {grouping.name}, with a standard deviation of {size}."
-                if effect == "Intercept" and self._quantity and link != "identity" and len(grouping.effects) == 1:
-                    size, _ = self._sized(Interval(*[spread.estimate] * 3))
-                    sentence += f" One standard deviation above the average, {self._quantity} {size}."
-                yield sentence
+            for a, effect in enumerate(naming.effect_names(self.model, grouping)):
+                if sd := grouping.penalty.spread_of(a):
+                    yield self._about_effect(grouping, a, f"The {effect}", Interval(*table.loc[sd.name]))
+
+    def _about_effect(self, grouping: Grouping, effect: int, subject: str, spread: Interval) -> str:
+        """How much one of a group's effects varies."""
+        if not spread.estimate:
+            return f"{subject} varies by {grouping.name} no more than chance explains: its spread is put at 0."
+        link = self.model.predictors[grouping.predictors[effect]].link.name
+        size = wording.with_bounds(spread, "" if link == "identity" else f" on the {link} scale")
+        sentence = f"{subject} varies by {grouping.name}, with a standard deviation of {size}."
+        if grouping.effects == (INTERCEPT,) and self._quantity and link != "identity":
+            size, _ = self._sized(Interval(*[spread.estimate] * 3))
+            sentence += f" One standard deviation above the average, {self._quantity} {size}."
+        return sentence
 
 
 def _is_simple(term: CodedTerm) -> bool:
