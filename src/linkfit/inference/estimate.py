@@ -17,6 +17,7 @@ from linkfit.inference.wald import critical_value, two_sided_pvalues
 from linkfit.linalg.factorizations import Factorization, unit_columns
 from linkfit.model.identification import Basis
 from linkfit.model.model import Model
+from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import AnyMatrix, Array
@@ -195,6 +196,11 @@ class Estimate(BaseEstimate):
         rises = rises[table.positions]
         return signs(rises if weights is None else cancelled(scipy.sparse.csr_array(weights.T), rises))
 
+    @property
+    def separated(self) -> list[Name]:
+        """The coefficients that have no finite estimate."""
+        return [self.model.parameter_table.names[i] for i in np.flatnonzero(self.limits() != 0)]
+
     @cached_property
     def finite(self) -> Array:
         """The coefficients, with arbitrary finite values for those that have none."""
@@ -239,6 +245,10 @@ class Estimate(BaseEstimate):
     def critical_value(self, level: float, df: Array | None = None) -> Any:
         """How many standard errors a Wald interval extends. `df` is that of each, such as `coefficient_df`."""
         return critical_value(level, self.covariance.df.value if df is None else df)
+
+    def half_widths(self, numbers: Array, level: float) -> Array:
+        """How far these coefficients' Wald intervals extend on either side."""
+        return self.critical_value(level, self.coefficient_df[numbers]) * self.errors_of(numbers)
 
     def pvalues(self, statistics: Array, df: Array | None = None) -> Array:
         return two_sided_pvalues(statistics, self.covariance.df.value if df is None else df)

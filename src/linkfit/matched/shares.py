@@ -14,7 +14,7 @@ from linkfit.errors import OptionError, SeparationWarning, warn
 from linkfit.inference.arguments import check_count
 from linkfit.inference.estimability import REAL_MOVE
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
-from linkfit.inference.predictions.prediction import PredictionOptions, framed
+from linkfit.inference.predictions.prediction import PredictionOptions, framed, some_of
 from linkfit.inference.predictions.unknowns import covariances
 from linkfit.inference.wald import critical_value, tail_of
 from linkfit.model.rows import Rows
@@ -34,19 +34,14 @@ def predict(
         raise OptionError("A row's outcome is 0 or 1, so it has no prediction interval. Use interval='confidence'.")
     if options.groups == "average" and model.groupings:
         raise OptionError("With strata(), groups= is 'conditional' or 'zero'.")
-    policy = None if fitted or options.unknown == "error" else options.unknown
-    known = model.shapes if fitted or policy else None
-    rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
+    rows, draws = options.rows(model, table, fitted), options.chosen_draws(estimate)
     if isinstance(estimate, Estimate):
-        if options.draws:
-            raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
         found = _of_fit(estimate, rows, options)
     else:
-        found = _of_posterior(estimate, rows, options)
+        found = _of_posterior(estimate, draws, rows, options)
     values = np.full((len(found), 1, table.rows), np.nan)
     values[:, 0, slice(None) if rows.kept is None else rows.kept] = _without_undetermined(found, estimate, rows)
-    parts = range(len(values)) if options.draws else ("estimate", "lower", "upper") if options.interval else None
-    return framed(values, parts, None, table.index, model.spec.outcome.text)
+    return framed(values, options.parts(len(values)), None, table.index, model.spec.outcome.text)
 
 
 def sets_of(rows: Rows) -> Sets:
@@ -82,9 +77,8 @@ def _design(estimate: BaseEstimate, rows: Rows) -> Design:
     return estimate.basis.applied(estimate.model.design(rows))
 
 
-def _of_posterior(estimate: BaseEstimate, rows: Rows, options: PredictionOptions) -> Array:
-    draws, sets = estimate.draws(), sets_of(rows)
-    draws = draws if isinstance(options.draws, bool) else draws.thinned(options.draws)
+def _of_posterior(estimate: BaseEstimate, draws: Draws, rows: Rows, options: PredictionOptions) -> Array:
+    sets = sets_of(rows)
     blocks = (shares(eta, sets) if options.kind == "response" else eta for eta in predictors(estimate, rows, draws))
     if not (options.draws or options.interval):
         return sum(block.sum(axis=0, keepdims=True) for block in blocks) / np.array(len(draws.parameters))
@@ -162,7 +156,7 @@ def _without_undetermined(values: Array, estimate: BaseEstimate, rows: Rows) -> 
     marked = sets.for_each_row(np.maximum, moves) - sets.for_each_row(np.minimum, moves) > REAL_MOVE
     if marked.any():
         warn(
-            f"The fit has no estimate for {marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}: "
+            f"The fit has no estimate for {some_of(marked, rows)}: "
             "their sets differ in a term that was not estimated (see aliased). They are NaN."
         )
     return np.where(marked, np.nan, values)

@@ -46,9 +46,10 @@ def raw_intervals(studies: Studies, level: float) -> pd.DataFrame:
     return studies.measure.natural(of_normals(studies.effects, reach, studies.names))
 
 
-def decimals_for(estimates: Array, widths: Array) -> int:
+def decimals_for(intervals: Array) -> int:
     """One number of decimals for a whole column, which shows two digits of a typical interval's width."""
-    typical = min(np.nanmedian(widths), np.nanmax(abs(estimates)) or math.inf)
+    estimates, lower, upper = intervals.T
+    typical = min(np.nanmedian(upper - lower), np.nanmax(abs(estimates)) or math.inf)
     return int(np.clip(1 - math.floor(math.log10(typical)), 0 if typical >= 100 else 1 if typical >= 10 else 2, 12))
 
 
@@ -102,7 +103,7 @@ class _ForestLayout:
 
     @cached_property
     def _decimals(self) -> int:
-        return decimals_for(self._raw[:, 0], self._raw[:, 2] - self._raw[:, 1])
+        return decimals_for(self._raw)
 
     @cached_property
     def _fitted(self) -> Array | None:

@@ -78,7 +78,7 @@ def _pooled(result: MetaResult) -> Iterator[str]:
 def _moderators(result: Any) -> Iterator[str]:
     if result.review.plan.moderators is not None and result.review.plan.method != "bayes":
         with suppress(FitError):  # as when a moderator has no finite estimate
-            yield f"Test of the moderators: {str(result.wald()).partition(': ')[2]}."
+            yield f"Test of the moderators: {result.wald().finding()}."
 
 
 def _heterogeneity(result: MetaResult) -> Iterator[str]:

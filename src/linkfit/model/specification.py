@@ -127,6 +127,12 @@ class Specification:
         bare = [node.value for node in named if node.kind == "name"]
         return frozenset([*identifiers, *self.formula.set_columns, *bare])
 
+    @property
+    def grouping_columns(self) -> list[str]:
+        """The columns that predictions need only to find a row's groups."""
+        others = self.columns(outcome=False, groups=False)
+        return [name for name in self.columns(outcome=False) if name not in others]
+
     def columns(self, outcome: bool = True, groups: bool = True) -> list[str]:
         """The columns that are needed to fit or, without the outcome, to predict."""
         choosing = self.subset.node.names() if outcome and self.subset else []

@@ -45,8 +45,7 @@ def coefficients(result: Result, numbers: Array, level: float) -> pd.DataFrame:
     if not isinstance(estimate, Estimate):
         assert isinstance(result, PosteriorResult)
         return of_named_draws(result, names, level)
-    reach = estimate.critical_value(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
-    return of_normals(estimate.coefficients[numbers], reach, name_index(names))
+    return of_normals(estimate.coefficients[numbers], estimate.half_widths(numbers, level), name_index(names))
 
 
 def spreads(result: Result, level: float) -> pd.DataFrame:

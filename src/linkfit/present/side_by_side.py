@@ -16,8 +16,7 @@ from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals, tables
 from linkfit.present.row_labels import LabelledRow, Labels, RowKey, coefficient_rows
 from linkfit.present.sections import in_table_order, listed_coefficients
-from linkfit.present.summary import Section, Summary, number
-from linkfit.present.wording import pvalue_text
+from linkfit.present.summary import Section, Summary, journal_pvalue, number
 from linkfit.results.base import Result
 from linkfit.results.criteria import information_criteria
 from linkfit.results.fit import FitResult
@@ -167,8 +166,7 @@ def _cells(
     references = {row: f"{no_effect} (reference)" for row, _, _, parameter in rows if parameter is None}
     columns = [references | {row: _cell(each[:3], digits) for row, each in found.items()}]
     if "pvalue" in estimates:
-        texts = {row: pvalue_text(each[3]) for row, each in found.items() if not np.isnan(each[3])}
-        columns.append({row: text.removeprefix("p ").removeprefix("= ") for row, text in texts.items()})
+        columns.append({row: journal_pvalue(each[3]) for row, each in found.items() if not np.isnan(each[3])})
     return columns
 
 

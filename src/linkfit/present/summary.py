@@ -3,7 +3,7 @@
 import html
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -64,9 +64,13 @@ def pvalue(value: float) -> str:
     return "< 2e-16" if value < 2e-16 else f"{value:.1e}" if value < 1e-4 else number(value, 3)
 
 
-def p_equals(value: float) -> str:
+def journal_pvalue(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}" if value < 0.1 else f"{value:.2f}"
+
+
+def p_equals(value: float, spell: Callable[[float], str] = pvalue) -> str:
     """Such as "p = 0.0312" or "p < 2e-16"."""
-    text = pvalue(value)
+    text = spell(value)
     return f"p {text}" if text.startswith("<") else f"p = {text}"
 
 

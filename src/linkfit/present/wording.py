@@ -73,8 +73,3 @@ def than(size: str) -> str:
 def joined(items: list[str]) -> str:
     """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def pvalue_text(pvalue: float) -> str:
-    """As journals write it."""
-    return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.3f}" if pvalue < 0.1 else f"p = {pvalue:.2f}"

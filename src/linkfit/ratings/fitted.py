@@ -135,20 +135,12 @@ class RankingsFit(RankingsAnalysis, RatedFit):
     def spread_profile(self) -> Array | None:
         """The spread's 95% profile limits, if they are cheap to find."""
         is_cheap = self.setup.hierarchical and self.problem is not None and len(self.players) <= _PROFILED_PLAYERS
-        return self._profile(spread_intervals.USUAL) if is_cheap else None
+        return self._profile_spreads(spread_intervals.USUAL) if is_cheap else None
 
-    def _profile(self, level: float) -> Array:
+    def _profile_spreads(self, level: float) -> Array:
         solution = self.solution("A profile")
         assert isinstance(solution, PooledSolution)
         return solution.profile_limits(level)
-
-    @threaded
-    def varcomp_intervals(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
-        """`varcomp` with `se`, `lower` and `upper`, by the profile or by Wald's method."""
-        is_kept = level == spread_intervals.USUAL and self.spread_profile is not None
-        if method == "profile" and self.setup.hierarchical and not is_kept:
-            return self._spread_table(self._profile(level))
-        return super().varcomp_intervals(level, method)
 
 
 class RankingsPosterior(RankingsAnalysis, RatedPosterior):

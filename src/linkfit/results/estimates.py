@@ -92,7 +92,7 @@ class FitEstimates(Margins):
     @property
     def separated(self) -> list[Name]:
         """The coefficients that have no finite estimate."""
-        return [self.model.parameter_table.names[i] for i in np.flatnonzero(self.estimate.limits() != 0)]
+        return self.estimate.separated
 
     @property
     def aux(self) -> dict[str, float]:
@@ -145,7 +145,7 @@ class FitEstimates(Margins):
         if method == "profile":
             limits = profiles.profile_limits(self.solution("A profile"), numbers.tolist(), level)
         else:
-            reach = estimate.critical_value(level, estimate.coefficient_df[numbers]) * estimate.errors_of(numbers)
+            reach = estimate.half_widths(numbers, level)
             limits = estimate.coefficients[numbers, None] + np.multiply.outer(reach, [-1, 1])
         return pd.DataFrame(limits, table.index[numbers], ["lower", "upper"])
 
@@ -185,8 +185,8 @@ class FitEstimates(Margins):
     @property
     def varcomp(self) -> pd.Series:
         """The standard deviations and correlations of the group effects."""
-        pairs = zip(self.model.groupings, self.estimate.groups, strict=True)
-        found = {name: value for g, group in pairs for name, value in zip(g.spread_names(), group.spreads, strict=True)}
+        values = (value for group in self.estimate.groups for value in group.spreads)
+        found = {each.name: value for each, value in zip(self.model.spreads, values, strict=True)}
         return pd.Series(found, name="estimate", dtype=float)
 
     @threaded
@@ -202,9 +202,12 @@ class FitEstimates(Margins):
             return self._spread_table(spread_intervals.wald_limits(self.estimate, level))
         if level == spread_intervals.USUAL and self.spread_profile is not None:
             return self._spread_table(self.spread_profile)
+        return self._spread_table(self._profile_spreads(level))
+
+    def _profile_spreads(self, level: float) -> Array:
         solution = self.solution("A profile")
         assert isinstance(solution, MultilevelSolution)
-        return self._spread_table(spread_intervals.profile_limits(solution, level))
+        return spread_intervals.profile_limits(solution, level)
 
     def _spread_table(self, limits: Array) -> pd.DataFrame:
         errors, (lower, upper) = spread_intervals.standard_errors(self.estimate), limits.T

@@ -91,7 +91,7 @@ class Margins(Result):
             raise OptionError(f"contrast is True or False, not {contrast!r}. Name the levels to compare in by= or at=.")
         spec, by = self.model.spec, listed_names("by", by)
         at = checked_values(at, spec.columns(outcome=False))
-        grouping = set(spec.columns(outcome=False)) - set(spec.columns(outcome=False, groups=False))
+        grouping = set(spec.grouping_columns)
         groups = groups or ("conditional" if grouping & {*by, *at} else "average")
         check_choice("groups", groups, GROUPS)
         if groups != "conditional" and (ignored := sorted(grouping & set(at))):

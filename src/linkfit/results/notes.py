@@ -81,8 +81,7 @@ def cautions(solution: Solution) -> Iterator[tuple[str, type[LinkfitWarning]]]:
 
 def separation(estimate: Estimate) -> tuple[Remark, type[LinkfitWarning]]:
     """What to say of infinite coefficients, and the class of that warning."""
-    family, limits = estimate.model.family, estimate.limits()
-    infinite = {estimate.model.parameter_table.names[i]: limits[i] for i in np.flatnonzero(limits != 0)}
+    family, infinite = estimate.model.family, estimate.separated
     subject = f"{listing(infinite)} {'has' if len(infinite) == 1 else 'have'} no finite estimate"
     if reason := simpler_model(estimate):
         return Remark(f"{subject}: {reason}. The other estimates are those of that limit."), BoundaryWarning

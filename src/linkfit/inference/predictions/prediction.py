@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from linkfit.inference.predictions.mean_intervals import confidence_limits
 from linkfit.inference.predictions.outcome_intervals import outcome_limits, trials_and_weights
 from linkfit.inference.predictions.unknowns import GROUPS
 from linkfit.inference.wald import tail_of
+from linkfit.model.model import Model
 from linkfit.model.parameter_table import Name
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
@@ -57,15 +57,29 @@ class PredictionOptions:
         if self.draws and self.interval:
             raise OptionError("draws= gives the draws themselves, so it cannot go with interval=.")
 
+    def rows(self, model: Model, table: Table, fitted: bool) -> Rows:
+        """The rows that can be predicted. In the `fitted` table, those with a level that was dropped cannot."""
+        policy = None if fitted or self.unknown == "error" else self.unknown
+        known = model.shapes if fitted or policy else None
+        return Rows(model.spec, model.states, table, False, self.groups == "conditional", known, policy)
+
+    def chosen_draws(self, estimate: BaseEstimate) -> Draws:
+        """The values to predict from: a fit's estimates, or as many of a posterior's draws as were asked for."""
+        if self.draws and isinstance(estimate, Estimate):
+            raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
+        return estimate.draws() if isinstance(self.draws, bool) else estimate.draws().thinned(self.draws)
+
+    def parts(self, count: int) -> Sequence[Label] | None:
+        """What each row's `count` values are called, unless it has just its estimate."""
+        return range(count) if self.draws else ("estimate", "lower", "upper") if self.interval else None
+
 
 def predict(
     estimate: BaseEstimate, options: PredictionOptions, table: Table, fitted: bool = False
 ) -> pd.Series | pd.DataFrame:
     """One row for each of the table's. In the `fitted` table, a level that only dropped rows had gives NaN."""
     model, family, is_mean = estimate.model, estimate.model.family, options.kind == "response"
-    policy = None if fitted or options.unknown == "error" else options.unknown
-    known = model.shapes if fitted or policy else None
-    rows = Rows(model.spec, model.states, table, False, options.groups == "conditional", known, policy)
+    rows = options.rows(model, table, fitted)
     predictors = LinearPredictors.of(estimate, rows, options.groups)
     used = predictors.mean_function.reads if is_mean else sorted({j for column in link_columns(family) for j in column})
     if is_mean:
@@ -85,9 +99,9 @@ def predict(
     if rows.kept is not None:
         values, predicted = np.full((*values.shape[:2], table.rows), np.nan), values
         values[:, :, rows.kept] = predicted
-    parts = range(len(values)) if options.draws else ("estimate", "lower", "upper") if options.interval else None
-    predictions = framed(values, parts, column_labels(family, options.kind), table.index, model.spec.outcome.text)
-    if policy:
+    parts, labels = options.parts(len(values)), column_labels(family, options.kind)
+    predictions = framed(values, parts, labels, table.index, model.spec.outcome.text)
+    if not fitted and options.unknown != "error":
         predictions.attrs["unknown_rows"] = rows.unknown_rows
     return predictions
 
@@ -128,11 +142,8 @@ def framed(
 
 def _values(predictors: LinearPredictors, options: PredictionOptions, rows: Rows) -> Array:
     """The predictions, as (parts, columns, rows)."""
-    estimate, draws = predictors.estimate, predictors.estimate.draws()
+    estimate, draws = predictors.estimate, options.chosen_draws(predictors.estimate)
     if options.draws:
-        if isinstance(estimate, Estimate):
-            raise OptionError("Only a posterior has draws. Use lf.sample, or interval='confidence'.")
-        draws = draws if options.draws is True else draws.thinned(options.draws)
         check_count("draws", len(draws.parameters), rows.table.rows * predictors.mean_function.columns)
     count = max(len(draws.parameters), 1 if options.interval is None else 4)
     sizes = trials_and_weights(estimate.model, rows) if options.interval == "prediction" else (1.0, 1.0)
@@ -199,13 +210,15 @@ def _fitted_mean(predictors: LinearPredictors, draws: Draws, options: Prediction
     return centre[None]
 
 
-def _first(marked: Any, rows: Rows) -> str:
+def some_of(marked: Array, rows: Rows) -> str:
+    """How many rows are marked, and where the first is, for a warning."""
     return f"{marked.sum():,} of these rows, first {rows.locate(int(marked.argmax()))}"
 
 
 def _void_undetermined(values: Array, undetermined: Array, rows: Rows) -> Array:
+    marked = np.asarray(undetermined.any(axis=0))
     warn(
-        f"The fit has no estimate for {_first(undetermined.any(axis=0), rows)}: the data say nothing of such a "
+        f"The fit has no estimate for {some_of(marked, rows)}: the data say nothing of such a "
         "combination of the predictors (see aliased). They are NaN. To predict them, drop the aliased terms or "
         "merge levels."
     )
@@ -214,7 +227,7 @@ def _void_undetermined(values: Array, undetermined: Array, rows: Rows) -> Array:
 
 def infinite_coefficients(estimate: Estimate) -> list[Name]:
     """The coefficients with no finite estimate, unless that only means a simpler model, as with no extra zeros."""
-    infinite = [estimate.model.parameter_table.names[i] for i in np.flatnonzero(estimate.limits() != 0)]
+    infinite = estimate.separated
     return [] if not infinite or simpler_model(estimate) else infinite
 
 
@@ -222,7 +235,7 @@ def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: 
     marked = is_open | np.any([np.broadcast_to(predictors.shifts[j] != 0, rows.count) for j in used], axis=0)
     if marked.any() and (infinite := infinite_coefficients(predictors.point_estimate)):
         warn(
-            f"The predictions for {_first(marked, rows)}, rest on coefficients with no finite estimate "
+            f"The predictions for {some_of(marked, rows)}, rest on coefficients with no finite estimate "
             f"({listing(infinite, 3)}). They are limits, such as a probability of exactly 0, or NaN where there is "
             "none. For finite ones, merge levels, or use method='firth' or lf.sample.",
             SeparationWarning,
@@ -232,7 +245,7 @@ def _warn_of_limits(predictors: LinearPredictors, used: Sequence[int], is_open: 
 def _void_crossed(values: Array, rows: Rows) -> None:
     if (crossed := (values[0] < NEGATIVE).any(axis=0)).any():
         warn(
-            f"The non-parallel curves cross in {_first(crossed, rows)}, so the model gives no probabilities there. "
+            f"The non-parallel curves cross in {some_of(crossed, rows)}, so the model gives no probabilities there. "
             "They are NaN."
         )
         values[:, :, crossed] = np.nan

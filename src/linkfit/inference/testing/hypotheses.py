@@ -46,11 +46,15 @@ class Test:
     method: str | None = None
 
     def __repr__(self) -> str:
+        return f"{self.name}: {self.finding()}"
+
+    def finding(self) -> str:
+        """The statistic, its degrees of freedom and the p-value, as text."""
         kind = "chi-squared" if self.df_resid is None else "F"
         df = " and ".join(f"{round(each, 1):,.10g}" for each in (self.df, self.df_resid) if each is not None)
         ratio = "" if self.ratio is None else f", ratio = {self.ratio:.3g}"
         method = f" ({self.method})" if self.method else ""
-        return f"{self.name}: {kind} = {self.statistic:.5g} on {df} df{ratio}, p = {self.pvalue:.3g}{method}"
+        return f"{kind} = {self.statistic:.5g} on {df} df{ratio}, p = {self.pvalue:.3g}{method}"
 
 
 def chi_squared(name: str, statistic: float, df: float, on_boundary: bool = False) -> Test:

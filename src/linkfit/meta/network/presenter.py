@@ -38,7 +38,7 @@ def network(result: NetworkResult) -> list[Panel]:
 
 def forest(result: NetworkResult, level: float = 0.95) -> list[Panel]:
     measure, table = result.review.plan.measure, against_reference(result, level).sort_values("estimate")
-    decimals = decimals_for(table["estimate"].to_numpy(), (table["upper"] - table["lower"]).to_numpy())
+    decimals = decimals_for(table.to_numpy())
     rows = [
         ForestRow(
             "study", shortened(name), right=[interval_text(values, decimals)], interval=Interval(*values), weight=1.0
@@ -134,7 +134,7 @@ class NetworkPresenter(SynthesisPresenter):
         result, measure = self.result, self.result.review.plan.measure
         if len(result.treatments) <= _WIDEST_LEAGUE:
             league = measure.natural(result.league()[COLUMNS])
-            decimals = decimals_for(league["estimate"].to_numpy(), (league["upper"] - league["lower"]).to_numpy())
+            decimals = decimals_for(league.to_numpy())
             cells = league.apply(interval_text, axis=1, args=(decimals,)).unstack().fillna("")
             yield Section("League table", cells, [f"The {measure.noun} of the row's treatment against the column's."])
         scores = pd.DataFrame(

@@ -54,11 +54,7 @@ def effects(
     `points` shows the data.
     """
     model, columns, at = result.model, drawable(result), checked_values(at, result.model.spec.columns(outcome=False))
-    grouping = [
-        name
-        for name in model.spec.columns(outcome=False)
-        if name not in model.spec.columns(outcome=False, groups=False)
-    ]
+    grouping = model.spec.grouping_columns
     named = [name for name in grouping if name == by or name in at]
     check_choice("groups", groups := groups or ("conditional" if named else "zero"), GROUPS)
     if grouping and bool(named) != (groups == "conditional"):

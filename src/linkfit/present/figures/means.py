@@ -18,7 +18,7 @@ from linkfit.present.figures import estimates
 from linkfit.present.figures.curves import MOST_CURVES, MOST_PANELS, brief, drawable
 from linkfit.present.figures.estimates import interval_note
 from linkfit.present.panels import Curves
-from linkfit.present.wording import pvalue_text
+from linkfit.present.summary import journal_pvalue, p_equals
 from linkfit.results.margins import Margins
 
 _MOST_LEVELS = 60
@@ -125,7 +125,7 @@ def _ratio_curve(result: Margins, x: str, reference: Any, at: Mapping[str, Any] 
     result.ratios(x, reference, values[:1], at)  # refuses a reference that cannot be sorted among the values
     table = result.ratios(x, reference, sorted({*values, reference}), at, level=level)
     try:
-        test = f"non-linearity {pvalue_text(result.nonlinearity(x, at).pvalue)}"
+        test = f"non-linearity {p_equals(result.nonlinearity(x, at).pvalue, journal_pvalue)}"
     except FitError:  # a straight line, a posterior, or no rows
         test = ""
     held = ", ".join(f"{name} = {brief(value)}" for name, value in (at or {}).items() if not np.ndim(value))

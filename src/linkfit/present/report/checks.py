@@ -8,6 +8,7 @@ import scipy
 
 from linkfit.errors import FitError, OptionError, SeparationWarning, listing
 from linkfit.families import with_likelihood
+from linkfit.formula.syntax import quoted
 from linkfit.model.parameter_table import spelled
 from linkfit.present import intervals
 from linkfit.present.figures.checks import BINNED, SCATTERED
@@ -138,7 +139,7 @@ def _mean(sample: FittedSample) -> Iterator[Check]:
         yield Check(name, "passed", finding)
     elif bent := sorted((x for x in along if along[x] < _BINNED_LEVEL), key=along.__getitem__)[:_MOST_NAMED]:
         finding = f"The average residual bends along {joined([f'{x} ({_p(along[x])})' for x in bent])}."
-        x = bent[0] if bent[0].isidentifier() else f"`{bent[0]}`"
+        x = quoted(bent[0])
         logarithm = f"log({x}), " if sample.frame[bent[0]].min() > 0 else ""
         advice = (
             f"{opening}Give {bent[0]} another shape, such as {logarithm}"
