@@ -5,7 +5,7 @@ from typing import Any
 
 from linkfit.api.options import checks_options
 from linkfit.data.partitions import Whole
-from linkfit.data.sources import open_data
+from linkfit.data.sources import Source, open_data
 from linkfit.design.cuda import using_device
 from linkfit.families import find_family
 from linkfit.families.base import Family
@@ -118,7 +118,7 @@ def fit(
     return result
 
 
-def _fit_unpenalized(source: Any, spec: Specification, method: Method, cov: str | None, stream: bool | None) -> Fit:
+def _fit_unpenalized(source: Source, spec: Specification, method: Method, cov: str | None, stream: bool | None) -> Fit:
     find_errors(spec, cov)  # refuse a bad option before the rows are read
     if spec.formula.set_columns:
         problem = Problem.read(spec, tables_of_whole_sets(source, spec, stream))

@@ -83,11 +83,11 @@ def _records(table: pd.DataFrame, key: str) -> list[dict[str, Any]]:
     return [{key: spelled(name), **row} for name, row in zip(table.index, table.to_dict("records"), strict=True)]
 
 
-def json_text(value: Any) -> str:
+def json_text(value: object) -> str:
     return json.dumps(_strict(value), indent=2, allow_nan=False)
 
 
-def _strict(value: Any) -> Any:
+def _strict(value: object) -> object:
     """JSON has no NaN or infinity. These strings are what JavaScript's Number and Python's float read."""
     if isinstance(value, dict):
         return {key: _strict(each) for key, each in value.items()}

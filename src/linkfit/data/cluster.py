@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
@@ -89,7 +90,7 @@ class Distributed(Partitions[Part]):
         joined = dask.delayed(stacked)([dask.delayed(operator.getitem)(task, 0) for task in self._tasks()])
         return Distributed(DelayedFrame(dask.persist(joined, optimize_graph=False), self.frame.wanted))
 
-    def _pass(self, total: int | None) -> Any:
+    def _pass(self, total: int | None) -> AbstractContextManager[Callable[[int], object]]:
         self.frame.passes += 1
         return progress(f"Pass {self.frame.passes} over the Dask frame", total)
 

@@ -145,7 +145,7 @@ def _sample(series: pd.Series) -> bytes:
     return repr(sample.tolist()).encode() if sample.dtype == object else sample.tobytes()
 
 
-def _located(table: Table, positions: Any, position: int) -> str:
+def _located(table: Table, positions: Array | range, position: int) -> str:
     return table.locate(int(positions[position]))
 
 

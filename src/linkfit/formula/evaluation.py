@@ -14,7 +14,7 @@ import pandas as pd
 from linkfit import limits
 from linkfit.data import text
 from linkfit.data.columns import Dates, Factor, categorized, crossed, from_series, logical, opposed
-from linkfit.data.labels import as_label, positions_of
+from linkfit.data.labels import Label, as_label, positions_of
 from linkfit.data.partitions import Partitions
 from linkfit.data.table import Table
 from linkfit.errors import DataError, FormulaError, LinkfitError, listing
@@ -233,7 +233,7 @@ def _is_open(symbol: str, x: Any, y: Any) -> Any:
     return missing & ~(abs(x) > 0) & ~(abs(y) > 0) if symbol == "|" else missing
 
 
-def _joined(separator: str, outer: Any, inner: Any) -> str:
+def _joined(separator: str, outer: Label, inner: Label) -> str:
     return f"{inner}{separator}{outer}"
 
 

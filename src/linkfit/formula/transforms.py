@@ -43,7 +43,7 @@ def _standardize(x: Array, mean: float, sd: float) -> Array:
     return (x - mean) / sd
 
 
-def _whole(value: Any, name: str, least: int) -> int:
+def _whole(value: object, name: str, least: int) -> int:
     if not isinstance(value, int | float) or not least <= value <= limits.BASIS_COLUMNS or value % 1:
         raise ValueError(f"{name} must be a whole number from {least} to {limits.BASIS_COLUMNS:,}")
     return int(value)
@@ -130,7 +130,7 @@ def _learn_ns(x: VariableValues, df: float = 1, knots: Any = None, boundary: Any
     return {"knots": _learn_knots(x, _whole(df, "df", 1) - 1, knots, boundary)}
 
 
-def _b_splines(knots: Sequence[float], degree: int) -> Any:
+def _b_splines(knots: Sequence[float], degree: int) -> "scipy.interpolate.BSpline":
     """The basis without its first function, which the intercept replaces."""
     padded = np.array([knots[0]] * degree + list(knots) + [knots[-1]] * degree)
     return scipy.interpolate.BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)

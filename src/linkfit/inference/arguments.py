@@ -8,7 +8,7 @@ from linkfit import limits
 from linkfit.errors import OptionError
 
 
-def check_count(option: str, count: Any, each: int = 1, least: int = 1) -> None:
+def check_count(option: str, count: object, each: int = 1, least: int = 1) -> None:
     """Refuse a bad number of draws, or more than fit in memory when each holds this many numbers."""
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
         raise OptionError(f"{option} must be a whole number of at least {least}, not {count!r}.")

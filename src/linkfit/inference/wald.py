@@ -1,6 +1,7 @@
 """Tests and intervals from an estimate, its standard error and its degrees of freedom, which may be infinite."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import scipy
 
 from linkfit.errors import OptionError
 from linkfit.numerics.types import Array
+
+RowNames: TypeAlias = pd.Index | Sequence[Hashable] | None
 
 
 def tail_of(level: float) -> float:
@@ -32,7 +35,7 @@ def two_sided_pvalues(statistics: Array, df: Array | float) -> Array:
     return 2 * scipy.special.stdtr(df, below)
 
 
-def wald_table(values: Array, se: Array, df: Array | float, level: float, index: Any = None) -> pd.DataFrame:
+def wald_table(values: Array, se: Array, df: Array | float, level: float, index: RowNames = None) -> pd.DataFrame:
     """The columns `estimate`, `se`, `df`, `statistic`, `pvalue`, `lower` and `upper`."""
     reach = critical_value(level, df) * se
     with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has no error

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -21,6 +20,7 @@ from linkfit.meta.summary import (
     study_notes,
 )
 from linkfit.model.omissions import describe_omissions
+from linkfit.numerics.types import Array
 from linkfit.present import intervals, wording
 from linkfit.present.naming import sentence_case
 from linkfit.present.report.page import Check, Story
@@ -76,7 +76,7 @@ def _symbols(plan: AnalysisPlan) -> list[str]:
     return lines
 
 
-def _said(plan: AnalysisPlan, values: Any) -> str:
+def _said(plan: AnalysisPlan, values: Array | pd.Series) -> str:
     """An effect on its natural scale, as a clause."""
     if subject := _SUBJECTS.get(plan.measure.name):
         size, limits = wording.ratio(Interval(*values))

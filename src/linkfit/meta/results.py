@@ -84,7 +84,9 @@ class MetaEstimates(Synthesis):
             prediction.predict(self.estimate, replace(options, kind="link"), coded_for(self.model, "effect", table))
         )
 
-    def linear_prediction(self, part: str, table: Table, interval: str | None, level: float, groups: str) -> Any:
+    def linear_prediction(
+        self, part: str, table: Table, interval: str | None, level: float, groups: str
+    ) -> pd.Series | pd.DataFrame:
         """The "level" or the "effect" of these rows, as `predict` gives it."""
         options = PredictionOptions("link", interval, level, groups)
         with warnings.catch_warnings():

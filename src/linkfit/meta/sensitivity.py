@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -129,7 +129,7 @@ class MetaResult(MetaEstimates):
         return egger_test(self.approximation)
 
     @threaded
-    def trim_and_fill(self) -> Any:
+    def trim_and_fill(self) -> Self:
         """The same analysis, with the studies that would make the funnel symmetric. Its `filled` counts them.
 
         Those have no counts, so the refit is of the normal model, and by inverse variance in place of "mh" or "peto".

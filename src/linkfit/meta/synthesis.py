@@ -39,7 +39,7 @@ class Review:
     most_arms: int = 0  # of one study in a network
     level_sd: float = 0.0  # of the prior of a study's level, in a network's posterior
 
-    def i_squared(self, tau2: Any) -> Any:
+    def i_squared(self, tau2: Array | float) -> Array:
         """The share of a typical study's variance that lies between studies."""
         with np.errstate(divide="ignore"):
             return 1 / (1 + self.typical_variance / np.asarray(tau2))
@@ -162,7 +162,7 @@ class SynthesisPosterior(Synthesis, Posterior):
         return medians(self.spread_draws(), level)
 
 
-def medians(draws: Mapping[Any, Array], level: float) -> pd.DataFrame:
+def medians(draws: Mapping[Name, Array], level: float) -> pd.DataFrame:
     """By name, the median of some draws as `estimate`, and their central interval."""
     return of_draws(np.array([np.ravel(values) for values in draws.values()]), list(draws), level)
 

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from linkfit.data.columns import UNKNOWN, Factor, crossed
 from linkfit.data.table import Table
@@ -80,7 +81,7 @@ class Rows:
         return self.table.locator(self.kept)
 
     @property
-    def index(self) -> Any:
+    def index(self) -> pd.Index:
         return self.table.index if self.kept is None else self.table.index[self.kept]
 
     @property

@@ -24,10 +24,10 @@ class BetaBinomialDistribution:
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> Array:
         return random_state.binomial(self.trials, random_state.beta(self.a, self.b, size), size)
 
-    def cdf(self, counts: Any) -> Array:
+    def cdf(self, counts: Array | float) -> Array:
         return _at_most(np.floor(counts), self.trials, self.a, self.b)
 
-    def sf(self, counts: Any) -> Array:
+    def sf(self, counts: Array | float) -> Array:
         return _at_most(self.trials - np.floor(counts) - 1, self.trials, self.b, self.a)
 
 

@@ -1,13 +1,12 @@
 """Estimates with intervals, in one form for fits and posteriors: `estimate`, `lower` and `upper`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from linkfit.inference.estimate import Estimate, SampledEstimate
-from linkfit.inference.wald import tail_of
+from linkfit.inference.wald import RowNames, tail_of
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
@@ -21,13 +20,13 @@ def is_sampled(result: Result) -> bool:
     return isinstance(result.estimate, SampledEstimate)
 
 
-def of_draws(draws: Array, index: Any, level: float) -> pd.DataFrame:
+def of_draws(draws: Array, index: RowNames, level: float) -> pd.DataFrame:
     """Medians, which unlike means keep their meaning when exponentiated, and central intervals. A row of draws each."""
     tail = tail_of(level)
     return pd.DataFrame(np.quantile(draws, [0.5, tail, 1 - tail], axis=1).T, index, COLUMNS)
 
 
-def of_normals(centre: Array, reach: Array, index: Any) -> pd.DataFrame:
+def of_normals(centre: Array, reach: Array, index: RowNames) -> pd.DataFrame:
     return pd.DataFrame(np.column_stack([centre, centre - reach, centre + reach]), index, COLUMNS)
 
 

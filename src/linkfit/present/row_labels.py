@@ -1,9 +1,9 @@
 """The rows of a journal's table: a variable in words, with its levels under it and the reference among them."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from linkfit.data.labels import in_display_order
+from linkfit.data.labels import Label, in_display_order
 from linkfit.errors import OptionError, suggestion
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import ParameterEntry, spelled
@@ -30,7 +30,7 @@ class Labels:
         self._given = {spelled(name): text for name, text in (given or {}).items()}
         self._asked: dict[str, None] = {}
 
-    def __call__(self, name: Hashable, otherwise: Any = None) -> str:
+    def __call__(self, name: Hashable, otherwise: object = None) -> str:
         self._asked[spelled(name)] = None
         return self._given.get(spelled(name), spelled(name) if otherwise is None else str(otherwise))
 
@@ -73,7 +73,7 @@ def coefficient_rows(model: Model, names: Sequence[Hashable], labels: Labels) ->
             yield LabelledRow(RowKey(part, column, str(level)), prefix + labels(column), label, parameter or None)
 
 
-def _reference(term: CodedTerm) -> Any:
+def _reference(term: CodedTerm) -> Label:
     assert isinstance(term.shapes[0], tuple)
     return in_display_order(term.shapes[0])[0]
 

@@ -209,7 +209,7 @@ def _measures(models: Mapping[str, Result]) -> tuple[pd.DataFrame, str]:
     return pd.DataFrame(described, rows, dtype=object), note
 
 
-def _measure(value: Any) -> str:
+def _measure(value: float | str) -> str:
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:.1f}"
     return f"{value:,}" if isinstance(value, int) else value

@@ -67,7 +67,7 @@ def read_pairing(source: Source, first: Any, second: Any, result: Any, counts: A
     return Pairing(first, second, tuple(outcome), advantage if isinstance(advantage, str) else bool(advantage))
 
 
-def _may_be(given: Any, usual: str, source: Source) -> bool:
+def _may_be(given: object, usual: str, source: Source) -> bool:
     """Whether an option names this usual column, or is left out and the data have that column."""
     return usual in source.columns if given is None else isinstance(given, str) and given == usual
 

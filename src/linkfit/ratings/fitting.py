@@ -40,6 +40,7 @@ from linkfit.ratings.rankings import Ranked
 from linkfit.ratings.rated import Setup
 from linkfit.ratings.reading import Games, RowsSource
 from linkfit.results.fitting import solve
+from linkfit.results.posterior import Sampling
 from linkfit.results.sampling import draw
 from linkfit.results.settings import SamplerSettings
 
@@ -191,7 +192,7 @@ def _sample_league(
     """The posterior, drawn from `condensed`, which has the same likelihood. Hierarchical abilities need no graph."""
     players, summary = players_of(problem.model), problem.data_summary
 
-    def posterior(sampled: SampledEstimate, sampling: Any, *_: Any) -> Any:
+    def posterior(sampled: SampledEstimate, sampling: Sampling, *_: Any) -> Any:
         sampled = replace(sampled, model=problem.model)
         if not any(isinstance(grouping, Histories) for grouping in problem.model.groupings):
             reference = None if setup.reference is None else players.index(setup.reference)

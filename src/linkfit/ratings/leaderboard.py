@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from linkfit.data.labels import as_label
+from linkfit.data.labels import Label, as_label
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.families.categories import find_category
 
@@ -36,7 +36,7 @@ class Leaderboard(NamedTuple):
             table[name] = origin + unit * table[name]
         return table.assign(se=unit * table["se"]) if "se" in table else table
 
-    def _anchor(self, anchor: Any) -> tuple[Any, float]:
+    def _anchor(self, anchor: Any) -> tuple[Label, float]:
         is_pair = isinstance(anchor, list | tuple) and len(anchor) == 2
         if not (is_pair and isinstance(anchor[1], Real) and math.isfinite(anchor[1])):
             raise OptionError(f"anchor= takes a player and their rating, such as ('Carlsen', 2800), not {anchor!r}.")

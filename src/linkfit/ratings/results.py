@@ -10,6 +10,7 @@ import pandas as pd
 from linkfit.data.labels import Label, has_separated_digits
 from linkfit.data.partitions import Partitions
 from linkfit.data.sources import open_data
+from linkfit.data.table import Table
 from linkfit.errors import OptionError
 from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.numerics.types import Array
@@ -137,7 +138,7 @@ class Paired(Rated):
         text = self.model.text_columns | (sides if has_separated_digits(players) else set())
         return Games(open_data(data, text), self.setup, players)
 
-    def _tables(self, data: Any, *arguments: Any, **options: Any) -> Any:
+    def _tables(self, data: Any, *arguments: Any, **options: Any) -> Partitions[Table]:
         return super()._tables(self._games(data), *arguments, **options)
 
     def log_score(self, data: Any) -> float:

@@ -1,6 +1,6 @@
 """What fits and posteriors share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, wraps
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from linkfit.data.labels import Label
 from linkfit.data.partitions import Partitions, Whole
 from linkfit.data.sources import Source, open_data
 from linkfit.data.table import Table, stacked
@@ -19,13 +20,14 @@ from linkfit.families.base import Family
 from linkfit.inference.arguments import check_count, generator
 from linkfit.inference.checking import diagnostics
 from linkfit.inference.checking.variance_explained import VarianceShares, has_shares, variance_shares
-from linkfit.inference.estimate import BaseEstimate
+from linkfit.inference.estimate import BaseEstimate, Draws
 from linkfit.inference.predictions import prediction, simulation
 from linkfit.inference.predictions.outcome_intervals import check_distribution, check_spread
 from linkfit.inference.predictions.prediction import PredictionOptions
 from linkfit.model.likelihood import likelihood_of
 from linkfit.model.model import Model
 from linkfit.model.omissions import Omissions
+from linkfit.model.parameter_table import Name
 from linkfit.model.problem import Problem
 from linkfit.model.rows import Rows
 from linkfit.model.specification import Roles
@@ -93,7 +95,7 @@ class Result:
         return self.omitted.missing + self.omitted.unexposed
 
     @property
-    def aliased(self) -> list[Any]:
+    def aliased(self) -> list[Name]:
         """The coefficients whose columns the earlier ones explain. They are NaN."""
         table = self.model.parameter_table
         return [table.names[i] for i in np.flatnonzero(~self.estimate.estimated[table.positions])]
@@ -242,7 +244,7 @@ class Result:
         """The point estimate of the parameters, and the rows with the group effects among their offsets."""
         raise NotImplementedError
 
-    def _by_row(self, problem: Problem, parts: Any, columns: Sequence[Any] | None, name: str) -> Any:
+    def _by_row(self, problem: Problem, parts: Iterable[Array], columns: Sequence[Label] | None, name: str) -> Any:
         """Arrays of (columns, rows) for each part of the rows, as a frame or else as a Series of this name."""
         frames = zip(problem.rows.map(_index_of), parts, strict=True)
         table = concatenated(
@@ -263,12 +265,14 @@ class Result:
             check_spread(self.estimate, "quantile residuals")
             rng = generator(seed)
             rows = ((batch.design.predictors(parameters), batch.data) for batch in batches)
-            parts: Any = [diagnostics.quantile_residuals(self.family, eta, data, rng)[None] for eta, data in rows]
+            parts: Iterable[Array] = [
+                diagnostics.quantile_residuals(self.family, eta, data, rng)[None] for eta, data in rows
+            ]
         else:
             parts = batches.map(partial(diagnostics.by_row, problem.likelihood, type, parameters))
         return self._by_row(problem, parts, list(self.family.form.categories), type)
 
-    def simulation_draws(self, count: int, rng: np.random.Generator) -> Any:
+    def simulation_draws(self, count: int, rng: np.random.Generator) -> Draws:
         """The values of the parameters from which `count` data sets are simulated."""
         return self.estimate.draws(count, rng)
 
@@ -329,7 +333,7 @@ class Result:
         return replace(self.estimate, model=replace(self.model, spec=replace(spec, roles=roles, subset=None)))
 
 
-def concatenated(parts: Any) -> Any:
+def concatenated(parts: Iterable[Any]) -> Any:
     """Series or frames for the blocks of some rows, as one."""
     first, *others = parts
     return pd.concat([first, *others]) if others else first

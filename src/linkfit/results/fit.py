@@ -1,6 +1,6 @@
 """The numbers of `lf.fit`: beside its estimates, its tests and how each row fares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -130,7 +130,7 @@ class FitResult(FitEstimates):
                 raise OptionError(f"influence(by=) is for a model with a group-level term such as (1 | {by}).")
             return group_influence.group_influence(solution, by)
         if isinstance(solution, MultilevelSolution):
-            measures: Any = [group_influence.row_influence(solution)]
+            measures: Iterable[Array] = [group_influence.row_influence(solution)]
         else:
             measures = solution.batches.map(self.influence_measures())
         table = self._by_row(solution.problem, measures, ["leverage", "cooks_distance"], "")

@@ -119,14 +119,16 @@ class Margins(Result):
             return summarize_columns(self.model, self.require_rows(purpose).rows) if unsummarized(self.model) else {}
         return self.column_summaries
 
-    def _held(self, at: Any) -> dict[str, Any]:
+    def _held(self, at: object) -> dict[str, Any]:
         """`at=` for a grid, in which the exposure is 1 and there are no groups."""
         columns = list(
             dict.fromkeys(name for formula in self.model.spec.formulas for name in formula.predictor_columns)
         )
         return in_kind(self.column_summaries or {}, checked_values(at, columns))
 
-    def _grid(self, purpose: str, variables: Any, by: Any, at: Any) -> tuple[ReferenceGrid, list[str], list[str]]:
+    def _grid(
+        self, purpose: str, variables: object, by: object, at: object
+    ) -> tuple[ReferenceGrid, list[str], list[str]]:
         names, by = listed_names("variables", variables), listed_names("by", by)
         if twice := set(names) & set(by):
             raise OptionError(f"{min(twice)!r} is both compared and in by=. Leave it out of one.")

@@ -136,7 +136,7 @@ def _anonymous(scores: AnyMatrix, rest: Array) -> Sparse | OuterProducts:
     return OuterProducts(np.ascontiguousarray(rotation @ scores))
 
 
-def _store_meat(meat: Any, arrays: Writer) -> dict[str, Any]:
+def _store_meat(meat: OuterProducts | Crossed | Bordered | Sparse | None, arrays: Writer) -> dict[str, Any]:
     if isinstance(meat, OuterProducts):
         arrays.put("meat/root", meat.scores)
         return {"meat": "root", "root_rows": meat.scores.shape[0]}
@@ -208,7 +208,9 @@ def _sparse_solver(arrays: Reader, free: Array, players: slice) -> IterativeSolv
     return IterativeSolver(information, free, ridge, diagonal)
 
 
-def _restore_meat(record: CovarianceRecord, arrays: Reader, solver: BorderedSolver | IterativeSolver) -> Any:
+def _restore_meat(
+    record: CovarianceRecord, arrays: Reader, solver: BorderedSolver | IterativeSolver
+) -> OuterProducts | Bordered | Sparse | None:
     size = len(solver.free)
     if record.meat is None:
         return None

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import scipy
@@ -38,7 +38,7 @@ _ROUNDING = 1e-12  # a variance below this share of the model's is 0 but for rou
 class Meat(NamedTuple):
     """The variance of the total score: `scale` times `added`, less `subtracted`."""
 
-    added: Any
+    added: Information | OuterProducts
     df: float
     scale: float = 1.0
     subtracted: OuterProducts | None = None
@@ -67,11 +67,11 @@ class Sandwich(CovarianceEstimator):
         return replace(covariance, df=DegreesOfFreedom(meat.df, unmeasured=marks))
 
 
-def _diagonal(meat: Any) -> Array:
+def _diagonal(meat: Information | OuterProducts) -> Array:
     return (meat.scores * meat.scores).sum(axis=0) if isinstance(meat, OuterProducts) else meat.diagonal()
 
 
-def _sparse(meat: Any) -> Any:
+def _sparse(meat: Information | OuterProducts) -> Information | OuterProducts:
     return OuterProducts(scipy.sparse.csr_array(meat.scores)) if isinstance(meat, OuterProducts) else meat
 
 

@@ -34,6 +34,7 @@ from linkfit.inference.predictions.mean_function import MeanValues
 from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import GroupColumns
 
 
 class Setting(NamedTuple):
@@ -129,7 +130,7 @@ class AveragedRows:
         grouped = {f: self._grouped(f, values) for f in self.terms.groupings_with(names)}
         return [*fixed, *group_blocks(grouped, self.unknowns.groups, self._starts, self.mean_function)]
 
-    def _grouped(self, factor: int, values: Mapping[str, Variable]) -> Any:
+    def _grouped(self, factor: int, values: Mapping[str, Variable]) -> GroupColumns:
         grouping = self.model.groupings[factor]
         return grouping.grouped(self._rows.groups.get(grouping.factor), values, self.count)
 

@@ -116,7 +116,7 @@ def listed_names(option: str, given: Any) -> list[str]:
     return names
 
 
-def checked_values(at: Any, columns: Sequence[str]) -> dict[str, Any]:
+def checked_values(at: object, columns: Sequence[str]) -> dict[str, Any]:
     """`at=`: for some columns, a value or a list of values."""
     if at is None:
         return {}

@@ -11,7 +11,7 @@ import scipy
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.predictions.linear_maps import rows_scaled
 from linkfit.inference.predictions.unknowns import Unknowns
-from linkfit.inference.wald import exponentiated, tail_of, wald_table
+from linkfit.inference.wald import RowNames, exponentiated, tail_of, wald_table
 from linkfit.numerics.types import AnyMatrix, Array
 
 
@@ -59,7 +59,9 @@ class Quantities:
         marks = scipy.sparse.csr_array((np.full(len(lost), np.nan), (lost, 0 * lost)), shape=self.gradients.shape)
         return Quantities(np.where(np.reshape(values, (-1, 1)), np.nan, self.values), self.gradients + marks)
 
-    def table(self, unknowns: Unknowns, level: float, index: Any = None, exponentiate: bool = False) -> pd.DataFrame:
+    def table(
+        self, unknowns: Unknowns, level: float, index: RowNames = None, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """A fit's `wald_table`, or a posterior's `draws_table`. With `exponentiate` the quantities are log ratios."""
         if not isinstance(unknowns.estimate, Estimate):
             return draws_table(self.values, level, index, exponentiate)
@@ -69,7 +71,7 @@ class Quantities:
         return exponentiated(table) if exponentiate else table
 
 
-def draws_table(draws: Array, level: float, index: Any = None, exponentiate: bool = False) -> pd.DataFrame:
+def draws_table(draws: Array, level: float, index: RowNames = None, exponentiate: bool = False) -> pd.DataFrame:
     """From a row of draws each: `estimate` (the mean), `se`, `lower`, `upper`, and the share above 0, `p_positive`."""
     positive = np.where(np.isnan(draws[:, 0]), np.nan, (draws > 0).mean(axis=1))
     draws = np.exp(draws) if exponentiate else draws

@@ -26,6 +26,7 @@ from linkfit.inference.predictions.unknowns import Unknowns, unknown_starts
 from linkfit.model.model import Model
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
+from linkfit.terms.grouping import Grouping
 
 BASE = "Base rate"
 
@@ -36,7 +37,7 @@ def is_multiplicative(model: Model) -> bool:
     return MeanFunction(model.family).is_exponential and not any(varying_slopes)
 
 
-def _rated_groups(model: Model) -> dict[int, Any]:
+def _rated_groups(model: Model) -> dict[int, Grouping]:
     return {f: grouping for f, grouping in enumerate(model.groupings) if 0 in grouping.predictors}
 
 

@@ -1,7 +1,6 @@
 """Replicated outcomes, and the checks that set the data beside them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from linkfit.errors import FitError, OptionError
 from linkfit.inference.estimate import BaseEstimate, Draws
 from linkfit.inference.predictions.linear_predictors import LinearPredictors
 from linkfit.inference.predictions.outcome_intervals import check_distribution, check_spread, past_edge
+from linkfit.model.likelihood import Likelihood
 from linkfit.model.rows import Rows
 from linkfit.numerics.expressions import Value
 from linkfit.numerics.types import Array
@@ -134,7 +134,7 @@ def _compared(observed: Array, replicated: Array) -> list[float]:
 
 
 def pointwise_logliks(
-    estimate: BaseEstimate, draws: Draws, rows: Rows, likelihood: Any
+    estimate: BaseEstimate, draws: Draws, rows: Rows, likelihood: Likelihood
 ) -> Iterator[tuple[Array, Value]]:
     """For each run of rows, the log-likelihoods (rows, draws) and the rows' frequencies."""
     data, predictors = estimate.model.batch(rows).data, LinearPredictors.of(estimate, rows)
@@ -142,7 +142,9 @@ def pointwise_logliks(
         yield logliks(predictors, span, draws, data, likelihood), np.broadcast_to(data[-1], rows.count)[span]
 
 
-def logliks(predictors: LinearPredictors, span: slice, draws: Draws, data: Sequence[Value], likelihood: Any) -> Array:
+def logliks(
+    predictors: LinearPredictors, span: slice, draws: Draws, data: Sequence[Value], likelihood: Likelihood
+) -> Array:
     part = predictors.take(span)
     values = likelihood.loglik_by_row().tape(*part.eta(draws), *map(Picker(span), data))[0]
     return np.ascontiguousarray(np.broadcast_to(values, (len(draws.parameters), part.rows)).T)

@@ -120,7 +120,7 @@ def selecting(numbers: Array, count: int) -> Array:
     return unit_columns(count, numbers)
 
 
-def is_several(given: Any) -> bool:
+def is_several(given: object) -> bool:
     """Whether this is a list of combinations, and not one vector of weights."""
     return isinstance(given, list | tuple) and not all(isinstance(item, Real) for item in given)
 

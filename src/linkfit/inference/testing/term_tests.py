@@ -71,7 +71,7 @@ def joint_test(estimate: Estimate, hypothesis: Any) -> Test:
     return wald_test(estimate, weights, constants)
 
 
-def _is_pair(given: Any, terms: Container[str]) -> bool:
+def _is_pair(given: object, terms: Container[str]) -> bool:
     """Whether this names one term of a second formula, as `("zero", "age")` does."""
     return isinstance(given, tuple) and spelled(given) in terms
 

@@ -2,12 +2,12 @@
 
 import math
 from itertools import combinations, permutations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
+from linkfit.data.labels import Label
 from linkfit.errors import FitError, check_choice
 from linkfit.inference.wald import exponentiated
 from linkfit.meta.fitting import ResultClasses
@@ -34,7 +34,7 @@ class NetworkResult(Synthesis):
         return f"<{type(self).__name__} of {len(self.treatments):,} treatments in {self.review.count:,} studies>"
 
     @property
-    def treatments(self) -> list[Any]:
+    def treatments(self) -> list[Label]:
         """The reference first."""
         return list(self.review.treatments)
 

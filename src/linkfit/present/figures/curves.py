@@ -130,7 +130,7 @@ class _TypicalRows:
             return pd.date_range(values.min(), values.max(), periods=_POINTS)
         return np.linspace(values.min(), values.max(), _POINTS)
 
-    def predicted(self, column: str, setting: Mapping[str, Any], level: float) -> Any:
+    def predicted(self, column: str, setting: Mapping[str, Any], level: float) -> pd.DataFrame:
         along = self.values_along_axis(column)
         rows = pd.DataFrame({**self.typical, **setting, column: along})
         with warnings.catch_warnings():
@@ -178,7 +178,7 @@ class _TypicalRows:
         )
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """A value or a band of values, as a label."""
     if isinstance(value, pd.Interval):
         return f"{brief(float(value.left))} to {brief(float(value.right))}"

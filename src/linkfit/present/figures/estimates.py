@@ -1,7 +1,6 @@
 """Plots of estimates, which need none of the rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,7 +48,7 @@ def _chosen(result: Result, names: Sequence[Name] | str | None, level: float, us
     return table.set_axis([naming.coefficient_label(result.model, name) for name in table.index]), remark
 
 
-def _listed(names: Any) -> list[Any]:
+def _listed(names: Sequence[Name] | str) -> list[Name]:
     if not len(names):
         raise OptionError("names= is empty. Leave it out to plot the usual parameters.")
     return [names] if isinstance(names, str) else list(names)

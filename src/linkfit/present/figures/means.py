@@ -64,7 +64,9 @@ def means(
     return panels
 
 
-def _of_means(result: Margins, x: str, by: str | None, at: Any, kind: str, level: float) -> list[Panel]:
+def _of_means(
+    result: Margins, x: str, by: str | None, at: Mapping[str, Any] | None, kind: str, level: float
+) -> list[Panel]:
     """One panel or, for several categories as well as `by`, a panel for each level of `by`."""
     summary = (result.column_summaries or {}).get(x)
     if summary and summary.grid and not banded_factor(ModelTerms(result.model), x):

@@ -1,8 +1,7 @@
 """Each smooth by itself, on the scale of its predictor: a curve with its band, or a surface."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from matplotlib.axes import Axes
 
 from linkfit.data.columns import Factor
 from linkfit.errors import check_choice
+from linkfit.formula.evaluation import Variable
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.wald import tail_of
 from linkfit.linalg.factorizations import unit_columns
@@ -57,7 +57,7 @@ def smooths(result: Result, term: str | Sequence[str] | None = None, level: floa
     return [_panel(result, curve, rows, level) for curve in chosen[:_MOST_PANELS]]
 
 
-def _panel(result: Result, curve: Curve, rows: Any, level: float) -> Panel:
+def _panel(result: Result, curve: Curve, rows: Mapping[str, Variable] | None, level: float) -> Panel:
     """A curve with its band or, for several variables, a surface over the first two."""
     term, title = curve.term, curve.name
     if isinstance(result, FitResult):

@@ -6,10 +6,11 @@ from typing import Any
 
 from linkfit.errors import listing
 from linkfit.model.parameter_table import spelled
-from linkfit.present.each_summary import DISCOVERY_RATE
+from linkfit.present.each_summary import DISCOVERY_RATE, summarize_each
 from linkfit.present.figures.each import panel_of_each, telling_terms
 from linkfit.present.panels import Points
 from linkfit.present.report.page import Check, Page, Picture, Story
+from linkfit.results.each import EachResult
 
 _MOST_PICTURES = 6
 
@@ -26,9 +27,9 @@ def pooled_page(pooled: Any, labels: bool) -> Page:
     )
 
 
-def each_page(fits: Any, labels: bool) -> Page:
+def each_page(fits: EachResult[Any], labels: bool) -> Page:
     """Each term across the levels, which are named only if `labels` is True."""
-    table, sections = fits.tidy(), fits.summary().sections
+    table, sections = fits.tidy(), summarize_each(fits).sections
     found = (table["qvalue"] < DISCOVERY_RATE).groupby(table.index.codes[1]).sum().set_axis(table.index.levels[1])
     terms = telling_terms(list(found.index))[:_MOST_PICTURES]
     panels = [panel_of_each(fits, None if labels else "volcano", term, 0.95) for term in terms]
@@ -54,7 +55,7 @@ def each_page(fits: Any, labels: bool) -> Page:
     )
 
 
-def _troubles(fits: Any, labels: bool) -> Iterator[Check]:
+def _troubles(fits: EachResult[Any], labels: bool) -> Iterator[Check]:
     for what, levels, member in (("no fit", fits.failed, "failed"), ("a warning", fits.warnings, "warnings")):
         finding = f"Levels with {what}: {len(levels):,}{f' ({listing(levels)})' if labels and levels else ''}."
         yield Check(member.capitalize(), "note" if levels else "passed", finding, f"See .{member} for the reasons.")

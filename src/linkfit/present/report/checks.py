@@ -1,7 +1,6 @@
 """The checks of a model, each with what to do if it fails."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy
@@ -28,7 +27,7 @@ _BINNED_LEVEL = 0.01
 _MOST_NAMED = 4  # predictors in a finding
 
 
-def _check(name: str, failed: Any, finding: str, advice: str) -> Check:
+def _check(name: str, failed: object, finding: str, advice: str) -> Check:
     return Check(name, "failed" if failed else "passed", finding, advice)
 
 
