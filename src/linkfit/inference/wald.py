@@ -20,6 +20,11 @@ def tail_of(level: float) -> float:
     return (1 - level) / 2
 
 
+def tails_of(level: float) -> list[float]:
+    """The probabilities below the two limits of a central interval."""
+    return [tail_of(level), 1 - tail_of(level)]
+
+
 def critical_value(level: float, df: Array | float) -> Any:
     """How many standard errors an interval extends on either side: a number, or an array like `df`."""
     tail = tail_of(level)

@@ -16,7 +16,7 @@ from linkfit.inference.estimability import REAL_MOVE
 from linkfit.inference.estimate import BaseEstimate, Draws, Estimate
 from linkfit.inference.predictions.prediction import PredictionOptions, framed, some_of
 from linkfit.inference.predictions.unknowns import covariances
-from linkfit.inference.wald import critical_value, tail_of
+from linkfit.inference.wald import critical_value, tails_of
 from linkfit.model.rows import Rows
 from linkfit.numerics.types import Array
 from linkfit.terms.grouping import GroupColumns
@@ -83,8 +83,8 @@ def _of_posterior(estimate: BaseEstimate, draws: Draws, rows: Rows, options: Pre
     if not (options.draws or options.interval):
         return sum(block.sum(axis=0, keepdims=True) for block in blocks) / np.array(len(draws.parameters))
     check_count("draws", len(draws.parameters), rows.count)
-    values, tail = np.concatenate(list(blocks)), tail_of(options.level)
-    return values if options.draws else np.array([values.mean(axis=0), *np.quantile(values, [tail, 1 - tail], axis=0)])
+    values, tails = np.concatenate(list(blocks)), tails_of(options.level)
+    return values if options.draws else np.array([values.mean(axis=0), *np.quantile(values, tails, axis=0)])
 
 
 def _of_fit(estimate: Estimate, rows: Rows, options: PredictionOptions) -> Array:

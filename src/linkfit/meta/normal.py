@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from linkfit.inference.wald import tail_of
+from linkfit.inference.wald import tails_of
 from linkfit.numerics.floats import TINY
 from linkfit.numerics.types import Array
 
@@ -155,8 +155,7 @@ class NormalModel:
         """The interval of τ² in which the weighted sum of squares is in the middle of its χ² distribution."""
         if not self.df:
             return math.nan, math.nan
-        tail = tail_of(level)
-        largest, least = scipy.special.chdtri(self.df, [tail, 1 - tail])
+        largest, least = scipy.special.chdtri(self.df, tails_of(level))
         return self.matching(largest), self.matching(least)
 
     def tau2_se(self, tau2: float, restricted: bool) -> float:

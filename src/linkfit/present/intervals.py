@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.inference.estimate import Estimate, SampledEstimate
-from linkfit.inference.wald import RowNames, tail_of
+from linkfit.inference.wald import RowNames, tails_of
 from linkfit.model.parameter_table import Name, name_index
 from linkfit.numerics.types import Array
 from linkfit.results.base import Result
@@ -22,8 +22,7 @@ def is_sampled(result: Result) -> bool:
 
 def of_draws(draws: Array, index: RowNames, level: float) -> pd.DataFrame:
     """Medians, which unlike means keep their meaning when exponentiated, and central intervals. A row of draws each."""
-    tail = tail_of(level)
-    return pd.DataFrame(np.quantile(draws, [0.5, tail, 1 - tail], axis=1).T, index, COLUMNS)
+    return pd.DataFrame(np.quantile(draws, [0.5, *tails_of(level)], axis=1).T, index, COLUMNS)
 
 
 def of_normals(centre: Array, reach: Array, index: RowNames) -> pd.DataFrame:

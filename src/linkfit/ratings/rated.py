@@ -10,7 +10,7 @@ import pandas as pd
 from linkfit import limits
 from linkfit.errors import FitError, OptionError, check_choice
 from linkfit.fitted import Fit, Posterior, Presentable
-from linkfit.inference.wald import tail_of
+from linkfit.inference.wald import tail_of, tails_of
 from linkfit.model.parameter_table import Name
 from linkfit.numerics.types import Array
 from linkfit.ratings.abilities import errors_of_effects, hierarchical_draws, normal_draws, rank_limits
@@ -192,7 +192,7 @@ class RatedPosterior(Rated, Posterior):
         return self._drawn_abilities.std(axis=1, ddof=1)
 
     def _ability_limits(self, level: float) -> Array:
-        return np.quantile(self._drawn_abilities, [tail_of(level), 1 - tail_of(level)], axis=1)
+        return np.quantile(self._drawn_abilities, tails_of(level), axis=1)
 
     def _ability_draws(self, finite: Array) -> Iterable[Array]:
         return np.array_split(self._drawn_abilities.T, 16)

@@ -22,7 +22,7 @@ from linkfit.inference.predictions import simulation
 from linkfit.inference.predictions.linear_predictors import LinearPredictors
 from linkfit.inference.testing import hypotheses
 from linkfit.inference.testing.hypotheses import Combination
-from linkfit.inference.wald import tail_of
+from linkfit.inference.wald import tails_of
 from linkfit.model.omissions import Omissions
 from linkfit.model.parameter_table import Name, name_index, spelled
 from linkfit.model.problem import Problem
@@ -172,7 +172,7 @@ class PosteriorResult(Margins):
     def confint(self, level: float = 0.95, *, names: Sequence[Name] | str | None = None) -> pd.DataFrame:
         """Central posterior intervals (`lower`, `upper`) for the coefficients, or for those in `names`."""
         numbers = hypotheses.chosen_numbers(self.model.parameter_table, names)
-        limits = np.quantile(self._coefficients[numbers], [tail_of(level), 1 - tail_of(level)], axis=1)
+        limits = np.quantile(self._coefficients[numbers], tails_of(level), axis=1)
         return pd.DataFrame(limits.T, self.model.parameter_table.index[numbers], ["lower", "upper"])
 
     @property

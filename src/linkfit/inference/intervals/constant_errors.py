@@ -11,7 +11,7 @@ from linkfit.inference.constants import reported_constants
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.estimators.single_level import SingleLevelSolution
 from linkfit.inference.estimators.solution import Solution
-from linkfit.inference.wald import critical_value, tail_of
+from linkfit.inference.wald import critical_value, tails_of
 from linkfit.linalg.factorizations import unit_columns
 from linkfit.model.likelihood import Likelihood, Row, kernel
 from linkfit.model.problem import sum_kernel
@@ -90,6 +90,6 @@ def _moves(estimate: Estimate, number: int, variance: float, level: float) -> Ar
     family = estimate.model.family
     if not family.constants[number].is_dispersion:
         return critical_value(level, estimate.covariance.df.value) * math.sqrt(variance) * np.array([-1, 1])
-    per_logarithm, tail = family.dispersion_slope, tail_of(level)
+    per_logarithm = family.dispersion_slope
     df = 2 * per_logarithm**2 / variance
-    return per_logarithm * np.log(df / scipy.special.chdtri(df, np.array([tail, 1 - tail])))
+    return per_logarithm * np.log(df / scipy.special.chdtri(df, tails_of(level)))

@@ -11,7 +11,7 @@ import scipy
 from linkfit.inference.estimate import Estimate
 from linkfit.inference.predictions.linear_maps import rows_scaled
 from linkfit.inference.predictions.unknowns import Unknowns
-from linkfit.inference.wald import RowNames, exponentiated, tail_of, wald_table
+from linkfit.inference.wald import RowNames, exponentiated, tails_of, wald_table
 from linkfit.numerics.types import AnyMatrix, Array
 
 
@@ -75,6 +75,6 @@ def draws_table(draws: Array, level: float, index: RowNames = None, exponentiate
     """From a row of draws each: `estimate` (the mean), `se`, `lower`, `upper`, and the share above 0, `p_positive`."""
     positive = np.where(np.isnan(draws[:, 0]), np.nan, (draws > 0).mean(axis=1))
     draws = np.exp(draws) if exponentiate else draws
-    lower, upper = np.quantile(draws, [tail_of(level), 1 - tail_of(level)], axis=1)
+    lower, upper = np.quantile(draws, tails_of(level), axis=1)
     columns = {"estimate": draws.mean(axis=1), "se": draws.std(axis=1, ddof=1), "lower": lower, "upper": upper}
     return pd.DataFrame(columns | {"p_positive": positive}, index)

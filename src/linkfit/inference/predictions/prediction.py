@@ -20,7 +20,7 @@ from linkfit.inference.predictions.linear_predictors import LinearPredictors
 from linkfit.inference.predictions.mean_intervals import confidence_limits
 from linkfit.inference.predictions.outcome_intervals import outcome_limits, trials_and_weights
 from linkfit.inference.predictions.unknowns import GROUPS
-from linkfit.inference.wald import tail_of
+from linkfit.inference.wald import tail_of, tails_of
 from linkfit.model.model import Model
 from linkfit.model.parameter_table import Name
 from linkfit.model.rows import Rows
@@ -175,8 +175,7 @@ def _from_draws(predictors: LinearPredictors, draws: Draws, options: PredictionO
         values = _link_sums(predictors.family, predictors.eta(draws), (len(draws.parameters), predictors.rows))
     if options.draws:
         return values.swapaxes(0, 1)
-    tail = tail_of(options.level)
-    limits = np.quantile(values, [tail, 1 - tail], axis=1) if options.interval == "confidence" else ()
+    limits = np.quantile(values, tails_of(options.level), axis=1) if options.interval == "confidence" else ()
     return np.array([values.mean(axis=1), *limits])
 
 

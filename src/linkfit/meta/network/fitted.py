@@ -10,7 +10,7 @@ import scipy
 
 from linkfit.errors import OptionError
 from linkfit.inference.testing.hypotheses import Combination, Test, linear_estimates
-from linkfit.inference.wald import tail_of, wald_table
+from linkfit.inference.wald import tails_of, wald_table
 from linkfit.linalg.factorizations import unit_columns
 from linkfit.meta.network.results import NetworkResult
 from linkfit.meta.network.summary import of_network
@@ -87,13 +87,11 @@ class NetworkPosterior(NetworkAnalysis, SynthesisPosterior):
     """The posterior of a network. Its parameters are listed in `lf.network_meta`."""
 
     def combined(self, names: list[str], weights: Array, level: float) -> pd.DataFrame:
-        draws, tail, rows = np.array([self.draws[name].ravel() for name in names]), tail_of(level), []
+        draws, tails, rows = np.array([self.draws[name].ravel() for name in names]), tails_of(level), []
         for row in weights:
             values = row[row != 0] @ draws[row != 0]
             above = (values > 0).mean()
-            rows.append(
-                [values.mean(), values.std(ddof=1), *np.quantile(values, [tail, 1 - tail]), 2 * min(above, 1 - above)]
-            )
+            rows.append([values.mean(), values.std(ddof=1), *np.quantile(values, tails), 2 * min(above, 1 - above)])
         return pd.DataFrame(rows, columns=["estimate", "se", "lower", "upper", "pvalue"])
 
     def _chance_above(self) -> Array:

@@ -11,7 +11,7 @@ from linkfit.data.columns import Factor
 from linkfit.errors import check_choice
 from linkfit.formula.evaluation import Variable
 from linkfit.inference.estimate import Estimate
-from linkfit.inference.wald import tail_of
+from linkfit.inference.wald import tails_of
 from linkfit.linalg.factorizations import unit_columns
 from linkfit.model.parameter_table import Curve
 from linkfit.numerics.types import Array
@@ -105,10 +105,10 @@ def _panel(result: Result, curve: Curve, rows: Mapping[str, Variable] | None, le
 
 def curve_values(result: Result, curve: Curve, xs: Sequence[Array], level: float) -> pd.DataFrame:
     """`estimate`, `lower` and `upper` at these values of the curve's variables."""
-    estimate, columns, tail = result.estimate, curve.term.columns(xs), tail_of(level)
+    estimate, columns = result.estimate, curve.term.columns(xs)
     values = columns.T @ estimate.basis.reported(estimate.draws().parameters.T)[curve.positions]
     if not isinstance(estimate, Estimate):
-        limits = np.quantile(values, [tail, 1 - tail], axis=1)
+        limits = np.quantile(values, tails_of(level), axis=1)
     else:
         units = estimate.basis.internal(unit_columns(len(estimate.parameters), curve.positions))
         variances = np.einsum("ci,ci->i", estimate.covariance.quadratic(units) @ columns, columns)
