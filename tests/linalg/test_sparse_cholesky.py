@@ -30,7 +30,7 @@ def test_the_factorization_agrees_with_dense_algebra(size):
     assert_allclose(
         inverse_entries(factor, pattern.rows, pattern.columns), inverse[pattern.rows, pattern.columns], atol=1e-12
     )
-    assert_allclose(factor.inverse.diagonal(), inverse.diagonal())
+    assert_allclose(inverse_entries(factor, *np.diag_indices(len(inverse))), inverse.diagonal())
     root = factor.scatter(np.eye(size))
     assert_allclose(root @ root.T, inverse, atol=1e-12)
     weights = scipy.sparse.random_array((60, size), density=2 / size, rng=rng, format="csr")

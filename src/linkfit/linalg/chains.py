@@ -125,13 +125,6 @@ class ChainFactorization(StochasticFactorization):
         inverse_entries(self._inverse, ranks[rows], ranks[columns], found := np.empty(len(rows)))
         return found
 
-    @cached_property
-    def inverse(self) -> AnyMatrix:
-        size = len(self.scales)
-        band = scipy.sparse.diags_array([self.carried[1:], np.ones(size), self.carried[1:]], offsets=[-1, 0, 1])
-        rows, columns = (self.pattern.order[each] for each in (abs(band) + abs(self.others)).nonzero())
-        return scipy.sparse.csr_array((self.entries(rows, columns), (rows, columns)), shape=(size, size))
-
     def _sampled_products(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         from linkfit.linalg.compiled.chains import inverse_products
 

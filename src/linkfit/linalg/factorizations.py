@@ -26,17 +26,13 @@ class Determinant(Protocol):
 
 
 class Factorization(Determinant, Protocol):
-    """A `Determinant` that also gives entries of the inverse, and random draws."""
+    """A `Determinant` that also gives products with the inverse, and random draws."""
 
     def scatter(self, noise: Array) -> Array:
         """Turn columns of standard normals into draws whose covariance is the inverse."""
 
     def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """The diagonal of `left @ inverse @ right.T`, with the whole inverse."""
-
-    @property
-    def inverse(self) -> AnyMatrix:
-        """The inverse; a sparse factorization gives only its entries on the matrix's own pattern."""
 
 
 class Cholesky:
@@ -81,7 +77,7 @@ class Elimination:
     With R A R' = I and H = R B, all that is left to factorize is the Schur complement C - H'H.
     """
 
-    def __init__(self, root: Array, half: AnyMatrix, rest: Factorization):
+    def __init__(self, root: Array, half: AnyMatrix, rest: "Cholesky | Elimination"):
         self.root, self.half, self.rest = root, half, rest
 
     @classmethod
@@ -96,7 +92,7 @@ class Elimination:
         if (root := blocks.inverse_root(leading)) is None:
             return None
         half = blocks.times_matrix(root, border)
-        inner: Factorization | None
+        inner: Cholesky | Elimination | None
         if later:
             schur = scipy.sparse.csr_array(rest - half.T @ half)
             size, count = later[0]
@@ -176,6 +172,7 @@ class Elimination:
 
     @cached_property
     def inverse(self) -> AnyMatrix:
+        """The inverse, but with a sparse B only its entries on the matrix's own pattern."""
         leading, border = blocks.as_sparse(self.leading_inverse), self.border_inverse
         if not self.half.shape[1]:
             return leading

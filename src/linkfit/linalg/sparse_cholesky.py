@@ -110,12 +110,6 @@ class SparseCholesky:
         look_up(*self._selected, self.ranks[rows], self.ranks[columns], found)
         return found
 
-    @cached_property
-    def inverse(self) -> AnyMatrix:
-        starts, rows, below, diagonal = self._selected
-        half = scipy.sparse.csc_array((below, rows, starts), shape=self.lower.shape)
-        return scipy.sparse.csr_array(half + half.T + scipy.sparse.diags_array(diagonal))[self.ranks][:, self.ranks]
-
     def between(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         """Rows whose pairs of entries all lie on the factor's pattern need no solve."""
         from linkfit.linalg.compiled.triangular import selected_products

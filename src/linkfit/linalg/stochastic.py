@@ -208,11 +208,6 @@ class BlockFactorization(StochasticFactorization):
         samples = self.probed.samples
         return self._blocks_inverse[rows, columns] + np.einsum("ij,ij->i", samples[rows], samples[columns])
 
-    @cached_property
-    def inverse(self) -> AnyMatrix:
-        pattern = self._near_inverse.tocoo()
-        return scipy.sparse.csr_array((self.entries(pattern.row, pattern.col), pattern.coords), shape=pattern.shape)
-
     def _sampled_products(self, left: AnyMatrix, right: AnyMatrix) -> Array:
         samples = self.probed.samples
         return (left @ self._near_inverse * right).sum(axis=1) + np.einsum("ij,ij->i", left @ samples, right @ samples)

@@ -23,9 +23,9 @@ def counted(count: int) -> str:
     return f"{count:,} {'study' if count == 1 else 'studies'}"
 
 
-def with_limits(values: Sequence[float], digits: int = 3) -> str:
+def with_limits(values: Sequence[float]) -> str:
     """Such as "0.489 (95% interval 0.330 to 0.726)"."""
-    estimate, lower, upper = (number(value, digits) if value else "0" for value in values)
+    estimate, lower, upper = (number(value, 3) if value else "0" for value in values)
     return estimate if math.isnan(values[1]) else f"{estimate} (95% interval {lower} to {upper})"
 
 

@@ -116,12 +116,12 @@ def _spreads(fit: FitResult) -> Section:
     return Section("Group-level spread", cells, [spread_note(fit)])
 
 
-def spread_note(fit: FitResult, level: float = 0.95) -> str:
+def spread_note(fit: FitResult) -> str:
     """Which intervals the spreads are shown with."""
-    if fit.spread_method(level) == "profile":
+    if fit.spread_method() == "profile":
         return "Intervals of the spreads are from the profile likelihood."
     note = "Intervals of the spreads are Wald's"
-    if fit.varcomp_intervals(level, "wald")["lower"].isna().any():
+    if fit.varcomp_intervals(method="wald")["lower"].isna().any():
         note += ", and there is none near the boundary"
     return f"{note}." if fit.model.spec.smooths else f"{note}; varcomp_intervals() gives the profile's."
 

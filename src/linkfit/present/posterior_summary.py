@@ -15,10 +15,7 @@ def of_posterior(posterior: PosteriorResult) -> Summary:
     shown, lines = listed_coefficients(posterior), unlisted_terms(posterior)
     hidden = [name for name, keep in zip(posterior.model.parameter_table.names, shown, strict=True) if not keep]
     table = posterior.tidy()
-    if list(table.index[: len(shown)]) == list(posterior.model.parameter_table.names):
-        table = table.iloc[[*in_table_order(posterior, shown), *range(len(shown), len(table))]]
-    else:  # an analysis that lists other parameters than its coefficients
-        table = table.drop(hidden, errors="ignore")
+    table = table.iloc[[*in_table_order(posterior, shown), *range(len(shown), len(table))]]
     return Summary(
         [
             heading(posterior, method_of(posterior)),

@@ -132,8 +132,6 @@ class Paired(Rated):
     # Games
 
     def _games(self, data: Any) -> Games:
-        if isinstance(data, Games):
-            return data
         players, sides = self.players.tolist(), {self.setup.first, self.setup.second}
         text = self.model.text_columns | (sides if has_separated_digits(players) else set())
         return Games(open_data(data, text), self.setup, players)

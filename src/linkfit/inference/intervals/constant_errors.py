@@ -25,8 +25,6 @@ _STEP = 1e-5  # of a central difference in a logarithm
 def constants_covariance(solution: Solution) -> Array:
     """The constants' covariance on the engines' scale, or NaN if a sandwich leaves them out."""
     problem, positions = solution.problem, solution.problem.parameter_table.constants
-    if not len(positions):
-        return np.empty((0, 0))
     if not isinstance(solution, SingleLevelSolution):
         units = 1.0 * (positions[:, None] == np.arange(len(solution.parameters)))
         return np.array([solution.covariance_with(unit)[positions] for unit in units])
