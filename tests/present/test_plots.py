@@ -30,6 +30,12 @@ def only_series(result, kind, **options):
     return table
 
 
+def test_single_trials_are_drawn_as_each_levels_share():
+    trials = pd.DataFrame({"arm": list("aaaabbbb"), "cured": [1, 0, 0, 0, 1, 1, 1, 0]})
+    (panel,) = panels_of(lf.fit("cured ~ arm", trials, "binomial"), "effects", points=True)
+    assert_allclose(panel.points[""][["x", "y"]], [[0, 0.25], [1, 0.75]])
+
+
 def test_every_kind_draws_for_some_model_and_changes_no_setting(rates, herds, trials, league):
     programmes = lf.fit("prog ~ write", lf.datasets.load("hsb"), "multinomial")
     curve = lf.fit("accel ~ s(times)", lf.datasets.load("mcycle"))

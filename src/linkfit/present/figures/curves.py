@@ -153,7 +153,8 @@ class _TypicalRows:
         points = pd.DataFrame({"x": x, "y": y})[chosen]
         if not family.has_single_trials or points.empty:
             return points.iloc[:: len(points) // _MOST_POINTS + 1]
-        return points.groupby(points["x"] if levels else equal_bins(points["x"].to_numpy(), _SHARE_BINS)).mean()
+        places = points["x"].to_numpy()
+        return points.groupby(places if levels else equal_bins(places, _SHARE_BINS)).mean()
 
     def panel(self, column: str, by: str | None, level: float, **contents: Any) -> Curves:
         """A panel along `column`, with a note on the values at which the other columns are held."""
