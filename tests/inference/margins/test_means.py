@@ -131,6 +131,20 @@ def test_the_test_of_nonlinearity_is_that_against_the_straight_line(bend):
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"cov": "HC0"}, {"family": lf.Ordinal(nonparallel=["assoc"])}])
+def test_a_curve_that_the_cutpoints_share_is_tested_once(options):
+    wells = lf.datasets.load("wells")
+    fit = lf.fit("cut(educ, [2, 5, 8]) ~ assoc + dist + I(dist ^ 2)", wells, **{"family": "ordinal", **options})
+    found, expected = fit.nonlinearity("dist"), fit.wald("I(dist ^ 2)")
+    assert (found.statistic, found.df) == (pytest.approx(expected.statistic), 1)
+
+
+def test_a_curve_with_more_bends_than_clusters_has_no_test():
+    fit = GAUSSIAN.fit(GAUSSIAN.simulate(groups=3), "ns(x, df=5)", cluster="g")
+    with pytest.raises(lf.FitError, match="too few clusters"):
+        fit.nonlinearity("x")
+
+
 def test_a_curve_of_ratios_passes_through_1_at_its_reference():
     fit = LOGIT.fit(LOGIT.simulate(), "x + I(x ^ 2) + f")
     curve = fit.ratios("x", reference=0, values=[0, 2])

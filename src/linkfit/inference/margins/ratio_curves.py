@@ -1,6 +1,7 @@
 """A dose-response curve: ratios along one number against a reference value, and a test of whether it bends."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from linkfit.inference.margins.columns import ColumnSummary
 from linkfit.inference.margins.grids import ReferenceGrid, settled
 from linkfit.inference.margins.means import changing_parts, explain_gaps, grid_for, in_given_order
 from linkfit.inference.margins.quantities import Quantities
-from linkfit.inference.testing.hypotheses import Test, refer_wald
+from linkfit.inference.testing.hypotheses import Test, joint_test
 from linkfit.numerics.types import Array
 
 _POINTS = 400
@@ -92,8 +93,9 @@ def nonlinearity_test(
             f"{x} + log({x})."
         )
     gradients = grid.unknowns.internal(bent.gradients).toarray().T
-    covariance, name = estimate.covariance.quadratic(gradients), f"Wald test of non-linearity in {x}"
+    covariance = estimate.covariance.quadratic(gradients)
     if not np.isfinite([*bent.values[:, 0], covariance.sum()]).all():
         raise FitError(f"The curve of {x!r} has no finite estimate and variance, so no test.")
-    statistic = float(bent.values[:, 0] @ np.linalg.solve(covariance, bent.values[:, 0]))
-    return refer_wald(statistic, len(bent), estimate.covariance.df.joint(gradients), name)
+    # Parts may share one curve, as the cutpoints of parallel slopes do, and then it counts once.
+    test = joint_test(estimate, bent.values[:, 0], covariance, gradients)
+    return replace(test, name=f"Wald test of non-linearity in {x}")

@@ -262,8 +262,13 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | float = 0.0
             "That hypothesis has no finite estimate and variance, so no Wald test. "
             "Without a sandwich, drop1() and lf.anova can test it."
         )
+    return joint_test(estimate, values, covariance, estimate.gradient(weights))
+
+
+def joint_test(estimate: Estimate, values: Array, covariance: Array, gradients: Array) -> Test:
+    """Test that these functions of the parameters (a column of gradients each) are all 0. Some may repeat others."""
     freedom = estimate.covariance.df
-    if freedom.unmeasured is not None and np.isnan(freedom.each(estimate.gradient(weights))).any():
+    if freedom.unmeasured is not None and np.isnan(freedom.each(gradients)).any():
         raise FitError(
             "Some of it rests on a single cluster or row, whose noise a sandwich cannot measure. "
             "Merge such levels, or leave them out of the test."
@@ -272,16 +277,16 @@ def wald_test(estimate: Estimate, weights: Array, constants: Array | float = 0.0
     correlation = covariance / scale / scale[:, None]
     if Cholesky.of(correlation - _CLEARLY_REGULAR * np.eye(len(scale))) and (factor := Cholesky.of(correlation)):
         statistic = float(values / scale @ factor.solve(values / scale))
-        return refer_wald(statistic, len(scale), freedom.joint(estimate.gradient(weights)))
+        return refer_wald(statistic, len(scale), freedom.joint(gradients))
     spectrum, vectors = np.linalg.eigh(correlation)
-    df = int(np.linalg.matrix_rank(weights / (abs(weights).max(axis=0) + TINY)))
+    df = int(np.linalg.matrix_rank(gradients / (abs(gradients).max(axis=0) + TINY)))
     if spectrum[-df] < _SINGULAR:
         raise FitError(
             "The covariance of that hypothesis is singular, as it is with too few clusters. Test fewer at once."
         )
     statistic = float((((values / scale) @ vectors[:, -df:]) ** 2 / spectrum[-df:]).sum())
-    independent = weights if df == weights.shape[1] else (weights / scale) @ vectors[:, -df:]
-    return refer_wald(statistic, df, freedom.joint(estimate.gradient(independent)))
+    independent = gradients if df == len(values) else (gradients / scale) @ vectors[:, -df:]
+    return refer_wald(statistic, df, freedom.joint(independent))
 
 
 def refer_wald(statistic: float, df: int, df_resid: float, name: str = "Wald test") -> Test:
