@@ -84,7 +84,9 @@ class Family(GlmConventions, Wording):
                 f"dispersion= takes the right side of a formula, such as 'x + g', not {self.dispersion!r}."
             )
         if self.is_quasi:
-            raise OptionError(f"The {self.name} family has no likelihood, which dispersion= needs. {self.way_out}")
+            raise OptionError(
+                f"The {self.name} family has no likelihood, which dispersion= needs. {self.likelihood_advice}"
+            )
         if not self.auxiliary or (self.is_categorical and not self.ordered):
             other = f"Use family={self.wider[0]!r}" if self.wider else "Fit it without that option"
             cure = "Use it with no fixed value" if self.fixed_parameters else other

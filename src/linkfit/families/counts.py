@@ -90,7 +90,7 @@ class QuasiPoisson(Poisson):
     notation = "has mean μ and variance φ μ"
     estimates_dispersion = True
     is_quasi = True
-    full_likelihood = "negbin"
+    likelihood_advice = "Use family='negbin'."
     wider = ()
     narrower = ""
 
@@ -108,7 +108,6 @@ class Tweedie(CountFamily):
     links = ("log",)
     estimates_dispersion = True
     is_quasi = precision_weights = True
-    full_likelihood = "gamma"
     discrete = False
     ratios = {"log": "ratio of means"}
 
@@ -128,9 +127,9 @@ class Tweedie(CountFamily):
         return {"power": float(self.power)}
 
     @property
-    def way_out(self) -> str:
+    def likelihood_advice(self) -> str:
         if self.power > 2:
-            return super().way_out
+            return "Use family='gamma'."
         return "Use family='compound_poisson', which is the same model with its full likelihood."
 
     def encode(self, outcome: Outcome) -> tuple[list[Array], Array | None]:

@@ -158,7 +158,7 @@ class QuasiBinomial(Binomial):
     notation = "has mean n p and variance φ n p (1 − p)"
     estimates_dispersion = True
     is_quasi = True
-    full_likelihood = "betabinomial"
+    likelihood_advice = "Use family='betabinomial'."
     wider = ()
     narrower = ""
 

@@ -17,12 +17,11 @@ class Wording:
     wider: ClassVar[tuple[str, ...]] = ()
     narrower: ClassVar[str] = ""
     separation_cure: ClassVar[str] = ""  # in place of the usual advice
-    full_likelihood: ClassVar[str] = ""  # for a quasi-likelihood, the family to use where a likelihood is needed
 
     @property
-    def way_out(self) -> str:
-        """What to do with a quasi-likelihood where a likelihood is needed."""
-        return f"Use family={self.full_likelihood!r}."
+    def likelihood_advice(self) -> str:
+        """What to use in place of a quasi-likelihood where a likelihood is needed."""
+        return "Use a family that has a likelihood."
 
     @property
     def wider_form(self) -> str:

@@ -41,7 +41,7 @@ def draw(
     settings.check()
     model, family, rng = problem.model, problem.family, generator(settings.seed)
     if family.is_quasi:
-        raise OptionError(f"The {family.name} family has no likelihood, so no posterior. {family.way_out}")
+        raise OptionError(f"The {family.name} family has no likelihood, so no posterior. {family.likelihood_advice}")
     effects = sum(
         len(grouping.effects) * (len(grouping.levels) + len(grouping.effects)) for grouping in model.groupings
     )

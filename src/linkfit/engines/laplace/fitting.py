@@ -106,7 +106,7 @@ def groups_of(problem: Problem) -> list[GroupColumns]:
     model, family = problem.model, problem.family
     if family.is_quasi:
         raise OptionError(
-            f"The {family.name} family has no likelihood, which group-level terms need. {family.way_out} "
+            f"The {family.name} family has no likelihood, which group-level terms need. {family.likelihood_advice} "
             "Or keep this family without the group-level term and give cluster= for robust standard errors."
         )
     groups = model.grouped(problem.rows.part)

@@ -32,7 +32,9 @@ _CANCELLED = 1e-12  # the relative change in a sum of trials from which an unkno
 
 def check_distribution(family: Family, purpose: str) -> None:
     if family.is_quasi:
-        raise FitError(f"The {family.name} family has no distribution, which {purpose} need. {family.way_out}")
+        raise FitError(
+            f"The {family.name} family has no distribution, which {purpose} need. {family.likelihood_advice}"
+        )
 
 
 def check_spread(estimate: BaseEstimate, purpose: str) -> None:
