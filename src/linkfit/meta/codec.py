@@ -53,7 +53,7 @@ class SynthesisCodec(Codec):
             subgroup=plan.subgroup,
             cluster=plan.cluster,
             quadrature=plan.quadrature,
-            settings=_store_settings(plan.settings) if plan.method == "bayes" else None,
+            settings=_store_settings(plan.settings) if plan.is_sampled else None,
             treatments=list(review.treatments),
             derived=list(derived),
             tables={name: store_table(table) for name, table in result.kept.items() if name not in result.unsaved},
@@ -77,7 +77,7 @@ class SynthesisCodec(Codec):
         plan = AnalysisPlan(
             find_measure(record.measure), record.exact, record.method, record.test, moderators, *options
         )
-        require((plan.method == "bayes") == (manifest.fit is None), "its method does not suit its kind")
+        require(plan.is_sampled == (manifest.fit is None), "its method does not suit its kind")
         return Review(plan, treatments=tuple(record.treatments), **{name: getattr(record, name) for name in _NUMBERS})
 
     def restore(self, manifest: Manifest, found: BaseEstimate, arrays: Reader) -> dict[str, Any]:

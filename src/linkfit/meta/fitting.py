@@ -44,7 +44,7 @@ def analyse(
     problem = review_problem(studies, plan, omitted)
     _check_enough(problem, modelled_studies(studies, plan), plan)
     arguments = {"review": _review(problem, studies, plan), "rows": studies}
-    if plan.method != "bayes":
+    if not plan.is_sampled:
         common = mantel_haenszel(plan.measure, studies.arms)[:2] if plan.method == "mh" else None  # type: ignore[arg-type]
         estimator = estimator_of(plan, problem.model.spec, common)
         return fit_review(partial(classes.fit, **arguments), problem, estimator, warns)
@@ -95,7 +95,7 @@ def _check_enough(problem: Problem, studies: Studies, plan: AnalysisPlan) -> Non
 
 def _review(problem: Problem, studies: Studies, plan: AnalysisPlan) -> Review:
     arms, corrected = studies.arms, 0
-    if arms is not None and not plan.is_exact and plan.method not in ("mh", "peto"):
+    if arms is not None and not plan.is_exact and not plan.pools_counts:
         corrected = int((plan.measure.has_empty_cell(arms) & studies.has_effect).sum())
     typical = normal_model(problem.model, studies).typical_variance
     silent, filled = int((~studies.has_effect).sum()), int(studies.filled.sum())

@@ -180,7 +180,7 @@ class _ForestLayout:
             name = "Heterogeneity" if plan.moderators is None else "Residual heterogeneity"
             test = q_test(found)
             yield f"{name}: τ² = {rounded(found['tau2'], 2)}; I² = {found['i_squared']:.0%}; {test}"
-        if has_pooled_effect(result) and plan.method != "bayes" and plan.measure.null is not None:
+        if has_pooled_effect(result) and not plan.is_sampled and plan.measure.null is not None:
             row = result.tidy().loc["mean_effect"]
             letter = "z" if math.isinf(row["df"]) else f"t({row['df']:.0f})"
             yield f"Test of no effect: {letter} = {row['statistic']:.2f}, ".replace("-", "−") + p_equals(row["pvalue"])
@@ -188,5 +188,5 @@ class _ForestLayout:
             yield between_subgroups(result).removesuffix(".")
         if plan.moderators is not None:
             yield shortened(f"Grey diamonds: the mean effect at each study's {plan.moderators.text.strip()}", 110)
-        if plan.method == "bayes":
+        if plan.is_sampled:
             yield "Pooled effects are posterior medians, with credible intervals"

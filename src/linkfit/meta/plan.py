@@ -37,9 +37,18 @@ class AnalysisPlan:
         return self.method in COMMON_METHODS
 
     @property
+    def is_sampled(self) -> bool:
+        return self.method == "bayes"
+
+    @property
+    def pools_counts(self) -> bool:
+        """Whether it sums the studies' counts, as Mantel and Haenszel or Peto do, so that zeros need no correction."""
+        return self.method in ("mh", "peto")
+
+    @property
     def is_classical(self) -> bool:
         """Whether this is a fit of the normal model to independent studies."""
-        return not (self.is_exact or self.cluster or self.method == "bayes")
+        return not (self.is_exact or self.cluster or self.is_sampled)
 
     @property
     def needs_only_effects(self) -> bool:

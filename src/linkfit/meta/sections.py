@@ -38,7 +38,7 @@ def too_few_for_z(result: Synthesis, count: int, units: str, cure: str) -> list[
     """A sentence for a fit whose z intervals take an estimated spread as known, if it has too few units for that."""
     plan = result.review.plan
     enough = _ENOUGH_FOR_Z_BY_ML if plan.method == "ml" else _ENOUGH_FOR_Z
-    if count >= enough or plan.is_common or plan.method == "bayes" or plan.test != "z":
+    if count >= enough or plan.is_common or plan.is_sampled or plan.test != "z":
         return []
     finding = f"With only {count} {units}, z intervals tend to be too narrow: they take the spread as known."
     return [Remark(finding, f"Use {cure}.")]

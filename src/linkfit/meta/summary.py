@@ -37,7 +37,7 @@ def of_review(result: MetaResult) -> Summary:
 
 def model_name(plan: AnalysisPlan) -> str:
     if not plan.is_exact:
-        return "pooled counts" if plan.method in ("mh", "peto") else "normal approximation"
+        return "pooled counts" if plan.pools_counts else "normal approximation"
     counts = "binomial" if plan.measure.parts == BINOMIAL else "Poisson"
     return f"bivariate, with {counts} arms" if plan.is_bivariate else f"exact, with {counts} counts"
 
@@ -54,7 +54,7 @@ def has_pooled_effect(result: MetaResult) -> bool:
 def chances_of_benefit(result: Any) -> list[str]:
     """In words, those of an effect below 0 on average and in a new study. Only a posterior of a comparison has them."""
     plan = result.review.plan
-    has_chances = plan.method == "bayes" and plan.measure.null is not None
+    has_chances = plan.is_sampled and plan.measure.null is not None
     return list(map(wording.chance, result.probability_of_benefit())) if has_chances else []
 
 
@@ -68,7 +68,7 @@ def _pooled(result: MetaResult) -> Iterator[str]:
         premise = "If effects vary (DerSimonian and Laird), in" if plan.is_common else "In"
         yield f"{premise} a new study: {number(new[1], 3)} to {number(new[2], 3)} (95% prediction interval)."
         units = cluster_count(result) if plan.cluster else result.review.count
-        if plan.method != "bayes" and units < _ENOUGH_TO_PREDICT:
+        if not plan.is_sampled and units < _ENOUGH_TO_PREDICT:
             yield "With so few studies that range tends to be too narrow. method='bayes' allows for the doubt about τ²."
     if chances := chances_of_benefit(result):
         on_average, in_new = chances
@@ -76,7 +76,7 @@ def _pooled(result: MetaResult) -> Iterator[str]:
 
 
 def _moderators(result: Any) -> Iterator[str]:
-    if result.review.plan.moderators is not None and result.review.plan.method != "bayes":
+    if result.review.plan.moderators is not None and not result.review.plan.is_sampled:
         with suppress(FitError):  # as when a moderator has no finite estimate
             yield f"Test of the moderators: {result.wald().finding()}."
 
@@ -107,7 +107,7 @@ def _subgroups(result: MetaResult) -> Section:
         for count, share in table[["studies", "i_squared"]].to_numpy()
     ]
     lines, is_small = [between_subgroups(result)], len(table) > 1 and table["studies"].min() < _ENOUGH_IN_SUBGROUP
-    if is_small and plan.method != "bayes" and not plan.is_common:
+    if is_small and not plan.is_sampled and not plan.is_common:
         lines.append("With subgroups so small that test rejects too often. moderators= and drop1() give a safer one.")
     return Section(f"Subgroups by {plan.subgroup}", shown, lines)
 

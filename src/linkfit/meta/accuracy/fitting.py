@@ -64,7 +64,7 @@ def analyse_accuracy(tables: pd.DataFrame, plan: AnalysisPlan, omitted: Omission
     columns["study"] = pd.Categorical.from_codes(np.tile(np.arange(count), 2), label_index(tables["study"].tolist()))
     problem = as_problem(accuracy_specification(count), as_table(columns, tables.index.append(tables.index)), omitted)
     arguments = {"review": Review(plan, count, math.nan), "rows": tables}
-    if plan.method != "bayes":
+    if not plan.is_sampled:
         method = find_method(problem.model.spec, "ml", plan.quadrature if count > 1 else None)
         return fit_review(partial(classes.fit, **arguments), problem, Estimator(method))
     spreads = dict.fromkeys(_SPREADS, LOG_ODDS.spread) if count > 1 else {}

@@ -87,7 +87,7 @@ def _contrast_columns(arms: pd.DataFrame, count: int) -> Array:
 
 def network_specification(review: Review, is_split: bool = False) -> Specification:
     """The terms of the model. `is_split` adds the coefficient of one comparison's direct evidence."""
-    plan, is_sampled = review.plan, review.plan.method == "bayes"
+    plan, is_sampled = review.plan, review.plan.is_sampled
     fixed = list(map(effect_name, review.treatments[1:]))
     if is_sampled:
         bars = [
@@ -124,7 +124,7 @@ def _problem(arms: pd.DataFrame, review: Review, omitted: Omissions, split: tupl
         columns = outcome_columns(None, values, floored_variances(variances))
     effects = effect_columns(arms, treatments)
     columns |= dict(zip(map(effect_name, treatments[1:]), effects[1:], strict=True))
-    if plan.method == "bayes":
+    if plan.is_sampled:
         columns |= {"study": arms["study"].array, "level": 1.0}
         columns |= dict(zip(_contrast_names(review), _contrast_columns(arms, review.most_arms - 1), strict=True))
     else:
@@ -158,12 +158,12 @@ def analyse_network(
         plan = AnalysisPlan(plan.measure, is_exact=False, method="common")
     corrected = 0 if plan.is_exact else used["study"][zero_cells(used, plan.measure)[0]].nunique()
     review = Review(plan, count, math.nan, corrected, len(arms["study"].cat.categories) - count, treatments=treatments)
-    if plan.method == "bayes":
+    if plan.is_sampled:
         review = replace(review, most_arms=_most_arms(used), level_sd=_level_sd(used, plan))
     problem = _problem(used, review, omitted, split)
     if split is not None and not problem.identified.free[problem.parameter_table.positions].all():
         return None
-    if plan.method != "bayes":
+    if not plan.is_sampled:
         estimator = Estimator(find_method(problem.model.spec, "ml" if plan.is_common else plan.method))
         return fit_review(partial(classes.fit, review=review, rows=arms), problem, estimator, warns=split is None)
     priors, defaults = _priors(problem, used, review)

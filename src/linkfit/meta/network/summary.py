@@ -41,7 +41,7 @@ def against_reference(result: NetworkResult, level: float = 0.95) -> pd.DataFram
 def study_notes(result: NetworkResult) -> Iterator[str]:
     """What was done to the studies."""
     review = result.review
-    if review.plan.method == "bayes":
+    if review.plan.is_sampled:
         yield f"Each study's level, the mean of its arms, has the prior Normal(0, {review.level_sd:.4g})."
     if review.corrected:
         yield f"0.5 was added to every cell of {counted(review.corrected)} with a zero."
