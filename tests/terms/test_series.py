@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import linkfit as lf
 from linkfit.data.sources import open_data
+from linkfit.engines.laplace import peaks
 from linkfit.engines.laplace.fitting import groups_of
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.model.problem import Problem
@@ -38,6 +39,14 @@ def test_a_search_that_overshoots_does_not_settle_on_a_correlation_of_0():
     correlation = fit.varcomp_intervals(method="wald").iloc[-1]
     assert correlation["estimate"] > 0.05
     assert correlation["se"] > 0.1
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_a_short_series_ends_on_the_highest_peak_along_its_correlation(monkeypatch):
+    data = panel(series=1, times=60, rho=0.0, seed=34)
+    fit = lf.fit("y ~ x + ar1(t)", data)
+    monkeypatch.setattr(peaks, "_FEW_EFFECTS", 0)
+    assert fit.loglik > lf.fit("y ~ x + ar1(t)", data).loglik + 0.3
 
 
 @pytest.mark.parametrize(("series", "rho"), [(20, -0.85), (45, 0.7)], ids=["dense", "sparse"])

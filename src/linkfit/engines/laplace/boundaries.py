@@ -67,8 +67,8 @@ def past_idle_series(
     The likelihood is then flat in the series' correlation, or in how the two share their variance, so a search stops.
     Another correlation may still gain. If none does, it is held at 0, and the intercept takes its variance.
     """
-    if (folded := _folded(marginal, parameters)) is not None:
-        return folded, free
+    if (back := folded(marginal, parameters)) is not None:
+        return back, free
     for f in marginal.system.linked:
         penalty, span = marginal.groups[f].penalty, marginal.theta_spans[f]
         if [isinstance(each, Correlation) for each in penalty.free] != [False, True]:
@@ -94,7 +94,7 @@ def past_idle_series(
     return None
 
 
-def _folded(marginal: Marginal, parameters: Array) -> Array | None:
+def folded(marginal: Marginal, parameters: Array) -> Array | None:
     """The same point with 1 / θ for any correlation's θ that a long step took far past ±1.
 
     Out there the correlation tends to 0 and cannot change its sign, so the likelihood levels off as if at a maximum.
@@ -106,9 +106,9 @@ def _folded(marginal: Marginal, parameters: Array) -> Array | None:
         for at, each in enumerate(group.penalty.free, span.start)
         if isinstance(each, Correlation) and abs(parameters[at]) > _FAR
     ]
-    folded = parameters.copy()
-    folded[far] = 1 / parameters[far]
-    return folded if far else None
+    back = parameters.copy()
+    back[far] = 1 / parameters[far]
+    return back if far else None
 
 
 def along_white_ridge(marginal: Marginal, parameters: Array, free: Array) -> tuple[Array, Array] | None:

@@ -16,7 +16,7 @@ import numpy as np
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.numerics.types import Array
-from linkfit.terms.penalty import Penalty
+from linkfit.terms.penalty import Correlation, Penalty
 from linkfit.terms.unstructured import Unstructured
 
 _BALANCED = 2.0  # a ratio of precisions below which every stationary point is a peak, so that there is only one
@@ -28,6 +28,8 @@ _AROUND = np.array([0.85, 1.0, 1.18])  # multiples of the variance at hand
 _LOPSIDED, _FEW_LEVELS = 4.0, 30  # a ratio of precisions and a count for which correlations may peak at ±1 too
 _FEW_FACTORS, _CHEAP = 3, 2_000  # up to this count and this cost of an evaluation, each is also tried alone
 _NEARLY_SINGULAR, _LESSER = 0.05, 0.25  # shares of an sd
+_FEW_EFFECTS, _CHEAP_WITH_SERIES = 400, 20_000  # up to this count and cost, a series has several starts
+_APART = 0.3  # between correlations that may lead to different peaks
 _FOLLOWING_UP_TO = 30  # coefficients; more are held at their estimates
 _SINGULAR = 1e-14
 _WORTH_CLIMBING = 5.0  # how far below the peak at hand, in log-likelihood, another may seem to lie
@@ -59,6 +61,22 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
                 yield [*mode.thetas[:f], theta, *mode.thetas[f + 1 :]]
     if is_lopsided and 1 < len(marginal.groups) <= _FEW_FACTORS and marginal.cost < _CHEAP and not system.flat:
         yield from _each_factor_alone(marginal, mode)
+    if system.size <= _FEW_EFFECTS and marginal.cost < _CHEAP_WITH_SERIES and not system.flat:
+        yield from _other_correlations(marginal, mode)
+
+
+def _other_correlations(marginal: Marginal, mode: Mode) -> Iterator[list[Array]]:
+    """Each series at the starts that are far from its correlation: a short one may be slow, rough or alternating."""
+    for f in marginal.system.linked:
+        penalty, moderate = marginal.groups[f].penalty, marginal.moderate_spreads(mode.fixed)
+        thetas = [group.penalty.starts(sds)[0] for group, sds in zip(marginal.groups, moderate, strict=True)]
+        is_correlation = [isinstance(each, Correlation) for each in penalty.parameters]
+        tried = [np.nan_to_num(penalty.spreads(mode.thetas[f])[is_correlation])]
+        for start in penalty.starts(moderate[f]):
+            correlations = penalty.spreads(start)[is_correlation]
+            if all((abs(correlations - each) > _APART).any() for each in tried):
+                tried.append(correlations)
+                yield [*thetas[:f], start, *thetas[f + 1 :]]
 
 
 def _each_factor_alone(marginal: Marginal, mode: Mode) -> Iterator[list[Array]]:

@@ -7,7 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from linkfit.engines.laplace.boundaries import along_white_ridge, constants_at_limits, on_boundaries, past_idle_series
+from linkfit.engines.laplace.boundaries import (
+    along_white_ridge,
+    constants_at_limits,
+    folded,
+    on_boundaries,
+    past_idle_series,
+)
 from linkfit.engines.laplace.marginal import Marginal
 from linkfit.engines.laplace.mode import Mode
 from linkfit.engines.newton import Ascent, Point, Search
@@ -201,6 +207,8 @@ def information_at(marginal: Marginal, parameters: Array, free: Array) -> Array:
 def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search) -> MarginalMaximum:
     """Measure the information, leave a saddle if that is where the ascent stopped, and settle any boundary."""
     for _ in range(_FINISHES):
+        if (back := folded(marginal, ascent.parameters)) is not None:
+            ascent, search = climb(problem, marginal, back, search)
         parameters, guess, free = ascent.parameters, ascent.point.information.matrix, search.free
         value, gradient, information = _measure(marginal, parameters, guess, free)
         if not np.isfinite(information).all():
