@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from linkfit.data.writing import replacing
@@ -31,22 +30,23 @@ if TYPE_CHECKING:
 
 
 class Presentable(Result):
-    """A result that can be shown and saved. Each kind of analysis names its own presenter and codec."""
-
-    _presenter = "linkfit.present.presenter:RegressionPresenter"
-    _codec = "linkfit.storage.results:Codec"
+    """A result that can be shown and saved. Each kind of analysis has its own presenter and codec."""
 
     def summary(self) -> Summary:
         raise NotImplementedError
 
     def presenter(self) -> "Presenter":
         """What gathers this result's plots and its report."""
-        return resolve_name(self._presenter)(self)
+        from linkfit.present.presenter import RegressionPresenter
+
+        return RegressionPresenter(self)
 
     @classmethod
     def codec(cls) -> "Codec":
         """What writes and reads the model file of this kind of result."""
-        return resolve_name(cls._codec)()
+        from linkfit.storage.results import Codec
+
+        return Codec()
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
         """A Matplotlib figure; without `kind`, the most useful one for this model."""

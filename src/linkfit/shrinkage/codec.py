@@ -8,20 +8,20 @@ import pandas as pd
 from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.estimators.solution import Estimator
 from linkfit.model.specification import Specification
-from linkfit.shrinkage.fitted import PenalizedFit
 from linkfit.shrinkage.penalty import ElasticNet
+from linkfit.shrinkage.results import PenalizedResult
 from linkfit.shrinkage.solution import NoErrors, PenalizedLikelihood, StrengthPath
 from linkfit.storage.archive import FLOAT, INTEGER, Reader, Writer, require
 from linkfit.storage.results import Codec, required
 from linkfit.storage.schema import ElasticNetRecord, Manifest
 
 
-class PenalizedCodec(Codec[PenalizedFit]):
+class PenalizedCodec(Codec[PenalizedResult]):
     """Adds the penalty's options and the path."""
 
     prefix = "penalized_"
 
-    def store(self, result: PenalizedFit, arrays: Writer) -> dict[str, Any]:
+    def store(self, result: PenalizedResult, arrays: Writer) -> dict[str, Any]:
         path = result.strength_path
         for name, column in path.table.items():
             arrays.put(f"path/{name}", column, INTEGER if name == "nonzero" else FLOAT)

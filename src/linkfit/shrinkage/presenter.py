@@ -20,7 +20,7 @@ from linkfit.present.presenter import Presenter
 from linkfit.present.report import checks, regression
 from linkfit.present.report.page import Check, Story
 from linkfit.shrinkage import summary
-from linkfit.shrinkage.fitted import PenalizedFit
+from linkfit.shrinkage.results import PenalizedResult
 from linkfit.shrinkage.solution import NO_ERRORS
 from linkfit.shrinkage.unpenalized import is_penalized
 
@@ -79,7 +79,7 @@ class ValidationCurve(AlongPath):
         super().draw(ax)
 
 
-def path(fit: PenalizedFit, show: str = "both") -> list[Panel]:
+def path(fit: PenalizedResult, show: str = "both") -> list[Panel]:
     """`show` picks one panel: "coefficients" or "deviance"."""
     check_choice("show", show, ("both", "coefficients", "deviance"))
     found, table = fit.strength_path, fit.path
