@@ -54,11 +54,14 @@ class Stream(ABC):
                 yield table
                 seen += fingerprint
                 advance(table.rows)
+        self._check_pass(seen)
+        if not seen.rows:
+            yield from_frame(pd.DataFrame(columns=self.wanted, dtype=float), self.wanted)
+
+    def _check_pass(self, seen: Fingerprint) -> None:
         self._first = self._first or seen
         if seen != self._first:
             raise DataError(self.changed)
-        if not seen.rows:
-            yield from_frame(pd.DataFrame(columns=self.wanted, dtype=float), self.wanted)
 
     def _fingerprint(self, table: Table) -> Fingerprint:
         return Fingerprint.of(table)
@@ -75,6 +78,10 @@ class FileStream(Stream):
         self.file, self.how, self.changed = file, how, _changed_file(file.name)
         self._stamps = {path: _stamp(path) for path in file.paths}
 
+    def _check_pass(self, seen: Fingerprint) -> None:
+        self._check_stamps()
+        super()._check_pass(seen)
+
     def _tables(self, rows: int) -> Iterator[Table]:
         self._check_stamps()
         start = 0
@@ -85,7 +92,6 @@ class FileStream(Stream):
         except DataError:
             self._check_stamps()  # a file that is being rewritten looks damaged
             raise
-        self._check_stamps()
 
     def _fingerprint(self, table: Table) -> Fingerprint:
         """Only the count: any write to a file changes its stamp, and hashing the rows costs a fifth of a pass."""
