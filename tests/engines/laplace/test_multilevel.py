@@ -149,3 +149,15 @@ def test_the_search_for_other_peaks_tries_no_vast_spread_of_a_dispersion(monkeyp
         y = rng.negative_binomial(2, 2 / (2 + np.exp(0.4 * rng.normal(size=30)[g])))
         lf.fit("y ~ 1 + (1 | g)", {"y": y, "g": g}, "negbin", dispersion="(1 | g)")
         assert all(abs(theta).max() < 3 for (theta,) in scans.pop())
+
+
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_a_large_singular_covariance_is_finished_in_its_flat_valley_and_from_one_start(monkeypatch):
+    starts = []
+    monkeypatch.setattr(fitting, "other_peaks", lambda *given: starts.extend(other_peaks(*given)) or starts)
+    rng = np.random.default_rng(59)
+    g = rng.choice(6, 600, p=rng.dirichlet(np.ones(6)))
+    data = {"y": rng.choice(list("ABCD"), 600), "x": rng.normal(size=600), "g": g}
+    fit = lf.fit("y ~ x + (x | g)", data, "multinomial")
+    assert fit.loglik > lf.fit("y ~ x + (1 | g)", data, "multinomial").loglik
+    assert not starts

@@ -22,10 +22,12 @@ from linkfit.terms.unstructured import Unstructured
 _BALANCED = 2.0  # a ratio of precisions below which every stationary point is a peak, so that there is only one
 _SWAMPED = 1.0  # a variance, against that of the least precise level's estimate, which makes their ratio below 2
 _NEGLIGIBLE = 0.03  # a variance, against that of the most precise level's estimate
+_REACH = 16.0  # moderate sds, within which the rows are taken for a normal model
 _GRID_RATIO = 2.5  # between neighbouring variances
 _GRID_POINTS = 40
 _AROUND = np.array([0.85, 1.0, 1.18])  # multiples of the variance at hand
 _LOPSIDED, _FEW_LEVELS = 4.0, 30  # a ratio of precisions and a count for which correlations may peak at ±1 too
+_FEW_CORRELATED = 4  # effects in a block; more have too many patterns of signs to try, and each is slow to climb from
 _FEW_FACTORS, _CHEAP = 3, 2_000  # up to this count and this cost of an evaluation, each is also tried alone
 _NEARLY_SINGULAR, _LESSER = 0.05, 0.25  # shares of an sd
 _FEW_EFFECTS, _CHEAP_WITH_SERIES = 400, 20_000  # up to this count and cost, a series has several starts
@@ -37,7 +39,7 @@ _WORTH_CLIMBING = 5.0  # how far below the peak at hand, in log-likelihood, anot
 
 def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator[list[Array]]:
     """Starts for θ near each peak but that of this mode. `coefficients` marks those that are estimated."""
-    system, is_lopsided = marginal.system, False
+    system, moderate, is_lopsided = marginal.system, marginal.moderate_spreads(mode.fixed), False
     for f, group in enumerate(marginal.groups):
         if f in system.linked or f in system.flat or group.against is not None:
             continue
@@ -49,7 +51,8 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
             if not precisions.max() > _BALANCED * precisions.min(initial=np.inf, where=informed):
                 continue
             places = system.places[f][a][informed]
-            variances, logliks = _scan(marginal, mode, coefficients, places, precisions[informed], sds[a])
+            trusted = _within_reach(marginal, mode, places, precisions[informed], moderate[f][a])
+            variances, logliks = _scan(marginal, mode, coefficients, places, trusted, sds[a])
             for peak in _peaks_beside(logliks, int(np.searchsorted(variances, sds[a] ** 2))):
                 # At exactly 0 a spread has no slope, so every one starts a little above.
                 scales = np.maximum(sds, np.sqrt(variances[0]))
@@ -62,13 +65,13 @@ def other_peaks(marginal: Marginal, mode: Mode, coefficients: Array) -> Iterator
     if is_lopsided and 1 < len(marginal.groups) <= _FEW_FACTORS and marginal.cost < _CHEAP and not system.flat:
         yield from _each_factor_alone(marginal, mode)
     if system.size <= _FEW_EFFECTS and marginal.cost < _CHEAP_WITH_SERIES and not system.flat:
-        yield from _other_correlations(marginal, mode)
+        yield from _other_correlations(marginal, mode, moderate)
 
 
-def _other_correlations(marginal: Marginal, mode: Mode) -> Iterator[list[Array]]:
+def _other_correlations(marginal: Marginal, mode: Mode, moderate: list[Array]) -> Iterator[list[Array]]:
     """Each series at the starts that are far from its correlation: a short one may be slow, rough or alternating."""
     for f in marginal.system.linked:
-        penalty, moderate = marginal.groups[f].penalty, marginal.moderate_spreads(mode.fixed)
+        penalty = marginal.groups[f].penalty
         thetas = [group.penalty.starts(sds)[0] for group, sds in zip(marginal.groups, moderate, strict=True)]
         is_correlation = [isinstance(each, Correlation) for each in penalty.parameters]
         tried = [np.nan_to_num(penalty.spreads(mode.thetas[f])[is_correlation])]
@@ -93,12 +96,26 @@ def _perfect_correlations(penalty: Penalty, sds: Array) -> Iterator[Array]:
     """θ where each effect all but follows the first of its block, or opposes it: at these sds, and with it lesser."""
     if not (isinstance(penalty, Unstructured) and penalty.correlated and sds.any()):
         return
+    if max(map(len, penalty.correlated_sets())) > _FEW_CORRELATED:
+        return
     rows, columns = penalty.entries
     firsts = np.array([penalty.blocks.index(block) for block in penalty.blocks])[rows]
     as_found = np.maximum(sds, _NEARLY_SINGULAR * sds.max())[rows]
     for scales, sign in product((as_found, sds.max() * np.where(rows == firsts, _LESSER, 1.0)), (1, -1)):
         follows = np.where(rows == firsts, 1, sign)
         yield scales * np.where(columns == firsts, follows, _NEARLY_SINGULAR * (rows == columns))
+
+
+def _within_reach(marginal: Marginal, mode: Mode, places: Array, precisions: Array, moderate: float) -> Array:
+    """The precisions, raised wherever a level's estimate would lie far from where its curvature was measured.
+
+    A level with a slope but little curvature would promise a vast gain at a vast spread, which is slow to climb from.
+    """
+    if marginal.likelihood.family.is_linear_normal:
+        return precisions
+    effects = mode.effects[places]
+    scores = mode.slopes[places] + precisions * effects
+    return np.maximum(precisions, abs(scores) / (_REACH * moderate + 2 * abs(effects)))
 
 
 def _scan(

@@ -220,7 +220,9 @@ def finish(problem: Problem, marginal: Marginal, ascent: Ascent, search: Search)
             last_steps, point = replace(search, tolerance=_FINISHED), Point(value, gradient, None)
             ascent = secant_ascent(marginal, parameters, positive(information, free), last_steps, point)
             travelled = ascent.parameters - parameters
-            if not (ascent.decrement < _FINISHED and travelled @ information @ travelled < _UNMOVED):
+            # Along a singular root's flat valley, the steps keep promising a little, and gain nothing.
+            has_stalled = ascent.decrement < _CLOSE and ascent.value < value + NO_LOSS
+            if not ((ascent.decrement < _FINISHED or has_stalled) and travelled @ information @ travelled < _UNMOVED):
                 continue
         reach, least = _BESIDE_BOUNDARY + noise, ascent.value - max(NO_LOSS, noise) - _ROUNDING * abs(ascent.value)
         parameters, free = on_boundaries(marginal, marginal, ascent.parameters, free, information, reach, least)
