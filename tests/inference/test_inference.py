@@ -174,5 +174,6 @@ def test_a_free_probit_recovers_its_covariance_and_refuses_a_flat_likelihood():
     data = pd.DataFrame(x, columns=["u", "v"]).assign(y=np.pad(utilities, ((0, 0), (1, 0))).argmax(axis=1))
     family = lf.Multinomial(link="probit", covariance="free")
     assert lf.fit("y ~ u + v", data, family).aux == pytest.approx({"sd(2)": 1, "cor(1, 2)": -0.4}, abs=0.2)
-    with pytest.raises(lf.FitError, match="flat"):
+    # Rounding decides whether the search stops on the ridge or wanders along it. Either way the cause is named.
+    with pytest.raises(lf.FitError, match="identified only by the curvature"):
         lf.fit("y ~ I(u > 0)", data[:1000], family)

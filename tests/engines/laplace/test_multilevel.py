@@ -159,5 +159,5 @@ def test_a_large_singular_covariance_is_finished_in_its_flat_valley_and_from_one
     g = rng.choice(6, 600, p=rng.dirichlet(np.ones(6)))
     data = {"y": rng.choice(list("ABCD"), 600), "x": rng.normal(size=600), "g": g}
     fit = lf.fit("y ~ x + (x | g)", data, "multinomial")
-    assert fit.loglik > lf.fit("y ~ x + (1 | g)", data, "multinomial").loglik
     assert not starts
+    assert fit.loglik > lf.fit("y ~ x + (1 | g)", data, "multinomial").loglik
