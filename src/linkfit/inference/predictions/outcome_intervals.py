@@ -155,7 +155,8 @@ def _joint_moves(predictors: LinearPredictors, eta: Sequence[Array]) -> Array:
 @np.errstate(all="ignore")
 def _is_slight(family: Family, eta: Sequence[Array], moves: Array, trials: Column, weights: Column) -> bool:
     """Whether the error in the predictors is small, beside the outcome's own noise too."""
-    if not family.curve.reaches_zero or moves.max(initial=0) > _SLIGHT:
+    has_units = not family.curve.reaches_zero  # then only the outcome's noise can measure the first predictor
+    if (has_units and is_nonnegative(family)) or moves[int(has_units) :].max(initial=0) > _SLIGHT:
         return False
     change = family.mean([value + move for value, move in zip(eta, moves, strict=True)])[0] - family.mean(eta)[0]
     return not np.any(change**2 * weights > _SLIGHT**2 * family.full_variance(eta, trials)[0])
