@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from families_and_links import CASES, EVERY_FAMILY
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,6 +74,28 @@ def test_two_way_clustering_adds_each_way_and_takes_off_their_overlap(firms, tmp
     assert_allclose(fit.se["x"] ** 2, firm + period - both)
     assert fit.df["x"] == 2
     pd.testing.assert_frame_equal(lf.load(fit.save(tmp_path / "fit.lf")).tidy(), fit.tidy())
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_negative_variance_from_two_ways_is_nan_and_changes_no_other(seed):
+    rng = np.random.default_rng(seed)
+    firm, year = np.divmod(np.arange(320), 8)
+    data = pd.DataFrame({"firm": firm, "year": year, "row": range(320), "trade": firm % 10})
+    data = data.assign(x=1000 * rng.normal(size=320), y=rng.normal(size=320))
+    fits = [lf.fit("y ~ x + C(trade)", data, cluster=by) for by in (["firm", "year"], "firm", "year", "row")]
+
+    def predictions(fit):
+        limits = fit.predict(data[:80], interval="confidence")
+        return (limits["upper"] - limits["estimate"]) / scipy.stats.t.ppf(0.975, fit.df["x"])
+
+    negative = []
+    for errors in (lambda fit: fit.se, lambda fit: fit.pairs("trade")["se"], predictions):
+        both, by_firm, by_year, by_row = map(errors, fits)
+        variances = by_firm**2 + by_year**2 - by_row**2
+        assert_allclose(both**2, variances.where(variances > 0))
+        negative.append((variances < 0).any())
+    assert any(negative)
+    assert ("No standard error for" in str(fits[0].summary())) == negative[0]
 
 
 def test_a_saved_survey_answers_as_it_did(tmp_path):

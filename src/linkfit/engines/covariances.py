@@ -15,13 +15,14 @@ from linkfit.engines.degrees_of_freedom import LARGE_SAMPLE, DegreesOfFreedom
 from linkfit.errors import FitError, warn
 from linkfit.linalg import blocks
 from linkfit.linalg.crossed import Crossed, CrossedSolver
-from linkfit.linalg.factorizations import bilinear_rows, dense, unit_columns
+from linkfit.linalg.factorizations import Cholesky, bilinear_rows, dense, unit_columns
 from linkfit.linalg.information import BorderedSolver, DenseSolver, IterativeSolver
 from linkfit.model.likelihood import Likelihood, pairs
 from linkfit.numerics.slices import slices
 from linkfit.numerics.types import AnyMatrix, Array
 
 _FOR_VARIANCES = 1e-9  # a relative residual of conjugate gradients
+_ROUNDING = 1e-8  # how far below 0 it can take an eigenvalue of correlations
 _COLUMNS = 64  # solved for at a time
 
 
@@ -52,6 +53,16 @@ class Covariance(ABC):
     def has_diagonal(self) -> bool:
         """Whether all the variances cost less than a few solves."""
         return True
+
+    @property
+    def is_indefinite(self) -> bool:
+        """Whether a variance can be negative by more than rounding error, as with clustering in two ways."""
+        return False
+
+    def checked(self, variances: Array) -> Array:
+        """Variances that came from this covariance, with NaN for a negative one, or 0 if it is only rounding error."""
+        negative = variances < 0
+        return np.where(negative, np.nan if self.is_indefinite else 0.0, variances) if negative.any() else variances
 
     def between(self, design: Design, first: int, second: int) -> Array:
         """The covariance of two predictors in each row."""
@@ -85,6 +96,12 @@ class DenseCovariance(Covariance):
 
     def as_array(self, size: int) -> Array:
         return self.matrix
+
+    @cached_property
+    def is_indefinite(self) -> bool:
+        varies = self.diagonal() != 0
+        matrix = np.nan_to_num(self.matrix[np.ix_(varies, varies)])
+        return Cholesky.of(matrix + _ROUNDING * np.diag(abs(matrix.diagonal()))) is None
 
     def _between(self, design: Design, first: int, second: int) -> Array:
         rows, columns = (slice(design.starts[j], design.starts[j + 1]) for j in (first, second))
@@ -229,6 +246,7 @@ class CovarianceDifference(Covariance):
 
     added: Covariance
     subtracted: Covariance
+    is_indefinite = True
 
     def times(self, columns: Array) -> Array:
         return self.added.times(columns) - self.subtracted.times(columns)

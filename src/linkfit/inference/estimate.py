@@ -220,14 +220,14 @@ class Estimate(BaseEstimate):
         variances, known = variances[self.model.parameter_table.positions], np.isfinite(self.coefficients)
         if self.covariance.df.unmeasured is not None:  # a sandwich that is 0 by construction is no error
             known &= (variances > 0) | ~self.covariance.df.unmeasured[self.model.parameter_table.positions]
-        return np.where(known, np.sqrt(abs(variances)), np.nan)
+        return np.where(known, np.sqrt(self.covariance.checked(variances)), np.nan)
 
     def errors_of(self, numbers: Array) -> Array:
         """Some standard errors. With many thousands of levels, a few can be had where all cannot."""
         if self.covariance.has_diagonal or not 0 < len(numbers) <= _FEW_ERRORS:
             return self.standard_errors[numbers] if len(numbers) else np.empty(0)
         gradients = self.gradient(unit_columns(len(self.finite), numbers))
-        variances = self.covariance.quadratic(gradients).diagonal()
+        variances = self.covariance.checked(self.covariance.quadratic(gradients).diagonal())
         return np.where(np.isfinite(self.coefficients[numbers]), np.sqrt(variances), np.nan)
 
     def coefficient_covariance(self) -> Array:

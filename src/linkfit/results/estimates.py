@@ -161,7 +161,7 @@ class FitEstimates(Margins):
         labels, weights, constants = hypotheses.read_combinations(expression, names, references)
         values, covariance = hypotheses.linear_estimates(self.estimate, weights, constants)
         df = self.estimate.covariance.df.each(self.estimate.gradient(weights))
-        table = wald_table(values, np.sqrt(covariance.diagonal()), df, level, labels)
+        table = wald_table(values, np.sqrt(self.estimate.covariance.checked(covariance.diagonal())), df, level, labels)
         table = exponentiated(table) if exponentiate else table
         return table if hypotheses.is_several(expression) or len(table) > 1 else table.iloc[0]
 

@@ -171,3 +171,10 @@ def _on_sandwich(solution: Solution) -> Iterator[str]:
                 f"No test or interval for {listing(table.names[i] for i in np.flatnonzero(untested))}: a sandwich "
                 "cannot measure the noise of what rests on a single cluster or row."
             )
+    if "second_cluster" in problem.model.spec.roles.identifiers and estimate.covariance.has_diagonal:
+        is_tested = np.isfinite(estimate.coefficients) & ~np.isnan(estimate.coefficient_df)
+        if len(lost := np.flatnonzero(is_tested & np.isnan(estimate.standard_errors))):
+            yield (
+                f"No standard error for {listing(problem.parameter_table.names[i] for i in lost)}: clustering in two "
+                "ways gives a negative variance there, as it can with few clusters. Cluster by one column for those."
+            )

@@ -58,7 +58,7 @@ class Sandwich(CovarianceEstimator):
         meat, solver = self.meat(solution), solution.solver
         unmeasured = _unmeasured(solution, _diagonal(meat.added) if meat.least is None else meat.least)
         if isinstance(solver, DenseSolver):
-            covariance: Covariance = DenseCovariance(_dense_sandwich(solution, meat, unmeasured))
+            covariance: Covariance = DenseCovariance(_dense_sandwich(solution, meat))
         else:
             covariance = inverse_of(solver, meat.scale, _sparse(meat.added))
             if meat.subtracted is not None:
@@ -83,16 +83,13 @@ def _typical_meat(solution: SingleLevelSolution) -> float:
     return problem.weight / problem.data_summary.nobs
 
 
-def _dense_sandwich(solution: SingleLevelSolution, meat: Meat, unmeasured: Array) -> Array:
+def _dense_sandwich(solution: SingleLevelSolution, meat: Meat) -> Array:
     bread = solution.solver.inverse()
     filled = meat.scale * (meat.added @ bread)
     matrix = bread @ (filled if meat.subtracted is None else filled - meat.subtracted @ bread)
     with np.errstate(invalid="ignore"):
         is_zero = np.flatnonzero(abs(matrix.diagonal()) < _ROUNDING * _typical_meat(solution) * bread.diagonal())
     matrix[is_zero], matrix[:, is_zero] = 0.0, 0.0
-    if (matrix.diagonal()[~unmeasured] < 0).any():  # as two-way clustering can make it; take the nearest valid one
-        values, vectors = np.linalg.eigh(matrix)
-        matrix = (vectors * np.maximum(values, 0)) @ vectors.T * np.outer(bread.diagonal() > 0, bread.diagonal() > 0)
     return matrix
 
 

@@ -66,7 +66,7 @@ class Quantities:
         if not isinstance(unknowns.estimate, Estimate):
             return draws_table(self.values, level, index, exponentiate)
         variances, df = unknowns.uncertainty(self.gradients)
-        se = np.where(np.isfinite(self.values[:, 0]), np.sqrt(abs(variances)), np.nan)
+        se = np.where(np.isfinite(self.values[:, 0]), np.sqrt(unknowns.estimate.covariance.checked(variances)), np.nan)
         table = wald_table(self.values[:, 0], se, np.where(np.isnan(se), np.nan, df), level, index)
         return exponentiated(table) if exponentiate else table
 

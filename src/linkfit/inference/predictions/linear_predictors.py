@@ -162,7 +162,7 @@ class LinearPredictors:
             for m, n in pairs([m for m, slope in by_row.items() if slope.any()]):
                 between[m] += self.covariance(m, n) * by_row[n]
                 between[n] += self.covariance(m, n) * by_row[m] * (m != n)
-        return np.maximum(sum([between[m] * by_row[m] for m in by_row], np.zeros(self.rows)), 0), between
+        return covariance.checked(sum([between[m] * by_row[m] for m in by_row], np.zeros(self.rows))), between
 
     def half_width(self, level: float, slopes: Mapping[int, Value]) -> Array:
         """How far the interval of a function with these slopes extends on either side."""

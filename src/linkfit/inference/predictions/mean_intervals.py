@@ -80,4 +80,4 @@ def _log_share_variances(predictors: LinearPredictors, multiples: Array, shares:
     variances = np.array(alone) - 2 * multiples @ np.array(list(between.values())) + common
     slopes = dict(enumerate(multiples[likeliest].T - average))
     variances[likeliest, range(predictors.rows)] = predictors.along(slopes)[0]
-    return np.maximum(variances, 0)
+    return predictors.point_estimate.covariance.checked(variances)
