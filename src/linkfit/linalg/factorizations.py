@@ -217,11 +217,14 @@ def gram(matrix: AnyMatrix) -> Array:
 
 def _upper_complement(rest: AnyMatrix, half: AnyMatrix) -> Array:
     """A new array whose upper triangle is that of `rest` - `half`'`half`."""
-    if isinstance(half, np.ndarray) or not half.nnz:
+    if isinstance(half, np.ndarray) and half.size:
         return dense(rest) - gram(half)
+    upper = rest.copy() if isinstance(rest, np.ndarray) else rest.toarray("C")
+    if not half.size:
+        return upper
     from linkfit.linalg.compiled.sparse import add_upper_gram
 
-    return add_upper_gram(rest.copy() if isinstance(rest, np.ndarray) else rest.toarray("C"), half, -1.0)
+    return add_upper_gram(upper, half, -1.0)
 
 
 def sampled_product(left: AnyMatrix, symmetric: Array, pattern: AnyMatrix) -> AnyMatrix:

@@ -13,6 +13,7 @@ from typing import Any
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from linkfit.model.parameter_table import spelled
@@ -160,6 +161,7 @@ def as_svg(panels: Sequence[Panel]) -> bytes:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure = offscreen_figure(panels)
-        with _svg_settings():
-            figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        figure.set_dpi(130)  # of any dense scatter, which is an image
+        with _svg_settings():  # savefig would draw it all twice
+            FigureCanvasSVG(figure).print_svg(buffer, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return buffer.getvalue()
