@@ -100,3 +100,12 @@ def test_comparisons_can_be_chained_and_of_dates(subset, kept, zone):
 def test_a_condition_in_another_language_gets_our_spelling(subset, words):
     with pytest.raises(lf.FormulaError, match=words):
         lf.fit("y ~ 1", DATA, subset=subset)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["log(x+1):k + s(log(x + 1))", "C(f) + s(x, by=C( f ))", "as.numeric( g ) + ar1(g)"],
+)
+@pytest.mark.filterwarnings("ignore::linkfit.BoundaryWarning")
+def test_a_variable_may_be_spaced_differently_in_each_term(terms):
+    assert_allclose(lf.fit(f"y ~ {terms}", DATA).coef, lf.fit(f"y ~ {terms.replace(' ', '')}", DATA).coef)

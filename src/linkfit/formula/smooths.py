@@ -1,6 +1,7 @@
 """Read the calls `s(x, ...)` and `te(x, z, ...)`."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from linkfit import limits
@@ -37,8 +38,8 @@ class SmoothCall(NamedTuple):
         return (*(margin.variable for margin in self.margins), *([] if self.by is None else [self.by]))
 
 
-def read_smooth(call: Node) -> tuple[SmoothCall, list[Node]]:
-    """The smooth, and the expressions of its variables."""
+def read_smooth(call: Node, name_of: Callable[[Node], str]) -> SmoothCall:
+    """The smooth that a call asks for. `name_of` gives the name by which the formula knows a variable."""
     positional, keywords = split_arguments(call)
     by = keywords.pop("by", None)
     variables = [*positional, *([by] if by else [])]
@@ -62,11 +63,11 @@ def read_smooth(call: Node) -> tuple[SmoothCall, list[Node]]:
         least = 4 if basis == "cc" else 3
         if isinstance(size, str) or not least <= size <= limits.SMOOTH_KNOTS or size % 1:
             raise FormulaError(f"{call.text}: k must be a whole number from {least} to {limits.SMOOTH_KNOTS}.")
-        margins.append(Margin(node.text, int(size), period if basis == "cc" else None))
+        margins.append(Margin(name_of(node), int(size), period if basis == "cc" else None))
     if (columns := math.prod(margin.knots for margin in margins)) > limits.BASIS_COLUMNS:
         raise FormulaError(f"{call.text} has {columns:,} columns, and the limit is {limits.BASIS_COLUMNS:,}. Lower k.")
-    label = f"{call.value}({', '.join(node.text for node in positional)})"
-    return SmoothCall(call.text, label, tuple(margins), by.text if by else None), variables
+    label = f"{call.value}({', '.join(margin.variable for margin in margins)})"
+    return SmoothCall(call.text, label, tuple(margins), name_of(by) if by else None)
 
 
 def _for_each(call: Node, option: str, value: Any, count: int) -> list[Any]:

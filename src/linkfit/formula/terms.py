@@ -220,6 +220,11 @@ class _Expander:
             self.bits[node], self.nodes[node.text] = 1 << len(self.bits), node
         return self.bits[node]
 
+    def name_of(self, node: Node) -> str:
+        """A variable's name, which is the text of its first mention: `log(x+1)` is also `log(x + 1)`."""
+        position = self.variable(node).bit_length() - 1
+        return list(self.nodes)[position]
+
     def expand(self, node: Node, additive: bool = False) -> _Expansion:
         """The terms that a node stands for. `additive` says that only '+' joins it to the whole right side."""
         operator = node.value[0] if node.kind in ("chain", "prefix") else None
@@ -326,9 +331,7 @@ class _Expander:
         self.add_bars(call.children[0], call.value)
 
     def add_smooth(self, call: Node) -> None:
-        smooth, variables = read_smooth(call)
-        for node in variables:
-            self.variable(node)
+        smooth = read_smooth(call, self.name_of)
         if self.smooths.setdefault(smooth.name, smooth).margins != smooth.margins:
             raise FormulaError(f"The formula has {smooth.name} twice, with different options. Keep one.")
 
@@ -344,8 +347,8 @@ class _Expander:
                 f"{call.text} is not a series. Write {call.value}(time | group) or {call.value}(time), "
                 "where time is one column of numbers."
             )
-        self.variable(number := Node("call", "as.numeric", (time,), f"as.numeric({time.text})"))
-        bar = Bar(Terms(True, ()), (*groups[0], number.text), True, SeriesCall(call.value, time.text, call.text))
+        number = self.name_of(Node("call", "as.numeric", (time,), f"as.numeric({time.text})"))
+        bar = Bar(Terms(True, ()), (*groups[0], number), True, SeriesCall(call.value, time.text, call.text))
         if bar not in self.bars:
             self.bars.append(bar)
 
