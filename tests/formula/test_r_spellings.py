@@ -26,6 +26,8 @@ DATA["y"] = DATA["x"] / 30 + (1 + DATA["k"] / 3) * RNG.normal(size=12)[DATA["g"]
         ('I(f %in% c("a", "c"))', DATA["f"] != "b"),
         ("I(!k %in% (1, 2))", ~DATA["k"].isin([1, 2])),
         ("I(k %in% 1:3)", DATA["k"].between(1, 3)),
+        ("I(k %in% 1:2.5)", DATA["k"].between(1, 2)),
+        ("I(cut(x, [20, 35], labels=3:1) == 3)", DATA["x"] <= 20),
         ("I(k - 2 > 0 | (k - 2) %in% c(-2, -1))", DATA["k"] != 2),
         ("cut(x, [20, 35, 50])", pd.cut(DATA["x"], [0, 20, 35, 50, 99])),
         ("cut(x, c(-Inf, 20, 35, Inf), right=F)", pd.cut(DATA["x"], [0, 20, 35, 99], right=False)),

@@ -155,11 +155,11 @@ class Evaluator:
         return from_series(pd.Series([time if time.tzinfo else pd.Timestamp(time, tz=zone)]).repeat(self.table.rows))
 
     def _whole_numbers(self, node: Node) -> list[float]:
-        """R's `1:3`."""
-        first, last = sorted(map(self._operand, node.children))
-        if not last - first < limits.FORMULA_TERMS:
+        """R's `1:3` or `3:1`: steps of 1 from the first number, as far as the last."""
+        first, last = map(self._operand, node.children)
+        if not abs(last - first) < limits.FORMULA_TERMS:
             raise FormulaError(f"{node.text} lists more than {limits.FORMULA_TERMS:,} numbers. Compare with < and >.")
-        return np.arange(first, last + 1).tolist()
+        return (first + np.sign(last - first) * np.arange(int(abs(last - first)) + 1)).tolist()
 
     def _truth(self, holds: Any, is_open: Any) -> Factor:
         return logical(self._rows(np.where(is_open, np.nan, holds)))
