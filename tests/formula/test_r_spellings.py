@@ -71,6 +71,7 @@ def test_glmmtmb_structures_are_bars(theirs, ours):
         ("cut(x, [20], labels=['young'])", "2 different labels"),
         ("I(x == 'old')", "column of numbers"),
         ("I(x %in% k)", "fixed value"),
+        ("ability(f, h) + strata(g)", "two players in one row"),
     ],
 )
 def test_what_cannot_be_read_as_in_r_is_explained(term, words):

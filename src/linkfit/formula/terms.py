@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from linkfit import limits
 from linkfit.errors import FormulaError, OptionError, suggestion
-from linkfit.formula.functions import SERIES, SMOOTHS, STRUCTURES, check_call
+from linkfit.formula.functions import SERIES, SMOOTHS, STRUCTURES, check_call, split_arguments
 from linkfit.formula.smooths import SmoothCall, read_smooth
 from linkfit.formula.syntax import Node, name_node, parse
 from linkfit.formula.transforms import TRANSFORMS
@@ -152,6 +152,9 @@ def _read(text: str, columns: tuple[str, ...], reserved: frozenset[str], sides: 
     mentioned = set(_columns([*left, *expander.nodes.values(), *expander.offsets])).union(expander.sets)
     if expander.sets and outcome is None:
         raise FormulaError("strata() belongs in the main formula.")
+    for node in expander.nodes.values() if expander.sets else ():
+        if node.calls("ability") and len(split_arguments(node)[0]) > 1:
+            raise FormulaError(f"{node.text} compares two players in one row, so it cannot stand with strata().")
     return Formula(
         text,
         outcome,
