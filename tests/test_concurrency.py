@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from families_and_links import CASES
 from numpy.testing import assert_array_equal
@@ -65,3 +66,8 @@ print(lf.__file__, lf.fit("y ~ 1", {"y": np.arange(60_000) % 5}, "poisson").coef
     assert Path(source).parent == package
     assert float(intercept) == pytest.approx(0.6931471805599453)
     assert not list(package.glob("**/*.nbi"))
+
+
+def test_the_number_of_threads_may_be_a_numpy_integer(tmp_path):
+    fit = lf.fit("y ~ 1", {"y": [1.0, 2.0, 6.0]}, threads=np.int64(2))
+    assert lf.load(fit.save(tmp_path / "model.linkfit")).coef["Intercept"] == pytest.approx(3)

@@ -10,6 +10,8 @@ from itertools import islice
 from threading import Lock
 from typing import TypeVar
 
+import numpy as np
+
 from linkfit.errors import OptionError
 from linkfit.numerics.blas import single_threaded_blas
 
@@ -90,6 +92,6 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def _checked(count: object, source: str) -> int:
-    if not isinstance(count, int) or count < 1:
+    if not isinstance(count, int | np.integer) or count < 1:
         raise OptionError(f"{source} must be a whole number of at least 1, not {count!r}.")
-    return count
+    return int(count)
