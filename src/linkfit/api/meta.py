@@ -8,7 +8,7 @@ from linkfit.data.sources import open_data
 from linkfit.data.table import check_columns
 from linkfit.engines.mcmc.assignment import Priors
 from linkfit.errors import OptionError, check_choice, check_names, listing
-from linkfit.formula.terms import read_formula
+from linkfit.formula.reading import read_formula
 from linkfit.meta.accuracy.fitted import AccuracyFit, AccuracyPosterior
 from linkfit.meta.accuracy.fitting import analyse_accuracy, read_tables
 from linkfit.meta.fitted import MetaFit, MetaPosterior

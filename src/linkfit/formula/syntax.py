@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     | (?P<end>\Z))""",
     re.VERBOSE,
 )
-_LEVELS = [
+_LEVELS = [  # of precedence, from the loosest; a sign and then ^ bind tighter than all of these
     ("|", "||"),
     ("&",),
     ("!",),
@@ -30,7 +30,7 @@ _LEVELS = [
     (":",),
 ]
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols if symbol != "!"}
-_NOT, _COMPARISON, _SIGN = 2, 3, len(_LEVELS)
+_NOT, _COMPARISON, _SIGN = _LEVELS.index(("!",)), _PRECEDENCE["=="], len(_LEVELS)
 _SPELLINGS = {"**": "^", "%%": "%"}
 # What to write for a word of Python or SQL.
 _OUR_OPERATORS = {"and": "&", "or": "|", "in": "%in%", "not": "!(x %in% c(...))", "=": "=="}
@@ -72,8 +72,8 @@ def quoted(name: str) -> str:
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _TRUTH else f"`{name}`"
 
 
-def parse(text: str, sides: int = 2) -> list[Node]:
-    """Both sides of `outcome ~ predictors`, or with `sides=1` a single expression."""
+def check_text(text: str) -> None:
+    """Refuse a formula that is not text, or is too long."""
     if not isinstance(text, str):
         raise FormulaError(f"A formula is text, such as 'y ~ x', not {type(text).__name__}. The data come after it.")
     if len(text) > limits.FORMULA_CHARACTERS:
@@ -81,6 +81,11 @@ def parse(text: str, sides: int = 2) -> list[Node]:
             f"The formula has {len(text):,} characters, and the limit is {limits.FORMULA_CHARACTERS:,}. "
             "A dot stands for all the other columns: 'y ~ .'"
         )
+
+
+def parse(text: str, sides: int = 2) -> list[Node]:
+    """Both sides of `outcome ~ predictors`, or with `sides=1` a single expression."""
+    check_text(text)
     parser = _FormulaParser(text)
     if sides == 1:
         parser.accept("~")
@@ -146,7 +151,10 @@ class _FormulaParser:
         return Node(kind, value, tuple(children), " ".join(self.text[start : self.used_to].split()))
 
     def expression(self, lowest: int = 0) -> Node:
-        """Operators of one precedence make one flat chain, so a long sum is not a deep tree."""
+        """Read an expression whose operators have at least the `lowest` precedence.
+
+        Those of one precedence make one flat chain, so a long sum is not a deep tree.
+        """
         self.depth += 1
         if self.depth > limits.FORMULA_NESTING:
             raise FormulaError(

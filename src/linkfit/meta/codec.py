@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from linkfit.families.reported import KnownVariance
-from linkfit.formula.terms import read_formula
+from linkfit.formula.reading import read_formula
 from linkfit.inference.estimate import BaseEstimate, Estimate
 from linkfit.inference.estimators.solution import Estimator
 from linkfit.meta import version_1

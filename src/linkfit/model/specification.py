@@ -9,9 +9,10 @@ from linkfit.data.table import check_columns
 from linkfit.errors import FormulaError, OptionError, check_names, listing
 from linkfit.families.base import Family
 from linkfit.formula.functions import label_arguments
+from linkfit.formula.reading import read_condition, read_formula
 from linkfit.formula.smooths import SmoothCall
 from linkfit.formula.syntax import Node
-from linkfit.formula.terms import Bar, Condition, Formula, Term, read_condition, read_formula
+from linkfit.formula.terms import Bar, Condition, Formula, Term
 
 
 class Roles(NamedTuple):

@@ -17,7 +17,7 @@ from linkfit.errors import (
     listing,
 )
 from linkfit.families.links import check_positive
-from linkfit.formula.terms import read_formula
+from linkfit.formula.reading import read_formula
 from linkfit.model.specification import Roles, Specification
 from linkfit.ratings.drift import pooled_abilities
 from linkfit.ratings.games import Game, HalfPoints

@@ -7,8 +7,9 @@ import numpy as np
 from linkfit import limits
 from linkfit.families.base import Family
 from linkfit.formula.functions import CATEGORICAL
+from linkfit.formula.reading import read_condition, read_formula
 from linkfit.formula.syntax import Node
-from linkfit.formula.terms import Formula, read_condition, read_formula, term_name
+from linkfit.formula.terms import Formula, term_name
 from linkfit.formula.transforms import TRANSFORMS, State
 from linkfit.model.model import Model
 from linkfit.model.specification import Roles, Specification
