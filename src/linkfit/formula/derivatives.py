@@ -6,6 +6,7 @@ as that of `abs` or `pmax`, has the mean of the slopes on its two sides.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from inspect import signature
 
 import numpy as np
 
@@ -99,13 +100,13 @@ def slope_in(column: str, node: Node, evaluator: Evaluator) -> Slope:
             f"{node.text} has no slope in {column!r}. Give two values: variables={{{column!r}: [a, b]}}."
         )
     partials = _PARTIALS[node.value]
-    arguments = [*positional, *(keywords[name] for name in partials.__code__.co_varnames if name in keywords)]
+    arguments = [*positional, *(keywords[name] for name in signature(partials).parameters if name in keywords)]
     inner = [slope_in(column, argument, evaluator) for argument in arguments]
     return _chained(partials(*map(evaluator.numbers, arguments)), inner)
 
 
 def _of_chain(column: str, node: Node, evaluator: Evaluator) -> Slope:
-    """Operators of one precedence, from left to right."""
+    """The derivative of a chain of operators, taken from left to right."""
     slope = slope_in(column, node.children[0], evaluator)
     for at, (symbol, right) in enumerate(zip(node.value, node.children[1:], strict=True)):
         left = replace(node, value=node.value[:at], children=node.children[: at + 1])

@@ -70,16 +70,18 @@ class Evaluator:
         return replace(value, text=False) if isinstance(value, Factor) else categorized(self.numbers(node))
 
     def condition(self, node: Node) -> Array:
-        """1 where it holds, 0 where it does not, and NaN where a missing value leaves that open."""
+        """A condition in each row: 1 if it holds, 0 if it does not, and NaN if a missing value leaves that open."""
         holds = self.numbers(node)
         if ((holds != 0) & (holds != 1) & ~np.isnan(holds)).any():
             raise FormulaError(f"{node.text!r} is not true or false. Write a condition, such as 'age >= 18'.")
         return holds
 
     def _rows(self, value: Any) -> Array:
+        """A column, in which a single number is repeated."""
         return value if np.ndim(value) else np.full(self.table.rows, value)
 
     def _value(self, node: Node) -> Any:
+        """An expression's value of any kind: a number, a text, a list, a column, a basis, a factor or dates."""
         if node.kind == "name":
             return self.table[node.value]
         if node.kind == "literal":
@@ -128,20 +130,23 @@ class Evaluator:
                 column, wanted, source = (
                     (right, left, child) if isinstance(left, str) else (left, right, node.children[0])
                 )
-                left = self._among(self._categories(column, source if not at else node), wanted, symbol != "!=", node)
-                continue
-            if symbol not in _ARITHMETIC and symbol not in _LOGIC:
-                raise FormulaError(f"{node.text!r} is arithmetic, in which {symbol!r} has no meaning.")
-            if symbol in _LOGIC and isinstance(left, Dates) != isinstance(right, Dates):
-                left, right = self._instant(left, child), self._instant(right, node.children[0])
-            if symbol in _LOGIC and isinstance(left, Dates) and isinstance(right, Dates):
-                left, right = left.days, right.days
-            x, y = self._as_numbers(left, node.children[0]), self._as_numbers(right, child)
-            if symbol in _ARITHMETIC:
-                left = _ARITHMETIC[symbol](x, y)
+                left = self._among(self._categories(column, node if at else source), wanted, symbol != "!=", node)
+            elif symbol in _ARITHMETIC:
+                left = _ARITHMETIC[symbol](self._as_numbers(left, node.children[0]), self._as_numbers(right, child))
+            elif symbol in _LOGIC:
+                left = self._compared(symbol, left, right, node.children[0], child)
             else:
-                left = self._truth(_LOGIC[symbol](x, y), _is_open(symbol, x, y))
+                raise FormulaError(f"{node.text!r} is arithmetic, in which {symbol!r} has no meaning.")
         return left
+
+    def _compared(self, symbol: str, left: Any, right: Any, left_node: Node, right_node: Node) -> Factor:
+        """A comparison of numbers or dates, or the "and" or "or" of two conditions."""
+        if isinstance(left, Dates) != isinstance(right, Dates):
+            left, right = self._instant(left, right_node), self._instant(right, left_node)
+        if isinstance(left, Dates) and isinstance(right, Dates):
+            left, right = left.days, right.days
+        x, y = self._as_numbers(left, left_node), self._as_numbers(right, right_node)
+        return self._truth(_LOGIC[symbol](x, y), _is_open(symbol, x, y))
 
     def _instant(self, value: Any, column: Node) -> Any:
         """Text that is compared with a column of dates, as a date in that column's zone."""
@@ -167,11 +172,9 @@ class Evaluator:
     def _categories(self, value: Any, node: Node) -> Factor:
         if isinstance(value, Factor):
             return value
-        return (
-            self.table.factor(node.value)
-            if node.kind == "name"
-            else categorized(self._rows(self._as_numbers(value, node)))
-        )
+        if node.kind == "name":
+            return self.table.factor(node.value)
+        return categorized(self._rows(self._as_numbers(value, node)))
 
     def _among(self, column: Factor, wanted: Any, sense: bool, node: Node) -> Factor:
         """Whether each row's level is (or, with `sense` False, is not) one of the wanted."""

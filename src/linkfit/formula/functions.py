@@ -41,11 +41,11 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {name: getattr(np, name) for name
     "asinh": np.arcsinh,
     "atan": np.arctan,
     "ceiling": np.ceil,
-    "expit": lambda x: expit(x),
+    "expit": expit,
     "ifelse": _choose,
     "log": _log,
     "logit": _logit,
-    "plogis": lambda x: expit(x),
+    "plogis": expit,
     "pmax": np.maximum,
     "pmin": np.minimum,
     "qlogis": _logit,
@@ -57,6 +57,7 @@ CATEGORICAL = ("C", "factor", "as.factor", "relevel")
 SMOOTHS = ("s", "te")
 _OF_CATEGORIES = (*CATEGORICAL, "ability", "interaction", "strata")
 # These act on a column's kind rather than its numbers, so `evaluation` carries them out.
+# Each lambda only states the arguments that its function takes.
 _STRUCTURAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(CATEGORICAL, lambda x, reference=None, *, ref=None: None),
     **dict.fromkeys(("I", "offset", "days"), lambda x, /: None),
@@ -143,7 +144,7 @@ def check_call(call: Node) -> None:
     try:
         _signature(call.value).bind(*positional, **keywords)
     except TypeError as error:
-        advice = "".join([f" {_OUR_KEYWORDS[name]}." for name in keywords if name in _OUR_KEYWORDS][:1])
+        advice = next((f" {_OUR_KEYWORDS[name]}." for name in keywords if name in _OUR_KEYWORDS), "")
         raise FormulaError(f"{call.text}: {error}.{advice}") from None
     if call.value == "cbind":
         if len(call.children) < 2:

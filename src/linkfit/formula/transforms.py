@@ -70,6 +70,7 @@ def _last_moments(centres: Sequence[float], norms: Sequence[float], x: Array) ->
 
 
 def _monic(x: Array, centres: Sequence[float], norms: Sequence[float]) -> list[Array]:
+    """The orthogonal polynomials from degree 1, each with a leading coefficient of 1."""
     columns = [np.ones_like(x), x - centres[0]]
     for k in range(1, len(centres)):
         columns.append((x - centres[k]) * columns[k] - norms[k] / norms[k - 1] * columns[k - 1])
@@ -153,7 +154,7 @@ def _natural_splines(knots: Sequence[float]) -> Any:
 
 
 def _ns(x: Array, knots: Sequence[float]) -> Array:
-    """Beyond the ends, natural splines continue as straight lines."""
+    """The natural splines, which continue beyond their ends as straight lines."""
     natural, inside = _natural_splines(knots), np.clip(x, knots[0], knots[-1])
     values, beyond = natural(inside), np.flatnonzero(x != inside)
     values[beyond] += natural(inside[beyond], nu=1) * (x - inside)[beyond, None]

@@ -29,7 +29,8 @@ class VariableValues:
         """The average of a function of the values, which may give several rows."""
 
         def total(part: Values) -> Any:
-            return function(part[0]).sum(axis=-1) if part[1] is None else function(part[0]) @ part[1]
+            values, frequencies = part
+            return function(values).sum(axis=-1) if frequencies is None else function(values) @ frequencies
 
         return self.parts.reduce(total) / self.count
 
@@ -70,18 +71,18 @@ class VariableValues:
 
 
 def _between(low: float, high: float, part: Values) -> Values:
-    inside = (part[0] >= low) & (part[0] <= high)
-    return part[0][inside], None if part[1] is None else part[1][inside]
+    values, frequencies = part
+    inside = (values >= low) & (values <= high)
+    return values[inside], None if frequencies is None else frequencies[inside]
 
 
 def _histograms(brackets: list[tuple[float, float]], part: Values) -> Array:
     """For each bracket and bin: the count, minus the least value, and the greatest."""
     tables = np.full((len(brackets), 3, _BINS), -np.inf)
     for table, (low, high) in zip(tables, brackets, strict=True):
-        inside = (part[0] >= low) & (part[0] <= high)
-        values = part[0][inside]
+        values, frequencies = _between(low, high, part)
         bins = ((values - low) / (high - low) * (_BINS - 1)).astype(np.int64)
-        table[0] = np.bincount(bins, None if part[1] is None else part[1][inside], _BINS)
+        table[0] = np.bincount(bins, frequencies, _BINS)
         np.maximum.at(table[1], bins, -values)
         np.maximum.at(table[2], bins, values)
     return tables
