@@ -155,7 +155,31 @@ def test_awkward_columns_get_the_right_answer():
     wild = lf.fit("y ~ s(x)", data.assign(x=data["x"].mask(data.index == 0, 1e6)))
     assert abs(wild.predict(data) - lf.fit("y ~ s(x)", data).predict(data)).max() < 0.25
     with pytest.warns(lf.SeparationWarning, match=r"s\(x\)"):
-        lf.fit("I(abs(x - 0.5) > 0.25) ~ s(x)", data, "binomial")
+        lf.fit("I(abs(x - 0.5) > 0.25) ~ s(x)", data, "binomial", method="ml")
+
+
+@pytest.mark.parametrize("groups", ["", " + (1 | id)"])
+def test_a_curve_that_separates_the_rows_of_one_level_is_named(groups):
+    data = curved(120)
+    data["event"] = np.where(data["g"] == "b", abs(data["x"] - 0.5) > 0.25, data["y"] > 0)
+    with pytest.raises(lf.FitError, match=r"separation\) in the rows of s\(x\):g\[b\]"):
+        lf.fit("event ~ g + s(x, by=g)" + groups, data, "binomial")
+
+
+@pytest.mark.parametrize("terms", ["s(x)", "s(x, by=g)"])
+def test_a_separated_level_leaves_the_curve_of_the_other_rows(terms):
+    data = curved().assign(x=lambda rows: rows["x"].round(1))  # so that both fits have the same knots
+    data["event"] = (data["y"] > 0) & (data["g"] == "a")
+    with pytest.warns(lf.SeparationWarning, match=r"g\[T.b\]"):
+        fit = lf.fit(f"event ~ g + {terms}", data, "binomial")
+    others = data[data["g"] == "a"]
+    assert fit.coef["g[T.b]"] == -np.inf
+    assert_allclose(fit.predict(others), lf.fit("event ~ s(x)", others, "binomial").predict(), atol=1e-4)
+
+
+def test_a_curve_that_takes_a_risk_to_one_is_refused_with_the_ways_out():
+    with pytest.raises(lf.FitError, match=r"Under the log link, .*cov='HC0'"):
+        lf.fit("I(y > -0.5) ~ s(x)", curved(), "binomial", "log")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ With ℓ the profile, S the smooths' penalty and β̂ the penalized maximum, it 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -63,8 +63,10 @@ class Criterion:
         coefficients: SmoothCoefficients,
         first: Expansion,
         dispersion: ProfiledDispersion | None,
+        check: Callable[[CriterionPoint], None],
     ):
         self.profile, self.coefficients, self.dispersion = profile, coefficients, dispersion
+        self.check = check  # of each new best point: it raises an error if the search has no end
         starts = np.cumsum([len(first.fixed), *map(len, first.thetas)]).tolist()
         self.theta_spans, self.first_spread = [slice(*pair) for pair in pairwise(starts)], starts[-1]
         self.floors = np.zeros(len(coefficients.weights))  # of the spreads
@@ -110,6 +112,7 @@ class Criterion:
             self.last = None
             return math.nan, parameters
         if self.anchor is None or found.value >= self.anchor.value:
+            self.check(found)
             self.anchor = found
         return found.value, found.gradient
 

@@ -38,6 +38,7 @@ _RISING = 0.05  # a slope there, for each of those degrees of freedom, that show
 _ROUNDING = 1e-13  # of a sum over the rows
 _EXACT_FIT = 1e-18  # a dispersion that stands for 0, as a share of the outcome's variance
 _UNINFORMED = 1e-20  # a column's information as a share of the largest, once its rows are at their limit
+_RUNAWAY, _SPENT = 100.0, 1e-2  # a spread, and the information in rows that its curve has left, on the way to infinity
 _SETTLED = 1e-9  # a decrement that the coefficients reach, unless they are running off
 
 
@@ -133,11 +134,12 @@ def _criterion(
     """The criterion on the profile's rows, of which there are so many."""
     if (at := profile.start(problem, guesses)) is None:
         raise FitError("The likelihood cannot be computed at its start. Use the family's default link.")
+    check = partial(_check_curves, problem)
     if not _has_profiled_dispersion(problem):
-        return Criterion(profile, coefficients, at, None)
+        return Criterion(profile, coefficients, at, None, check)
     deviance = sum_kernel(profile.batches, profile.likelihood.fit_statistics(), at.fixed).totals[0]
     least = max(_ROUNDING * max(deviance, abs(at.value)) / rows, _EXACT_FIT * first_search(problem)[0].unit)
-    return Criterion(profile, coefficients, at, ProfiledDispersion(at.value + deviance / 2, rows, least))
+    return Criterion(profile, coefficients, at, ProfiledDispersion(at.value + deviance / 2, rows, least), check)
 
 
 def _approach_on_sums(criterion: Criterion, search: Search) -> Array:
@@ -185,7 +187,7 @@ def _separated(
                 f"estimate {term.name}. Use lf.sample, whose priors keep it finite."
             )
     coefficients = coefficients._replace(free=free, integrated=coefficients.integrated & free)
-    moved = Criterion(profile, coefficients, limited, criterion.dispersion)
+    moved = Criterion(profile, coefficients, limited, criterion.dispersion, criterion.check)
     moved.floors = criterion.floors
     return moved, separation
 
@@ -238,8 +240,28 @@ def _climb(problem: Problem, criterion: Criterion, parameters: Array, search: Se
     raise _no_maximum(problem)
 
 
+def _check_curves(problem: Problem, found: CriterionPoint) -> None:
+    """Refuse a curve that separates its rows. The criterion then grows without limit, as the curve's errors do."""
+    if not problem.family.discrete or found.spreads.max() < _RUNAWAY:
+        return
+    information = found.expansion.information.diagonal() * problem.data_summary.nobs / problem.weight
+    curves = [curve for curve in problem.parameter_table.curves for _ in curve.penalty.weights]
+    for curve, spread in zip(curves, found.spreads, strict=True):
+        if spread > _RUNAWAY and _UNINFORMED < information[curve.positions].max() < _SPENT:
+            raise FitError(
+                f"The outcome is perfectly predicted (separation) in the rows of {curve.name}, so that curve has no "
+                "finite estimate. Lower k, or use lf.sample, whose priors keep it finite. method='ml' smooths more."
+            )
+
+
 def _no_maximum(problem: Problem) -> FitError:
     names = listing(dict.fromkeys(curve.term.name for curve in problem.parameter_table.curves))
+    if problem.likelihood.has_edge:
+        return FitError(
+            f"Under the {problem.family.curve} link, the smoothness of {names} would not settle, as happens when a "
+            "fitted mean reaches the end of its range. Use a spline with no penalty, such as ns(x, df=4), or the "
+            "default link with marginal_effects(). For risk ratios, there is also family='poisson' with cov='HC0'."
+        )
     return FitError(
         f"The fit did not converge: the smoothness of {names} would not settle, as happens when a curve can predict "
         "the outcome perfectly, takes a mean out of its range, or says nothing that a factor does not. "
