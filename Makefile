@@ -7,7 +7,7 @@ SUITABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c '$(SUITABLE)' 2>/dev/null && echo $$name && break; done)
 
-.PHONY: demo test test-lowest lint docs bench sweep calibrate
+.PHONY: demo test test-lowest lint docs bench sweep bytecode calibrate
 
 demo: $(VENV)/.package
 	$(BIN)/linkfit example vadeaths
@@ -37,11 +37,15 @@ docs: $(VENV)/.docs
 	@mkdir -p site && echo '*' > site/.gitignore
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
-bench: $(VENV)/.bench
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
 
-sweep: $(VENV)/.bench
+sweep: bytecode
 	$(BIN)/python -m benchmarks.sweep $(ARGS)
+
+# pip leaves an editable package uncompiled, and under PYTHONDONTWRITEBYTECODE every timed process would compile it.
+bytecode: $(VENV)/.bench
+	$(BIN)/python -m compileall -q src
 
 calibrate: $(VENV)/.dev
 	$(BIN)/python -m calibration $(ARGS)
