@@ -19,6 +19,7 @@ from linkfit.numerics.types import Array
 
 NO_FOLD = -1  # what the fit to all the rows leaves out
 _BROADCAST_NUMBERS = 400_000
+_CACHED_NUMBERS = 2_000_000  # rows × columns, up to which reading the columns twice in a pass costs little
 _CONSTANT = 1e-12  # a column's standard deviation, against its size, that is only rounding error
 
 
@@ -39,15 +40,18 @@ class FoldPasses:
         self._pairs, self._data = pairs(likelihood.searched), (*batch.data, folds)
         self._left_out = np.array(left_out, float)
         # With few rows, NumPy's calls cost more than their arithmetic, so each call should serve every fit.
-        if count > 1 and count * design.rows * single.tape.numbers_per_row <= _BROADCAST_NUMBERS:
-            self._kernel, self._design, self._sums = single, design, self._broadcast
+        is_short = count * design.rows * single.tape.numbers_per_row <= _BROADCAST_NUMBERS
+        self._is_broadcast = count > 1 and is_short and design.rows * design.size <= _CACHED_NUMBERS
+        if self._is_broadcast:
+            self._kernel, self._design = single, design
         else:
             self._design = Design(design.matrices * count, design.offsets * count, fits=count)
-            self._kernel, self._sums = _gradients(likelihood, count, by_row), self._side_by_side
+            self._kernel = _gradients(likelihood, count, by_row)
 
     def __call__(self, parameters: Array) -> FoldPoints:
         """Given a row of parameters for each fit."""
-        (values, held_out), gradients, rows = self._sums(parameters)
+        sums = self._broadcast if self._is_broadcast else self._side_by_side
+        (values, held_out), gradients, rows = sums(parameters)
         return FoldPoints(values, held_out, gradients, [dict(zip(self._pairs, each, strict=False)) for each in rows])
 
     def _side_by_side(self, parameters: Array) -> tuple[Array, Array, Sequence[Sequence[Array]]]:
