@@ -32,4 +32,5 @@ JOBS = [
     Job("tall", path("binomial", 30_000, 400, 1), elastic_net, [adelie, glmnet_path("binomial", 1)], 2, LEAN, PATHS),
     Job("factors", FACTORS, elastic_net, [glum, glmnet_with_factors("poisson", **ONE)], 3, LEAN),
     Job("wide", path("poisson", 500, 10_000, 0.5), elastic_net, [adelie, glmnet_path("poisson", 0.5)], 1, LEAN, PATHS),
+    Job("square", path("poisson", 600, 300, 1), elastic_net, [glmnet_path("poisson", 1)], 2, tolerance=PATHS),
 ]

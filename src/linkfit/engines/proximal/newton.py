@@ -23,8 +23,9 @@ _HALVINGS = 30
 _INNER = 0.1  # a proximal step's tolerance, against the fit's
 _DENSE_COLUMNS = 1_500  # the most for a dense information
 _FEW_COLUMNS = 200  # have a dense one however few the rows
-_STACKED_COLUMNS = 50  # up to which the fits' steps are solved for together
+_SQUARE_COLUMNS = 600  # have one given a row for each: such a path ends nearly singular, where descent on rows crawls
 _ROWS_PER_COLUMN = 4  # that a dense one needs otherwise
+_STACKED_COLUMNS = 50  # up to which the fits' steps are solved for together
 _COSTLY_INFORMATION = 1e8  # rows × columns², from which the folds share the pass that sums it
 _THREADED_NUMBERS = 200_000
 
@@ -49,7 +50,7 @@ class FoldedRows:
 def forms_information(likelihood: Likelihood, design: Design) -> bool:
     """Whether the steps are made on a dense information, rather than on the rows."""
     rows = design.rows * len(likelihood.searched)
-    return design.size <= min(_DENSE_COLUMNS, max(_FEW_COLUMNS, rows // _ROWS_PER_COLUMN))
+    return design.size <= min(_DENSE_COLUMNS, max(_FEW_COLUMNS, min(_SQUARE_COLUMNS, rows), rows // _ROWS_PER_COLUMN))
 
 
 def shares_information(likelihood: Likelihood, design: Design) -> bool:
