@@ -61,9 +61,12 @@ def glum(case: Case, clock: Clock) -> Answer:
     return Answer.of(model.numeric, fit.coef_[: model.numbers])
 
 
-def glmnet_path(family: str, l1_ratio: float) -> Any:
-    columns = "as.matrix(d[grep('^x', names(d))])"
-    call = f"cv.glmnet({columns}, d$y, family = '{family}', alpha = {l1_ratio}, foldid = d$fold + 1)"
+def glmnet_path(family: str, l1_ratio: float, is_strict: bool = False) -> Any:
+    """A strict call, for a tall design, fits every fold closely at every strength. The default interpolates."""
+    model = f"as.matrix(d[grep('^x', names(d))]), d$y, family = '{family}', alpha = {l1_ratio}"
+    first = f"glmnet({model}, nlambda = 3, lambda.min.ratio = 0.99)$lambda[1]"
+    strictly = f", lambda = {first} * 1e-4^(0:99 / 99), thresh = 1e-9" if is_strict else ""
+    call = f"cv.glmnet({model}, foldid = d$fold + 1{strictly})"
     at = f"seq(1, {COMPARED.stop}, {COMPARED.step})"
     return r("glmnet", call, f"cbind(setNames(m$cvm[{at}], paste0('strength', {at})))")
 

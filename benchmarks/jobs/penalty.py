@@ -27,10 +27,12 @@ def path(family: str, rows: int, numbers: int, l1_ratio: float) -> Model:
 
 ONE = {"l1_ratio": 0.5, "strength": 1e-3}
 FACTORS = Model("poisson", 1_000_000, 5, {"a": 3_000, "b": 1_500, "c": 400, "d": 100}, options=ONE)
+SQUARE = path("poisson", 600, 300, 1)
 
 JOBS = [
     Job("tall", path("binomial", 30_000, 400, 1), elastic_net, [adelie, glmnet_path("binomial", 1)], 2, LEAN, PATHS),
     Job("factors", FACTORS, elastic_net, [glum, glmnet_with_factors("poisson", **ONE)], 3, LEAN),
     Job("wide", path("poisson", 500, 10_000, 0.5), elastic_net, [adelie, glmnet_path("poisson", 0.5)], 1, LEAN, PATHS),
-    Job("square", path("poisson", 600, 300, 1), elastic_net, [glmnet_path("poisson", 1)], 2, tolerance=PATHS),
+    # glmnet's defaults are too rough here for the answers to agree.
+    Job("square", SQUARE, elastic_net, [glmnet_path("poisson", 1, is_strict=True)], 2, tolerance=PATHS),
 ]
