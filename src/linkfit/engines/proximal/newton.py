@@ -21,10 +21,9 @@ from linkfit.numerics.types import Array
 _ITERATIONS = 300
 _HALVINGS = 30
 _INNER = 0.1  # a proximal step's tolerance, against the fit's
-_DENSE_COLUMNS = 1_500  # the most for a dense information
-_FEW_COLUMNS = 200  # have a dense one however few the rows
-_SQUARE_COLUMNS = 600  # have one given a row for each: such a path ends nearly singular, where descent on rows crawls
-_ROWS_PER_COLUMN = 4  # that a dense one needs otherwise
+_FEW_COLUMNS = 200  # up to which the information is dense, however few the rows
+_SQUARE_COLUMNS = 600  # up to which it is dense if there is a row for each column
+_DENSE_COLUMNS, _ROWS_PER_COLUMN = 1_500, 4  # the most for a dense information, and the rows that each then needs
 _STACKED_COLUMNS = 50  # up to which the fits' steps are solved for together
 _COSTLY_INFORMATION = 1e8  # rows × columns², from which the folds share the pass that sums it
 _THREADED_NUMBERS = 200_000
@@ -48,9 +47,13 @@ class FoldedRows:
 
 
 def forms_information(likelihood: Likelihood, design: Design) -> bool:
-    """Whether the steps are made on a dense information, rather than on the rows."""
-    rows = design.rows * len(likelihood.searched)
-    return design.size <= min(_DENSE_COLUMNS, max(_FEW_COLUMNS, min(_SQUARE_COLUMNS, rows), rows // _ROWS_PER_COLUMN))
+    """Whether the steps are made on a dense information, rather than on the rows.
+
+    The path of a nearly square design ends close to singular, where coordinate descent on the rows is very slow.
+    """
+    rows, columns = design.rows * len(likelihood.searched), design.size
+    rows_per_column = 1 if columns <= _SQUARE_COLUMNS else _ROWS_PER_COLUMN
+    return columns <= _DENSE_COLUMNS and (columns <= _FEW_COLUMNS or rows >= rows_per_column * columns)
 
 
 def shares_information(likelihood: Likelihood, design: Design) -> bool:
